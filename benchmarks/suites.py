@@ -1,0 +1,205 @@
+"""The lists of cases. Each suite takes whether it runs on a GPU, where the arrays are larger."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import cases
+import jaxops
+from cases import Case, Shape, band, fft, transpose
+
+TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
+QUBITS = (7, 19, 24, 2, 14, 21, 0, 25, 11, 5, 17, 9, 22, 3, 20, 13, 1, 16, 8, 23, 18, 4, 12, 6, 15, 10)
+
+
+def _qubits(count: int) -> Case:
+    return transpose("T qubits", (2,) * count, "complex64", tuple(q for q in QUBITS if q < count))
+
+
+def _movement(size: int) -> list[Case]:
+    """The same cases in cache (0), in main memory (1) and on a GPU (2)."""
+
+    def pick(*choices: Any) -> Any:
+        return choices[size]
+
+    return [
+        band("tril", pick((4, 512, 512), (64, 512, 512), (512, 512, 512)), "float32", -1, 0),
+        band("+-8", pick((1024, 1024), (4096, 4096), (16384, 16384)), "float32", 8, 8),
+        *([band("tril", (64, 2047, 2047), "bfloat16", -1, 0)] if size == 2 else []),
+        band("triu", (pick(4096, 65536, 524288), 16, 16), "float32", 0, -1),
+        transpose("T", pick((1024, 1024), (4096, 4096), (8192, 16384)), "float32", (1, 0)),
+        transpose("T", pick((751, 503), (3001, 2003), (9001, 7003)), "float64", (1, 0)),
+        transpose("T", pick((2048, 2048), (8192, 8192), (16384, 16384)), "uint8", (1, 0)),
+        transpose("T (2,0,1)", (pick(64, 256, 512),) * 3, "float32", (2, 0, 1)),
+        transpose(
+            "T heads",
+            pick((4, 256, 16, 64), (16, 1024, 16, 64), (32, 4096, 32, 64)),
+            "bfloat16",
+            (0, 2, 1, 3),
+        ),
+        *([transpose("T", (1 << 22, 5, 7), "float32", SWAP)] if size == 2 else []),
+        transpose(
+            "T reverse",
+            pick((10, 9) * 3, (16, 15) * 3, (24, 23, 22, 21, 20, 19)),
+            "float32",
+            (5, 4, 3, 2, 1, 0),
+        ),
+        _qubits(pick(19, 22, 26)),
+        transpose("H", (pick(2, 32, 256), 512, 512), "complex64", SWAP, conjugate=True),
+        transpose("nhwc>nchw", (pick(4, 32, 1024), 224, 224, 3), "float32", TO_NCHW),
+        transpose("nhwc>nchw", (pick(1, 8, 64), 1080, 1920, 3), "uint8", TO_NCHW),
+        transpose("nchw>nhwc", (pick(2, 32, 256), 256, 56, 56), "float16", TO_NHWC),
+        cases.diag(pick(1024, 4096, 16384), "float32"),
+    ]
+
+
+def _random_shape(rng: np.random.Generator, rank: int, elements: float) -> Shape:
+    """Axes of two or more, in random proportions, with about that many elements."""
+    shares, shape = sorted(rng.dirichlet(np.full(rank, 2.0))), list[int]()
+    for i, share in enumerate(shares):
+        shape.append(max(2, round((elements / math.prod(shape)) ** (share / sum(shares[i:])))))
+    return tuple(rng.permutation(shape).tolist())
+
+
+def _permutations(megabytes: Callable[[int], float]) -> list[Case]:
+    result = []
+    for seed in range(40):
+        rng, rank = np.random.default_rng(seed), 2 + seed % 9
+        dtype = ("uint8", "float16", "float32", "complex64", "complex128")[seed % 5]
+        shape = _random_shape(rng, rank, megabytes(seed) * 1e6 / np.dtype(dtype).itemsize)
+        axes = identity = tuple(range(rank))
+        while axes == identity:
+            axes = tuple(rng.permutation(rank).tolist())
+        result.append(transpose(f"T ({''.join(map(str, axes))})", shape, dtype, axes))
+    return result
+
+
+def awkward(gpu: bool) -> list[Case]:
+    """The kinds of shape that each need a path of their own."""
+    size = 400_000_000 if gpu else 40_000_000
+    return [
+        *(transpose("T", (8, size // 8 // c, c), "uint8", SWAP) for c in (2, 4, 7, 8)),
+        *(transpose("T", (8, c, size // 8 // c), "uint8", SWAP) for c in (2, 3, 8)),
+        transpose("T", (8, size // 8 // 10, 5), "float16", SWAP),
+        transpose("T", (8, 6, size // 8 // 24), "float32", SWAP),
+        transpose("T", (size // 9, 3, 3), "uint8", SWAP),
+        transpose("T", (size // 64, 4, 4), "float32", SWAP),
+        transpose("T", (size // 4096, 32, 32), "float32", SWAP),
+        transpose("T", (size // 10007, 10007), "uint8", (1, 0)),
+        transpose("T (1,0,2)", (size // 9000, 3000, 3), "uint8", (1, 0, 2)),
+        transpose("T (1,0,2)", (size // 500500, 500, 1001), "uint8", (1, 0, 2)),
+        band("tril", (size // 9, 3, 3), "uint8", -1, 0),
+        band("+-1", (size // 40804, 101, 101), "float32", 1, 1),
+        cases.matrix_diag((size // 256, 8), "float32"),
+        cases.matrix_set_diag((size // 40000, 100, 100), "float32"),
+    ]
+
+
+def tiny(gpu: bool) -> list[Case]:
+    """Calls whose time is all overhead."""
+    return [
+        band("tril", (8, 8), "float32", -1, 0),
+        transpose("T", (8, 8), "float32", (1, 0)),
+        cases.diag(8, "float32"),
+        cases.diag_part((8, 8), "float32"),
+        fft("fft", "fftn", (8, 8), "complex64", (1,)),
+        cases.diag_part((128 if gpu else 64,) * 4, "float32"),
+    ]
+
+
+def fusion(gpu: bool) -> list[Case]:
+    def masked(x: jax.Array, **options: Any) -> jax.Array:
+        return jnp.exp(jaxops.band_part(2 * x, -1, 0, **options))
+
+    def gram(x: jax.Array, y: jax.Array, **options: Any) -> jax.Array:
+        return jaxops.matrix_transpose(x, **options) @ y
+
+    def spectrum(x: jax.Array, **options: Any) -> jax.Array:
+        return jnp.fft.rfft2(jaxops.nhwc_to_nchw(x, **options))
+
+    def normalised(x: jax.Array, **options: Any) -> jax.Array:
+        return jaxops.nhwc_to_nchw(x, **options).astype("float32") / 255
+
+    n = 8 if gpu else 1
+    return [
+        cases.program("exp(tril(2 * x))", [(64 * n, 512, 512)], "float32", masked),
+        cases.program("x.T @ y", [(16384 * n, 1024), (16384 * n, 64)], "float32", gram),
+        cases.program("rfft2(nchw(x))", [(4 * n, 256, 256, 32)], "float32", spectrum),
+        cases.program("nchw(x) / 255", [(4 * n, 1080, 1920, 3)], "uint8", normalised),
+    ]
+
+
+def ffts(gpu: bool) -> list[Case]:
+    if gpu:
+        return [
+            fft("fft", "fftn", (65536, 1024), "complex64", (1,)),
+            fft("ifft", "ifftn", (65536, 1024), "complex64", (1,)),
+            fft("fft axis0", "fftn", (1024, 65536), "complex64", (0,)),
+            fft("fft mid", "fftn", (64, 1024, 1024), "complex64", (1,)),
+            fft("ifft2", "ifftn", (8192, 8192), "complex64", (0, 1)),
+            fft("rfft", "rfftn", (131072, 1024), "float32", (1,)),
+            fft("irfft", "irfftn", (131072, 513), "complex64", (1,)),
+            fft("rfft2 nhwc", "rfftn", (32, 256, 256, 64), "float32", (1, 2)),
+            fft("irfft2 nhwc", "irfftn", (32, 256, 129, 64), "complex64", (1, 2)),
+            fft("rfftn", "rfftn", (512, 512, 512), "float32", (0, 1, 2)),
+            fft("irfftn", "irfftn", (512, 512, 257), "complex64", (0, 1, 2)),
+            fft("fftn", "fftn", (96,) * 4, "complex64", (0, 1, 2, 3)),
+        ]
+    return [
+        fft("fft", "fftn", (4096, 1024), "complex64", (1,)),
+        fft("fft axis0", "fftn", (1024, 4096), "complex64", (0,)),
+        fft("fft", "fftn", (1 << 22,), "complex64", (0,)),
+        fft("fft prime", "fftn", (1024, 1009), "complex128", (1,)),
+        fft("ifft2", "ifftn", (2048, 2048), "complex64", (0, 1)),
+        fft("rfft", "rfftn", (8192, 1024), "float32", (1,)),
+        fft("rfft2 nhwc", "rfftn", (16, 128, 128, 32), "float32", (1, 2)),
+        fft("irfft2 nhwc", "irfftn", (16, 128, 65, 32), "complex64", (1, 2)),
+        fft("rfftn", "rfftn", (192, 192, 192), "float64", (0, 1, 2)),
+        fft("fftn", "fftn", (48,) * 4, "complex64", (0, 1, 2, 3)),
+    ]
+
+
+def _is_prime(n: int) -> bool:
+    return all(n % factor for factor in range(2, math.isqrt(n) + 1))
+
+
+def _is_smooth(n: int) -> bool:
+    return 30 ** n.bit_length() % n == 0
+
+
+def random_ffts(gpu: bool) -> list[Case]:
+    """A third of the transformed lengths are primes, a third 2-3-5-smooth, and a third anything."""
+    result = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        function, rank = ("fftn", "ifftn", "rfftn", "irfftn")[seed % 4], 1 + (seed + 2) // 3 % 4
+        shape = list(_random_shape(rng, rank, 2e7 if gpu else 2e6))
+        axes = tuple(sorted(rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()))
+        for axis in axes:
+            wanted = (_is_prime, _is_smooth, bool)[rng.integers(3)]
+            while not wanted(shape[axis]):
+                shape[axis] += 1
+        if function == "irfftn":
+            shape[axes[-1]] = shape[axes[-1]] // 2 + 1
+        real, complex_ = ("float64", "complex128") if seed % 5 == 4 else ("float32", "complex64")
+        label = f"{function} ({''.join(map(str, axes))})"
+        result.append(fft(label, function, tuple(shape), real if function == "rfftn" else complex_, axes))
+    return result
+
+
+SUITES: dict[str, Callable[[bool], list[Case]]] = {
+    "movement": lambda gpu: _movement(2 if gpu else 1),
+    "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
+    "awkward": awkward,
+    "cached-movement": lambda gpu: _movement(0),
+    "cached-permutations": lambda gpu: _permutations(lambda seed: 1 + seed % 8),
+    "tiny": tiny,
+    "fusion": fusion,
+    "fft": ffts,
+    "random-fft": random_ffts,
+    "fft-gradient": lambda gpu: [cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32))],
+}

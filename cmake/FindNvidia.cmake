@@ -1,0 +1,31 @@
+# Finds nvcc, cuFFT and cuDNN, in NVIDIA's wheels or on the system, and lists in NVIDIA_MISSING
+# those that it does not.
+find_python_package(nvidia wheel_folders)
+set(roots)
+foreach(folder IN LISTS wheel_folders)
+  list(APPEND roots ${folder}/cu13 ${folder}/cudnn)
+endforeach()
+list(APPEND roots $ENV{CUDA_HOME} $ENV{CUDNN_HOME} /usr/local/cuda)
+
+set(NVIDIA_MISSING)
+if(NOT CMAKE_CUDA_COMPILER AND DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER $ENV{CUDACXX})
+endif()
+find_program(CMAKE_CUDA_COMPILER nvcc HINTS ${roots} PATH_SUFFIXES bin)
+if(CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_version)
+endif()
+if(NOT nvcc_version MATCHES "release 13\\.")
+  list(APPEND NVIDIA_MISSING "nvcc 13")
+endif()
+
+# The wheels hold only the versioned library names.
+foreach(entry IN ITEMS "cuFFT;cufft.h;libcufft.so.12" "cuDNN;cudnn.h;libcudnn.so.9")
+  list(POP_FRONT entry name header library)
+  string(TOUPPER ${name} prefix)
+  find_path(${prefix}_INCLUDE_DIR ${header} HINTS ${roots} PATH_SUFFIXES include)
+  find_library(${prefix}_LIBRARY ${library} HINTS ${roots} PATH_SUFFIXES lib lib64)
+  if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+    list(APPEND NVIDIA_MISSING "${name} (${header} and ${library})")
+  endif()
+endforeach()

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/sizes.h"
+
+namespace jaxops {
+
+// The values are stored in exported functions; never renumber them.
+enum class FftKind {
+  kComplex = 0,  // A real input is promoted, and a real output keeps the real part.
+  kRealToHalf = 1,
+  kHalfToReal = 2,
+};
+
+// A transform with its input cropped or zero-padded to `lengths`, and its result cropped or
+// zero-padded to `out_shape`. The last of `axes` is the one with the half spectrum.
+struct Fft {
+  const void* input;
+  void* output;
+  Shape in_shape, out_shape, axes, lengths;
+  FftKind kind;
+  bool real_input, real_output, double_precision;
+  bool inverse;  // The sign of the exponent alone; `scale` has the normalisation.
+  double scale;
+  double interior_weight;  // Multiplies the bins of the half spectrum other than DC and Nyquist.
+
+  int64_t real_size() const { return double_precision ? 8 : 4; }
+  int64_t output_bytes() const { return product(out_shape) * real_size() * (real_output ? 1 : 2); }
+
+  // The number of independent slices in front of the first transformed axis, and some of them.
+  int64_t leading_batch() const;
+  Fft slice(Range slices) const;
+};
+
+// A transformed axis within one pass. Strides count elements, be they real or complex.
+struct FftAxis {
+  int64_t length;
+  int64_t in_extent;   // Points to read; the rest of the input is zero.
+  int64_t out_extent;  // Points to write; those past the transform's are zero.
+  int64_t in_stride, out_stride;
+};
+
+enum class FftBuffer { kInput, kOutput, kTemporary };
+
+enum class FftEngine {
+  kLines,  // One axis, through cache or shared memory, with all hooks applied on load and store.
+  kCufft,  // Up to three axes. Hooks and layouts that cuFFT lacks need packing or unpacking.
+};
+
+struct FftPass {
+  FftEngine engine;
+  FftKind kind;
+  std::vector<FftAxis> axes;  // Outermost first.
+  std::vector<Loop> batch;    // Innermost first.
+  FftBuffer source, target;
+  bool real_input, real_output;
+  double scale, interior_weight;
+  bool pack = false, unpack = false;
+
+  int64_t lines() const { return turn_count(batch); }
+  // How many points of `axis` the transform itself takes and gives.
+  int64_t in_points(size_t axis) const;
+  int64_t out_points(size_t axis) const;
+  // Complex elements in the dense buffer that cuFFT works on when it packs or unpacks.
+  int64_t packed_elements() const;
+};
+
+struct FftPlan {
+  std::vector<FftPass> passes;
+  int64_t temporary_elements = 0;  // Complex.
+
+  int64_t packed_elements() const;
+  int memory_passes() const;
+  std::string describe() const;
+};
+
+enum class Device { kCpu, kCuda };
+
+FftPlan plan_fft(const Fft& fft, Device device);
+
+}  // namespace jaxops

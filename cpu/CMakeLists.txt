@@ -1,0 +1,30 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Ducc0.cmake)
+find_package(Threads REQUIRED)
+
+nanobind_add_module(_cpu NOMINSIZE NB_SUPPRESS_WARNINGS
+  backend.cc dispatch.cc memory.cc module.cc threads.cc)
+target_link_libraries(_cpu PRIVATE jaxops_shared Threads::Threads)
+install(TARGETS _cpu LIBRARY DESTINATION jaxops)
+
+# Of an inline function that several objects define, such as a std::vector method, the linker
+# keeps the first. So each instruction set is an archive, linked after the portable objects and
+# after every narrower set, and there is no link-time optimisation.
+function(add_kernels isa)
+  add_library(kernels_${isa} STATIC
+    kernels/ducc.cc kernels/ducc_threads.cc kernels/band_part.cc kernels/diagonal.cc kernels/fft.cc kernels/kernels.cc
+    kernels/transpose.cc kernels/transpose_runs.cc kernels/transpose_shuffle.cc
+    kernels/transpose_swap.cc)
+  target_compile_definitions(kernels_${isa} PRIVATE
+    JAXOPS_ISA=${isa} DUCC0_NAMESPACE=ducc0_${isa} DUCC0_NO_LOWLEVEL_THREADING)
+  target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast ${ARGN})
+  target_include_directories(kernels_${isa} SYSTEM PRIVATE ${DUCC0_INCLUDE_DIR})
+  set_target_properties(kernels_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+  target_link_libraries(_cpu PRIVATE kernels_${isa})
+endfunction()
+
+add_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  target_compile_definitions(_cpu PRIVATE JAXOPS_X86_KERNELS)
+endif()

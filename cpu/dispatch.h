@@ -1,0 +1,32 @@
+// The boundary between portable code and the kernels, which are compiled once per instruction set.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/band_part.h"
+#include "common/diagonal.h"
+#include "common/fft.h"
+#include "common/transpose.h"
+#include "cpu/threads.h"
+
+namespace jaxops {
+
+struct Kernels {
+  void (*band_part)(const BandPart&, const Threads&);
+  void (*transpose)(const Transpose&, const Threads&);
+  TransposePlan (*plan_transpose)(const Transpose&);
+  void (*write_diagonals)(const WriteDiagonals&, const Threads&);
+  void (*read_diagonals)(const ReadDiagonals&, const Threads&);
+  void (*fft)(const Fft&, const Threads&);
+};
+
+// Those that were compiled and that this processor has, from the narrowest to the widest.
+std::vector<std::string> instruction_sets();
+
+// The widest is active until another is selected.
+void select_instruction_set(const std::string& name);
+std::string active_instruction_set();
+const Kernels& active_kernels();
+
+}  // namespace jaxops

@@ -1,0 +1,155 @@
+// Moves lines between an array and a buffer of vectors, in which each line has its own element of
+// every vector, so that one scalar algorithm transforms all of them at once.
+#pragma once
+
+#include "cpu/kernels/simd.h"
+#include "cpu/memory.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+constexpr int kMaxBundleVectors = 8;
+
+// Where the lines of a bundle lie in one array. Everything counts real numbers.
+template <class T, int Lanes>
+struct Bundle {
+  int vectors;
+  int width;       // 1 for real points, 2 for complex ones.
+  int64_t points;  // Of each line.
+  int64_t stride;  // Between points.
+  T* lines[kMaxBundleVectors][Lanes];
+
+  bool side_by_side(int vector) const {
+    for (int lane = 1; lane < Lanes; ++lane) {
+      if (lines[vector][lane] != lines[vector][0] + lane * width) return false;
+    }
+    return true;
+  }
+};
+
+namespace bundle_detail {
+
+// Hardware prefetchers do not follow long strides.
+constexpr int kPrefetchDistance = 8;
+
+template <bool Load, class A, class B>
+JAXOPS_INLINE void move(A& in_array, B& in_buffer) {
+  if constexpr (Load) {
+    in_buffer = in_array;
+  } else {
+    in_array = in_buffer;
+  }
+}
+
+// Contiguous lines: register transposes.
+template <bool Load, class T, int Lanes>
+void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
+  constexpr int kSide = kLaneBytes / sizeof(T);
+  using V = Vector<T, Lanes * sizeof(T)>;
+  cover(count, kSide, [&](int64_t at) __attribute__((always_inline)) {
+    V block[kSide];
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide; ++i) {
+      block[i] = Load ? load_lanes<V>([&](int lane) { return lines[lane * kSide + i] + at; })
+                      : load<V>(buffer + (at + i) * Lanes);
+    }
+    transpose_lanes(block);
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide; ++i) {
+      if constexpr (Load) {
+        store(buffer + (at + i) * Lanes, block[i]);
+      } else {
+        store_lanes(block[i], [&](int lane) { return lines[lane * kSide + i] + at; });
+      }
+    }
+  });
+}
+
+// One point of lines that lie side by side.
+template <bool Load, int Width, class T, int Lanes>
+JAXOPS_INLINE void move_across(T* point, T* buffer) {
+  using V = Vector<T, Lanes * sizeof(T)>;
+  const T* from = Load ? point : buffer;
+  T* to = Load ? buffer : point;
+  const V first = load<V>(from);
+  if constexpr (Width == 1) {
+    store(to, first);
+  } else {
+    const V second = load<V>(from + Lanes);
+    store(to, Load ? shuffle<Unzip<0>>(first, second) : shuffle<Zip<Lanes, 0>>(first, second));
+    store(to + Lanes,
+          Load ? shuffle<Unzip<1>>(first, second) : shuffle<Zip<Lanes, 1>>(first, second));
+  }
+}
+
+template <bool Load, int Width, class T, int Lanes>
+void move_strided(const Bundle<T, Lanes>& bundle, T* const* buffers) {
+  const int vectors = bundle.vectors;
+  const int64_t points = bundle.points, stride = bundle.stride;
+  bool side_by_side[kMaxBundleVectors];
+  for (int vector = 0; vector < vectors; ++vector) side_by_side[vector] = bundle.side_by_side(vector);
+  for (int64_t point = 0; point < points; ++point) {
+    const int64_t ahead = smaller(point + kPrefetchDistance, points - 1) * stride;
+    for (int vector = 0; vector < vectors; ++vector) {
+      T* const* lines = bundle.lines[vector];
+      T* buffer = buffers[vector] + point * Width * Lanes;
+      __builtin_prefetch(lines[Lanes - 1] + ahead, !Load);
+      if constexpr (Lanes > 1) {
+        if (side_by_side[vector]) {
+          if (vector == 0 || Width * Lanes * sizeof(T) > kCacheLine) {
+            __builtin_prefetch(lines[0] + ahead, !Load);
+          }
+          move_across<Load, Width, T, Lanes>(lines[0] + point * stride, buffer);
+          continue;
+        }
+      }
+      for (int lane = 0; lane < Lanes; ++lane) {
+        for (int part = 0; part < Width; ++part) {
+          move<Load>(lines[lane][point * stride + part], buffer[part * Lanes + lane]);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace bundle_detail
+
+// Copies the bundle into `buffers`, one for each of its vectors, or, unless `Load`, out of them.
+template <bool Load, class T, int Lanes>
+void move_bundle(const Bundle<T, Lanes>& bundle, T* const* buffers) {
+  const int64_t count = bundle.points * bundle.width;
+  if (bundle.stride == bundle.width && count * sizeof(T) >= kLaneBytes) {
+    for (int vector = 0; vector < bundle.vectors; ++vector) {
+      if constexpr (Lanes > 1) {
+        bundle_detail::move_along<Load>(bundle.lines[vector], count, buffers[vector]);
+      } else {
+        T* line = bundle.lines[vector][0];
+        std::memcpy(Load ? buffers[vector] : line, Load ? line : buffers[vector], count * sizeof(T));
+      }
+    }
+  } else if (bundle.width == 1) {
+    bundle_detail::move_strided<Load, 1>(bundle, buffers);
+  } else {
+    bundle_detail::move_strided<Load, 2>(bundle, buffers);
+  }
+}
+
+// Zeroes the points from the bundle's last up to `end`.
+template <class T, int Lanes>
+void clear_tail(const Bundle<T, Lanes>& bundle, int64_t end) {
+  const bool contiguous = bundle.stride == bundle.width;
+  const int64_t step = contiguous ? end - bundle.points : 1;
+  for (int64_t point = bundle.points; point < end; point += step) {
+    for (int vector = 0; vector < bundle.vectors; ++vector) {
+      for (T* line : bundle.lines[vector]) {
+        T* const first = line + point * bundle.stride;
+        if (contiguous) {
+          std::memset(first, 0, step * bundle.width * sizeof(T));
+        } else {
+          first[0] = first[bundle.width - 1] = 0;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace jaxops::JAXOPS_ISA

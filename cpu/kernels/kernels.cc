@@ -1,0 +1,8 @@
+#include "cpu/kernels/kernels.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+extern const Kernels kKernels{band_part,       transpose,      plan_transpose,
+                              write_diagonals, read_diagonals, fft};
+
+}  // namespace jaxops::JAXOPS_ISA

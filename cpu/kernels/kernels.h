@@ -1,0 +1,15 @@
+// Everything in this folder is compiled once per instruction set, in the namespace JAXOPS_ISA.
+#pragma once
+
+#include "cpu/dispatch.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+void band_part(const BandPart& problem, const Threads& threads);
+void transpose(const Transpose& problem, const Threads& threads);
+TransposePlan plan_transpose(const Transpose& problem);
+void write_diagonals(const WriteDiagonals& problem, const Threads& threads);
+void read_diagonals(const ReadDiagonals& problem, const Threads& threads);
+void fft(const Fft& problem, const Threads& threads);
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/simd.h"
+#include "cpu/kernels/transpose_tile.h"
+#include "cpu/memory.h"
+
+namespace jaxops::JAXOPS_ISA {
+int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
+namespace {
+
+// Moves tiles [begin, end), counted in the output's order.
+void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileMover& move,
+                char* staging, int64_t begin, int64_t end) {
+  struct Cursor {
+    TransposeAxis axis;
+    int64_t start;
+  };
+  Cursor cursors[kMaxMergedAxes];
+  int rank = 0;
+  const char* in = problem.input;
+  char* out = problem.output;
+  const auto seek = [&](Cursor& cursor, int64_t start) {
+    start = smaller(start, cursor.axis.size - cursor.axis.tile);
+    in += (start - cursor.start) * cursor.axis.in_stride;
+    out += (start - cursor.start) * cursor.axis.out_stride;
+    cursor.start = start;
+  };
+  int64_t rest = begin;
+  for (const TransposeAxis& axis : plan.axes) {
+    if (axis.tile == axis.size) continue;
+    cursors[rank] = {axis, 0};
+    seek(cursors[rank++], rest % axis.tile_count() * axis.tile);
+    rest /= axis.tile_count();
+  }
+  for (int64_t tile = begin; tile < end; ++tile) {
+    move(in, out, staging);
+    for (int i = 0; i < rank; ++i) {
+      const int64_t next = cursors[i].start + cursors[i].axis.tile;
+      const bool wraps = next == cursors[i].axis.size;
+      seek(cursors[i], wraps ? 0 : next);
+      if (!wraps) break;
+    }
+  }
+}
+
+}  // namespace
+
+TransposePlan plan_transpose(const Transpose& problem) {
+  TransposePlan plan = reduce_permutation(problem.shape, problem.permutation, problem.element_size);
+  if (plan.kind == TransposeKind::kSwap) {
+    choose_tile(plan, knob("K_SWAP", 128) << 10);
+    if (swap_sides(plan).input_rank > 0) return plan;
+    plan.kind = TransposeKind::kShuffle;
+  }
+  choose_tile(plan, (plan.kind == TransposeKind::kShuffle ? knob("K_SHUF", 16) : knob("K_RUNS", 64)) << 10);
+  return plan;
+}
+
+void transpose(const Transpose& problem, const Threads& threads) {
+  const TransposePlan plan = plan_transpose(problem);
+  const TileMover move = plan.kind == TransposeKind::kSwap      ? swap_mover(problem, plan)
+                         : plan.kind == TransposeKind::kShuffle ? shuffle_mover(problem, plan)
+                                                                : run_mover(problem, plan);
+  const int workers = threads.workers_for(problem.bytes());
+  const int64_t share = staging_bytes(plan);
+  const Scratch staging(workers * share);
+  // Where tiles overlap, two workers may store the same bytes to the same place.
+  threads.for_ranges(workers, plan.tile_count(), [&](int worker, int64_t begin, int64_t end) {
+    move_tiles(problem, plan, move, staging.data() + worker * share, begin, end);
+  });
+}
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,41 @@
+// The three ways to move one tile of a transpose. Each works out its offsets once per call, so
+// that moving a tile takes no index arithmetic beyond table look-ups.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/transpose.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// Moves the tile that starts at `in` to `out`. `staging` holds staging_bytes(plan).
+using TileMover = std::function<void(const char* in, char* out, char* staging)>;
+
+// Copies runs or single elements, one at a time.
+TileMover run_mover(const Transpose& problem, const TransposePlan& plan);
+// Transposes square blocks in registers.
+TileMover swap_mover(const Transpose& problem, const TransposePlan& plan);
+int64_t staging_bytes(const TransposePlan& plan);
+// Assembles each 16 bytes of output from a few loads and byte shuffles.
+TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan);
+
+// The offsets of every position of the tile along `axes`, the first of which varies fastest.
+inline std::vector<Offsets> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes) {
+  std::vector<Offsets> offsets{{0, 0}};
+  for (int index : axes) {
+    const TransposeAxis& axis = plan.axes[index];
+    const size_t inner = offsets.size();
+    offsets.resize(inner * axis.tile);
+    for (size_t i = inner; i < offsets.size(); ++i) {
+      offsets[i] = {offsets[i - inner].in + axis.in_stride, offsets[i - inner].out + axis.out_stride};
+    }
+  }
+  return offsets;
+}
+
+inline std::vector<int> slice(const std::vector<int>& order, size_t begin, size_t end = SIZE_MAX) {
+  return {order.begin() + begin, order.begin() + std::min(end, order.size())};
+}
+
+}  // namespace jaxops::JAXOPS_ISA

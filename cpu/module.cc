@@ -1,0 +1,41 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "cpu/dispatch.h"
+#include "cpu/memory.h"
+#include "ffi/registry.h"
+
+namespace jaxops {
+namespace {
+
+std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t element_size) {
+  require(axes.size() == shape.size() && product(shape) > 0, "needs a non-empty array's axes");
+  require_distinct_axes(axes, shape.size());
+  return active_kernels()
+      .plan_transpose({nullptr, nullptr, shape, axes, element_size, false})
+      .describe();
+}
+
+// Planning needs no device, so the CUDA routes can be inspected and tested without one.
+std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
+                         const Shape& lengths, int kind, bool real_input, bool real_output,
+                         bool double_precision, bool inverse, double scale, double interior_weight, bool cuda) {
+  const Fft fft{nullptr,    nullptr,     in_shape,         out_shape, axes,  lengths, FftKind(kind),
+                real_input, real_output, double_precision, inverse,     scale, interior_weight};
+  return plan_fft(fft, cuda ? Device::kCuda : Device::kCpu).describe();
+}
+
+}  // namespace
+}  // namespace jaxops
+
+NB_MODULE(_cpu, module) {
+  using namespace jaxops;
+  module.def("handlers", handler_capsules);
+  module.def("instruction_sets", instruction_sets);
+  module.def("active_instruction_set", active_instruction_set);
+  module.def("select_instruction_set", select_instruction_set);
+  module.def("huge_pages_enabled", huge_pages_enabled);
+  module.def("describe_transpose", describe_transpose);
+  module.def("describe_fft", describe_fft);
+}

@@ -1,0 +1,36 @@
+string(TOUPPER "${JAXOPS_CUDA}" wanted)
+if(NOT wanted STREQUAL "AUTO" AND NOT JAXOPS_CUDA)
+  return()
+endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/FindNvidia.cmake)
+if(NVIDIA_MISSING)
+  list(JOIN NVIDIA_MISSING ", " missing)
+  if(wanted STREQUAL "AUTO")
+    message(STATUS "jaxops: skipping the CUDA module; not found: ${missing}")
+    return()
+  endif()
+  message(FATAL_ERROR
+    "JAXOPS_CUDA=${JAXOPS_CUDA} asks for the CUDA module, but these were not found: ${missing}. "
+    "See docs/install.md.")
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # Machine code for current GPUs, and PTX for Turing and for whatever comes next.
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real 100-real 120)
+endif()
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+
+nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS
+  backend.cc band_part.cu cudnn.cc cufft_plan.cc diagonal.cu fft.cc fft_lines.cu fft_pack.cu
+  fft_tables.cc module.cc transpose.cu transpose_layout.cc transpose_tiles.cu)
+target_include_directories(_cuda SYSTEM PRIVATE
+  ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
+target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CUDNN_LIBRARY})
+# No path to the build's libraries is kept: jaxops._native loads the ones that JAX does.
+set_target_properties(_cuda PROPERTIES SKIP_BUILD_RPATH ON)
+install(TARGETS _cuda LIBRARY DESTINATION jaxops)

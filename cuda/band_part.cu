@@ -1,0 +1,48 @@
+#include "cuda/banded.cuh"
+#include "cuda/kernels.h"
+
+namespace jaxops {
+namespace {
+
+struct MaskedInput {
+  const char* input;
+
+  __device__ Chunk load(int64_t offset, int64_t size, unsigned bits) const {
+    return bits ? load_chunk(input, offset, size) : Chunk{0, 0};
+  }
+  __device__ Chunk finish(Chunk chunk, int64_t, unsigned bits) const {
+    return {chunk.low & bits_to_bytes(bits), chunk.high & bits_to_bytes(bits >> 8)};
+  }
+};
+
+struct StaticBounds : MaskedInput {
+  Band kept;
+
+  __device__ Band band(int64_t) const { return kept; }
+};
+
+struct DynamicBounds : MaskedInput {
+  BandPart problem;
+  Divisor<int64_t> matrices_per_bound;
+
+  __device__ Band band(int64_t matrix) const {
+    const bool one_band = problem.matrices_per_bound == problem.matrices;
+    return problem.band(one_band ? 0 : matrices_per_bound.divide(matrix).quotient);
+  }
+};
+
+}  // namespace
+
+void band_part(const BandPart& problem, const Stream& stream) {
+  const auto write = [&](const auto& source) {
+    write_banded(source, problem.output, problem.matrices, problem.rows, problem.columns,
+                 problem.element_size, stream);
+  };
+  if (problem.bounds) {
+    write(DynamicBounds{{problem.input}, problem, Divisor<int64_t>(problem.matrices_per_bound)});
+  } else {
+    write(StaticBounds{{problem.input}, problem.band(0)});
+  }
+}
+
+}  // namespace jaxops

@@ -1,0 +1,128 @@
+// Small forward DFTs on registers, unrolled at compile time with their twiddles as constants.
+#pragma once
+
+#include <utility>
+
+#include "common/sizes.h"
+#include "cuda/complex.cuh"
+
+namespace jaxops {
+namespace butterfly_detail {
+
+// sin (first = 1) or cos (first = 0) by its series, for |angle| <= pi / 4.
+JAXOPS_HOST_DEVICE constexpr double series(double angle, int first) {
+  double sum = 1;
+  for (int power = 20 + first; power > 1; power -= 2) {
+    sum = 1 - sum * angle * angle / (power * (power - 1));
+  }
+  return first ? sum * angle : sum;
+}
+
+// cos(2 pi k / n), reduced to the first octant in integers so that no accuracy is lost.
+JAXOPS_HOST_DEVICE constexpr double cos_turns(int k, int n) {
+  constexpr double kPi = 3.14159265358979323846;
+  k = (k % n + n) % n;
+  if (2 * k > n) return cos_turns(n - k, n);
+  if (4 * k > n) return -cos_turns(n - 2 * k, 2 * n);
+  return 8 * k > n ? series(kPi * (n - 4 * k) / (2 * n), 1) : series(2 * kPi * k / n, 0);
+}
+
+JAXOPS_HOST_DEVICE constexpr double sin_turns(int k, int n) { return cos_turns(4 * k - n, 4 * n); }
+
+JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
+  if (n > 4 && n % 4 == 0) return 4;
+  int factor = 2;
+  while (n % factor != 0) ++factor;
+  return factor;
+}
+
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
+template <int Count, int Index = 0, class Body>
+__device__ __forceinline__ void unroll(Body&& body) {
+  if constexpr (Index < Count) {
+    body(Constant<Index>{});
+    unroll<Count, Index + 1>(body);
+  }
+}
+
+// value * exp(-2 pi i K / N)
+template <int K, int N, class T>
+__device__ __forceinline__ Complex<T> rotate(Complex<T> value) {
+  if constexpr (K == 0) {
+    return value;
+  } else if constexpr (4 * K == N) {
+    return {value.im, -value.re};
+  } else if constexpr (2 * K == N) {
+    return {-value.re, -value.im};
+  } else {
+    constexpr T kCos = cos_turns(K, N), kSin = sin_turns(K, N);
+    return value * Complex<T>{kCos, -kSin};
+  }
+}
+
+// Outputs k and N - k share their cosine terms, and their sine terms up to sign.
+template <int N, class T>
+__device__ __forceinline__ void odd_prime(Complex<T> (&values)[N]) {
+  constexpr int kHalf = N / 2;
+  Complex<T> sums[kHalf], differences[kHalf];
+  const Complex<T> first = values[0];
+#pragma unroll
+  for (int j = 0; j < kHalf; ++j) {
+    sums[j] = values[j + 1] + values[N - 1 - j];
+    differences[j] = values[j + 1] - values[N - 1 - j];
+    values[0] = values[0] + sums[j];
+  }
+  unroll<kHalf>([&](auto output) {
+    constexpr int kOutput = decltype(output)::value + 1;
+    Complex<T> even = first, odd{};
+    unroll<kHalf>([&](auto input) {
+      constexpr int kInput = decltype(input)::value;
+      constexpr T kCos = cos_turns(kOutput * (kInput + 1), N);
+      constexpr T kSin = sin_turns(kOutput * (kInput + 1), N);
+      even = even + sums[kInput] * kCos;
+      odd = kInput == 0 ? differences[0] * kSin : odd + differences[kInput] * kSin;
+    });
+    values[kOutput] = even - odd.times_i();
+    values[N - kOutput] = even + odd.times_i();
+  });
+}
+
+}  // namespace butterfly_detail
+
+template <int N, class T>
+__device__ __forceinline__ void butterfly(Complex<T> (&values)[N]) {
+  using namespace butterfly_detail;
+  constexpr int kRows = first_factor(N), kColumns = N / kRows;
+  if constexpr (N == 2) {
+    const Complex<T> sum = values[0] + values[1];
+    values[1] = values[0] - values[1];
+    values[0] = sum;
+  } else if constexpr (kColumns == 1) {
+    odd_prime(values);
+  } else {
+    Complex<T> rows[kRows][kColumns];
+    unroll<kColumns>([&](auto column) {
+      constexpr int kColumn = decltype(column)::value;
+      Complex<T> part[kRows];
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) part[row] = values[row * kColumns + kColumn];
+      butterfly(part);
+      unroll<kRows>([&](auto row) {
+        constexpr int kRow = decltype(row)::value;
+        rows[kRow][kColumn] = rotate<kRow * kColumn, N>(part[kRow]);
+      });
+    });
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      butterfly(rows[row]);
+#pragma unroll
+      for (int column = 0; column < kColumns; ++column) values[row + kRows * column] = rows[row][column];
+    }
+  }
+}
+
+}  // namespace jaxops

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "common/band_part.h"
+#include "common/diagonal.h"
+#include "common/fft.h"
+#include "common/transpose.h"
+#include "cuda/runtime.h"
+
+namespace jaxops {
+
+void band_part(const BandPart& problem, const Stream& stream);
+void transpose(const Transpose& problem, const Stream& stream);
+void cudnn_order_switch(const CudnnOrderSwitch& problem, const Stream& stream);
+void write_diagonals(const WriteDiagonals& problem, const Stream& stream);
+void read_diagonals(const ReadDiagonals& problem, const Stream& stream);
+void fft(const Fft& problem, const Stream& stream);
+
+// The parts of those that have files of their own.
+void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream);
+
+struct PassData {
+  const void* input;
+  void* output;
+  bool double_precision, inverse;
+};
+void run_lines_pass(const FftPass& pass, const PassData& data, const Stream& stream);
+
+}  // namespace jaxops

@@ -1,0 +1,68 @@
+#include "cuda/chunk.cuh"
+#include "cuda/indexing.cuh"
+#include "cuda/kernels.h"
+
+namespace jaxops {
+namespace {
+
+constexpr int kThreads = 256, kChunksPerThread = 4, kMaxRunAxes = 8;
+// Shorter runs, read one by one from far apart, waste DRAM bursts; tiles gather their neighbours.
+#define kMinRunBytes knob("K_MINRUN", 128)
+
+struct RunParams {
+  const char* input;
+  Chunk* output;
+  int chunks;
+  Chunk flip;
+  LoopNest<int32_t, kMaxRunAxes> loops;
+};
+
+// Long, aligned runs need no shared memory: both sides are coalesced as they are.
+__global__ void __launch_bounds__(kThreads) run_kernel(const __grid_constant__ RunParams params) {
+  const int first = blockIdx.x * kThreads * kChunksPerThread + threadIdx.x;
+  int64_t offsets[kChunksPerThread];
+  Chunk chunks[kChunksPerThread];
+#pragma unroll
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    offsets[i] = params.loops.at(min(first + i * kThreads, params.chunks - 1)).in;
+  }
+#pragma unroll
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    chunks[i] = *reinterpret_cast<const Chunk*>(params.input + offsets[i]);
+  }
+#pragma unroll
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    if (first + i * kThreads < params.chunks) {
+      params.output[first + i * kThreads] = {chunks[i].low ^ params.flip.low,
+                                             chunks[i].high ^ params.flip.high};
+    }
+  }
+}
+
+bool has_long_aligned_runs(const Transpose& problem, const TransposePlan& plan) {
+  return plan.element_size == kChunkBytes && !plan.axes.empty() && plan.input_order[0] == 0 &&
+         plan.axes[0].size * kChunkBytes >= kMinRunBytes && plan.axes.size() <= kMaxRunAxes &&
+         problem.bytes() / kChunkBytes < INT32_MAX - kThreads * kChunksPerThread;
+}
+
+}  // namespace
+
+void transpose(const Transpose& problem, const Stream& stream) {
+  const TransposePlan plan =
+      reduce_permutation(problem.shape, problem.permutation, problem.element_size);
+  if (plan.kind == TransposeKind::kCopy && !problem.conjugate) {
+    return check(cudaMemcpyAsync(problem.output, problem.input, problem.bytes(),
+                                 cudaMemcpyDeviceToDevice, stream.handle),
+                 "cudaMemcpyAsync");
+  }
+  if (!has_long_aligned_runs(problem, plan)) return transpose_tiles(problem, plan, stream);
+  std::vector<Loop> loops;
+  for (const TransposeAxis& axis : plan.axes) loops.push_back({axis.size, axis.in_stride, 0});
+  const int chunks = static_cast<int>(problem.bytes() / kChunkBytes);
+  launch(run_kernel, {ceil_div(chunks, kThreads * kChunksPerThread), kThreads}, stream,
+         RunParams{problem.input, reinterpret_cast<Chunk*>(problem.output), chunks,
+                   {problem.flip_low(), problem.flip_high()},
+                   LoopNest<int32_t, kMaxRunAxes>(loops)});
+}
+
+}  // namespace jaxops

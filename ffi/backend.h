@@ -1,0 +1,30 @@
+// What a backend gives the handlers. cpu/backend.cc and cuda/backend.cc each define all of it.
+#pragma once
+
+#include "common/band_part.h"
+#include "common/diagonal.h"
+#include "common/fft.h"
+#include "common/transpose.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace jaxops {
+
+namespace ffi = xla::ffi;
+
+// No problem that reaches these has an empty output.
+void execute(const ffi::Context& context, const BandPart& problem);
+void execute(const ffi::Context& context, const Transpose& problem);
+void execute(const ffi::Context& context, const CudnnOrderSwitch& problem);
+void execute(const ffi::Context& context, const WriteDiagonals& problem);
+void execute(const ffi::Context& context, const ReadDiagonals& problem);
+void execute(const ffi::Context& context, const Fft& problem);
+
+// `ffi::Context::get` leaves its result pointing at a dead DiagnosticEngine, so the caller owns one.
+template <class Service>
+auto request(const ffi::Context& context, ffi::DiagnosticEngine& diagnostic) {
+  auto service = ffi::CtxDecoding<Service>::Decode(context.api(), context.ctx(), diagnostic);
+  if (!service) throw std::runtime_error(diagnostic.Result());
+  return std::move(*service);
+}
+
+}  // namespace jaxops

@@ -1,0 +1,32 @@
+"""``python -m jaxops``: what is installed, what loaded, and why anything did not."""
+
+import platform
+
+import jax
+import jaxlib
+
+import jaxops
+from jaxops import _native
+
+
+def _report() -> dict[str, str]:
+    rows = {
+        "jaxops": jaxops.__version__,
+        "jax": f"{jax.__version__} (jaxlib {jaxlib.__version__})",
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "devices": ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()),
+    }
+    for name, backend in _native.BACKENDS.items():
+        rows[f"{name.upper()} module"] = "loaded" if backend.module else f"not loaded: {backend.why}"
+    if cpu := _native.BACKENDS["cpu"].module:
+        available = ", ".join(cpu.instruction_sets())
+        rows["instruction set"] = f"{cpu.active_instruction_set()} (available: {available})"
+        rows["huge pages"] = "requested" if cpu.huge_pages_enabled() else "off"
+    if cuda := _native.BACKENDS["cuda"].module:
+        rows |= cuda.library_versions()
+    return rows
+
+
+if __name__ == "__main__":
+    for _label, _value in _report().items():
+        print(f"{_label + ':':<17}{_value}")

@@ -1,0 +1,76 @@
+"""Argument checks. Each error names the operation, the requirement and the value received."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Implementation = Literal["native", "xla"] | None
+
+
+def as_array(operation: str, x: Any, name: str = "x", *, min_rank: int = 0) -> jax.Array:
+    if not isinstance(x, jax.Array):
+        try:
+            x = jnp.asarray(x)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{operation}: {name} must be a numeric array, got {x!r}") from error
+    if not isinstance(x.dtype, np.dtype):
+        raise TypeError(f"{operation}: {name} must be a numeric array, got dtype {x.dtype}")
+    if x.ndim < min_rank:
+        raise ValueError(
+            f"{operation}: {name} must have rank {min_rank} or more, got shape {x.shape}"
+        )
+    return x
+
+
+def as_integer(operation: str, value: Any, name: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{operation}: {name} must be a static integer, got {value!r}") from None
+
+
+def as_integers(operation: str, values: Any, name: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, values))
+    except TypeError:
+        raise TypeError(
+            f"{operation}: {name} must be a sequence of static integers, got {values!r}"
+        ) from None
+
+
+def as_axes(operation: str, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    """Distinct, non-negative axes, in the order given."""
+    axes = as_integers(operation, axes, "axes")
+    for axis in axes:
+        if not -rank <= axis < rank:
+            raise ValueError(
+                f"{operation}: each axis must lie in [{-rank}, {rank}) for an array of rank "
+                f"{rank}, got {axis}"
+            )
+    normalised = tuple(axis % rank for axis in axes)
+    if len(set(normalised)) != len(axes):
+        raise ValueError(f"{operation}: axes must not repeat, got {axes}")
+    return normalised
+
+
+def check_choice(operation: str, value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{operation}: {name} must be one of {listed}, got {value!r}")
+
+
+def check_implementation(operation: str, implementation: Any, x: jax.Array, *more: str) -> None:
+    check_choice(operation, implementation, "implementation", (None, "native", "xla", *more))
+    if implementation == "native" and is_packed(x.dtype):
+        raise TypeError(
+            f"{operation}: implementation='native' needs elements of whole bytes, got {x.dtype}"
+        )
+
+
+def is_packed(dtype: np.dtype) -> bool:
+    """Whether XLA stores several elements in a byte."""
+    return dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8

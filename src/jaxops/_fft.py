@@ -1,0 +1,148 @@
+"""The one primitive behind every Fourier transform.
+
+It crops or zero-pads its input, transforms it, scales it, and crops or zero-pads the result. That
+family holds its own transposes, so a gradient is one more call, with no pass around it.
+"""
+
+import dataclasses
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops import _native
+from jaxops._primitive import Operation, Result
+
+
+class Kind(enum.IntEnum):
+    """As FftKind in common/fft.h."""
+
+    COMPLEX = 0
+    REAL_TO_HALF = 1
+    HALF_TO_REAL = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform:
+    kind: Kind
+    axes: tuple[int, ...]  # The last one has the half spectrum, if there is one.
+    lengths: tuple[int, ...]
+    out_extents: tuple[int, ...]
+    real_output: bool
+    inverse: bool  # The sign of the exponent alone.
+    scale: float
+    interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
+
+    def result(self, x: Any) -> Result:
+        extents = dict(zip(self.axes, self.out_extents, strict=True))
+        real = np.finfo(x.dtype).dtype
+        return Result(
+            tuple(extents.get(axis, size) for axis, size in enumerate(x.shape)),
+            tuple(None if axis in extents else axis for axis in range(x.ndim)),
+            real if self.real_output else np.result_type(real, np.complex64),
+        )
+
+    def transposed(self, x: Any) -> "Transform":
+        """The DFT matrix is symmetric, and JAX transposes without conjugating.
+
+        What changes is that a half-to-real transform counts each interior bin twice.
+        """
+        kind, factor = {
+            Kind.COMPLEX: (Kind.COMPLEX, 1.0),
+            Kind.REAL_TO_HALF: (Kind.HALF_TO_REAL, 0.5),
+            Kind.HALF_TO_REAL: (Kind.REAL_TO_HALF, 2.0),
+        }[self.kind]
+        return dataclasses.replace(
+            self,
+            kind=kind,
+            out_extents=tuple(x.shape[axis] for axis in self.axes),
+            real_output=x.dtype.kind != "c",
+            interior_weight=self.interior_weight * factor,
+        )
+
+    def describe(self, x: Any, platform: str) -> str:
+        """The passes that the native code on `platform` makes."""
+        return _native.cpu_module().describe_fft(
+            x.shape,
+            self.result(x).shape,
+            self.axes,
+            self.lengths,
+            int(self.kind),
+            x.dtype.kind != "c",
+            self.real_output,
+            np.finfo(x.dtype).bits == 64,
+            self.inverse,
+            self.scale,
+            self.interior_weight,
+            platform == "cuda",
+        )
+
+
+def _resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
+    widths = [(0, new - old, 0) for old, new in zip(x.shape, shape, strict=True)]
+    return x if x.shape == tuple(shape) else lax.pad(x, np.zeros((), x.dtype), widths)
+
+
+def _weigh(half: jax.Array, transform: Transform) -> jax.Array:
+    if transform.interior_weight == 1:
+        return half
+    bins = lax.broadcasted_iota(np.int32, half.shape, transform.axes[-1])
+    interior = (bins > 0) & (bins < (transform.lengths[-1] + 1) // 2)
+    return jnp.where(interior, half * transform.interior_weight, half)
+
+
+def _xla(x: jax.Array, *, transform: Transform) -> jax.Array:
+    where: dict[str, Any] = {"s": transform.lengths, "axes": transform.axes}
+    divides_by_size = transform.inverse
+    if transform.kind == Kind.COMPLEX:
+        y = jnp.fft.ifftn(x, **where) if transform.inverse else jnp.fft.fftn(x, **where)
+        y = y.real if transform.real_output else y
+    elif transform.kind == Kind.REAL_TO_HALF:
+        y = _weigh(jnp.fft.rfftn(x, **where), transform)
+        y, divides_by_size = y.conj() if transform.inverse else y, False
+    else:
+        half = _weigh(x if transform.inverse else x.conj(), transform)
+        y, divides_by_size = jnp.fft.irfftn(half, **where), True
+    applied = 1 / math.prod(transform.lengths) if divides_by_size else 1.0
+    if transform.scale != applied:
+        y = y * (transform.scale / applied)
+    return _resize(y, transform.result(x).shape)
+
+
+def _attributes(transform: Transform) -> dict[str, Any]:
+    return {
+        "kind": np.int64(transform.kind),
+        "axes": np.array(transform.axes, np.int64),
+        "lengths": np.array(transform.lengths, np.int64),
+        "inverse": transform.inverse,
+        "scale": np.float64(transform.scale),
+        "interior_weight": np.float64(transform.interior_weight),
+    }
+
+
+def _batch(
+    operands: Sequence[jax.Array], mapped: Sequence[int], *, transform: Transform, **params: Any
+) -> tuple[jax.Array, int]:
+    axes = tuple(axis + (axis >= mapped[0]) for axis in transform.axes)
+    return fourier(*operands, transform=dataclasses.replace(transform, axes=axes), **params), mapped[0]
+
+
+def _transpose_rule(
+    cotangent: jax.Array, x: Any, *, transform: Transform, **params: Any
+) -> jax.Array:
+    return fourier(cotangent, transform=transform.transposed(x), **params)
+
+
+fourier = Operation(
+    "fft",
+    shape=lambda x, transform: transform.result(x),
+    xla=_xla,
+    attributes=_attributes,
+    batch=_batch,
+)
+fourier.define_linear(_transpose_rule)

@@ -1,0 +1,119 @@
+"""Turns the arguments of NumPy's FFT functions into a `Transform`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._arguments import (
+    Implementation,
+    as_array,
+    as_axes,
+    as_integer,
+    as_integers,
+    check_choice,
+    check_implementation,
+)
+from jaxops._fft import Kind, Transform, fourier
+
+# The kind of each family of functions, and whether it is an inverse.
+_FAMILIES = {
+    "fft": (Kind.COMPLEX, False),
+    "ifft": (Kind.COMPLEX, True),
+    "rfft": (Kind.REAL_TO_HALF, False),
+    "irfft": (Kind.HALF_TO_REAL, True),
+    "hfft": (Kind.HALF_TO_REAL, False),
+    "ihfft": (Kind.REAL_TO_HALF, True),
+}
+
+
+def along_axis(
+    name: str, a: Any, n: Any, axis: Any, norm: str | None, implementation: Implementation
+) -> jax.Array:
+    if isinstance(axis, list | tuple):
+        raise ValueError(f"{name}: axis must be a single axis, got {axis}")
+    s = None if n is None else (as_integer(name, n, "n"),)
+    if s is not None and s[0] < 1:
+        raise ValueError(f"{name}: n must be positive, got {n}")
+    axes = None if axis is None else (as_integer(name, axis, "axis"),)
+    return along_axes(name, a, s, axes, norm, implementation)
+
+
+def along_two_axes(
+    name: str, a: Any, s: Any, axes: Any, norm: str | None, implementation: Implementation
+) -> jax.Array:
+    if len(as_integers(name, axes, "axes")) != 2:
+        raise ValueError(f"{name}: axes must name two axes, got {axes}")
+    return along_axes(name, a, s, axes, norm, implementation)
+
+
+def along_axes(
+    name: str, a: Any, s: Any, axes: Any, norm: str | None, implementation: Implementation
+) -> jax.Array:
+    x = as_array(name, a, "a")
+    dtype = operand_dtype(name, x.dtype)
+    x = x if x.dtype == dtype else x.astype(dtype)
+    check_implementation(name, implementation, x)
+    transform = transform_of(name, x.shape, s, axes, norm)
+    if not transform.axes:
+        is_real = transform.kind == Kind.REAL_TO_HALF
+        return x if is_real else x.astype(np.result_type(dtype, np.complex64))
+    if 0 in transform.lengths or any(x.shape[axis] == 0 for axis in transform.axes):
+        result = transform.result(x)
+        return jnp.zeros(result.shape, result.dtype)
+    return fourier(x, transform=transform, implementation=implementation)
+
+
+def inexact_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in which JAX computes with `dtype`, but never less than single precision."""
+    return dtype if dtype.kind == "c" else np.dtype("f8" if dtype.itemsize == 8 else "f4")
+
+
+def operand_dtype(name: str, dtype: np.dtype) -> np.dtype:
+    kind, _ = _FAMILIES[name.rstrip("2n")]
+    if kind == Kind.REAL_TO_HALF and dtype.kind == "c":
+        raise ValueError(f"{name}: a must be real, got dtype {dtype}")
+    dtype = inexact_dtype(dtype)
+    return np.result_type(dtype, np.complex64) if kind == Kind.HALF_TO_REAL else dtype
+
+
+def axes_and_lengths(
+    name: str, shape: Sequence[int], s: Any, axes: Any
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """NumPy's defaults for `s` and `axes`."""
+    s = None if s is None else as_integers(name, s, "s")
+    if axes is None:
+        if s is not None and len(s) > len(shape):
+            raise ValueError(f"{name}: s must have at most {len(shape)} entries, got {s}")
+        axes = range(0 if s is None else len(shape) - len(s), len(shape))
+    axes = as_axes(name, axes, len(shape))
+    if s is None:
+        s = (-1,) * len(axes)
+    if len(s) != len(axes):
+        raise ValueError(f"{name}: s and axes must be equally long, got s={s} and axes={axes}")
+    if any(length < 1 and length != -1 for length in s):
+        raise ValueError(f"{name}: each entry of s must be positive or -1, got {s}")
+    lengths = tuple(shape[axis] if n == -1 else n for axis, n in zip(axes, s, strict=True))
+    if not all(isinstance(length, int) for length in lengths):
+        raise ValueError(f"{name}: the transformed axes must have static lengths, got {lengths}")
+    return axes, lengths
+
+
+def transform_of(name: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None) -> Transform:
+    kind, inverse = _FAMILIES[name.rstrip("2n")]
+    check_choice(name, norm, "norm", (None, "backward", "ortho", "forward"))
+    axes, lengths = axes_and_lengths(name, shape, s, axes)
+    if axes and kind == Kind.HALF_TO_REAL and s is None:
+        lengths = (*lengths[:-1], max(2 * (lengths[-1] - 1), 0))
+    extents = lengths
+    if axes and kind == Kind.REAL_TO_HALF:
+        extents = (*lengths[:-1], lengths[-1] // 2 + 1)
+    size = max(math.prod(lengths), 1)
+    if norm == "ortho":
+        scale = 1 / math.sqrt(size)
+    else:
+        scale = 1 / size if inverse != (norm == "forward") else 1.0
+    return Transform(kind, axes, lengths, extents, kind == Kind.HALF_TO_REAL, inverse, scale)

@@ -1,0 +1,187 @@
+"""The factory that gives every operation the same dispatch, abstract evaluation and lowerings."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.extend.mlir import lower_with_sharding_in_types
+from jax.interpreters import ad, batching, mlir
+
+from jaxops import _native
+from jaxops._arguments import is_packed
+
+
+class Result(NamedTuple):
+    """What a shape rule returns."""
+
+    shape: tuple[int, ...]
+    # For each axis, the axis of the first operand that passes through to it untouched, if any.
+    sources: tuple[int | None, ...]
+    dtype: np.dtype | None = None  # The first operand's unless given.
+
+
+def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
+    """The result of replacing all but the first `count` axes of `x` by `trailing`."""
+    return Result((*x.shape[:count], *trailing), (*range(count), *[None] * len(trailing)))
+
+
+class Operation:
+    """A JAX primitive that lowers to the custom call ``jaxops_<name>``, or to plain XLA.
+
+    Every rule receives the primitive's parameters as keywords. Only the rules that bind a
+    primitive themselves (`batch` and those for derivatives) also receive `implementation`.
+
+    Args:
+        name: names the primitive and its custom-call target.
+        shape: maps the operands' abstract values to a `Result`.
+        xla: the same operation in `jax.numpy`; None if it exists on CUDA alone.
+        attributes: maps the parameters to the custom call's attributes.
+        batch: the batching rule. By default, mapped axes become a leading batch axis.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        shape: Callable[..., Result],
+        xla: Callable[..., jax.Array] | None,
+        attributes: Callable[..., dict[str, Any]] = lambda **params: {},
+        batch: Callable[..., tuple[jax.Array, int]] | None = None,
+    ) -> None:
+        self.name = name
+        self.primitive = Primitive(f"jaxops_{name}")
+        self._shape, self._xla, self._attributes = shape, xla, attributes
+        self.primitive.def_impl(self._run_eagerly)
+        self.primitive.def_abstract_eval(self._abstract_eval)
+        batching.primitive_batchers[self.primitive] = batch or self._batch_in_front
+        for platform in (None, *_native.BACKENDS):
+            rule = functools.partial(self._lower, platform)
+            mlir.register_lowering(self.primitive, rule, platform=platform)
+
+    def __call__(self, *operands: jax.Array, **params: Any) -> jax.Array:
+        return _jitted(self.primitive, **params)(*operands)
+
+    def define_linear(
+        self,
+        transpose: Callable[..., jax.Array],
+        tangent_params: Callable[..., dict[str, Any]] = dict,
+    ) -> None:
+        """Derives every derivative of an operation that is linear in its first operand.
+
+        Args:
+            transpose: takes the cotangent, that operand's abstract value and any other operands.
+            tangent_params: for an affine operation, maps the parameters to its linear part's.
+        """
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+            result = self(*primals, **params)
+            if isinstance(tangents[0], ad.Zero):
+                return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+            return result, self(tangents[0], *primals[1:], **tangent_params(**params))
+
+        def transpose_rule(cotangent: Any, x: Any, *others: jax.Array, **params: Any) -> list[Any]:
+            if isinstance(cotangent, ad.Zero):
+                return [None] * (1 + len(others))
+            return [transpose(cotangent, x.aval, *others, **params), *[None] * len(others)]
+
+        ad.primitive_jvps[self.primitive] = jvp
+        ad.primitive_transposes[self.primitive] = transpose_rule
+
+    def _run_eagerly(self, *operands: jax.Array, **params: Any) -> jax.Array:
+        with jax.disable_jit(False):
+            return self(*operands, **params)
+
+    def _batch_in_front(
+        self, operands: Sequence[jax.Array], mapped: Sequence[int | None], **params: Any
+    ) -> tuple[jax.Array, int]:
+        return self(*mapped_axes_to_front(operands, mapped), **params), 0
+
+    def _abstract_eval(self, x: Any, *others: Any, implementation: str | None, **params: Any) -> Any:
+        shape, sources, dtype = self._shape(x, *others, **params)
+        spec = x.sharding.spec
+        for axis, mesh_axes in enumerate(spec):
+            if mesh_axes is not None and axis not in sources:
+                raise ValueError(
+                    f"{self.name}: axis {axis} is one that the operation acts on, so it must not "
+                    f"be sharded, got {spec}; replicate it first with jax.sharding.reshard"
+                )
+        partitions = [None if axis is None else spec[axis] for axis in sources]
+        sharding = x.sharding.update(spec=spec.update(partitions=partitions))
+        return x.update(shape=shape, dtype=dtype or x.dtype, weak_type=False, sharding=sharding)
+
+    def _lower(
+        self,
+        platform: str | None,
+        ctx: mlir.LoweringRuleContext,
+        *operands: Any,
+        implementation: str | None,
+        **params: Any,
+    ) -> Sequence[Any]:
+        dtype = ctx.avals_in[0].dtype  # type: ignore[attr-defined]
+        if self._xla is not None and _takes_xla(platform, implementation, dtype):
+            return mlir.lower_fun(self._xla, multiple_results=False)(ctx, *operands, **params)
+        _require_module(self.name, platform, implementation)
+        call = jax.ffi.ffi_lowering(self.primitive.name)
+        (result,) = call(ctx, *operands, **self._attributes(**params))
+        return [lower_with_sharding_in_types(ctx, result, ctx.avals_out[0])]
+
+
+def mapped_axes_to_front(
+    operands: Sequence[jax.Array], mapped: Sequence[int | None]
+) -> list[jax.Array]:
+    """Moves each mapped axis to the front, and broadcasts the operands that have none."""
+    pairs = list(zip(operands, mapped, strict=True))
+    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
+    return [
+        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in pairs
+    ]
+
+
+@functools.lru_cache(maxsize=4096)
+def _jitted(primitive: Primitive, **params: Any) -> Callable[..., jax.Array]:
+    """jit's C++ dispatch is several times as fast as binding a primitive eagerly."""
+
+    def bind(*operands: jax.Array) -> jax.Array:
+        return primitive.bind(*operands, **params)
+
+    bind.__name__ = primitive.name
+    return jax.jit(bind, inline=True)
+
+
+def _takes_xla(platform: str | None, implementation: str | None, dtype: Any) -> bool:
+    if implementation is not None:
+        return implementation == "xla"
+    if platform is None or is_packed(dtype):
+        return True
+    if _native.BACKENDS[platform].module is None:
+        _warn_once_about(platform)
+        return True
+    return False
+
+
+@functools.cache
+def _warn_once_about(platform: str) -> None:
+    warnings.warn(
+        f"jaxops is using plain XLA operations because its {platform.upper()} module is not "
+        f"loaded: {_native.BACKENDS[platform].why}",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+def _require_module(name: str, platform: str | None, implementation: str | None) -> None:
+    if implementation == "cudnn" and platform != "cuda":
+        needed = f"a CUDA device, got platform {platform or 'other than cpu and cuda'}"
+    elif platform is None:
+        needed = "a CPU or CUDA device, got another platform"
+    elif (backend := _native.BACKENDS[platform]).module is None:
+        needed = f"the {platform.upper()} module, which is not loaded: {backend.why}"
+    else:
+        return
+    raise ValueError(f"{name}: implementation={implementation!r} needs {needed}")

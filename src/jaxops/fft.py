@@ -1,0 +1,133 @@
+"""A drop-in for `jax.numpy.fft`, with NumPy's values on every device.
+
+Beyond JAX, the transforms take float16 and bfloat16 input, which they compute in float32, and -1
+in ``s`` for the whole of an axis. They share these arguments:
+
+- ``n``, ``s``: the length of the transform along each axis, to which the input is cropped or
+  zero-padded. For the transforms with real output it is the output's length, by default
+  ``2 * (m - 1)`` for ``m`` input points on the last transformed axis.
+- ``axis``, ``axes``: the axes to transform, any number in any order. The last one listed has the
+  half spectrum of a real transform.
+- ``norm``: ``"backward"`` (the default), ``"ortho"`` or ``"forward"``.
+- ``implementation``: ``"native"``, ``"xla"``, or None for the library's choice.
+"""
+
+from collections.abc import Sequence
+
+import jax
+from jax.numpy.fft import fftfreq, fftshift, ifftshift, rfftfreq
+from jax.typing import ArrayLike
+
+from jaxops._arguments import Implementation
+from jaxops._fft_arguments import along_axes, along_axis, along_two_axes
+
+__all__ = [
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]
+
+
+def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The discrete Fourier transform along one axis.
+
+    Example:
+        >>> jaxops.fft.fft(jnp.array([1.0, 1.0])).real.tolist()
+        [2.0, 0.0]
+    """
+    return along_axis("fft", a, n, axis, norm, implementation)
+
+
+def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `fft`."""
+    return along_axis("ifft", a, n, axis, norm, implementation)
+
+
+def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The half spectrum of real input along one axis.
+
+    Example:
+        >>> jaxops.fft.rfft(jnp.ones((4, 10))).shape
+        (4, 6)
+    """
+    return along_axis("rfft", a, n, axis, norm, implementation)
+
+
+def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `rfft`.
+
+    Example:
+        >>> jaxops.fft.irfft(jnp.array([4, 2j]), n=4).tolist()
+        [1.0, 0.0, 1.0, 2.0]
+    """
+    return along_axis("irfft", a, n, axis, norm, implementation)
+
+
+def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The real spectrum of a Hermitian signal, given its first half."""
+    return along_axis("hfft", a, n, axis, norm, implementation)
+
+
+def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `hfft`."""
+    return along_axis("ihfft", a, n, axis, norm, implementation)
+
+
+def fft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The discrete Fourier transform along two axes."""
+    return along_two_axes("fft2", a, s, axes, norm, implementation)
+
+
+def ifft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `fft2`."""
+    return along_two_axes("ifft2", a, s, axes, norm, implementation)
+
+
+def rfft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The half spectrum of real input along two axes.
+
+    Example:
+        >>> jaxops.fft.rfft2(jnp.ones((8, 32, 32, 3)), axes=(1, 2)).shape
+        (8, 32, 17, 3)
+    """
+    return along_two_axes("rfft2", a, s, axes, norm, implementation)
+
+
+def irfft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `rfft2`."""
+    return along_two_axes("irfft2", a, s, axes, norm, implementation)
+
+
+def fftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The discrete Fourier transform along any axes, by default all."""
+    return along_axes("fftn", a, s, axes, norm, implementation)
+
+
+def ifftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `fftn`."""
+    return along_axes("ifftn", a, s, axes, norm, implementation)
+
+
+def rfftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The half spectrum of real input along any axes, by default all."""
+    return along_axes("rfftn", a, s, axes, norm, implementation)
+
+
+def irfftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+    """The inverse of `rfftn`."""
+    return along_axes("irfftn", a, s, axes, norm, implementation)

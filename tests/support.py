@@ -1,0 +1,122 @@
+"""Inputs, comparisons and NumPy references that the tests share."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+DTYPES = [
+    np.dtype(getattr(jnp, name))
+    for name in (
+        "bool_ int8 uint8 int16 uint16 int32 uint32 int64 uint64 float8_e4m3fn float8_e5m2 "
+        "bfloat16 float16 float32 float64 complex64 complex128"
+    ).split()
+]
+ONE_DTYPE_PER_SIZE = [np.dtype(name) for name in ("u1", "f2", "f4", "c8", "c16")]
+IMPLEMENTATIONS = ["native", "xla"]
+
+
+def random_bits(shape, dtype, seed=0):
+    """Any bit pattern at all, NaN payloads and denormals included."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    count = int(np.prod(shape)) * dtype.itemsize
+    values = rng.integers(0, 2 if dtype == np.bool_ else 256, count, np.uint8)
+    return values.view(dtype).reshape(shape)
+
+
+def random_values(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal(shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * rng.standard_normal(shape)
+    return np.asarray(values).astype(dtype)
+
+
+def assert_same_bits(actual, expected, note=""):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), note
+    assert np.array_equal(actual.ravel().view(np.uint8), expected.ravel().view(np.uint8)), note
+
+
+def assert_close(actual, expected, note="", slack=1):
+    """Relative L2 error within 1e-6 in single precision and 2e-15 in double."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape, note
+    bound = slack * {16: 1e-2, 32: 1e-6, 64: 2e-15}[jnp.finfo(actual.dtype).bits]
+    error = np.linalg.norm((actual.astype(expected.dtype) - expected).ravel())
+    size = np.linalg.norm(expected.ravel())
+    assert error <= bound * size, f"relative error {error / size:.3g} {note}"
+
+
+def widened(x):
+    """`x` in more precision than its own, for a reference."""
+    is_double = x.dtype in (np.float64, np.complex128)
+    if x.dtype.kind == "c":
+        return x.astype(np.clongdouble if is_double else np.complex128)
+    return x.astype(np.longdouble if is_double else np.float64)
+
+
+def compiled_text(function, *arguments):
+    return jax.jit(function).lower(*arguments).compile().as_text()
+
+
+def custom_calls(function, *arguments):
+    """The jaxops targets in the compiled program."""
+    return re.findall(r'custom_call_target="(jaxops_\w+)"', compiled_text(function, *arguments))
+
+
+def band_part(x, lower, upper):
+    row, column = np.indices(x.shape[-2:])
+    lower, upper = (min(bound, 2**62) if bound >= 0 else 2**62 for bound in (lower, upper))
+    result = x.copy()
+    result[..., (row - column > lower) | (column - row > upper)] = 0
+    return result
+
+
+def tensor_diag(x):
+    result = np.zeros((x.size, x.size), x.dtype)
+    result[np.diag_indices(x.size)] = x.ravel()
+    return result.reshape(x.shape * 2)
+
+
+def tensor_diag_part(x):
+    half = x.shape[: x.ndim // 2]
+    side = int(np.prod(half))
+    return x.reshape(side, side).diagonal().reshape(half)
+
+
+def _band_entries(rows, columns, k, align):
+    """Index arrays into the matrix and into the packed diagonals, and the packed shape."""
+    lowest, highest = k if isinstance(k, tuple) else (k, k)
+    diagonals = {
+        d: np.array([(i, i + d) for i in range(rows) if 0 <= i + d < columns], int).reshape(-1, 2)
+        for d in range(highest, lowest - 1, -1)
+    }
+    longest = max(map(len, diagonals.values()))
+    packed = []
+    for index, (d, entries) in enumerate(diagonals.items()):
+        start = longest - len(entries) if align.split("_")[d < 0] == "RIGHT" else 0
+        packed += range(index * longest + start, index * longest + start + len(entries))
+    shape = (longest,) if lowest == highest else (len(diagonals), longest)
+    return np.concatenate(list(diagonals.values())).T, np.array(packed, int), shape
+
+
+def matrix_diag_part(x, k=0, padding_value=0, align="RIGHT_LEFT"):
+    (row, column), packed, shape = _band_entries(*x.shape[-2:], k, align)
+    result = np.full((*x.shape[:-2], int(np.prod(shape))), padding_value, x.dtype)
+    result[..., packed] = x[..., row, column]
+    return result.reshape(x.shape[:-2] + shape)
+
+
+def matrix_set_diag(x, diagonal, k=0, align="RIGHT_LEFT"):
+    (row, column), packed, shape = _band_entries(*x.shape[-2:], k, align)
+    result = x.copy()
+    result[..., row, column] = diagonal.reshape(*x.shape[:-2], int(np.prod(shape)))[..., packed]
+    return result
+
+
+def matrix_diag(diagonal, k, num_rows, num_cols, padding_value=0, align="RIGHT_LEFT"):
+    batch = diagonal.shape[: -2 if isinstance(k, tuple) and k[0] != k[1] else -1]
+    background = np.full((*batch, num_rows, num_cols), padding_value, diagonal.dtype)
+    return matrix_set_diag(background, diagonal, k, align)

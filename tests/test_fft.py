@@ -1,0 +1,206 @@
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import DTYPES, IMPLEMENTATIONS, assert_close, compiled_text, random_values, widened
+
+import jaxops
+
+PRECISIONS = [np.float32, np.float64]
+ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+MANY_AXES = ["fftn", "ifftn", "rfftn", "irfftn"]
+
+
+def input_for(name, shape, precision, seed=0):
+    takes_real = name.startswith(("rfft", "ihfft"))
+    return random_values(shape, precision if takes_real else np.result_type(precision, 1j), seed)
+
+
+def check(name, x, implementation=None, **arguments):
+    result = getattr(jaxops.fft, name)(x, **arguments, implementation=implementation)
+    expected = getattr(np.fft, name)(widened(x), **arguments)
+    assert_close(result, expected, f"{name} of {x.shape} {x.dtype} with {arguments}")
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("first", range(1, 513, 32))
+def test_every_short_length(first, precision, kernels):
+    """Rows, columns and a single line take different routes."""
+    calls = [
+        (name, input_for(name, shape, precision), n, axis)
+        for n in range(first, first + 32)
+        for name, points in (("ifft", n), ("rfft", n), ("irfft", n // 2 + 1))
+        for shape, axis in (((9, points), 1), ((2, points, 9), 1), ((points,), 0))
+    ]
+    results = _transform_all(tuple((name, n, axis) for name, _, n, axis in calls), [c[1] for c in calls])
+    for (name, x, n, axis), result in zip(calls, results, strict=True):
+        assert_close(result, getattr(np.fft, name)(widened(x), n, axis), f"{name} {x.shape} n={n}")
+
+
+@jax.jit(static_argnums=0)
+def _transform_all(calls, inputs):
+    return [
+        getattr(jaxops.fft, name)(x, n, axis)
+        for (name, n, axis), x in zip(calls, inputs, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    "n", [1000, 1009, 1024, 2187, 3125, 4095, 4096, 4099, 8192, 15015, 16384, 49951, 65536, 200000]
+)
+def test_longer_lengths(n, precision, kernels):
+    for name in ("fft", "ifft", "rfft", "irfft"):
+        points = n // 2 + 1 if name == "irfft" else n
+        for shape, axis in (((points,), 0), ((5, points), 1), ((2, points, 5), 1), ((points, 3), 0)):
+            check(name, input_for(name, shape, precision), n=n, axis=axis)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("norm", [None, "backward", "ortho", "forward"])
+@pytest.mark.parametrize("name", ONE_AXIS)
+def test_norms_with_cropping_and_padding(name, norm, implementation):
+    x = input_for(name, (3, 12, 5), np.float64)
+    for n in (None, 7, 34):
+        check(name, x, implementation, n=n, axis=1, norm=norm)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
+    rng = np.random.default_rng(seed)
+    name, rank = MANY_AXES[seed % 4], rng.integers(1, 6)
+    sizes = [1, 2, 3, 4, 5, 6, 8, 12, 17, 19, 34] + ([48, 67, 128] if rank < 4 else [])
+    shape = tuple(rng.choice(sizes, rank).tolist())
+    axes = rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()
+    s = [int(rng.choice(sizes)) if rng.random() < 0.4 else shape[axis] for axis in axes]
+    x = input_for(name if rng.random() < 0.8 else "rfft", shape, PRECISIONS[seed // 4 % 2], seed)
+    arguments = {"s": s, "axes": axes, "norm": [None, "ortho", "forward"][seed % 3]}
+    check(name, x, **arguments)
+
+    y, pull_back = jax.vjp(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
+    cotangent = random_values(y.shape, y.dtype, seed + 1)
+    pulled = np.asarray(pull_back(cotangent)[0])
+    mismatch = np.sum(widened(np.asarray(y)) * cotangent).real - np.sum(widened(x) * pulled).real
+    size = np.linalg.norm(y.ravel()) * np.linalg.norm(cotangent.ravel())
+    assert abs(mismatch) <= 20 * np.finfo(x.dtype).eps * size
+
+
+@pytest.mark.parametrize("name", MANY_AXES)
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((17, 64, 48, 9), (1, 2)), ((40, 50, 60), (0, 1, 2)), ((8192, 40), (1, 0)), ((6, 20000), (0, 1))],
+    ids=str,
+)
+def test_arrays_large_enough_for_threads(name, shape, axes, kernels):
+    check(name, input_for(name, shape, np.float32), axes=axes)
+
+
+@pytest.mark.parametrize("name", ["fft2", "ifft2", "rfft2", "irfft2", *MANY_AXES])
+def test_default_axes(name):
+    x = input_for(name, (3, 4, 6), np.float64)
+    check(name, x)
+    transform = getattr(jaxops.fft, name)
+    assert_close(transform(x, s=(-1, 5)), getattr(np.fft, name)(widened(x), (4, 5), (1, 2)))
+
+
+def test_every_name_has_the_signature_of_jax():
+    for name in (name for name in dir(jnp.fft) if not name.startswith("_")):
+        ours, theirs = (
+            [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
+            for module in (jaxops.fft, jnp.fft)
+        )
+        assert [p for p in ours if p[0] != "implementation"] == theirs, name
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("name", ONE_AXIS)
+def test_result_dtypes_are_those_of_jax(name, x64):
+    with jax.enable_x64(x64):
+        for dtype in DTYPES:
+            if dtype.kind == "c" and name in ("rfft", "ihfft"):
+                continue
+            x = np.ones(4, dtype)
+            is_narrow_float = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+            expected = jax.eval_shape(getattr(jnp.fft, name), np.float32(x) if is_narrow_float else x)
+            assert jax.eval_shape(getattr(jaxops.fft, name), x).dtype == expected.dtype, dtype
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16, jnp.int32])
+def test_narrow_input_is_computed_in_single_precision(dtype):
+    check("rfft", (9 * random_values((3, 20), np.float32)).astype(dtype))
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "arguments", "expected"),
+    [
+        ("irfft2", [[2 + 1j, 1], [0, 3j]], {}, [[0.75, 0.25], [0.75, 0.25]]),
+        ("irfft", [8192 + 50j] + [0] * 4096, {}, np.ones(8192)),
+        ("ifft", [3 + 0j, 0, 0], {}, np.ones(3)),
+        ("rfft", [1.0], {"n": 49951}, np.ones(24976)),
+        ("rfft", [1, 0, 2, 5, 7, 9], {"n": 4}, [8, -1 + 5j, -2]),
+        ("irfft", [4, 2j], {"n": 4}, [1, 0, 1, 2]),
+        ("irfft", [5, 1 + 1j, 2], {"n": 1}, [5]),
+        ("rfft", [2, 0], {"n": 4, "norm": "ortho"}, [1, 1, 1]),
+    ],
+)
+def test_inputs_that_have_broken_other_libraries(name, x, arguments, expected):
+    x = jnp.array(x)
+    for _ in range(3):
+        assert_close(getattr(jaxops.fft, name)(x, **arguments), np.asarray(expected, complex))
+
+
+@pytest.mark.parametrize("bins", [513, 510])
+def test_irfft_ignores_imaginary_dc_and_nyquist(bins):
+    check("irfft", random_values((2048, bins), np.complex64))
+
+
+def test_transpose_of_irfft():
+    transposed = jax.linear_transpose(lambda x: jaxops.fft.irfft(x, n=4), np.zeros(3, complex))
+    assert_close(transposed(np.array([0.0, 4, 0, 0]))[0], np.array([1, 2j, -1]))
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_nan_stays_in_its_line(name, axis):
+    x = input_for(name, (15, 15), np.float32)
+    x[3, 3] = np.nan
+    lines = np.isnan(getattr(jaxops.fft, name)(x, axis=axis, norm="ortho")).any(axis)
+    assert np.flatnonzero(lines).tolist() == [3]
+
+
+def test_empty_arrays():
+    assert jaxops.fft.rfft(np.ones((0, 6))).shape == (0, 4)
+    assert jaxops.fft.fft(np.ones((2, 0))).shape == (2, 0)
+    assert jaxops.fft.fft(np.ones(0), n=3).tolist() == [0, 0, 0]
+    assert jaxops.fft.fftn(np.ones(2), axes=()).tolist() == [1 + 0j, 1 + 0j]
+
+
+def test_threads_share_a_plan():
+    def direct_current(t):
+        return [complex(jaxops.fft.fft(jnp.full(4099, t, complex))[0]) for _ in range(20)]
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(direct_current, range(8)))
+    assert_close(np.array(results), np.outer(np.arange(8), np.full(20, 4099 + 0j)))
+
+
+@pytest.mark.parametrize("name", MANY_AXES)
+def test_nothing_but_the_call_surrounds_a_transform_or_its_gradient(name):
+    def transform(x):
+        return getattr(jaxops.fft, name)(x, s=(12, 6), axes=(2, 0), norm="ortho")
+
+    x = random_values((8, 3, 2, 10), np.complex64 if name == "irfftn" else np.float32)
+    y, pull_back = jax.vjp(jax.vmap(transform, 1, 1), x)
+    for text in (compiled_text(jax.vmap(transform, 1, 1), x), compiled_text(pull_back, y)):
+        assert text.count("custom_call_target") == 1
+        assert not any(f" {op}(" in text for op in ("fusion", "transpose", "copy", "pad"))
+
+
+@pytest.mark.large
+@pytest.mark.cuda
+def test_inverse_of_more_than_two_to_the_31_elements():
+    result = jaxops.fft.ifft(jnp.ones((2**21 + 8, 1024), jnp.complex64))
+    assert jax.jit(lambda y: (y[:, 0] == 1).all() & (abs(y[:, 1:]) < 1e-6).all())(result)
