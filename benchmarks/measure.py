@@ -15,8 +15,7 @@ import jaxops
 import peers
 from cases import Case, Shape
 
-ROUNDS = 5 if peers.ON_GPU else 9
-MIN_BURST_SECONDS = 0.004
+ROUNDS, BURST_SECONDS = (5, 0.03) if peers.ON_GPU else (9, 0.004)
 
 
 @functools.cache
@@ -97,7 +96,7 @@ def measure(case: Case, with_peers: bool = True) -> dict[str, float]:
     counts = {}
     for name, (timed, wait) in contenders.items():
         once = min(_burst(timed, wait, 1) for _ in range(2))
-        counts[name] = int(np.clip(MIN_BURST_SECONDS / once, 20 if peers.ON_GPU else 1, 500))
+        counts[name] = int(np.clip(BURST_SECONDS / once, 10 if peers.ON_GPU else 1, 500))
     # Contenders take turns, so that a noisy neighbour slows them all alike.
     rounds = [
         {name: _burst(*contender, counts[name]) for name, contender in contenders.items()}

@@ -177,7 +177,7 @@ def random_ffts(gpu: bool) -> list[Case]:
     for seed in range(30):
         rng = np.random.default_rng(seed)
         function, rank = ("fftn", "ifftn", "rfftn", "irfftn")[seed % 4], 1 + (seed + 2) // 3 % 4
-        shape = list(_random_shape(rng, rank, 2e7 if gpu else 2e6))
+        shape = list(_random_shape(rng, rank, (3e7 if gpu else 2e6) * rng.uniform(0.5, 1.5)))
         axes = tuple(sorted(rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()))
         for axis in axes:
             wanted = (_is_prime, _is_smooth, bool)[rng.integers(3)]

@@ -1,6 +1,7 @@
 #include "common/fft.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "common/errors.h"
@@ -14,6 +15,12 @@ constexpr size_t kMaxCufftRank = 3;
 // The shared-memory kernel holds whole lines, and a strided axis needs several side by side.
 constexpr int64_t kMaxStridedLength = 4096;
 constexpr int64_t kMaxContiguousLineBytes = 64 << 10;
+// Beyond this, cuFFT on strided columns is slower than packing them into rows first.
+constexpr int64_t kMaxCufftColumnLength = 1024;
+
+// On the CPU, a vector's worth of longer lines overflows L2, and fewer lines do not fill a vector.
+constexpr int64_t kMaxCachedLength = 8192, kMinVectorLines = 4;
+constexpr int64_t kMinSplitLength = 4096, kMinSplitSide = 16;
 
 // One transformed axis of the whole problem.
 struct Target {
@@ -49,13 +56,37 @@ bool fits_shared_memory(const Fft& fft, const Target& target) {
   return contiguous && reals * fft.real_size() <= kMaxContiguousLineBytes;
 }
 
-// Gives each axis that `use_lines` accepts a pass of its own, and gathers the others for cuFFT.
-std::vector<Group> group_axes(const Fft& fft, const std::function<bool(const Target&)>& use_lines) {
+// The divisor nearest below the square root, or 0 if there is none worth a pass.
+int64_t split_rows(int64_t length) {
+  for (auto rows = static_cast<int64_t>(std::sqrt(length)); rows >= kMinSplitSide; --rows) {
+    if (length % rows == 0) return rows;
+  }
+  return 0;
+}
+
+bool can_split(const Fft& fft, const Target& target) {
+  return !target.half && !(fft.real_output && fft.kind == FftKind::kComplex) &&
+         target.length >= kMinSplitLength && fft.in_shape[target.axis] >= target.length &&
+         fft.out_shape[target.axis] == target.length && split_rows(target.length) > 0;
+}
+
+FftEngine cuda_engine(const Fft& fft, const Target& target) {
+  if (fits_shared_memory(fft, target)) return FftEngine::kLines;
+  // The first half's transposed stores coalesce only across lines that lie side by side.
+  const bool splits = can_split(fft, target) && has_radices(target.length) &&
+                      row_major_strides(fft.out_shape)[target.axis] >= kMinVectorLines &&
+                      target.length / split_rows(target.length) <= kMaxStridedLength;
+  return splits ? FftEngine::kSplit : FftEngine::kCufft;
+}
+
+// Gives each axis a pass of its own, but for cuFFT's, which are gathered.
+std::vector<Group> group_axes(const Fft& fft, const std::function<FftEngine(const Target&)>& engine_of) {
   std::vector<Group> groups;
   size_t open = SIZE_MAX;
   for (const Target& target : targets_of(fft)) {
-    if (target.length == 1 || use_lines(target)) {
-      groups.push_back({FftEngine::kLines, {target}});
+    const FftEngine engine = target.length == 1 ? FftEngine::kLines : engine_of(target);
+    if (engine != FftEngine::kCufft) {
+      groups.push_back({engine, {target}});
     } else if (open != SIZE_MAX && groups[open].targets.size() < kMaxCufftRank) {
       groups[open].targets.insert(groups[open].targets.begin(), target);
     } else {
@@ -63,6 +94,9 @@ std::vector<Group> group_axes(const Fft& fft, const std::function<bool(const Tar
       groups.push_back({FftEngine::kCufft, {target}});
     }
   }
+  // A split needs no buffer of its own if it is the pass that leaves the input.
+  std::stable_partition(groups.begin() + (fft.kind != FftKind::kComplex), groups.end(),
+                        [](const Group& group) { return group.engine == FftEngine::kSplit; });
   if (fft.kind == FftKind::kHalfToReal) std::rotate(groups.begin(), groups.begin() + 1, groups.end());
   return groups;
 }
@@ -75,7 +109,8 @@ bool cufft_can_address(const FftPass& pass, bool input) {
   if (is_real && pass.kind == FftKind::kComplex) return false;
   const int64_t distance =
       pass.batch.empty() ? 0 : (input ? pass.batch[0].in_stride : pass.batch[0].out_stride);
-  const bool columns = distance == 1 && pass.axes.size() == 1 && pass.kind == FftKind::kComplex;
+  const bool columns = distance == 1 && pass.axes.size() == 1 && pass.kind == FftKind::kComplex &&
+ pass.axes[0].length <= kMaxCufftColumnLength;
   int64_t dense = columns ? pass.lines() : 1;
   for (size_t i = pass.axes.size(); i-- > 0;) {
     const FftAxis& axis = pass.axes[i];
@@ -90,6 +125,7 @@ bool cufft_can_address(const FftPass& pass, bool input) {
 // Decides which cuFFT passes pack and unpack, and gives the scale to a pass that takes it free.
 void place_hooks(FftPlan& plan, const Fft& fft) {
   for (FftPass& pass : plan.passes) {
+    if (pass.engine == FftEngine::kSplit) pass.pack = pass.source == pass.target;
     if (pass.engine != FftEngine::kCufft) continue;
     // cuFFT's half-to-real transform destroys its input and trusts it to be Hermitian.
     pass.pack = pass.kind == FftKind::kHalfToReal || !cufft_can_address(pass, true);
@@ -97,7 +133,7 @@ void place_hooks(FftPlan& plan, const Fft& fft) {
                   (pass.kind == FftKind::kRealToHalf && (fft.inverse || pass.interior_weight != 1));
   }
   const auto free = std::find_if(plan.passes.rbegin(), plan.passes.rend(), [](const FftPass& pass) {
-    return pass.engine == FftEngine::kLines || pass.pack || pass.unpack;
+    return pass.engine != FftEngine::kCufft || pass.pack || pass.unpack;
   });
   // Failing that, cuFFT's result is scaled in place.
   (free != plan.passes.rend() ? *free : plan.passes.back()).scale = fft.scale;
@@ -201,22 +237,25 @@ int64_t FftPlan::packed_elements() const {
 int FftPlan::memory_passes() const {
   int count = 0;
   for (const FftPass& pass : passes) {
-    const bool scales_alone =
-        pass.engine == FftEngine::kCufft && pass.scale != 1 && !pass.pack && !pass.unpack;
-    count += static_cast<int>(pass.axes.size()) + pass.pack + pass.unpack + scales_alone;
+    if (pass.engine == FftEngine::kCufft) {
+      count += static_cast<int>(pass.axes.size()) + std::max<int>(pass.pack + pass.unpack, pass.scale != 1);
+    } else {
+      count += pass.engine == FftEngine::kSplit ? 2 : 1;
+    }
   }
   return count;
 }
 
 std::string FftPlan::describe() const {
   static const char* const kKinds[] = {"complex", "real-to-half", "half-to-real"};
+  static const char* const kEngines[] = {"lines", "split", "cufft"};
   static const char* const kBuffers[] = {"input", "output", "temporary"};
   std::string text = concat("passes over memory: ", memory_passes(),
                             "; temporary elements: ", temporary_elements + packed_elements());
   for (const FftPass& pass : passes) {
     text += concat("\n", kBuffers[static_cast<int>(pass.source)], " -> ",
                    kBuffers[static_cast<int>(pass.target)], ": ", pass.pack ? "pack, " : "",
-                   pass.engine == FftEngine::kCufft ? "cufft " : "lines ",
+                   kEngines[static_cast<int>(pass.engine)], " ",
                    kKinds[static_cast<int>(pass.kind)]);
     for (const FftAxis& axis : pass.axes) text += concat(" ", axis.length, "@", axis.in_stride);
     text += concat(" x", pass.lines(), pass.unpack ? ", unpack" : "",
@@ -227,16 +266,54 @@ std::string FftPlan::describe() const {
 
 FftPlan plan_fft(const Fft& fft, Device device) {
   if (device == Device::kCpu) {
-    return plan_groups(fft, group_axes(fft, [](const Target&) { return true; }));
+    std::vector<Group> groups = group_axes(fft, [&](const Target& target) {
+      const bool few_lines = product(fft.out_shape) < kMinVectorLines * target.length;
+      const bool splits = (few_lines || target.length > kMaxCachedLength) && can_split(fft, target);
+      return splits ? FftEngine::kSplit : FftEngine::kLines;
+    });
+    // In place, a split would need a temporary, and long lines still work without.
+    for (size_t i = 1; i < groups.size(); ++i) groups[i].engine = FftEngine::kLines;
+    return plan_groups(fft, groups);
   }
-  const FftPlan library = plan_groups(fft, group_axes(fft, [](const Target&) { return false; }));
-  const FftPlan mixed = plan_groups(
-      fft, group_axes(fft, [&](const Target& target) { return fits_shared_memory(fft, target); }));
-  const auto cost = [](const FftPlan& plan) {
-    return std::pair(plan.memory_passes(), plan.temporary_elements + plan.packed_elements());
-  };
-  if (const char* v = getenv("K_ROUTE")) { if (*v == '1') return mixed; if (*v == '2') return library; }
-  return cost(mixed) < cost(library) ? mixed : library;
+
+  const FftPlan library = plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
+  const FftPlan mixed =
+      plan_groups(fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target); }));
+  const auto memory = [](const FftPlan& plan) { return plan.temporary_elements + plan.packed_elements(); };
+  const bool avoids_cufft = std::none_of(mixed.passes.begin(), mixed.passes.end(), [](const FftPass& pass) {
+    return pass.engine == FftEngine::kCufft;
+  });
+  // cuFFT wins a tie on its home ground: complex or one-dimensional transforms of dense rows.
+  const FftPass& first = library.passes.front();
+  const bool home_ground = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
+                           (fft.kind == FftKind::kComplex || fft.axes.size() == 1);
+  const int saved = library.memory_passes() - mixed.memory_passes();
+  const bool wins = saved > 0 || (saved == 0 && avoids_cufft && !home_ground);
+  return wins && (avoids_cufft || memory(mixed) <= memory(library)) ? mixed : library;
+}
+
+SplitPass split_pass(const FftPass& pass) {
+  const FftAxis& axis = pass.axes[0];
+  const int64_t rows = split_rows(axis.length), columns = axis.length / rows;
+  const auto is_inner = [&](const Loop& loop) { return loop.out_stride < axis.out_stride; };
+  const auto inner = static_cast<size_t>(std::count_if(pass.batch.begin(), pass.batch.end(), is_inner));
+  const int64_t inner_lines = turn_count({pass.batch.begin(), pass.batch.begin() + inner});
+
+  SplitPass split{pass, pass, rows, columns, inner_lines};
+  int64_t dense = 1;
+  for (size_t i = 0; i < pass.batch.size(); ++i) {
+    const int64_t between = pass.pack ? dense * (i < inner ? 1 : axis.length) : pass.batch[i].out_stride;
+    split.first.batch[i].out_stride = split.second.batch[i].in_stride = between;
+    dense *= pass.batch[i].size;
+  }
+  const int64_t between = pass.pack ? inner_lines : axis.out_stride;
+  split.first.scale = 1;
+  split.first.axes[0] = {rows, rows, rows, columns * axis.in_stride, between};
+  split.first.batch.insert(split.first.batch.begin() + inner, {columns, axis.in_stride, rows * between});
+  split.second.real_input = false;
+  split.second.axes[0] = {columns, columns, columns, rows * between, rows * axis.out_stride};
+  split.second.batch.insert(split.second.batch.begin() + inner, {rows, between, axis.out_stride});
+  return split;
 }
 
 }  // namespace jaxops

@@ -46,6 +46,7 @@ enum class FftBuffer { kInput, kOutput, kTemporary };
 
 enum class FftEngine {
   kLines,  // One axis, through cache or shared memory, with all hooks applied on load and store.
+  kSplit,  // One long complex axis, as two such passes of about its square root.
   kCufft,  // Up to three axes. Hooks and layouts that cuFFT lacks need packing or unpacking.
 };
 
@@ -57,14 +58,14 @@ struct FftPass {
   FftBuffer source, target;
   bool real_input, real_output;
   double scale, interior_weight;
+  // Whether a dense buffer stands before or after cuFFT, or between the halves of a split.
   bool pack = false, unpack = false;
 
   int64_t lines() const { return turn_count(batch); }
   // How many points of `axis` the transform itself takes and gives.
   int64_t in_points(size_t axis) const;
   int64_t out_points(size_t axis) const;
-  // Complex elements in the dense buffer that cuFFT works on when it packs or unpacks.
-  int64_t packed_elements() const;
+  int64_t packed_elements() const;  // Complex.
 };
 
 struct FftPlan {
@@ -79,5 +80,15 @@ struct FftPlan {
 enum class Device { kCpu, kCuda };
 
 FftPlan plan_fft(const Fft& fft, Device device);
+
+// The halves of a kSplit pass, its length seen as rows x columns. The first transforms columns and
+// stores them transposed, which leaves the second in place and in order. Between them, point k of
+// a line in column j is multiplied by exp(-+2 pi i j k / length).
+struct SplitPass {
+  FftPass first, second;
+  int64_t rows, columns;
+  int64_t lines_per_column;  // Line l of the first half is in column l / lines_per_column % columns.
+};
+SplitPass split_pass(const FftPass& pass);
 
 }  // namespace jaxops

@@ -17,7 +17,7 @@ __device__ __forceinline__ uint64_t bits_to_bytes(unsigned bits) {
 
 namespace banded_detail {
 
-constexpr int kThreads = 256, kChunksPerThread = 4;
+constexpr int kThreads = 256, kChunksPerThread = 2;
 
 template <class Index, class Source>
 struct Params {

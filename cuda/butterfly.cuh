@@ -7,6 +7,20 @@
 #include "cuda/complex.cuh"
 
 namespace jaxops {
+
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
+template <int Count, int Index = 0, class Body>
+__device__ __forceinline__ void unroll(Body&& body) {
+  if constexpr (Index < Count) {
+    body(Constant<Index>{});
+    unroll<Count, Index + 1>(body);
+  }
+}
+
 namespace butterfly_detail {
 
 // sin (first = 1) or cos (first = 0) by its series, for |angle| <= pi / 4.
@@ -34,19 +48,6 @@ JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
   int factor = 2;
   while (n % factor != 0) ++factor;
   return factor;
-}
-
-template <int Value>
-struct Constant {
-  static constexpr int value = Value;
-};
-
-template <int Count, int Index = 0, class Body>
-__device__ __forceinline__ void unroll(Body&& body) {
-  if constexpr (Index < Count) {
-    body(Constant<Index>{});
-    unroll<Count, Index + 1>(body);
-  }
 }
 
 // value * exp(-2 pi i K / N)

@@ -82,6 +82,8 @@ void fft(const Fft& problem, const Stream& stream) {
                         writable(pass.target), problem.double_precision, problem.inverse};
     if (cufft_plans[i]) {
       run_cufft_pass(pass, *cufft_plans[i], data, packed, work, stream);
+    } else if (pass.engine == FftEngine::kSplit) {
+      run_split_pass(split_pass(pass), data, pass.pack ? packed : data.output, stream);
     } else {
       run_lines_pass(pass, data, stream);
     }

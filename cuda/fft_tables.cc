@@ -56,18 +56,16 @@ std::shared_ptr<const FftTables> FftTables::get(int length, bool double_precisio
                    [&] { return std::make_shared<const FftTables>(length, double_precision); });
 }
 
-FftTables::FftTables(int length, bool double_precision) : radices(choose_radices(length)) {
-  part_length = radices.empty() ? 1 : length / radices[0];
-  part_pitch = part_length | 1;
-
+FftTables::FftTables(int length, bool double_precision)
+    : length(length), radices(choose_radices(length)) {
   std::vector<char> bytes;
-  std::vector<size_t> starts;
   int span = length;
   for (int radix : radices) {
-    starts.push_back(bytes.size());
     span /= radix;
-    for (int q = 1; q < radix; ++q) {
-      for (int t = 0; t < span; ++t) append_root(bytes, q * t, span * radix, double_precision);
+    for (int index = 0; index < twiddle_count(radix, span); ++index) {
+      const int row = index / kTwiddleGroup, output = row % (radix - 1) + 1;
+      const int offset = row / (radix - 1) * kTwiddleGroup + index % kTwiddleGroup;
+      append_root(bytes, output * offset, span * radix, double_precision);
     }
   }
   const size_t half_start = bytes.size();
@@ -78,7 +76,7 @@ FftTables::FftTables(int length, bool double_precision) : radices(choose_radices
     span = length;
     for (size_t stage = 0; stage < radices.size(); ++stage) {
       span /= radices[stage];
-      slot += digits % radices[stage] * (stage == 0 ? part_pitch : span);
+      slot += digits % radices[stage] * (stage == 0 ? part_pitch_of(span) : span);
       digits /= radices[stage];
     }
     append(bytes, static_cast<uint16_t>(slot));
@@ -86,7 +84,7 @@ FftTables::FftTables(int length, bool double_precision) : radices(choose_radices
 
   memory_ = upload(bytes);
   bytes_ = static_cast<int64_t>(bytes.size());
-  for (size_t start : starts) twiddles.push_back(memory_.get() + start);
+  twiddles = memory_.get();
   half_twiddles = memory_.get() + half_start;
   slots = reinterpret_cast<const uint16_t*>(memory_.get() + slots_start);
 }

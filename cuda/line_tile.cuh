@@ -1,197 +1,183 @@
-// A block's share of the lines along one axis, held in shared memory, and the stages of a forward
-// complex FFT on them. See fft_tables.h for the algorithm.
+// A thread's share of one line in shared memory, and the stages of a forward complex FFT on it.
+// See fft_tables.h for the algorithm.
 #pragma once
 
-#include "common/radices.h"
-#include "cuda/butterfly.cuh"
-#include "cuda/indexing.cuh"
+#include "cuda/line_geometry.cuh"
 
 namespace jaxops {
 
 constexpr int kMaxBatchAxes = 16;
 
-// Registers allow this many threads on a multiprocessor.
-template <class T>
-constexpr int kMaxLineThreads = sizeof(T) == 4 ? 1024 : 512;
+// Stops the compiler from hoisting every multiple of `value` out of a loop and spilling them.
+template <class G, class Integer>
+__device__ __forceinline__ Integer pinned(Integer value) {
+  if constexpr (!G::kFixed && sizeof(Integer) == 4) asm volatile("" : "+r"(value));
+  if constexpr (!G::kFixed && sizeof(Integer) == 8) asm volatile("" : "+l"(value));
+  return value;
+}
 
-template <class T>
-struct Stage {
-  int radix, stride;  // The stride between a butterfly's slots.
-  Divisor<int32_t> butterflies, parts, span;
-  const Complex<T>* twiddles;
-};
-
-template <class T>
-struct TileShape {
-  int64_t total_lines;
-  int lines, line_shift;
-  bool side_by_side;  // Whether neighbours in memory are lines rather than points.
-  int line_pitch, slot_pitch, part_pitch;
-  Divisor<int32_t> length, part_length;
-  const uint16_t* slots;
-  int stage_count;
-  Stage<T> stages[kMaxStages];
-  LoopNest<int64_t, kMaxBatchAxes> batch;  // Strides count real numbers.
-};
-
-template <class T>
+template <class T, class G>
 class LineTile {
  public:
-  __device__ explicit LineTile(const TileShape<T>& shape) : shape_(shape) {
+  __device__ LineTile(const G& geometry, const void* twiddles, int64_t total_lines)
+      : geometry_(geometry),
+        twiddles_(static_cast<const Complex<T>*>(twiddles)),
+        total_lines_(total_lines) {
     extern __shared__ __align__(16) char shared[];
-    origins_ = reinterpret_cast<Offsets*>(shared);
-    slots_ = reinterpret_cast<Complex<T>*>(origins_ + shape.lines);
-    const int64_t first = int64_t{blockIdx.x} * shape.lines;
-    lines_ = static_cast<int>(smaller(shape.lines, shape.total_lines - first));
-    for (int line = threadIdx.x; line < lines_; line += blockDim.x) {
-      origins_[line] = shape.batch.at(first + line);
-    }
-    __syncthreads();
+    lane_ = position(threadIdx.x).lane;
+    __builtin_assume(lane_ >= 0 && lane_ < geometry.tile().threads_per_line);
+    slots_ = reinterpret_cast<Complex<T>*>(shared) + position(threadIdx.x).line * geometry.tile().line_pitch;
   }
 
-  __device__ Offsets origin(int line) const { return origins_[line]; }
-  __device__ Complex<T>* slot(int line, int index) const {
-    return slots_ + (line * shape_.line_pitch + index * shape_.slot_pitch);
-  }
-  __device__ Complex<T>& input(int line, int point) const {
-    const auto [part, offset] = shape_.part_length.divide(point);
-    return *slot(line, part * shape_.part_pitch + offset);
-  }
-  __device__ Complex<T>& output(int line, int point) const {
-    return *slot(line, __ldg(shape_.slots + point));
-  }
+  // Spare lines of the last block repeat the last line, and must store nothing.
+  __device__ int64_t line() const { return smaller(nominal_line(), total_lines_ - 1); }
+  __device__ bool exists() const { return nominal_line() < total_lines_; }
+  __device__ int lane() const { return lane_; }
 
-  // Calls body(line, item) for all `items` of each line, in the order that coalesces.
+  __device__ Complex<T>& input(int point) const {
+    const auto [part, offset] = geometry_.part_length.divide(point);
+    return *slot(part * geometry_.part_pitch + offset);
+  }
+  __device__ Complex<T>& output(int point) const { return *slot(geometry_.output_slot(point)); }
+
+  // Calls body(item) for this thread's share of `items`.
   template <class Body>
-  __device__ __forceinline__ void for_each(const Divisor<int32_t>& items, Body&& body) const {
+  __device__ __forceinline__ void for_each(int items, Body&& body) const {
+    const int step = geometry_.tile().threads_per_line;
+    if constexpr (G::kFixed) {
+#pragma unroll
+      for (int first = 0; first < items; first += step) body(first + lane_);
+    } else {
 #pragma unroll 1
-    for (int index = threadIdx.x; index < shape_.lines * items.value(); index += blockDim.x) {
-      const Task task = task_of(index, items);
-      if (task.exists) body(task.line, task.item);
+      for (int item = lane_; item < items; item += step) body(item);
     }
   }
 
   // The same, but keeps several calls of `fetch` in flight before `use` takes their results.
   template <int InFlight, class Fetch, class Use>
-  __device__ __forceinline__ void for_each(const Divisor<int32_t>& items, Fetch&& fetch,
-                                           Use&& use) const {
-    const int count = shape_.lines * items.value();
+  __device__ __forceinline__ void for_each(int items, Fetch&& fetch, Use&& use) const {
+    const int step = geometry_.tile().threads_per_line;
+    const auto batch = [&](int first) {
+      decltype(fetch(0)) fetched[InFlight] = {};
+      unroll<InFlight>([&](auto i) {
+        if (G::kFixed || first + i.value * step < items) fetched[i.value] = fetch(first + i.value * step);
+      });
+      unroll<InFlight>([&](auto i) {
+        if (G::kFixed || first + i.value * step < items) use(first + i.value * step, fetched[i.value]);
+      });
+    };
+    if constexpr (G::kFixed) {
+#pragma unroll
+      for (int first = 0; first < items; first += InFlight * step) batch(first + lane_);
+    } else {
 #pragma unroll 1
-    for (int first = threadIdx.x; first < count; first += InFlight * blockDim.x) {
-      decltype(fetch(0, 0)) fetched[InFlight];
-#pragma unroll
-      for (int i = 0; i < InFlight; ++i) {
-        const Task task = task_of(first + i * blockDim.x, items);
-        if (task.exists) fetched[i] = fetch(task.line, task.item);
-      }
-#pragma unroll
-      for (int i = 0; i < InFlight; ++i) {
-        const Task task = task_of(first + i * blockDim.x, items);
-        if (task.exists) use(task.line, task.item, fetched[i]);
-      }
+      for (int first = lane_; first < items; first += InFlight * step) batch(first);
     }
   }
 
-  // The first stage, fed by load(line, first point, step, values) instead of by shared memory.
+  // The first stage, fed by load(first point, step, values) instead of by shared memory.
   template <class Load>
   __device__ __forceinline__ void run_first_stage(Load&& load) const {
-    const Stage<T>& stage = shape_.stages[0];
-    with_radix(stage.radix, [&](auto& values) {
-      for_each(stage.butterflies, [&](int line, int index) {
-        load(line, index, stage.span.value(), values);
-        transform(stage, index, values);
-        scatter(slot(line, index), stage.stride, values);
+    geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        load(index, pinned<G>(stage.butterflies), values);
+        butterfly(values);
+        twiddle(stage, index, values);
+        scatter(slot(index), stage.stride, values);
       });
     });
     __syncthreads();
   }
 
-  __device__ __forceinline__ void run_stages(int begin, int end) const {
-    for (const Stage<T>* stage = shape_.stages + begin; stage < shape_.stages + end; ++stage) {
-      with_radix(stage->radix, [&](auto& values) {
-        for_each(stage->butterflies, [&](int line, int index) {
-          const auto [within_part, part] = stage->parts.divide(index);
-          const auto [group, offset] = stage->span.divide(within_part);
-          Complex<T>* const first = slot(
-              line, part * shape_.part_pitch + group * stage->span.value() * stage->radix + offset);
-          gather(first, stage->stride, values);
-          transform(*stage, offset, values);
-          scatter(first, stage->stride, values);
-        });
+  // All stages but the first `begin` and the last `trim`.
+  __device__ __forceinline__ void run_stages(int begin, int trim) const {
+    geometry_.template for_stages<T, false>(begin, trim, [&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        const Place place = place_of(stage, index);
+        gather(place.first, stage.stride, values);
+        butterfly(values);
+        twiddle(stage, place.offset, values);
+        scatter(place.first, stage.stride, values);
       });
       __syncthreads();
-    }
+    });
   }
 
-  // The last stage, which hands its results to store(line, first point, step, values).
+  // The last stage, which hands its results to store(first point, step, values).
   template <class Store>
   __device__ __forceinline__ void run_last_stage(Store&& store) const {
-    const Stage<T>& stage = shape_.stages[shape_.stage_count - 1];
-    with_radix(stage.radix, [&](auto& values) {
-      for_each(stage.butterflies, [&](int line, int index) {
-        gather(&output(line, index), 1, values);
+    geometry_.template with_stage<-1, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        gather(&output(index), 1, values);
         butterfly(values);
-        store(line, index, stage.butterflies.value(), values);
+        store(index, pinned<G>(stage.butterflies), values);
       });
     });
   }
 
  private:
-  struct Task {
-    int line, item;
-    bool exists;
+  struct Place {
+    Complex<T>* first;
+    int offset;  // Within the stage's span.
   };
 
-  __device__ __forceinline__ Task task_of(int index, const Divisor<int32_t>& items) const {
-    const auto [quotient, remainder] = items.divide(index);
-    const int line = shape_.side_by_side ? index & (shape_.lines - 1) : quotient;
-    const int item = shape_.side_by_side ? index >> shape_.line_shift : remainder;
-    return {line, item, line < lines_ && item < items.value()};
+  struct Position {
+    int line, lane;
+  };
+
+  __device__ Position position(int thread) const {
+    const auto [major, minor] = geometry_.minor_threads.divide(thread);
+    return geometry_.tile().slot_pitch > 1 ? Position{minor, major} : Position{major, minor};
   }
 
-  // Calls `body` with registers for one butterfly.
-  template <class Body>
-  __device__ __forceinline__ static void with_radix(int radix, Body&& body) {
-    switch (radix) {
-#define JAXOPS_RADIX_CASE(N) \
-  case N: {                  \
-    Complex<T> values[N];    \
-    return body(values);     \
+  // Worked out afresh at each use; held across the stages, it would be spilled.
+  __device__ int64_t nominal_line() const {
+    int thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    return int64_t{blockIdx.x} * geometry_.tile().lines + position(thread).line;
   }
-      JAXOPS_FOR_EACH_RADIX(JAXOPS_RADIX_CASE)
-#undef JAXOPS_RADIX_CASE
-    }
+
+  __device__ Complex<T>* slot(int index) const {
+    return slots_ + index * geometry_.tile().slot_pitch;
+  }
+
+  template <class Stage>
+  __device__ __forceinline__ Place place_of(const Stage& stage, int index) const {
+    const auto [within_part, part] = stage.parts.divide(index);
+    const auto [group, offset] = stage.span.divide(within_part);
+    return {slot(part * geometry_.part_pitch + group * stage.span.value() * stage.radix + offset), offset};
   }
 
   template <int N>
   __device__ __forceinline__ void gather(const Complex<T>* first, int stride,
                                          Complex<T> (&values)[N]) const {
+    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = first[i * stride * shape_.slot_pitch];
+    for (int i = 0; i < N; ++i) values[i] = first[i * step];
   }
 
   template <int N>
   __device__ __forceinline__ void scatter(Complex<T>* first, int stride,
                                           const Complex<T> (&values)[N]) const {
+    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
 #pragma unroll
-    for (int i = 0; i < N; ++i) first[i * stride * shape_.slot_pitch] = values[i];
+    for (int i = 0; i < N; ++i) first[i * step] = values[i];
   }
 
-  template <int N>
-  __device__ __forceinline__ static void transform(const Stage<T>& stage, int offset,
-                                                   Complex<T> (&values)[N]) {
-    butterfly(values);
+  template <class Stage, int N>
+  __device__ __forceinline__ void twiddle(const Stage& stage, int offset,
+                                          Complex<T> (&values)[N]) const {
     if (stage.span.value() == 1) return;
+    const Complex<T>* factors = twiddles_ + (stage.twiddle_offset + twiddle_index(N, offset, 1));
 #pragma unroll
-    for (int i = 1; i < N; ++i) {
-      values[i] = values[i] * load_constant(stage.twiddles + offset + (i - 1) * stage.span.value());
-    }
+    for (int i = 1; i < N; ++i) values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
   }
 
-  const TileShape<T>& shape_;
-  Offsets* origins_;
+  const G& geometry_;
+  const Complex<T>* twiddles_;
+  const int64_t total_lines_;
   Complex<T>* slots_;
-  int lines_;
+  int lane_;
 };
 
 }  // namespace jaxops

@@ -2,15 +2,12 @@
 
 #include <cuda_runtime.h>
 
-#include <cstdlib>
 #include <functional>
 
 #include "common/errors.h"
 #include "common/sizes.h"
 
 namespace jaxops {
-
-inline int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 
 // Where a call runs. Memory from `allocate` is XLA's, and lasts for the work enqueued in the call.
 struct Stream {

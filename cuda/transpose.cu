@@ -5,9 +5,9 @@
 namespace jaxops {
 namespace {
 
-constexpr int kThreads = 256, kChunksPerThread = 4, kMaxRunAxes = 8;
+constexpr int kThreads = 256, kMaxRunAxes = 8;
 // Shorter runs, read one by one from far apart, waste DRAM bursts; tiles gather their neighbours.
-#define kMinRunBytes knob("K_MINRUN", 128)
+constexpr int64_t kMinRunBytes = 128;
 
 struct RunParams {
   const char* input;
@@ -19,30 +19,16 @@ struct RunParams {
 
 // Long, aligned runs need no shared memory: both sides are coalesced as they are.
 __global__ void __launch_bounds__(kThreads) run_kernel(const __grid_constant__ RunParams params) {
-  const int first = blockIdx.x * kThreads * kChunksPerThread + threadIdx.x;
-  int64_t offsets[kChunksPerThread];
-  Chunk chunks[kChunksPerThread];
-#pragma unroll
-  for (int i = 0; i < kChunksPerThread; ++i) {
-    offsets[i] = params.loops.at(min(first + i * kThreads, params.chunks - 1)).in;
-  }
-#pragma unroll
-  for (int i = 0; i < kChunksPerThread; ++i) {
-    chunks[i] = *reinterpret_cast<const Chunk*>(params.input + offsets[i]);
-  }
-#pragma unroll
-  for (int i = 0; i < kChunksPerThread; ++i) {
-    if (first + i * kThreads < params.chunks) {
-      params.output[first + i * kThreads] = {chunks[i].low ^ params.flip.low,
-                                             chunks[i].high ^ params.flip.high};
-    }
-  }
+  const int index = blockIdx.x * kThreads + threadIdx.x;
+  if (index >= params.chunks) return;
+  const Chunk chunk = *reinterpret_cast<const Chunk*>(params.input + params.loops.at(index).in);
+  params.output[index] = {chunk.low ^ params.flip.low, chunk.high ^ params.flip.high};
 }
 
 bool has_long_aligned_runs(const Transpose& problem, const TransposePlan& plan) {
   return plan.element_size == kChunkBytes && !plan.axes.empty() && plan.input_order[0] == 0 &&
          plan.axes[0].size * kChunkBytes >= kMinRunBytes && plan.axes.size() <= kMaxRunAxes &&
-         problem.bytes() / kChunkBytes < INT32_MAX - kThreads * kChunksPerThread;
+         problem.bytes() / kChunkBytes < INT32_MAX - kThreads;
 }
 
 }  // namespace
@@ -59,7 +45,7 @@ void transpose(const Transpose& problem, const Stream& stream) {
   std::vector<Loop> loops;
   for (const TransposeAxis& axis : plan.axes) loops.push_back({axis.size, axis.in_stride, 0});
   const int chunks = static_cast<int>(problem.bytes() / kChunkBytes);
-  launch(run_kernel, {ceil_div(chunks, kThreads * kChunksPerThread), kThreads}, stream,
+  launch(run_kernel, {ceil_div(chunks, kThreads), kThreads}, stream,
          RunParams{problem.input, reinterpret_cast<Chunk*>(problem.output), chunks,
                    {problem.flip_low(), problem.flip_high()},
                    LoopNest<int32_t, kMaxRunAxes>(loops)});

@@ -5,7 +5,7 @@
 namespace jaxops {
 namespace {
 
-constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4;
+constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4, kMinRowBytes = 128;
 constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
 
 // Whether all runs along `order`, in every tile, are made of whole, aligned chunks.
@@ -29,6 +29,32 @@ int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count
     if (std::find(words, words + i, words[i]) == words + i) ++served[words[i] % kBanks];
   }
   return *std::max_element(served, served + kBanks);
+}
+
+// Every block tabulates the columns of an output row, so a long row is cut into equal, shorter ones.
+void shorten_output_run(TileLayout& layout) {
+  constexpr int64_t kMaxColumns = 256;
+  std::vector<Loop>& run = layout.output_run;
+  while (turn_count(run) > kMaxColumns) {
+    Loop& outer = run.back();
+    const int64_t inner_columns = turn_count(run) / outer.size;
+    const auto is_cut = [&](int64_t turns) {
+      const int64_t bytes = turns * outer.out_stride;
+      return outer.size % turns == 0 && bytes >= kMinRowBytes &&
+             (!layout.aligned_output || bytes % kChunkBytes == 0);
+    };
+    int64_t turns = larger(kMaxColumns / inner_columns, 1);
+    while (turns > 0 && !is_cut(turns)) --turns;
+    if (turns == 0) {
+      for (turns = 1; turns < outer.size && !is_cut(turns);) ++turns;
+    }
+    if (turns >= outer.size) return;
+    layout.output_rows.insert(layout.output_rows.begin(),
+                              {outer.size / turns, turns * outer.in_stride, turns * outer.out_stride});
+    outer.size = turns;
+    if (turns > 1) return;
+    run.pop_back();
+  }
 }
 
 }  // namespace
@@ -65,6 +91,7 @@ TileLayout lay_out_tile(const TransposePlan& plan) {
     add_outer_loop(loops, {axis.tile, shared_strides[index], axis.out_stride});
   };
   for (int index = 0; index < run_rank; ++index) add(layout.output_run, index);
+  shorten_output_run(layout);
   for (int index : plan.input_order) {
     if (index >= run_rank) add(layout.output_rows, index);
   }

@@ -1,5 +1,6 @@
-// Any permutation, through tiles in shared memory. A block works out its offset tables once, and
-// then moves many tiles, loading the next while it gathers the current one.
+// Any permutation, through tiles in shared memory. A block tabulates the offsets of its tile's rows
+// and columns, so that moving an element takes look-ups and no division. Each block moves a single
+// tile: blocks start in order, which keeps DRAM pages open longer than persistent blocks do.
 #include <algorithm>
 
 #include "common/element.h"
@@ -11,9 +12,8 @@
 namespace jaxops {
 namespace {
 
-constexpr int kThreads = 256, kChunksPerThread = 5, kBlocksPerProcessor = 3;
-constexpr int64_t kTileBytes = 16 << 10;
-constexpr int kMaxTileAxes = 16, kMaxTilesPerBlock = 64;
+constexpr int kThreads = 256, kChunksPerThread = 5, kResidentBlocks = 6;
+constexpr int kMaxTileAxes = 16;
 constexpr int64_t kMinPaddedBytes = 256 << 10;
 
 struct GridAxis {
@@ -29,11 +29,11 @@ struct TileParams {
   char* output;
   int64_t bytes;
   Chunk flip;
-  int tile_count, grid_rank, block_step, tile_step, tiles_per_block;
-  int input_chunks, input_run_bytes, output_row_count, output_run_length;
+  int grid_rank;
+  int input_row_count, input_run_bytes, output_row_count, output_run_length;
   Divisor<int32_t> chunks_per_row, stores_per_row;
   int pad_shift;
-  int rows_at, origins_at, columns_at;  // Where the tables start in shared memory.
+  int rows_at, columns_at;  // Where the tables start in shared memory.
   TileLoops input_rows, output_rows, output_run;
   GridAxis grid[kMaxMergedAxes];
 };
@@ -52,7 +52,7 @@ __device__ Offsets tile_origin(const TileParams& params, int tile) {
 }
 
 template <class T, int Count>
-struct alignas(sizeof(T) * Count) Pack {
+struct alignas(smaller(sizeof(T) * Count, kChunkBytes)) Pack {
   T values[Count];
 };
 
@@ -132,83 +132,78 @@ __device__ void store_rows(const TileParams& params, const SharedTile<T>& tile, 
   }
 }
 
-template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kBlocksPerProcessor)
-    tile_kernel(const __grid_constant__ TileParams params) {
-  extern __shared__ __align__(32) char shared[];
-  auto* const rows = reinterpret_cast<int64_t*>(shared + params.rows_at);
-  auto* const origins = reinterpret_cast<Offsets*>(shared + params.origins_at);
-  auto* const columns = reinterpret_cast<uint16_t*>(shared + params.columns_at);
-  const SharedTile<T> tile{shared, rows, columns, params.pad_shift};
-
-  // This thread's chunks: their offsets in the input, in the tile, and along their rows.
-  int64_t from[kChunksPerThread];
-  int to[kChunksPerThread], along[kChunksPerThread];
+template <class T>
+__device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, const int64_t* rows,
+                          int64_t origin) {
+  Chunk chunks[kChunksPerThread];
+  int addresses[kChunksPerThread];
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    const int chunk = i * kThreads + threadIdx.x;
-    const auto [row, index] = params.chunks_per_row.divide(chunk);
-    const Offsets start = params.input_rows.at(row);
-    from[i] = start.out + index * kChunkBytes;
-    to[i] = static_cast<int>(start.in) + index * kChunkBytes;
-    along[i] = chunk < params.input_chunks ? index * kChunkBytes : INT32_MAX;
+    const auto [row, index] = params.chunks_per_row.divide(i * kThreads + threadIdx.x);
+    addresses[i] = -1;
+    if (row >= params.input_row_count) continue;
+    const int64_t entry = rows[row];
+    const int start = (static_cast<int>(origin) & (kChunkBytes - 1)) + static_cast<uint16_t>(entry);
+    const int along = index * kChunkBytes - (start & (kChunkBytes - 1));
+    if (along >= params.input_run_bytes) continue;
+    addresses[i] = start + along;
+    chunks[i] = load_chunk(params.input, origin + (entry >> 16) + along, params.bytes);
   }
-  const auto overshoot = [&](int64_t origin, int i) {
-    return (static_cast<int>(origin) + to[i]) & (kChunkBytes - 1);
-  };
-  const auto needed = [&](int64_t origin, int i) {
-    return along[i] - overshoot(origin, i) < params.input_run_bytes;
-  };
-  Chunk chunks[kChunksPerThread];
-  const auto load = [&](int64_t origin) {
 #pragma unroll
-    for (int i = 0; i < kChunksPerThread; ++i) {
-      if (needed(origin, i)) {
-        chunks[i] = load_chunk(params.input, (origin + from[i]) & -kChunkBytes, params.bytes);
-      }
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    if (addresses[i] < 0) continue;
+    if constexpr (sizeof(T) >= 8) {
+      chunks[i] = {chunks[i].low ^ params.flip.low, chunks[i].high ^ params.flip.high};
     }
-  };
-
-  const int first_tile = blockIdx.x * params.block_step;
-  const int count = min(params.tiles_per_block, (params.tile_count - first_tile - 1) / params.tile_step + 1);
-  if (threadIdx.x < count) {
-    origins[threadIdx.x] = tile_origin(params, first_tile + threadIdx.x * params.tile_step);
+    tile.write(addresses[i], chunks[i]);
   }
+}
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    tile_kernel(const __grid_constant__ TileParams params) {
+  extern __shared__ __align__(16) char shared[];
+  __shared__ Offsets origin;
+  auto* const output_rows = reinterpret_cast<int64_t*>(shared + params.rows_at);
+  auto* const input_rows = output_rows + params.output_row_count;
+  auto* const columns = reinterpret_cast<uint16_t*>(shared + params.columns_at);
+
+  // Each table starts at another warp, so that the short ones are filled side by side.
+  const auto fill = [](int first_thread, int count, auto&& entry) {
+    for (int i = (threadIdx.x - first_thread) % kThreads; i < count; i += kThreads) entry(i);
+  };
+  const auto pack = [](Offsets start) { return start.out << 16 | start.in; };
+  fill(0, params.input_row_count, [&](int i) { input_rows[i] = pack(params.input_rows.at(i)); });
+  fill(64, params.output_row_count, [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
+  fill(128, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
+  fill(kThreads - 1, 1, [&](int) { origin = tile_origin(params, blockIdx.x); });
   __syncthreads();
-  load(origins[0].in);
-  for (int row = threadIdx.x; row < params.output_row_count; row += kThreads) {
-    const Offsets start = params.output_rows.at(row);
-    rows[row] = start.out << 16 | start.in;
-  }
-  for (int column = threadIdx.x; column < params.output_run_length; column += kThreads) {
-    columns[column] = static_cast<uint16_t>(params.output_run.at(column).in);
-  }
 
-  for (int turn = 0; turn < count; ++turn) {
-    const Offsets origin = origins[turn];
-    const unsigned shift = origin.in & (kChunkBytes - 1);
-#pragma unroll
-    for (int i = 0; i < kChunksPerThread; ++i) {
-      if (!needed(origin.in, i)) continue;
-      if constexpr (sizeof(T) >= 8) {
-        chunks[i] = {chunks[i].low ^ params.flip.low, chunks[i].high ^ params.flip.high};
-      }
-      tile.write((shift + to[i]) & ~unsigned{kChunkBytes - 1}, chunks[i]);
-    }
-    __syncthreads();
-    if (turn + 1 < count) load(origins[turn + 1].in);
-    store_rows<T, Aligned>(params, tile, shift, params.output + origin.out);
-    __syncthreads();
-  }
+  const SharedTile<T> tile{shared, output_rows, columns, params.pad_shift};
+  load_rows(params, tile, input_rows, origin.in);
+  __syncthreads();
+  store_rows<T, Aligned>(params, tile, origin.in & (kChunkBytes - 1), params.output + origin.out);
 }
 
 // Shrinks the tile until the chunks that cover its rows fit the threads' registers.
 TileLayout fit_tile(TransposePlan& plan) {
-  for (int64_t budget = knob("K_TILE", kTileBytes);; budget -= budget / 8) {
+  for (int64_t budget = kThreads * kChunksPerThread * kChunkBytes;; budget -= budget / 16) {
     choose_tile(plan, budget);
     TileLayout layout = lay_out_tile(plan);
     if (layout.chunks() <= kThreads * kChunksPerThread) return layout;
   }
+}
+
+// Tiles that share cache lines at the ends of their runs should run at the same time: first the
+// neighbours in the output, then those in the input.
+std::vector<int> grid_order(const TransposePlan& plan) {
+  const auto is_split = [&](int index) { return plan.axes[index].tile < plan.axes[index].size; };
+  std::vector<int> order;
+  std::copy_if(plan.output_order.begin(), plan.output_order.end(), std::back_inserter(order), is_split);
+  if (order.empty()) return order;
+  const int along_input = *std::find_if(plan.input_order.begin(), plan.input_order.end(), is_split);
+  std::stable_partition(order.begin() + 1, order.end(), [&](int index) { return index == along_input; });
+  return order;
 }
 
 }  // namespace
@@ -216,16 +211,13 @@ TileLayout fit_tile(TransposePlan& plan) {
 void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream) {
   TileLayout layout = fit_tile(plan);
   if (problem.bytes() >= kMinPaddedBytes) choose_padding(layout, plan.element_size);
-  require(plan.tile_count() <= INT32_MAX, "the array must have fewer than 2^31 tiles, got ",
-          plan.tile_count());
 
   TileParams params;
   params.input = problem.input;
   params.output = problem.output;
   params.bytes = problem.bytes();
   params.flip = {problem.flip_low(), problem.flip_high()};
-  params.tile_count = static_cast<int>(plan.tile_count());
-  params.input_chunks = static_cast<int>(layout.chunks());
+  params.input_row_count = static_cast<int>(turn_count(layout.input_rows));
   params.input_run_bytes = static_cast<int>(layout.input_run_bytes);
   params.output_row_count = static_cast<int>(turn_count(layout.output_rows));
   params.output_run_length = static_cast<int>(turn_count(layout.output_run));
@@ -237,40 +229,22 @@ void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream&
   params.output_rows = TileLoops(layout.output_rows);
   params.output_run = TileLoops(layout.output_run);
   params.rows_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
-  params.origins_at = static_cast<int>(round_up(params.rows_at + 8 * params.output_row_count, 32));
-  params.columns_at = params.origins_at + kMaxTilesPerBlock * sizeof(Offsets);
+  params.columns_at = static_cast<int>(round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
   // The window of an unaligned store reaches a little past the last column.
   const int64_t shared_bytes = params.columns_at + 2 * (params.output_run_length + 8);
 
-  // Tiles that share cache lines at the ends of their runs should run at the same time.
-  std::vector<int> order = knob("K_ORDER", 0) ? plan.input_order : plan.output_order;
-  const auto is_split = [&](int index) { return plan.axes[index].tile < plan.axes[index].size; };
-  order.erase(std::remove_if(order.begin(), order.end(), std::not_fn(is_split)), order.end());
-  if (!order.empty()) {
-    const auto& other = knob("K_ORDER", 0) ? plan.output_order : plan.input_order;
-    const auto next = std::find(order.begin() + 1, order.end(), *std::find_if(other.begin(), other.end(), is_split));
-    if (next != order.end()) std::rotate(order.begin() + 1, next, next + 1);
-  }
   params.grid_rank = 0;
-  for (int index : order) {
+  for (int index : grid_order(plan)) {
     const TransposeAxis& axis = plan.axes[index];
     params.grid[params.grid_rank++] = {Divisor<int32_t>(axis.tile_count()),
                                        static_cast<int>(axis.tile), axis.size - axis.tile,
                                        axis.in_stride, axis.out_stride};
   }
 
-  // Enough tiles per block to repay its tables, but no more: the hardware balances blocks best.
-  const int64_t resident = kBlocksPerProcessor * device_attribute(cudaDevAttrMultiProcessorCount);
-  const int64_t wanted = smaller(knob("K_TPB", 4) + params.output_run_length / knob("K_TPBDIV", 256), kMaxTilesPerBlock);
-  const int64_t blocks = smaller(round_up(ceil_div(params.tile_count, wanted), resident), params.tile_count);
-  params.tiles_per_block = static_cast<int>(ceil_div(params.tile_count, blocks));
-  const bool consecutive = knob("K_CONSEC", 0);
-  params.block_step = consecutive ? params.tiles_per_block : 1;
-  params.tile_step = consecutive ? 1 : static_cast<int>(blocks);
   with_element_type<Chunk>(plan.element_size, [&](auto element) {
     using T = decltype(element);
     launch(layout.aligned_output ? tile_kernel<T, true> : tile_kernel<T, false>,
-           {consecutive ? ceil_div(params.tile_count, params.tiles_per_block) : blocks, kThreads, shared_bytes}, stream, params);
+           {plan.tile_count(), kThreads, shared_bytes}, stream, params);
   });
 }
 

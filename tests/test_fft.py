@@ -91,7 +91,7 @@ def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
 @pytest.mark.parametrize("name", MANY_AXES)
 @pytest.mark.parametrize(
     ("shape", "axes"),
-    [((17, 64, 48, 9), (1, 2)), ((40, 50, 60), (0, 1, 2)), ((8192, 40), (1, 0)), ((6, 20000), (0, 1))],
+    [((17, 64, 48, 9), (1, 2)), ((40, 50, 60), (0, 1, 2)), ((8192, 40), (1, 0)), ((2, 5000, 10), (1, 2)), ((6, 20000), (0, 1))],
     ids=str,
 )
 def test_arrays_large_enough_for_threads(name, shape, axes, kernels):

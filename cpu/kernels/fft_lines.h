@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 
 #include "common/fft.h"
 #include "cpu/kernels/ducc.h"
@@ -19,17 +18,16 @@ using SlotOf = std::conditional_t<Lanes == 1, T, ducc::native_simd<T>>;
 // ducc0 spreads a complex transform over threads only above this length.
 constexpr int64_t kMinThreadedLength = 10'000;
 
-// The factors between the two passes of a long transform that was split as rows x columns: point
-// k of a line in column j is multiplied by exp(-+2 pi i j k / (rows * columns)).
+// The factors between the halves of a SplitPass.
 template <class T>
 class SplitTwiddles {
  public:
-  SplitTwiddles(int64_t rows, int64_t columns, int64_t lines_per_column, int64_t lines, bool inverse)
-      : roots_(rows * columns),
-        rows_(rows),
-        columns_(columns),
-        lines_per_column_(lines_per_column),
-        lines_(lines),
+  SplitTwiddles(const SplitPass& split, bool inverse)
+      : roots_(split.rows * split.columns),
+        rows_(split.rows),
+        columns_(split.columns),
+        lines_per_column_(split.lines_per_column),
+        lines_(split.first.lines()),
         inverse_(inverse) {}
 
   // Each factor is a product of two table entries, so the error does not grow along the line.

@@ -45,16 +45,6 @@ JAXOPS_INLINE void store(void* to, const T& value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-template <class Body, int... I>
-JAXOPS_INLINE void unroll(Body&& body, std::integer_sequence<int, I...>) {
-  (body(std::integral_constant<int, I>{}), ...);
-}
-
-template <int Count, class Body>
-JAXOPS_INLINE void unroll(Body&& body) {
-  unroll(body, std::make_integer_sequence<int, Count>{});
-}
-
 template <class Pick, class V, int... I>
 JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #if defined(__clang__) || __GNUC__ >= 12
@@ -169,5 +159,20 @@ JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
     std::memcpy(to, from, bytes);
   }
 }
+
+// Copies whole, aligned cache lines past the cache. Other threads see them after finish_streaming.
+#ifdef __AVX2__
+constexpr bool kHasStreamingStores = true;
+JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += sizeof(__m256i)) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), load<__m256i>(from + at));
+  }
+}
+JAXOPS_INLINE void finish_streaming() { _mm_sfence(); }
+#else
+constexpr bool kHasStreamingStores = false;
+JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) { copy_vectors(to, from, bytes); }
+JAXOPS_INLINE void finish_streaming() {}
+#endif
 
 }  // namespace jaxops::JAXOPS_ISA

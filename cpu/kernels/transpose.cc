@@ -1,14 +1,15 @@
-#include <algorithm>
-#include <cstdlib>
-
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
 #include "cpu/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
-int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 namespace {
+
+// Tiles that are passed over several times stay in L1; the others are as large as L2 likes,
+// because longer runs suit main memory.
+constexpr int64_t kShuffleTileBytes = 16 << 10, kCachedSwapTileBytes = 32 << 10;
+constexpr int64_t kRunTileBytes = 64 << 10, kSwapTileBytes = 128 << 10;
 
 // Moves tiles [begin, end), counted in the output's order.
 void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileMover& move,
@@ -50,25 +51,24 @@ void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileM
 TransposePlan plan_transpose(const Transpose& problem) {
   TransposePlan plan = reduce_permutation(problem.shape, problem.permutation, problem.element_size);
   if (plan.kind == TransposeKind::kSwap) {
-    choose_tile(plan, knob("K_SWAP", 128) << 10);
+    choose_tile(plan, problem.bytes() <= kMaxCachedBytes ? kCachedSwapTileBytes : kSwapTileBytes);
     if (swap_sides(plan).input_rank > 0) return plan;
     plan.kind = TransposeKind::kShuffle;
   }
-  choose_tile(plan, (plan.kind == TransposeKind::kShuffle ? knob("K_SHUF", 16) : knob("K_RUNS", 64)) << 10);
+  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? kShuffleTileBytes : kRunTileBytes);
   return plan;
 }
 
 void transpose(const Transpose& problem, const Threads& threads) {
   const TransposePlan plan = plan_transpose(problem);
-  const TileMover move = plan.kind == TransposeKind::kSwap      ? swap_mover(problem, plan)
-                         : plan.kind == TransposeKind::kShuffle ? shuffle_mover(problem, plan)
-                                                                : run_mover(problem, plan);
+  const Mover mover = plan.kind == TransposeKind::kSwap ? swap_mover(problem, plan)
+                      : plan.kind == TransposeKind::kShuffle ? Mover{shuffle_mover(problem, plan)}
+                                                             : Mover{run_mover(problem, plan)};
   const int workers = threads.workers_for(problem.bytes());
-  const int64_t share = staging_bytes(plan);
-  const Scratch staging(workers * share);
+  const Scratch staging(workers * mover.staging_bytes);
   // Where tiles overlap, two workers may store the same bytes to the same place.
   threads.for_ranges(workers, plan.tile_count(), [&](int worker, int64_t begin, int64_t end) {
-    move_tiles(problem, plan, move, staging.data() + worker * share, begin, end);
+    move_tiles(problem, plan, mover.move, staging.data() + worker * mover.staging_bytes, begin, end);
   });
 }
 

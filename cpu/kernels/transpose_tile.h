@@ -9,14 +9,21 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Moves the tile that starts at `in` to `out`. `staging` holds staging_bytes(plan).
+// Arrays up to this size are taken to be in cache.
+constexpr int64_t kMaxCachedBytes = 12 << 20;
+
+// Moves the tile that starts at `in` to `out`.
 using TileMover = std::function<void(const char* in, char* out, char* staging)>;
+
+struct Mover {
+  TileMover move;
+  int64_t staging_bytes = 0;
+};
 
 // Copies runs or single elements, one at a time.
 TileMover run_mover(const Transpose& problem, const TransposePlan& plan);
 // Transposes square blocks in registers.
-TileMover swap_mover(const Transpose& problem, const TransposePlan& plan);
-int64_t staging_bytes(const TransposePlan& plan);
+Mover swap_mover(const Transpose& problem, const TransposePlan& plan);
 // Assembles each 16 bytes of output from a few loads and byte shuffles.
 TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan);
 

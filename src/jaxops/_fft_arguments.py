@@ -67,6 +67,40 @@ def along_axes(
     return fourier(x, transform=transform, implementation=implementation)
 
 
+def describe_plan(
+    function: str,
+    a: jax.Array | np.ndarray | jax.ShapeDtypeStruct,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    platform: str = "cpu",
+) -> str:
+    """Says which passes the native code makes for a transform. Needs no GPU.
+
+    The text is for people, and may change. ``64@8`` is a length of 64 at a stride of 8.
+
+    Args:
+        function: ``"fftn"``, ``"ifftn"``, ``"rfftn"`` or ``"irfftn"``.
+        a: its input; only the shape and dtype matter.
+        s: as for that function, as are ``axes`` and ``norm``.
+        platform: ``"cpu"`` or ``"cuda"``.
+
+    Example:
+        >>> print(jaxops.fft.describe_plan("rfftn", jnp.ones((4, 64, 64, 8)), axes=(1, 2)))
+        passes over memory: 2; temporary elements: 0
+        input -> output: lines real-to-half 64@8 x2048
+        output -> output: lines complex 64@264 x1056
+    """
+    check_choice("describe_plan", function, "function", ("fftn", "ifftn", "rfftn", "irfftn"))
+    check_choice("describe_plan", platform, "platform", ("cpu", "cuda"))
+    x = jax.ShapeDtypeStruct(a.shape, operand_dtype(function, jax.dtypes.canonicalize_dtype(a.dtype)))
+    transform = transform_of(function, x.shape, s, axes, norm)
+    if not transform.axes or 0 in (*x.shape, *transform.lengths):
+        return "nothing to transform"
+    return transform.describe(x, platform)
+
+
 def inexact_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype in which JAX computes with `dtype`, but never less than single precision."""
     return dtype if dtype.kind == "c" else np.dtype("f8" if dtype.itemsize == 8 else "f4")

@@ -19,9 +19,10 @@ from jax.numpy.fft import fftfreq, fftshift, ifftshift, rfftfreq
 from jax.typing import ArrayLike
 
 from jaxops._arguments import Implementation
-from jaxops._fft_arguments import along_axes, along_axis, along_two_axes
+from jaxops._fft_arguments import along_axes, along_axis, along_two_axes, describe_plan
 
 __all__ = [
+    "describe_plan",
     "fft",
     "fft2",
     "fftfreq",

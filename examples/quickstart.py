@@ -1,0 +1,83 @@
+"""Blurs a photograph, and recovers it by gradient descent through FFTs."""
+
+import argparse
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image
+from skimage import data
+
+import jaxops
+from timing import compare, timed
+
+STEPS, MOMENTUM, BLUR_PIXELS, MAX_SIDE = 60, 0.9, 2.0, 1024
+
+
+class Library(NamedTuple):
+    to_nchw: Callable[[jax.Array], jax.Array]
+    to_nhwc: Callable[[jax.Array], jax.Array]
+    fft: Any
+
+
+JAXOPS = Library(jaxops.nhwc_to_nchw, jaxops.nchw_to_nhwc, jaxops.fft)
+JAX_NUMPY = Library(lambda x: jnp.moveaxis(x, -1, 1), lambda x: jnp.moveaxis(x, 1, -1), jnp.fft)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def blur_and_recover(library: Library, photos: jax.Array) -> tuple[jax.Array, jax.Array]:
+    height, width = size = photos.shape[1:3]
+    frequency_squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
+    gaussian = jnp.exp(-2 * (jnp.pi * BLUR_PIXELS) ** 2 * frequency_squared)
+
+    def blur(planes: jax.Array) -> jax.Array:
+        return library.fft.irfft2(library.fft.rfft2(planes) * gaussian, s=size)
+
+    blurred = blur(library.to_nchw(photos))
+    gradient = jax.grad(lambda guess: jnp.sum((blur(guess) - blurred) ** 2) / 2)
+
+    def step(_: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        guess, velocity = state
+        velocity = MOMENTUM * velocity - gradient(guess)
+        return guess + velocity, velocity
+
+    recovered, _ = jax.lax.fori_loop(0, STEPS, step, (blurred, jnp.zeros_like(blurred)))
+    return library.to_nhwc(blurred), library.to_nhwc(recovered)
+
+
+def decibels(image: jax.Array, original: jax.Array) -> float:
+    return float(-10 * jnp.log10(jnp.mean((image - original) ** 2)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photo", nargs="?", type=Path, help="by default, NASA's of Eileen Collins")
+    parser.add_argument("--output", type=Path, default=Path("quickstart.png"))
+    options = parser.parse_args()
+    try:
+        image = Image.open(options.photo) if options.photo else Image.fromarray(data.astronaut())
+        image = image.convert("RGB")
+    except OSError as error:
+        parser.error(f"cannot read a picture from {options.photo}: {error}")
+    if options.photo and options.output.exists() and options.output.samefile(options.photo):
+        parser.error(f"--output must not be the photograph itself, got {options.output}")
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    photos = jnp.asarray(np.asarray(image, np.float32)[None] / 255)
+
+    (blurred, recovered), ours = timed(blur_and_recover, JAXOPS, photos)
+    (_, reference), theirs = timed(blur_and_recover, JAX_NUMPY, photos)
+    np.testing.assert_allclose(recovered, reference, atol=1e-3)
+
+    picture = jnp.concatenate([blurred[0], recovered[0]], axis=1).clip(0, 1)
+    Image.fromarray(np.asarray(255 * picture).round().astype(np.uint8)).save(options.output)
+    print(f"Blurred to {decibels(blurred, photos):.1f} dB, recovered to {decibels(recovered, photos):.1f} dB")
+    print(f"The result matches jax.numpy's. Before and after: {options.output}")
+    compare(f"{STEPS} steps at {image.width} x {image.height}", ours, theirs)
+
+
+if __name__ == "__main__":
+    main()
