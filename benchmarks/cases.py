@@ -33,7 +33,9 @@ class Case:
 def _name(label: str, shape: Shape, dtype: str) -> str:
     short = dtype.replace("float", "f").replace("complex", "c").replace("uint", "u")
     repeated = len(shape) > 2 and len(set(shape)) == 1
-    return f"{label} {f'{shape[0]}^{len(shape)}' if repeated else 'x'.join(map(str, shape))} {short}"
+    return (
+        f"{label} {f'{shape[0]}^{len(shape)}' if repeated else 'x'.join(map(str, shape))} {short}"
+    )
 
 
 def band(label: str, shape: Shape, dtype: str, lower: int, upper: int) -> Case:
@@ -54,9 +56,9 @@ def band(label: str, shape: Shape, dtype: str, lower: int, upper: int) -> Case:
 
 def transpose(label: str, shape: Shape, dtype: str, axes: Shape, conjugate: bool = False) -> Case:
     def with_torch(x: Any) -> Any:
-        return peers.torch.empty([shape[axis] for axis in axes], dtype=x.dtype, device=x.device).copy_(
-            (x.conj() if conjugate else x).permute(axes)
-        )
+        return peers.torch.empty(
+            [shape[axis] for axis in axes], dtype=x.dtype, device=x.device
+        ).copy_((x.conj() if conjugate else x).permute(axes))
 
     return Case(
         _name(label, shape, dtype),
@@ -70,7 +72,9 @@ def transpose(label: str, shape: Shape, dtype: str, axes: Shape, conjugate: bool
 
 def diag(size: int, dtype: str) -> Case:
     torch_diag = {"PyTorch": lambda x: peers.torch.diag(x)}
-    return Case(_name("diag", (size,), dtype), [(size,)], dtype, jaxops.tensor_diag, jnp.diag, torch_diag)
+    return Case(
+        _name("diag", (size,), dtype), [(size,)], dtype, jaxops.tensor_diag, jnp.diag, torch_diag
+    )
 
 
 def diag_part(shape: Shape, dtype: str) -> Case:

@@ -32,7 +32,9 @@ def _tile(noise: jax.Array, shape: Shape, dtype: str) -> jax.Array:
 
 
 def make_inputs(case: Case) -> list[jax.Array]:
-    inputs = [_tile(jnp.roll(_noise(), i), shape, case.dtype) for i, shape in enumerate(case.shapes)]
+    inputs = [
+        _tile(jnp.roll(_noise(), i), shape, case.dtype) for i, shape in enumerate(case.shapes)
+    ]
     return jax.block_until_ready([case.prepare(*inputs)] if case.prepare else inputs)
 
 
@@ -97,10 +99,12 @@ def measure(case: Case, with_peers: bool = True) -> dict[str, float]:
     for name, (timed, wait) in contenders.items():
         once = min(_burst(timed, wait, 1) for _ in range(2))
         counts[name] = int(np.clip(BURST_SECONDS / once, 10 if peers.ON_GPU else 1, 500))
+    # Timings of microseconds are the noisiest, and the cheapest to repeat.
+    rounds = ROUNDS * (5 if once < 1e-4 and not peers.ON_GPU else 1)
     # Contenders take turns, so that a noisy neighbour slows them all alike.
-    rounds = [
+    times = [
         {name: _burst(*contender, counts[name]) for name, contender in contenders.items()}
-        for _ in range(ROUNDS)
+        for _ in range(rounds)
     ]
     summary = statistics.median if peers.ON_GPU else min
-    return {name: 1e3 * summary([row[name] for row in rounds]) for name in contenders} | first_calls
+    return {name: 1e3 * summary([row[name] for row in times]) for name in contenders} | first_calls

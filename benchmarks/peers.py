@@ -48,7 +48,9 @@ def wait(peer: str) -> None:
         torch.cuda.synchronize()
 
 
-def fft(function: str, shape: tuple[int, ...], axes: tuple[int, ...]) -> dict[str, Callable[..., Any]]:
+def fft(
+    function: str, shape: tuple[int, ...], axes: tuple[int, ...]
+) -> dict[str, Callable[..., Any]]:
     def with_ducc0(x: np.ndarray) -> np.ndarray:
         inverse = function.startswith("i")
         options = {"axes": axes, "forward": not inverse, "inorm": 2 * inverse, "nthreads": THREADS}

@@ -59,7 +59,14 @@ def chart(timings: Timings, title: str, path: Path) -> None:
     for name, marker in zip(CONTENDERS[3:], "osD", strict=True):
         if any(name in row for row in timings.values()):
             values = list(map(speed(name), timings.values()))
-            axes.plot(values, list(timings), marker, color=f"C{CONTENDERS.index(name) - 2}", markersize=4, label=name)
+            axes.plot(
+                values,
+                list(timings),
+                marker,
+                color=f"C{CONTENDERS.index(name) - 2}",
+                markersize=4,
+                label=name,
+            )
     axes.axvline(1, color="black", linewidth=1)
     axes.set(xlabel="speed relative to XLA (higher is better)", ylim=(len(timings) - 0.4, -0.6))
     axes.tick_params(axis="y", labelsize=8)

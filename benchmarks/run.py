@@ -43,7 +43,9 @@ def main() -> None:
     text = [f"{hardware()}; {peers.versions()}. Milliseconds per call."]
     print(text[0])
     for suite in options.suites or SUITES:
-        chosen = [case for case in SUITES[suite](peers.ON_GPU) if re.search(options.match, case.name)]
+        chosen = [
+            case for case in SUITES[suite](peers.ON_GPU) if re.search(options.match, case.name)
+        ]
         if chosen:
             results[suite] = {case.name: measure(case, not options.no_peers) for case in chosen}
             text.append(f"\n## {suite}\n\n{report.table(results[suite])}")

@@ -13,7 +13,34 @@ import jaxops
 from cases import Case, Shape, band, fft, transpose
 
 TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
-QUBITS = (7, 19, 24, 2, 14, 21, 0, 25, 11, 5, 17, 9, 22, 3, 20, 13, 1, 16, 8, 23, 18, 4, 12, 6, 15, 10)
+QUBITS = (
+    7,
+    19,
+    24,
+    2,
+    14,
+    21,
+    0,
+    25,
+    11,
+    5,
+    17,
+    9,
+    22,
+    3,
+    20,
+    13,
+    1,
+    16,
+    8,
+    23,
+    18,
+    4,
+    12,
+    6,
+    15,
+    10,
+)
 
 
 def _qubits(count: int) -> Case:
@@ -187,7 +214,9 @@ def random_ffts(gpu: bool) -> list[Case]:
             shape[axes[-1]] = shape[axes[-1]] // 2 + 1
         real, complex_ = ("float64", "complex128") if seed % 5 == 4 else ("float32", "complex64")
         label = f"{function} ({''.join(map(str, axes))})"
-        result.append(fft(label, function, tuple(shape), real if function == "rfftn" else complex_, axes))
+        result.append(
+            fft(label, function, tuple(shape), real if function == "rfftn" else complex_, axes)
+        )
     return result
 
 
@@ -201,5 +230,7 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "fusion": fusion,
     "fft": ffts,
     "random-fft": random_ffts,
-    "fft-gradient": lambda gpu: [cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32))],
+    "fft-gradient": lambda gpu: [
+        cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32))
+    ],
 }

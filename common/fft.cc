@@ -80,7 +80,8 @@ FftEngine cuda_engine(const Fft& fft, const Target& target) {
 }
 
 // Gives each axis a pass of its own, but for cuFFT's, which are gathered.
-std::vector<Group> group_axes(const Fft& fft, const std::function<FftEngine(const Target&)>& engine_of) {
+std::vector<Group> group_axes(const Fft& fft,
+                              const std::function<FftEngine(const Target&)>& engine_of) {
   std::vector<Group> groups;
   size_t open = SIZE_MAX;
   for (const Target& target : targets_of(fft)) {
@@ -97,7 +98,8 @@ std::vector<Group> group_axes(const Fft& fft, const std::function<FftEngine(cons
   // A split needs no buffer of its own if it is the pass that leaves the input.
   std::stable_partition(groups.begin() + (fft.kind != FftKind::kComplex), groups.end(),
                         [](const Group& group) { return group.engine == FftEngine::kSplit; });
-  if (fft.kind == FftKind::kHalfToReal) std::rotate(groups.begin(), groups.begin() + 1, groups.end());
+  if (fft.kind == FftKind::kHalfToReal)
+    std::rotate(groups.begin(), groups.begin() + 1, groups.end());
   return groups;
 }
 
@@ -110,7 +112,7 @@ bool cufft_can_address(const FftPass& pass, bool input) {
   const int64_t distance =
       pass.batch.empty() ? 0 : (input ? pass.batch[0].in_stride : pass.batch[0].out_stride);
   const bool columns = distance == 1 && pass.axes.size() == 1 && pass.kind == FftKind::kComplex &&
- pass.axes[0].length <= kMaxCufftColumnLength;
+                       pass.axes[0].length <= kMaxCufftColumnLength;
   int64_t dense = columns ? pass.lines() : 1;
   for (size_t i = pass.axes.size(); i-- > 0;) {
     const FftAxis& axis = pass.axes[i];
@@ -151,8 +153,10 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
   // Intermediate results stay in the output if they fit there, and so need no temporary.
   Shape intermediate(extents.size(), 0), running = extents;
   for (size_t i = 0; i + 1 < groups.size(); ++i) {
-    for (const Target& target : groups[i].targets) running[target.axis] = fft.out_shape[target.axis];
-    std::transform(running.begin(), running.end(), intermediate.begin(), intermediate.begin(), larger);
+    for (const Target& target : groups[i].targets)
+      running[target.axis] = fft.out_shape[target.axis];
+    std::transform(running.begin(), running.end(), intermediate.begin(), intermediate.begin(),
+                   larger);
   }
   const bool fits = !fft.real_output && std::equal(intermediate.begin(), intermediate.end(),
                                                    fft.out_shape.begin(), std::less_equal<>());
@@ -238,7 +242,8 @@ int FftPlan::memory_passes() const {
   int count = 0;
   for (const FftPass& pass : passes) {
     if (pass.engine == FftEngine::kCufft) {
-      count += static_cast<int>(pass.axes.size()) + std::max<int>(pass.pack + pass.unpack, pass.scale != 1);
+      count += static_cast<int>(pass.axes.size()) +
+               std::max<int>(pass.pack + pass.unpack, pass.scale != 1);
     } else {
       count += pass.engine == FftEngine::kSplit ? 2 : 1;
     }
@@ -253,10 +258,10 @@ std::string FftPlan::describe() const {
   std::string text = concat("passes over memory: ", memory_passes(),
                             "; temporary elements: ", temporary_elements + packed_elements());
   for (const FftPass& pass : passes) {
-    text += concat("\n", kBuffers[static_cast<int>(pass.source)], " -> ",
-                   kBuffers[static_cast<int>(pass.target)], ": ", pass.pack ? "pack, " : "",
-                   kEngines[static_cast<int>(pass.engine)], " ",
-                   kKinds[static_cast<int>(pass.kind)]);
+    text +=
+        concat("\n", kBuffers[static_cast<int>(pass.source)], " -> ",
+               kBuffers[static_cast<int>(pass.target)], ": ", pass.pack ? "pack, " : "",
+               kEngines[static_cast<int>(pass.engine)], " ", kKinds[static_cast<int>(pass.kind)]);
     for (const FftAxis& axis : pass.axes) text += concat(" ", axis.length, "@", axis.in_stride);
     text += concat(" x", pass.lines(), pass.unpack ? ", unpack" : "",
                    pass.scale != 1 ? ", scaled" : "");
@@ -276,13 +281,16 @@ FftPlan plan_fft(const Fft& fft, Device device) {
     return plan_groups(fft, groups);
   }
 
-  const FftPlan library = plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
-  const FftPlan mixed =
-      plan_groups(fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target); }));
-  const auto memory = [](const FftPlan& plan) { return plan.temporary_elements + plan.packed_elements(); };
-  const bool avoids_cufft = std::none_of(mixed.passes.begin(), mixed.passes.end(), [](const FftPass& pass) {
-    return pass.engine == FftEngine::kCufft;
-  });
+  const FftPlan library =
+      plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
+  const FftPlan mixed = plan_groups(
+      fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target); }));
+  const auto memory = [](const FftPlan& plan) {
+    return plan.temporary_elements + plan.packed_elements();
+  };
+  const bool avoids_cufft =
+      std::none_of(mixed.passes.begin(), mixed.passes.end(),
+                   [](const FftPass& pass) { return pass.engine == FftEngine::kCufft; });
   // cuFFT wins a tie on its home ground: complex or one-dimensional transforms of dense rows.
   const FftPass& first = library.passes.front();
   const bool home_ground = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
@@ -296,20 +304,23 @@ SplitPass split_pass(const FftPass& pass) {
   const FftAxis& axis = pass.axes[0];
   const int64_t rows = split_rows(axis.length), columns = axis.length / rows;
   const auto is_inner = [&](const Loop& loop) { return loop.out_stride < axis.out_stride; };
-  const auto inner = static_cast<size_t>(std::count_if(pass.batch.begin(), pass.batch.end(), is_inner));
+  const auto inner =
+      static_cast<size_t>(std::count_if(pass.batch.begin(), pass.batch.end(), is_inner));
   const int64_t inner_lines = turn_count({pass.batch.begin(), pass.batch.begin() + inner});
 
   SplitPass split{pass, pass, rows, columns, inner_lines};
   int64_t dense = 1;
   for (size_t i = 0; i < pass.batch.size(); ++i) {
-    const int64_t between = pass.pack ? dense * (i < inner ? 1 : axis.length) : pass.batch[i].out_stride;
+    const int64_t between =
+        pass.pack ? dense * (i < inner ? 1 : axis.length) : pass.batch[i].out_stride;
     split.first.batch[i].out_stride = split.second.batch[i].in_stride = between;
     dense *= pass.batch[i].size;
   }
   const int64_t between = pass.pack ? inner_lines : axis.out_stride;
   split.first.scale = 1;
   split.first.axes[0] = {rows, rows, rows, columns * axis.in_stride, between};
-  split.first.batch.insert(split.first.batch.begin() + inner, {columns, axis.in_stride, rows * between});
+  split.first.batch.insert(split.first.batch.begin() + inner,
+                           {columns, axis.in_stride, rows * between});
   split.second.real_input = false;
   split.second.axes[0] = {columns, columns, columns, rows * between, rows * axis.out_stride};
   split.second.batch.insert(split.second.batch.begin() + inner, {rows, between, axis.out_stride});

@@ -87,7 +87,8 @@ FftPlan plan_fft(const Fft& fft, Device device);
 struct SplitPass {
   FftPass first, second;
   int64_t rows, columns;
-  int64_t lines_per_column;  // Line l of the first half is in column l / lines_per_column % columns.
+  int64_t
+      lines_per_column;  // Line l of the first half is in column l / lines_per_column % columns.
 };
 SplitPass split_pass(const FftPass& pass);
 

@@ -138,8 +138,8 @@ void choose_tile(TransposePlan& plan, int64_t budget) {
     if (index < 0) return;
     TransposeAxis& axis = plan.axes[index];
     const int64_t limit = may_grow ? budget / (plan.tile_bytes() / axis.tile) : axis.tile;
-    axis.tile = even_extent(axis, &order == &plan.input_order ? axis.in_stride : axis.out_stride,
-                            limit);
+    axis.tile =
+        even_extent(axis, &order == &plan.input_order ? axis.in_stride : axis.out_stride, limit);
   };
   refit(plan.input_order, false);
   refit(plan.output_order, true);

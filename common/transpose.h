@@ -49,10 +49,10 @@ struct TransposeAxis {
 
 struct TransposePlan {
   TransposeKind kind;
-  int64_t element_size;              // Widened when the innermost axis stays.
-  std::vector<TransposeAxis> axes;   // Merged; the output's innermost first.
-  std::vector<int> input_order;      // Indices into `axes`, the input's innermost first.
-  std::vector<int> output_order;     // The same for the output: 0, 1, 2 and so on.
+  int64_t element_size;             // Widened when the innermost axis stays.
+  std::vector<TransposeAxis> axes;  // Merged; the output's innermost first.
+  std::vector<int> input_order;     // Indices into `axes`, the input's innermost first.
+  std::vector<int> output_order;    // The same for the output: 0, 1, 2 and so on.
 
   // How many leading axes of `order` make up one contiguous run of a tile.
   int run_rank(const std::vector<int>& order) const;

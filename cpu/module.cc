@@ -20,9 +20,11 @@ std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t el
 // Planning needs no device, so the CUDA routes can be inspected and tested without one.
 std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
                          const Shape& lengths, int kind, bool real_input, bool real_output,
-                         bool double_precision, bool inverse, double scale, double interior_weight, bool cuda) {
-  const Fft fft{nullptr,    nullptr,     in_shape,         out_shape, axes,  lengths, FftKind(kind),
-                real_input, real_output, double_precision, inverse,     scale, interior_weight};
+                         bool double_precision, bool inverse, double scale, double interior_weight,
+                         bool cuda) {
+  const Fft fft{nullptr, nullptr,       in_shape,       out_shape,   axes,
+                lengths, FftKind(kind), real_input,     real_output, double_precision,
+                inverse, scale,         interior_weight};
   return plan_fft(fft, cuda ? Device::kCuda : Device::kCpu).describe();
 }
 

@@ -29,7 +29,8 @@ struct Params {
 
 // One bit for each byte of the chunk at `offset`.
 template <class Index, class Source>
-__device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& params, Index offset) {
+__device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& params,
+                                                  Index offset) {
   const Index row_bytes = params.row_bytes.value();
   const auto [flat_row, column_byte] = params.row_bytes.divide(offset);
   auto [matrix, row] = params.rows.divide(flat_row);
@@ -37,8 +38,10 @@ __device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& p
   unsigned bits = 0;
   for (Index start = -column_byte; start < end; start += row_bytes) {
     const Band band = params.source.band(matrix);
-    const Index first = max((row + static_cast<Index>(band.lowest)) * params.element_size, Index{0});
-    const Index last = min((row + static_cast<Index>(band.highest) + 1) * params.element_size, row_bytes);
+    const Index first =
+        max((row + static_cast<Index>(band.lowest)) * params.element_size, Index{0});
+    const Index last =
+        min((row + static_cast<Index>(band.highest) + 1) * params.element_size, row_bytes);
     const Index from = max(start + first, Index{0}), to = min(start + last, end);
     if (from < to) bits |= (1u << to) - (1u << from);
     if (++row == params.rows.value()) row = 0, ++matrix;

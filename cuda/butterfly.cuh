@@ -121,7 +121,8 @@ __device__ __forceinline__ void butterfly(Complex<T> (&values)[N]) {
     for (int row = 0; row < kRows; ++row) {
       butterfly(rows[row]);
 #pragma unroll
-      for (int column = 0; column < kColumns; ++column) values[row + kRows * column] = rows[row][column];
+      for (int column = 0; column < kColumns; ++column)
+        values[row + kRows * column] = rows[row][column];
     }
   }
 }

@@ -25,7 +25,8 @@ __device__ __forceinline__ Chunk load_chunk(const char* array, int64_t offset, i
   return chunk;
 }
 
-__device__ __forceinline__ void store_chunk(char* array, int64_t offset, int64_t size, Chunk chunk) {
+__device__ __forceinline__ void store_chunk(char* array, int64_t offset, int64_t size,
+                                            Chunk chunk) {
   if (offset + kChunkBytes <= size) {
     *reinterpret_cast<Chunk*>(array + offset) = chunk;
     return;

@@ -49,13 +49,17 @@ __device__ __forceinline__ double load_real(const double* from) {
 
 __device__ __forceinline__ Complex<float> load_streaming(const float* from) {
   Complex<float> value;
-  asm volatile(JAXOPS_STREAMING_LOAD ".v2.f32 {%0, %1}, [%2];" : "=f"(value.re), "=f"(value.im) : "l"(from));
+  asm volatile(JAXOPS_STREAMING_LOAD ".v2.f32 {%0, %1}, [%2];"
+               : "=f"(value.re), "=f"(value.im)
+               : "l"(from));
   return value;
 }
 
 __device__ __forceinline__ Complex<double> load_streaming(const double* from) {
   Complex<double> value;
-  asm volatile(JAXOPS_STREAMING_LOAD ".v2.f64 {%0, %1}, [%2];" : "=d"(value.re), "=d"(value.im) : "l"(from));
+  asm volatile(JAXOPS_STREAMING_LOAD ".v2.f64 {%0, %1}, [%2];"
+               : "=d"(value.re), "=d"(value.im)
+               : "l"(from));
   return value;
 }
 

@@ -33,7 +33,8 @@ struct DiagonalSource {
       } else {
         const int shift = byte % 8 * 8;
         const uint64_t kept = ~(uint64_t{static_cast<T>(-1)} << shift);
-        const uint64_t half = ((byte < 8 ? chunk.low : chunk.high) & kept) | uint64_t{value} << shift;
+        const uint64_t half = ((byte < 8 ? chunk.low : chunk.high) & kept) | uint64_t{value}
+                                                                                 << shift;
         chunk = byte < 8 ? Chunk{half, chunk.high} : Chunk{chunk.low, half};
       }
     }
@@ -58,8 +59,9 @@ __global__ void __launch_bounds__(kReadThreads) read_kernel(const ReadParams par
   T value;
   memcpy(&value, &params.problem.fill, sizeof(T));
   if (entries.begin <= position && position < entries.end) {
-    value = reinterpret_cast<const T*>(params.problem.input)[layout.first_entry(matrix, diagonal) +
-                                                             (position - entries.begin) * (layout.columns + 1)];
+    value = reinterpret_cast<const T*>(
+        params.problem.input)[layout.first_entry(matrix, diagonal) +
+                              (position - entries.begin) * (layout.columns + 1)];
   }
   reinterpret_cast<T*>(params.problem.packed)[index] = value;
 }
@@ -78,7 +80,8 @@ void write_diagonals(const WriteDiagonals& problem, const Stream& stream) {
 
 void read_diagonals(const ReadDiagonals& problem, const Stream& stream) {
   const DiagonalLayout& layout = problem.layout;
-  const ReadParams params{problem, Divisor<int64_t>(layout.length()), Divisor<int64_t>(layout.count())};
+  const ReadParams params{problem, Divisor<int64_t>(layout.length()),
+                          Divisor<int64_t>(layout.count())};
   const int64_t blocks = ceil_div(layout.packed_bytes() / layout.element_size, kReadThreads);
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
     launch(read_kernel<decltype(element)>, {blocks, kReadThreads}, stream, params);

@@ -18,7 +18,8 @@ Shape dense_extents(const FftPass& pass, bool input) {
     extents.push_back(input ? pass.in_points(i) : pass.out_points(i));
   }
   const FftKind real_side = input ? FftKind::kRealToHalf : FftKind::kHalfToReal;
-  if (pass.pack && pass.unpack && pass.kind == real_side) extents.back() = extents.back() / 2 * 2 + 2;
+  if (pass.pack && pass.unpack && pass.kind == real_side)
+    extents.back() = extents.back() / 2 * 2 + 2;
   return extents;
 }
 

@@ -43,7 +43,8 @@ class LinePass {
   template <Hook Extra>
   __device__ __forceinline__ void run() const {
     const bool direct_load = Extra != Hook::kHalfInput && (G::kFixed || params_.direct_load);
-    const bool direct_store = Extra != Hook::kHalfOutput && Extra != Hook::kSplitTwiddles && (G::kFixed || params_.direct_store);
+    const bool direct_store = Extra != Hook::kHalfOutput && Extra != Hook::kSplitTwiddles &&
+                              (G::kFixed || params_.direct_store);
     const Line<T, G> in(params_.in, params_.batch.at(tile_.line()).in);
     if constexpr (Extra == Hook::kHalfInput) {
       load_half(in);
@@ -107,7 +108,8 @@ class LinePass {
     const bool has_middle = tile_.lane() == 0 && length_ % 2 == 0;
     const Complex<T> middle = has_middle ? in.read_pair(length_ / 2) : Complex<T>{};
     tile_.template for_each<kPairsInFlight>(
-        (length_ + 1) / 2, [&](int k) { return BinPair<T>{in.read_pair(k), in.read_pair(length_ - k)}; },
+        (length_ + 1) / 2,
+        [&](int k) { return BinPair<T>{in.read_pair(k), in.read_pair(length_ - k)}; },
         [&](int k, BinPair<T> bins) {
           bins = fold<T>({prepare(bins.low, k == 0), prepare(bins.high, k == 0)},
                          load_constant(params_.half_twiddles + k));
@@ -149,16 +151,16 @@ class LinePass {
   }
 
   __device__ __forceinline__ void store_half(const Line<T, G>& out) const {
-    tile_.template for_each<2>(
-        (length_ + 1) / 2,
-        [&](int k) {
-          return unfold<T>({tile_.output(k), tile_.output(k == 0 ? 0 : length_ - k)},
-                           load_constant(params_.half_twiddles + k));
-        },
-        [&](int k, BinPair<T> bins) {
-          out.write_pair(k, finish(bins.low, k == 0));
-          out.write_pair(length_ - k, finish(bins.high, k == 0));
-        });
+    tile_.template for_each<2>((length_ + 1) / 2,
+                               [&](int k) {
+                                 return unfold<T>(
+                                     {tile_.output(k), tile_.output(k == 0 ? 0 : length_ - k)},
+                                     load_constant(params_.half_twiddles + k));
+                               },
+                               [&](int k, BinPair<T> bins) {
+                                 out.write_pair(k, finish(bins.low, k == 0));
+                                 out.write_pair(length_ - k, finish(bins.high, k == 0));
+                               });
     if (tile_.lane() == 0 && length_ % 2 == 0) {
       out.write_pair(length_ / 2, finish(tile_.output(length_ / 2).conj() * T(2), false));
     }
@@ -190,7 +192,8 @@ LinesParams<T, G> make_params(const FftPass& pass, const PassData& data, const F
                               const G& geometry, bool side_by_side) {
   constexpr int64_t kSectorBytes = 32;
   const FftAxis& axis = pass.axes[0];
-  const bool to_half = pass.kind == FftKind::kRealToHalf, from_half = pass.kind == FftKind::kHalfToReal;
+  const bool to_half = pass.kind == FftKind::kRealToHalf,
+             from_half = pass.kind == FftKind::kHalfToReal;
   const bool folded = tables.length != axis.length;
   const int64_t in_size = sizeof(T) * (pass.real_input ? 1 : 2);
   const int64_t out_size = sizeof(T) * (pass.real_output ? 1 : 2);
@@ -260,7 +263,8 @@ template <class T>
 void run(const FftPass& pass, const PassData& data, const Stream& stream) {
   const FftAxis& axis = pass.axes[0];
   const bool folded = pass.kind != FftKind::kComplex && axis.length % 2 == 0;
-  const auto tables = FftTables::get(static_cast<int>(axis.length / (folded ? 2 : 1)), data.double_precision);
+  const auto tables =
+      FftTables::get(static_cast<int>(axis.length / (folded ? 2 : 1)), data.double_precision);
   const LineShape shape = shape_of(pass);
   with_geometry<T>(*tables, shape, [&](auto geometry, const Grid& grid) {
     using G = decltype(geometry);
@@ -277,7 +281,8 @@ void run_lines_pass(const FftPass& pass, const PassData& data, const Stream& str
   data.double_precision ? run<double>(pass, data, stream) : run<float>(pass, data, stream);
 }
 
-void run_split_pass(const SplitPass& split, const PassData& data, void* between, const Stream& stream) {
+void run_split_pass(const SplitPass& split, const PassData& data, void* between,
+                    const Stream& stream) {
   const PassData first{data.input, between, data.double_precision, data.inverse};
   (data.double_precision ? run_first_half<double> : run_first_half<float>)(split, first, stream);
   run_lines_pass(split.second, {between, data.output, data.double_precision, data.inverse}, stream);

@@ -40,7 +40,8 @@ struct Place {
 };
 
 template <class T, class Index>
-__device__ __forceinline__ Place place_of(const CopyParams<T, Index>& params, Index line, Index point) {
+__device__ __forceinline__ Place place_of(const CopyParams<T, Index>& params, Index line,
+                                          Index point) {
   const Offsets origin = params.batch.at(line);
   Place place{origin.in, origin.in, origin.out, false};
   bool valid = true, mirror_valid = true;
@@ -75,7 +76,8 @@ __device__ __forceinline__ Complex<T> fetch(const CopyParams<T, Index>& params, 
 
 // Reads one element for each of this thread's places, with all loads in flight together.
 template <class T, class Index>
-__device__ __forceinline__ void read(const CopyParams<T, Index>& params, const Place (&places)[kPerThread],
+__device__ __forceinline__ void read(const CopyParams<T, Index>& params,
+                                     const Place (&places)[kPerThread],
                                      Complex<T> (&values)[kPerThread]) {
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) values[i] = fetch(params, places[i].in);
@@ -92,7 +94,8 @@ __device__ __forceinline__ void read(const CopyParams<T, Index>& params, const P
 }
 
 template <class T, class Index>
-__device__ __forceinline__ void write(const CopyParams<T, Index>& params, int64_t offset, Complex<T> value) {
+__device__ __forceinline__ void write(const CopyParams<T, Index>& params, int64_t offset,
+                                      Complex<T> value) {
   if (offset < 0) return;
   if (params.real_output) {
     params.output[offset] = value.re;
@@ -102,13 +105,15 @@ __device__ __forceinline__ void write(const CopyParams<T, Index>& params, int64_
 }
 
 template <class T, class Index>
-__device__ __forceinline__ Place place_if_inside(const CopyParams<T, Index>& params, Index line, Index point) {
+__device__ __forceinline__ Place place_if_inside(const CopyParams<T, Index>& params, Index line,
+                                                 Index point) {
   const bool inside = line < params.lines && point < params.points.value();
   return inside ? place_of(params, line, point) : Place{-1, -1, -1, true};
 }
 
 template <class T, class Index>
-__global__ void __launch_bounds__(kThreads) copy_kernel(const __grid_constant__ CopyParams<T, Index> params) {
+__global__ void __launch_bounds__(kThreads)
+    copy_kernel(const __grid_constant__ CopyParams<T, Index> params) {
   Place places[kPerThread];
   Complex<T> values[kPerThread];
 #pragma unroll
@@ -155,7 +160,8 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     const int index = i * kThreads + threadIdx.x;
-    const int source = padded((index & ((1 << write_shift) - 1)) << read_shift | index >> write_shift);
+    const int source =
+        padded((index & ((1 << write_shift) - 1)) << read_shift | index >> write_shift);
     write(params, destinations[source], tile[source]);
   }
 }
@@ -168,7 +174,7 @@ int ceil_log2(int64_t value) {
 
 template <class T, class Index>
 void copy_lines_as(const FftPass& pass, const Shape& extents, bool packing, double scale,
-                const PassData& data, const Stream& stream) {
+                   const PassData& data, const Stream& stream) {
   const FftKind spectral_kind = packing ? FftKind::kHalfToReal : FftKind::kRealToHalf;
   const bool is_half = pass.kind == spectral_kind;
   const bool dense_is_real = pass.kind != FftKind::kComplex && !is_half;
@@ -189,10 +195,10 @@ void copy_lines_as(const FftPass& pass, const Shape& extents, bool packing, doub
   for (size_t i = pass.axes.size(); i-- > 0;) {
     const FftAxis& axis = pass.axes[i];
     params.axes[params.rank++] =
-        packing ? PointAxis<Index>{Divisor<Index>(pass.in_points(i)), axis.in_extent, axis.in_stride,
-                            dense_strides[i]}
-                : PointAxis<Index>{Divisor<Index>(axis.out_extent), pass.out_points(i), dense_strides[i],
-                            axis.out_stride};
+        packing ? PointAxis<Index>{Divisor<Index>(pass.in_points(i)), axis.in_extent,
+                                   axis.in_stride, dense_strides[i]}
+                : PointAxis<Index>{Divisor<Index>(axis.out_extent), pass.out_points(i),
+                                   dense_strides[i], axis.out_stride};
     points *= packing ? pass.in_points(i) : axis.out_extent;
     nearest_point = smaller(nearest_point, packing ? axis.in_stride : axis.out_stride);
   }
@@ -208,12 +214,12 @@ void copy_lines_as(const FftPass& pass, const Shape& extents, bool packing, doub
   params.batch = LoopNest<Index, kMaxBatchAxes>(loops);
 
   if (loops.empty() || (packing ? loops[0].in_stride : loops[0].out_stride) >= nearest_point) {
-    return launch(copy_kernel<T, Index>, {ceil_div(params.lines * points, 1 << kTileShift), kThreads},
-                  stream, params);
+    return launch(copy_kernel<T, Index>,
+                  {ceil_div(params.lines * points, 1 << kTileShift), kThreads}, stream, params);
   }
   params.read_across_lines = packing;
-  params.line_shift = std::max(std::min(ceil_log2(loops[0].size), kTileShift / 2),
-                               kTileShift - ceil_log2(points));
+  params.line_shift =
+      std::max(std::min(ceil_log2(loops[0].size), kTileShift / 2), kTileShift - ceil_log2(points));
   params.point_tiles = Divisor<Index>(ceil_div(points, 1 << (kTileShift - params.line_shift)));
   launch(transposing_kernel<T, Index>,
          {params.point_tiles.value() * ceil_div(params.lines, 1 << params.line_shift), kThreads},
@@ -226,8 +232,9 @@ void copy_lines(const FftPass& pass, const Shape& extents, bool packing, double 
   for (const FftAxis& axis : pass.axes) elements *= larger(axis.length, axis.out_extent);
   const auto run = [&](auto index) {
     using Index = decltype(index);
-    (data.double_precision ? copy_lines_as<double, Index> : copy_lines_as<float, Index>)(
-        pass, extents, packing, scale, data, stream);
+    (data.double_precision
+         ? copy_lines_as<double, Index>
+         : copy_lines_as<float, Index>)(pass, extents, packing, scale, data, stream);
   };
   elements < INT32_MAX - (1 << kTileShift) ? run(int32_t{}) : run(int64_t{});
 }
@@ -249,7 +256,8 @@ __global__ void __launch_bounds__(kThreads) scale_kernel(const ScaleParams<T> pa
   }
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
-    if (first + i * kThreads < params.count) params.data[first + i * kThreads] = values[i] * params.scale;
+    if (first + i * kThreads < params.count)
+      params.data[first + i * kThreads] = values[i] * params.scale;
   }
 }
 

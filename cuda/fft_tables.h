@@ -22,7 +22,8 @@ constexpr int twiddle_count(int radix, int span) {
   return span == 1 ? 0 : (radix - 1) * round_up(span, kTwiddleGroup);
 }
 constexpr unsigned twiddle_index(int radix, unsigned offset, int output) {
-  return (offset / kTwiddleGroup * (radix - 1) + output - 1) * kTwiddleGroup + offset % kTwiddleGroup;
+  return (offset / kTwiddleGroup * (radix - 1) + output - 1) * kTwiddleGroup +
+         offset % kTwiddleGroup;
 }
 
 // The tables hold complex numbers of the given precision.

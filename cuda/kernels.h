@@ -25,6 +25,7 @@ struct PassData {
 };
 void run_lines_pass(const FftPass& pass, const PassData& data, const Stream& stream);
 
-void run_split_pass(const SplitPass& split, const PassData& data, void* between, const Stream& stream);
+void run_split_pass(const SplitPass& split, const PassData& data, void* between,
+                    const Stream& stream);
 
 }  // namespace jaxops

@@ -23,7 +23,8 @@ struct TileSize {
 
   constexpr int threads() const { return lines * threads_per_line; }
   constexpr int slots(int length, int first_radix) const {
-    return lines * (slot_pitch > 1 ? first_radix * part_pitch_of(length / first_radix) : line_pitch);
+    return lines *
+           (slot_pitch > 1 ? first_radix * part_pitch_of(length / first_radix) : line_pitch);
   }
 };
 
@@ -186,7 +187,8 @@ struct FixedGeometry {
   template <class T, bool Backwards, class Body>
   __device__ __forceinline__ void for_stages(int begin, int trim, Body&& body) const {
     unroll<stage_count>([&](auto turn) {
-      constexpr int kIndex = Backwards ? stage_count - 1 - decltype(turn)::value : decltype(turn)::value;
+      constexpr int kIndex =
+          Backwards ? stage_count - 1 - decltype(turn)::value : decltype(turn)::value;
       if (kIndex >= begin && kIndex < stage_count - trim) with_stage<kIndex, T>(body);
     });
   }

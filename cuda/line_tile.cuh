@@ -26,7 +26,8 @@ class LineTile {
     extern __shared__ __align__(16) char shared[];
     lane_ = position(threadIdx.x).lane;
     __builtin_assume(lane_ >= 0 && lane_ < geometry.tile().threads_per_line);
-    slots_ = reinterpret_cast<Complex<T>*>(shared) + position(threadIdx.x).line * geometry.tile().line_pitch;
+    slots_ = reinterpret_cast<Complex<T>*>(shared) +
+             position(threadIdx.x).line * geometry.tile().line_pitch;
   }
 
   // Spare lines of the last block repeat the last line, and must store nothing.
@@ -60,10 +61,12 @@ class LineTile {
     const auto batch = [&](int first) {
       decltype(fetch(0)) fetched[InFlight] = {};
       unroll<InFlight>([&](auto i) {
-        if (G::kFixed || first + i.value * step < items) fetched[i.value] = fetch(first + i.value * step);
+        if (G::kFixed || first + i.value * step < items)
+          fetched[i.value] = fetch(first + i.value * step);
       });
       unroll<InFlight>([&](auto i) {
-        if (G::kFixed || first + i.value * step < items) use(first + i.value * step, fetched[i.value]);
+        if (G::kFixed || first + i.value * step < items)
+          use(first + i.value * step, fetched[i.value]);
       });
     };
     if constexpr (G::kFixed) {
@@ -145,7 +148,8 @@ class LineTile {
   __device__ __forceinline__ Place place_of(const Stage& stage, int index) const {
     const auto [within_part, part] = stage.parts.divide(index);
     const auto [group, offset] = stage.span.divide(within_part);
-    return {slot(part * geometry_.part_pitch + group * stage.span.value() * stage.radix + offset), offset};
+    return {slot(part * geometry_.part_pitch + group * stage.span.value() * stage.radix + offset),
+            offset};
   }
 
   template <int N>
@@ -170,7 +174,8 @@ class LineTile {
     if (stage.span.value() == 1) return;
     const Complex<T>* factors = twiddles_ + (stage.twiddle_offset + twiddle_index(N, offset, 1));
 #pragma unroll
-    for (int i = 1; i < N; ++i) values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
+    for (int i = 1; i < N; ++i)
+      values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
   }
 
   const G& geometry_;

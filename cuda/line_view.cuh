@@ -18,16 +18,26 @@ struct LineView {
 
 inline LineView complex_view(const void* data, int64_t real_size, int64_t stride, int64_t extent) {
   const int count = static_cast<int>(extent);
-  return {static_cast<char*>(const_cast<void*>(data)), 2 * real_size * stride, real_size, count, count, true};
+  return {static_cast<char*>(const_cast<void*>(data)),
+          2 * real_size * stride,
+          real_size,
+          count,
+          count,
+          true};
 }
 
 inline LineView real_view(const void* data, int64_t real_size, int64_t stride, int64_t extent) {
-  return {static_cast<char*>(const_cast<void*>(data)), real_size * stride, 0, static_cast<int>(extent), 0, false};
+  return {static_cast<char*>(const_cast<void*>(data)),
+          real_size * stride,
+          0,
+          static_cast<int>(extent),
+          0,
+          false};
 }
 
 // `even_origins` says that every line starts at an even offset.
-inline LineView folded_real_view(const void* data, int64_t real_size, int64_t stride, int64_t extent,
-                                 bool even_origins) {
+inline LineView folded_real_view(const void* data, int64_t real_size, int64_t stride,
+                                 int64_t extent, bool even_origins) {
   LineView view = complex_view(data, real_size, stride, (extent + 1) / 2);
   view.imaginary_offset = real_size * stride;
   view.imaginary_count = static_cast<int>(extent / 2);
@@ -58,13 +68,15 @@ class Line {
       });
     } else {
       walk<N>(first, stride, view_.step, [&](int i, T* from, bool has_real, bool has_imaginary) {
-        values[i] = {has_real ? load_real(from) : T(0), has_imaginary ? load_real(imaginary(from)) : T(0)};
+        values[i] = {has_real ? load_real(from) : T(0),
+                     has_imaginary ? load_real(imaginary(from)) : T(0)};
       });
     }
   }
 
   template <int N>
-  __device__ __forceinline__ void write(int first, int stride, const Complex<T> (&values)[N]) const {
+  __device__ __forceinline__ void write(int first, int stride,
+                                        const Complex<T> (&values)[N]) const {
     if (view_.paired) {
       walk<N>(first, stride, pair_step(), [&](int i, T* to, bool has_real, bool) {
         if (has_real) store_streaming(to, values[i]);

@@ -46,7 +46,9 @@ void transpose(const Transpose& problem, const Stream& stream) {
   for (const TransposeAxis& axis : plan.axes) loops.push_back({axis.size, axis.in_stride, 0});
   const int chunks = static_cast<int>(problem.bytes() / kChunkBytes);
   launch(run_kernel, {ceil_div(chunks, kThreads), kThreads}, stream,
-         RunParams{problem.input, reinterpret_cast<Chunk*>(problem.output), chunks,
+         RunParams{problem.input,
+                   reinterpret_cast<Chunk*>(problem.output),
+                   chunks,
                    {problem.flip_low(), problem.flip_high()},
                    LoopNest<int32_t, kMaxRunAxes>(loops)});
 }

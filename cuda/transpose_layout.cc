@@ -31,7 +31,8 @@ int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count
   return *std::max_element(served, served + kBanks);
 }
 
-// Every block tabulates the columns of an output row, so a long row is cut into equal, shorter ones.
+// Every block tabulates the columns of an output row, so a long row is cut into equal, shorter
+// ones.
 void shorten_output_run(TileLayout& layout) {
   constexpr int64_t kMaxColumns = 256;
   std::vector<Loop>& run = layout.output_run;
@@ -49,8 +50,9 @@ void shorten_output_run(TileLayout& layout) {
       for (turns = 1; turns < outer.size && !is_cut(turns);) ++turns;
     }
     if (turns >= outer.size) return;
-    layout.output_rows.insert(layout.output_rows.begin(),
-                              {outer.size / turns, turns * outer.in_stride, turns * outer.out_stride});
+    layout.output_rows.insert(
+        layout.output_rows.begin(),
+        {outer.size / turns, turns * outer.in_stride, turns * outer.out_stride});
     outer.size = turns;
     if (turns > 1) return;
     run.pop_back();

@@ -174,7 +174,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   };
   const auto pack = [](Offsets start) { return start.out << 16 | start.in; };
   fill(0, params.input_row_count, [&](int i) { input_rows[i] = pack(params.input_rows.at(i)); });
-  fill(64, params.output_row_count, [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
+  fill(64, params.output_row_count,
+       [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
   fill(128, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
   fill(kThreads - 1, 1, [&](int) { origin = tile_origin(params, blockIdx.x); });
   __syncthreads();
@@ -199,10 +200,12 @@ TileLayout fit_tile(TransposePlan& plan) {
 std::vector<int> grid_order(const TransposePlan& plan) {
   const auto is_split = [&](int index) { return plan.axes[index].tile < plan.axes[index].size; };
   std::vector<int> order;
-  std::copy_if(plan.output_order.begin(), plan.output_order.end(), std::back_inserter(order), is_split);
+  std::copy_if(plan.output_order.begin(), plan.output_order.end(), std::back_inserter(order),
+               is_split);
   if (order.empty()) return order;
   const int along_input = *std::find_if(plan.input_order.begin(), plan.input_order.end(), is_split);
-  std::stable_partition(order.begin() + 1, order.end(), [&](int index) { return index == along_input; });
+  std::stable_partition(order.begin() + 1, order.end(),
+                        [&](int index) { return index == along_input; });
   return order;
 }
 
@@ -229,7 +232,8 @@ void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream&
   params.output_rows = TileLoops(layout.output_rows);
   params.output_run = TileLoops(layout.output_run);
   params.rows_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
-  params.columns_at = static_cast<int>(round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
+  params.columns_at = static_cast<int>(
+      round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
   // The window of an unaligned store reaches a little past the last column.
   const int64_t shared_bytes = params.columns_at + 2 * (params.output_run_length + 8);
 

@@ -37,7 +37,9 @@ JAX_NUMPY = Library(lambda x: jnp.tril(x, -1), jnp.transpose, jnp.diag, jnp.diag
 
 def precision_of(library: Library, parameters: jax.Array) -> jax.Array:
     """L L^T, where L is lower triangular and has the exponential of the diagonal on its own."""
-    factor = library.strictly_lower(parameters) + library.diag(jnp.exp(library.diag_part(parameters)))
+    factor = library.strictly_lower(parameters) + library.diag(
+        jnp.exp(library.diag_part(parameters))
+    )
     return jnp.matmul(factor, library.transpose(factor), precision="highest")
 
 

@@ -1,4 +1,4 @@
-"""Trains a small Fourier neural operator to advance 2-D Navier-Stokes flows that it solves itself."""
+"""Trains a small Fourier neural operator on 2-D Navier-Stokes flows that it solves itself."""
 
 import argparse
 import functools
@@ -26,7 +26,9 @@ def solve_flows(key: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     def advection(vorticity: jax.Array) -> jax.Array:
         stream = vorticity / jnp.maximum(k_squared, 1)
-        u, v, dx, dy = fft.irfft2(1j * jnp.stack([ky * stream, -kx * stream, kx * vorticity, ky * vorticity]), size)
+        u, v, dx, dy = fft.irfft2(
+            1j * jnp.stack([ky * stream, -kx * stream, kx * vorticity, ky * vorticity]), size
+        )
         return -fft.rfft2(u * dx + v * dy) * (k_squared < (GRID / 3) ** 2)
 
     def midpoint_step(_: int, vorticity: jax.Array) -> jax.Array:
@@ -78,7 +80,9 @@ def train_step(fft: Any, state: Any, start: jax.Array, end: jax.Array) -> tuple[
     loss, gradient = jax.value_and_grad(relative_error, 1)(fft, parameters, start, end)
     mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradient)
     variance = jax.tree.map(lambda v, g: 0.99 * v + 0.01 * g**2, variance, gradient)
-    parameters = jax.tree.map(lambda p, m, v: p - RATE * m / (v**0.5 + 1e-8), parameters, mean, variance)
+    parameters = jax.tree.map(
+        lambda p, m, v: p - RATE * m / (v**0.5 + 1e-8), parameters, mean, variance
+    )
     return (parameters, mean, variance), loss
 
 
@@ -101,7 +105,9 @@ def main() -> None:
         batch = rng.integers(BATCH, SAMPLES, BATCH)
         state, _ = train_step(jaxops.fft, state, start[batch], end[batch])
     error = relative_error(jaxops.fft, state[0], *held_out)
-    print(f"The first loss matches jax.numpy's. Held-out error: {loss:.3f}, after {steps} steps {error:.3f}")
+    print(
+        f"The first loss matches jax.numpy's. Held-out error: {loss:.3f}, after {steps} steps {error:.3f}"
+    )
     compare("One training step", ours, theirs)
 
 

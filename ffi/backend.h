@@ -19,7 +19,8 @@ void execute(const ffi::Context& context, const WriteDiagonals& problem);
 void execute(const ffi::Context& context, const ReadDiagonals& problem);
 void execute(const ffi::Context& context, const Fft& problem);
 
-// `ffi::Context::get` leaves its result pointing at a dead DiagnosticEngine, so the caller owns one.
+// `ffi::Context::get` leaves its result pointing at a dead DiagnosticEngine, so the caller owns
+// one.
 template <class Service>
 auto request(const ffi::Context& context, ffi::DiagnosticEngine& diagnostic) {
   auto service = ffi::CtxDecoding<Service>::Decode(context.api(), context.ctx(), diagnostic);

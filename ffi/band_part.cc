@@ -8,10 +8,14 @@ namespace {
 BandPart read_problem(const Input& x, const Input& out, int64_t lower, int64_t upper) {
   const Matrices matrices = matrices_of(x);
   require_shape("the result", out, shape_of(x));
-  return {data_of(x),       data_of(out),
-          product(matrices.batch), matrices.rows,
-          matrices.columns, shared_element_size(x, out),
-          lower,            upper};
+  return {data_of(x),
+          data_of(out),
+          product(matrices.batch),
+          matrices.rows,
+          matrices.columns,
+          shared_element_size(x, out),
+          lower,
+          upper};
 }
 
 ffi::Error band_part(ffi::Context context, Input x, Output out, int64_t lower, int64_t upper) {

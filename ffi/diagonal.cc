@@ -13,11 +13,12 @@ DiagonalLayout matrix_layout(const Input& full, const Input& packed, Integers ba
   require(band.size() == 4, "band must have 4 entries, got ", band.size());
   const auto [batch, rows, columns] = matrices_of(full);
   const int64_t lowest = band[0], highest = band[1];
-  require(lowest <= highest && (lowest > -rows || lowest == 0) && (highest < columns || highest == 0),
-          "diagonals ", lowest, " to ", highest, " must lie in a ", rows, " x ", columns, " matrix");
-  const DiagonalLayout layout{product(batch),    rows,         columns,
-                              shared_element_size(full, packed),
-                              {lowest, highest}, band[2] != 0, band[3] != 0};
+  require(
+      lowest <= highest && (lowest > -rows || lowest == 0) && (highest < columns || highest == 0),
+      "diagonals ", lowest, " to ", highest, " must lie in a ", rows, " x ", columns, " matrix");
+  const DiagonalLayout layout{
+      product(batch),    rows,         columns,     shared_element_size(full, packed),
+      {lowest, highest}, band[2] != 0, band[3] != 0};
   Shape expected = batch;
   if (layout.count() > 1) expected.push_back(layout.count());
   expected.push_back(layout.length());
@@ -36,8 +37,13 @@ DiagonalLayout tensor_layout(const Input& full, const Input& packed) {
   expected.insert(expected.end(), middle, shape.end());
   require_shape("the tensor", full, expected);
   const int64_t side = product(Shape(middle, shape.end()));
-  return {product(Shape(shape.begin(), middle)), side,  side, shared_element_size(full, packed),
-          {0, 0},                                false, false};
+  return {product(Shape(shape.begin(), middle)),
+          side,
+          side,
+          shared_element_size(full, packed),
+          {0, 0},
+          false,
+          false};
 }
 
 FillPattern fill_pattern(Bytes padding, const DiagonalLayout& layout) {
@@ -91,8 +97,10 @@ ffi::Error matrix_set_diag(ffi::Context context, Input x, Input diagonal, Output
   return guarded("matrix_set_diag", [&] {
     shared_element_size(x, *out);
     require_shape("the result", *out, shape_of(x));
-    execute_unless_empty(context, WriteDiagonals{matrix_layout(x, diagonal, band),
-                                                 data_of(diagonal), data_of(x), data_of(*out), {}});
+    execute_unless_empty(
+        context,
+        WriteDiagonals{
+            matrix_layout(x, diagonal, band), data_of(diagonal), data_of(x), data_of(*out), {}});
   });
 }
 

@@ -12,8 +12,9 @@ bool is_double(ffi::DataType type) {
 }
 
 void check_shapes(const Fft& fft) {
-  require(fft.in_shape.size() == fft.out_shape.size(), "operand and result must have one rank, got ",
-          Shown{fft.in_shape}, " and ", Shown{fft.out_shape});
+  require(fft.in_shape.size() == fft.out_shape.size(),
+          "operand and result must have one rank, got ", Shown{fft.in_shape}, " and ",
+          Shown{fft.out_shape});
   require(!fft.axes.empty() && fft.axes.size() == fft.lengths.size(),
           "needs one length for each of one or more axes, got axes ", Shown{fft.axes},
           " and lengths ", Shown{fft.lengths});
@@ -33,10 +34,9 @@ ffi::Error fft(ffi::Context context, Input x, Output out, int64_t kind, Integers
     require(kind >= 0 && kind <= 2, "kind must be 0, 1 or 2, got ", kind);
     require(interior_weight > 0, "interior_weight must be positive, got ", interior_weight);
     const ffi::DataType from = x.element_type(), to = out->element_type();
-    const Fft problem{data_of(x),     data_of(*out),     shape_of(x),
-                      shape_of(*out), to_shape(axes),    to_shape(lengths),
-                      FftKind(kind),  is_real(from),     is_real(to),
-                      is_double(from), inverse,          scale,
+    const Fft problem{data_of(x),     data_of(*out),     shape_of(x),   shape_of(*out),
+                      to_shape(axes), to_shape(lengths), FftKind(kind), is_real(from),
+                      is_real(to),    is_double(from),   inverse,       scale,
                       interior_weight};
     const bool types_fit =
         problem.kind == FftKind::kComplex ||

@@ -8,9 +8,12 @@ namespace {
 ffi::Error transpose(ffi::Context context, Input x, Output out, Integers axes, bool conjugate) {
   return guarded("transpose", [&] {
     const bool is_complex = x.element_type() == ffi::C64 || x.element_type() == ffi::C128;
-    const Transpose problem{data_of(x),     data_of(*out),
-                            shape_of(x),    to_shape(axes),
-                            shared_element_size(x, *out), conjugate && is_complex};
+    const Transpose problem{data_of(x),
+                            data_of(*out),
+                            shape_of(x),
+                            to_shape(axes),
+                            shared_element_size(x, *out),
+                            conjugate && is_complex};
     require(axes.size() == problem.shape.size(), "axes must permute all ", problem.shape.size(),
             " axes, got ", Shown{problem.permutation});
     require_distinct_axes(problem.permutation, problem.shape.size());
@@ -34,8 +37,8 @@ ffi::Error cudnn_order_switch(ffi::Context context, Input x, Output out, int64_t
   return guarded("order switch", [&] {
     shared_element_size(x, *out);
     const Shape last = shape_of(to_channels_first ? x : *out);
-    require(batch_rank >= 1 && batch_rank <= static_cast<int64_t>(last.size()) - 2,
-            "needs ", batch_rank, " batch axes, a spatial axis and channels, got ", Shown{last});
+    require(batch_rank >= 1 && batch_rank <= static_cast<int64_t>(last.size()) - 2, "needs ",
+            batch_rank, " batch axes, a spatial axis and channels, got ", Shown{last});
     Shape first = last;
     std::rotate(first.begin() + batch_rank, first.end() - 1, first.end());
     require_shape("the channels-first array", to_channels_first ? *out : x, first);
@@ -53,12 +56,9 @@ ffi::Error cudnn_order_switch(ffi::Context context, Input x, Output out, int64_t
 XLA_FFI_DEFINE_HANDLER(
     kTranspose, transpose,
     bind().Arg<Input>().Ret<Input>().Attr<Integers>("axes").Attr<bool>("conjugate"));
-XLA_FFI_DEFINE_HANDLER(kCudnnOrderSwitch, cudnn_order_switch,
-                       bind()
-                           .Arg<Input>()
-                           .Ret<Input>()
-                           .Attr<int64_t>("batch_rank")
-                           .Attr<bool>("to_channels_first"));
+XLA_FFI_DEFINE_HANDLER(
+    kCudnnOrderSwitch, cudnn_order_switch,
+    bind().Arg<Input>().Ret<Input>().Attr<int64_t>("batch_rank").Attr<bool>("to_channels_first"));
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-"""The suite runs on JAX's default device; JAX_PLATFORMS=cpu picks the CPU on a machine with a GPU."""
+"""The suite runs on JAX's default device; beside a GPU, JAX_PLATFORMS=cpu picks the CPU."""
 
 import os
 

@@ -27,7 +27,9 @@ def _same_arguments(function, reference, shape, dtype="float64", **arguments):
 
 
 def _fft(name, shape, dtype, **arguments):
-    return _same_arguments(getattr(jaxops.fft, name), getattr(np.fft, name), shape, dtype, **arguments)
+    return _same_arguments(
+        getattr(jaxops.fft, name), getattr(np.fft, name), shape, dtype, **arguments
+    )
 
 
 _MATRIX = support.random_values((3, 4), np.float64, seed=5)
@@ -55,7 +57,13 @@ CASES = {
     "tensor_diag": Case(jaxops.tensor_diag, support.tensor_diag, (2, 3)),
     "tensor_diag_part": Case(jaxops.tensor_diag_part, support.tensor_diag_part, (2, 3, 2, 3)),
     "matrix_diag": _same_arguments(
-        jaxops.matrix_diag, support.matrix_diag, (3, 3), k=(-1, 1), num_rows=3, num_cols=5, padding_value=2
+        jaxops.matrix_diag,
+        support.matrix_diag,
+        (3, 3),
+        k=(-1, 1),
+        num_rows=3,
+        num_cols=5,
+        padding_value=2,
     ),
     "matrix_diag_part": _same_arguments(
         jaxops.matrix_diag_part, support.matrix_diag_part, (5, 3), k=(-3, 1), padding_value=2

@@ -8,10 +8,25 @@ import numpy as np
 
 DTYPES = [
     np.dtype(getattr(jnp, name))
-    for name in (
-        "bool_ int8 uint8 int16 uint16 int32 uint32 int64 uint64 float8_e4m3fn float8_e5m2 "
-        "bfloat16 float16 float32 float64 complex64 complex128"
-    ).split()
+    for name in [
+        "bool_",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float8_e4m3fn",
+        "float8_e5m2",
+        "bfloat16",
+        "float16",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+    ]
 ]
 ONE_DTYPE_PER_SIZE = [np.dtype(name) for name in ("u1", "f2", "f4", "c8", "c16")]
 IMPLEMENTATIONS = ["native", "xla"]

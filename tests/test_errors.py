@@ -94,7 +94,13 @@ ZERO = np.zeros(4, np.uint8)
         ("tensor_diag", (2, 3, 4), "f4", {}, r"must have shape \(2, 3, 3\)"),
         ("tensor_diag_part", (2, 3), "f4", {}, "cannot belong"),
         ("matrix_diag_part", (2,), "f4", {"band": integers(5, 5, 0, 0), "padding": ZERO}, "lie in"),
-        ("matrix_diag", (2, 3, 3), "f4", {"band": integers(0, 0, 0, 0), "padding": ZERO[:2]}, "4 bytes"),
+        (
+            "matrix_diag",
+            (2, 3, 3),
+            "f4",
+            {"band": integers(0, 0, 0, 0), "padding": ZERO[:2]},
+            "4 bytes",
+        ),
         ("fft", (2, 3), "c16", FFT, "cannot take"),
         ("fft", (5, 3), "c8", FFT, "batch axes"),
         ("fft", (2, 3), "c8", FFT | {"axes": integers(2)}, "distinct axes"),
@@ -103,5 +109,7 @@ ZERO = np.zeros(4, np.uint8)
 )
 def test_handlers_check_their_buffers(target, shape, dtype, attributes, message):
     call = jax.ffi.ffi_call(f"jaxops_{target}", jax.ShapeDtypeStruct(shape, np.dtype(dtype)))
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=f"jaxops {target}: .*{message}"):
+    with pytest.raises(
+        (jax.errors.JaxRuntimeError, ValueError), match=f"jaxops {target}: .*{message}"
+    ):
         call(X, **attributes).block_until_ready()

@@ -35,7 +35,9 @@ def test_every_short_length(first, precision, kernels):
         for name, points in (("ifft", n), ("rfft", n), ("irfft", n // 2 + 1))
         for shape, axis in (((9, points), 1), ((2, points, 9), 1), ((points,), 0))
     ]
-    results = _transform_all(tuple((name, n, axis) for name, _, n, axis in calls), [c[1] for c in calls])
+    results = _transform_all(
+        tuple((name, n, axis) for name, _, n, axis in calls), [c[1] for c in calls]
+    )
     for (name, x, n, axis), result in zip(calls, results, strict=True):
         assert_close(result, getattr(np.fft, name)(widened(x), n, axis), f"{name} {x.shape} n={n}")
 
@@ -55,7 +57,12 @@ def _transform_all(calls, inputs):
 def test_longer_lengths(n, precision, kernels):
     for name in ("fft", "ifft", "rfft", "irfft"):
         points = n // 2 + 1 if name == "irfft" else n
-        for shape, axis in (((points,), 0), ((5, points), 1), ((2, points, 5), 1), ((points, 3), 0)):
+        for shape, axis in (
+            ((points,), 0),
+            ((5, points), 1),
+            ((2, points, 5), 1),
+            ((points, 3), 0),
+        ):
             check(name, input_for(name, shape, precision), n=n, axis=axis)
 
 
@@ -91,7 +98,13 @@ def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
 @pytest.mark.parametrize("name", MANY_AXES)
 @pytest.mark.parametrize(
     ("shape", "axes"),
-    [((17, 64, 48, 9), (1, 2)), ((40, 50, 60), (0, 1, 2)), ((8192, 40), (1, 0)), ((2, 5000, 10), (1, 2)), ((6, 20000), (0, 1))],
+    [
+        ((17, 64, 48, 9), (1, 2)),
+        ((40, 50, 60), (0, 1, 2)),
+        ((8192, 40), (1, 0)),
+        ((2, 5000, 10), (1, 2)),
+        ((6, 20000), (0, 1)),
+    ],
     ids=str,
 )
 def test_arrays_large_enough_for_threads(name, shape, axes, kernels):
@@ -109,7 +122,10 @@ def test_default_axes(name):
 def test_every_name_has_the_signature_of_jax():
     for name in (name for name in dir(jnp.fft) if not name.startswith("_")):
         ours, theirs = (
-            [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
+            [
+                (p.name, p.kind, p.default)
+                for p in inspect.signature(getattr(module, name)).parameters.values()
+            ]
             for module in (jaxops.fft, jnp.fft)
         )
         assert [p for p in ours if p[0] != "implementation"] == theirs, name
@@ -124,7 +140,9 @@ def test_result_dtypes_are_those_of_jax(name, x64):
                 continue
             x = np.ones(4, dtype)
             is_narrow_float = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
-            expected = jax.eval_shape(getattr(jnp.fft, name), np.float32(x) if is_narrow_float else x)
+            expected = jax.eval_shape(
+                getattr(jnp.fft, name), np.float32(x) if is_narrow_float else x
+            )
             assert jax.eval_shape(getattr(jaxops.fft, name), x).dtype == expected.dtype, dtype
 
 

@@ -67,7 +67,12 @@ def test_random_permutations(seed, kernels):
         ((4, 1, 6), (1, 0, 2), 4, "copy of 16-byte"),
         ((64, 64, 64), (1, 0, 2), 2, "runs of 16-byte"),
         ((64, 64, 2), (1, 0, 2), 2, "swap of 4-byte"),
-        ((8, 8, 8, 8), (2, 3, 0, 1), 4, "swap of 4-byte elements; tile/size of each output axis: 64/64 64/64"),
+        (
+            (8, 8, 8, 8),
+            (2, 3, 0, 1),
+            4,
+            "swap of 4-byte elements; tile/size of each output axis: 64/64 64/64",
+        ),
         ((8, 224, 224, 3), (0, 3, 1, 2), 1, "shuffle of 1-byte"),
     ],
 )

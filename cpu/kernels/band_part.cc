@@ -16,8 +16,8 @@ constexpr int64_t kPieceBytes = 64 << 10;
 
 // Writes the bytes [begin, end) of one matrix. Runs that span rows, as the zeros between two
 // stretches of the band do, take a single call.
-void write_span(const BandPart& problem, const Band& band, const char* in, char* out,
-                int64_t begin, int64_t end) {
+void write_span(const BandPart& problem, const Band& band, const char* in, char* out, int64_t begin,
+                int64_t end) {
   const int64_t row_bytes = problem.columns * problem.element_size;
   const int64_t first_whole_row = problem.columns - 1 - band.highest;
   const int64_t end_row = smaller(ceil_div(end, row_bytes), problem.columns - band.lowest);
@@ -62,7 +62,8 @@ void mask_matrices(const BandPart& problem, const Threads& threads) {
   }
   threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, mask_bytes),
                      [&](int, int64_t begin, int64_t end) {
-                       for (int64_t at = begin * mask_bytes; at < end * mask_bytes; at += mask_bytes) {
+                       for (int64_t at = begin * mask_bytes; at < end * mask_bytes;
+                            at += mask_bytes) {
                          apply_mask(problem.input + at, mask.data(), problem.output + at,
                                     smaller(mask_bytes, bytes - at));
                        }

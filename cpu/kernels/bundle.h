@@ -30,15 +30,7 @@ namespace bundle_detail {
 
 // Hardware prefetchers do not follow long strides.
 constexpr int kPrefetchDistance = 8;
-
-template <bool Load, class A, class B>
-JAXOPS_INLINE void move(A& in_array, B& in_buffer) {
-  if constexpr (Load) {
-    in_buffer = in_array;
-  } else {
-    in_array = in_buffer;
-  }
-}
+constexpr int64_t kMaxPrefetchedStretch = 64 << 10;
 
 // Contiguous lines: register transposes.
 template <bool Load, class T, int Lanes>
@@ -64,20 +56,54 @@ void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
   });
 }
 
-// One point of lines that lie side by side.
-template <bool Load, int Width, class T, int Lanes>
-JAXOPS_INLINE void move_across(T* point, T* buffer) {
+// One point of each line. `transfer(half, vector)` moves that half of the lines' points between the
+// array and a vector, in which their parts still alternate.
+template <bool Load, int Width, class T, int Lanes, class Transfer>
+JAXOPS_INLINE void move_point(T* buffer, Transfer&& transfer) {
   using V = Vector<T, Lanes * sizeof(T)>;
-  const T* from = Load ? point : buffer;
-  T* to = Load ? buffer : point;
-  const V first = load<V>(from);
-  if constexpr (Width == 1) {
-    store(to, first);
+  V parts[Width];
+  for (int i = 0; i < Width; ++i) {
+    if constexpr (Load) {
+      transfer(i, parts[i]);
+    } else {
+      parts[i] = load<V>(buffer + i * Lanes);
+    }
+  }
+  if constexpr (Width == 2) {
+    const V first = parts[0], second = parts[1];
+    parts[0] = Load ? shuffle<Unzip<0>>(first, second) : shuffle<Zip<Lanes, 0>>(first, second);
+    parts[1] = Load ? shuffle<Unzip<1>>(first, second) : shuffle<Zip<Lanes, 1>>(first, second);
+  }
+  for (int i = 0; i < Width; ++i) {
+    if constexpr (Load) {
+      store(buffer + i * Lanes, parts[i]);
+    } else {
+      transfer(i, parts[i]);
+    }
+  }
+}
+
+// Moves a vector from or to points of `Bytes` each, point i being at address(i).
+template <bool Load, int Bytes, class V, class Address>
+JAXOPS_INLINE void move_scattered(V& value, Address&& address) {
+  if constexpr (Bytes == kLaneBytes) {
+    if constexpr (Load) {
+      value = load_lanes<V>(address);
+    } else {
+      store_lanes(value, address);
+    }
   } else {
-    const V second = load<V>(from + Lanes);
-    store(to, Load ? shuffle<Unzip<0>>(first, second) : shuffle<Zip<Lanes, 0>>(first, second));
-    store(to + Lanes,
-          Load ? shuffle<Unzip<1>>(first, second) : shuffle<Zip<Lanes, 1>>(first, second));
+    using Point = std::conditional_t<Bytes == 4, float, double>;
+    auto points = Load ? Vector<Point, sizeof(V)>{} : (Vector<Point, sizeof(V)>)value;
+#pragma GCC unroll 16
+    for (int i = 0; i < static_cast<int>(sizeof(V) / Bytes); ++i) {
+      if constexpr (Load) {
+        points[i] = load<Point>(address(i));
+      } else {
+        store<Point>(address(i), points[i]);
+      }
+    }
+    value = (V)points;
   }
 }
 
@@ -86,26 +112,41 @@ void move_strided(const Bundle<T, Lanes>& bundle, T* const* buffers) {
   const int vectors = bundle.vectors;
   const int64_t points = bundle.points, stride = bundle.stride;
   bool side_by_side[kMaxBundleVectors];
-  for (int vector = 0; vector < vectors; ++vector) side_by_side[vector] = bundle.side_by_side(vector);
+  for (int vector = 0; vector < vectors; ++vector)
+    side_by_side[vector] = bundle.side_by_side(vector);
+  // Short lines are interleaved in one small stretch of memory, and the next bundle's follows it.
+  const T* const end = bundle.lines[vectors - 1][Lanes - 1] + points * stride;
+  const int64_t stretch = (end - bundle.lines[0][0]) * sizeof(T);
+  if (stride < vectors * Lanes * Width && stretch <= kMaxPrefetchedStretch) {
+    for (int64_t at = 0; at < stretch; at += kCacheLine)
+      __builtin_prefetch(end + at / sizeof(T), !Load, 2);
+  }
   for (int64_t point = 0; point < points; ++point) {
     const int64_t ahead = smaller(point + kPrefetchDistance, points - 1) * stride;
     for (int vector = 0; vector < vectors; ++vector) {
       T* const* lines = bundle.lines[vector];
       T* buffer = buffers[vector] + point * Width * Lanes;
       __builtin_prefetch(lines[Lanes - 1] + ahead, !Load);
-      if constexpr (Lanes > 1) {
-        if (side_by_side[vector]) {
-          if (vector == 0 || Width * Lanes * sizeof(T) > kCacheLine) {
-            __builtin_prefetch(lines[0] + ahead, !Load);
+      const int64_t at = point * stride;
+      if constexpr (Lanes == 1) {
+        std::memcpy(Load ? buffer : lines[0] + at, Load ? lines[0] + at : buffer,
+                    Width * sizeof(T));
+      } else if (side_by_side[vector]) {
+        if (vector == 0 || Width * Lanes * sizeof(T) > kCacheLine)
+          __builtin_prefetch(lines[0] + ahead, !Load);
+        move_point<Load, Width, T, Lanes>(buffer, [&](int half, auto& value) {
+          T* const run = lines[0] + at + half * Lanes;
+          if constexpr (Load) {
+            value = load<std::decay_t<decltype(value)>>(run);
+          } else {
+            store(run, value);
           }
-          move_across<Load, Width, T, Lanes>(lines[0] + point * stride, buffer);
-          continue;
-        }
-      }
-      for (int lane = 0; lane < Lanes; ++lane) {
-        for (int part = 0; part < Width; ++part) {
-          move<Load>(lines[lane][point * stride + part], buffer[part * Lanes + lane]);
-        }
+        });
+      } else {
+        move_point<Load, Width, T, Lanes>(buffer, [&](int half, auto& value) {
+          move_scattered<Load, Width * sizeof(T)>(
+              value, [&](int i) { return lines[half * Lanes / 2 + i] + at; });
+        });
       }
     }
   }
@@ -123,7 +164,8 @@ void move_bundle(const Bundle<T, Lanes>& bundle, T* const* buffers) {
         bundle_detail::move_along<Load>(bundle.lines[vector], count, buffers[vector]);
       } else {
         T* line = bundle.lines[vector][0];
-        std::memcpy(Load ? buffers[vector] : line, Load ? line : buffers[vector], count * sizeof(T));
+        std::memcpy(Load ? buffers[vector] : line, Load ? line : buffers[vector],
+                    count * sizeof(T));
       }
     }
   } else if (bundle.width == 1) {

@@ -9,7 +9,8 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Diagonals are walked a block of rows at a time, so that each finds the lines of the last in cache.
+// Diagonals are walked a block of rows at a time, so that each finds the lines of the last in
+// cache.
 constexpr int64_t kBlockBytes = 32 << 10;
 constexpr int64_t kMinBlockRows = 16;
 
@@ -25,15 +26,15 @@ void for_blocks(const DiagonalLayout& layout, int64_t row_bytes, const Threads& 
   const int64_t min_rows = layout.count() > 1 ? kMinBlockRows : 1;
   const int64_t rows = larger(kBlockBytes / row_bytes, min_rows);
   const int64_t matrices = larger(rows / layout.rows, 1), bands = ceil_div(layout.rows, rows);
-  threads.for_ranges(threads.workers_for(layout.matrices * layout.rows * row_bytes),
-                     ceil_div(layout.matrices, matrices) * bands,
-                     [&](int, int64_t begin, int64_t end) {
-                       for (int64_t block = begin; block < end; ++block) {
-                         const int64_t matrix = block / bands * matrices, row = block % bands * rows;
-                         body(Block{matrix, smaller(matrix + matrices, layout.matrices), row,
-                                    smaller(row + rows, layout.rows)});
-                       }
-                     });
+  threads.for_ranges(
+      threads.workers_for(layout.matrices * layout.rows * row_bytes),
+      ceil_div(layout.matrices, matrices) * bands, [&](int, int64_t begin, int64_t end) {
+        for (int64_t block = begin; block < end; ++block) {
+          const int64_t matrix = block / bands * matrices, row = block % bands * rows;
+          body(Block{matrix, smaller(matrix + matrices, layout.matrices), row,
+                     smaller(row + rows, layout.rows)});
+        }
+      });
 }
 
 // Calls move(index among the matrices, index among the packed diagonals) for the block's entries.

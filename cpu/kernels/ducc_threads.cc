@@ -1,6 +1,6 @@
-#include "cpu/kernels/ducc.h"
-
 #include <utility>
+
+#include "cpu/kernels/ducc.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {

@@ -1,6 +1,6 @@
+#include "cpu/kernels/fft_lines.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/line_pass.h"
-#include "cpu/kernels/fft_lines.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
@@ -15,8 +15,9 @@ constexpr int64_t kMinSliceBytes = 256 << 10, kMaxSliceBytes = 8 << 20;
 template <class T, int Lanes>
 void run_lines(const FftPass& pass, bool inverse, const T* in, T* out, const Threads& threads) {
   const int64_t length = pass.axes[0].length;
-  const bool one_long_odd_line = pass.lines() == 1 && length % 2 == 1 && length > kMinThreadedLength;
-  if (pass.kind == FftKind::kComplex || one_long_odd_line) {
+  // ducc0 neither vectorises nor threads a single real line of odd length, but does a complex one.
+  if (pass.kind == FftKind::kComplex ||
+      (Lanes == 1 && length % 2 == 1 && length > kMinThreadedLength)) {
     run_line_pass<T, Lanes>(pass, ComplexLines<T, Lanes>(pass, inverse), in, out, threads);
   } else {
     run_line_pass<T, Lanes>(pass, RealLines<T, Lanes>(pass, inverse), in, out, threads);
@@ -40,7 +41,8 @@ void run_pass(const FftPass& pass, bool inverse, const T* in, T* out, const Thre
   const bool strided = axis.in_stride != 1 || axis.out_stride != 1;
   if (pass.engine == FftEngine::kSplit) {
     run_split(split_pass(pass), inverse, in, out, threads);
-  } else if (fills_vectors && bundle_bytes <= (strided ? kMaxStridedBundleBytes : kMaxContiguousBundleBytes)) {
+  } else if (fills_vectors &&
+             bundle_bytes <= (strided ? kMaxStridedBundleBytes : kMaxContiguousBundleBytes)) {
     run_lines<T, kLanes<T>>(pass, inverse, in, out, threads);
   } else {
     const LendThreads lend(threads);

@@ -6,6 +6,7 @@
 
 #include "common/fft.h"
 #include "cpu/kernels/ducc.h"
+#include "cpu/kernels/simd.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -63,7 +64,7 @@ class SplitTwiddles {
   bool inverse_;
 };
 
-// Also serves the half-spectrum kinds, at twice the work, where only it can use several workers.
+// Also serves the half-spectrum kinds, at twice the work, where that is still the faster way.
 template <class T, int Lanes>
 class ComplexLines {
  public:

@@ -24,7 +24,26 @@ class LineCursor {
     }
   }
 
-  Offsets next() {
+  // The next `Lanes` lines; if only `count` are left, the last of them is repeated.
+  template <int Lanes, class Take>
+  JAXOPS_INLINE void take(int64_t count, Take&& take_line) {
+    if (!loops_.empty() && turns_[0] + Lanes < loops_[0].size) {
+      const Loop inner = loops_[0];
+      Offsets line = offsets_;
+      for (int lane = 0; lane < Lanes; ++lane) {
+        take_line(lane, line);
+        line = {line.in + inner.in_stride, line.out + inner.out_stride};
+      }
+      offsets_ = line;
+      turns_[0] += Lanes;
+      return;
+    }
+    Offsets line{};
+    for (int lane = 0; lane < Lanes; ++lane) take_line(lane, line = lane < count ? next() : line);
+  }
+
+ private:
+  JAXOPS_INLINE Offsets next() {
     const Offsets current = offsets_;
     for (size_t i = 0; i < loops_.size(); ++i) {
       const int64_t step = ++turns_[i] < loops_[i].size ? 1 : 1 - loops_[i].size;
@@ -36,7 +55,6 @@ class LineCursor {
     return current;
   }
 
- private:
   const std::vector<Loop>& loops_;
   Offsets offsets_;
   int64_t turns_[kMaxMergedAxes];
@@ -59,10 +77,12 @@ void run_line_pass(const FftPass& pass, const Transform& transform, const T* in,
 
   // A strided axis is read several vectors at a time, to use whole cache lines and DRAM bursts.
   const bool strided = axis.in_stride != 1 || axis.out_stride != 1;
-  const int64_t wanted = strided ? kStridedRunBytes / (kSlotBytes * smaller(in_width, out_width)) : 1;
-  const int64_t vectors = larger(std::min({wanted, int64_t{kMaxBundleVectors},
-                                           kMaxBufferedBytes / (line_bytes * Lanes),
-                                           lines / (Lanes * all_workers)}), 1);
+  const int64_t wanted =
+      strided ? kStridedRunBytes / (kSlotBytes * smaller(in_width, out_width)) : 1;
+  const int64_t vectors =
+      larger(std::min({wanted, int64_t{kMaxBundleVectors}, kMaxBufferedBytes / (line_bytes * Lanes),
+                       lines / (Lanes * all_workers)}),
+             1);
   const int64_t bundles = ceil_div(lines, vectors * Lanes);
   const bool share_lines = Lanes == 1 && lines < all_workers && transform.uses_workers();
   const int workers = share_lines ? 1 : static_cast<int>(smaller(all_workers, bundles));
@@ -86,20 +106,18 @@ void run_line_pass(const FftPass& pass, const Transform& transform, const T* in,
       const int64_t first_line = bundle * vectors * Lanes;
       source.vectors = target.vectors = smaller(vectors, ceil_div(lines - first_line, Lanes));
       T* slots[kMaxBundleVectors];
-      Offsets line{};
       for (int vector = 0; vector < source.vectors; ++vector) {
         slots[vector] = buffers + vector * pitch + transform.load_slot() * Lanes;
-        for (int lane = 0; lane < Lanes; ++lane) {
-          // Spare lanes repeat the last line.
-          if (first_line + vector * Lanes + lane < lines) line = cursor.next();
+        cursor.take<Lanes>(lines - first_line - vector * Lanes, [&](int lane, Offsets line) {
           source.lines[vector][lane] = const_cast<T*>(in) + line.in * in_width;
           target.lines[vector][lane] = out + line.out * out_width;
-        }
+        });
       }
       move_bundle<true>(source, slots);
       for (int vector = 0; vector < source.vectors; ++vector) {
         T* const buffer = buffers + vector * pitch;
-        slots[vector] = transform(buffer, work, first_line + vector * Lanes, share_lines ? all_workers : 1);
+        slots[vector] =
+            transform(buffer, work, first_line + vector * Lanes, share_lines ? all_workers : 1);
         if (vector + 1 < source.vectors && slots[vector] >= work - kGuardSlots * Lanes) {
           std::memcpy(buffer, slots[vector], stored_points * out_width * kSlotBytes);
           slots[vector] = buffer;

@@ -171,7 +171,9 @@ JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {
 JAXOPS_INLINE void finish_streaming() { _mm_sfence(); }
 #else
 constexpr bool kHasStreamingStores = false;
-JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) { copy_vectors(to, from, bytes); }
+JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {
+  copy_vectors(to, from, bytes);
+}
 JAXOPS_INLINE void finish_streaming() {}
 #endif
 

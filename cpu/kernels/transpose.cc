@@ -1,3 +1,4 @@
+#include "common/element.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
@@ -10,6 +11,7 @@ namespace {
 // because longer runs suit main memory.
 constexpr int64_t kShuffleTileBytes = 16 << 10, kCachedSwapTileBytes = 32 << 10;
 constexpr int64_t kRunTileBytes = 64 << 10, kSwapTileBytes = 128 << 10;
+constexpr int64_t kMaxUnplannedElements = 256;
 
 // Moves tiles [begin, end), counted in the output's order.
 void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileMover& move,
@@ -46,6 +48,20 @@ void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileM
   }
 }
 
+// For arrays so small that planning would take longer than moving them.
+template <class T>
+void move_elements(const Transpose& problem, const int64_t* in_strides, size_t axis, const char* in,
+                   char*& out) {
+  const int64_t source = problem.permutation[axis];
+  for (int64_t i = 0; i < problem.shape[source]; ++i, in += in_strides[source] * sizeof(T)) {
+    if (axis + 1 < problem.shape.size()) {
+      move_elements<T>(problem, in_strides, axis + 1, in, out);
+    } else {
+      store(std::exchange(out, out + sizeof(T)), load<T>(in));
+    }
+  }
+}
+
 }  // namespace
 
 TransposePlan plan_transpose(const Transpose& problem) {
@@ -60,15 +76,24 @@ TransposePlan plan_transpose(const Transpose& problem) {
 }
 
 void transpose(const Transpose& problem, const Threads& threads) {
+  if (product(problem.shape) <= kMaxUnplannedElements && !problem.shape.empty() &&
+      !problem.conjugate) {
+    return with_element_type(problem.element_size, [&](auto element) {
+      char* out = problem.output;
+      move_elements<decltype(element)>(problem, row_major_strides(problem.shape).data(), 0,
+                                       problem.input, out);
+    });
+  }
   const TransposePlan plan = plan_transpose(problem);
-  const Mover mover = plan.kind == TransposeKind::kSwap ? swap_mover(problem, plan)
+  const Mover mover = plan.kind == TransposeKind::kSwap      ? swap_mover(problem, plan)
                       : plan.kind == TransposeKind::kShuffle ? Mover{shuffle_mover(problem, plan)}
                                                              : Mover{run_mover(problem, plan)};
   const int workers = threads.workers_for(problem.bytes());
   const Scratch staging(workers * mover.staging_bytes);
   // Where tiles overlap, two workers may store the same bytes to the same place.
   threads.for_ranges(workers, plan.tile_count(), [&](int worker, int64_t begin, int64_t end) {
-    move_tiles(problem, plan, mover.move, staging.data() + worker * mover.staging_bytes, begin, end);
+    move_tiles(problem, plan, mover.move, staging.data() + worker * mover.staging_bytes, begin,
+               end);
   });
 }
 

@@ -28,7 +28,8 @@ TileMover each_run(RunTile tile, Copy copy) {
 
 template <class T>
 TileMover each_element(RunTile tile) {
-  return each_run(std::move(tile), [](char* to, const char* from, int64_t) { store(to, load<T>(from)); });
+  return each_run(std::move(tile),
+                  [](char* to, const char* from, int64_t) { store(to, load<T>(from)); });
 }
 
 // For runs of between one and two T's: one move from each end.
@@ -42,9 +43,10 @@ TileMover each_short_run(RunTile tile) {
 
 TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
   if (problem.element_size == 8 && tile.run_bytes == 8) {
-    return each_run(std::move(tile), [flip = problem.flip_low()](char* to, const char* from, int64_t) {
-      store(to, load<uint64_t>(from) ^ flip);
-    });
+    return each_run(std::move(tile),
+                    [flip = problem.flip_low()](char* to, const char* from, int64_t) {
+                      store(to, load<uint64_t>(from) ^ flip);
+                    });
   }
   using Words = Vector<uint64_t, kLaneBytes>;
   const Words flip{problem.flip_low(), problem.flip_high()};

@@ -111,9 +111,8 @@ ShuffleTile build_tile(const TransposePlan& plan) {
     }
     add_step(tile, elements, plan.element_size, repeats);
   };
-  cover(smaller(tile.period.out, row_bytes), kLaneBytes, [&](int64_t at) {
-    add_vector(at, (row_bytes - kLaneBytes - at) / tile.period.out + 1);
-  });
+  cover(smaller(tile.period.out, row_bytes), kLaneBytes,
+        [&](int64_t at) { add_vector(at, (row_bytes - kLaneBytes - at) / tile.period.out + 1); });
   if (row_bytes > tile.period.out && row_bytes % tile.period.out % kLaneBytes != 0) {
     add_vector(row_bytes - kLaneBytes, 1);
   }

@@ -46,12 +46,14 @@ JAXOPS_INLINE void swap_strip(int64_t rows, RowAddress&& row_address, int64_t co
 
 // If `strip` is set, columns are collected there and then streamed out in whole cache lines.
 template <class T, int Bytes, class RowAddress>
-JAXOPS_INLINE void swap_matrix(const SwapTile& tile, RowAddress&& row_address, char* out, char* strip) {
+JAXOPS_INLINE void swap_matrix(const SwapTile& tile, RowAddress&& row_address, char* out,
+                               char* strip) {
   constexpr int kSide = kLaneBytes / sizeof(T);
   const int64_t rows = tile.rows.size(), pitch = staging_pitch(rows * sizeof(T));
   cover(tile.columns.size(), kSide, [&](int64_t column) __attribute__((always_inline)) {
     char* to[kSide];
-    for (int i = 0; i < kSide; ++i) to[i] = strip ? strip + i * pitch : out + tile.columns[column + i].out;
+    for (int i = 0; i < kSide; ++i)
+      to[i] = strip ? strip + i * pitch : out + tile.columns[column + i].out;
     swap_strip<T, Bytes>(rows, row_address, column, to, tile.flip);
     for (int i = 0; strip && i < kSide; ++i) {
       stream_vectors(out + tile.columns[column + i].out, to[i], rows * sizeof(T));
@@ -69,8 +71,9 @@ void swap_staged(const SwapTile& tile, const char* in, char* out, char* staging)
     for (int64_t at = 0; at < row_bytes; at += kCacheLine) __builtin_prefetch(ahead + at);
     copy_vectors(staging + row * pitch, in + tile.rows[row].in, row_bytes);
   }
-  swap_matrix<T, Bytes>(tile, [=](int64_t row) { return staging + row * pitch; }, out,
-                        tile.stream_output ? staging + rows * pitch : nullptr);
+  swap_matrix<T, Bytes>(
+      tile, [=](int64_t row) { return staging + row * pitch; }, out,
+      tile.stream_output ? staging + rows * pitch : nullptr);
 }
 
 template <class T, int Bytes = kVectorBytes>
@@ -111,17 +114,23 @@ Mover swap_mover(const Transpose& problem, const TransposePlan& plan) {
     if (std::count(column_axes.begin(), column_axes.end(), axis) == 0) other_axes.push_back(axis);
   }
   SwapTile tile{tile_offsets(plan, slice(plan.output_order, 0, sides.output_rank)),
-                tile_offsets(plan, column_axes), tile_offsets(plan, other_axes), problem.flip_low(),
-                false, false};
+                tile_offsets(plan, column_axes),
+                tile_offsets(plan, other_axes),
+                problem.flip_low(),
+                false,
+                false};
   const int64_t size = plan.element_size, rows = tile.rows.size();
   const int64_t row_bytes = tile.columns.size() * size, row_stride = plan.axes[0].in_stride;
   const bool scattered = problem.bytes() > kMaxCachedBytes && row_stride > 2 * row_bytes;
   tile.stage_input = smaller(row_bytes, rows * size) >= kCacheLine &&
                      (scattered || row_stride % kCriticalStride == 0);
-  tile.stream_output = kHasStreamingStores && tile.stage_input && problem.bytes() >= kMinStreamedBytes &&
+  tile.stream_output = kHasStreamingStores && tile.stage_input &&
+                       problem.bytes() >= kMinStreamedBytes &&
                        writes_whole_lines(problem, plan, sides.output_rank);
   const int64_t staging_bytes =
-      tile.stage_input ? rows * staging_pitch(row_bytes) + kLaneBytes / size * staging_pitch(rows * size) : 0;
+      tile.stage_input
+          ? rows * staging_pitch(row_bytes) + kLaneBytes / size * staging_pitch(rows * size)
+          : 0;
   const auto make = size == 1   ? make_mover<uint8_t>
                     : size == 2 ? make_mover<uint16_t>
                     : size == 4 ? make_mover<uint32_t>

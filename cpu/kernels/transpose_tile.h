@@ -35,7 +35,8 @@ inline std::vector<Offsets> tile_offsets(const TransposePlan& plan, const std::v
     const size_t inner = offsets.size();
     offsets.resize(inner * axis.tile);
     for (size_t i = inner; i < offsets.size(); ++i) {
-      offsets[i] = {offsets[i - inner].in + axis.in_stride, offsets[i - inner].out + axis.out_stride};
+      offsets[i] = {offsets[i - inner].in + axis.in_stride,
+                    offsets[i - inner].out + axis.out_stride};
     }
   }
   return offsets;

@@ -17,7 +17,9 @@ def _report() -> dict[str, str]:
         "devices": ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()),
     }
     for name, backend in _native.BACKENDS.items():
-        rows[f"{name.upper()} module"] = "loaded" if backend.module else f"not loaded: {backend.why}"
+        rows[f"{name.upper()} module"] = (
+            "loaded" if backend.module else f"not loaded: {backend.why}"
+        )
     if cpu := _native.BACKENDS["cpu"].module:
         available = ", ".join(cpu.instruction_sets())
         rows["instruction set"] = f"{cpu.active_instruction_set()} (available: {available})"

@@ -129,7 +129,9 @@ def _batch(
     operands: Sequence[jax.Array], mapped: Sequence[int], *, transform: Transform, **params: Any
 ) -> tuple[jax.Array, int]:
     axes = tuple(axis + (axis >= mapped[0]) for axis in transform.axes)
-    return fourier(*operands, transform=dataclasses.replace(transform, axes=axes), **params), mapped[0]
+    return fourier(
+        *operands, transform=dataclasses.replace(transform, axes=axes), **params
+    ), mapped[0]
 
 
 def _transpose_rule(

@@ -94,7 +94,9 @@ def describe_plan(
     """
     check_choice("describe_plan", function, "function", ("fftn", "ifftn", "rfftn", "irfftn"))
     check_choice("describe_plan", platform, "platform", ("cpu", "cuda"))
-    x = jax.ShapeDtypeStruct(a.shape, operand_dtype(function, jax.dtypes.canonicalize_dtype(a.dtype)))
+    x = jax.ShapeDtypeStruct(
+        a.shape, operand_dtype(function, jax.dtypes.canonicalize_dtype(a.dtype))
+    )
     transform = transform_of(function, x.shape, s, axes, norm)
     if not transform.axes or 0 in (*x.shape, *transform.lengths):
         return "nothing to transform"

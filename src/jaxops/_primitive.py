@@ -101,7 +101,9 @@ class Operation:
     ) -> tuple[jax.Array, int]:
         return self(*mapped_axes_to_front(operands, mapped), **params), 0
 
-    def _abstract_eval(self, x: Any, *others: Any, implementation: str | None, **params: Any) -> Any:
+    def _abstract_eval(
+        self, x: Any, *others: Any, implementation: str | None, **params: Any
+    ) -> Any:
         shape, sources, dtype = self._shape(x, *others, **params)
         spec = x.sharding.spec
         for axis, mesh_axes in enumerate(spec):

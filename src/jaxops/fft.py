@@ -44,7 +44,14 @@ __all__ = [
 ]
 
 
-def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def fft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The discrete Fourier transform along one axis.
 
     Example:
@@ -54,12 +61,26 @@ def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = N
     return along_axis("fft", a, n, axis, norm, implementation)
 
 
-def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def ifft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `fft`."""
     return along_axis("ifft", a, n, axis, norm, implementation)
 
 
-def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def rfft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The half spectrum of real input along one axis.
 
     Example:
@@ -69,7 +90,14 @@ def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = 
     return along_axis("rfft", a, n, axis, norm, implementation)
 
 
-def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def irfft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `rfft`.
 
     Example:
@@ -79,27 +107,62 @@ def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None =
     return along_axis("irfft", a, n, axis, norm, implementation)
 
 
-def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def hfft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The real spectrum of a Hermitian signal, given its first half."""
     return along_axis("hfft", a, n, axis, norm, implementation)
 
 
-def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def ihfft(
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `hfft`."""
     return along_axis("ihfft", a, n, axis, norm, implementation)
 
 
-def fft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def fft2(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The discrete Fourier transform along two axes."""
     return along_two_axes("fft2", a, s, axes, norm, implementation)
 
 
-def ifft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def ifft2(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `fft2`."""
     return along_two_axes("ifft2", a, s, axes, norm, implementation)
 
 
-def rfft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def rfft2(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The half spectrum of real input along two axes.
 
     Example:
@@ -109,26 +172,61 @@ def rfft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-
     return along_two_axes("rfft2", a, s, axes, norm, implementation)
 
 
-def irfft2(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def irfft2(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `rfft2`."""
     return along_two_axes("irfft2", a, s, axes, norm, implementation)
 
 
-def fftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def fftn(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The discrete Fourier transform along any axes, by default all."""
     return along_axes("fftn", a, s, axes, norm, implementation)
 
 
-def ifftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def ifftn(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `fftn`."""
     return along_axes("ifftn", a, s, axes, norm, implementation)
 
 
-def rfftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def rfftn(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The half spectrum of real input along any axes, by default all."""
     return along_axes("rfftn", a, s, axes, norm, implementation)
 
 
-def irfftn(a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: str | None = None, *, implementation: Implementation = None) -> jax.Array:
+def irfftn(
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """The inverse of `rfftn`."""
     return along_axes("irfftn", a, s, axes, norm, implementation)
