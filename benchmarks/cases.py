@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.fft
 import numpy as np
 
 import jaxops
@@ -152,6 +153,58 @@ def spectral_layer(shape: Shape) -> Case:
         loss_and_gradient(jaxops.fft),
         loss_and_gradient(jnp.fft),
         tolerance=1e-3,
+        read_share=None,
+    )
+
+
+def dctn(shape: Shape, axes: Shape) -> Case:
+    return Case(
+        _name("dctn", shape, "float32"),
+        [shape],
+        "float32",
+        lambda x: jaxops.fft.dctn(x, axes=axes),
+        lambda x: jax.scipy.fft.dctn(x, axes=axes),
+        peers.dctn(axes),
+        tolerance_of("float32"),
+    )
+
+
+def _xla_convolve(x: jax.Array, taps: jax.Array, mode: str, axes: Shape) -> jax.Array:
+    """JAX's own fftconvolve neither broadcasts nor pads to a fast length, so this does."""
+    lengths = [jaxops.fft.next_fast_len(x.shape[i] + taps.shape[i] - 1, real=True) for i in axes]
+    spectrum = jnp.fft.rfftn(x, lengths, axes) * jnp.fft.rfftn(taps, lengths, axes)
+    return jnp.fft.irfftn(spectrum, lengths, axes)[peers.window(x.shape, taps.shape, mode, axes)]
+
+
+def convolution(shape: Shape, taps: Shape, axes: Shape) -> Case:
+    return Case(
+        _name(f"conv by {'x'.join(str(taps[axis]) for axis in axes)},", shape, "float32"),
+        [shape, taps],
+        "float32",
+        lambda x, taps: jaxops.fftconvolve(x, taps, "same", axes),
+        lambda x, taps: _xla_convolve(x, taps, "same", axes),
+        peers.convolution(axes),
+        tolerance_of("float32"),
+    )
+
+
+def causal_gradient(shape: Shape) -> Case:
+    """A long convolution with one filter for each channel, and its gradient in both."""
+
+    def with_gradient(convolve: Function) -> Function:
+        def both(x: jax.Array, taps: jax.Array, cotangent: jax.Array) -> Any:
+            y, pull_back = jax.vjp(lambda *inputs: convolve(*inputs, "causal", (2,)), x, taps)
+            return y, pull_back(cotangent)
+
+        return both
+
+    return Case(
+        _name("causal conv and gradient", shape, "float32"),
+        [shape, (1, *shape[1:]), shape],
+        "float32",
+        with_gradient(jaxops.fftconvolve),
+        with_gradient(_xla_convolve),
+        tolerance=tolerance_of("float32"),
         read_share=None,
     )
 

@@ -69,7 +69,7 @@ def _wait_for_jax(result: Any) -> None:
     (result if isinstance(result, jax.Array) else jax.tree.leaves(result)[-1]).block_until_ready()
 
 
-def measure(case: Case, with_peers: bool = True) -> dict[str, float]:
+def measure(case: Case) -> dict[str, float]:
     """Milliseconds per call for each contender, and for the first call of jaxops and of XLA."""
     inputs = make_inputs(case)
     contenders: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {}
@@ -84,7 +84,7 @@ def measure(case: Case, with_peers: bool = True) -> dict[str, float]:
     _check(case, "jaxops", results.pop("jaxops"), expected)
 
     for peer, function in case.peers.items():
-        if with_peers and peers.is_available(peer):
+        if peers.is_available(peer):
             call = functools.partial(function, *(peers.from_jax(peer, x) for x in inputs))
             _check(case, peer, peers.to_jax(peer, call()), expected)
             contenders[peer] = call, functools.partial(lambda peer, _: peers.wait(peer), peer)

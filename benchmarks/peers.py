@@ -20,9 +20,17 @@ def _optional(name: str) -> Any:
         return None
 
 
-torch, scipy, ducc0 = map(_optional, ("torch", "scipy", "ducc0"))
-if torch:
-    torch.set_num_threads(THREADS)
+torch: Any = None
+scipy: Any = None
+ducc0: Any = None
+
+
+def load() -> None:
+    """Importing them takes seconds, so it waits until they are wanted."""
+    global torch, scipy, ducc0
+    torch, scipy, ducc0 = map(_optional, ("torch", "scipy", "ducc0"))
+    if torch:
+        torch.set_num_threads(THREADS)
 
 
 def is_available(peer: str) -> bool:
@@ -64,3 +72,29 @@ def fft(
         "SciPy": lambda x: getattr(scipy.fft, function)(x, axes=axes, workers=THREADS),
         "ducc0": with_ducc0,
     }
+
+
+def dctn(axes: tuple[int, ...]) -> dict[str, Callable[..., Any]]:
+    return {
+        "SciPy": lambda x: scipy.fft.dctn(x, axes=axes, workers=THREADS),
+        "ducc0": lambda x: ducc0.fft.dct(x, 2, axes=axes, nthreads=THREADS),
+    }
+
+
+def window(
+    shape: tuple[int, ...], taps: tuple[int, ...], mode: str, axes: tuple[int, ...]
+) -> tuple[slice, ...]:
+    """The part of a full convolution that the mode "same" or "causal" keeps."""
+    starts = [(m - 1) // 2 if mode == "same" and i in axes else 0 for i, m in enumerate(taps)]
+    return tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))
+
+
+def convolution(axes: tuple[int, ...]) -> dict[str, Callable[..., Any]]:
+    def with_scipy(function: str) -> Callable[..., Any]:
+        def convolve(x: np.ndarray, taps: np.ndarray) -> np.ndarray:
+            with scipy.fft.set_workers(THREADS):
+                return getattr(scipy.signal, function)(x, taps, "same", axes)
+
+        return convolve
+
+    return {"SciPy": with_scipy("fftconvolve"), "oaconvolve": with_scipy("oaconvolve")}

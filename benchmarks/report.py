@@ -6,12 +6,12 @@ from pathlib import Path
 
 Timings = dict[str, dict[str, float]]  # Milliseconds, by case and contender.
 
-CONTENDERS = ("jaxops", "XLA", "copy", "PyTorch", "SciPy", "ducc0")
+CONTENDERS = ("jaxops", "XLA", "copy", "PyTorch", "SciPy", "ducc0", "oaconvolve")
 _RATIOS = {
     "XLA": ("XLA",),
     "a copy": ("copy",),
     "the faster of XLA and PyTorch": ("XLA", "PyTorch"),
-    "the faster of SciPy and ducc0": ("SciPy", "ducc0"),
+    "the best of SciPy and ducc0": ("SciPy", "ducc0", "oaconvolve"),
 }
 
 
@@ -35,7 +35,7 @@ def table(timings: Timings) -> str:
         lines.append(f"| {case} | {cells} | {row['XLA'] / row['jaxops']:.2f} |")
     lines.append("")
     for label, rivals in _RATIOS.items():
-        if rivals[-1] in present or rivals[0] == "SciPy" in present:
+        if set(rivals) & set(present) - ({"XLA"} if len(rivals) > 1 else set()):
             ratios = speedups(timings, rivals)
             lines.append(
                 f"- Speed against {label}: {statistics.geometric_mean(ratios):.2f}x "
@@ -56,7 +56,7 @@ def chart(timings: Timings, title: str, path: Path) -> None:
         return lambda row: row["XLA"] / row.get(name, float("nan"))
 
     axes.barh(list(timings), list(map(speed("jaxops"), timings.values())), label="jaxops")
-    for name, marker in zip(CONTENDERS[3:], "osD", strict=True):
+    for name, marker in zip(CONTENDERS[3:], "osD^", strict=True):
         if any(name in row for row in timings.values()):
             values = list(map(speed(name), timings.values()))
             axes.plot(

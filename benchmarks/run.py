@@ -38,6 +38,8 @@ def main() -> None:
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"suites must be among {', '.join(SUITES)}, got {', '.join(unknown)}")
     jax.config.update("jax_enable_x64", True)
+    if not options.no_peers:
+        peers.load()
 
     results: dict[str, report.Timings] = {}
     text = [f"{hardware()}; {peers.versions()}. Milliseconds per call."]
@@ -47,7 +49,7 @@ def main() -> None:
             case for case in SUITES[suite](peers.ON_GPU) if re.search(options.match, case.name)
         ]
         if chosen:
-            results[suite] = {case.name: measure(case, not options.no_peers) for case in chosen}
+            results[suite] = {case.name: measure(case) for case in chosen}
             text.append(f"\n## {suite}\n\n{report.table(results[suite])}")
             print(text[-1], flush=True)
     if not results:

@@ -220,6 +220,14 @@ def random_ffts(gpu: bool) -> list[Case]:
     return result
 
 
+def convolutions(gpu: bool) -> list[Case]:
+    return [
+        cases.convolution((256 if gpu else 16, 256, 1024), (1, 256, 1024), (2,)),
+        cases.convolution((128 if gpu else 8, 500000), (1, 257), (1,)),
+        cases.convolution((64 if gpu else 8, 1000, 1000), (1, 32, 32), (1, 2)),
+    ]
+
+
 SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "movement": lambda gpu: _movement(2 if gpu else 1),
     "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
@@ -232,5 +240,12 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "random-fft": random_ffts,
     "fft-gradient": lambda gpu: [
         cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32))
+    ],
+    "dct": lambda gpu: [
+        cases.dctn((32, 2048, 2048), (1, 2)) if gpu else cases.dctn((2048, 2048), (0, 1))
+    ],
+    "convolution": convolutions,
+    "convolution-gradient": lambda gpu: [
+        cases.causal_gradient((64 if gpu else 4, 256, n)) for n in (1024, 4096)
     ],
 }

@@ -12,9 +12,6 @@ namespace {
 
 constexpr size_t kMaxCufftRank = 3;
 
-// The shared-memory kernel holds whole lines, and a strided axis needs several side by side.
-constexpr int64_t kMaxStridedLength = 4096;
-constexpr int64_t kMaxContiguousLineBytes = 64 << 10;
 // Beyond this, cuFFT on strided columns is slower than packing them into rows first.
 constexpr int64_t kMaxCufftColumnLength = 1024;
 
@@ -38,7 +35,8 @@ struct Group {
 std::vector<Target> targets_of(const Fft& fft) {
   std::vector<Target> targets;
   for (size_t i = 0; i < fft.axes.size(); ++i) {
-    const bool half = fft.kind != FftKind::kComplex && i + 1 == fft.axes.size();
+    const bool half = (fft.kind == FftKind::kRealToHalf || fft.kind == FftKind::kHalfToReal) &&
+                      i + 1 == fft.axes.size();
     targets.push_back({fft.axes[i], fft.lengths[i], half});
   }
   std::sort(targets.begin(), targets.end(), [](const Target& a, const Target& b) {
@@ -53,7 +51,7 @@ bool fits_shared_memory(const Fft& fft, const Target& target) {
   const bool contiguous = row_major_strides(fft.in_shape)[target.axis] == 1 &&
                           row_major_strides(fft.out_shape)[target.axis] == 1;
   const int64_t reals = target.half && target.length % 2 == 0 ? target.length : 2 * target.length;
-  return contiguous && reals * fft.real_size() <= kMaxContiguousLineBytes;
+  return contiguous && reals * fft.real_size() <= kMaxLineBytes;
 }
 
 // The divisor nearest below the square root, or 0 if there is none worth a pass.
@@ -158,26 +156,28 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
     std::transform(running.begin(), running.end(), intermediate.begin(), intermediate.begin(),
                    larger);
   }
-  const bool fits = !fft.real_output && std::equal(intermediate.begin(), intermediate.end(),
+  const bool all_real = fft.kind == FftKind::kRealToReal;
+  const bool fits =
+      (all_real || !fft.real_output) && std::equal(intermediate.begin(), intermediate.end(),
                                                    fft.out_shape.begin(), std::less_equal<>());
   const FftBuffer between = fits ? FftBuffer::kOutput : FftBuffer::kTemporary;
   const Shape between_strides = row_major_strides(fits ? fft.out_shape : intermediate);
 
   FftPlan plan;
-  plan.temporary_elements = fits ? 0 : product(intermediate);
+  plan.temporary_elements = fits ? 0 : ceil_div(product(intermediate), all_real ? 2 : 1);
   for (const Group& group : groups) {
     const bool first = &group == &groups.front(), last = &group == &groups.back();
     const bool half = group.targets.back().half;
     const Shape in_strides = first ? row_major_strides(fft.in_shape) : between_strides;
     const Shape out_strides = last ? row_major_strides(fft.out_shape) : between_strides;
     FftPass pass{group.engine,
-                 half ? fft.kind : FftKind::kComplex,
+                 half || all_real ? fft.kind : FftKind::kComplex,
                  {},
                  {},
                  first ? FftBuffer::kInput : between,
                  last ? FftBuffer::kOutput : between,
-                 first && fft.real_input,
-                 last && fft.real_output,
+                 all_real || (first && fft.real_input),
+                 all_real || (last && fft.real_output),
                  1.0,
                  half ? fft.interior_weight : 1.0};
     Shape batch_extents = extents;
@@ -213,6 +213,21 @@ Fft Fft::slice(Range slices) const {
     part.in_shape[axis] = part.out_shape[axis] = axis == 0 ? slices.end - slices.begin : 1;
   }
   return part;
+}
+
+const void* Fft::source_of(const FftPass& pass, void* temporary) const {
+  if (pass.source == FftBuffer::kInput) return input;
+  return pass.source == FftBuffer::kOutput ? output : temporary;
+}
+
+void* Fft::target_of(const FftPass& pass, void* temporary) const {
+  return pass.target == FftBuffer::kOutput ? output : temporary;
+}
+
+int64_t FftPass::inner_lines() const {
+  int64_t count = 1;
+  for (const Loop& loop : batch) count *= loop.out_stride < axes[0].out_stride ? loop.size : 1;
+  return count;
 }
 
 int64_t FftPass::in_points(size_t axis) const {
@@ -252,7 +267,7 @@ int FftPlan::memory_passes() const {
 }
 
 std::string FftPlan::describe() const {
-  static const char* const kKinds[] = {"complex", "real-to-half", "half-to-real"};
+  static const char* const kKinds[] = {"complex", "real-to-half", "half-to-real", "real"};
   static const char* const kEngines[] = {"lines", "split", "cufft"};
   static const char* const kBuffers[] = {"input", "output", "temporary"};
   std::string text = concat("passes over memory: ", memory_passes(),
@@ -270,6 +285,9 @@ std::string FftPlan::describe() const {
 }
 
 FftPlan plan_fft(const Fft& fft, Device device) {
+  if (fft.kind == FftKind::kRealToReal) {
+    return plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kLines; }));
+  }
   if (device == Device::kCpu) {
     std::vector<Group> groups = group_axes(fft, [&](const Target& target) {
       const bool few_lines = product(fft.out_shape) < kMinVectorLines * target.length;
@@ -306,7 +324,7 @@ SplitPass split_pass(const FftPass& pass) {
   const auto is_inner = [&](const Loop& loop) { return loop.out_stride < axis.out_stride; };
   const auto inner =
       static_cast<size_t>(std::count_if(pass.batch.begin(), pass.batch.end(), is_inner));
-  const int64_t inner_lines = turn_count({pass.batch.begin(), pass.batch.begin() + inner});
+  const int64_t inner_lines = pass.inner_lines();
 
   SplitPass split{pass, pass, rows, columns, inner_lines};
   int64_t dense = 1;

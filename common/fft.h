@@ -12,7 +12,15 @@ enum class FftKind {
   kComplex = 0,  // A real input is promoted, and a real output keeps the real part.
   kRealToHalf = 1,
   kHalfToReal = 2,
+  kRealToReal = 3,  // Cosine and sine transforms, which share the planning of passes.
 };
+
+// The CUDA kernel holds whole lines in shared memory, and a strided axis needs several side by
+// side.
+constexpr int64_t kMaxStridedLength = 4096;
+constexpr int64_t kMaxLineBytes = 64 << 10;
+
+struct FftPass;
 
 // A transform with its input cropped or zero-padded to `lengths`, and its result cropped or
 // zero-padded to `out_shape`. The last of `axes` is the one with the half spectrum.
@@ -32,6 +40,9 @@ struct Fft {
   // The number of independent slices in front of the first transformed axis, and some of them.
   int64_t leading_batch() const;
   Fft slice(Range slices) const;
+
+  const void* source_of(const FftPass& pass, void* temporary) const;
+  void* target_of(const FftPass& pass, void* temporary) const;
 };
 
 // A transformed axis within one pass. Strides count elements, be they real or complex.
@@ -62,6 +73,7 @@ struct FftPass {
   bool pack = false, unpack = false;
 
   int64_t lines() const { return turn_count(batch); }
+  int64_t inner_lines() const;  // Those that lie between two points of the first axis.
   // How many points of `axis` the transform itself takes and gives.
   int64_t in_points(size_t axis) const;
   int64_t out_points(size_t axis) const;

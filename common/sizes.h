@@ -65,6 +65,12 @@ inline int64_t turn_count(const std::vector<Loop>& loops) {
   return count;
 }
 
+inline std::vector<Loop> scaled(std::vector<Loop> loops, int64_t in_factor, int64_t out_factor) {
+  for (Loop& loop : loops)
+    loop = {loop.size, loop.in_stride * in_factor, loop.out_stride * out_factor};
+  return loops;
+}
+
 struct Offsets {
   int64_t in, out;
 };

@@ -11,7 +11,8 @@ install(TARGETS _cpu LIBRARY DESTINATION jaxops)
 # after every narrower set, and there is no link-time optimisation.
 function(add_kernels isa)
   add_library(kernels_${isa} STATIC
-    kernels/ducc.cc kernels/ducc_threads.cc kernels/band_part.cc kernels/diagonal.cc kernels/fft.cc kernels/kernels.cc
+    kernels/ducc.cc kernels/ducc_threads.cc kernels/band_part.cc kernels/convolve.cc
+    kernels/dct.cc kernels/diagonal.cc kernels/fft.cc kernels/kernels.cc
     kernels/transpose.cc kernels/transpose_runs.cc kernels/transpose_shuffle.cc
     kernels/transpose_swap.cc)
   target_compile_definitions(kernels_${isa} PRIVATE

@@ -45,4 +45,13 @@ void execute(const ffi::Context& context, const Fft& problem) {
   launch(context, active_kernels().fft, problem, problem.output, problem.output_bytes());
 }
 
+void execute(const ffi::Context& context, const Dct& problem) {
+  launch(context, active_kernels().dct, problem, problem.layout.output,
+         problem.layout.output_bytes());
+}
+
+void execute(const ffi::Context& context, const Convolve& problem) {
+  launch(context, active_kernels().convolve, problem, problem.output, problem.output_bytes());
+}
+
 }  // namespace jaxops

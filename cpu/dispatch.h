@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "common/band_part.h"
+#include "common/convolve.h"
+#include "common/dct.h"
 #include "common/diagonal.h"
 #include "common/fft.h"
 #include "common/transpose.h"
@@ -19,6 +21,8 @@ struct Kernels {
   void (*write_diagonals)(const WriteDiagonals&, const Threads&);
   void (*read_diagonals)(const ReadDiagonals&, const Threads&);
   void (*fft)(const Fft&, const Threads&);
+  void (*dct)(const Dct&, const Threads&);
+  void (*convolve)(const Convolve&, const Threads&);
 };
 
 // Those that were compiled and that this processor has, from the narrowest to the widest.

@@ -45,4 +45,12 @@ void execute(const ffi::Context& context, const Fft& problem) {
   enqueue(context, fft, problem, problem.input, problem.output);
 }
 
+void execute(const ffi::Context& context, const Dct& problem) {
+  enqueue(context, dct, problem, problem.layout.input, problem.layout.output);
+}
+
+void execute(const ffi::Context& context, const Convolve& problem) {
+  enqueue(context, convolve, problem, problem.a.data, problem.b.data, problem.output);
+}
+
 }  // namespace jaxops

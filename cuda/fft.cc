@@ -74,13 +74,10 @@ void fft(const Fft& problem, const Stream& stream) {
   void* const packed = stream.allocate(plan.packed_elements() * complex_size);
   void* const work = stream.allocate(work_bytes);
 
-  const auto writable = [&](FftBuffer buffer) {
-    return buffer == FftBuffer::kOutput ? problem.output : temporary;
-  };
   for (size_t i = 0; i < plan.passes.size(); ++i) {
     const FftPass& pass = plan.passes[i];
-    const PassData data{pass.source == FftBuffer::kInput ? problem.input : writable(pass.source),
-                        writable(pass.target), problem.double_precision, problem.inverse};
+    const PassData data{problem.source_of(pass, temporary), problem.target_of(pass, temporary),
+                        problem.double_precision, problem.inverse};
     if (cufft_plans[i]) {
       run_cufft_pass(pass, *cufft_plans[i], data, packed, work, stream);
     } else if (pass.engine == FftEngine::kSplit) {

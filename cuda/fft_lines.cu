@@ -82,7 +82,7 @@ class LinePass {
     tile_.run_first_stage([&](int first, int stride, auto& values) {
       in.read(first, stride, values);
 #pragma unroll
-      for (int i = 0; i < sizeof(values) / sizeof(values[0]); ++i) {
+      for (int i = 0; i < count_of(values); ++i) {
         values[i] = prepare(values[i], i == 0 && first == 0);
       }
     });
@@ -123,7 +123,7 @@ class LinePass {
   __device__ __forceinline__ void store_direct(const Line<T, G>& out) const {
     tile_.run_last_stage([&](int first, int stride, auto& values) {
 #pragma unroll
-      for (int i = 0; i < sizeof(values) / sizeof(values[0]); ++i) {
+      for (int i = 0; i < count_of(values); ++i) {
         values[i] = finish(values[i], i == 0 && first == 0);
       }
       out.write(first, stride, values);
@@ -197,12 +197,10 @@ LinesParams<T, G> make_params(const FftPass& pass, const PassData& data, const F
   const bool folded = tables.length != axis.length;
   const int64_t in_size = sizeof(T) * (pass.real_input ? 1 : 2);
   const int64_t out_size = sizeof(T) * (pass.real_output ? 1 : 2);
-  std::vector<Loop> batch;
-  bool even_origins = true;
-  for (const Loop& loop : pass.batch) {
-    batch.push_back({loop.size, loop.in_stride * in_size, loop.out_stride * out_size});
-    even_origins &= (batch.back().in_stride | batch.back().out_stride) % sizeof(Complex<T>) == 0;
-  }
+  const std::vector<Loop> batch = scaled(pass.batch, in_size, out_size);
+  const bool even_origins = std::all_of(batch.begin(), batch.end(), [](const Loop& loop) {
+    return (loop.in_stride | loop.out_stride) % sizeof(Complex<T>) == 0;
+  });
   const auto view = [&](const void* pointer, bool is_real, int64_t stride, int64_t extent) {
     if (!is_real) return complex_view(pointer, sizeof(T), stride, extent);
     return folded ? folded_real_view(pointer, sizeof(T), stride, extent, even_origins)
@@ -241,17 +239,11 @@ LinesParams<T, G> make_params(const FftPass& pass, const PassData& data, const F
   return params;
 }
 
-LineShape shape_of(const FftPass& pass) {
-  const FftAxis& axis = pass.axes[0];
-  return {pass.lines(), !pass.batch.empty() && pass.batch[0].out_stride < axis.out_stride,
-          axis.in_stride == 1 && axis.out_stride == 1};
-}
-
 template <class T>
 void run_first_half(const SplitPass& split, const PassData& data, const Stream& stream) {
   const auto tables = FftTables::get(static_cast<int>(split.rows), data.double_precision);
-  const LineShape shape = shape_of(split.first);
-  with_geometry<T, false>(*tables, shape, [&](const Geometry& geometry, const Grid& grid) {
+  const LineShape shape = line_shape(split.first);
+  with_any_geometry<T>(*tables, shape, [&](const Geometry& geometry, const Grid& grid) {
     auto params = make_params<T>(split.first, data, *tables, geometry, shape.side_by_side);
     params.lines_per_column = Divisor<int64_t>(split.lines_per_column);
     params.columns = Divisor<int64_t>(split.columns);
@@ -265,8 +257,8 @@ void run(const FftPass& pass, const PassData& data, const Stream& stream) {
   const bool folded = pass.kind != FftKind::kComplex && axis.length % 2 == 0;
   const auto tables =
       FftTables::get(static_cast<int>(axis.length / (folded ? 2 : 1)), data.double_precision);
-  const LineShape shape = shape_of(pass);
-  with_geometry<T>(*tables, shape, [&](auto geometry, const Grid& grid) {
+  const LineShape shape = line_shape(pass);
+  with_geometry<T, 6, 13>(*tables, shape, [&](auto geometry, const Grid& grid) {
     using G = decltype(geometry);
     launch(!folded                             ? lines_kernel<T, G, Hook::kNone>
            : pass.kind == FftKind::kHalfToReal ? lines_kernel<T, G, Hook::kHalfInput>

@@ -1,11 +1,10 @@
 #include "cuda/fft_tables.h"
 
-#include <cmath>
-#include <cstring>
 #include <tuple>
 
 #include "common/lru_cache.h"
 #include "common/radices.h"
+#include "cuda/roots.h"
 #include "cuda/runtime.h"
 
 namespace jaxops {
@@ -13,38 +12,6 @@ namespace {
 
 constexpr size_t kMaxCachedLengths = 256;
 constexpr int64_t kMaxCachedBytes = 32 << 20;
-
-template <class T>
-void append(std::vector<char>& bytes, T value) {
-  bytes.resize(bytes.size() + sizeof(T));
-  std::memcpy(&bytes[bytes.size() - sizeof(T)], &value, sizeof(T));
-}
-
-// Appends exp(-2 pi i k / n).
-void append_root(std::vector<char>& bytes, int k, int n, bool double_precision) {
-  const long double angle = -2 * std::acos(-1.0L) * k / n;
-  const long double cosine = 4 * k % (2 * n) == n ? 0 : std::cos(angle);
-  const long double sine = 2 * k % n == 0 ? 0 : std::sin(angle);
-  for (long double part : {cosine, sine}) {
-    double_precision ? append(bytes, static_cast<double>(part))
-                     : append(bytes, static_cast<float>(part));
-  }
-}
-
-// Waits for the copy alone, on a stream of its own, so XLA's stream is never synchronised.
-std::shared_ptr<char> upload(const std::vector<char>& bytes) {
-  void* pointer;
-  check(cudaMalloc(&pointer, bytes.size()), "allocating twiddle factors");
-  // cudaFree waits for the device, so kernels that are still queued are safe.
-  std::shared_ptr<char> memory(static_cast<char*>(pointer), cudaFree);
-  cudaStream_t stream;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
-  const std::shared_ptr<CUstream_st> owner(stream, cudaStreamDestroy);
-  check(cudaMemcpyAsync(pointer, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream),
-        "uploading twiddle factors");
-  check(cudaStreamSynchronize(stream), "uploading twiddle factors");
-  return memory;
-}
 
 }  // namespace
 

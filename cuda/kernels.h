@@ -1,6 +1,8 @@
 #pragma once
 
 #include "common/band_part.h"
+#include "common/convolve.h"
+#include "common/dct.h"
 #include "common/diagonal.h"
 #include "common/fft.h"
 #include "common/transpose.h"
@@ -14,6 +16,8 @@ void cudnn_order_switch(const CudnnOrderSwitch& problem, const Stream& stream);
 void write_diagonals(const WriteDiagonals& problem, const Stream& stream);
 void read_diagonals(const ReadDiagonals& problem, const Stream& stream);
 void fft(const Fft& problem, const Stream& stream);
+void dct(const Dct& problem, const Stream& stream);
+void convolve(const Convolve& problem, const Stream& stream);
 
 // The parts of those that have files of their own.
 void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream);

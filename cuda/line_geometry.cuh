@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/fft.h"
 #include "common/radices.h"
 #include "cuda/butterfly.cuh"
 #include "cuda/fft_tables.h"
@@ -57,7 +58,9 @@ struct Stage {
   int butterflies, twiddle_offset;
 };
 
-struct Geometry {
+// With `PowersOfTwo`, the kernel leaves the other radices out.
+template <bool PowersOfTwo>
+struct RunTimeGeometry {
   static constexpr bool kFixed = false, kContiguous = false;
 
   TileSize size;
@@ -67,8 +70,8 @@ struct Geometry {
   Stage stages[kMaxStages];
   const uint16_t* slots;
 
-  Geometry() = default;
-  Geometry(const FftTables& tables, TileSize tile)
+  RunTimeGeometry() = default;
+  RunTimeGeometry(const FftTables& tables, TileSize tile)
       : size(tile),
         length(tables.length),
         part_pitch(part_pitch_of(length / tables.first_radix())),
@@ -112,16 +115,20 @@ struct Geometry {
   template <class T, class Body>
   __device__ __forceinline__ static void with_radix(const Stage& stage, Body&& body) {
     switch (stage.radix) {
-#define JAXOPS_RADIX_CASE(N)    \
-  case N: {                     \
-    Complex<T> values[N];       \
-    return body(stage, values); \
-  }
+#define JAXOPS_RADIX_CASE(N)                            \
+  case N:                                               \
+    if constexpr (!PowersOfTwo || (N & (N - 1)) == 0) { \
+      Complex<T> values[N];                             \
+      body(stage, values);                              \
+    }                                                   \
+    break;
       JAXOPS_FOR_EACH_RADIX(JAXOPS_RADIX_CASE)
 #undef JAXOPS_RADIX_CASE
     }
   }
 };
+
+using Geometry = RunTimeGeometry<false>;
 
 // A Divisor that the compiler knows.
 template <int Value>
@@ -208,41 +215,59 @@ constexpr int min_resident_blocks() {
 struct LineShape {
   int64_t lines;
   bool side_by_side, contiguous;
+  int tiles = 1;  // Copies of the tile that a block needs.
+  bool may_be_fixed = true;
 };
 
-// Calls launch(geometry, grid) with the best geometry for the lines.
-template <class T, bool AllowFixed = true, int Bits = 6, class Launch>
+inline LineShape line_shape(const FftPass& pass) {
+  return {pass.lines(), pass.inner_lines() > 1,
+          pass.axes[0].in_stride == 1 && pass.axes[0].out_stride == 1};
+}
+
+template <class T>
+Grid grid_of(const FftTables& tables, const LineShape& shape, TileSize tile) {
+  const int64_t slots = tile.slots(tables.length, tables.first_radix());
+  return {ceil_div(shape.lines, tile.lines), tile.threads(),
+          static_cast<int64_t>(shape.tiles * slots * sizeof(Complex<T>))};
+}
+
+inline bool fits_device(const Grid& grid) {
+  return grid.shared_bytes <= device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// Calls launch(geometry, grid) with the run-time geometry.
+template <class T, class G = Geometry, class Launch>
+void with_any_geometry(const FftTables& tables, const LineShape& shape, Launch&& launch) {
+  const auto size = [&](int64_t max_lines) {
+    return tile_size(tables.length, tables.first_radix(), sizeof(Complex<T>), shape.side_by_side,
+                     static_cast<int>(smaller(max_lines, INT32_MAX)));
+  };
+  TileSize tile = size(shape.side_by_side ? 2 * shape.lines - 1 : shape.lines);
+  while (!fits_device(grid_of<T>(tables, shape, tile)) && tile.lines > 1)
+    tile = size(tile.lines / 2);
+  launch(G(tables, tile), grid_of<T>(tables, shape, tile));
+}
+
+// The same, but with a fixed geometry if the length is 2^Bits to 2^MaxBits and one suits the lines.
+// Each takes compile time and space, so callers name those that they gain from.
+template <class T, int Bits, int MaxBits, class G = Geometry, bool WithColumns = true, class Launch>
 void with_geometry(const FftTables& tables, const LineShape& shape, Launch&& launch) {
-  constexpr int kPointBytes = 2 * sizeof(T), kMaxFixedBits = 13;
-  const auto shared_bytes = [&](TileSize tile) {
-    return int64_t{kPointBytes} * tile.slots(tables.length, tables.first_radix());
-  };
-  const auto fits = [&](TileSize tile) {
-    return shared_bytes(tile) <= device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  };
-  const auto run = [&](const auto& geometry, TileSize tile) {
-    launch(geometry, Grid{ceil_div(shape.lines, tile.lines), tile.threads(), shared_bytes(tile)});
-  };
-  if constexpr (AllowFixed && sizeof(T) == 4 && Bits <= kMaxFixedBits) {
-    using Rows = FixedGeometry<Bits, false>;
-    if (tables.length == 1 << Bits) {
-      if (shape.contiguous && fits(Rows::tile())) return run(Rows{}, Rows::tile());
-      if constexpr (Bits < kMaxFixedBits) {
-        using Columns = FixedGeometry<Bits, true>;
-        if (shape.side_by_side && shape.lines >= Columns::tile().lines && fits(Columns::tile())) {
-          return run(Columns{}, Columns::tile());
-        }
-      }
-    }
-    with_geometry<T, AllowFixed, Bits + 1>(tables, shape, launch);
-  } else {
-    const auto size = [&](int64_t max_lines) {
-      return tile_size(tables.length, tables.first_radix(), kPointBytes, shape.side_by_side,
-                       static_cast<int>(smaller(max_lines, INT32_MAX)));
+  if constexpr (sizeof(T) == 4 && Bits <= MaxBits) {
+    const auto took = [&](auto geometry, bool suits) {
+      const Grid grid = grid_of<T>(tables, shape, geometry.tile());
+      if (!suits || !shape.may_be_fixed || tables.length != 1 << Bits || !fits_device(grid))
+        return false;
+      launch(geometry, grid);
+      return true;
     };
-    TileSize tile = size(shape.side_by_side ? 2 * shape.lines - 1 : shape.lines);
-    while (!fits(tile) && tile.lines > 1) tile = size(tile.lines / 2);
-    run(Geometry(tables, tile), tile);
+    if (took(FixedGeometry<Bits, false>{}, shape.contiguous)) return;
+    if constexpr (WithColumns && 1 << Bits <= kMaxStridedLength) {
+      using Columns = FixedGeometry<Bits, true>;
+      if (took(Columns{}, shape.side_by_side && shape.lines >= Columns::tile().lines)) return;
+    }
+    with_geometry<T, Bits + 1, MaxBits, G, WithColumns>(tables, shape, launch);
+  } else {
+    with_any_geometry<T, G>(tables, shape, launch);
   }
 }
 

@@ -8,12 +8,24 @@ namespace jaxops {
 
 constexpr int kMaxBatchAxes = 16;
 
+template <class T, int N>
+__device__ constexpr int count_of(const T (&)[N]) {
+  return N;
+}
+
 // Stops the compiler from hoisting every multiple of `value` out of a loop and spilling them.
 template <class G, class Integer>
 __device__ __forceinline__ Integer pinned(Integer value) {
   if constexpr (!G::kFixed && sizeof(Integer) == 4) asm volatile("" : "+r"(value));
   if constexpr (!G::kFixed && sizeof(Integer) == 8) asm volatile("" : "+l"(value));
   return value;
+}
+
+// Makes the compiler read a table again, rather than keep its entries in registers and spill them.
+template <class T>
+__device__ __forceinline__ const T* afresh(const T* table) {
+  asm volatile("" : "+l"(table));
+  return table;
 }
 
 template <class T, class G>
@@ -118,6 +130,42 @@ class LineTile {
     });
   }
 
+  // The DFT matrix is symmetric, so the stages in reverse, each twiddling before its butterfly,
+  // take a spectrum from its slots back to a line in order. These are the ones between last and
+  // first.
+  __device__ __forceinline__ void run_stages_backwards() const {
+    geometry_.template for_stages<T, true>(1, 1, [&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        const Place place = place_of(stage, index);
+        gather(place.first, stage.stride, values);
+        twiddle(stage, place.offset, values);
+        butterfly(values);
+        scatter(place.first, stage.stride, values);
+      });
+      __syncthreads();
+    });
+  }
+
+  template <class Store>
+  __device__ __forceinline__ void run_first_stage_backwards(Store&& store) const {
+    geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        gather(slot(index), stage.stride, values);
+        twiddle(stage, index, values);
+        butterfly(values);
+        store(index, pinned<G>(stage.butterflies), values);
+      });
+    });
+  }
+
+  template <int N>
+  __device__ __forceinline__ void scatter(Complex<T>* first, int stride,
+                                          const Complex<T> (&values)[N]) const {
+    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
+#pragma unroll
+    for (int i = 0; i < N; ++i) first[i * step] = values[i];
+  }
+
  private:
   struct Place {
     Complex<T>* first;
@@ -160,19 +208,12 @@ class LineTile {
     for (int i = 0; i < N; ++i) values[i] = first[i * step];
   }
 
-  template <int N>
-  __device__ __forceinline__ void scatter(Complex<T>* first, int stride,
-                                          const Complex<T> (&values)[N]) const {
-    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
-#pragma unroll
-    for (int i = 0; i < N; ++i) first[i * step] = values[i];
-  }
-
   template <class Stage, int N>
   __device__ __forceinline__ void twiddle(const Stage& stage, int offset,
                                           Complex<T> (&values)[N]) const {
     if (stage.span.value() == 1) return;
-    const Complex<T>* factors = twiddles_ + (stage.twiddle_offset + twiddle_index(N, offset, 1));
+    const Complex<T>* factors =
+        afresh(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
 #pragma unroll
     for (int i = 1; i < N; ++i)
       values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);

@@ -33,7 +33,7 @@ struct TileParams {
   int input_row_count, input_run_bytes, output_row_count, output_run_length;
   Divisor<int32_t> chunks_per_row, stores_per_row;
   int pad_shift;
-  int rows_at, columns_at;  // Where the tables start in shared memory.
+  int origin_at, rows_at, columns_at;  // Where the tables start in shared memory.
   TileLoops input_rows, output_rows, output_run;
   GridAxis grid[kMaxMergedAxes];
 };
@@ -163,7 +163,7 @@ template <class T, bool Aligned>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     tile_kernel(const __grid_constant__ TileParams params) {
   extern __shared__ __align__(16) char shared[];
-  __shared__ Offsets origin;
+  auto& origin = *reinterpret_cast<Offsets*>(shared + params.origin_at);
   auto* const output_rows = reinterpret_cast<int64_t*>(shared + params.rows_at);
   auto* const input_rows = output_rows + params.output_row_count;
   auto* const columns = reinterpret_cast<uint16_t*>(shared + params.columns_at);
@@ -231,7 +231,8 @@ void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream&
   params.input_rows = TileLoops(layout.input_rows);
   params.output_rows = TileLoops(layout.output_rows);
   params.output_run = TileLoops(layout.output_run);
-  params.rows_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
+  params.origin_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
+  params.rows_at = params.origin_at + sizeof(Offsets);
   params.columns_at = static_cast<int>(
       round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
   // The window of an unaligned store reaches a little past the last column.

@@ -105,9 +105,8 @@ def main() -> None:
         batch = rng.integers(BATCH, SAMPLES, BATCH)
         state, _ = train_step(jaxops.fft, state, start[batch], end[batch])
     error = relative_error(jaxops.fft, state[0], *held_out)
-    print(
-        f"The first loss matches jax.numpy's. Held-out error: {loss:.3f}, after {steps} steps {error:.3f}"
-    )
+    print("The first loss matches jax.numpy's")
+    print(f"Held-out error: {loss:.3f} at first, {error:.3f} after {steps} steps")
     compare("One training step", ours, theirs)
 
 

@@ -74,9 +74,8 @@ def main() -> None:
 
     picture = jnp.concatenate([blurred[0], recovered[0]], axis=1).clip(0, 1)
     Image.fromarray(np.asarray(255 * picture).round().astype(np.uint8)).save(options.output)
-    print(
-        f"Blurred to {decibels(blurred, photos):.1f} dB, recovered to {decibels(recovered, photos):.1f} dB"
-    )
+    before, after = decibels(blurred, photos), decibels(recovered, photos)
+    print(f"Blurred to {before:.1f} dB, recovered to {after:.1f} dB")
     print(f"The result matches jax.numpy's. Before and after: {options.output}")
     compare(f"{STEPS} steps at {image.width} x {image.height}", ours, theirs)
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "common/band_part.h"
+#include "common/convolve.h"
+#include "common/dct.h"
 #include "common/diagonal.h"
 #include "common/fft.h"
 #include "common/transpose.h"
@@ -18,6 +20,8 @@ void execute(const ffi::Context& context, const CudnnOrderSwitch& problem);
 void execute(const ffi::Context& context, const WriteDiagonals& problem);
 void execute(const ffi::Context& context, const ReadDiagonals& problem);
 void execute(const ffi::Context& context, const Fft& problem);
+void execute(const ffi::Context& context, const Dct& problem);
+void execute(const ffi::Context& context, const Convolve& problem);
 
 // `ffi::Context::get` leaves its result pointing at a dead DiagnosticEngine, so the caller owns
 // one.

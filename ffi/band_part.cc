@@ -45,9 +45,9 @@ ffi::Error dynamic_band_part(ffi::Context context, Input x, Input bounds, Output
 
 XLA_FFI_DEFINE_HANDLER(
     kBandPart, band_part,
-    bind().Arg<Input>().Ret<Input>().Attr<int64_t>("lower").Attr<int64_t>("upper"));
+    bind().Arg<Input>().Ret<Input>().Attr<int64_t>("lower").Attr<int64_t>("upper"), {kCapturable});
 XLA_FFI_DEFINE_HANDLER(kDynamicBandPart, dynamic_band_part,
-                       bind().Arg<Input>().Arg<Input>().Ret<Input>());
+                       bind().Arg<Input>().Arg<Input>().Ret<Input>(), {kCapturable});
 
 }  // namespace
 

@@ -107,12 +107,13 @@ ffi::Error matrix_set_diag(ffi::Context context, Input x, Input diagonal, Output
 auto bind_unary() { return bind().Arg<Input>().Ret<Input>(); }
 auto bind_padded() { return bind_unary().Attr<Integers>("band").Attr<Bytes>("padding"); }
 
-XLA_FFI_DEFINE_HANDLER(kTensorDiag, tensor_diag, bind_unary());
-XLA_FFI_DEFINE_HANDLER(kTensorDiagPart, tensor_diag_part, bind_unary());
-XLA_FFI_DEFINE_HANDLER(kMatrixDiag, matrix_diag, bind_padded());
-XLA_FFI_DEFINE_HANDLER(kMatrixDiagPart, matrix_diag_part, bind_padded());
+XLA_FFI_DEFINE_HANDLER(kTensorDiag, tensor_diag, bind_unary(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER(kTensorDiagPart, tensor_diag_part, bind_unary(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER(kMatrixDiag, matrix_diag, bind_padded(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER(kMatrixDiagPart, matrix_diag_part, bind_padded(), {kCapturable});
 XLA_FFI_DEFINE_HANDLER(kMatrixSetDiag, matrix_set_diag,
-                       bind().Arg<Input>().Arg<Input>().Ret<Input>().Attr<Integers>("band"));
+                       bind().Arg<Input>().Arg<Input>().Ret<Input>().Attr<Integers>("band"),
+                       {kCapturable});
 
 }  // namespace
 

@@ -21,8 +21,13 @@ void add_band_part_handlers(Handlers& handlers);
 void add_transpose_handlers(Handlers& handlers);
 void add_diagonal_handlers(Handlers& handlers);
 void add_fft_handlers(Handlers& handlers);
+void add_convolve_handlers(Handlers& handlers);
 
 inline auto bind() { return ffi::Ffi::Bind().Ctx<ffi::Context>(); }
+
+// Marks a handler that only enqueues kernels, so that XLA may capture it into a CUDA graph. Those
+// that make plans, upload tables or take work space must not have it.
+constexpr auto kCapturable = ffi::Traits::kCmdBufferCompatible;
 
 template <class Body>
 ffi::Error guarded(const char* operation, Body&& body) {
@@ -86,6 +91,14 @@ inline int64_t shared_element_size(const Input& from, const Input& to) {
   const auto size = static_cast<int64_t>(ffi::ByteWidth(type));
   require(size > 0, "elements must have a known size, got dtype number ", static_cast<int>(type));
   return size;
+}
+
+inline bool is_real(ffi::DataType type) { return type == ffi::F32 || type == ffi::F64; }
+
+inline bool is_double(ffi::DataType type) {
+  require(is_real(type) || type == ffi::C64 || type == ffi::C128,
+          "buffers must be F32, F64, C64 or C128, got ", type);
+  return type == ffi::F64 || type == ffi::C128;
 }
 
 // A shape read as a batch of matrices.

@@ -13,6 +13,7 @@ inline nanobind::dict handler_capsules() {
   add_transpose_handlers(handlers);
   add_diagonal_handlers(handlers);
   add_fft_handlers(handlers);
+  add_convolve_handlers(handlers);
   nanobind::dict capsules;
   for (const auto& [target, handler] : handlers) {
     capsules[target.c_str()] = nanobind::capsule(reinterpret_cast<void*>(handler));

@@ -11,6 +11,7 @@ import pytest
 from jaxops import _native
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 8)
 
 ON_GPU = jax.default_backend() == "gpu"
 

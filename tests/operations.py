@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+import scipy.fft
 import support
 
 import jaxops
@@ -15,6 +16,7 @@ class Case(NamedTuple):
     reference: Callable
     shape: tuple[int, ...]
     dtype: str = "float64"
+    calls: int = 1  # Custom calls in the native forward pass.
 
 
 def _same_arguments(function, reference, shape, dtype="float64", **arguments):
@@ -29,6 +31,24 @@ def _same_arguments(function, reference, shape, dtype="float64", **arguments):
 def _fft(name, shape, dtype, **arguments):
     return _same_arguments(
         getattr(jaxops.fft, name), getattr(np.fft, name), shape, dtype, **arguments
+    )
+
+
+def _dct(name, shape, dtype, **arguments):
+    return _same_arguments(
+        getattr(jaxops.fft, name), getattr(scipy.fft, name), shape, dtype, **arguments
+    )
+
+
+def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
+    other = support.random_values(other_shape, dtype, seed=7)
+    order = slice(None, None, -1 if varies else 1)
+    return Case(
+        lambda x, **options: jaxops.fftconvolve(*(x, other)[order], mode, axes, **options),
+        lambda x: support.convolve(*(x, other)[order], mode, axes),
+        shape,
+        dtype,
+        calls=1 if len(axes) == 1 else 4,
     )
 
 
@@ -93,6 +113,19 @@ CASES = {
     "irfft2": _fft("irfft2", (3, 3), "complex128", s=(4, 6), norm="ortho"),
     "hfft": _fft("hfft", (4,), "complex128"),
     "ihfft": _fft("ihfft", (6,), "float64", norm="ortho"),
+    "dct 1": _dct("dct", (2, 5), "float64", type=1, norm="ortho"),
+    "padded dctn 2": _dct("dctn", (3, 4), "float64", s=(4, 5)),
+    "cropped idct 2": _dct("idct", (6, 2), "complex128", n=4, axis=0, norm="ortho"),
+    "dst 1": _dct("dst", (4,), "float64", type=1),
+    "dst 2": _dct("dst", (2, 3), "float64", type=2, n=5, norm="ortho"),
+    "dstn 3": _dct("dstn", (4, 2), "float64", type=3, s=(3, 1), norm="forward"),
+    "prime idst 4": _dct("idst", (19,), "float64", type=4, n=17),
+    "convolution in the signal": _convolution("same", (1,), (2, 7), (1, 4)),
+    "convolution in the filter": _convolution("causal", (1,), (1, 3), (2, 6), varies=1),
+    "complex convolution": _convolution("valid", (0,), (3, 1), (7, 2), "complex128"),
+    "circular convolution in the signal": _convolution("circular", (0,), (5, 2), (3, 2)),
+    "circular convolution in the filter": _convolution("circular", (0,), (4,), (6,), varies=1),
+    "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), varies=1),
     # No product of small primes, so CUDA takes these through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
     "prime rfft2": _fft("rfft2", (2, 20), "float64", s=(17, 19)),

@@ -1,10 +1,12 @@
 """Inputs, comparisons and NumPy references that the tests share."""
 
+import os
 import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.signal
 
 DTYPES = [
     np.dtype(getattr(jnp, name))
@@ -30,6 +32,11 @@ DTYPES = [
 ]
 ONE_DTYPE_PER_SIZE = [np.dtype(name) for name in ("u1", "f2", "f4", "c8", "c16")]
 IMPLEMENTATIONS = ["native", "xla"]
+
+
+def seeds(count):
+    """For a randomised test; JAXOPS_TEST_REPEATS=20 makes the run twenty times as long."""
+    return range(count * int(os.environ.get("JAXOPS_TEST_REPEATS", "1")))
 
 
 def random_bits(shape, dtype, seed=0):
@@ -79,6 +86,37 @@ def compiled_text(function, *arguments):
 def custom_calls(function, *arguments):
     """The jaxops targets in the compiled program."""
     return re.findall(r'custom_call_target="(jaxops_\w+)"', compiled_text(function, *arguments))
+
+
+def convolve(a, b, mode, axes):
+    """Each mode as a window of SciPy's full convolution, which does broadcast."""
+    result = scipy.signal.fftconvolve(a, b, "full", axes)
+    for axis in axes:
+        n, m = a.shape[axis], b.shape[axis]
+        lines = np.moveaxis(result, axis, 0)
+        if mode == "circular":
+            lines[: m - 1] += lines[n:]
+        start = {"same": (m - 1) // 2, "valid": min(n, m) - 1}.get(mode, 0)
+        length = {"full": n + m - 1, "valid": abs(n - m) + 1}.get(mode, n)
+        result = np.moveaxis(lines[start : start + length], 0, axis)
+    return result
+
+
+def assert_adjoint(function, *arguments):
+    """<f'(x) v, w> = <v, f'(x)^T w>, for each argument in turn."""
+    for index, x in enumerate(arguments):
+
+        def partial(x, index=index):
+            return function(*arguments[:index], x, *arguments[index + 1 :])
+
+        v = random_values(x.shape, x.dtype, seed=11)
+        pushed = np.asarray(jax.jvp(partial, (x,), (v,))[1])
+        w = random_values(pushed.shape, pushed.dtype, seed=12)
+        pulled = np.asarray(jax.vjp(partial, x)[1](w)[0])
+        mismatch = np.sum(widened(pushed) * w).real - np.sum(widened(v) * pulled).real
+        size = np.linalg.norm(pushed.ravel()) * np.linalg.norm(w.ravel())
+        size += np.linalg.norm(v.ravel()) * np.linalg.norm(pulled.ravel())
+        assert abs(mismatch) <= 10 * np.finfo(x.dtype).eps * size, f"argument {index}"
 
 
 def band_part(x, lower, upper):

@@ -59,6 +59,17 @@ BAD_CALLS = [
     (lambda x: fft.fftn(x, s=(2,), axes=(0, 1)), ValueError, "fftn: .*equally long"),
     (lambda x: fft.fftn(x, s=(2, 2, 2)), ValueError, "fftn: .*at most 2 entries"),
     (lambda x: fft.irfftn(x, s=(2, -2)), ValueError, r"irfftn: .*or -1, got \(2, -2\)"),
+    (lambda x: fft.dct(x, type=5), ValueError, "dct: type .*got 5"),
+    (lambda x: fft.idst(x, type=2.0), TypeError, "idst: type .*got 2.0"),
+    (lambda x: fft.dctn(x[:1], type=1), ValueError, r"dctn: type 1 needs 2 .*got \(1, 3\)"),
+    (lambda x: fft.dst(x, norm="unit"), ValueError, "dst: norm .*got 'unit'"),
+    (lambda x: fft.next_fast_len(-1), ValueError, "next_fast_len: .*got -1"),
+    (lambda x: jaxops.fftconvolve(x, x[0]), ValueError, r"fftconvolve: .*rank.*and \(3,\)"),
+    (lambda x: jaxops.fftconvolve(x, x, "wrap"), ValueError, "fftconvolve: mode .*got 'wrap'"),
+    (lambda x: jaxops.fftconvolve(x, x.T, axes=1), ValueError, "axis 0 .*must broadcast"),
+    (lambda x: jaxops.fftconvolve(x, x.T, "valid"), ValueError, "'valid' needs one input"),
+    (lambda x: jaxops.fftconvolve(x, x.T, "circular"), ValueError, "'circular' needs in2"),
+    (lambda x: jaxops.fftconvolve(x, x, axes=()), ValueError, "fftconvolve: .*at least one axis"),
 ]
 
 

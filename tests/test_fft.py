@@ -5,7 +5,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import DTYPES, IMPLEMENTATIONS, assert_close, compiled_text, random_values, widened
+from support import (
+    DTYPES,
+    IMPLEMENTATIONS,
+    assert_adjoint,
+    assert_close,
+    compiled_text,
+    random_values,
+    seeds,
+    widened,
+)
 
 import jaxops
 
@@ -75,7 +84,7 @@ def test_norms_with_cropping_and_padding(name, norm, implementation):
         check(name, x, implementation, n=n, axis=1, norm=norm)
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", seeds(80))
 def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
     rng = np.random.default_rng(seed)
     name, rank = MANY_AXES[seed % 4], rng.integers(1, 6)
@@ -86,13 +95,7 @@ def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
     x = input_for(name if rng.random() < 0.8 else "rfft", shape, PRECISIONS[seed // 4 % 2], seed)
     arguments = {"s": s, "axes": axes, "norm": [None, "ortho", "forward"][seed % 3]}
     check(name, x, **arguments)
-
-    y, pull_back = jax.vjp(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
-    cotangent = random_values(y.shape, y.dtype, seed + 1)
-    pulled = np.asarray(pull_back(cotangent)[0])
-    mismatch = np.sum(widened(np.asarray(y)) * cotangent).real - np.sum(widened(x) * pulled).real
-    size = np.linalg.norm(y.ravel()) * np.linalg.norm(cotangent.ravel())
-    assert abs(mismatch) <= 20 * np.finfo(x.dtype).eps * size
+    assert_adjoint(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
 
 
 @pytest.mark.parametrize("name", MANY_AXES)

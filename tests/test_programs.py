@@ -64,6 +64,17 @@ def test_neural_operator_example():
     assert "matches jax.numpy" in run("examples/neural_operator.py", "--steps", 2).stdout
 
 
+def test_blend_example(tmp_path):
+    assert "satisfies" in run("examples/poisson_blend.py", "--output", tmp_path / "out.png").stdout
+    assert Image.open(tmp_path / "out.png").width > 1000
+
+
+def test_power_spectrum_example(tmp_path):
+    output = run("examples/power_spectrum.py", "--size", 32, "--output", tmp_path / "out.png")
+    assert "Parseval" in output.stdout
+    assert Image.open(tmp_path / "out.png").width > 100
+
+
 def test_benchmark_writes_a_table_and_a_chart(tmp_path):
     run("benchmarks/run.py", "tiny", "--match", "8x8", "--no-peers", "--output", tmp_path)
     assert "T 8x8 f32" in json.loads((tmp_path / "results.json").read_text())["tiny"]
@@ -73,7 +84,7 @@ def test_benchmark_writes_a_table_and_a_chart(tmp_path):
 
 DOCUMENTED = {
     name: function
-    for module in (jaxops, jaxops.fft)
+    for module in (jaxops, jaxops.fft, jaxops.distributed)
     for name in module.__all__
     if getattr(function := getattr(module, name), "__module__", "").startswith("jaxops")
     and ">>>" in function.__doc__

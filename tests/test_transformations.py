@@ -36,26 +36,26 @@ def test_eager_and_jit(case, implementation):
     with jax.disable_jit():
         close(function(x), case.reference(original))
     np.testing.assert_array_equal(x, original)
-    assert len(custom_calls(function, x)) == (implementation == "native")
+    assert len(custom_calls(function, x)) == case.calls * (implementation == "native")
 
 
 @both_implementations
-def test_vmap_over_any_axis_is_one_call(case, implementation):
+def test_vmap_over_any_axis_adds_no_calls(case, implementation):
     function = functools.partial(case.function, implementation=implementation)
     x = random_values((3, *case.shape), case.dtype)
     expected = np.stack([case.reference(item) for item in x])
     for axis in range(x.ndim):
         mapped, moved = jax.jit(jax.vmap(function, axis)), np.moveaxis(x, 0, axis)
         close(mapped(moved), expected, f"axis {axis}")
-        assert len(custom_calls(mapped, moved)) == (implementation == "native")
+        assert len(custom_calls(mapped, moved)) == case.calls * (implementation == "native")
 
 
-def test_nested_vmap_is_one_call(case):
+def test_nested_vmap_adds_no_calls(case):
     x = random_values((2, 3, *case.shape), case.dtype)
     expected = np.array([[case.reference(item) for item in row] for row in x])
     mapped, moved = jax.vmap(jax.vmap(case.function, -1), 1), np.moveaxis(x, (0, 1), (1, -1))
     close(mapped(moved), expected)
-    assert len(custom_calls(mapped, moved)) == 1
+    assert len(custom_calls(mapped, moved)) == case.calls
 
 
 @both_implementations

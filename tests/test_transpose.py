@@ -2,7 +2,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import DTYPES, IMPLEMENTATIONS, ONE_DTYPE_PER_SIZE, assert_same_bits, random_bits
+from support import (
+    DTYPES,
+    IMPLEMENTATIONS,
+    ONE_DTYPE_PER_SIZE,
+    assert_same_bits,
+    random_bits,
+    seeds,
+)
 
 import jaxops
 from jaxops import _native
@@ -24,6 +31,7 @@ CASES = [
     ((40000, 2, 2), (0, 2, 1)),
     ((301, 32, 32), (0, 2, 1)),
     ((7, 6, 9, 8, 11, 10), (5, 4, 3, 2, 1, 0)),
+    ((3, 2, 10007), (0, 2, 1)),
     ((2,) * 20, QUBITS),
     ((3,) * 11, (9, 0, 10, 2, 7, 4, 1, 8, 3, 6, 5)),
 ]
@@ -52,7 +60,7 @@ def test_every_kind_of_permutation(shape, axes, dtype, kernels):
     assert_same_bits(jaxops.transpose(x, axes, conjugate=True), expected.transpose(axes))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_random_permutations(seed, kernels):
     rng = np.random.default_rng(seed)
     rank = rng.integers(2, 9)

@@ -17,6 +17,15 @@ using ComplexPlan = ducc::detail_fft::pocketfft_c<T>;
 template <class T>
 using RealPlan = ducc::detail_fft::pocketfft_r<T>;
 
+template <class T>
+constexpr int kLanes = ducc::native_simd<T>::size();
+
+template <class T, int Lanes>
+using SlotOf = std::conditional_t<Lanes == 1, T, ducc::native_simd<T>>;
+
+// ducc0 spreads a complex transform over threads only above this length.
+constexpr int64_t kMinThreadedLength = 10'000;
+
 // A plan takes either vectors that hold one point of several lines, or, if it is made for a
 // `single_line`, the scalars of one line, along which it then vectorises.
 template <class Plan>

@@ -10,15 +10,6 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-template <class T>
-constexpr int kLanes = ducc::native_simd<T>::size();
-
-template <class T, int Lanes>
-using SlotOf = std::conditional_t<Lanes == 1, T, ducc::native_simd<T>>;
-
-// ducc0 spreads a complex transform over threads only above this length.
-constexpr int64_t kMinThreadedLength = 10'000;
-
 // The factors between the halves of a SplitPass.
 template <class T>
 class SplitTwiddles {

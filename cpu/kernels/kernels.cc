@@ -2,7 +2,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-extern const Kernels kKernels{band_part,       transpose,      plan_transpose,
-                              write_diagonals, read_diagonals, fft};
+extern const Kernels kKernels{band_part, transpose, plan_transpose, write_diagonals, read_diagonals,
+                              fft,       dct,       convolve};
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -11,5 +11,7 @@ TransposePlan plan_transpose(const Transpose& problem);
 void write_diagonals(const WriteDiagonals& problem, const Threads& threads);
 void read_diagonals(const ReadDiagonals& problem, const Threads& threads);
 void fft(const Fft& problem, const Threads& threads);
+void dct(const Dct& problem, const Threads& threads);
+void convolve(const Convolve& problem, const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

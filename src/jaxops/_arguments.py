@@ -63,7 +63,7 @@ def check_choice(operation: str, value: Any, name: str, choices: tuple[Any, ...]
         raise ValueError(f"{operation}: {name} must be one of {listed}, got {value!r}")
 
 
-def check_implementation(operation: str, implementation: Any, x: jax.Array, *more: str) -> None:
+def check_implementation(operation: str, implementation: Any, x: Any, *more: str) -> None:
     check_choice(operation, implementation, "implementation", (None, "native", "xla", *more))
     if implementation == "native" and is_packed(x.dtype):
         raise TypeError(

@@ -85,6 +85,11 @@ def _dynamic_xla(x: jax.Array, bounds: jax.Array) -> jax.Array:
     return _mask(x, bounds[..., 0], bounds[..., 1])
 
 
+def _bounds_for_each_matrix(x: jax.Array, bounds: jax.Array, **params: Any) -> jax.Array:
+    bounds = jnp.expand_dims(bounds, range(bounds.ndim - 1, x.ndim - 2))
+    return _dynamic_band_part(x, jnp.broadcast_to(bounds, (*x.shape[:-2], 2)), **params)
+
+
 _band_part = Operation(
     "band_part",
     shape=_shape,
@@ -92,7 +97,9 @@ _band_part = Operation(
     attributes=lambda lower, upper: {"lower": np.int64(lower), "upper": np.int64(upper)},
 )
 # Its second operand has a pair of bounds for each index of some leading axes of the first.
-_dynamic_band_part = Operation("dynamic_band_part", shape=_shape, xla=_dynamic_xla)
+_dynamic_band_part = Operation(
+    "dynamic_band_part", shape=_shape, xla=_dynamic_xla, expand=_bounds_for_each_matrix
+)
 
 _band_part.define_linear(lambda cotangent, x, **params: _band_part(cotangent, **params))
 _dynamic_band_part.define_linear(

@@ -7,7 +7,6 @@ family holds its own transposes, so a gradient is one more call, with no pass ar
 import dataclasses
 import enum
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -16,7 +15,8 @@ import numpy as np
 from jax import lax
 
 from jaxops import _native
-from jaxops._primitive import Operation, Result
+from jaxops._along_axes import AlongAxes, define_transform, resize
+from jaxops._primitive import Result
 
 
 class Kind(enum.IntEnum):
@@ -28,24 +28,18 @@ class Kind(enum.IntEnum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Transform:
+class Transform(AlongAxes):
+    """The last of its axes has the half spectrum, if there is one."""
+
     kind: Kind
-    axes: tuple[int, ...]  # The last one has the half spectrum, if there is one.
-    lengths: tuple[int, ...]
-    out_extents: tuple[int, ...]
     real_output: bool
     inverse: bool  # The sign of the exponent alone.
     scale: float
     interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
 
     def result(self, x: Any) -> Result:
-        extents = dict(zip(self.axes, self.out_extents, strict=True))
         real = np.finfo(x.dtype).dtype
-        return Result(
-            tuple(extents.get(axis, size) for axis, size in enumerate(x.shape)),
-            tuple(None if axis in extents else axis for axis in range(x.ndim)),
-            real if self.real_output else np.result_type(real, np.complex64),
-        )
+        return self.resized(x, real if self.real_output else np.result_type(real, np.complex64))
 
     def transposed(self, x: Any) -> "Transform":
         """The DFT matrix is symmetric, and JAX transposes without conjugating.
@@ -83,11 +77,6 @@ class Transform:
         )
 
 
-def _resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
-    widths = [(0, new - old, 0) for old, new in zip(x.shape, shape, strict=True)]
-    return x if x.shape == tuple(shape) else lax.pad(x, np.zeros((), x.dtype), widths)
-
-
 def _weigh(half: jax.Array, transform: Transform) -> jax.Array:
     if transform.interior_weight == 1:
         return half
@@ -111,40 +100,16 @@ def _xla(x: jax.Array, *, transform: Transform) -> jax.Array:
     applied = 1 / math.prod(transform.lengths) if divides_by_size else 1.0
     if transform.scale != applied:
         y = y * (transform.scale / applied)
-    return _resize(y, transform.result(x).shape)
+    return resize(y, transform.result(x).shape)
 
 
 def _attributes(transform: Transform) -> dict[str, Any]:
-    return {
+    return transform.axis_attributes() | {
         "kind": np.int64(transform.kind),
-        "axes": np.array(transform.axes, np.int64),
-        "lengths": np.array(transform.lengths, np.int64),
         "inverse": transform.inverse,
         "scale": np.float64(transform.scale),
         "interior_weight": np.float64(transform.interior_weight),
     }
 
 
-def _batch(
-    operands: Sequence[jax.Array], mapped: Sequence[int], *, transform: Transform, **params: Any
-) -> tuple[jax.Array, int]:
-    axes = tuple(axis + (axis >= mapped[0]) for axis in transform.axes)
-    return fourier(
-        *operands, transform=dataclasses.replace(transform, axes=axes), **params
-    ), mapped[0]
-
-
-def _transpose_rule(
-    cotangent: jax.Array, x: Any, *, transform: Transform, **params: Any
-) -> jax.Array:
-    return fourier(cotangent, transform=transform.transposed(x), **params)
-
-
-fourier = Operation(
-    "fft",
-    shape=lambda x, transform: transform.result(x),
-    xla=_xla,
-    attributes=_attributes,
-    batch=_batch,
-)
-fourier.define_linear(_transpose_rule)
+fourier = define_transform("fft", _xla, _attributes)

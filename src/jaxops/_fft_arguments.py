@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from jaxops._along_axes import apply
 from jaxops._arguments import (
     Implementation,
     as_array,
@@ -33,13 +33,17 @@ _FAMILIES = {
 def along_axis(
     name: str, a: Any, n: Any, axis: Any, norm: str | None, implementation: Implementation
 ) -> jax.Array:
+    return along_axes(name, a, *one_axis(name, n, axis), norm, implementation)
+
+
+def one_axis(name: str, n: Any, axis: Any) -> tuple[Any, Any]:
+    """`n` and `axis` as `s` and `axes`."""
     if isinstance(axis, list | tuple):
         raise ValueError(f"{name}: axis must be a single axis, got {axis}")
     s = None if n is None else (as_integer(name, n, "n"),)
     if s is not None and s[0] < 1:
         raise ValueError(f"{name}: n must be positive, got {n}")
-    axes = None if axis is None else (as_integer(name, axis, "axis"),)
-    return along_axes(name, a, s, axes, norm, implementation)
+    return s, None if axis is None else (as_integer(name, axis, "axis"),)
 
 
 def along_two_axes(
@@ -61,10 +65,7 @@ def along_axes(
     if not transform.axes:
         is_real = transform.kind == Kind.REAL_TO_HALF
         return x if is_real else x.astype(np.result_type(dtype, np.complex64))
-    if 0 in transform.lengths or any(x.shape[axis] == 0 for axis in transform.axes):
-        result = transform.result(x)
-        return jnp.zeros(result.shape, result.dtype)
-    return fourier(x, transform=transform, implementation=implementation)
+    return apply(fourier, x, transform, implementation)
 
 
 def describe_plan(
@@ -109,7 +110,7 @@ def inexact_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def operand_dtype(name: str, dtype: np.dtype) -> np.dtype:
-    kind, _ = _FAMILIES[name.rstrip("2n")]
+    kind, _ = _family(name)
     if kind == Kind.REAL_TO_HALF and dtype.kind == "c":
         raise ValueError(f"{name}: a must be real, got dtype {dtype}")
     dtype = inexact_dtype(dtype)
@@ -139,17 +140,24 @@ def axes_and_lengths(
 
 
 def transform_of(name: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None) -> Transform:
-    kind, inverse = _FAMILIES[name.rstrip("2n")]
-    check_choice(name, norm, "norm", (None, "backward", "ortho", "forward"))
+    kind, inverse = _family(name)
     axes, lengths = axes_and_lengths(name, shape, s, axes)
     if axes and kind == Kind.HALF_TO_REAL and s is None:
         lengths = (*lengths[:-1], max(2 * (lengths[-1] - 1), 0))
     extents = lengths
     if axes and kind == Kind.REAL_TO_HALF:
         extents = (*lengths[:-1], lengths[-1] // 2 + 1)
+    scale = scale_of(name, lengths, norm, inverse)
+    return Transform(axes, lengths, extents, kind, kind == Kind.HALF_TO_REAL, inverse, scale)
+
+
+def scale_of(name: str, lengths: Sequence[int], norm: str | None, inverse: bool) -> float:
+    check_choice(name, norm, "norm", (None, "backward", "ortho", "forward"))
     size = max(math.prod(lengths), 1)
     if norm == "ortho":
-        scale = 1 / math.sqrt(size)
-    else:
-        scale = 1 / size if inverse != (norm == "forward") else 1.0
-    return Transform(kind, axes, lengths, extents, kind == Kind.HALF_TO_REAL, inverse, scale)
+        return 1 / math.sqrt(size)
+    return 1 / size if inverse != (norm == "forward") else 1.0
+
+
+def _family(name: str) -> tuple[Kind, bool]:
+    return _FAMILIES[name.removeprefix("distributed.").rstrip("2n")]

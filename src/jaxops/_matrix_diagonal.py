@@ -19,6 +19,7 @@ from jaxops._arguments import (
 )
 from jaxops._diagonal_band import Band, pack_diagonals, set_diagonals, unpack_diagonals
 from jaxops._primitive import Operation, Result, leading_axes_kept
+from jaxops._sharding import sharded_as
 
 Align = Literal["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
 
@@ -237,8 +238,8 @@ def _set_diag_transpose(cotangent: Any, x: Any, packed: Any, **params: Any) -> l
     on_band = _diag_part(cotangent, padding=bytes(cotangent.dtype.itemsize), **params)
     off_band = _set_diag(cotangent, jnp.zeros_like(on_band), **params)
     return [
-        off_band if ad.is_undefined_primal(x) else None,
-        on_band if ad.is_undefined_primal(packed) else None,
+        sharded_as(off_band, x.aval) if ad.is_undefined_primal(x) else None,
+        sharded_as(on_band, packed.aval) if ad.is_undefined_primal(packed) else None,
     ]
 
 

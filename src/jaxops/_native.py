@@ -54,6 +54,8 @@ def _load(platform: str) -> Backend:
         return Backend(None, f"{error}; {_HOW_TO_BUILD[platform]}")
     for target, handler in module.handlers().items():
         jax.ffi.register_ffi_target(target, handler, "CUDA" if platform == "cuda" else platform)
+        if platform == "cpu":
+            jax.ffi.register_ffi_target_as_batch_partitionable(target)
     return Backend(module)
 
 

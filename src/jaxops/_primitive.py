@@ -3,26 +3,18 @@
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.extend.core import Primitive
 from jax.extend.mlir import lower_with_sharding_in_types
 from jax.interpreters import ad, batching, mlir
 
 from jaxops import _native
 from jaxops._arguments import is_packed
-
-
-class Result(NamedTuple):
-    """What a shape rule returns."""
-
-    shape: tuple[int, ...]
-    # For each axis, the axis of the first operand that passes through to it untouched, if any.
-    sources: tuple[int | None, ...]
-    dtype: np.dtype | None = None  # The first operand's unless given.
+from jaxops._partitioning import batched_call, is_partitioned
+from jaxops._sharding import Result, result_sharding, vary_alike
 
 
 def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
@@ -42,6 +34,9 @@ class Operation:
         xla: the same operation in `jax.numpy`; None if it exists on CUDA alone.
         attributes: maps the parameters to the custom call's attributes.
         batch: the batching rule. By default, mapped axes become a leading batch axis.
+        expand: for operands that broadcast, the same operation on operands that do not; XLA's
+            partitioner splits all operands alike.
+        partition: emits the call for the partitioner, if the result's batch axes change places.
     """
 
     def __init__(
@@ -52,10 +47,13 @@ class Operation:
         xla: Callable[..., jax.Array] | None,
         attributes: Callable[..., dict[str, Any]] = lambda **params: {},
         batch: Callable[..., tuple[jax.Array, int]] | None = None,
+        expand: Callable[..., jax.Array] | None = None,
+        partition: Callable[..., Any] | None = None,
     ) -> None:
         self.name = name
         self.primitive = Primitive(f"jaxops_{name}")
         self._shape, self._xla, self._attributes = shape, xla, attributes
+        self._expand, self._partition = expand, partition
         self.primitive.def_impl(self._run_eagerly)
         self.primitive.def_abstract_eval(self._abstract_eval)
         batching.primitive_batchers[self.primitive] = batch or self._batch_in_front
@@ -104,17 +102,10 @@ class Operation:
     def _abstract_eval(
         self, x: Any, *others: Any, implementation: str | None, **params: Any
     ) -> Any:
-        shape, sources, dtype = self._shape(x, *others, **params)
-        spec = x.sharding.spec
-        for axis, mesh_axes in enumerate(spec):
-            if mesh_axes is not None and axis not in sources:
-                raise ValueError(
-                    f"{self.name}: axis {axis} is one that the operation acts on, so it must not "
-                    f"be sharded, got {spec}; replicate it first with jax.sharding.reshard"
-                )
-        partitions = [None if axis is None else spec[axis] for axis in sources]
-        sharding = x.sharding.update(spec=spec.update(partitions=partitions))
-        return x.update(shape=shape, dtype=dtype or x.dtype, weak_type=False, sharding=sharding)
+        result = self._shape(x, *others, **params)
+        sharding = result_sharding(self.name, (x, *others), result)
+        dtype = result.dtype or x.dtype
+        return x.update(shape=result.shape, dtype=dtype, weak_type=False, sharding=sharding)
 
     def _lower(
         self,
@@ -128,9 +119,28 @@ class Operation:
         if self._xla is not None and _takes_xla(platform, implementation, dtype):
             return mlir.lower_fun(self._xla, multiple_results=False)(ctx, *operands, **params)
         _require_module(self.name, platform, implementation)
-        call = jax.ffi.ffi_lowering(self.primitive.name)
-        (result,) = call(ctx, *operands, **self._attributes(**params))
-        return [lower_with_sharding_in_types(ctx, result, ctx.avals_out[0])]
+        result = self._shape(*ctx.avals_in, **params)
+        kept = [axis for axis in result.sources if axis is not None]
+        target, attributes = self.primitive.name, self._attributes(**params)
+        if implementation == "cudnn" or not is_partitioned(ctx, result):
+            (value,) = jax.ffi.ffi_lowering(target)(ctx, *operands, **attributes)
+        elif self._expand and _broadcasts(ctx.avals_in, result):
+            expanded = mlir.lower_fun(self._expand, multiple_results=False)
+            (value,) = expanded(ctx, *operands, implementation=implementation, **params)
+        elif self._partition:
+            value = self._partition(ctx, *operands, attributes)
+        else:
+            value = batched_call(ctx, target, operands, attributes, kept)
+        return [lower_with_sharding_in_types(ctx, value, ctx.avals_out[0])]
+
+
+def _broadcasts(operands: Sequence[Any], result: Result) -> bool:
+    return bool(result.summed) or any(
+        axis >= x.ndim - (x.ndim < len(result.shape)) or x.shape[axis] != size
+        for x in operands
+        for axis, size in zip(result.sources, result.shape, strict=True)
+        if axis is not None
+    )
 
 
 def mapped_axes_to_front(
@@ -150,7 +160,7 @@ def _jitted(primitive: Primitive, **params: Any) -> Callable[..., jax.Array]:
     """jit's C++ dispatch is several times as fast as binding a primitive eagerly."""
 
     def bind(*operands: jax.Array) -> jax.Array:
-        return primitive.bind(*operands, **params)
+        return primitive.bind(*vary_alike(operands), **params)
 
     bind.__name__ = primitive.name
     return jax.jit(bind, inline=True)

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
 from jax.typing import ArrayLike
 
 from jaxops._arguments import Implementation, as_array, as_axes, check_implementation
 from jaxops._bits import on_bits
+from jaxops._partitioning import batched_call
 from jaxops._primitive import Operation, Result
 
 
@@ -92,11 +95,25 @@ def _transpose_rule(
     return _transpose(cotangent, axes=tuple(map(axes.index, range(len(axes)))), **params)
 
 
+def _partition(ctx: Any, x: Any, attributes: dict[str, Any]) -> Any:
+    """The partitioner cannot permute a custom call's axes, so XLA permutes them in name only.
+
+    Asking for its result in the memory order of `x` makes that free, and leaves to the call a
+    change of layout between two arrays of one shape.
+    """
+    axes = attributes["axes"].tolist()
+    permuted = stablehlo.transpose(x, mlir.dense_int_array(axes))
+    minor_to_major = [axes.index(axis) for axis in reversed(range(len(axes)))]
+    ctx = ctx.replace(avals_in=ctx.avals_out)
+    return batched_call(ctx, "jaxops_relayout", [permuted], attributes, axes, [minor_to_major])
+
+
 _transpose = Operation(
     "transpose",
     shape=_shape,
     xla=_xla,
     attributes=lambda axes, conjugate: {"axes": np.array(axes, np.int64), "conjugate": conjugate},
     batch=_batch,
+    partition=_partition,
 )
 _transpose.define_linear(_transpose_rule)

@@ -1,4 +1,4 @@
-"""A drop-in for `jax.numpy.fft`, with NumPy's values on every device.
+"""A drop-in for `jax.numpy.fft`, with NumPy's values on every device, and SciPy's DCTs and DSTs.
 
 Beyond JAX, the transforms take float16 and bfloat16 input, which they compute in float32, and -1
 in ``s`` for the whole of an axis. They share these arguments:
@@ -10,6 +10,12 @@ in ``s`` for the whole of an axis. They share these arguments:
   half spectrum of a real transform.
 - ``norm``: ``"backward"`` (the default), ``"ortho"`` or ``"forward"``.
 - ``implementation``: ``"native"``, ``"xla"``, or None for the library's choice.
+
+The cosine and sine transforms take real or complex input and give `scipy.fft`'s values. They add:
+
+- ``type``: 1, 2, 3 or 4.
+- ``orthogonalize``: whether to weigh the end points so that ``norm="ortho"`` is an orthogonal
+  matrix; by default, true for that norm alone.
 """
 
 from collections.abc import Sequence
@@ -18,17 +24,27 @@ import jax
 from jax.numpy.fft import fftfreq, fftshift, ifftshift, rfftfreq
 from jax.typing import ArrayLike
 
+from jaxops import _dct_arguments
 from jaxops._arguments import Implementation
+from jaxops._fast_length import next_fast_len
 from jaxops._fft_arguments import along_axes, along_axis, along_two_axes, describe_plan
 
 __all__ = [
+    "dct",
+    "dctn",
     "describe_plan",
+    "dst",
+    "dstn",
     "fft",
     "fft2",
     "fftfreq",
     "fftn",
     "fftshift",
     "hfft",
+    "idct",
+    "idctn",
+    "idst",
+    "idstn",
     "ifft",
     "ifft2",
     "ifftn",
@@ -37,6 +53,7 @@ __all__ = [
     "irfft",
     "irfft2",
     "irfftn",
+    "next_fast_len",
     "rfft",
     "rfft2",
     "rfftfreq",
@@ -230,3 +247,120 @@ def irfftn(
 ) -> jax.Array:
     """The inverse of `rfftn`."""
     return along_axes("irfftn", a, s, axes, norm, implementation)
+
+
+def dct(
+    x: ArrayLike,
+    type: int = 2,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The discrete cosine transform along one axis.
+
+    Example:
+        >>> jaxops.fft.dct(jnp.ones(4), norm="ortho")[0].round(4).item()
+        2.0
+    """
+    return _dct_arguments.along_axis("dct", x, type, n, axis, norm, orthogonalize, implementation)
+
+
+def idct(
+    x: ArrayLike,
+    type: int = 2,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The inverse of `dct`."""
+    return _dct_arguments.along_axis("idct", x, type, n, axis, norm, orthogonalize, implementation)
+
+
+def dctn(
+    x: ArrayLike,
+    type: int = 2,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The discrete cosine transform along any axes, by default all."""
+    return _dct_arguments.along_axes("dctn", x, type, s, axes, norm, orthogonalize, implementation)
+
+
+def idctn(
+    x: ArrayLike,
+    type: int = 2,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The inverse of `dctn`."""
+    return _dct_arguments.along_axes("idctn", x, type, s, axes, norm, orthogonalize, implementation)
+
+
+def dst(
+    x: ArrayLike,
+    type: int = 2,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The discrete sine transform along one axis."""
+    return _dct_arguments.along_axis("dst", x, type, n, axis, norm, orthogonalize, implementation)
+
+
+def idst(
+    x: ArrayLike,
+    type: int = 2,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The inverse of `dst`."""
+    return _dct_arguments.along_axis("idst", x, type, n, axis, norm, orthogonalize, implementation)
+
+
+def dstn(
+    x: ArrayLike,
+    type: int = 2,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The discrete sine transform along any axes, by default all."""
+    return _dct_arguments.along_axes("dstn", x, type, s, axes, norm, orthogonalize, implementation)
+
+
+def idstn(
+    x: ArrayLike,
+    type: int = 2,
+    s: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None,
+    norm: str | None = None,
+    *,
+    orthogonalize: bool | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The inverse of `dstn`."""
+    return _dct_arguments.along_axes("idstn", x, type, s, axes, norm, orthogonalize, implementation)

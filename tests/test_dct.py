@@ -1,0 +1,91 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.fft
+from support import IMPLEMENTATIONS, assert_adjoint, assert_close, random_values, seeds, widened
+
+import jaxops
+
+TYPES = [1, 2, 3, 4]
+
+
+def check(name, x, implementation=None, **arguments):
+    result = getattr(jaxops.fft, name)(x, **arguments, implementation=implementation)
+    expected = getattr(scipy.fft, name)(widened(x), **arguments)
+    assert_close(result, expected, f"{name} of {x.shape} {x.dtype} with {arguments}")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("name", ["dct", "dst"])
+def test_lengths(name, type, dtype, kernels):
+    shortest = 2 if (name, type) == ("dct", 1) else 1
+    lengths = [*range(shortest, 40), 127, 255, 256, 257, 512, 1000, 1009, 2048, 4096, 8192, 30030]
+    inputs = [
+        random_values(shape, dtype) for n in lengths for shape in ((1, n), (9, n), (2, n, 17))
+    ]
+    results = jax.jit(lambda xs: [getattr(jaxops.fft, name)(x, type, axis=1) for x in xs])(inputs)
+    for x, result in zip(inputs, results, strict=True):
+        assert_close(result, getattr(scipy.fft, name)(widened(x), type, axis=1), x.shape)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("name", ["dctn", "idctn", "dstn", "idstn"])
+def test_norms_and_orthogonalize(name, type, implementation):
+    x = random_values((5, 6), np.float64)
+    options = [
+        {"type": type, "norm": norm, "orthogonalize": orthogonalize}
+        for norm in (None, "ortho", "forward")
+        for orthogonalize in (None, False, True)
+    ]
+    function = getattr(jaxops.fft, name)
+    results = jax.jit(lambda x: [function(x, **o, implementation=implementation) for o in options])(
+        x
+    )
+    for result, option in zip(results, options, strict=True):
+        assert_close(result, getattr(scipy.fft, name)(widened(x), **option), option)
+
+
+@pytest.mark.parametrize("seed", seeds(48))
+def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
+    rng = np.random.default_rng(seed)
+    name, rank = ["dctn", "idctn", "dstn", "idstn"][seed % 4], rng.integers(1, 5)
+    sizes = [2, 3, 4, 7, 12, 19, 34] + ([256] if rank < 3 else [])
+    shape = tuple(rng.choice(sizes, rank).tolist())
+    axes = rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()
+    s = [int(rng.choice(sizes)) if rng.random() < 0.4 else -1 for _ in axes]
+    x = random_values(shape, rng.choice(["f4", "f8", "c8", "c16"]), seed)
+    arguments = {
+        "type": seed // 4 % 4 + 1,
+        "s": s,
+        "axes": axes,
+        "norm": [None, "ortho", "forward"][seed % 3],
+    }
+    check(name, x, **arguments)
+    assert_adjoint(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
+
+
+def test_narrow_input_is_computed_in_single_precision():
+    x = random_values((3, 20), jnp.bfloat16)
+    assert jaxops.fft.dct(x).dtype == np.float32
+    check("dct", x)
+
+
+def test_integer_s_and_axes_and_empty_batches():
+    check("dctn", random_values((4, 6), np.float64), s=3, axes=0)
+    assert jaxops.fft.dst(np.ones((0, 5))).shape == (0, 5)
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_next_fast_len(real):
+    for target in [*range(700), 10**6 + 3, 2**40 + 1]:
+        assert jaxops.fft.next_fast_len(target, real) == scipy.fft.next_fast_len(target, real)
+
+
+@pytest.mark.large
+@pytest.mark.cuda
+def test_more_than_two_to_the_31_elements():
+    result = jaxops.fft.dct(jnp.ones((2**21 + 8, 1024), jnp.float32), norm="ortho")
+    assert jax.jit(lambda y: (abs(y - 32 * (jnp.arange(1024) == 0)) < 1e-4).all())(result)

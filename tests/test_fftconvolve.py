@@ -1,0 +1,143 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.signal
+import support
+from support import IMPLEMENTATIONS, assert_adjoint, assert_close, random_values, seeds, widened
+
+import jaxops
+
+MODES = ["full", "same", "valid", "causal", "circular"]
+
+
+def check(a, b, mode, axes, implementation=None):
+    result = jaxops.fftconvolve(a, b, mode, axes, implementation=implementation)
+    expected = support.convolve(widened(a), widened(b), mode, axes)
+    # The error of an FFT convolution is relative to the whole result, not to a short window of it.
+    whole = support.convolve(widened(a), widened(b), "full", axes)
+    slack = max(1, float(np.sqrt(np.mean(abs(whole) ** 2) / np.mean(abs(expected) ** 2))))
+    assert_close(result, expected, f"{mode} of {a.shape} and {b.shape} {a.dtype}", slack)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize(
+    "shapes",
+    [((), ()), ((9,), (4,)), ((4,), (9,)), ((1,), (5,)), ((7, 8), (3, 4)), ((3, 1, 4), (6, 5, 4))],
+    ids=str,
+)
+def test_scipy_values(shapes, mode, implementation):
+    a, b = (random_values(shape, np.float64, seed) for seed, shape in enumerate(shapes))
+    result = jaxops.fftconvolve(a, b, mode, implementation=implementation)
+    assert_close(result, np.asarray(scipy.signal.fftconvolve(a, b, mode)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("signal", "taps", "axes"),
+    [
+        ((3, 5, 1024), (1, 5, 1024), (2,)),
+        ((2, 4096), (2, 4096), (1,)),
+        ((2, 100000), (1, 257), (1,)),
+        ((70001,), (3,), (0,)),
+        ((3, 700, 19), (1, 65, 19), (1,)),
+        ((9000, 3), (2000, 1), (0,)),
+        ((20000,), (6000,), (0,)),
+        ((3, 200, 150), (1, 16, 9), (1, 2)),
+    ],
+    ids=str,
+)
+def test_every_route_with_both_gradients(signal, taps, axes, mode, dtype, kernels):
+    a, b = random_values(signal, dtype), random_values(taps, dtype, seed=1)
+    check(a, b, mode, axes)
+    assert_adjoint(lambda a, b: jaxops.fftconvolve(a, b, mode, axes), a, b)
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+def test_random_shapes_and_broadcasts(seed, kernels):
+    rng = np.random.default_rng(seed)
+    mode, rank = MODES[seed % 5], rng.integers(1, 5)
+    axes = tuple(rng.permutation(rank)[: rng.integers(1, min(rank, 3) + 1)].tolist())
+    sizes = np.sort(np.exp(rng.uniform(0, 7 / len(axes), (2, rank))).astype(int), axis=0)[::-1]
+    for axis in set(range(rank)) - set(axes):
+        sizes[:, axis] = np.where(rng.random(2) < 0.3, 1, rng.integers(2, 10))
+    if mode != "circular" and rng.random() < 0.3:
+        sizes = sizes[::-1]
+    dtype = rng.choice(["f4", "f8", "c8", "c16"])
+    a, b = random_values(sizes[0], dtype, seed), random_values(sizes[1], dtype, seed + 1)
+    check(a, b, mode, axes)
+    assert_adjoint(lambda a, b: jaxops.fftconvolve(a, b, mode, axes), a, b)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("mode", MODES)
+def test_product_rule_to_third_order(mode, implementation):
+    def loss(x, convolve):
+        return jnp.sum(convolve(x, x[:1, :4] ** 2) ** 3)
+
+    def ours(a, b):
+        return jaxops.fftconvolve(a, b, mode, 1, implementation=implementation)
+
+    def direct(a, b):
+        units = np.eye(7)[:, None, None], np.eye(4)[:, None, None]
+        tensor = np.array(
+            [[support.convolve(i[0], j[0], mode, (1,))[0] for j in units[1]] for i in units[0]]
+        )
+        return jnp.einsum("bi,j,ijk->bk", a, b[0], tensor)
+
+    def third_derivative(convolve):
+        second = jax.grad(lambda x: jnp.sum(jax.grad(loss)(x, convolve) ** 2))
+        return jax.jit(jax.grad(lambda x: jnp.sum(second(x) ** 2)))
+
+    x = random_values((2, 7), np.float64)
+    assert_close(third_derivative(ours)(x), third_derivative(direct)(x), slack=100)
+
+
+def test_same_mode_keeps_every_filter():
+    check(random_values((1, 20), "f8"), random_values((3, 5), "f8"), "same", (1,))
+
+
+def test_broadcast_is_not_materialised():
+    def convolve(x, taps):
+        return jaxops.fftconvolve(x, taps, "causal", 1)
+
+    x, taps = np.ones((64, 500), np.float32), np.ones((1, 500), np.float32)
+    y, pull_back = jax.vjp(convolve, x, taps)
+    for function, arguments in ((convolve, (x, taps)), (lambda f, y: f(y), (pull_back, y))):
+        memory = jax.jit(function).lower(*arguments).compile().memory_analysis()
+        assert memory.temp_size_in_bytes < x.nbytes / 8
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (jnp.bfloat16, jnp.bfloat16, jnp.bfloat16),
+        (jnp.float16, jnp.float16, jnp.float16),
+        (jnp.float16, jnp.float32, jnp.float32),
+        (jnp.int32, jnp.int32, jnp.float32),
+        (jnp.float64, jnp.complex64, jnp.complex128),
+    ],
+)
+def test_dtypes(first, second, expected):
+    a, b = (
+        (9 * random_values((300,), "f4")).astype(first),
+        (9 * random_values((40,), "f4")).astype(second),
+    )
+    assert jaxops.fftconvolve(a, b).dtype == expected
+    check(a, b, "full", (0,))
+
+
+def test_empty_arrays():
+    assert jaxops.fftconvolve(np.ones((0, 5)), np.ones((1, 3)), axes=1).shape == (0, 7)
+    assert jaxops.fftconvolve(np.ones(0), np.ones(3)).shape == (0,)
+
+
+@pytest.mark.large
+@pytest.mark.cuda
+def test_more_than_two_to_the_31_elements():
+    result = jaxops.fftconvolve(
+        jnp.ones(2**31 + 999, jnp.float32), jnp.ones(64, jnp.float32), "valid"
+    )
+    assert jax.jit(lambda y: (abs(y - 64) < 1e-3).all())(result)
