@@ -14,32 +14,8 @@ from cases import Case, Shape, band, fft, transpose
 
 TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
 QUBITS = (
-    7,
-    19,
-    24,
-    2,
-    14,
-    21,
-    0,
-    25,
-    11,
-    5,
-    17,
-    9,
-    22,
-    3,
-    20,
-    13,
-    1,
-    16,
-    8,
-    23,
-    18,
-    4,
-    12,
-    6,
-    15,
-    10,
+    *(7, 19, 24, 2, 14, 21, 0, 25, 11, 5, 17, 9, 22),
+    *(3, 20, 13, 1, 16, 8, 23, 18, 4, 12, 6, 15, 10),
 )
 
 
@@ -228,6 +204,22 @@ def convolutions(gpu: bool) -> list[Case]:
     ]
 
 
+def scaling(gpu: bool) -> list[Case]:
+    """One case of each family, at a benchmark's size and at ten times that."""
+    sizes = (8, 80) if gpu else (1, 10)
+    families: list[Callable[[int], Case]] = [
+        lambda n: band("tril", (64 * n, 512, 512), "float32", -1, 0),
+        lambda n: transpose("T", (4096 * n, 4096), "float32", (1, 0)),
+        lambda n: cases.matrix_diag((16 * n, 1024), "float32"),
+        lambda n: fft("fft mid", "fftn", (4 * n, 1024, 1024), "complex64", (1,)),
+        lambda n: fft("fft", "fftn", (n << 22,), "complex64", (0,)),
+        lambda n: fft("irfft2 nhwc", "irfftn", (16 * n, 128, 65, 32), "complex64", (1, 2)),
+        lambda n: cases.dctn((n, 2048, 2048), (1, 2)),
+        lambda n: cases.convolution((8, 500000 * n), (1, 257), (1,)),
+    ]
+    return [family(n) for family in families for n in sizes]
+
+
 SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "movement": lambda gpu: _movement(2 if gpu else 1),
     "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
@@ -248,4 +240,5 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "convolution-gradient": lambda gpu: [
         cases.causal_gradient((64 if gpu else 4, 256, n)) for n in (1024, 4096)
     ],
+    "scaling": scaling,
 }

@@ -309,9 +309,11 @@ FftPlan plan_fft(const Fft& fft, Device device) {
   const bool avoids_cufft =
       std::none_of(mixed.passes.begin(), mixed.passes.end(),
                    [](const FftPass& pass) { return pass.engine == FftEngine::kCufft; });
-  // cuFFT wins a tie on its home ground: complex or one-dimensional transforms of dense rows.
+  // cuFFT wins a tie on its home ground: complex or one-dimensional transforms of dense rows,
+  // unscaled.
   const FftPass& first = library.passes.front();
   const bool home_ground = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
+                           fft.scale == 1 &&
                            (fft.kind == FftKind::kComplex || fft.axes.size() == 1);
   const int saved = library.memory_passes() - mixed.memory_passes();
   const bool wins = saved > 0 || (saved == 0 && avoids_cufft && !home_ground);

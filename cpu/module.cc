@@ -33,7 +33,7 @@ std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Sh
 
 NB_MODULE(_cpu, module) {
   using namespace jaxops;
-  module.def("handlers", handler_capsules);
+  define_shared_functions(module);
   module.def("instruction_sets", instruction_sets);
   module.def("active_instruction_set", active_instruction_set);
   module.def("select_instruction_set", select_instruction_set);

@@ -1,9 +1,16 @@
 #include "ffi/backend.h"
 
+#include "common/routes.h"
 #include "cuda/kernels.h"
 
 namespace jaxops {
 namespace {
+
+bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status;
+  check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
+}
 
 template <class Problem, class... Buffers>
 void enqueue(const ffi::Context& context, void (*kernel)(const Problem&, const Stream&),
@@ -16,7 +23,9 @@ void enqueue(const ffi::Context& context, void (*kernel)(const Problem&, const S
     if (const std::optional<void*> memory = scratch.Allocate(bytes, 16)) return *memory;
     throw OutOfMemory(concat("out of device memory for ", bytes, " bytes of work space"));
   };
-  kernel(problem, {request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic), allocate});
+  const cudaStream_t stream = request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic);
+  if (recording_routes()) take_route(is_capturing(stream) ? "stream: captured" : "stream: live");
+  kernel(problem, {stream, allocate});
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "common/routes.h"
 #include "cuda/banded.cuh"
 #include "cuda/kernels.h"
 
@@ -38,6 +39,7 @@ void band_part(const BandPart& problem, const Stream& stream) {
     write_banded(source, problem.output, problem.matrices, problem.rows, problem.columns,
                  problem.element_size, stream);
   };
+  take_route(problem.bounds ? "band: traced" : "band: static");
   if (problem.bounds) {
     write(DynamicBounds{{problem.input}, problem, Divisor<int64_t>(problem.matrices_per_bound)});
   } else {

@@ -2,6 +2,7 @@
 //
 // The inverse runs the forward stages backwards on conjugated data, so the spectrum is never
 // reordered, and the multiplication sits in registers between two butterflies.
+#include "common/routes.h"
 #include "cuda/convolve_block.cuh"
 #include "cuda/kernels.h"
 #include "cuda/roots.h"
@@ -111,7 +112,7 @@ __global__ void __launch_bounds__(max_block_threads<T, G>(), min_resident_blocks
     for (int i = 0; i < count_of(values); ++i, factor += stride * step) {
       values[i] = (values[i] * load_constant(factor)).conj();
     }
-    butterfly(values);
+    butterfly<T>(values);
     tile.scatter(&tile.output(first), 1, values);
   });
   finish_inverse(params, tile);
@@ -150,7 +151,7 @@ __global__ void __launch_bounds__(max_block_threads<T, G>())
           if (turn > 0) values[i] = values[i] + sum[i * pitch];
         }
         if (turn + 1 < params.terms_per_part) return tile.scatter(sum, 1, values);
-        butterfly(values);
+        butterfly<T>(values);
         tile.scatter(&tile.output(first), 1, values);
       });
       __syncthreads();
@@ -199,6 +200,10 @@ void run(const Convolve& problem, const Stream& stream) {
   const int length = blocking.size / (problem.is_real ? 2 : 1);
   const auto tables = FftTables::get(length, problem.double_precision);
   const auto twist = Roots::get(4 * length, length, problem.double_precision);
+
+  take_route(plan.shared_spectra ? "convolve: shared spectra"
+             : plan.parts == 1   ? "convolve: summing"
+                                 : "convolve: summing in parts");
 
   Shared<T> shared{};
   shared.blocking = blocking;

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "common/routes.h"
 #include "cuda/dct_hooks.cuh"
 #include "cuda/kernels.h"
 #include "cuda/line_tile.cuh"
@@ -27,6 +28,7 @@ __global__ void __launch_bounds__(max_block_threads<T, G>(), min_resident_blocks
   const DctHooks<T>& hooks = params.hooks;
   const LineTile<T, G> tile(params.geometry, params.twiddles, params.lines);
   const int core = params.geometry.length;
+  const DctSizes sizes{G::kFixed ? 2 * core : hooks.sizes.length, core};
   const auto choose = [&](auto&& body) {
     if constexpr (G::kFixed) {
       body(Chosen<Only>{});
@@ -35,21 +37,30 @@ __global__ void __launch_bounds__(max_block_threads<T, G>(), min_resident_blocks
     }
   };
 
-  choose([&](auto variant) {
-    constexpr Variant kVariant = decltype(variant)::value;
-    const int64_t origin = params.batch.at(tile.line()).in;
-    tile.template for_each<G::kFixed && kVariant == Variant::kEven2 ? 16 : 4>(
-        core, [&](int j) { return hooks.template load<kVariant>(origin, j); },
-        [&](int j, Complex<T> value) { tile.input(j) = value; });
-  });
-  __syncthreads();
-  tile.run_stages(0, 0);
+  constexpr bool kDirect = G::kFixed && Only == Variant::kEven2;
+  const int64_t source = params.batch.at(tile.line()).in;
+  if constexpr (kDirect) {
+    tile.run_first_stage([&](int first, int stride, auto& values) {
+#pragma unroll
+      for (int i = 0; i < count_of(values); ++i)
+        values[i] = hooks.template load<Only>(sizes, source, first + i * stride);
+    });
+  } else {
+    choose([&](auto variant) {
+      tile.template for_each<4>(
+          core,
+          [&](int j) { return hooks.template load<decltype(variant)::value>(sizes, source, j); },
+          [&](int j, Complex<T> value) { tile.input(j) = value; });
+    });
+    __syncthreads();
+  }
+  tile.run_stages(kDirect, 0);
   if (!tile.exists()) return;
   const int64_t origin = params.batch.at(tile.line()).out;
   choose([&](auto variant) {
-    tile.for_each(core, [&](int k) {
-      hooks.template store<decltype(variant)::value>(origin, k,
-                                                     [&](int i) { return tile.output(i); });
+    constexpr Variant kVariant = decltype(variant)::value;
+    tile.for_each(hooks.template store_count<kVariant>(sizes), [&](int k) {
+      hooks.template store<kVariant>(sizes, origin, k, [&](int i) { return tile.output(i); });
     });
   });
   hooks.clear_tail(origin, tile.lane(), params.geometry.tile().threads_per_line);
@@ -76,17 +87,18 @@ __global__ void __launch_bounds__(kHookThreads)
   const auto [outer, position] = params.core.divide(row);
   const Offsets origin = params.batch.at(outer * inner_lines + inner);
   const int point = static_cast<int>(position);
+  const DctSizes sizes = params.hooks.sizes;
   with_variant(params.hooks.variant, [&](auto variant) {
     constexpr Variant kVariant = decltype(variant)::value;
     if constexpr (Load) {
-      params.dense[index] = params.hooks.template load<kVariant>(origin.in, point);
-    } else {
-      params.hooks.template store<kVariant>(origin.out, point, [&](int i) {
+      params.dense[index] = params.hooks.template load<kVariant>(sizes, origin.in, point);
+    } else if (point < params.hooks.template store_count<kVariant>(sizes)) {
+      params.hooks.template store<kVariant>(sizes, origin.out, point, [&](int i) {
         return params.dense[index + (i - point) * inner_lines];
       });
     }
   });
-  if (!Load) params.hooks.clear_tail(origin.out, point, params.hooks.core);
+  if (!Load) params.hooks.clear_tail(origin.out, point, sizes.core);
 }
 
 template <class T>
@@ -119,11 +131,12 @@ class DctPass {
     hooks_.out = side_of<T>(output, axis.out_stride, axis.out_extent, n, kind.out_edges, pass.scale,
                             mirrors_output, mirrors_input);
     hooks_.variant = variant_of(kind, n);
-    hooks_.length = static_cast<int>(n);
-    hooks_.core = static_cast<int>(core_length(hooks_.variant, n));
+    hooks_.sizes.length = static_cast<int>(n);
+    hooks_.sizes.core = static_cast<int>(core_length(hooks_.variant, n));
     twiddles_ = Roots::get((hooks_.variant == Variant::kEven4 ? 2 : 4) * n, kind.type == 1 ? 1 : n,
                            kDouble);
-    half_twiddles_ = Roots::get(2 * int64_t{hooks_.core}, smaller(hooks_.core, n + 1), kDouble);
+    half_twiddles_ =
+        Roots::get(2 * int64_t{hooks_.sizes.core}, smaller(hooks_.sizes.core, n + 1), kDouble);
     hooks_.twiddles = reinterpret_cast<const Complex<T>*>(twiddles_->memory.get());
     hooks_.half_twiddles = reinterpret_cast<const Complex<T>*>(half_twiddles_->memory.get());
     const double angle = -std::acos(-1.0) / (4 * n);
@@ -135,9 +148,10 @@ class DctPass {
   }
 
   void run(const Stream& stream) const {
-    const bool fits = has_radices(hooks_.core) &&
-                      hooks_.core * sizeof(Complex<T>) <= kMaxLineBytes &&
-                      (hooks_.core <= kMaxStridedLength || !line_shape(pass_).side_by_side);
+    const bool fits = has_radices(hooks_.sizes.core) &&
+                      hooks_.sizes.core * sizeof(Complex<T>) <= kMaxLineBytes &&
+                      (hooks_.sizes.core <= kMaxStridedLength || !line_shape(pass_).side_by_side);
+    take_route(fits ? "dct: fused" : "dct: around an FFT");
     fits ? run_fused(stream) : run_around_fft(stream);
   }
 
@@ -145,7 +159,7 @@ class DctPass {
   static constexpr bool kDouble = sizeof(T) == 8;
 
   void run_fused(const Stream& stream) const {
-    const auto tables = FftTables::get(hooks_.core, kDouble);
+    const auto tables = FftTables::get(hooks_.sizes.core, kDouble);
     const auto run = [&](auto geometry, const Grid& grid) {
       using G = decltype(geometry);
       auto kernel = fused_kernel<T, G>;
@@ -163,30 +177,20 @@ class DctPass {
   }
 
   void run_around_fft(const Stream& stream) const {
-    const int64_t inner_lines = pass_.inner_lines(), count = pass_.lines() * hooks_.core;
-    const Shape shape{pass_.lines() / inner_lines, hooks_.core, inner_lines};
+    const int64_t inner_lines = pass_.inner_lines(), count = pass_.lines() * hooks_.sizes.core;
+    const Shape shape{pass_.lines() / inner_lines, hooks_.sizes.core, inner_lines};
     const auto allocate = [&] {
       return static_cast<Complex<T>*>(stream.allocate(count * sizeof(Complex<T>)));
     };
     Complex<T>*const before = allocate(), *const after = allocate();
     HookParams<T> params{
-        hooks_, before, count, Divisor<int64_t>(inner_lines), Divisor<int64_t>(hooks_.core),
+        hooks_, before, count, Divisor<int64_t>(inner_lines), Divisor<int64_t>(hooks_.sizes.core),
         batch_};
     const Grid grid{ceil_div(count, kHookThreads), kHookThreads};
     launch(hook_kernel<T, true>, grid, stream, params);
-    fft({before,
-         after,
-         shape,
-         shape,
-         {1},
-         {hooks_.core},
-         FftKind::kComplex,
-         false,
-         false,
-         kDouble,
-         false,
-         1,
-         1},
+    const Shape axes{1}, lengths{hooks_.sizes.core};
+    fft({before, after, shape, shape, axes, lengths, FftKind::kComplex, /*real_input=*/false,
+         /*real_output=*/false, kDouble, /*inverse=*/false, /*scale=*/1, /*interior_weight=*/1},
         stream);
     params.dense = after;
     launch(hook_kernel<T, false>, grid, stream, params);

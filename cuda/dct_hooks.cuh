@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/dct.h"
+#include "cuda/global_memory.cuh"
 #include "cuda/half_spectrum.cuh"
 
 namespace jaxops {
@@ -32,6 +33,11 @@ inline int64_t core_length(Variant variant, int64_t length) {
       return length / 2;
   }
 }
+
+// Passed to the hooks by value, so that a kernel that knows them has its index arithmetic folded.
+struct DctSizes {
+  int length, core;
+};
 
 // One side of the transform, indexed as the cosine transform sees it.
 template <class T>
@@ -60,7 +66,7 @@ template <class T>
 struct DctHooks {
   DctSide<T> in, out;
   Variant variant;
-  int length, core;
+  DctSizes sizes;
   const Complex<T>* twiddles;       // Of order 2 length for kEven4, else 4 length.
   const Complex<T>* half_twiddles;  // Of order 2 core.
   Complex<T> phase;                 // exp(-pi i / (4 length))
@@ -69,8 +75,8 @@ struct DctHooks {
 
   // Point j of the core's input.
   template <Variant V>
-  __device__ __forceinline__ Complex<T> load(int64_t origin, int j) const {
-    const int n = length;
+  __device__ __forceinline__ Complex<T> load(DctSizes known, int64_t origin, int j) const {
+    const int n = known.length, core = known.core;
     const auto x = [&](int i) {
       return in.has(i) ? load_real(in.at(origin, i)) * in.weight(i, n) : T(0);
     };
@@ -100,10 +106,17 @@ struct DctHooks {
     }
   }
 
-  // Writes the outputs that belong to point k of the core's result, which `z` reads.
+  template <Variant V>
+  __device__ static int store_count(DctSizes known) {
+    return V == Variant::kEven2  ? (known.core + 1) / 2
+           : V == Variant::kOdd4 ? known.length
+                                 : known.core;
+  }
+
+  // Writes share k, of store_count, of the outputs. `z` reads the core's result.
   template <Variant V, class Core>
-  __device__ __forceinline__ void store(int64_t origin, int k, Core&& z) const {
-    const int n = length;
+  __device__ __forceinline__ void store(DctSizes known, int64_t origin, int k, Core&& z) const {
+    const int n = known.length, core = known.core;
     const auto y = [&](int i, T value) {
       if (out.has(i)) *out.at(origin, i) = value * out.weight(i, n);
     };
@@ -119,9 +132,14 @@ struct DctHooks {
       y(k - 1, -bins().low.im / 2);
     } else if constexpr (V == Variant::kEven2) {
       const BinPair<T> twice = bins();
-      const Complex<T> value = twice.low * load_constant(twiddles + k);
-      y(k, value.re);
-      y(k == 0 ? core : n - k, k == 0 ? twice.high.re * T(0.70710678118654752440) : -value.im);
+      const auto both = [&](int i, Complex<T> bin) {
+        const Complex<T> value = bin * load_constant(twiddles + i);
+        y(i, value.re);
+        if (i != 0 && i != core) y(n - i, -value.im);
+      };
+      both(k, twice.low);
+      both(core - k, twice.high);
+      if (k == 0 && core % 2 == 0) both(core / 2, z(core / 2).conj() * T(2));
     } else if constexpr (V == Variant::kOdd2) {
       y(k, 2 * (z(k) * load_constant(twiddles + k)).re);
     } else if constexpr (V == Variant::kEven3) {
@@ -130,7 +148,7 @@ struct DctHooks {
       reordered(2 * k + 1, value.im);
     } else if constexpr (V == Variant::kOdd3) {
       reordered(k, z(k).re);
-    } else if (k < n) {
+    } else {
       const Complex<T> value = z(k) * phase * load_constant(twiddles + k) * T(2);
       y(V == Variant::kOdd4 ? k : 2 * k, value.re);
       if (V == Variant::kEven4) y(n - 1 - 2 * k, -value.im);

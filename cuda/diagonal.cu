@@ -1,4 +1,5 @@
 #include "common/element.h"
+#include "common/routes.h"
 #include "cuda/banded.cuh"
 #include "cuda/kernels.h"
 
@@ -69,6 +70,7 @@ __global__ void __launch_bounds__(kReadThreads) read_kernel(const ReadParams par
 }  // namespace
 
 void write_diagonals(const WriteDiagonals& problem, const Stream& stream) {
+  take_route(problem.background ? "diagonals: replace" : "diagonals: fill");
   const DiagonalLayout& layout = problem.layout;
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
     const DiagonalSource<decltype(element)> source{problem, Divisor<int64_t>(layout.columns),
@@ -79,6 +81,7 @@ void write_diagonals(const WriteDiagonals& problem, const Stream& stream) {
 }
 
 void read_diagonals(const ReadDiagonals& problem, const Stream& stream) {
+  take_route("diagonals: read");
   const DiagonalLayout& layout = problem.layout;
   const ReadParams params{problem, Divisor<int64_t>(layout.length()),
                           Divisor<int64_t>(layout.count())};

@@ -1,3 +1,4 @@
+#include "common/routes.h"
 #include "cuda/cufft_plan.h"
 #include "cuda/fft_pack.h"
 #include "cuda/kernels.h"
@@ -42,6 +43,7 @@ std::shared_ptr<CufftPlan> cufft_plan(const FftPass& pass, bool double_precision
 
 void run_cufft_pass(const FftPass& pass, CufftPlan& plan, const PassData& data, void* packed,
                     void* work, const Stream& stream) {
+  take_route(pass.axes.size() == 1 ? "fft: cuFFT, one axis" : "fft: cuFFT, several axes");
   if (pass.pack) {
     pack_lines(pass, dense_extents(pass, true), pass.unpack ? 1 : pass.scale,
                {data.input, packed, data.double_precision, data.inverse}, stream);
@@ -53,6 +55,7 @@ void run_cufft_pass(const FftPass& pass, CufftPlan& plan, const PassData& data, 
     unpack_lines(pass, dense_extents(pass, false), pass.scale,
                  {packed, data.output, data.double_precision, data.inverse}, stream);
   } else if (!pass.pack && pass.scale != 1) {
+    take_route("fft: scale in place");
     scale_in_place(data.output, pass.lines() * product(dense_extents(pass, false)), pass.scale,
                    data.double_precision, stream);
   }
@@ -81,6 +84,7 @@ void fft(const Fft& problem, const Stream& stream) {
     if (cufft_plans[i]) {
       run_cufft_pass(pass, *cufft_plans[i], data, packed, work, stream);
     } else if (pass.engine == FftEngine::kSplit) {
+      take_route("fft: split");
       run_split_pass(split_pass(pass), data, pass.pack ? packed : data.output, stream);
     } else {
       run_lines_pass(pass, data, stream);

@@ -3,6 +3,7 @@
 // The core is always a forward complex transform; an inverse conjugates on the way in and out. A
 // real transform of even length runs as a complex one of half the length. Two real lines never
 // share a complex one, so a NaN or a large value cannot leak into its neighbour.
+#include "common/routes.h"
 #include "cuda/half_spectrum.cuh"
 #include "cuda/kernels.h"
 #include "cuda/line_view.cuh"
@@ -258,6 +259,9 @@ void run(const FftPass& pass, const PassData& data, const Stream& stream) {
   const auto tables =
       FftTables::get(static_cast<int>(axis.length / (folded ? 2 : 1)), data.double_precision);
   const LineShape shape = line_shape(pass);
+  take_route(!folded                             ? "fft: complex"
+             : pass.kind == FftKind::kHalfToReal ? "fft: half to real"
+                                                 : "fft: real to half");
   with_geometry<T, 6, 13>(*tables, shape, [&](auto geometry, const Grid& grid) {
     using G = decltype(geometry);
     launch(!folded                             ? lines_kernel<T, G, Hook::kNone>

@@ -1,4 +1,5 @@
-#include "cuda/complex.cuh"
+#include "common/complex.h"
+#include "common/routes.h"
 #include "cuda/fft_pack.h"
 #include "cuda/indexing.cuh"
 
@@ -214,9 +215,11 @@ void copy_lines_as(const FftPass& pass, const Shape& extents, bool packing, doub
   params.batch = LoopNest<Index, kMaxBatchAxes>(loops);
 
   if (loops.empty() || (packing ? loops[0].in_stride : loops[0].out_stride) >= nearest_point) {
+    take_route(packing ? "fft: pack" : "fft: unpack");
     return launch(copy_kernel<T, Index>,
                   {ceil_div(params.lines * points, 1 << kTileShift), kThreads}, stream, params);
   }
+  take_route(packing ? "fft: transposing pack" : "fft: transposing unpack");
   params.read_across_lines = packing;
   params.line_shift =
       std::max(std::min(ceil_log2(loops[0].size), kTileShift / 2), kTileShift - ceil_log2(points));

@@ -2,7 +2,7 @@
 // even and odd ones. Both directions take the twiddle exp(-pi i k / m).
 #pragma once
 
-#include "cuda/complex.cuh"
+#include "common/complex.h"
 
 namespace jaxops {
 

@@ -5,9 +5,10 @@
 
 #include <algorithm>
 
+#include "common/butterfly.h"
 #include "common/fft.h"
 #include "common/radices.h"
-#include "cuda/butterfly.cuh"
+#include "common/routes.h"
 #include "cuda/fft_tables.h"
 #include "cuda/indexing.cuh"
 #include "cuda/runtime.h"
@@ -245,6 +246,7 @@ void with_any_geometry(const FftTables& tables, const LineShape& shape, Launch&&
   TileSize tile = size(shape.side_by_side ? 2 * shape.lines - 1 : shape.lines);
   while (!fits_device(grid_of<T>(tables, shape, tile)) && tile.lines > 1)
     tile = size(tile.lines / 2);
+  take_route(shape.side_by_side ? "lines: any columns" : "lines: any rows");
   launch(G(tables, tile), grid_of<T>(tables, shape, tile));
 }
 
@@ -257,6 +259,7 @@ void with_geometry(const FftTables& tables, const LineShape& shape, Launch&& lau
       const Grid grid = grid_of<T>(tables, shape, geometry.tile());
       if (!suits || !shape.may_be_fixed || tables.length != 1 << Bits || !fits_device(grid))
         return false;
+      take_route(geometry.kContiguous ? "lines: fixed rows" : "lines: fixed columns");
       launch(geometry, grid);
       return true;
     };

@@ -2,6 +2,7 @@
 // See fft_tables.h for the algorithm.
 #pragma once
 
+#include "cuda/global_memory.cuh"
 #include "cuda/line_geometry.cuh"
 
 namespace jaxops {
@@ -96,7 +97,7 @@ class LineTile {
     geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
         load(index, pinned<G>(stage.butterflies), values);
-        butterfly(values);
+        butterfly<T>(values);
         twiddle(stage, index, values);
         scatter(slot(index), stage.stride, values);
       });
@@ -110,7 +111,7 @@ class LineTile {
       for_each(stage.butterflies, [&](int index) {
         const Place place = place_of(stage, index);
         gather(place.first, stage.stride, values);
-        butterfly(values);
+        butterfly<T>(values);
         twiddle(stage, place.offset, values);
         scatter(place.first, stage.stride, values);
       });
@@ -124,7 +125,7 @@ class LineTile {
     geometry_.template with_stage<-1, T>([&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
         gather(&output(index), 1, values);
-        butterfly(values);
+        butterfly<T>(values);
         store(index, pinned<G>(stage.butterflies), values);
       });
     });
@@ -139,7 +140,7 @@ class LineTile {
         const Place place = place_of(stage, index);
         gather(place.first, stage.stride, values);
         twiddle(stage, place.offset, values);
-        butterfly(values);
+        butterfly<T>(values);
         scatter(place.first, stage.stride, values);
       });
       __syncthreads();
@@ -152,7 +153,7 @@ class LineTile {
       for_each(stage.butterflies, [&](int index) {
         gather(slot(index), stage.stride, values);
         twiddle(stage, index, values);
-        butterfly(values);
+        butterfly<T>(values);
         store(index, pinned<G>(stage.butterflies), values);
       });
     });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/complex.cuh"
+#include "cuda/global_memory.cuh"
 #include "cuda/line_tile.cuh"
 
 namespace jaxops {

@@ -20,6 +20,6 @@ nanobind::dict library_versions() {
 }  // namespace
 
 NB_MODULE(_cuda, module) {
-  module.def("handlers", jaxops::handler_capsules);
+  jaxops::define_shared_functions(module);
   module.def("library_versions", library_versions);
 }

@@ -1,3 +1,4 @@
+#include "common/routes.h"
 #include "cuda/chunk.cuh"
 #include "cuda/indexing.cuh"
 #include "cuda/kernels.h"
@@ -37,11 +38,13 @@ void transpose(const Transpose& problem, const Stream& stream) {
   const TransposePlan plan =
       reduce_permutation(problem.shape, problem.permutation, problem.element_size);
   if (plan.kind == TransposeKind::kCopy && !problem.conjugate) {
+    take_route("transpose: copy");
     return check(cudaMemcpyAsync(problem.output, problem.input, problem.bytes(),
                                  cudaMemcpyDeviceToDevice, stream.handle),
                  "cudaMemcpyAsync");
   }
   if (!has_long_aligned_runs(problem, plan)) return transpose_tiles(problem, plan, stream);
+  take_route("transpose: runs");
   std::vector<Loop> loops;
   for (const TransposeAxis& axis : plan.axes) loops.push_back({axis.size, axis.in_stride, 0});
   const int chunks = static_cast<int>(problem.bytes() / kChunkBytes);

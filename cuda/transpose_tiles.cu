@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "common/element.h"
+#include "common/routes.h"
 #include "cuda/chunk.cuh"
 #include "cuda/indexing.cuh"
 #include "cuda/kernels.h"
@@ -214,6 +215,8 @@ std::vector<int> grid_order(const TransposePlan& plan) {
 void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream) {
   TileLayout layout = fit_tile(plan);
   if (problem.bytes() >= kMinPaddedBytes) choose_padding(layout, plan.element_size);
+
+  take_route(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
 
   TileParams params;
   params.input = problem.input;

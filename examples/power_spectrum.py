@@ -70,9 +70,8 @@ def main() -> None:
     axes.legend()
     figure.savefig(options.output)
     slope = np.polyfit(np.log(k[3:]), np.log(mean_power[3:]), 1)[0]
-    print(
-        f"Parseval's identity holds. Slope: {slope:.2f} measured, {SLOPE:.2f} drawn. Plot: {options.output}"
-    )
+    print(f"Parseval's identity holds. Slope: {slope:.2f} measured, {SLOPE:.2f} drawn")
+    print(f"The plot: {options.output}")
     compare(f"{size}^3 over {mesh.size} devices", ours, theirs)
 
 

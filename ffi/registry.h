@@ -1,7 +1,10 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include "common/routes.h"
 #include "ffi/handler.h"
 
 namespace jaxops {
@@ -19,6 +22,12 @@ inline nanobind::dict handler_capsules() {
     capsules[target.c_str()] = nanobind::capsule(reinterpret_cast<void*>(handler));
   }
   return capsules;
+}
+
+inline void define_shared_functions(nanobind::module_& module) {
+  module.def("handlers", handler_capsules);
+  module.def("start_recording_routes", start_recording_routes);
+  module.def("stop_recording_routes", stop_recording_routes);
 }
 
 }  // namespace jaxops

@@ -2,6 +2,9 @@
 
 import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -9,29 +12,31 @@ import numpy as np
 import scipy.signal
 
 DTYPES = [
-    np.dtype(getattr(jnp, name))
-    for name in [
-        "bool_",
-        "int8",
-        "uint8",
-        "int16",
-        "uint16",
-        "int32",
-        "uint32",
-        "int64",
-        "uint64",
-        "float8_e4m3fn",
-        "float8_e5m2",
-        "bfloat16",
-        "float16",
-        "float32",
-        "float64",
-        "complex64",
-        "complex128",
-    ]
+    np.dtype(name)
+    for name in (
+        *("bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"),
+        *(jnp.bfloat16, jnp.float8_e4m3fn, jnp.float8_e5m2),
+    )
 ]
 ONE_DTYPE_PER_SIZE = [np.dtype(name) for name in ("u1", "f2", "f4", "c8", "c16")]
 IMPLEMENTATIONS = ["native", "xla"]
+ALIGNMENTS = ["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
+MODES = ["full", "same", "valid", "causal", "circular"]
+ROOT = Path(__file__).parent.parent
+
+
+def run_python(*arguments, check=True, **environment):
+    """The time limit is there to turn a deadlock into a failure."""
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result
 
 
 def seeds(count):
@@ -100,6 +105,19 @@ def convolve(a, b, mode, axes):
         length = {"full": n + m - 1, "valid": abs(n - m) + 1}.get(mode, n)
         result = np.moveaxis(lines[start : start + length], 0, axis)
     return result
+
+
+def convolution_and_slack(a, b, mode, axes):
+    """The error of an FFT convolution is relative to the whole result, not to a window of it."""
+    window, whole = (convolve(widened(a), widened(b), part, axes) for part in (mode, "full"))
+    return window, max(1, float(np.sqrt(np.mean(abs(whole) ** 2) / np.mean(abs(window) ** 2))))
+
+
+def conjugated(x):
+    """Flips the sign bit, as conjugation must even for a NaN."""
+    words = np.array(x, order="C").reshape(-1).view(f"u{x.dtype.itemsize // 2}")
+    words[1::2] ^= words.dtype.type(1 << (8 * words.itemsize - 1))
+    return words.view(x.dtype).reshape(x.shape)
 
 
 def assert_adjoint(function, *arguments):

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.fft
-from support import IMPLEMENTATIONS, assert_adjoint, assert_close, random_values, seeds, widened
+from support import IMPLEMENTATIONS, assert_close, random_values, widened
 
 import jaxops
 
@@ -46,25 +46,6 @@ def test_norms_and_orthogonalize(name, type, implementation):
     )
     for result, option in zip(results, options, strict=True):
         assert_close(result, getattr(scipy.fft, name)(widened(x), **option), option)
-
-
-@pytest.mark.parametrize("seed", seeds(48))
-def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
-    rng = np.random.default_rng(seed)
-    name, rank = ["dctn", "idctn", "dstn", "idstn"][seed % 4], rng.integers(1, 5)
-    sizes = [2, 3, 4, 7, 12, 19, 34] + ([256] if rank < 3 else [])
-    shape = tuple(rng.choice(sizes, rank).tolist())
-    axes = rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()
-    s = [int(rng.choice(sizes)) if rng.random() < 0.4 else -1 for _ in axes]
-    x = random_values(shape, rng.choice(["f4", "f8", "c8", "c16"]), seed)
-    arguments = {
-        "type": seed // 4 % 4 + 1,
-        "s": s,
-        "axes": axes,
-        "norm": [None, "ortho", "forward"][seed % 3],
-    }
-    check(name, x, **arguments)
-    assert_adjoint(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
 
 
 def test_narrow_input_is_computed_in_single_precision():

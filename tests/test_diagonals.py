@@ -3,11 +3,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import support
-from support import DTYPES, IMPLEMENTATIONS, ONE_DTYPE_PER_SIZE, assert_same_bits, random_bits
+from support import (
+    ALIGNMENTS,
+    DTYPES,
+    IMPLEMENTATIONS,
+    ONE_DTYPE_PER_SIZE,
+    assert_same_bits,
+    random_bits,
+)
 
 import jaxops
-
-ALIGNMENTS = ["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
 
 
 def check_matrix_operations(x, k, align, implementation=None):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from support import assert_close, compiled_text, random_values, seeds
+from support import assert_close, compiled_text, random_values, run_python, seeds
 
 import jaxops
 from jaxops import distributed
@@ -100,8 +100,8 @@ def test_random_meshes_and_specs(seed):
         (True, (8, 8, 8), (0, 1, 2), (8,), P("x"), 1, 2),
         (False, (8, 8, 8), (0, 1, 2), (2, 4), P("x", "y"), 1, 2),
         (True, (8, 8, 30), (0, 1, 2), (2, 4), P("x", "y"), 1, 2),
-        (True, (8, 8, 12), (0, 1, 2), (2, 4), P("x", "y"), 2, 2),
-        (False, (4, 4, 4), (0, 1, 2), (2, 4), P("x", "y"), 2, 3),
+        (True, (8, 8, 12), (0, 1, 2), (2, 4), P("x", "y"), 2, 3),
+        (False, (4, 4, 4), (0, 1, 2), (2, 4), P("x", "y"), 2, 4),
         (False, (8, 6, 6), (1, 2), (4,), P("x"), 0, 0),
     ],
 )
@@ -152,8 +152,7 @@ def test_sizes_that_cannot_be_split(shape, arguments, message):
 @on_cpu_devices
 @pytest.mark.parametrize("devices", [8, 64])
 def test_temporaries_of_a_large_transform(devices):
-    script = Path(__file__).parent.parent / "benchmarks" / "distributed_memory.py"
-    output = subprocess.check_output([sys.executable, script, str(devices), "--json"], text=True)
+    output = run_python("benchmarks/distributed_memory.py", devices, "--json").stdout
     assert max(row["jaxops"] for row in json.loads(output).values()) <= 3.2
 
 

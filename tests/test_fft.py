@@ -8,11 +8,9 @@ import pytest
 from support import (
     DTYPES,
     IMPLEMENTATIONS,
-    assert_adjoint,
     assert_close,
     compiled_text,
     random_values,
-    seeds,
     widened,
 )
 
@@ -82,20 +80,6 @@ def test_norms_with_cropping_and_padding(name, norm, implementation):
     x = input_for(name, (3, 12, 5), np.float64)
     for n in (None, 7, 34):
         check(name, x, implementation, n=n, axis=1, norm=norm)
-
-
-@pytest.mark.parametrize("seed", seeds(80))
-def test_random_axes_and_lengths_with_their_transposes(seed, kernels):
-    rng = np.random.default_rng(seed)
-    name, rank = MANY_AXES[seed % 4], rng.integers(1, 6)
-    sizes = [1, 2, 3, 4, 5, 6, 8, 12, 17, 19, 34] + ([48, 67, 128] if rank < 4 else [])
-    shape = tuple(rng.choice(sizes, rank).tolist())
-    axes = rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()
-    s = [int(rng.choice(sizes)) if rng.random() < 0.4 else shape[axis] for axis in axes]
-    x = input_for(name if rng.random() < 0.8 else "rfft", shape, PRECISIONS[seed // 4 % 2], seed)
-    arguments = {"s": s, "axes": axes, "norm": [None, "ortho", "forward"][seed % 3]}
-    check(name, x, **arguments)
-    assert_adjoint(lambda x: getattr(jaxops.fft, name)(x, **arguments), x)
 
 
 @pytest.mark.parametrize("name", MANY_AXES)

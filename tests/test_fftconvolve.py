@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 import scipy.signal
 import support
-from support import IMPLEMENTATIONS, assert_adjoint, assert_close, random_values, seeds, widened
+from support import (
+    IMPLEMENTATIONS,
+    MODES,
+    assert_adjoint,
+    assert_close,
+    random_values,
+)
 
 import jaxops
-
-MODES = ["full", "same", "valid", "causal", "circular"]
 
 
 def check(a, b, mode, axes, implementation=None):
     result = jaxops.fftconvolve(a, b, mode, axes, implementation=implementation)
-    expected = support.convolve(widened(a), widened(b), mode, axes)
-    # The error of an FFT convolution is relative to the whole result, not to a short window of it.
-    whole = support.convolve(widened(a), widened(b), "full", axes)
-    slack = max(1, float(np.sqrt(np.mean(abs(whole) ** 2) / np.mean(abs(expected) ** 2))))
+    expected, slack = support.convolution_and_slack(a, b, mode, axes)
     assert_close(result, expected, f"{mode} of {a.shape} and {b.shape} {a.dtype}", slack)
 
 
@@ -51,22 +52,6 @@ def test_scipy_values(shapes, mode, implementation):
 )
 def test_every_route_with_both_gradients(signal, taps, axes, mode, dtype, kernels):
     a, b = random_values(signal, dtype), random_values(taps, dtype, seed=1)
-    check(a, b, mode, axes)
-    assert_adjoint(lambda a, b: jaxops.fftconvolve(a, b, mode, axes), a, b)
-
-
-@pytest.mark.parametrize("seed", seeds(40))
-def test_random_shapes_and_broadcasts(seed, kernels):
-    rng = np.random.default_rng(seed)
-    mode, rank = MODES[seed % 5], rng.integers(1, 5)
-    axes = tuple(rng.permutation(rank)[: rng.integers(1, min(rank, 3) + 1)].tolist())
-    sizes = np.sort(np.exp(rng.uniform(0, 7 / len(axes), (2, rank))).astype(int), axis=0)[::-1]
-    for axis in set(range(rank)) - set(axes):
-        sizes[:, axis] = np.where(rng.random(2) < 0.3, 1, rng.integers(2, 10))
-    if mode != "circular" and rng.random() < 0.3:
-        sizes = sizes[::-1]
-    dtype = rng.choice(["f4", "f8", "c8", "c16"])
-    a, b = random_values(sizes[0], dtype, seed), random_values(sizes[1], dtype, seed + 1)
     check(a, b, mode, axes)
     assert_adjoint(lambda a, b: jaxops.fftconvolve(a, b, mode, axes), a, b)
 

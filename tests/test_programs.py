@@ -2,34 +2,18 @@
 
 import doctest
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import pytest
 from PIL import Image
+from support import run_python
 
 import jaxops
 
-ROOT = Path(__file__).parent.parent
-
-
-def run(*arguments, check=True, **environment):
-    return subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        cwd=ROOT,
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        check=check,
-    )
-
 
 def test_report_names_both_modules():
-    report = run("-m", "jaxops", JAXOPS_ISA="baseline", JAXOPS_HUGE_PAGES="0").stdout
+    report = run_python("-m", "jaxops", JAXOPS_ISA="baseline", JAXOPS_HUGE_PAGES="0").stdout
     rows = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())
     assert rows["CPU module"] == "loaded"
     assert rows["CUDA module"] == "loaded" or "JAXOPS_CUDA=ON" in rows["CUDA module"]
@@ -38,45 +22,52 @@ def test_report_names_both_modules():
 
 
 def test_unknown_instruction_set_is_refused():
-    result = run("-c", "import jaxops", check=False, JAXOPS_ISA="mmx")
+    result = run_python("-c", "import jaxops", check=False, JAXOPS_ISA="mmx")
     assert "JAXOPS_ISA: " in result.stderr
     assert "got 'mmx'" in result.stderr
 
 
 def test_quickstart_on_a_users_picture(tmp_path):
     Image.effect_mandelbrot((101, 67), (-2, -1, 1, 1), 30).save(tmp_path / "grey.png")
-    output = run("examples/quickstart.py", tmp_path / "grey.png", "--output", tmp_path / "out.png")
+    output = run_python(
+        "examples/quickstart.py", tmp_path / "grey.png", "--output", tmp_path / "out.png"
+    )
     assert "matches jax.numpy" in output.stdout
     assert Image.open(tmp_path / "out.png").size == (202, 67)
 
 
 def test_quickstart_names_an_unreadable_picture():
-    result = run("examples/quickstart.py", "LICENSE", check=False)
+    result = run_python("examples/quickstart.py", "LICENSE", check=False)
     assert result.returncode == 2
     assert "cannot read a picture from LICENSE" in result.stderr
 
 
 def test_covariance_example():
-    assert "match the closed form" in run("examples/covariance.py").stdout
+    assert "match the closed form" in run_python("examples/covariance.py").stdout
 
 
 def test_neural_operator_example():
-    assert "matches jax.numpy" in run("examples/neural_operator.py", "--steps", 2).stdout
+    assert "matches jax.numpy" in run_python("examples/neural_operator.py", "--steps", 2).stdout
 
 
 def test_blend_example(tmp_path):
-    assert "satisfies" in run("examples/poisson_blend.py", "--output", tmp_path / "out.png").stdout
+    assert (
+        "satisfies"
+        in run_python("examples/poisson_blend.py", "--output", tmp_path / "out.png").stdout
+    )
     assert Image.open(tmp_path / "out.png").width > 1000
 
 
 def test_power_spectrum_example(tmp_path):
-    output = run("examples/power_spectrum.py", "--size", 32, "--output", tmp_path / "out.png")
+    output = run_python(
+        "examples/power_spectrum.py", "--size", 32, "--output", tmp_path / "out.png"
+    )
     assert "Parseval" in output.stdout
     assert Image.open(tmp_path / "out.png").width > 100
 
 
 def test_benchmark_writes_a_table_and_a_chart(tmp_path):
-    run("benchmarks/run.py", "tiny", "--match", "8x8", "--no-peers", "--output", tmp_path)
+    run_python("benchmarks/run.py", "tiny", "--match", "8x8", "--no-peers", "--output", tmp_path)
     assert "T 8x8 f32" in json.loads((tmp_path / "results.json").read_text())["tiny"]
     assert "| T 8x8 f32 |" in (tmp_path / "results.md").read_text()
     assert Image.open(tmp_path / "chart.png").width > 100

@@ -7,8 +7,8 @@ from support import (
     IMPLEMENTATIONS,
     ONE_DTYPE_PER_SIZE,
     assert_same_bits,
+    conjugated,
     random_bits,
-    seeds,
 )
 
 import jaxops
@@ -37,13 +37,6 @@ CASES = [
 ]
 
 
-def conjugated(x):
-    """Flips the sign bit, as conjugation must even for a NaN."""
-    words = np.array(x, order="C").reshape(-1).view(f"u{x.dtype.itemsize // 2}")
-    words[1::2] ^= words.dtype.type(1 << (8 * words.itemsize - 1))
-    return words.view(x.dtype).reshape(x.shape)
-
-
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_is_bit_exact(dtype, implementation):
@@ -58,15 +51,6 @@ def test_every_kind_of_permutation(shape, axes, dtype, kernels):
     assert_same_bits(jaxops.transpose(x, axes), x.transpose(axes))
     expected = conjugated(x) if dtype.kind == "c" else x
     assert_same_bits(jaxops.transpose(x, axes, conjugate=True), expected.transpose(axes))
-
-
-@pytest.mark.parametrize("seed", seeds(60))
-def test_random_permutations(seed, kernels):
-    rng = np.random.default_rng(seed)
-    rank = rng.integers(2, 9)
-    shape = np.exp(rng.dirichlet(np.ones(rank)) * rng.uniform(5, 13)).round().astype(int)
-    x, axes = random_bits(shape, ONE_DTYPE_PER_SIZE[seed % 5]), rng.permutation(rank)
-    assert_same_bits(jaxops.transpose(x, axes), x.transpose(axes), (shape, axes))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "common/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
@@ -77,8 +78,10 @@ void band_part(const BandPart& problem, const Threads& threads) {
   const bool one_band = !problem.bounds || problem.matrices_per_bound == problem.matrices;
   if (one_band && row_bytes <= kMaxMaskedRowBytes && problem.rows * row_bytes <= kMaxMaskBytes &&
       problem.matrices > 4) {
+    take_route("band: mask");
     return mask_matrices(problem, threads);
   }
+  take_route("band: spans");
   threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, kPieceBytes),
                      [&](int, int64_t begin, int64_t end) {
                        write_spans(problem, begin * kPieceBytes, smaller(end * kPieceBytes, bytes));

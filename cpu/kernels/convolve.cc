@@ -1,7 +1,8 @@
 // Convolution by overlap-save, a vector's worth of blocks at a time, without leaving the cache.
 #include <algorithm>
 
-#include "cpu/kernels/ducc.h"
+#include "common/routes.h"
+#include "cpu/kernels/block_fft.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/windows.h"
 #include "cpu/memory.h"
@@ -9,7 +10,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A block, its filter and ducc0's work space should fit in L2 together.
+// A block, its spectrum and its filter's should fit in L2 together.
 constexpr int64_t kMaxBlockBytes = 512 << 10;
 constexpr int64_t kCopiesPerTransform = 4;
 
@@ -27,6 +28,9 @@ class Convolver {
 
   void run() const {
     T* const output = static_cast<T*>(problem_.output);
+    take_route(plan_.shared_spectra ? "convolve: shared spectra"
+               : plan_.parts == 1   ? "convolve: summing"
+                                    : "convolve: summing in parts");
     if (plan_.shared_spectra) return run_shared(output);
     if (plan_.parts == 1) return run_summing(output);
     const int64_t count = problem_.output_bytes() / sizeof(T);
@@ -39,19 +43,20 @@ class Convolver {
   }
 
  private:
-  static constexpr int kCount = kLanes<T>;
-  using Slot = SlotOf<T, kCount>;
-  using Transform = std::conditional_t<Width == 1, RealPlan<T>, ComplexPlan<T>>;
-  using Point = std::conditional_t<Width == 1, Slot, ducc::Cmplx<Slot>>;
+  static constexpr int kCount = kVectorBytes / sizeof(T);
+  using Transform = BlockFft<T, Width == 1>;
+  using Slot = typename Transform::Slot;
+  using Point = typename Transform::Point;
   using Lines = WindowedLines<T, kCount, Width>;
 
   struct Buffers {
-    Slot *signal, *filter, *sum, *work;
+    Slot* block;
+    Point *spectrum, *filter, *sum;
   };
 
   static ConvolveLimits limits(const Threads& threads) {
     ConvolveLimits limits{{}, INT32_MAX, kCount, 0};
-    for (int power = 4; power * 4 * Width * sizeof(Slot) <= kMaxBlockBytes; power *= 2) {
+    for (int power = 8; power * 4 * Width * sizeof(Slot) <= kMaxBlockBytes; power *= 2) {
       limits.sizes.insert(limits.sizes.end(), {4 * power, 5 * power, 6 * power});
     }
     limits.sizes.resize(limits.sizes.size() - 2);
@@ -63,37 +68,21 @@ class Convolver {
   // last.
   template <class Body>
   void for_vectors(int64_t count, int64_t transforms_each, Body&& body) const {
-    const int64_t pitch = slots_ + 2, share = 3 * pitch + transform_->bufsize() * Width;
+    const int64_t pitch = transform_->length() + 5, share = 4 * pitch;
     const int workers =
         threads_.workers_for(kCopiesPerTransform * transforms_each * count * slots_ * sizeof(T));
-    const Scratch scratch(workers * share * sizeof(Slot));
-    threads_.for_ranges(workers, ceil_div(count, kCount),
-                        [&](int worker, int64_t begin, int64_t end) {
-                          Slot* const first = scratch.data<Slot>() + worker * share;
-                          body(Buffers{first, first + pitch, first + 2 * pitch, first + 3 * pitch},
-                               begin * kCount, smaller(end * kCount, count));
-                        });
+    const Scratch scratch(workers * share * sizeof(Point));
+    threads_.for_ranges(
+        workers, ceil_div(count, kCount), [&](int worker, int64_t begin, int64_t end) {
+          Point* const first = scratch.data<Point>() + worker * share;
+          body(Buffers{&first->re, first + pitch, first + 2 * pitch, first + 3 * pitch},
+               begin * kCount, smaller(end * kCount, count));
+        });
   }
 
-  Slot* transform(Slot* data, Slot* work, bool forward, T scale = 1) const {
-    return reinterpret_cast<Slot*>(transform_->exec(
-        reinterpret_cast<Point*>(data), reinterpret_cast<Point*>(work), scale, forward));
-  }
-
-  // result = a * b, or result += a * b. In ducc0's real spectra, the first and last slots are real.
-  template <bool Add>
-  void multiply(const Slot* a, const Slot* b, Slot* result) const {
-    const auto put = [&](int64_t i, Slot value) { result[i] = Add ? result[i] + value : value; };
-    if (Width == 1) {
-      put(0, a[0] * b[0]);
-      put(slots_ - 1, a[slots_ - 1] * b[slots_ - 1]);
-    }
-    for (int64_t i = Width == 1; i + 1 < slots_; i += 2) {
-      const Slot real = a[i] * b[i] - a[i + 1] * b[i + 1],
-                 imaginary = a[i] * b[i + 1] + a[i + 1] * b[i];
-      put(i, real);
-      put(i + 1, imaginary);
-    }
+  void scale(Point* spectrum) const {
+    const T factor = T(1) / transform_->length();
+    for (int64_t i = 0; i < transform_->length(); ++i) spectrum[i] = spectrum[i] * factor;
   }
 
   Lines output_lines(T* output) const {
@@ -109,19 +98,21 @@ class Convolver {
   }
 
   void transform_filters(T* spectra) const {
-    for_vectors(
-        turn_count(plan_.filters), 1, [&](const Buffers& buffers, int64_t begin, int64_t end) {
-          Lines filter{blocking_.filter}, spectrum = spectrum_lines(spectra);
-          for (int64_t first = begin; first < end; first += kCount) {
-            for (int lane = 0; lane < kCount; ++lane) {
-              const Offsets at = offsets_at(plan_.filters, smaller(first + lane, end - 1));
-              filter.aim(lane, at.in, blocking_.filter_window(0));
-              aim_at_spectrum(spectrum, lane, at.out);
-            }
-            filter.load(buffers.filter, blocking_.size);
-            spectrum.store(transform(buffers.filter, buffers.work, true, T(1) / blocking_.size));
-          }
-        });
+    for_vectors(turn_count(plan_.filters), 1,
+                [&](const Buffers& buffers, int64_t begin, int64_t end) {
+                  Lines filter{blocking_.filter}, spectrum = spectrum_lines(spectra);
+                  for (int64_t first = begin; first < end; first += kCount) {
+                    for (int lane = 0; lane < kCount; ++lane) {
+                      const Offsets at = offsets_at(plan_.filters, smaller(first + lane, end - 1));
+                      filter.aim(lane, at.in, blocking_.filter_window(0));
+                      aim_at_spectrum(spectrum, lane, at.out);
+                    }
+                    filter.load(buffers.block, blocking_.size);
+                    transform_->forward(buffers.block, buffers.filter);
+                    scale(buffers.filter);
+                    spectrum.store(&buffers.filter->re);
+                  }
+                });
   }
 
   void run_shared(T* output) const {
@@ -142,49 +133,51 @@ class Convolver {
           aim_at_spectrum(spectrum, lane, number);
           same_filters &= std::exchange(numbers[lane], number) == number;
         }
-        if (!same_filters) spectrum.load(buffers.filter, blocking_.size);
-        signal.load(buffers.signal, blocking_.size);
-        multiply<false>(transform(buffers.signal, buffers.work, true), buffers.filter,
-                        buffers.signal);
-        out.store(transform(buffers.signal, buffers.work, false));
+        if (!same_filters) spectrum.load(&buffers.filter->re, blocking_.size);
+        signal.load(buffers.block, blocking_.size);
+        transform_->forward(buffers.block, buffers.spectrum, buffers.filter);
+        out.store(buffers.block);
       }
     });
   }
 
   void run_summing(T* output) const {
     const int64_t tasks = plan_.tasks(), out_elements = product(problem_.out_shape);
-    for_vectors(tasks * plan_.parts, 2 * plan_.terms_per_part,
-                [&](const Buffers& buffers, int64_t begin, int64_t end) {
-                  Lines signal{blocking_.signal, blocking_.period}, filter{blocking_.filter},
-                      out = output_lines(output);
-                  for (int64_t first = begin; first < end; first += kCount) {
-                    std::fill_n(buffers.sum, slots_, Slot(0));
-                    for (int64_t turn = 0; turn < plan_.terms_per_part; ++turn) {
-                      for (int lane = 0; lane < kCount; ++lane) {
-                        const auto [part, task] = std::div(smaller(first + lane, end - 1), tasks);
-                        const int64_t term = part * plan_.terms_per_part + turn,
-                                      segment = term % plan_.segments;
-                        const Offsets data = offsets_at(plan_.task_data, task);
-                        const auto [filter_origin, block] = offsets_at(plan_.task_filters, task);
-                        const Offsets summed = offsets_at(plan_.summed, term / plan_.segments);
-                        const bool exists = term < plan_.terms();
-                        signal.aim(lane, data.in + summed.in,
-                                   exists ? blocking_.signal_window(block, segment) : Window{});
-                        filter.aim(lane, filter_origin + summed.out,
-                                   exists ? blocking_.filter_window(segment) : Window{});
-                        out.aim(lane, data.out + part * out_elements,
-                                blocking_.output_window(block));
-                      }
-                      filter.load(buffers.filter, blocking_.size);
-                      const Slot* spectrum = transform(buffers.filter, buffers.work, true);
-                      if (spectrum != buffers.filter) std::copy_n(spectrum, slots_, buffers.filter);
-                      signal.load(buffers.signal, blocking_.size);
-                      multiply<true>(transform(buffers.signal, buffers.work, true), buffers.filter,
-                                     buffers.sum);
-                    }
-                    out.store(transform(buffers.sum, buffers.work, false, T(1) / blocking_.size));
-                  }
-                });
+    for_vectors(
+        tasks * plan_.parts, 2 * plan_.terms_per_part,
+        [&](const Buffers& buffers, int64_t begin, int64_t end) {
+          Lines signal{blocking_.signal, blocking_.period}, filter{blocking_.filter},
+              out = output_lines(output);
+          for (int64_t first = begin; first < end; first += kCount) {
+            std::fill_n(buffers.sum, transform_->length(), Point{});
+            for (int64_t turn = 0; turn < plan_.terms_per_part; ++turn) {
+              for (int lane = 0; lane < kCount; ++lane) {
+                const auto [part, task] = std::div(smaller(first + lane, end - 1), tasks);
+                const int64_t term = part * plan_.terms_per_part + turn,
+                              segment = term % plan_.segments;
+                const Offsets data = offsets_at(plan_.task_data, task);
+                const auto [filter_origin, block] = offsets_at(plan_.task_filters, task);
+                const Offsets summed = offsets_at(plan_.summed, term / plan_.segments);
+                const bool exists = term < plan_.terms();
+                signal.aim(lane, data.in + summed.in,
+                           exists ? blocking_.signal_window(block, segment) : Window{});
+                filter.aim(lane, filter_origin + summed.out,
+                           exists ? blocking_.filter_window(segment) : Window{});
+                out.aim(lane, data.out + part * out_elements, blocking_.output_window(block));
+              }
+              filter.load(buffers.block, blocking_.size);
+              transform_->forward(buffers.block, buffers.filter);
+              signal.load(buffers.block, blocking_.size);
+              transform_->forward(buffers.block, buffers.spectrum);
+              for (int64_t i = 0; i < transform_->length(); ++i) {
+                buffers.sum[i] = buffers.sum[i] + (buffers.spectrum[i] * buffers.filter[i]).conj();
+              }
+            }
+            scale(buffers.sum);
+            transform_->inverse(buffers.sum, buffers.block);
+            out.store(buffers.block);
+          }
+        });
   }
 
   const Convolve& problem_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/routes.h"
 #include "cpu/kernels/ducc.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/line_pass.h"
@@ -57,6 +58,7 @@ template <class T>
 void run(const Dct& problem, const Threads& threads) {
   namespace plans = ducc::detail_fft;
   const DctKind& kind = problem.kind;
+  take_route(kind.type == 4 ? "dct: type 4" : kind.type == 1 ? "dct: type 1" : "dct: type 2 or 3");
   const auto run_pass = kind.type == 4   ? run_with<T, plans::T_dcst4<T>>
                         : kind.type != 1 ? run_with<T, plans::T_dcst23<T>>
                         : kind.sine      ? run_with<T, plans::T_dst1<T>>

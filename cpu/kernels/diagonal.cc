@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "common/element.h"
+#include "common/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/memory.h"
@@ -106,11 +107,13 @@ void read(const ReadDiagonals& problem, const Threads& threads) {
 }  // namespace
 
 void write_diagonals(const WriteDiagonals& problem, const Threads& threads) {
+  take_route(problem.background ? "diagonals: replace" : "diagonals: fill");
   with_element_type(problem.layout.element_size,
                     [&](auto element) { write<decltype(element)>(problem, threads); });
 }
 
 void read_diagonals(const ReadDiagonals& problem, const Threads& threads) {
+  take_route("diagonals: read");
   with_element_type(problem.layout.element_size,
                     [&](auto element) { read<decltype(element)>(problem, threads); });
 }

@@ -1,3 +1,4 @@
+#include "common/routes.h"
 #include "cpu/kernels/fft_lines.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/line_pass.h"
@@ -12,14 +13,17 @@ void run_lines(const FftPass& pass, bool inverse, const T* in, T* out, const Thr
   // ducc0 neither vectorises nor threads a single real line of odd length, but does a complex one.
   if (pass.kind == FftKind::kComplex ||
       (Lanes == 1 && length % 2 == 1 && length > kMinThreadedLength)) {
+    take_route(pass.kind == FftKind::kComplex ? "fft: complex" : "fft: real as complex");
     run_line_pass<T, Lanes>(pass, ComplexLines<T, Lanes>(pass, inverse), in, out, threads);
   } else {
+    take_route("fft: real");
     run_line_pass<T, Lanes>(pass, RealLines<T, Lanes>(pass, inverse), in, out, threads);
   }
 }
 
 template <class T>
 void run_split(const SplitPass& split, bool inverse, const T* in, T* out, const Threads& threads) {
+  take_route("fft: split");
   const SplitTwiddles<T> twiddles(split, inverse);
   const ComplexLines<T, kLanes<T>> columns(split.first, inverse, &twiddles);
   run_line_pass<T, kLanes<T>>(split.first, columns, in, out, threads);
@@ -28,14 +32,15 @@ void run_split(const SplitPass& split, bool inverse, const T* in, T* out, const 
 
 template <class T>
 void run(const Fft& problem, const Threads& threads) {
-  run_passes<T>(problem, threads,
-                [&](const FftPass& pass, const T* in, T* out, const Threads& pool) {
-                  if (pass.engine == FftEngine::kSplit)
-                    return run_split(split_pass(pass), problem.inverse, in, out, pool);
-                  with_lanes<T>(pass, pool, [&](auto lanes) {
-                    run_lines<T, lanes.value>(pass, problem.inverse, in, out, pool);
-                  });
-                });
+  const auto run_pass = [&](const FftPass& pass, const T* in, T* out, const Threads& pool) {
+    if (pass.engine == FftEngine::kSplit) {
+      return run_split(split_pass(pass), problem.inverse, in, out, pool);
+    }
+    with_lanes<T>(pass, pool, [&](auto lanes) {
+      run_lines<T, lanes.value>(pass, problem.inverse, in, out, pool);
+    });
+  };
+  run_passes<T>(problem, threads, run_pass);
 }
 
 }  // namespace

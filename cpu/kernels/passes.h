@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/fft.h"
+#include "common/routes.h"
 #include "cpu/kernels/ducc.h"
 #include "cpu/memory.h"
 
@@ -19,8 +20,10 @@ void with_lanes(const FftPass& pass, const Threads& threads, Body&& body) {
   const bool strided = axis.in_stride != 1 || axis.out_stride != 1;
   if (pass.lines() > 1 && 2 * pass.lines() >= kLanes<T> &&
       bytes <= (strided ? kMaxStridedBytes : kMaxContiguousBytes)) {
+    take_route(strided ? "lines: columns" : "lines: rows");
     body(std::integral_constant<int, kLanes<T>>{});
   } else {
+    take_route("lines: one at a time");
     const LendThreads lend(threads);
     body(std::integral_constant<int, 1>{});
   }
@@ -49,6 +52,7 @@ void run_passes(const Fft& problem, const Threads& threads, RunPass&& run_pass) 
   if (problem.axes.size() == 1 || chunks == 1 || !balanced || slice_bytes > kMaxSliceBytes) {
     return run_all(problem, threads);
   }
+  take_route("lines: slices in cache");
   threads.for_ranges(workers, chunks, [&](int, int64_t begin, int64_t end) {
     for (int64_t first = begin * per_chunk; first < end * per_chunk; first += per_chunk) {
       run_all(problem.slice({first, smaller(first + per_chunk, slices)}), Threads());

@@ -1,4 +1,5 @@
 #include "common/element.h"
+#include "common/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
@@ -78,6 +79,7 @@ TransposePlan plan_transpose(const Transpose& problem) {
 void transpose(const Transpose& problem, const Threads& threads) {
   if (product(problem.shape) <= kMaxUnplannedElements && !problem.shape.empty() &&
       !problem.conjugate) {
+    take_route("transpose: unplanned");
     return with_element_type(problem.element_size, [&](auto element) {
       char* out = problem.output;
       move_elements<decltype(element)>(problem, row_major_strides(problem.shape).data(), 0,

@@ -1,3 +1,4 @@
+#include "common/routes.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
 
@@ -63,6 +64,9 @@ TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   const int64_t bytes = plan.element_size * (innermost_stays ? plan.axes[0].tile : 1);
   RunTile tile{bytes, tile_offsets(plan, slice(plan.output_order, first, rank)),
                tile_offsets(plan, slice(plan.output_order, rank))};
+  take_route(problem.conjugate ? "transpose: conjugated runs"
+             : bytes <= 32     ? "transpose: short runs"
+                               : "transpose: long runs");
   if (problem.conjugate) return conjugating_mover(problem, std::move(tile));
   if (bytes == 1) return each_element<uint8_t>(std::move(tile));
   if (bytes == 2) return each_element<uint16_t>(std::move(tile));

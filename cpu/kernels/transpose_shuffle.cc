@@ -2,6 +2,7 @@
 #include <array>
 #include <numeric>
 
+#include "common/routes.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
 
@@ -128,6 +129,7 @@ TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan) {
   }
   ShuffleTile tile = build_tile(plan);
   if (tile.steps.empty()) return one_by_one;
+  take_route("transpose: shuffle");
   return [tile = std::move(tile), one_by_one = std::move(one_by_one),
           end = problem.input + problem.bytes()](const char* in, char* out, char* staging) {
     // A load takes more bytes than it needs, which at the very end of the input are not there.

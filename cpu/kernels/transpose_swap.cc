@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/routes.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/kernels/transpose_tile.h"
 #include "cpu/memory.h"
@@ -127,6 +128,9 @@ Mover swap_mover(const Transpose& problem, const TransposePlan& plan) {
   tile.stream_output = kHasStreamingStores && tile.stage_input &&
                        problem.bytes() >= kMinStreamedBytes &&
                        writes_whole_lines(problem, plan, sides.output_rank);
+  take_route(tile.stream_output ? "transpose: streamed swap"
+             : tile.stage_input ? "transpose: staged swap"
+                                : "transpose: direct swap");
   const int64_t staging_bytes =
       tile.stage_input
           ? rows * staging_pitch(row_bytes) + kLaneBytes / size * staging_pitch(rows * size)

@@ -24,8 +24,8 @@ struct WindowedLines {
   template <class Slot>
   void load(Slot* buffer, int size) const {
     const Range common = common_points();
-    std::fill(buffer, buffer + common.begin * Width, Slot(0));
-    std::fill(buffer + common.end * Width, buffer + size * Width, Slot(0));
+    std::fill(buffer, buffer + common.begin * Width, Slot{});
+    std::fill(buffer + common.end * Width, buffer + size * Width, Slot{});
     move<true>(reinterpret_cast<T*>(buffer), common);
   }
 

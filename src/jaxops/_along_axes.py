@@ -11,6 +11,9 @@ from jax import lax
 
 from jaxops._primitive import Operation, Result
 
+# Each such axis costs a loop, and a CUDA kernel has 16.
+_MAX_RESIZED_AXES = 12
+
 
 @dataclasses.dataclass(frozen=True)
 class AlongAxes(abc.ABC):
@@ -48,6 +51,16 @@ def define_transform(
 ) -> Operation:
     """A linear operation whose one parameter, `transform`, is an `AlongAxes`."""
 
+    def shape(x: Any, *, transform: AlongAxes) -> Result:
+        sizes = zip(transform.axes, transform.lengths, transform.out_extents, strict=True)
+        resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
+        if resized > _MAX_RESIZED_AXES:
+            raise ValueError(
+                f"{name}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
+                f"{resized}"
+            )
+        return transform.result(x)
+
     def batch(
         operands: Sequence[jax.Array], mapped: Sequence[int], *, transform: AlongAxes, **params: Any
     ) -> tuple[jax.Array, int]:
@@ -60,13 +73,7 @@ def define_transform(
     ) -> jax.Array:
         return operation(cotangent, transform=transform.transposed(x), **params)
 
-    operation = Operation(
-        name,
-        shape=lambda x, transform: transform.result(x),
-        xla=xla,
-        attributes=attributes,
-        batch=batch,
-    )
+    operation = Operation(name, shape=shape, xla=xla, attributes=attributes, batch=batch)
     operation.define_linear(transpose)
     return operation
 

@@ -18,6 +18,9 @@ from jaxops._fast_length import next_fast_len
 from jaxops._primitive import Operation, Result
 from jaxops._sharding import sharded_as
 
+# Each may cost a loop, and a CUDA kernel has 16, one of them over blocks.
+_MAX_LONG_AXES = 15
+
 
 @dataclasses.dataclass(frozen=True)
 class Convolution:
@@ -46,6 +49,10 @@ class Convolution:
 
 def _shape(a: Any, b: Any, *, convolution: Convolution) -> Result:
     shape = [m if n == 1 else n for n, m in zip(a.shape, b.shape, strict=True)]
+    if (long_axes := sum(size != 1 for size in shape)) > _MAX_LONG_AXES:
+        raise ValueError(
+            f"fftconvolve: at most {_MAX_LONG_AXES} axes may be longer than 1, got {long_axes}"
+        )
     sources: list[int | None] = list(range(a.ndim))
     for axis in (convolution.axis, *convolution.summed):
         shape[axis], sources[axis] = convolution.length if axis == convolution.axis else 1, None

@@ -11,6 +11,8 @@ from jaxops._arguments import Implementation, as_array, as_integer, check_implem
 from jaxops._dct import TRANSPOSED_TYPE, Dct, trigonometric
 from jaxops._fft_arguments import axes_and_lengths, inexact_dtype, one_axis, scale_of
 
+_MAX_LENGTH_LOG2 = 29  # As kMaxLength in cuda/dct.cu.
+
 
 def along_axis(name: str, x: Any, type: Any, n: Any, axis: Any, *options: Any) -> jax.Array:
     return along_axes(name, x, type, *one_axis(name, n, as_integer(name, axis, "axis")), *options)
@@ -37,6 +39,10 @@ def along_axes(
     axes, lengths = axes_and_lengths(name, x.shape, s, axes)
     if type == 1 and not sine and 1 in lengths:
         raise ValueError(f"{name}: type 1 needs 2 or more points on each axis, got {lengths}")
+    if max(lengths, default=0) > 2**_MAX_LENGTH_LOG2:
+        raise ValueError(
+            f"{name}: each length must be at most 2**{_MAX_LENGTH_LOG2}, got {lengths}"
+        )
 
     # Each is the Fourier transform of a symmetric extension, and is normalised as that is.
     extra = 0 if type != 1 else 1 if sine else -1

@@ -14,8 +14,9 @@ from typing import NamedTuple
 # For each array axis, the mesh axes that split it, major first.
 Layout = tuple[tuple[str, ...], ...]
 
-# Padding an axis to make it divisible may add this much, unless nothing else works.
-_MODEST_PADDING = 4 / 3
+# Padding an axis to make it divisible may add this much, unless nothing else works. More would
+# cost more memory than the exchange that it saves is worth.
+_MODEST_PADDING = 1.06
 
 
 class Problem(NamedTuple):

@@ -52,9 +52,7 @@ def batched_call(
     if len(result_shape) == batch_rank:
         # At least one axis must follow the batch axes.
         avals = [jax.core.ShapedArray((*aval.shape, 1), aval.dtype) for aval in avals]
-        operands = [_reshape(x, aval.shape) for x, aval in zip(operands, avals, strict=False)]
-        if operand_layouts:
-            operand_layouts = [(batch_rank, *layout) for layout in operand_layouts]
+        operands = [with_unit_axis(x) if x.type.rank == batch_rank else x for x in operands]
     extra = {
         "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(batch_rank)}),
         "sdy.sharding_rule": _sharding_rule([aval.shape for aval in avals], kept),
@@ -66,6 +64,10 @@ def batched_call(
     return _pin(_reshape(result, result_shape), kept)
 
 
+def with_unit_axis(x: Any) -> Any:
+    return _reshape(x, [*x.type.shape, 1])
+
+
 def _reshape(x: Any, shape: Sequence[int]) -> Any:
     if list(x.type.shape) == list(shape):
         return x
@@ -73,7 +75,7 @@ def _reshape(x: Any, shape: Sequence[int]) -> Any:
 
 
 def _pin(x: Any, kept: Sequence[int]) -> Any:
-    if len(kept) == x.type.rank:
+    if all(axis in kept or size == 1 for axis, size in enumerate(x.type.shape)):
         return x
     axes = ", ".join("{?}" if axis in kept else "{}" for axis in range(x.type.rank))
     sharding = ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>")

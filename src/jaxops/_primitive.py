@@ -1,6 +1,7 @@
 """The factory that gives every operation the same dispatch, abstract evaluation and lowerings."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from jaxops import _native
 from jaxops._arguments import is_packed
 from jaxops._partitioning import batched_call, is_partitioned
 from jaxops._sharding import Result, result_sharding, vary_alike
+
+# More than any memory holds, and so a bound on the kernels' loop nests and byte offsets.
+_MAX_ELEMENTS_LOG2 = 44
 
 
 def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
@@ -103,6 +107,12 @@ class Operation:
         self, x: Any, *others: Any, implementation: str | None, **params: Any
     ) -> Any:
         result = self._shape(x, *others, **params)
+        for shape in (x.shape, *(other.shape for other in others), result.shape):
+            if isinstance(size := math.prod(shape), int) and size > 2**_MAX_ELEMENTS_LOG2:
+                raise ValueError(
+                    f"{self.name}: operands and results must have at most 2**{_MAX_ELEMENTS_LOG2} "
+                    f"elements, got shape {shape}"
+                )
         sharding = result_sharding(self.name, (x, *others), result)
         dtype = result.dtype or x.dtype
         return x.update(shape=result.shape, dtype=dtype, weak_type=False, sharding=sharding)
@@ -128,7 +138,9 @@ class Operation:
             expanded = mlir.lower_fun(self._expand, multiple_results=False)
             (value,) = expanded(ctx, *operands, implementation=implementation, **params)
         elif self._partition:
-            value = self._partition(ctx, *operands, attributes)
+            value = self._partition(
+                ctx, *operands, attributes, implementation=implementation, **params
+            )
         else:
             value = batched_call(ctx, target, operands, attributes, kept)
         return [lower_with_sharding_in_types(ctx, value, ctx.avals_out[0])]

@@ -1,5 +1,6 @@
 """transpose and matrix_transpose."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxops._arguments import Implementation, as_array, as_axes, check_implementation
 from jaxops._bits import on_bits
-from jaxops._partitioning import batched_call
+from jaxops._partitioning import batched_call, with_unit_axis
 from jaxops._primitive import Operation, Result
 
 
@@ -95,15 +96,22 @@ def _transpose_rule(
     return _transpose(cotangent, axes=tuple(map(axes.index, range(len(axes)))), **params)
 
 
-def _partition(ctx: Any, x: Any, attributes: dict[str, Any]) -> Any:
+def _partition(ctx: Any, x: Any, attributes: dict[str, Any], **params: Any) -> Any:
     """The partitioner cannot permute a custom call's axes, so XLA permutes them in name only.
 
-    Asking for its result in the memory order of `x` makes that free, and leaves to the call a
-    change of layout between two arrays of one shape.
+    Asking for the result in the memory order of `x` leaves to the call a change of layout between
+    two arrays of one shape. The CPU backend still copies for that, so explicit shardings, being
+    known already, go through shard_map instead.
     """
-    axes = attributes["axes"].tolist()
-    permuted = stablehlo.transpose(x, mlir.dense_int_array(axes))
-    minor_to_major = [axes.index(axis) for axis in reversed(range(len(axes)))]
+    source, target = ctx.avals_in[0].sharding, ctx.avals_out[0].sharding
+    if source.mesh.are_all_axes_explicit:
+        local = functools.partial(_transpose, **params)
+        mapped = jax.shard_map(local, mesh=source.mesh, in_specs=source.spec, out_specs=target.spec)
+        return mlir.lower_fun(mapped, multiple_results=False)(ctx, x)[0]
+    axes = params["axes"]
+    order = [*axes, len(axes)]
+    permuted = stablehlo.transpose(with_unit_axis(x), mlir.dense_int_array(order))
+    minor_to_major = [order.index(axis) for axis in reversed(range(len(order)))]
     ctx = ctx.replace(avals_in=ctx.avals_out)
     return batched_call(ctx, "jaxops_relayout", [permuted], attributes, axes, [minor_to_major])
 

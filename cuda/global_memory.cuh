@@ -1,22 +1,11 @@
+// Loads and stores of the transforms' data and tables.
 #pragma once
 
 #include <type_traits>
 
+#include "common/complex.h"
+
 namespace jaxops {
-
-template <class T>
-struct alignas(2 * sizeof(T)) Complex {
-  T re, im;
-
-  __device__ Complex operator+(Complex other) const { return {re + other.re, im + other.im}; }
-  __device__ Complex operator-(Complex other) const { return {re - other.re, im - other.im}; }
-  __device__ Complex operator*(T factor) const { return {re * factor, im * factor}; }
-  __device__ Complex operator*(Complex other) const {
-    return {re * other.re - im * other.im, re * other.im + im * other.re};
-  }
-  __device__ Complex conj() const { return {re, -im}; }
-  __device__ Complex times_i() const { return {-im, re}; }
-};
 
 template <class T>
 using NativePair = std::conditional_t<sizeof(T) == 4, float2, double2>;

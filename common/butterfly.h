@@ -1,10 +1,8 @@
 // Small forward DFTs on registers, unrolled at compile time with their twiddles as constants.
 #pragma once
 
-#include <utility>
-
+#include "common/complex.h"
 #include "common/sizes.h"
-#include "cuda/complex.cuh"
 
 namespace jaxops {
 
@@ -14,7 +12,7 @@ struct Constant {
 };
 
 template <int Count, int Index = 0, class Body>
-__device__ __forceinline__ void unroll(Body&& body) {
+JAXOPS_ARITHMETIC void unroll(Body&& body) {
   if constexpr (Index < Count) {
     body(Constant<Index>{});
     unroll<Count, Index + 1>(body);
@@ -51,8 +49,8 @@ JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
 }
 
 // value * exp(-2 pi i K / N)
-template <int K, int N, class T>
-__device__ __forceinline__ Complex<T> rotate(Complex<T> value) {
+template <class Real, int K, int N, class T>
+JAXOPS_ARITHMETIC Complex<T> rotate(const Complex<T>& value) {
   if constexpr (K == 0) {
     return value;
   } else if constexpr (4 * K == N) {
@@ -60,30 +58,29 @@ __device__ __forceinline__ Complex<T> rotate(Complex<T> value) {
   } else if constexpr (2 * K == N) {
     return {-value.re, -value.im};
   } else {
-    constexpr T kCos = cos_turns(K, N), kSin = sin_turns(K, N);
-    return value * Complex<T>{kCos, -kSin};
+    constexpr Real kCos = cos_turns(K, N), kSin = sin_turns(K, N);
+    return value * Complex<Real>{kCos, -kSin};
   }
 }
 
 // Outputs k and N - k share their cosine terms, and their sine terms up to sign.
-template <int N, class T>
-__device__ __forceinline__ void odd_prime(Complex<T> (&values)[N]) {
+template <class Real, int N, class T>
+JAXOPS_ARITHMETIC void odd_prime(Complex<T> (&values)[N]) {
   constexpr int kHalf = N / 2;
   Complex<T> sums[kHalf], differences[kHalf];
   const Complex<T> first = values[0];
-#pragma unroll
-  for (int j = 0; j < kHalf; ++j) {
-    sums[j] = values[j + 1] + values[N - 1 - j];
-    differences[j] = values[j + 1] - values[N - 1 - j];
-    values[0] = values[0] + sums[j];
-  }
+  unroll<kHalf>([&](auto j) {
+    sums[j.value] = values[j.value + 1] + values[N - 1 - j.value];
+    differences[j.value] = values[j.value + 1] - values[N - 1 - j.value];
+    values[0] = values[0] + sums[j.value];
+  });
   unroll<kHalf>([&](auto output) {
     constexpr int kOutput = decltype(output)::value + 1;
     Complex<T> even = first, odd{};
     unroll<kHalf>([&](auto input) {
       constexpr int kInput = decltype(input)::value;
-      constexpr T kCos = cos_turns(kOutput * (kInput + 1), N);
-      constexpr T kSin = sin_turns(kOutput * (kInput + 1), N);
+      constexpr Real kCos = cos_turns(kOutput * (kInput + 1), N);
+      constexpr Real kSin = sin_turns(kOutput * (kInput + 1), N);
       even = even + sums[kInput] * kCos;
       odd = kInput == 0 ? differences[0] * kSin : odd + differences[kInput] * kSin;
     });
@@ -94,8 +91,9 @@ __device__ __forceinline__ void odd_prime(Complex<T> (&values)[N]) {
 
 }  // namespace butterfly_detail
 
-template <int N, class T>
-__device__ __forceinline__ void butterfly(Complex<T> (&values)[N]) {
+// `Real` is T, or the type of its elements if it is a vector.
+template <class Real, int N, class T>
+JAXOPS_ARITHMETIC void butterfly(Complex<T> (&values)[N]) {
   using namespace butterfly_detail;
   constexpr int kRows = first_factor(N), kColumns = N / kRows;
   if constexpr (N == 2) {
@@ -103,27 +101,25 @@ __device__ __forceinline__ void butterfly(Complex<T> (&values)[N]) {
     values[1] = values[0] - values[1];
     values[0] = sum;
   } else if constexpr (kColumns == 1) {
-    odd_prime(values);
+    odd_prime<Real>(values);
   } else {
     Complex<T> rows[kRows][kColumns];
     unroll<kColumns>([&](auto column) {
       constexpr int kColumn = decltype(column)::value;
       Complex<T> part[kRows];
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) part[row] = values[row * kColumns + kColumn];
-      butterfly(part);
+      unroll<kRows>([&](auto row) { part[row.value] = values[row.value * kColumns + kColumn]; });
+      butterfly<Real>(part);
       unroll<kRows>([&](auto row) {
         constexpr int kRow = decltype(row)::value;
-        rows[kRow][kColumn] = rotate<kRow * kColumn, N>(part[kRow]);
+        rows[kRow][kColumn] = rotate<Real, kRow * kColumn, N>(part[kRow]);
       });
     });
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      butterfly(rows[row]);
-#pragma unroll
-      for (int column = 0; column < kColumns; ++column)
-        values[row + kRows * column] = rows[row][column];
-    }
+    unroll<kRows>([&](auto row) {
+      constexpr int kRow = decltype(row)::value;
+      butterfly<Real>(rows[kRow]);
+      unroll<kColumns>(
+          [&](auto column) { values[kRow + kRows * column.value] = rows[kRow][column.value]; });
+    });
   }
 }
 
