@@ -1,7 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Ducc0.cmake)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_cpu NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+nanobind_add_module(_cpu NOMINSIZE NB_SUPPRESS_WARNINGS
   backend.cc dispatch.cc memory.cc module.cc threads.cc)
 target_link_libraries(_cpu PRIVATE jaxops_shared Threads::Threads)
 install(TARGETS _cpu LIBRARY DESTINATION jaxops)

@@ -129,7 +129,9 @@ def dct(rng):
     shape, options = transform_arguments(rng)
     options |= {"type": pick(rng, [1, 2, 2, 3, 4]), "orthogonalize": pick(rng, [None, True, False])}
     x = random_values(shape, pick(rng, ["f4", "f4", *INEXACT]), rng.integers(1000))
-    expected = getattr(scipy.fft, name)(widened(x), **options)
+    # SciPy ignores `orthogonalize` for complex input.
+    real, imaginary = (getattr(scipy.fft, name)(widened(v), **options) for v in (x.real, x.imag))
+    expected = real + 1j * imaginary if x.dtype.kind == "c" else real
     return Draw(partial(getattr(jaxops.fft, name), **options), [x], expected, assert_close)
 
 

@@ -87,10 +87,3 @@ def test_mapped_bounds(implementation):
     assert_same_bits(nested(x, lowers, uppers), np.array(expected))
     if implementation == "native":
         assert len(support.custom_calls(nested, x, lowers, uppers)) == 1
-
-
-@pytest.mark.large
-def test_more_than_two_to_the_32_elements():
-    result = jaxops.band_part(jnp.ones((65600, 65600), bool), 0, -1)
-    assert np.flatnonzero(result[-1]).tolist() == [65599]
-    assert np.flatnonzero(result[40000]).tolist() == list(range(40000, 65600))

@@ -63,10 +63,3 @@ def test_integer_s_and_axes_and_empty_batches():
 def test_next_fast_len(real):
     for target in [*range(700), 10**6 + 3, 2**40 + 1]:
         assert jaxops.fft.next_fast_len(target, real) == scipy.fft.next_fast_len(target, real)
-
-
-@pytest.mark.large
-@pytest.mark.cuda
-def test_more_than_two_to_the_31_elements():
-    result = jaxops.fft.dct(jnp.ones((2**21 + 8, 1024), jnp.float32), norm="ortho")
-    assert jax.jit(lambda y: (abs(y - 32 * (jnp.arange(1024) == 0)) < 1e-4).all())(result)

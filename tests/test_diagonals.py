@@ -113,15 +113,3 @@ def test_set_diag_maps_either_operand():
 def test_set_diag_promotes_the_diagonal():
     result = jaxops.matrix_set_diag(np.zeros((2, 2), np.float32), jnp.full(2, 3.0))
     assert_same_bits(result, 3 * np.eye(2, dtype=np.float32))
-
-
-@pytest.mark.large
-def test_more_than_two_to_the_31_elements():
-    x = random_bits((46400,), np.uint8)
-    full = jaxops.tensor_diag(x)
-    assert np.flatnonzero(full[-1]).tolist() == [46399]
-    assert_same_bits(jaxops.tensor_diag_part(full), x)
-    full = jaxops.matrix_set_diag(full, x[1:], k=-1)
-    band = jaxops.matrix_diag_part(full, k=(-1, 0))
-    assert_same_bits(band, np.stack([x, np.append(x[1:], np.uint8(0))]))
-    assert jnp.array_equal(jaxops.matrix_diag(band, k=(-1, 0))[-99:], full[-99:])

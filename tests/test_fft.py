@@ -202,10 +202,3 @@ def test_nothing_but_the_call_surrounds_a_transform_or_its_gradient(name):
     for text in (compiled_text(jax.vmap(transform, 1, 1), x), compiled_text(pull_back, y)):
         assert text.count("custom_call_target") == 1
         assert not any(f" {op}(" in text for op in ("fusion", "transpose", "copy", "pad"))
-
-
-@pytest.mark.large
-@pytest.mark.cuda
-def test_inverse_of_more_than_two_to_the_31_elements():
-    result = jaxops.fft.ifft(jnp.ones((2**21 + 8, 1024), jnp.complex64))
-    assert jax.jit(lambda y: (y[:, 0] == 1).all() & (abs(y[:, 1:]) < 1e-6).all())(result)

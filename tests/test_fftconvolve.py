@@ -117,12 +117,3 @@ def test_dtypes(first, second, expected):
 def test_empty_arrays():
     assert jaxops.fftconvolve(np.ones((0, 5)), np.ones((1, 3)), axes=1).shape == (0, 7)
     assert jaxops.fftconvolve(np.ones(0), np.ones(3)).shape == (0,)
-
-
-@pytest.mark.large
-@pytest.mark.cuda
-def test_more_than_two_to_the_31_elements():
-    result = jaxops.fftconvolve(
-        jnp.ones(2**31 + 999, jnp.float32), jnp.ones(64, jnp.float32), "valid"
-    )
-    assert jax.jit(lambda y: (abs(y - 64) < 1e-3).all())(result)

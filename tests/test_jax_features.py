@@ -1,6 +1,5 @@
 """Every operation under checkpoint, scan, graph capture, donation and the compilation cache."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,5 +1,3 @@
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import (
@@ -92,12 +90,3 @@ def test_empty():
 def test_rank_beyond_numpy_1():
     x = np.arange(6).reshape(2, *[1] * 50, 3)
     assert_same_bits(jaxops.transpose(x), x.T)
-
-
-@pytest.mark.large
-@pytest.mark.parametrize("rows", [3, 46349])
-def test_more_than_two_to_the_31_elements(rows):
-    columns = 2**31 // rows + 1001
-    row, column = random_bits((rows, 1), np.uint8), random_bits((columns,), np.uint8)
-    result = jaxops.transpose(jnp.add(row, column))
-    assert jax.jit(lambda y, a, b: (y == a.T + b[:, None]).all())(result, row, column)

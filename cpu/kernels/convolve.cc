@@ -89,12 +89,9 @@ class Convolver {
     return {{output, blocking_.out_length, blocking_.out_stride, false}};
   }
 
-  // Spectra lie as the lines that use them do, so that the same vector moves serve both.
-  Lines spectrum_lines(T* spectra) const {
-    return {{spectra, blocking_.size, plan_.side_by_side ? turn_count(plan_.filters) : 1, false}};
-  }
+  Lines spectrum_lines(T* spectra) const { return {{spectra, blocking_.size, 1, false}}; }
   void aim_at_spectrum(Lines& lines, int lane, int64_t number) const {
-    lines.aim(lane, plan_.side_by_side ? number : number * blocking_.size, {0, 0, blocking_.size});
+    lines.aim(lane, number * blocking_.size, {0, 0, blocking_.size});
   }
 
   void transform_filters(T* spectra) const {

@@ -11,15 +11,19 @@ namespace jaxops::JAXOPS_ISA {
 // Calls `body` with how many lines to transform at once: a vector's worth, or one.
 template <class T, class Body>
 void with_lanes(const FftPass& pass, const Threads& threads, Body&& body) {
-  // Beyond these, a vector of lines no longer fits in cache. A strided axis goes on for longer,
-  // because its other choice is to use a fraction of each cache line.
-  constexpr int64_t kMaxContiguousBytes = 1 << 20, kMaxStridedBytes = 16 << 20;
+  // Beyond the first, a vector of lines no longer fits in cache. It is still the better choice
+  // where a single line would use a fraction of each cache line, or, being real and odd, of each
+  // vector.
+  constexpr int64_t kMaxCachedVectorBytes = 1 << 20, kMaxVectorBytes = 16 << 20;
   const FftAxis& axis = pass.axes[0];
-  const int64_t bytes =
-      axis.length * (pass.kind == FftKind::kComplex ? 2 : 1) * kLanes<T> * sizeof(T);
+  const bool is_complex = pass.kind == FftKind::kComplex;
+  const int64_t lines = pass.lines(),
+                bytes = axis.length * (is_complex ? 2 : 1) * kLanes<T> * sizeof(T);
   const bool strided = axis.in_stride != 1 || axis.out_stride != 1;
-  if (pass.lines() > 1 && 2 * pass.lines() >= kLanes<T> &&
-      bytes <= (strided ? kMaxStridedBytes : kMaxContiguousBytes)) {
+  const bool many_odd =
+      !is_complex && axis.length % 2 == 1 && lines > 2 * threads.workers_for(INT64_MAX);
+  if (lines > 1 && 2 * lines >= kLanes<T> &&
+      bytes <= (strided || many_odd ? kMaxVectorBytes : kMaxCachedVectorBytes)) {
     take_route(strided ? "lines: columns" : "lines: rows");
     body(std::integral_constant<int, kLanes<T>>{});
   } else {

@@ -1,0 +1,76 @@
+"""More than 2^31 elements. Results are checked where they lie, or in samples."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.fft
+from support import assert_close, assert_same_bits, random_bits, random_values, widened
+
+import jaxops
+
+pytestmark = pytest.mark.large
+
+
+@pytest.mark.parametrize("bound", [int, jnp.int32])
+def test_band_part(bound):
+    result = jaxops.band_part(jnp.ones((65600, 65600), bool), bound(0), -1)
+    assert np.flatnonzero(result[-1]).tolist() == [65599]
+    assert np.flatnonzero(result[40000]).tolist() == list(range(40000, 65600))
+
+
+@pytest.mark.parametrize("rows", [3, 46349])
+@pytest.mark.parametrize("name", ["matrix_transpose", "nhwc_to_nchw", "nchw_to_nhwc"])
+def test_transposes(name, rows):
+    shape = (rows, 2**31 // rows + 1001)[:: -1 if name == "nhwc_to_nchw" else 1]
+    row, column = random_bits((1, shape[0], 1), np.uint8), random_bits(shape[1:], np.uint8)
+    result = getattr(jaxops, name)(jnp.add(row, column))
+    assert jax.jit(lambda y, a, b: (y == a.mT + b[:, None]).all())(result, row, column)
+
+
+def test_diagonals():
+    x = random_bits((46400,), np.uint8)
+    full = jaxops.tensor_diag(x)
+    assert np.flatnonzero(full[-1]).tolist() == [46399]
+    assert_same_bits(jaxops.tensor_diag_part(full), x)
+    full = jaxops.matrix_set_diag(full, x[1:], k=-1)
+    band = jaxops.matrix_diag_part(full, k=(-1, 0))
+    assert_same_bits(band, np.stack([x, np.append(x[1:], np.uint8(0))]))
+    assert jnp.array_equal(jaxops.matrix_diag(band, k=(-1, 0))[-99:], full[-99:])
+
+
+@pytest.mark.cuda
+def test_inverse_fft_is_scaled():
+    result = jaxops.fft.ifft(jnp.ones((2**21 + 8, 1024), jnp.complex64))
+    assert jax.jit(lambda y: (y[:, 0] == 1).all() & (abs(y[:, 1:]) < 1e-6).all())(result)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("name", "item"),
+    [
+        ("fft", (1024,)),
+        ("rfft", (1000, 24)),
+        ("rfft", (1009, 8)),
+        ("irfft", (513,)),
+        ("dct", (1024,)),
+        ("idst", (96, 40)),
+    ],
+)
+def test_transforms(name, item):
+    """Every item of the batch is a multiple of the same one."""
+    pattern = random_values(item, np.complex64 if name in ("fft", "irfft") else np.float32)
+    factors = random_values((2**31 // pattern.size + 9, *[1] * len(item)), np.float32)
+    result = getattr(jaxops.fft, name)(jnp.multiply(factors, pattern), axis=1)
+    expected = getattr(scipy.fft, name)(widened(pattern), axis=0).astype(result.dtype)
+    error = jax.jit(lambda y, a, b: abs(y - a * b).max())(result, factors, expected)
+    assert error < 1e-5 * abs(expected).max()
+
+
+@pytest.mark.cuda
+def test_convolution():
+    period, taps = random_values((1001,), np.float32), random_values((64,), np.float32, seed=1)
+    result = jaxops.fftconvolve(jnp.tile(period, 2**31 // 1001 + 9), taps, "causal")
+    expected = np.convolve(widened(np.tile(period, 2)), taps)[1001:2002]
+    for piece in (result[1001:2002], result[-1001:]):
+        assert_close(piece, expected)
