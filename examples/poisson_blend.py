@@ -30,7 +30,7 @@ def laplacian(image: Any) -> Any:
 
 def eigenvalues(row_turns: np.ndarray, column_turns: np.ndarray) -> np.ndarray:
     values = 2 * np.cos(np.pi * row_turns)[:, None] + 2 * np.cos(np.pi * column_turns) - 4
-    return np.float32(values)[..., None]
+    return values.astype(np.float32)[..., None]
 
 
 def solve_dirichlet(fft: Any, source: Any) -> Any:

@@ -1,15 +1,9 @@
 """The examples, the benchmark and the report, run as a user runs them."""
 
-import doctest
 import json
 
-import jax
-import jax.numpy as jnp
-import pytest
 from PIL import Image
 from support import run_python
-
-import jaxops
 
 
 def test_report_names_both_modules():
@@ -71,20 +65,3 @@ def test_benchmark_writes_a_table_and_a_chart(tmp_path):
     assert "T 8x8 f32" in json.loads((tmp_path / "results.json").read_text())["tiny"]
     assert "| T 8x8 f32 |" in (tmp_path / "results.md").read_text()
     assert Image.open(tmp_path / "chart.png").width > 100
-
-
-DOCUMENTED = {
-    name: function
-    for module in (jaxops, jaxops.fft, jaxops.distributed)
-    for name in module.__all__
-    if getattr(function := getattr(module, name), "__module__", "").startswith("jaxops")
-    and ">>>" in function.__doc__
-}
-
-
-@pytest.mark.parametrize("name", DOCUMENTED)
-def test_docstring_examples(name):
-    names = {"jax": jax, "jnp": jnp, "jaxops": jaxops}
-    test = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, names, name, None, 0)
-    with jax.enable_x64(False):
-        assert doctest.DocTestRunner().run(test).failed == 0

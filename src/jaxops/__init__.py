@@ -1,4 +1,14 @@
-"""Fast band, transpose, diagonal and Fourier primitives for JAX, on CPU and CUDA."""
+"""Fast band, transpose, diagonal and Fourier primitives for JAX, on CPU and CUDA.
+
+Every operation works under ``jit``, ``vmap`` and derivatives of any order, leaves its input
+unchanged, and takes the keyword ``implementation``:
+
+- None: the library's choice, today the native kernel on CPU and CUDA and plain XLA elsewhere.
+- ``"native"``: the native kernel, or an error that says why there is none.
+- ``"xla"``: plain XLA operations, which XLA can fuse with their neighbours.
+
+Data movement is bit-exact for every dtype. Bad arguments raise ValueError or TypeError when traced.
+"""
 
 from jaxops import distributed, fft
 from jaxops._band_part import band_part

@@ -99,7 +99,10 @@ def _exchange(x: jax.Array, before: Layout, after: Layout) -> jax.Array:
     sizes = {name: lax.axis_size(name) for name in group}
 
     def labels(mesh_axes: Sequence[tuple[str, ...]]) -> list[str | int]:
-        return [label for axis, names in enumerate(mesh_axes) for label in (*names, axis)]
+        result: list[str | int] = []
+        for axis, names in enumerate(mesh_axes):
+            result += [*names, axis]
+        return result
 
     def shards(names: tuple[str, ...]) -> int:
         return math.prod(sizes[name] for name in names)

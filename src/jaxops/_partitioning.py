@@ -19,19 +19,19 @@ from jaxops._sharding import Result
 def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
     """Whether the partitioner will see this call, and it has a batch axis to split."""
     context: Any = ctx.module_context.axis_context
-    mesh = ctx.avals_out[0].sharding.mesh  # type: ignore[attr-defined]
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+    mesh = avals[-1].sharding.mesh
     if isinstance(context, mlir.SPMDAxisContext):
         devices = (
             context.mesh.size if set(context.manual_axes) != set(context.mesh.axis_names) else 1
         )
     else:
         devices = getattr(context, "num_devices", 1)
-    sizes = [size for aval in (*ctx.avals_in, *ctx.avals_out) for size in aval.shape]  # type: ignore[attr-defined]
     return (
         devices > 1
         and not mesh.are_all_axes_manual
-        and jax.config.jax_use_shardy_partitioner  # type: ignore[attr-defined]
-        and all(isinstance(size, int) and size > 0 for size in sizes)
+        and jax.config.jax_use_shardy_partitioner
+        and all(isinstance(size, int) and size > 0 for aval in avals for size in aval.shape)
         and any(axis is not None for axis in (*result.sources, *result.summed))
     )
 
