@@ -72,16 +72,14 @@ struct Blocking {
 // A task produces one block of one output line, by one of two routes:
 // - with `shared_spectra`, each filter is transformed once beforehand, and a task multiplies;
 // - otherwise a task transforms both operands, for each term of a sum over segments and summed
-// axes.
-//   If that leaves too few tasks, the terms are dealt out to `parts`, whose outputs are then added.
+//   axes. If that leaves too few tasks, the terms are dealt out to `parts`, which are then added.
 struct ConvolvePlan {
   Blocking blocking;
   bool shared_spectra, side_by_side;
-  std::vector<Loop> task_data;  // Offsets into the signal and the output.
-  std::vector<Loop>
-      task_filters;           // The filter's offset, or its spectrum's number; the block's number.
-  std::vector<Loop> filters;  // The filter's offset, and its spectrum's number.
-  std::vector<Loop> summed;   // Offsets into the signal and the filter.
+  std::vector<Loop> task_data;     // Offsets into the signal and the output.
+  std::vector<Loop> task_filters;  // The filter's offset or its spectrum's number; the block's.
+  std::vector<Loop> filters;       // The filter's offset, and its spectrum's number.
+  std::vector<Loop> summed;        // Offsets into the signal and the filter.
   int64_t segments, parts, terms_per_part;
 
   int64_t tasks() const { return turn_count(task_data); }

@@ -309,8 +309,7 @@ FftPlan plan_fft(const Fft& fft, Device device) {
   const bool avoids_cufft =
       std::none_of(mixed.passes.begin(), mixed.passes.end(),
                    [](const FftPass& pass) { return pass.engine == FftEngine::kCufft; });
-  // cuFFT wins a tie on its home ground: complex or one-dimensional transforms of dense rows,
-  // unscaled.
+  // cuFFT wins a tie on its home ground: unscaled complex or 1-D transforms of dense rows.
   const FftPass& first = library.passes.front();
   const bool home_ground = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
                            fft.scale == 1 &&

@@ -15,8 +15,7 @@ enum class FftKind {
   kRealToReal = 3,  // Cosine and sine transforms, which share the planning of passes.
 };
 
-// The CUDA kernel holds whole lines in shared memory, and a strided axis needs several side by
-// side.
+// The CUDA kernel holds whole lines in shared memory, and of a strided axis several at once.
 constexpr int64_t kMaxStridedLength = 4096;
 constexpr int64_t kMaxLineBytes = 64 << 10;
 
@@ -99,8 +98,8 @@ FftPlan plan_fft(const Fft& fft, Device device);
 struct SplitPass {
   FftPass first, second;
   int64_t rows, columns;
-  int64_t
-      lines_per_column;  // Line l of the first half is in column l / lines_per_column % columns.
+  // Line l of the first half is in column l / lines_per_column % columns.
+  int64_t lines_per_column;
 };
 SplitPass split_pass(const FftPass& pass);
 

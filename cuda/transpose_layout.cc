@@ -31,8 +31,7 @@ int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count
   return *std::max_element(served, served + kBanks);
 }
 
-// Every block tabulates the columns of an output row, so a long row is cut into equal, shorter
-// ones.
+// Every block tabulates the columns of an output row, so a long row is cut into equal parts.
 void shorten_output_run(TileLayout& layout) {
   constexpr int64_t kMaxColumns = 256;
   std::vector<Loop>& run = layout.output_run;

@@ -23,8 +23,7 @@ void execute(const ffi::Context& context, const Fft& problem);
 void execute(const ffi::Context& context, const Dct& problem);
 void execute(const ffi::Context& context, const Convolve& problem);
 
-// `ffi::Context::get` leaves its result pointing at a dead DiagnosticEngine, so the caller owns
-// one.
+// The caller owns the DiagnosticEngine: `ffi::Context::get` would point its result at a dead one.
 template <class Service>
 auto request(const ffi::Context& context, ffi::DiagnosticEngine& diagnostic) {
   auto service = ffi::CtxDecoding<Service>::Decode(context.api(), context.ctx(), diagnostic);

@@ -64,8 +64,7 @@ class Convolver {
     return limits;
   }
 
-  // Covers `count` tasks with calls to body(buffers, begin, end), in whole vectors but for the
-  // last.
+  // Covers `count` tasks with calls to body(buffers, begin, end), split between whole vectors.
   template <class Body>
   void for_vectors(int64_t count, int64_t transforms_each, Body&& body) const {
     const int64_t pitch = transform_->length() + 5, share = 4 * pitch;

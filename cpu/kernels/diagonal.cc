@@ -10,8 +10,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Diagonals are walked a block of rows at a time, so that each finds the lines of the last in
-// cache.
+// Diagonals are walked a block of rows at a time, so that neighbours share lines in cache.
 constexpr int64_t kBlockBytes = 32 << 10;
 constexpr int64_t kMinBlockRows = 16;
 

@@ -33,8 +33,7 @@ void with_lanes(const FftPass& pass, const Threads& threads, Body&& body) {
   }
 }
 
-// Calls run_pass(pass, in, out, threads) for each pass, on the whole array or on slices of its
-// batch.
+// Calls run_pass(pass, in, out, threads) for each pass, on the whole batch or on slices of it.
 template <class T, class RunPass>
 void run_passes(const Fft& problem, const Threads& threads, RunPass&& run_pass) {
   const auto run_all = [&](const Fft& part, const Threads& pool) {
