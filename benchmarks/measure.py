@@ -47,11 +47,11 @@ def _distance(actual: jax.Array, expected: jax.Array) -> jax.Array:
     return jnp.linalg.norm(actual - expected) / jnp.linalg.norm(expected)
 
 
-def _check(case: Case, contender: str, actual: Any, expected: Any) -> None:
-    for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        distance = _distance(ours, theirs) if ours.shape == theirs.shape else math.inf
-        if not distance <= case.tolerance:
-            raise AssertionError(f"{case.name}: {contender} is {distance} away from XLA's result")
+def _agree(actual: Any, expected: Any, tolerance: float) -> bool:
+    return all(
+        ours.shape == theirs.shape and _distance(ours, theirs) <= tolerance
+        for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True)
+    )
 
 
 def _burst(call: Callable[[], Any], wait: Callable[[Any], Any], count: int) -> float:
@@ -70,7 +70,10 @@ def _wait_for_jax(result: Any) -> None:
 
 
 def measure(case: Case) -> dict[str, float]:
-    """Milliseconds per call for each contender, and for the first call of jaxops and of XLA."""
+    """Milliseconds per call for each contender, and for the first call of jaxops and of XLA.
+
+    A peer whose result is wrong is not timed, and gets infinity.
+    """
     inputs = make_inputs(case)
     contenders: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {}
     first_calls, results = {}, {}
@@ -81,13 +84,17 @@ def measure(case: Case) -> dict[str, float]:
         first_calls[f"{name} first call"] = 1e3 * (time.perf_counter() - start)
         contenders[name] = call, _wait_for_jax
     expected = results.pop("XLA")
-    _check(case, "jaxops", results.pop("jaxops"), expected)
+    if not _agree(results.pop("jaxops"), expected, case.tolerance):
+        raise AssertionError(f"{case.name}: jaxops is not within {case.tolerance} of XLA's result")
 
+    wrong = {}
     for peer, function in case.peers.items():
         if peers.is_available(peer):
             call = functools.partial(function, *(peers.from_jax(peer, x) for x in inputs))
-            _check(case, peer, peers.to_jax(peer, call()), expected)
-            contenders[peer] = call, functools.partial(lambda peer, _: peers.wait(peer), peer)
+            if _agree(peers.to_jax(peer, call()), expected, case.tolerance):
+                contenders[peer] = call, functools.partial(lambda peer, _: peers.wait(peer), peer)
+            else:
+                wrong[peer] = math.inf
     if case.read_share is not None:
         moved = case.read_share * sum(x.nbytes for x in inputs) + expected.nbytes
         source = _tile(_noise(), (math.ceil(moved / 2 / 64) * 16,), "float32")
@@ -107,4 +114,5 @@ def measure(case: Case) -> dict[str, float]:
         for _ in range(rounds)
     ]
     summary = statistics.median if peers.ON_GPU else min
-    return {name: 1e3 * summary([row[name] for row in times]) for name in contenders} | first_calls
+    best = {name: 1e3 * summary([row[name] for row in times]) for name in contenders}
+    return best | wrong | first_calls

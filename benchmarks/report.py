@@ -1,5 +1,6 @@
 """Turns timings into a Markdown table and a chart."""
 
+import math
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -32,6 +33,7 @@ def table(timings: Timings) -> str:
     ]
     for case, row in timings.items():
         cells = " | ".join(f"{row[name]:.3g}" if name in row else "-" for name in present)
+        cells = cells.replace("inf", "wrong")
         lines.append(f"| {case} | {cells} | {row['XLA'] / row['jaxops']:.2f} |")
     lines.append("")
     for label, rivals in _RATIOS.items():
@@ -53,7 +55,7 @@ def chart(timings: Timings, title: str, path: Path) -> None:
     axes = figure.subplots()
 
     def speed(name: str) -> Callable[[dict[str, float]], float]:
-        return lambda row: row["XLA"] / row.get(name, float("nan"))
+        return lambda row: row["XLA"] / row.get(name, math.inf) or math.nan
 
     axes.barh(list(timings), list(map(speed("jaxops"), timings.values())), label="jaxops")
     for name, marker in zip(CONTENDERS[3:], "osD^", strict=True):
