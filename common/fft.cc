@@ -289,13 +289,17 @@ FftPlan plan_fft(const Fft& fft, Device device) {
     return plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kLines; }));
   }
   if (device == Device::kCpu) {
+    const auto few_lines = [&](const Target& target) {
+      return product(fft.out_shape) < kMinVectorLines * target.length;
+    };
     std::vector<Group> groups = group_axes(fft, [&](const Target& target) {
-      const bool few_lines = product(fft.out_shape) < kMinVectorLines * target.length;
-      const bool splits = (few_lines || target.length > kMaxCachedLength) && can_split(fft, target);
-      return splits ? FftEngine::kSplit : FftEngine::kLines;
+      const bool is_long = few_lines(target) || target.length > kMaxCachedLength;
+      return is_long && can_split(fft, target) ? FftEngine::kSplit : FftEngine::kLines;
     });
-    // In place, a split would need a temporary, and long lines still work without.
-    for (size_t i = 1; i < groups.size(); ++i) groups[i].engine = FftEngine::kLines;
+    // In place, a split needs a temporary. Only for a few lines would their buffers be as large.
+    for (size_t i = 1; i < groups.size(); ++i) {
+      if (!few_lines(groups[i].targets[0])) groups[i].engine = FftEngine::kLines;
+    }
     return plan_groups(fft, groups);
   }
 

@@ -6,6 +6,9 @@
 
 namespace jaxops {
 
+// For `workers_for`: a Fourier transform takes about as long as this many copies of its data.
+constexpr int64_t kCopiesPerTransform = 4;
+
 // Parallel loops on a borrowed thread pool.
 class Threads {
  public:

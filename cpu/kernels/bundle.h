@@ -32,6 +32,18 @@ namespace bundle_detail {
 constexpr int kPrefetchDistance = 8;
 constexpr int64_t kMaxPrefetchedStretch = 64 << 10;
 
+// Short lines share one small stretch of memory, which they cross in an order that hardware
+// prefetchers do not follow either. The next bundle's stretch comes after it.
+template <bool Load, class T, int Lanes>
+void prefetch_next(const Bundle<T, Lanes>& bundle) {
+  const T* const end = bundle.lines[bundle.vectors - 1][Lanes - 1] + bundle.points * bundle.stride;
+  const int64_t stretch = (end - bundle.lines[0][0]) * sizeof(T);
+  if (stretch > kMaxPrefetchedStretch) return;
+  for (int64_t at = 0; at < stretch; at += kCacheLine) {
+    __builtin_prefetch(end + at / sizeof(T), !Load, 2);
+  }
+}
+
 // Contiguous lines: register transposes.
 template <bool Load, class T, int Lanes>
 void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
@@ -114,13 +126,7 @@ void move_strided(const Bundle<T, Lanes>& bundle, T* const* buffers) {
   bool side_by_side[kMaxBundleVectors];
   for (int vector = 0; vector < vectors; ++vector)
     side_by_side[vector] = bundle.side_by_side(vector);
-  // Short lines are interleaved in one small stretch of memory, and the next bundle's follows it.
-  const T* const end = bundle.lines[vectors - 1][Lanes - 1] + points * stride;
-  const int64_t stretch = (end - bundle.lines[0][0]) * sizeof(T);
-  if (stride < vectors * Lanes * Width && stretch <= kMaxPrefetchedStretch) {
-    for (int64_t at = 0; at < stretch; at += kCacheLine)
-      __builtin_prefetch(end + at / sizeof(T), !Load, 2);
-  }
+  if (stride < vectors * Lanes * Width) prefetch_next<Load>(bundle);
   for (int64_t point = 0; point < points; ++point) {
     const int64_t ahead = smaller(point + kPrefetchDistance, points - 1) * stride;
     for (int vector = 0; vector < vectors; ++vector) {
@@ -159,6 +165,7 @@ template <bool Load, class T, int Lanes>
 void move_bundle(const Bundle<T, Lanes>& bundle, T* const* buffers) {
   const int64_t count = bundle.points * bundle.width;
   if (bundle.stride == bundle.width && count * sizeof(T) >= kLaneBytes) {
+    bundle_detail::prefetch_next<Load>(bundle);
     for (int vector = 0; vector < bundle.vectors; ++vector) {
       if constexpr (Lanes > 1) {
         bundle_detail::move_along<Load>(bundle.lines[vector], count, buffers[vector]);

@@ -12,7 +12,6 @@ namespace {
 
 // A block, its spectrum and its filter's should fit in L2 together.
 constexpr int64_t kMaxBlockBytes = 512 << 10;
-constexpr int64_t kCopiesPerTransform = 4;
 
 // `Width` is 1 for real data and 2 for complex. A slot holds one real number of each lane's block.
 template <class T, int Width>

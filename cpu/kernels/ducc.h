@@ -21,7 +21,13 @@ template <class T>
 constexpr int kLanes = ducc::native_simd<T>::size();
 
 template <class T, int Lanes>
-using SlotOf = std::conditional_t<Lanes == 1, T, ducc::native_simd<T>>;
+struct SlotType : ducc::simd_select<T, Lanes> {};
+template <class T>
+struct SlotType<T, 1> {
+  using type = T;
+};
+template <class T, int Lanes>
+using SlotOf = typename SlotType<T, Lanes>::type;
 
 // ducc0 spreads a complex transform over threads only above this length.
 constexpr int64_t kMinThreadedLength = 10'000;

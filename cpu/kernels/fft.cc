@@ -22,19 +22,22 @@ void run_lines(const FftPass& pass, bool inverse, const T* in, T* out, const Thr
 }
 
 template <class T>
-void run_split(const SplitPass& split, bool inverse, const T* in, T* out, const Threads& threads) {
+void run_split(const FftPass& pass, bool inverse, const T* in, T* out, const Threads& threads) {
   take_route("fft: split");
+  const SplitPass split = split_pass(pass);
+  const Scratch packed(pass.packed_elements() * 2 * sizeof(T));
+  T* const between = pass.pack ? packed.data<T>() : out;
   const SplitTwiddles<T> twiddles(split, inverse);
   const ComplexLines<T, kLanes<T>> columns(split.first, inverse, &twiddles);
-  run_line_pass<T, kLanes<T>>(split.first, columns, in, out, threads);
-  run_lines<T, kLanes<T>>(split.second, inverse, out, out, threads);
+  run_line_pass<T, kLanes<T>>(split.first, columns, in, between, threads);
+  run_lines<T, kLanes<T>>(split.second, inverse, between, out, threads);
 }
 
 template <class T>
 void run(const Fft& problem, const Threads& threads) {
   const auto run_pass = [&](const FftPass& pass, const T* in, T* out, const Threads& pool) {
     if (pass.engine == FftEngine::kSplit) {
-      return run_split(split_pass(pass), problem.inverse, in, out, pool);
+      return run_split(pass, problem.inverse, in, out, pool);
     }
     with_lanes<T>(pass, pool, [&](auto lanes) {
       run_lines<T, lanes.value>(pass, problem.inverse, in, out, pool);

@@ -69,7 +69,7 @@ template <class T, int Lanes, class Transform>
 void run_line_pass(const FftPass& pass, const Transform& transform, const T* in, T* out,
                    const Threads& threads) {
   constexpr int64_t kSlotBytes = Lanes * sizeof(T);
-  constexpr int64_t kStridedRunBytes = 256, kMaxBufferedBytes = 256 << 10, kCopiesPerTransform = 4;
+  constexpr int64_t kStridedRunBytes = 256, kMaxBufferedBytes = 256 << 10;
   const FftAxis& axis = pass.axes[0];
   const int in_width = pass.real_input ? 1 : 2, out_width = pass.real_output ? 1 : 2;
   const int64_t lines = pass.lines(), line_bytes = transform.buffer_slots() * sizeof(T);

@@ -1,6 +1,9 @@
 // Runs the passes of a plan, for Fourier, cosine and sine transforms alike.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+
 #include "common/fft.h"
 #include "common/routes.h"
 #include "cpu/kernels/ducc.h"
@@ -8,28 +11,47 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Calls `body` with how many lines to transform at once: a vector's worth, or one.
+// Lines in a 16-byte vector, which serves where there are too few to keep wide ones busy.
+template <class T>
+constexpr int kNarrowLanes = std::min<int>(kLanes<T>, 16 / sizeof(T));
+
+// How many lines to transform at once so that the busiest worker finishes first.
+template <class T>
+int choose_lanes(const FftPass& pass, bool strided, const Threads& threads) {
+  constexpr int64_t kMaxCachedVectorBytes = 1 << 20, kMaxVectorBytes = 16 << 20;
+  const int64_t lines = pass.lines();
+  const int64_t line_bytes =
+      pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
+  const int workers = threads.workers_for(kCopiesPerTransform * lines * line_bytes);
+  const auto time = [&](int lanes, double per_vector) {
+    const bool fits = lanes == 1 || lanes * line_bytes <= kMaxVectorBytes;
+    return fits ? per_vector * ceil_div(lines, lanes * workers) : HUGE_VAL;
+  };
+  // In single lines. Out of cache, a vector costs in proportion to its bytes, unless the axis is
+  // strided, where wider ones use more of each cache line.
+  const double narrow_cost = 1 + 0.2 * kNarrowLanes<T>;
+  const double discount = strided || kLanes<T> * line_bytes <= kMaxCachedVectorBytes ? 0.6 : 1;
+  const double wide_cost = narrow_cost * std::max(1.0, discount * kLanes<T> / kNarrowLanes<T>);
+  const double single = time(1, 1), narrow = time(kNarrowLanes<T>, narrow_cost),
+               wide = time(kLanes<T>, wide_cost);
+  return wide < std::min(single, narrow) ? kLanes<T> : narrow < single ? kNarrowLanes<T> : 1;
+}
+
+// Calls `body` with that number, as a constant.
 template <class T, class Body>
 void with_lanes(const FftPass& pass, const Threads& threads, Body&& body) {
-  // Beyond the first, a vector of lines no longer fits in cache. It is still the better choice
-  // where a single line would use a fraction of each cache line, or, being real and odd, of each
-  // vector.
-  constexpr int64_t kMaxCachedVectorBytes = 1 << 20, kMaxVectorBytes = 16 << 20;
-  const FftAxis& axis = pass.axes[0];
-  const bool is_complex = pass.kind == FftKind::kComplex;
-  const int64_t lines = pass.lines(),
-                bytes = axis.length * (is_complex ? 2 : 1) * kLanes<T> * sizeof(T);
-  const bool strided = axis.in_stride != 1 || axis.out_stride != 1;
-  const bool many_odd =
-      !is_complex && axis.length % 2 == 1 && lines > 2 * threads.workers_for(INT64_MAX);
-  if (lines > 1 && 2 * lines >= kLanes<T> &&
-      bytes <= (strided || many_odd ? kMaxVectorBytes : kMaxCachedVectorBytes)) {
-    take_route(strided ? "lines: columns" : "lines: rows");
-    body(std::integral_constant<int, kLanes<T>>{});
-  } else {
+  const bool strided = pass.axes[0].in_stride != 1 || pass.axes[0].out_stride != 1;
+  const int lanes = choose_lanes<T>(pass, strided, threads);
+  if (lanes == 1) {
     take_route("lines: one at a time");
     const LendThreads lend(threads);
     body(std::integral_constant<int, 1>{});
+  } else if (lanes < kLanes<T>) {
+    take_route("lines: narrow vectors");
+    body(std::integral_constant<int, kNarrowLanes<T>>{});
+  } else {
+    take_route(strided ? "lines: columns" : "lines: rows");
+    body(std::integral_constant<int, kLanes<T>>{});
   }
 }
 
