@@ -48,7 +48,8 @@ def from_jax(peer: str, x: jax.Array) -> Any:
 
 
 def to_jax(peer: str, y: Any) -> jax.Array:
-    return jax.dlpack.from_dlpack(y, copy=True) if peer == "PyTorch" else jax.numpy.asarray(y)
+    wait(peer)
+    return jax.dlpack.from_dlpack(y) if peer == "PyTorch" else jax.numpy.asarray(y)
 
 
 def wait(peer: str) -> None:
