@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -108,9 +109,14 @@ def measure(case: Case) -> dict[str, float]:
         counts[name] = int(np.clip(BURST_SECONDS / once, 10 if peers.ON_GPU else 1, 500))
     # Timings of microseconds are the noisiest, and the cheapest to repeat.
     rounds = ROUNDS * (5 if once < 1e-4 and not peers.ON_GPU else 1)
-    # Contenders take turns, so that a noisy neighbour slows them all alike.
+    # Contenders take turns, so that a noisy neighbour slows them all alike, and in a changing order,
+    # so that none always follows one that is still releasing its memory.
+    order = random.Random(0)
     times = [
-        {name: _burst(*contender, counts[name]) for name, contender in contenders.items()}
+        {
+            name: _burst(*contenders[name], counts[name])
+            for name in order.sample(list(contenders), len(contenders))
+        }
         for _ in range(rounds)
     ]
     summary = statistics.median if peers.ON_GPU else min
