@@ -28,20 +28,20 @@ struct Bundle {
 
 namespace bundle_detail {
 
-// Hardware prefetchers do not follow long strides.
-constexpr int kPrefetchDistance = 8;
+// Hardware prefetchers do not follow long strides. These go to L2: in L1, the points of a
+// power-of-two stride would evict each other before their turn.
+JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+constexpr int64_t kMinPrefetchDistance = 8, kMaxPrefetchDistance = 32;
 constexpr int64_t kMaxPrefetchedStretch = 64 << 10;
 
 // Short lines share one small stretch of memory, which they cross in an order that hardware
 // prefetchers do not follow either. The next bundle's stretch comes after it.
-template <bool Load, class T, int Lanes>
+template <class T, int Lanes>
 void prefetch_next(const Bundle<T, Lanes>& bundle) {
   const T* const end = bundle.lines[bundle.vectors - 1][Lanes - 1] + bundle.points * bundle.stride;
   const int64_t stretch = (end - bundle.lines[0][0]) * sizeof(T);
   if (stretch > kMaxPrefetchedStretch) return;
-  for (int64_t at = 0; at < stretch; at += kCacheLine) {
-    __builtin_prefetch(end + at / sizeof(T), !Load, 2);
-  }
+  for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
 // Contiguous lines: register transposes.
@@ -126,20 +126,20 @@ void move_strided(const Bundle<T, Lanes>& bundle, T* const* buffers) {
   bool side_by_side[kMaxBundleVectors];
   for (int vector = 0; vector < vectors; ++vector)
     side_by_side[vector] = bundle.side_by_side(vector);
-  if (stride < vectors * Lanes * Width) prefetch_next<Load>(bundle);
+  if (stride < vectors * Lanes * Width) prefetch_next(bundle);
+  const int64_t distance = smaller(larger(points / 8, kMinPrefetchDistance), kMaxPrefetchDistance);
   for (int64_t point = 0; point < points; ++point) {
-    const int64_t ahead = smaller(point + kPrefetchDistance, points - 1) * stride;
+    const int64_t ahead = smaller(point + distance, points - 1) * stride;
     for (int vector = 0; vector < vectors; ++vector) {
       T* const* lines = bundle.lines[vector];
       T* buffer = buffers[vector] + point * Width * Lanes;
-      __builtin_prefetch(lines[Lanes - 1] + ahead, !Load);
+      prefetch(lines[Lanes - 1] + ahead);
       const int64_t at = point * stride;
       if constexpr (Lanes == 1) {
         std::memcpy(Load ? buffer : lines[0] + at, Load ? lines[0] + at : buffer,
                     Width * sizeof(T));
       } else if (side_by_side[vector]) {
-        if (vector == 0 || Width * Lanes * sizeof(T) > kCacheLine)
-          __builtin_prefetch(lines[0] + ahead, !Load);
+        if (vector == 0 || Width * Lanes * sizeof(T) > kCacheLine) prefetch(lines[0] + ahead);
         move_point<Load, Width, T, Lanes>(buffer, [&](int half, auto& value) {
           T* const run = lines[0] + at + half * Lanes;
           if constexpr (Load) {
@@ -165,7 +165,7 @@ template <bool Load, class T, int Lanes>
 void move_bundle(const Bundle<T, Lanes>& bundle, T* const* buffers) {
   const int64_t count = bundle.points * bundle.width;
   if (bundle.stride == bundle.width && count * sizeof(T) >= kLaneBytes) {
-    bundle_detail::prefetch_next<Load>(bundle);
+    bundle_detail::prefetch_next(bundle);
     for (int vector = 0; vector < bundle.vectors; ++vector) {
       if constexpr (Lanes > 1) {
         bundle_detail::move_along<Load>(bundle.lines[vector], count, buffers[vector]);
