@@ -109,8 +109,8 @@ def measure(case: Case) -> dict[str, float]:
         counts[name] = int(np.clip(BURST_SECONDS / once, 10 if peers.ON_GPU else 1, 500))
     # Timings of microseconds are the noisiest, and the cheapest to repeat.
     rounds = ROUNDS * (5 if once < 1e-4 and not peers.ON_GPU else 1)
-    # Contenders take turns, so that a noisy neighbour slows them all alike, and in a changing order,
-    # so that none always follows one that is still releasing its memory.
+    # Contenders take turns, so that a noisy neighbour slows them all alike. The order changes, so
+    # that none always follows one that is still releasing its memory.
     order = random.Random(0)
     times = [
         {
