@@ -22,7 +22,12 @@ FAMILIES = {
     "convolve": (60, {"convolve"}),
 }
 # They need instructions that the portable kernels may not have.
-WIDE_ONLY = {"transpose: shuffle", "transpose: streamed swap", "lines: narrow vectors"}
+WIDE_ONLY = {
+    "transpose: byte shuffle",
+    "transpose: word shuffle",
+    "transpose: streamed swap",
+    "lines: narrow vectors",
+}
 
 
 def routes_in_source(folder):

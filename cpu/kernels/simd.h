@@ -125,22 +125,6 @@ JAXOPS_INLINE void transpose_lanes(V (&rows)[Side]) {
   }
 }
 
-// Byte i of the result is bytes[indices[i]], or zero where the index is 0x80.
-#if defined(__SSSE3__)
-constexpr bool kHasByteLookup = true;
-JAXOPS_INLINE Lane lookup_bytes(Lane bytes, Lane indices) {
-  return (Lane)_mm_shuffle_epi8((__m128i)bytes, (__m128i)indices);
-}
-#elif defined(__aarch64__)
-constexpr bool kHasByteLookup = true;
-JAXOPS_INLINE Lane lookup_bytes(Lane bytes, Lane indices) {
-  return (Lane)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)indices);
-}
-#else
-constexpr bool kHasByteLookup = false;
-Lane lookup_bytes(Lane bytes, Lane indices);
-#endif
-
 // Calls body(position) for blocks of `step` that cover [0, count), the last overlapping if it must.
 template <class Body>
 JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {

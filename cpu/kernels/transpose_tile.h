@@ -24,7 +24,7 @@ struct Mover {
 TileMover run_mover(const Transpose& problem, const TransposePlan& plan);
 // Transposes square blocks in registers.
 Mover swap_mover(const Transpose& problem, const TransposePlan& plan);
-// Assembles each 16 bytes of output from a few loads and byte shuffles.
+// Assembles each vector of output from a few loads and shuffles.
 TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan);
 
 // The offsets of every position of the tile along `axes`, the first of which varies fastest.
