@@ -22,6 +22,9 @@ endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+# The nvcc of NVIDIA's wheels looks for its runtime in lib64, but the wheels put that in lib.
+cmake_path(SET nvcc_lib NORMALIZE "${CMAKE_CUDA_COMPILER}/../../lib")
+set(ENV{LIBRARY_PATH} "${nvcc_lib}:$ENV{LIBRARY_PATH}")
 enable_language(CUDA)
 
 nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS
@@ -30,6 +33,7 @@ nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS
 target_include_directories(_cuda SYSTEM PRIVATE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
+target_link_directories(_cuda PRIVATE ${nvcc_lib})
 target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CUDNN_LIBRARY})
 # No path to the build's libraries is kept: jaxops._native loads the ones that JAX does.
 set_target_properties(_cuda PROPERTIES SKIP_BUILD_RPATH ON)

@@ -39,9 +39,16 @@ def _native_module_is_loaded():
     assert backend.module is not None, backend.why
 
 
-@pytest.fixture(params=["cuda"] if ON_GPU else _native.cpu_module().instruction_sets())
+def _kernel_sets():
+    if ON_GPU:
+        return ["cuda"]
+    cpu = _native.cpu_module()
+    return [cpu.active_instruction_set()] if os.getenv("JAXOPS_ISA") else cpu.instruction_sets()
+
+
+@pytest.fixture(params=_kernel_sets())
 def kernels(request):
-    """Runs a test once for each set of kernels that the device has."""
+    """Runs a test once for each set of kernels that the device has, or that JAXOPS_ISA names."""
     cpu = _native.cpu_module()
     previous = cpu.active_instruction_set()
     if not ON_GPU:
