@@ -1,6 +1,7 @@
 """The examples, the benchmark and the report, run as a user runs them."""
 
 import json
+import re
 
 from PIL import Image
 from support import run_python
@@ -10,7 +11,9 @@ def test_report_names_both_modules():
     report = run_python("-m", "jaxops", JAXOPS_ISA="baseline", JAXOPS_HUGE_PAGES="0").stdout
     rows = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())
     assert rows["CPU module"] == "loaded"
-    assert rows["CUDA module"] == "loaded" or "JAXOPS_CUDA=ON" in rows["CUDA module"]
+    assert re.fullmatch(
+        r"loaded|not loaded: .*(JAXOPS_CUDA=ON|jax\[cuda13]).*", rows["CUDA module"]
+    )
     assert rows["instruction set"].startswith("baseline")
     assert rows["huge pages"] == "off"
 

@@ -51,7 +51,9 @@ def _load(platform: str) -> Backend:
     try:
         module = importlib.import_module(name)
     except ImportError as error:
-        return Backend(None, f"{error}; {_HOW_TO_BUILD[platform]}")
+        lacks_library = any(library in str(error) for library in ("libcufft", "libcudnn"))
+        cure = 'run `pip install "jax[cuda13]"`' if lacks_library else _HOW_TO_BUILD[platform]
+        return Backend(None, f"{error}; {cure}")
     for target, handler in module.handlers().items():
         jax.ffi.register_ffi_target(target, handler, "CUDA" if platform == "cuda" else platform)
         if platform == "cpu":
