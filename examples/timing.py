@@ -20,5 +20,5 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tu
 def compare(what: str, ours: float, theirs: float, peer: str = "jax.numpy") -> None:
     device = jax.devices()[0].device_kind
     print(
-        f"{what} on {device}: jaxops {ours:.3g} ms, {peer} {theirs:.3g} ms ({theirs / ours:.2f}x)"
+        f"{what} on {device}: jaxops {ours:.2f} ms, {peer} {theirs:.2f} ms ({theirs / ours:.2f}x)"
     )
