@@ -28,9 +28,7 @@ struct Bundle {
 
 namespace bundle_detail {
 
-// Hardware prefetchers do not follow long strides. These go to L2: in L1, the points of a
-// power-of-two stride would evict each other before their turn.
-JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+// Hardware prefetchers do not follow long strides.
 constexpr int64_t kMinPrefetchDistance = 8, kMaxPrefetchDistance = 32;
 constexpr int64_t kMaxPrefetchedStretch = 64 << 10;
 

@@ -7,13 +7,14 @@
 #include "common/fft.h"
 #include "common/routes.h"
 #include "cpu/kernels/ducc.h"
+#include "cpu/kernels/simd.h"
 #include "cpu/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
 
 // Lines in a 16-byte vector, which serves where there are too few to keep wide ones busy.
 template <class T>
-constexpr int kNarrowLanes = std::min<int>(kLanes<T>, 16 / sizeof(T));
+constexpr int kNarrowLanes = std::min<int>(kLanes<T>, kLaneBytes / sizeof(T));
 
 // How many lines to transform at once so that the busiest worker finishes first.
 template <class T>

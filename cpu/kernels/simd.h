@@ -45,6 +45,9 @@ JAXOPS_INLINE void store(void* to, const T& value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
+// Into L2, where lines at a power-of-two stride do not evict each other as they would in L1.
+JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 template <class Pick, class V, int... I>
 JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #if defined(__clang__) || __GNUC__ >= 12

@@ -125,7 +125,7 @@ class ShuffleTile {
           units = Lookup::merge(units, load<Units>(from + source.offset), source.indices);
         }
         store(to, units);
-        __builtin_prefetch(ahead += kBytes, 0, 2);
+        prefetch(ahead += kBytes);
       }
     }
     return ahead;
