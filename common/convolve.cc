@@ -82,10 +82,10 @@ void add_task_loop(ConvolvePlan& plan, const Loop& data, const Loop& filter) {
 
 ConvolvePlan plan_convolve(const Convolve& problem, const ConvolveLimits& limits) {
   const auto axis = static_cast<size_t>(problem.axis);
-  const auto rank = [&](const ConvolveOperand& x) {
+  const auto size_of = [&](const ConvolveOperand& x) {
     return std::pair(x.shape[axis], product(x.shape));
   };
-  const bool swap = rank(problem.b) > rank(problem.a);
+  const bool swap = size_of(problem.b) > size_of(problem.a);
   const ConvolveOperand& signal = swap ? problem.b : problem.a;
   const ConvolveOperand& filter = swap ? problem.a : problem.b;
   const Shape signal_strides = row_major_strides(signal.shape);

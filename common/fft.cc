@@ -12,6 +12,9 @@ namespace {
 
 constexpr size_t kMaxCufftRank = 3;
 
+// Longer lines leave no room for a second block. Padding against bank conflicts comes on top.
+constexpr int64_t kMaxLineBytes = 64 << 10, kMaxLinePaddingBytes = 256;
+
 // Beyond this, cuFFT on strided columns is slower than packing them into rows first.
 constexpr int64_t kMaxCufftColumnLength = 1024;
 
@@ -45,13 +48,12 @@ std::vector<Target> targets_of(const Fft& fft) {
   return targets;
 }
 
-bool fits_shared_memory(const Fft& fft, const Target& target) {
-  if (!has_radices(target.length)) return false;
-  if (target.length <= kMaxStridedLength) return true;
+bool fits_shared_memory(const Fft& fft, const Target& target, Device device) {
   const bool contiguous = row_major_strides(fft.in_shape)[target.axis] == 1 &&
                           row_major_strides(fft.out_shape)[target.axis] == 1;
-  const int64_t reals = target.half && target.length % 2 == 0 ? target.length : 2 * target.length;
-  return contiguous && reals * fft.real_size() <= kMaxLineBytes;
+  const int64_t points = target.length / (target.half && target.length % 2 == 0 ? 2 : 1);
+  return has_radices(target.length) && (contiguous || target.length <= kMaxStridedLength) &&
+         device.holds_line(points, fft.real_size());
 }
 
 // The divisor nearest below the square root, or 0 if there is none worth a pass.
@@ -68,12 +70,13 @@ bool can_split(const Fft& fft, const Target& target) {
          fft.out_shape[target.axis] == target.length && split_rows(target.length) > 0;
 }
 
-FftEngine cuda_engine(const Fft& fft, const Target& target) {
-  if (fits_shared_memory(fft, target)) return FftEngine::kLines;
+FftEngine cuda_engine(const Fft& fft, const Target& target, Device device) {
+  if (fits_shared_memory(fft, target, device)) return FftEngine::kLines;
+  if (!can_split(fft, target) || !has_radices(target.length)) return FftEngine::kCufft;
+  const int64_t columns = target.length / split_rows(target.length);
   // The first half's transposed stores coalesce only across lines that lie side by side.
-  const bool splits = can_split(fft, target) && has_radices(target.length) &&
-                      row_major_strides(fft.out_shape)[target.axis] >= kMinVectorLines &&
-                      target.length / split_rows(target.length) <= kMaxStridedLength;
+  const bool splits = row_major_strides(fft.out_shape)[target.axis] >= kMinVectorLines &&
+                      columns <= kMaxStridedLength && device.holds_line(columns, fft.real_size());
   return splits ? FftEngine::kSplit : FftEngine::kCufft;
 }
 
@@ -198,6 +201,10 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
 
 }  // namespace
 
+bool Device::holds_line(int64_t points, int64_t real_size) const {
+  return 2 * points * real_size <= smaller(kMaxLineBytes, shared_bytes - kMaxLinePaddingBytes);
+}
+
 int64_t Fft::leading_batch() const {
   const int64_t first = *std::min_element(axes.begin(), axes.end());
   return product(Shape(in_shape.begin(), in_shape.begin() + first));
@@ -288,7 +295,7 @@ FftPlan plan_fft(const Fft& fft, Device device) {
   if (fft.kind == FftKind::kRealToReal) {
     return plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kLines; }));
   }
-  if (device == Device::kCpu) {
+  if (!device.is_cuda) {
     const auto few_lines = [&](const Target& target) {
       return product(fft.out_shape) < kMinVectorLines * target.length;
     };
@@ -306,7 +313,7 @@ FftPlan plan_fft(const Fft& fft, Device device) {
   const FftPlan library =
       plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
   const FftPlan mixed = plan_groups(
-      fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target); }));
+      fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target, device); }));
   const auto memory = [](const FftPlan& plan) {
     return plan.temporary_elements + plan.packed_elements();
   };

@@ -17,7 +17,18 @@ enum class FftKind {
 
 // The CUDA kernel holds whole lines in shared memory, and of a strided axis several at once.
 constexpr int64_t kMaxStridedLength = 4096;
-constexpr int64_t kMaxLineBytes = 64 << 10;
+
+// What a plan is made for.
+struct Device {
+  bool is_cuda;
+  int64_t shared_bytes;  // The most that a block may have.
+
+  static Device cpu() { return {false, 0}; }
+  static Device cuda(int64_t shared_bytes) { return {true, shared_bytes}; }
+
+  // Whether shared memory has room for a line of that many complex points.
+  bool holds_line(int64_t points, int64_t real_size) const;
+};
 
 struct FftPass;
 
@@ -87,8 +98,6 @@ struct FftPlan {
   int memory_passes() const;
   std::string describe() const;
 };
-
-enum class Device { kCpu, kCuda };
 
 FftPlan plan_fft(const Fft& fft, Device device);
 

@@ -34,7 +34,8 @@ class LruCache {
     entries_.emplace_front(key, value);
     index_.emplace(key, entries_.begin());
     bytes_ += value->footprint();
-    while (entries_.size() > max_entries_ || (bytes_ > max_bytes_ && entries_.size() > 1)) {
+    while (entries_.size() > max_entries_ ||
+           (bytes_ > max_bytes_ && entries_.size() > kMinEntries)) {
       bytes_ -= entries_.back().second->footprint();
       index_.erase(entries_.back().first);
       evicted.splice(evicted.begin(), entries_, std::prev(entries_.end()));
@@ -44,6 +45,9 @@ class LruCache {
 
  private:
   using Entries = std::list<std::pair<Key, std::shared_ptr<Value>>>;
+
+  // Kept whatever they take, or the few long transforms of one program would evict each other.
+  static constexpr size_t kMinEntries = 8;
 
   const size_t max_entries_;
   const int64_t max_bytes_;

@@ -21,17 +21,6 @@ struct Transpose {
   uint64_t flip_high() const { return conjugate ? uint64_t{1} << 63 : 0; }
 };
 
-// An order switch that the caller wants cuDNN to do. The first `batch_rank` axes stay in place.
-struct CudnnOrderSwitch {
-  enum class Type { kFloat16, kBfloat16, kFloat32, kFloat64 };
-
-  const void* input;
-  void* output;
-  int64_t batch, channels, pixels;
-  Type type;
-  bool to_channels_first;
-};
-
 enum class TransposeKind {
   kCopy,     // Nothing moves.
   kRuns,     // The innermost axis stays, so whole runs move.

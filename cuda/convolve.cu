@@ -17,7 +17,7 @@ constexpr int kSummingTiles = 3;
 using AnyLength = RunTimeGeometry<true>;
 
 template <class T>
-struct Shared {
+struct CallParams {
   Blocking blocking;
   BlockFormat<T> format;
   const void* twiddles;
@@ -34,7 +34,7 @@ struct Shared {
 };
 
 template <class T, class G>
-struct Params : Shared<T> {
+struct Params : CallParams<T> {
   G geometry;
 };
 
@@ -180,11 +180,12 @@ __global__ void __launch_bounds__(kSumThreads) add_parts_kernel(const SumParams<
 
 template <class T>
 ConvolveLimits limits_of(const Convolve& problem) {
+  constexpr int kPaddingSlots = 32;  // The most that tile_size adds to a line.
   const int per_point = problem.is_real ? 2 : 1;
-  const int64_t shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const int64_t shared_bytes = max_shared_bytes();
   ConvolveLimits limits{{}, 0, 1, 0};
   for (int length = 1 << kMinBits; length <= 1 << kMaxBits; length *= 2) {
-    const int64_t bytes = (length + 32) * sizeof(Complex<T>);
+    const int64_t bytes = (length + kPaddingSlots) * sizeof(Complex<T>);
     if (bytes <= shared_bytes) limits.sizes.push_back(length * per_point);
     if (kSummingTiles * bytes <= shared_bytes) limits.max_summing_size = length * per_point;
   }
@@ -205,58 +206,55 @@ void run(const Convolve& problem, const Stream& stream) {
              : plan.parts == 1   ? "convolve: summing"
                                  : "convolve: summing in parts");
 
-  Shared<T> shared{};
-  shared.blocking = blocking;
-  shared.format = {
+  CallParams<T> call{};
+  call.blocking = blocking;
+  call.format = {
       length, problem.is_real ? reinterpret_cast<const Complex<T>*>(twist->memory.get()) : nullptr};
-  shared.twiddles = tables->twiddles;
-  shared.period = Divisor<int64_t>(larger(blocking.period, 1));
-  shared.tasks_per_part = Divisor<int64_t>(plan.tasks());
-  shared.task_filters = LoopNest<int64_t, kMaxBatchAxes>(plan.task_filters);
+  call.twiddles = tables->twiddles;
+  call.period = Divisor<int64_t>(larger(blocking.period, 1));
+  call.tasks_per_part = Divisor<int64_t>(plan.tasks());
+  call.task_filters = LoopNest<int64_t, kMaxBatchAxes>(plan.task_filters);
   const auto set_tasks = [&](const std::vector<Loop>& loops, int64_t parts, void* output,
                              int tiles) {
-    shared.task_data = LoopNest<int64_t, kMaxBatchAxes>(loops);
-    shared.tasks = turn_count(loops) * parts;
-    shared.output = {output, blocking.out_length, blocking.out_stride, false};
+    call.task_data = LoopNest<int64_t, kMaxBatchAxes>(loops);
+    call.tasks = turn_count(loops) * parts;
+    call.output = {output, blocking.out_length, blocking.out_stride, false};
     // Only the run-time geometry has the code that wraps around a period.
-    return LineShape{shared.tasks, plan.side_by_side, !plan.side_by_side, tiles,
+    return LineShape{call.tasks, plan.side_by_side, !plan.side_by_side, tiles,
                      blocking.period == 0};
   };
 
   if (plan.shared_spectra) {
     const int64_t filters = turn_count(plan.filters);
-    shared.spectra =
-        static_cast<Complex<T>*>(stream.allocate(filters * length * sizeof(Complex<T>)));
-    shared.spectrum_pitch = plan.side_by_side ? 1 : length;
-    shared.spectrum_step = plan.side_by_side ? filters : 1;
-    with_any_geometry<T, AnyLength>(*tables, set_tasks(plan.filters, 1, nullptr, 1),
-                                    [&](auto geometry, const Grid& grid) {
-                                      launch(spectrum_kernel<T, AnyLength>, grid, stream,
-                                             Params<T, AnyLength>{shared, geometry});
-                                    });
+    call.spectra = static_cast<Complex<T>*>(stream.allocate(filters * length * sizeof(Complex<T>)));
+    call.spectrum_pitch = plan.side_by_side ? 1 : length;
+    call.spectrum_step = plan.side_by_side ? filters : 1;
+    with_any_geometry<T, AnyLength>(
+        *tables, set_tasks(plan.filters, 1, nullptr, 1), [&](auto geometry, const Grid& grid) {
+          launch(spectrum_kernel<T, AnyLength>, grid, stream, Params<T, AnyLength>{call, geometry});
+        });
     with_geometry<T, kMinFixedBits, kMaxBits, AnyLength>(
         *tables, set_tasks(plan.task_data, 1, problem.output, 1),
         [&](auto geometry, const Grid& grid) {
           using G = decltype(geometry);
-          launch(multiply_kernel<T, G>, grid, stream, Params<T, G>{shared, geometry});
+          launch(multiply_kernel<T, G>, grid, stream, Params<T, G>{call, geometry});
         });
     return;
   }
 
   void* const parts =
       plan.parts > 1 ? stream.allocate(plan.parts * problem.output_bytes()) : problem.output;
-  shared.segments = Divisor<int64_t>(plan.segments);
-  shared.terms = plan.terms();
-  shared.terms_per_part = plan.terms_per_part;
-  shared.part_elements = product(problem.out_shape);
-  shared.summed = LoopNest<int64_t, kMaxSummedAxes>(plan.summed);
+  call.segments = Divisor<int64_t>(plan.segments);
+  call.terms = plan.terms();
+  call.terms_per_part = plan.terms_per_part;
+  call.part_elements = product(problem.out_shape);
+  call.summed = LoopNest<int64_t, kMaxSummedAxes>(plan.summed);
   with_geometry<T, kMinFixedBits, kMaxBits, AnyLength, false>(
       *tables, set_tasks(plan.task_data, plan.parts, parts, kSummingTiles),
       [&](auto geometry, const Grid& grid) {
         using G = decltype(geometry);
-        shared.tile_slots =
-            static_cast<int>(grid.shared_bytes / kSummingTiles / sizeof(Complex<T>));
-        launch(summing_kernel<T, G>, grid, stream, Params<T, G>{shared, geometry});
+        call.tile_slots = static_cast<int>(grid.shared_bytes / kSummingTiles / sizeof(Complex<T>));
+        launch(summing_kernel<T, G>, grid, stream, Params<T, G>{call, geometry});
       });
   if (plan.parts == 1) return;
   const int64_t count = problem.output_bytes() / sizeof(T);

@@ -1,6 +1,5 @@
 #include <cudnn.h>
 
-#include <map>
 #include <memory>
 #include <mutex>
 
@@ -22,14 +21,6 @@ struct DeviceHandle {
   std::mutex mutex;
   cudnnHandle_t handle = nullptr;
 };
-
-DeviceHandle& handle_of(int device) {
-  static std::mutex mutex;
-  // Never destroyed: at exit, the driver may be gone first.
-  static auto& handles = *new std::map<int, DeviceHandle>;
-  const std::lock_guard lock(mutex);
-  return handles[device];
-}
 
 cudnnDataType_t data_type(CudnnOrderSwitch::Type type) {
   switch (type) {
@@ -64,7 +55,7 @@ void cudnn_order_switch(const CudnnOrderSwitch& problem, const Stream& stream) {
   const auto from = describe(problem, !problem.to_channels_first);
   const auto to = describe(problem, problem.to_channels_first);
 
-  DeviceHandle& shared = handle_of(current_device());
+  DeviceHandle& shared = per_device<DeviceHandle>();
   const std::lock_guard lock(shared.mutex);
   if (!shared.handle) {
     cudnnHandle_t created;

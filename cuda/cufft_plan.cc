@@ -24,8 +24,7 @@ void check(cufftResult status, const char* action) {
 }  // namespace
 
 std::shared_ptr<CufftPlan> CufftPlan::get(const CufftProblem& problem) {
-  // Never destroyed: at exit, the driver may be gone first.
-  static auto& cache = *new LruCache<CufftProblem, CufftPlan>(kMaxCachedPlans, kMaxCachedBytes);
+  auto& cache = per_device<LruCache<CufftProblem, CufftPlan>>(kMaxCachedPlans, kMaxCachedBytes);
   return cache.get(problem, [&] { return std::make_shared<CufftPlan>(problem); });
 }
 

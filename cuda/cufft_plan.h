@@ -20,21 +20,18 @@ struct CufftLayout {
 };
 
 struct CufftProblem {
-  int device;
   cufftType type;
   std::vector<long long> lengths;
   long long batch;
   CufftLayout in, out;
 
-  auto key() const {
-    return std::tuple_cat(std::tie(device, type, lengths, batch), in.key(), out.key());
-  }
+  auto key() const { return std::tuple_cat(std::tie(type, lengths, batch), in.key(), out.key()); }
   bool operator<(const CufftProblem& other) const { return key() < other.key(); }
 };
 
 class CufftPlan {
  public:
-  // From a bounded cache that all threads share.
+  // From a bounded cache that all threads share; for the current device.
   static std::shared_ptr<CufftPlan> get(const CufftProblem& problem);
 
   explicit CufftPlan(CufftProblem problem);

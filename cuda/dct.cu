@@ -9,7 +9,7 @@
 namespace jaxops {
 namespace {
 
-constexpr int kHookThreads = 256, kMinFixedBits = 7;
+constexpr int kHookThreads = 256, kMinFixedBits = 7, kMaxFixedBits = 11;
 constexpr int64_t kMaxLength = 1 << 29;
 
 template <class T, class G>
@@ -149,7 +149,7 @@ class DctPass {
 
   void run(const Stream& stream) const {
     const bool fits = has_radices(hooks_.sizes.core) &&
-                      hooks_.sizes.core * sizeof(Complex<T>) <= kMaxLineBytes &&
+                      Device::cuda(max_shared_bytes()).holds_line(hooks_.sizes.core, sizeof(T)) &&
                       (hooks_.sizes.core <= kMaxStridedLength || !line_shape(pass_).side_by_side);
     take_route(fits ? "dct: fused" : "dct: around an FFT");
     fits ? run_fused(stream) : run_around_fft(stream);
@@ -170,7 +170,7 @@ class DctPass {
              FusedParams<T, G>{hooks_, tables->twiddles, pass_.lines(), geometry, batch_});
     };
     if (hooks_.variant == Variant::kEven2 || hooks_.variant == Variant::kEven3) {
-      with_geometry<T, kMinFixedBits, 11>(*tables, line_shape(pass_), run);
+      with_geometry<T, kMinFixedBits, kMaxFixedBits>(*tables, line_shape(pass_), run);
     } else {
       with_any_geometry<T>(*tables, line_shape(pass_), run);
     }
@@ -206,7 +206,7 @@ class DctPass {
 
 void dct(const Dct& problem, const Stream& stream) {
   const Fft& layout = problem.layout;
-  const FftPlan plan = plan_fft(layout, Device::kCuda);
+  const FftPlan plan = plan_fft(layout, Device::cuda(max_shared_bytes()));
   void* const temporary = stream.allocate(plan.temporary_elements * 2 * layout.real_size());
   for (const FftPass& pass : plan.passes) {
     const void* const input = layout.source_of(pass, temporary);

@@ -53,9 +53,9 @@ __global__ void __launch_bounds__(kReadThreads) read_kernel(const ReadParams par
   const DiagonalLayout& layout = params.problem.layout;
   const int64_t index = int64_t{blockIdx.x} * kReadThreads + threadIdx.x;
   const auto [packed_row, position] = params.length.divide(index);
-  const auto [matrix, rank] = params.count.divide(packed_row);
+  const auto [matrix, from_top] = params.count.divide(packed_row);
   if (matrix >= layout.matrices) return;
-  const int64_t diagonal = layout.band.highest - rank;
+  const int64_t diagonal = layout.band.highest - from_top;
   const Range entries = layout.positions_of(diagonal);
   T value;
   memcpy(&value, &params.problem.fill, sizeof(T));

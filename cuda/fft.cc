@@ -37,8 +37,8 @@ CufftLayout layout_of(const FftPass& pass, bool input) {
 std::shared_ptr<CufftPlan> cufft_plan(const FftPass& pass, bool double_precision) {
   std::vector<long long> lengths;
   for (const FftAxis& axis : pass.axes) lengths.push_back(axis.length);
-  return CufftPlan::get({current_device(), cufft_type(pass.kind, double_precision), lengths,
-                         pass.lines(), layout_of(pass, true), layout_of(pass, false)});
+  return CufftPlan::get({cufft_type(pass.kind, double_precision), lengths, pass.lines(),
+                         layout_of(pass, true), layout_of(pass, false)});
 }
 
 void run_cufft_pass(const FftPass& pass, CufftPlan& plan, const PassData& data, void* packed,
@@ -64,7 +64,7 @@ void run_cufft_pass(const FftPass& pass, CufftPlan& plan, const PassData& data, 
 }  // namespace
 
 void fft(const Fft& problem, const Stream& stream) {
-  const FftPlan plan = plan_fft(problem, Device::kCuda);
+  const FftPlan plan = plan_fft(problem, Device::cuda(max_shared_bytes()));
   std::vector<std::shared_ptr<CufftPlan>> cufft_plans;
   int64_t work_bytes = 0;
   for (const FftPass& pass : plan.passes) {

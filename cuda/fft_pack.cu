@@ -6,7 +6,7 @@
 namespace jaxops {
 namespace {
 
-constexpr int kThreads = 256, kPerThread = 4, kTileShift = 10, kMaxBatchAxes = 16;
+constexpr int kThreads = 256, kPerThread = 4, kTileShift = 10;
 static_assert(kThreads * kPerThread == 1 << kTileShift);
 
 template <class Index>
@@ -165,12 +165,6 @@ __global__ void __launch_bounds__(kThreads)
         padded((index & ((1 << write_shift) - 1)) << read_shift | index >> write_shift);
     write(params, destinations[source], tile[source]);
   }
-}
-
-int ceil_log2(int64_t value) {
-  int shift = 0;
-  while ((int64_t{1} << shift) < value) ++shift;
-  return shift;
 }
 
 template <class T, class Index>

@@ -1,6 +1,6 @@
 #include "cuda/fft_tables.h"
 
-#include <tuple>
+#include <utility>
 
 #include "common/lru_cache.h"
 #include "common/radices.h"
@@ -16,10 +16,9 @@ constexpr int64_t kMaxCachedBytes = 32 << 20;
 }  // namespace
 
 std::shared_ptr<const FftTables> FftTables::get(int length, bool double_precision) {
-  // Never destroyed: at exit, the driver may be gone first.
-  static auto& cache = *new LruCache<std::tuple<int, int, bool>, const FftTables>(kMaxCachedLengths,
-                                                                                  kMaxCachedBytes);
-  return cache.get({current_device(), length, double_precision},
+  auto& cache = per_device<LruCache<std::pair<int, bool>, const FftTables>>(kMaxCachedLengths,
+                                                                            kMaxCachedBytes);
+  return cache.get({length, double_precision},
                    [&] { return std::make_shared<const FftTables>(length, double_precision); });
 }
 

@@ -8,6 +8,15 @@
 
 namespace jaxops {
 
+// The loops of a transform's or convolution's batch. The Python layer's limits follow from it.
+constexpr int kMaxBatchAxes = 16;
+
+constexpr int ceil_log2(int64_t value) {
+  int shift = 0;
+  while ((int64_t{1} << shift) < value) ++shift;
+  return shift;
+}
+
 // Division of non-negative int32_t or int64_t values by a multiplication and a shift.
 template <class Index>
 class Divisor {
@@ -18,7 +27,7 @@ class Divisor {
 
   Divisor() = default;
   explicit Divisor(int64_t divisor) : value_(static_cast<Index>(divisor)) {
-    while ((int64_t{1} << shift_) < divisor) ++shift_;
+    shift_ = ceil_log2(divisor);
     const unsigned __int128 excess = (int64_t{1} << shift_) - divisor;
     multiplier_ = static_cast<Unsigned>((excess << (8 * sizeof(Index))) / divisor + 1);
   }

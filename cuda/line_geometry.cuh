@@ -232,9 +232,7 @@ Grid grid_of(const FftTables& tables, const LineShape& shape, TileSize tile) {
           static_cast<int64_t>(shape.tiles * slots * sizeof(Complex<T>))};
 }
 
-inline bool fits_device(const Grid& grid) {
-  return grid.shared_bytes <= device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-}
+inline bool fits_device(const Grid& grid) { return grid.shared_bytes <= max_shared_bytes(); }
 
 // Calls launch(geometry, grid) with the run-time geometry.
 template <class T, class G = Geometry, class Launch>

@@ -7,8 +7,6 @@
 
 namespace jaxops {
 
-constexpr int kMaxBatchAxes = 16;
-
 template <class T, int N>
 __device__ constexpr int count_of(const T (&)[N]) {
   return N;

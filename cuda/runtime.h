@@ -3,13 +3,16 @@
 #include <cuda_runtime.h>
 
 #include <functional>
+#include <map>
+#include <mutex>
 
 #include "common/errors.h"
 #include "common/sizes.h"
 
 namespace jaxops {
 
-// Where a call runs. Memory from `allocate` is XLA's, and lasts for the work enqueued in the call.
+// Where a call runs. Memory from `allocate` is XLA's, which may hand it to the next work on its
+// compute stream as soon as the call returns.
 struct Stream {
   cudaStream_t handle;
   std::function<void*(int64_t bytes)> allocate;
@@ -35,6 +38,21 @@ inline int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
+inline int64_t max_shared_bytes() {
+  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// The current device's own T, made from `arguments` at its first use. Freeing another device's
+// memory would wait for that device, which may in turn be waiting for this one in a collective.
+template <class T, class... Arguments>
+T& per_device(const Arguments&... arguments) {
+  static std::mutex mutex;
+  // Never destroyed: at exit, the driver may be gone first.
+  static auto& values = *new std::map<int, T>;
+  const std::lock_guard lock(mutex);
+  return values.try_emplace(current_device(), arguments...).first->second;
+}
+
 inline void require_aligned(const void* pointer) {
   require(reinterpret_cast<uintptr_t>(pointer) % 16 == 0,
           "buffers must be aligned to 16 bytes, got address ", pointer);
@@ -54,7 +72,7 @@ void launch(void (*kernel)(Params), const Grid& grid, const Stream& stream, cons
   if (grid.shared_bytes > kDefaultSharedBytes) {
     // Always the same limit, so that concurrent launches cannot lower each other's.
     check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+                               static_cast<int>(max_shared_bytes())),
           "raising the shared-memory limit");
   }
   void* arguments[] = {const_cast<Params*>(&params)};

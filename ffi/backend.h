@@ -6,6 +6,7 @@
 #include "common/dct.h"
 #include "common/diagonal.h"
 #include "common/fft.h"
+#include "common/order_switch.h"
 #include "common/transpose.h"
 #include "xla/ffi/api/ffi.h"
 

@@ -19,8 +19,10 @@ using Integers = ffi::Span<const int64_t>;
 using Handlers = std::map<std::string, XLA_FFI_Handler*>;
 void add_band_part_handlers(Handlers& handlers);
 void add_transpose_handlers(Handlers& handlers);
+void add_order_switch_handlers(Handlers& handlers);
 void add_diagonal_handlers(Handlers& handlers);
 void add_fft_handlers(Handlers& handlers);
+void add_dct_handlers(Handlers& handlers);
 void add_convolve_handlers(Handlers& handlers);
 
 inline auto bind() { return ffi::Ffi::Bind().Ctx<ffi::Context>(); }

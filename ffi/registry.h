@@ -14,8 +14,10 @@ inline nanobind::dict handler_capsules() {
   Handlers handlers;
   add_band_part_handlers(handlers);
   add_transpose_handlers(handlers);
+  add_order_switch_handlers(handlers);
   add_diagonal_handlers(handlers);
   add_fft_handlers(handlers);
+  add_dct_handlers(handlers);
   add_convolve_handlers(handlers);
   nanobind::dict capsules;
   for (const auto& [target, handler] : handlers) {

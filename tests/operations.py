@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import scipy.fft
 import support
 
@@ -131,3 +132,4 @@ CASES = {
     "prime rfft2": _fft("rfft2", (2, 20), "float64", s=(17, 19)),
     "prime irfft2": _fft("irfft2", (18, 2, 2), "complex128", s=(17, 34), axes=(0, 1)),
 }
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())

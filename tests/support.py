@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import scipy.signal
 
 DTYPES = [
@@ -23,6 +24,7 @@ IMPLEMENTATIONS = ["native", "xla"]
 ALIGNMENTS = ["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
 MODES = ["full", "same", "valid", "causal", "circular"]
 ROOT = Path(__file__).parent.parent
+on_cpu_devices = pytest.mark.skipif("jax.default_backend() != 'cpu'", reason="needs 8 devices")
 
 
 def run_python(*arguments, check=True, **environment):

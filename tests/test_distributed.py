@@ -12,12 +12,10 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from support import assert_close, compiled_text, random_values, run_python, seeds
+from support import assert_close, compiled_text, on_cpu_devices, random_values, run_python, seeds
 
 import jaxops
 from jaxops import distributed
-
-on_cpu_devices = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs 8 devices")
 
 
 def mesh_of(*shape, axis_type=AxisType.Auto):

@@ -25,6 +25,7 @@ BAD_CALLS = [
         TypeError,
         "transpose: .*whole bytes, got int4",
     ),
+    (lambda x: jaxops.transpose([2**70]), ValueError, "transpose: x must fit JAX's integers"),
     (lambda x: jaxops.matrix_transpose(x[0]), ValueError, "matrix_transpose: .*rank 2"),
     (lambda x: jaxops.nhwc_to_nchw(x), ValueError, r"nhwc_to_nchw: .*rank 3.*\(2, 3\)"),
     (
@@ -46,6 +47,12 @@ BAD_CALLS = [
     (lambda x: jaxops.matrix_diag(x, align="UP"), ValueError, "matrix_diag: align .*got 'UP'"),
     (lambda x: jaxops.matrix_diag(x, padding_value=x[0, 0]), TypeError, "padding_value .*static"),
     (lambda x: jaxops.matrix_diag(x > 0, padding_value=2), ValueError, "bool holds, got 2"),
+    (lambda x: jaxops.matrix_diag(x, padding_value=1e99), ValueError, r"float32 holds, got 1e\+99"),
+    (
+        lambda x: jaxops.matrix_diag(x.astype("float8_e4m3fn"), padding_value=-np.inf),
+        ValueError,
+        "e4m3fn holds, got -inf",
+    ),
     (lambda x: jaxops.matrix_diag_part(x, 3), ValueError, r"matrix_diag_part: .*\(-2, 3\).*got 3"),
     (lambda x: jaxops.matrix_set_diag(x, x[0]), ValueError, r"set_diag: .*\(2,\), got \(3,\)"),
     (lambda x: jaxops.matrix_set_diag(x, 1j * x[:, 0]), TypeError, "float32.*got complex64"),
@@ -59,6 +66,7 @@ BAD_CALLS = [
     (lambda x: fft.fftn(x, s=(2,), axes=(0, 1)), ValueError, "fftn: .*equally long"),
     (lambda x: fft.fftn(x, s=(2, 2, 2)), ValueError, "fftn: .*at most 2 entries"),
     (lambda x: fft.irfftn(x, s=(2, -2)), ValueError, r"irfftn: .*or -1, got \(2, -2\)"),
+    (lambda x: fft.describe_plan("fftn", [1]), TypeError, r"describe_plan: .*dtype, got \[1\]"),
     (lambda x: fft.dct(x, type=5), ValueError, "dct: type .*got 5"),
     (lambda x: fft.idst(x, type=2.0), TypeError, "idst: type .*got 2.0"),
     (lambda x: fft.dctn(x[:1], type=1), ValueError, r"dctn: type 1 needs 2 .*got \(1, 3\)"),

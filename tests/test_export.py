@@ -5,14 +5,12 @@ import re
 import jax
 import numpy as np
 import pytest
-from operations import CASES
+from operations import every_case
 from stored_exports import FOLDER, PROGRAMS
 from support import assert_close, random_values
 
 import jaxops
 from jaxops import _native
-
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
 
 
 def round_trip(function, shape, dtype):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxops
+from jaxops._fft_arguments import transform_of
 
 
 def plan(name, shape, platform="cuda", dtype=None, **arguments):
@@ -57,6 +58,17 @@ def test_strided_complex_transforms_need_no_temporary(platform):
 def test_cuda_routes(name, shape, axes, steps):
     lines = plan(name, shape, axes=axes).splitlines()[1:]
     assert [line.split(": ")[1] for line in lines] == steps
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [("ifftn", (3, 8192), "c8"), ("ifftn", (3, 4096, 5), "c16"), ("irfftn", (3, 8193), "c8")],
+)
+def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dtype):
+    x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
+    transform = transform_of(name, shape, None, (1,), None)
+    assert ": lines " in transform.describe(x, "cuda")
+    assert ": lines " not in transform.describe(x, "cuda", shared_bytes=64 << 10)
 
 
 def test_one_long_line_is_split_on_the_cpu():

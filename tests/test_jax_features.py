@@ -4,12 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from operations import CASES
+from operations import every_case
 from support import assert_close, random_values, run_python
 
+import jaxops
 from jaxops import _native
-
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
 
 
 @every_case
@@ -31,6 +30,21 @@ def test_gradient_through_scan_and_checkpoint(case):
 def test_donation(case):
     x = random_values(case.shape, case.dtype)
     assert_close(jax.jit(case.function, donate_argnums=0)(jnp.array(x)), case.reference(x), slack=9)
+
+
+@pytest.mark.parametrize(
+    "move", [jaxops.transpose, jaxops.matrix_diag_part, lambda x: jaxops.band_part(x, 0, 0)]
+)
+def test_moving_data_keeps_weak_types(move):
+    assert (move(jnp.full((2, 2), 1.0)) * jnp.ones(2, "bfloat16")).dtype == "bfloat16"
+    assert not move(jnp.ones((2, 2), "float32")).weak_type
+
+
+@every_case
+def test_xla_lowering_under_strict_promotion(case):
+    x = random_values(case.shape, case.dtype)
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        assert_close(case.function(x, implementation="xla"), case.reference(x), slack=50)
 
 
 @pytest.mark.cuda

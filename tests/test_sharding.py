@@ -1,6 +1,7 @@
 """Shards of batch axes stay put, and sharding any other axis never gives a wrong answer."""
 
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,15 +9,13 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from operations import CASES
-from support import assert_close, compiled_text, random_values
+from operations import every_case
+from support import assert_close, compiled_text, on_cpu_devices, random_values
 
 import jaxops
 from jaxops import _primitive
 
 AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
-on_cpu_devices = pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs 8 devices")
 
 
 def mesh_of(axis_type, shape=(2, 2)):
@@ -71,6 +70,41 @@ def test_batch_axes_need_no_communication(case, style):
     assert_results(results, expected)
     for result, spec in zip(results, specs, strict=True):
         assert result.sharding.is_equivalent_to(NamedSharding(mesh, spec), result.ndim)
+
+
+@on_cpu_devices
+@every_case
+@pytest.mark.xfail(
+    jax.__version_info__ < (0, 12),
+    raises=jax.errors.JaxRuntimeError,
+    reason="XLA's own CPU FFT can fail a layout check after partitioning",
+)
+def test_xla_lowering_on_an_explicit_mesh(case):
+    function = with_gradient(jax.vmap(partial(case.function, implementation="xla")))
+    x = random_values((4, *case.shape), case.dtype)
+    expected = jax.jit(with_gradient(jax.vmap(case.function)))(x)
+    with jax.set_mesh(mesh_of(EXPLICIT)):
+        results = jax.jit(function)(jax.device_put(x, P("x")))
+    assert_results(results, expected)
+    assert [jax.typeof(result).sharding.spec[0] for result in results] == ["x", "x"]
+
+
+@on_cpu_devices
+def test_one_mapped_bound_on_an_explicit_mesh():
+    x, bounds = random_values((4, 5, 5), np.float32), np.arange(4)
+    with jax.set_mesh(mesh_of(EXPLICIT)):
+        result = jax.vmap(jaxops.band_part, (0, 0, None))(*jax.device_put((x, bounds), P("x")), -1)
+    np.testing.assert_array_equal(result, [np.triu(x[i], -i) for i in bounds])
+
+
+@on_cpu_devices
+@pytest.mark.parametrize(
+    "function", [partial(jaxops.fft.fft, n=4), partial(jaxops.matrix_diag, num_rows=0, num_cols=3)]
+)
+def test_empty_lines_keep_their_batch_sharding(function):
+    with jax.set_mesh(mesh_of(EXPLICIT)):
+        result = function(jax.device_put(np.ones((4, 0)), P("x")))
+    assert jax.typeof(result).sharding.spec[0] == "x"
 
 
 @on_cpu_devices

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from operations import CASES
+from operations import every_case
 from support import IMPLEMENTATIONS, assert_close, custom_calls, random_values
 
-pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
+pytestmark = every_case
 both_implementations = pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
 close = functools.partial(assert_close, slack=50)
 

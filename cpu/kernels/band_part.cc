@@ -4,7 +4,6 @@
 
 #include "common/routes.h"
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/simd.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {

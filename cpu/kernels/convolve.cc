@@ -58,7 +58,7 @@ class Convolver {
     for (int power = 8; power * 4 * Width * sizeof(Slot) <= kMaxBlockBytes; power *= 2) {
       limits.sizes.insert(limits.sizes.end(), {4 * power, 5 * power, 6 * power});
     }
-    limits.sizes.resize(limits.sizes.size() - 2);
+    limits.sizes.resize(limits.sizes.size() - 2);  // Those above the last power of two overflow.
     limits.busy_points = 4 * threads.workers_for(INT64_MAX) * kCount * int64_t{limits.sizes.back()};
     return limits;
   }
@@ -66,7 +66,8 @@ class Convolver {
   // Covers `count` tasks with calls to body(buffers, begin, end), split between whole vectors.
   template <class Body>
   void for_vectors(int64_t count, int64_t transforms_each, Body&& body) const {
-    const int64_t pitch = transform_->length() + 5, share = 4 * pitch;
+    constexpr int kStagger = 5;  // Keeps the buffers out of each other's cache sets.
+    const int64_t pitch = transform_->length() + kStagger, share = 4 * pitch;
     const int workers =
         threads_.workers_for(kCopiesPerTransform * transforms_each * count * slots_ * sizeof(T));
     const Scratch scratch(workers * share * sizeof(Point));

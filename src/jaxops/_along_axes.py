@@ -11,7 +11,7 @@ from jax import lax
 
 from jaxops._primitive import Operation, Result
 
-# Each such axis costs a loop, and a CUDA kernel has 16.
+# Each such axis costs a loop, of the 16 that kMaxBatchAxes in cuda/indexing.cuh allows.
 _MAX_RESIZED_AXES = 12
 
 
@@ -47,7 +47,7 @@ def resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
 
 
 def define_transform(
-    name: str, xla: Callable[..., jax.Array], attributes: Callable[..., dict[str, Any]]
+    name: str, label: str, xla: Callable[..., jax.Array], attributes: Callable[..., dict[str, Any]]
 ) -> Operation:
     """A linear operation whose one parameter, `transform`, is an `AlongAxes`."""
 
@@ -56,7 +56,7 @@ def define_transform(
         resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
         if resized > _MAX_RESIZED_AXES:
             raise ValueError(
-                f"{name}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
+                f"{label}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
                 f"{resized}"
             )
         return transform.result(x)
@@ -73,7 +73,9 @@ def define_transform(
     ) -> jax.Array:
         return operation(cotangent, transform=transform.transposed(x), **params)
 
-    operation = Operation(name, shape=shape, xla=xla, attributes=attributes, batch=batch)
+    operation = Operation(
+        name, label=label, shape=shape, xla=xla, attributes=attributes, batch=batch
+    )
     operation.define_linear(transpose)
     return operation
 
@@ -84,5 +86,5 @@ def apply(
     """Binds the operation, unless an empty axis leaves nothing to transform."""
     if 0 in transform.lengths or any(x.shape[axis] == 0 for axis in transform.axes):
         result = transform.result(x)
-        return jax.numpy.zeros(result.shape, result.dtype)
+        return resize(jax.numpy.zeros_like(x, result.dtype), result.shape)
     return operation(x, transform=transform, implementation=implementation)

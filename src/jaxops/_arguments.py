@@ -9,12 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 Implementation = Literal["native", "xla"] | None
+IMPLEMENTATIONS = (None, "native", "xla")
 
 
 def as_array(operation: str, x: Any, name: str = "x", *, min_rank: int = 0) -> jax.Array:
     if not isinstance(x, jax.Array):
         try:
             x = jnp.asarray(x)
+        except OverflowError as error:
+            raise ValueError(f"{operation}: {name} must fit JAX's integers, got {x!r}") from error
         except (TypeError, ValueError) as error:
             raise TypeError(f"{operation}: {name} must be a numeric array, got {x!r}") from error
     if not isinstance(x.dtype, np.dtype):
@@ -64,7 +67,7 @@ def check_choice(operation: str, value: Any, name: str, choices: tuple[Any, ...]
 
 
 def check_implementation(operation: str, implementation: Any, x: Any, *more: str) -> None:
-    check_choice(operation, implementation, "implementation", (None, "native", "xla", *more))
+    check_choice(operation, implementation, "implementation", (*IMPLEMENTATIONS, *more))
     if implementation == "native" and is_packed(x.dtype):
         raise TypeError(
             f"{operation}: implementation='native' needs elements of whole bytes, got {x.dtype}"

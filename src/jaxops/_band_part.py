@@ -1,5 +1,6 @@
 """band_part, with static or traced bounds."""
 
+import operator
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from jaxops._arguments import Implementation, as_array, as_integer, check_implementation
+from jaxops._arguments import Implementation, as_array, check_implementation
 from jaxops._bits import on_bits
 from jaxops._primitive import Operation, Result, leading_axes_kept
 
@@ -40,13 +41,17 @@ def band_part(
     lower, upper = _as_bound(num_lower, "num_lower"), _as_bound(num_upper, "num_upper")
     if isinstance(lower, int) and isinstance(upper, int):
         return _band_part(x, lower=lower, upper=upper, implementation=implementation)
-    bounds = jnp.stack([_as_index(lower), _as_index(upper)])
+    # Unlike a stack, this takes one bound that is sharded under vmap and one that is not.
+    bounds = jnp.where(np.array([True, False]), _as_index(lower), _as_index(upper))
     return _dynamic_band_part(x, bounds, implementation=implementation)
 
 
 def _as_bound(bound: Any, name: str) -> int | jax.Array:
     if not isinstance(bound, jax.Array):
-        value = as_integer("band_part", bound, name)
+        try:
+            value = operator.index(bound)
+        except TypeError:
+            raise TypeError(f"band_part: {name} must be an integer, got {bound!r}") from None
         return value if 0 <= value < 2**63 else -1
     if bound.ndim != 0 or not jnp.issubdtype(bound.dtype, jnp.integer):
         raise TypeError(
@@ -98,7 +103,11 @@ _band_part = Operation(
 )
 # Its second operand has a pair of bounds for each index of some leading axes of the first.
 _dynamic_band_part = Operation(
-    "dynamic_band_part", shape=_shape, xla=_dynamic_xla, expand=_bounds_for_each_matrix
+    "dynamic_band_part",
+    label="band_part",
+    shape=_shape,
+    xla=_dynamic_xla,
+    expand=_bounds_for_each_matrix,
 )
 
 _band_part.define_linear(lambda cotangent, x, **params: _band_part(cotangent, **params))

@@ -18,7 +18,7 @@ from jaxops._fast_length import next_fast_len
 from jaxops._primitive import Operation, Result
 from jaxops._sharding import sharded_as
 
-# Each may cost a loop, and a CUDA kernel has 16, one of them over blocks.
+# Each may cost a loop, of the 16 that kMaxBatchAxes in cuda/indexing.cuh allows. Blocks take one.
 _MAX_LONG_AXES = 15
 
 
@@ -138,6 +138,7 @@ def _without_broadcasts(
 
 convolve = Operation(
     "convolve",
+    label="fftconvolve",
     shape=_shape,
     xla=_xla,
     attributes=_attributes,

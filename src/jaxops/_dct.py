@@ -61,7 +61,7 @@ def _xla_along_last_axis(x: jax.Array, transform: Dct, scale: float) -> jax.Arra
     dtype = np.result_type(x.dtype, np.complex64)
     before = _with_edges(before, transform.in_edges, transform.half_weights()).astype(dtype)
     after = _with_edges(after, transform.out_edges).astype(dtype)
-    spectrum = jnp.fft.fft(x * jnp.broadcast_to(before, x.shape), 2 * m)[..., :n]
+    spectrum = jnp.fft.fft(x.astype(dtype) * jnp.broadcast_to(before, x.shape), 2 * m)[..., :n]
     return (spectrum * jnp.broadcast_to(after, x.shape)).real
 
 
@@ -88,4 +88,4 @@ def _attributes(transform: Dct) -> dict[str, Any]:
     }
 
 
-trigonometric = define_transform("dct", _xla, _attributes)
+trigonometric = define_transform("dct", "dct or dst", _xla, _attributes)

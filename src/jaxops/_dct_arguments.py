@@ -15,7 +15,8 @@ _MAX_LENGTH_LOG2 = 29  # As kMaxLength in cuda/dct.cu.
 
 
 def along_axis(name: str, x: Any, type: Any, n: Any, axis: Any, *options: Any) -> jax.Array:
-    return along_axes(name, x, type, *one_axis(name, n, as_integer(name, axis, "axis")), *options)
+    axis = as_integer(name, axis, "axis")  # SciPy refuses None, which jax.numpy.fft takes.
+    return along_axes(name, x, type, *one_axis(name, n, axis), *options)
 
 
 def along_axes(
@@ -31,10 +32,11 @@ def along_axes(
     x = as_array(name, x)
     x = x.astype(inexact_dtype(x.dtype))
     check_implementation(name, implementation, x)
-    if as_integer(name, type, "type") not in TRANSPOSED_TYPE:
+    type = as_integer(name, type, "type")
+    if type not in TRANSPOSED_TYPE:
         raise ValueError(f"{name}: type must be 1, 2, 3 or 4, got {type}")
     inverse, sine = name.startswith("i"), "dst" in name
-    type = TRANSPOSED_TYPE[type] if inverse else int(type)
+    type = TRANSPOSED_TYPE[type] if inverse else type
     s, axes = ((value,) if isinstance(value, int | np.integer) else value for value in (s, axes))
     axes, lengths = axes_and_lengths(name, x.shape, s, axes)
     if type == 1 and not sine and 1 in lengths:

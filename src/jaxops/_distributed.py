@@ -17,6 +17,11 @@ from jaxops._fft import Kind, Transform, fourier
 from jaxops._fft_arguments import operand_dtype, transform_of
 
 
+def mesh_axes_of(entry: Any) -> tuple[Any, ...]:
+    """Those in one entry of a PartitionSpec."""
+    return () if entry is None else tuple(entry) if isinstance(entry, tuple | list) else (entry,)
+
+
 def _layout_of(name: str, what: str, spec: Any, mesh: Any, shape: Sequence[int]) -> Layout:
     """The mesh axes on each array axis, less those of size 1, which split nothing."""
     if not isinstance(spec, PartitionSpec):
@@ -24,9 +29,7 @@ def _layout_of(name: str, what: str, spec: Any, mesh: Any, shape: Sequence[int])
     if len(spec) > len(shape):
         raise ValueError(f"{name}: {what} must have at most {len(shape)} entries, got {spec}")
     entries = [*spec, *[None] * (len(shape) - len(spec))]
-    layout = [
-        () if e is None else tuple(e) if isinstance(e, tuple | list) else (e,) for e in entries
-    ]
+    layout = [mesh_axes_of(entry) for entry in entries]
     names = sum(layout, ())
     if len(set(names)) < len(names) or not set(names) <= set(mesh.shape):
         raise ValueError(

@@ -59,8 +59,11 @@ class Transform(AlongAxes):
             interior_weight=self.interior_weight * factor,
         )
 
-    def describe(self, x: Any, platform: str) -> str:
-        """The passes that the native code on `platform` makes."""
+    def describe(self, x: Any, platform: str, shared_bytes: int = 96 << 10) -> str:
+        """The passes that the native code on `platform` makes.
+
+        Every GPU from Ampere on has that much shared memory, and more would not change the plan.
+        """
         return _native.cpu_module().describe_fft(
             x.shape,
             self.result(x).shape,
@@ -74,6 +77,7 @@ class Transform(AlongAxes):
             self.scale,
             self.interior_weight,
             platform == "cuda",
+            shared_bytes,
         )
 
 
@@ -112,4 +116,4 @@ def _attributes(transform: Transform) -> dict[str, Any]:
     }
 
 
-fourier = define_transform("fft", _xla, _attributes)
+fourier = define_transform("fft", "fft", _xla, _attributes)

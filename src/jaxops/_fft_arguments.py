@@ -95,6 +95,8 @@ def describe_plan(
     """
     check_choice("describe_plan", function, "function", ("fftn", "ifftn", "rfftn", "irfftn"))
     check_choice("describe_plan", platform, "platform", ("cpu", "cuda"))
+    if not hasattr(a, "dtype"):
+        raise TypeError(f"describe_plan: a must have a shape and a dtype, got {a!r}")
     x = jax.ShapeDtypeStruct(
         a.shape, operand_dtype(function, jax.dtypes.canonicalize_dtype(a.dtype))
     )

@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops._along_axes import resize
-from jaxops._arguments import Implementation, as_array, as_axes, check_choice, check_implementation
+from jaxops._arguments import IMPLEMENTATIONS, Implementation, as_array, as_axes, check_choice
 from jaxops._convolve import Convolution, convolve
 from jaxops._fast_length import next_fast_len
 from jaxops._fft import Kind, Transform, fourier
@@ -83,7 +83,7 @@ def fftconvolve(
         )
     if mode == "circular" and any(m > n for n, m in sizes):
         raise ValueError(f"fftconvolve: mode 'circular' needs in2 no longer than in1, got {shapes}")
-    check_implementation("fftconvolve", implementation, np.float32(0))
+    check_choice("fftconvolve", implementation, "implementation", IMPLEMENTATIONS)
     windows = tuple(_window(axis, mode, *pair) for axis, pair in zip(chosen, sizes, strict=True))
     return _fftconvolve(a, b, windows, mode, implementation)
 

@@ -1,5 +1,6 @@
 """matrix_diag, matrix_diag_part and matrix_set_diag, with the semantics of tf.linalg's."""
 
+import cmath
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
@@ -62,8 +63,11 @@ def matrix_diag(
             f"shape {diagonal.shape}"
         )
     if diagonal.shape[-1] == 0:
-        shape = diagonal.shape[: -band.packed_rank] + matrix
-        return jnp.full(shape, np.frombuffer(padding, diagonal.dtype)[0])
+        # Padded rather than made afresh, so that the batch axes keep their sharding.
+        empty = diagonal if band.packed_rank == 2 else diagonal[..., None]
+        shape = empty.shape[:-2] + matrix
+        widths = [(0, new - old, 0) for old, new in zip(empty.shape, shape, strict=True)]
+        return jax.lax.pad(empty, np.frombuffer(padding, diagonal.dtype)[0], widths)
     _check_band_fits("matrix_diag", band, *matrix)
     return _diag(diagonal, band=band, matrix=matrix, padding=padding, implementation=implementation)
 
@@ -166,11 +170,17 @@ def _as_padding(operation: str, value: Any, dtype: np.dtype) -> bytes:
     if np.iscomplexobj(value) and dtype.kind != "c":
         raise TypeError(error)
     try:
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             scalar = np.asarray(value).astype(dtype)
     except (TypeError, OverflowError):
         raise TypeError(error) from None
-    if not jnp.issubdtype(dtype, jnp.inexact) and scalar.item() != value:
+    if jnp.issubdtype(dtype, jnp.inexact):
+        # Rounding is fine, but overflow is not, nor an infinity that a small float lacks.
+        held, given = complex(scalar.item()), complex(value)
+        holds = all(test(held) == test(given) for test in (cmath.isnan, cmath.isinf))
+    else:
+        holds = scalar.item() == value
+    if not holds:
         raise ValueError(error)
     return scalar.tobytes()
 
@@ -212,7 +222,7 @@ def _define_padded(operation: Operation, transpose: Callable[..., jax.Array]) ->
     def transpose_if_linear(cotangent: jax.Array, x: Any, **params: Any) -> jax.Array:
         if (value := np.frombuffer(params["padding"], x.dtype)[0]) != 0:
             raise ValueError(
-                f"{operation.name}: only with padding_value=0 is it linear and so has a "
+                f"{operation.label}: only with padding_value=0 is it linear and so has a "
                 f"transpose, got {value}"
             )
         return transpose(cotangent, x, **params)

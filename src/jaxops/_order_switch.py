@@ -90,6 +90,7 @@ def _transpose_rule(
 
 _cudnn = Operation(
     "cudnn_order_switch",
+    label="nhwc_to_nchw or nchw_to_nhwc",
     shape=_shape,
     xla=None,
     attributes=lambda batch_rank, to_channels_first: {

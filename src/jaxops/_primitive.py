@@ -15,7 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxops import _native
 from jaxops._arguments import is_packed
 from jaxops._partitioning import batched_call, is_partitioned
-from jaxops._sharding import Result, result_sharding, vary_alike
+from jaxops._sharding import Result, result_sharding, vary_alike, with_automatic_sharding
 
 # More than any memory holds, and so a bound on the kernels' loop nests and byte offsets.
 _MAX_ELEMENTS_LOG2 = 44
@@ -34,6 +34,7 @@ class Operation:
 
     Args:
         name: names the primitive and its custom-call target.
+        label: what errors call it, if users know it by another name.
         shape: maps the operands' abstract values to a `Result`.
         xla: the same operation in `jax.numpy`; None if it exists on CUDA alone.
         attributes: maps the parameters to the custom call's attributes.
@@ -47,6 +48,7 @@ class Operation:
         self,
         name: str,
         *,
+        label: str | None = None,
         shape: Callable[..., Result],
         xla: Callable[..., jax.Array] | None,
         attributes: Callable[..., dict[str, Any]] = lambda **params: {},
@@ -54,7 +56,7 @@ class Operation:
         expand: Callable[..., jax.Array] | None = None,
         partition: Callable[..., Any] | None = None,
     ) -> None:
-        self.name = name
+        self.label = label or name
         self.primitive = Primitive(f"jaxops_{name}")
         self._shape, self._xla, self._attributes = shape, xla, attributes
         self._expand, self._partition = expand, partition
@@ -110,12 +112,15 @@ class Operation:
         for shape in (x.shape, *(other.shape for other in others), result.shape):
             if isinstance(size := math.prod(shape), int) and size > 2**_MAX_ELEMENTS_LOG2:
                 raise ValueError(
-                    f"{self.name}: operands and results must have at most 2**{_MAX_ELEMENTS_LOG2} "
+                    f"{self.label}: operands and results must have at most 2**{_MAX_ELEMENTS_LOG2} "
                     f"elements, got shape {shape}"
                 )
-        sharding = result_sharding(self.name, (x, *others), result)
+        sharding = result_sharding(self.label, (x, *others), result)
         dtype = result.dtype or x.dtype
-        return x.update(shape=result.shape, dtype=dtype, weak_type=False, sharding=sharding)
+        # As in jax.numpy, moving weakly typed values leaves them so. Indices have no say.
+        values = (other for other in others if other.dtype == x.dtype)
+        weak = result.dtype is None and all(y.weak_type for y in (x, *values))
+        return x.update(shape=result.shape, dtype=dtype, weak_type=weak, sharding=sharding)
 
     def _lower(
         self,
@@ -127,8 +132,9 @@ class Operation:
     ) -> Sequence[Any]:
         dtype = ctx.avals_in[0].dtype  # type: ignore[attr-defined]
         if self._xla is not None and _takes_xla(platform, implementation, dtype):
-            return mlir.lower_fun(self._xla, multiple_results=False)(ctx, *operands, **params)
-        _require_module(self.name, platform, implementation)
+            xla = with_automatic_sharding(functools.partial(self._xla, **params), ctx.avals_out[0])
+            return mlir.lower_fun(xla, multiple_results=False)(ctx, *operands)
+        _require_module(self.label, platform, implementation)
         result = self._shape(*ctx.avals_in, **params)
         kept = [axis for axis in result.sources if axis is not None]
         target, attributes = self.primitive.name, self._attributes(**params)
@@ -147,6 +153,7 @@ class Operation:
 
 
 def _broadcasts(operands: Sequence[Any], result: Result) -> bool:
+    """An operand of lower rank ends in an axis of its own, such as band_part's pair of bounds."""
     return bool(result.summed) or any(
         axis >= x.ndim - (x.ndim < len(result.shape)) or x.shape[axis] != size
         for x in operands

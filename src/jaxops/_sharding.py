@@ -1,6 +1,6 @@
 """The shardings in the types of operands and results: explicit meshes, and shard_map's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -35,7 +35,7 @@ def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
             if mesh_axes is None:
                 continue
             if axis not in (*result.sources, *result.summed):
-                advice = ", or use jaxops.distributed" if name == "fft" else ""
+                advice = ", or for an FFT use jaxops.distributed" if name == "fft" else ""
                 raise ValueError(
                     f"{name}: axis {axis} is one that the operation acts on, so it must not be "
                     f"sharded, got {x.sharding.spec}; replicate it with jax.sharding.reshard"
@@ -51,6 +51,16 @@ def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
     )
     spec = sharding.spec.update(partitions=[partitions.get(axis) for axis in result.sources])
     return sharding.update(spec=spec)
+
+
+def with_automatic_sharding(
+    function: Callable[..., jax.Array], result: Any
+) -> Callable[..., jax.Array]:
+    """Spares `function` from stating the sharding of each step on an explicit mesh."""
+    axes = result.sharding.mesh.explicit_axes
+    if not axes or jax.sharding.get_abstract_mesh().empty:
+        return function
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=result.sharding.spec)
 
 
 def sharded_as(cotangent: jax.Array, aval: Any) -> jax.Array:

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 
 from jaxops import _distributed
 from jaxops._arguments import Implementation, as_integers
-from jaxops._fft_arguments import transform_of
+from jaxops._fft_arguments import axes_and_lengths, transform_of
 
 __all__ = ["best_spectrum_spec", "fftn", "ifftn", "irfftn", "rfftn"]
 
@@ -106,12 +106,13 @@ def best_spectrum_spec(
     """
     name = "distributed.best_spectrum_spec"
     x = jax.ShapeDtypeStruct(as_integers(name, shape, "shape"), "float32")
+    axes_and_lengths(name, x.shape, s, axes)  # So that errors name this function.
     transform = transform_of(f"distributed.{'rfftn' if real else 'fftn'}", x.shape, s, axes, None)
     layout = list(
         _distributed.plan_transform(name, transform, x, mesh, ("spec", spec), None)[-1].layout
     )
     # Mesh axes of size 1 split nothing, so they stay where they are.
     for axis, entry in enumerate(spec):
-        names = () if entry is None else entry if isinstance(entry, tuple) else (entry,)
+        names = _distributed.mesh_axes_of(entry)
         layout[axis] += tuple(mesh_axis for mesh_axis in names if mesh.shape[mesh_axis] == 1)
     return PartitionSpec(*(names[0] if len(names) == 1 else names or None for names in layout))

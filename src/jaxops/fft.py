@@ -11,6 +11,8 @@ in ``s`` for the whole of an axis. They share these arguments:
 - ``norm``: ``"backward"`` (the default), ``"ortho"`` or ``"forward"``.
 - ``implementation``: ``"native"``, ``"xla"``, or None for the library's choice.
 
+The shifts and the frequency helpers are JAX's own, and take no ``implementation``.
+
 The cosine and sine transforms take real or complex input and give `scipy.fft`'s values. They add:
 
 - ``type``: 1, 2, 3 or 4.
