@@ -34,9 +34,9 @@ endif()
 
 # The planners and FFI handlers, which both modules link.
 add_library(jaxops_shared OBJECT
-  common/convolve.cc common/fft.cc common/radices.cc common/routes.cc common/transpose.cc
-  ffi/band_part.cc ffi/convolve.cc ffi/dct.cc ffi/diagonal.cc ffi/fft.cc ffi/order_switch.cc
-  ffi/transpose.cc)
+  common/convolve.cc common/fft.cc common/fft_chain.cc common/radices.cc common/routes.cc
+  common/transpose.cc ffi/band_part.cc ffi/convolve.cc ffi/dct.cc ffi/diagonal.cc ffi/fft.cc
+  ffi/order_switch.cc ffi/transpose.cc)
 target_include_directories(jaxops_shared SYSTEM PUBLIC ${jaxlib_folder}/include)
 
 add_subdirectory(cpu)

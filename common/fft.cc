@@ -5,15 +5,13 @@
 #include <functional>
 
 #include "common/errors.h"
+#include "common/fft_chain.h"
 #include "common/radices.h"
 
 namespace jaxops {
 namespace {
 
 constexpr size_t kMaxCufftRank = 3;
-
-// Longer lines leave no room for a second block. Padding against bank conflicts comes on top.
-constexpr int64_t kMaxLineBytes = 64 << 10, kMaxLinePaddingBytes = 256;
 
 // Beyond this, cuFFT on strided columns is slower than packing them into rows first.
 constexpr int64_t kMaxCufftColumnLength = 1024;
@@ -48,7 +46,7 @@ std::vector<Target> targets_of(const Fft& fft) {
   return targets;
 }
 
-bool fits_shared_memory(const Fft& fft, const Target& target, Device device) {
+bool fits_shared_memory(const Fft& fft, const Target& target, const Device& device) {
   const bool contiguous = row_major_strides(fft.in_shape)[target.axis] == 1 &&
                           row_major_strides(fft.out_shape)[target.axis] == 1;
   const int64_t points = target.length / (target.half && target.length % 2 == 0 ? 2 : 1);
@@ -70,7 +68,7 @@ bool can_split(const Fft& fft, const Target& target) {
          fft.out_shape[target.axis] == target.length && split_rows(target.length) > 0;
 }
 
-FftEngine cuda_engine(const Fft& fft, const Target& target, Device device) {
+FftEngine cuda_engine(const Fft& fft, const Target& target, const Device& device) {
   if (fits_shared_memory(fft, target, device)) return FftEngine::kLines;
   if (!can_split(fft, target) || !has_radices(target.length)) return FftEngine::kCufft;
   const int64_t columns = target.length / split_rows(target.length);
@@ -96,6 +94,8 @@ std::vector<Group> group_axes(const Fft& fft,
       groups.push_back({FftEngine::kCufft, {target}});
     }
   }
+  // On the way back to real values the axes go inwards, so that the last two can be chained.
+  if (fft.kind == FftKind::kHalfToReal) std::reverse(groups.begin() + 1, groups.end());
   // A split needs no buffer of its own if it is the pass that leaves the input.
   std::stable_partition(groups.begin() + (fft.kind != FftKind::kComplex), groups.end(),
                         [](const Group& group) { return group.engine == FftEngine::kSplit; });
@@ -201,10 +201,6 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
 
 }  // namespace
 
-bool Device::holds_line(int64_t points, int64_t real_size) const {
-  return 2 * points * real_size <= smaller(kMaxLineBytes, shared_bytes - kMaxLinePaddingBytes);
-}
-
 int64_t Fft::leading_batch() const {
   const int64_t first = *std::min_element(axes.begin(), axes.end());
   return product(Shape(in_shape.begin(), in_shape.begin() + first));
@@ -237,6 +233,10 @@ int64_t FftPass::inner_lines() const {
   return count;
 }
 
+int64_t FftPass::core_length() const {
+  return axes[0].length / (kind != FftKind::kComplex && axes[0].length % 2 == 0 ? 2 : 1);
+}
+
 int64_t FftPass::in_points(size_t axis) const {
   const bool half = kind == FftKind::kHalfToReal && axis + 1 == axes.size();
   return half ? axes[axis].length / 2 + 1 : axes[axis].length;
@@ -266,7 +266,7 @@ int FftPlan::memory_passes() const {
     if (pass.engine == FftEngine::kCufft) {
       count += static_cast<int>(pass.axes.size()) +
                std::max<int>(pass.pack + pass.unpack, pass.scale != 1);
-    } else {
+    } else if (!pass.chain) {
       count += pass.engine == FftEngine::kSplit ? 2 : 1;
     }
   }
@@ -286,12 +286,12 @@ std::string FftPlan::describe() const {
                kEngines[static_cast<int>(pass.engine)], " ", kKinds[static_cast<int>(pass.kind)]);
     for (const FftAxis& axis : pass.axes) text += concat(" ", axis.length, "@", axis.in_stride);
     text += concat(" x", pass.lines(), pass.unpack ? ", unpack" : "",
-                   pass.scale != 1 ? ", scaled" : "");
+                   pass.scale != 1 ? ", scaled" : "", pass.chain ? ", on through L2" : "");
   }
   return text;
 }
 
-FftPlan plan_fft(const Fft& fft, Device device) {
+FftPlan plan_fft(const Fft& fft, const Device& device) {
   if (fft.kind == FftKind::kRealToReal) {
     return plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kLines; }));
   }
@@ -312,8 +312,9 @@ FftPlan plan_fft(const Fft& fft, Device device) {
 
   const FftPlan library =
       plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
-  const FftPlan mixed = plan_groups(
+  FftPlan mixed = plan_groups(
       fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target, device); }));
+  if (!fft.double_precision) chain_passes(mixed, device);
   const auto memory = [](const FftPlan& plan) {
     return plan.temporary_elements + plan.packed_elements();
   };

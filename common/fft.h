@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "common/device.h"
 #include "common/sizes.h"
 
 namespace jaxops {
@@ -17,18 +19,8 @@ enum class FftKind {
 
 // The CUDA kernel holds whole lines in shared memory, and of a strided axis several at once.
 constexpr int64_t kMaxStridedLength = 4096;
-
-// What a plan is made for.
-struct Device {
-  bool is_cuda;
-  int64_t shared_bytes;  // The most that a block may have.
-
-  static Device cpu() { return {false, 0}; }
-  static Device cuda(int64_t shared_bytes) { return {true, shared_bytes}; }
-
-  // Whether shared memory has room for a line of that many complex points.
-  bool holds_line(int64_t points, int64_t real_size) const;
-};
+// Its forms for one length each take steps of 32 bits, in bytes.
+constexpr int64_t kMaxFixedStride = UINT32_MAX / 8;
 
 struct FftPass;
 
@@ -71,6 +63,12 @@ enum class FftEngine {
   kCufft,  // Up to three axes. Hooks and layouts that cuFFT lacks need packing or unpacking.
 };
 
+// How two passes share a kernel; see fft_chain.h. Its blocks go in steps: the first pass's tiles of
+// one chunk of the batch, and then the second's of the chunk `lag` before it.
+struct Chain {
+  int64_t first_tiles, second_tiles, chunks, lag;
+};
+
 struct FftPass {
   FftEngine engine;
   FftKind kind;
@@ -81,9 +79,12 @@ struct FftPass {
   double scale, interior_weight;
   // Whether a dense buffer stands before or after cuFFT, or between the halves of a split.
   bool pack = false, unpack = false;
+  std::optional<Chain> chain = {};  // With the next pass.
 
   int64_t lines() const { return turn_count(batch); }
   int64_t inner_lines() const;  // Those that lie between two points of the first axis.
+  // A real line of even length runs as a complex one of half the length.
+  int64_t core_length() const;
   // How many points of `axis` the transform itself takes and gives.
   int64_t in_points(size_t axis) const;
   int64_t out_points(size_t axis) const;
@@ -99,7 +100,7 @@ struct FftPlan {
   std::string describe() const;
 };
 
-FftPlan plan_fft(const Fft& fft, Device device);
+FftPlan plan_fft(const Fft& fft, const Device& device);
 
 // The halves of a kSplit pass, its length seen as rows x columns. The first transforms columns and
 // stores them transposed, which leaves the second in place and in order. Between them, point k of

@@ -21,11 +21,12 @@ std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t el
 std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
                          const Shape& lengths, int kind, bool real_input, bool real_output,
                          bool double_precision, bool inverse, double scale, double interior_weight,
-                         bool cuda, int64_t shared_bytes) {
+                         const Shape& gpu) {
   const Fft fft{nullptr, nullptr,       in_shape,       out_shape,   axes,
                 lengths, FftKind(kind), real_input,     real_output, double_precision,
                 inverse, scale,         interior_weight};
-  return plan_fft(fft, Device{cuda, shared_bytes}).describe();
+  const Device device = gpu.empty() ? Device{} : Device{true, gpu.at(0), gpu.at(1), gpu.at(2)};
+  return plan_fft(fft, device).describe();
 }
 
 }  // namespace

@@ -28,8 +28,9 @@ set(ENV{LIBRARY_PATH} "${nvcc_lib}:$ENV{LIBRARY_PATH}")
 enable_language(CUDA)
 
 nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS
-  backend.cc band_part.cu convolve.cu cudnn.cc cufft_plan.cc dct.cu diagonal.cu fft.cc fft_lines.cu
-  fft_pack.cu fft_tables.cc module.cc roots.cc transpose.cu transpose_layout.cc transpose_tiles.cu)
+  backend.cc band_part.cu convolve.cu cudnn.cc cufft_plan.cc dct.cu diagonal.cu fft.cc fft_chain.cu
+  fft_lines.cu fft_pack.cu fft_tables.cc module.cc roots.cc transpose.cu transpose_layout.cc
+  transpose_tiles.cu)
 target_include_directories(_cuda SYSTEM PRIVATE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")

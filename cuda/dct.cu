@@ -149,7 +149,7 @@ class DctPass {
 
   void run(const Stream& stream) const {
     const bool fits = has_radices(hooks_.sizes.core) &&
-                      Device::cuda(max_shared_bytes()).holds_line(hooks_.sizes.core, sizeof(T)) &&
+                      describe_device().holds_line(hooks_.sizes.core, sizeof(T)) &&
                       (hooks_.sizes.core <= kMaxStridedLength || !line_shape(pass_).side_by_side);
     take_route(fits ? "dct: fused" : "dct: around an FFT");
     fits ? run_fused(stream) : run_around_fft(stream);
@@ -206,7 +206,7 @@ class DctPass {
 
 void dct(const Dct& problem, const Stream& stream) {
   const Fft& layout = problem.layout;
-  const FftPlan plan = plan_fft(layout, Device::cuda(max_shared_bytes()));
+  const FftPlan plan = plan_fft(layout, describe_device());
   void* const temporary = stream.allocate(plan.temporary_elements * 2 * layout.real_size());
   for (const FftPass& pass : plan.passes) {
     const void* const input = layout.source_of(pass, temporary);

@@ -64,7 +64,7 @@ void run_cufft_pass(const FftPass& pass, CufftPlan& plan, const PassData& data, 
 }  // namespace
 
 void fft(const Fft& problem, const Stream& stream) {
-  const FftPlan plan = plan_fft(problem, Device::cuda(max_shared_bytes()));
+  const FftPlan plan = plan_fft(problem, describe_device());
   std::vector<std::shared_ptr<CufftPlan>> cufft_plans;
   int64_t work_bytes = 0;
   for (const FftPass& pass : plan.passes) {
@@ -77,15 +77,22 @@ void fft(const Fft& problem, const Stream& stream) {
   void* const packed = stream.allocate(plan.packed_elements() * complex_size);
   void* const work = stream.allocate(work_bytes);
 
+  const auto data_of = [&](const FftPass& pass) {
+    return PassData{problem.source_of(pass, temporary), problem.target_of(pass, temporary),
+                    problem.double_precision, problem.inverse};
+  };
+
   for (size_t i = 0; i < plan.passes.size(); ++i) {
     const FftPass& pass = plan.passes[i];
-    const PassData data{problem.source_of(pass, temporary), problem.target_of(pass, temporary),
-                        problem.double_precision, problem.inverse};
+    const PassData data = data_of(pass);
     if (cufft_plans[i]) {
       run_cufft_pass(pass, *cufft_plans[i], data, packed, work, stream);
     } else if (pass.engine == FftEngine::kSplit) {
       take_route("fft: split");
       run_split_pass(split_pass(pass), data, pass.pack ? packed : data.output, stream);
+    } else if (pass.chain) {
+      const FftPass& second = plan.passes[++i];
+      run_chained_passes(pass, data, second, data_of(second), stream);
     } else {
       run_lines_pass(pass, data, stream);
     }

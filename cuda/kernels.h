@@ -29,7 +29,8 @@ struct PassData {
   bool double_precision, inverse;
 };
 void run_lines_pass(const FftPass& pass, const PassData& data, const Stream& stream);
-
+void run_chained_passes(const FftPass& first, const PassData& first_data, const FftPass& second,
+                        const PassData& second_data, const Stream& stream);
 void run_split_pass(const SplitPass& split, const PassData& data, void* between,
                     const Stream& stream);
 

@@ -9,6 +9,7 @@
 #include "common/fft.h"
 #include "common/radices.h"
 #include "common/routes.h"
+#include "cuda/caching.cuh"
 #include "cuda/fft_tables.h"
 #include "cuda/indexing.cuh"
 #include "cuda/runtime.h"
@@ -63,6 +64,7 @@ struct Stage {
 template <bool PowersOfTwo>
 struct RunTimeGeometry {
   static constexpr bool kFixed = false, kContiguous = false;
+  using Caching = Streaming;
 
   TileSize size;
   int length, part_pitch;
@@ -95,6 +97,7 @@ struct RunTimeGeometry {
   }
 
   __device__ TileSize tile() const { return size; }
+  __device__ unsigned tile_index() const { return blockIdx.x; }
   __device__ int output_slot(int point) const { return __ldg(slots + point); }
 
   // Calls body(stage, registers for one butterfly). Negative indices count from the end.
@@ -167,6 +170,7 @@ struct FixedStage {
 template <int Bits, bool SideBySide>
 struct FixedGeometry {
   static constexpr bool kFixed = true, kContiguous = !SideBySide;
+  using Caching = Streaming;
   static constexpr int length = 1 << Bits, part_pitch = part_pitch_of(length / 16);
   static constexpr int stage_count = fixed_stage_count(Bits);
   static constexpr TileSize tile() { return tile_size(length, 16, 8, SideBySide); }
@@ -174,6 +178,8 @@ struct FixedGeometry {
 
   Fixed<length / 16> part_length;
   Fixed<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;
+
+  __device__ unsigned tile_index() const { return blockIdx.x; }
 
   __device__ int output_slot(unsigned point) const {
     int slot = 0;
@@ -221,8 +227,9 @@ struct LineShape {
 };
 
 inline LineShape line_shape(const FftPass& pass) {
-  return {pass.lines(), pass.inner_lines() > 1,
-          pass.axes[0].in_stride == 1 && pass.axes[0].out_stride == 1};
+  const int64_t stride = larger(pass.axes[0].in_stride, pass.axes[0].out_stride);
+  return {pass.lines(), pass.inner_lines() > 1, stride == 1, /*tiles=*/1,
+          stride <= kMaxFixedStride};
 }
 
 template <class T>

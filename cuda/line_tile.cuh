@@ -184,7 +184,7 @@ class LineTile {
   __device__ int64_t nominal_line() const {
     int thread;
     asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-    return int64_t{blockIdx.x} * geometry_.tile().lines + position(thread).line;
+    return int64_t{geometry_.tile_index()} * geometry_.tile().lines + position(thread).line;
   }
 
   __device__ Complex<T>* slot(int index) const {

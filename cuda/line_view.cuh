@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/global_memory.cuh"
+#include "cuda/caching.cuh"
 #include "cuda/line_tile.cuh"
 
 namespace jaxops {
@@ -53,24 +53,25 @@ class Line {
 
   // For views that are known to be paired.
   __device__ __forceinline__ Complex<T> read_pair(int point) const {
-    return point < view_.real_count ? load_streaming(at(point * pair_step())) : Complex<T>{0, 0};
+    return caching_.pair(point < view_.real_count, at(data_, point, pair_step()));
   }
   __device__ __forceinline__ void write_pair(int point, Complex<T> value) const {
-    if (point < view_.real_count) store_streaming(at(point * pair_step()), value);
+    caching_.store(point < view_.real_count, at(data_, point, pair_step()), value);
   }
 
   // Points first, first + stride, and so on.
   template <int N>
   __device__ __forceinline__ void read(int first, int stride, Complex<T> (&values)[N]) const {
     if (view_.paired) {
-      walk<N>(first, stride, pair_step(), [&](int i, T* from, bool has_real, bool) {
-        values[i] = has_real ? load_streaming(from) : Complex<T>{0, 0};
+      walk<N>(first, stride, pair_step(), [&](int i, T* real, T*, bool has_real, bool) {
+        values[i] = caching_.pair(has_real, real);
       });
     } else {
-      walk<N>(first, stride, view_.step, [&](int i, T* from, bool has_real, bool has_imaginary) {
-        values[i] = {has_real ? load_real(from) : T(0),
-                     has_imaginary ? load_real(imaginary(from)) : T(0)};
-      });
+      walk<N>(first, stride, view_.step,
+              [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
+                values[i] = {caching_.real(has_real, real),
+                             caching_.real(has_imaginary, imaginary)};
+              });
     }
   }
 
@@ -78,37 +79,67 @@ class Line {
   __device__ __forceinline__ void write(int first, int stride,
                                         const Complex<T> (&values)[N]) const {
     if (view_.paired) {
-      walk<N>(first, stride, pair_step(), [&](int i, T* to, bool has_real, bool) {
-        if (has_real) store_streaming(to, values[i]);
+      walk<N>(first, stride, pair_step(), [&](int i, T* real, T*, bool has_real, bool) {
+        caching_.store(has_real, real, values[i]);
       });
     } else {
-      walk<N>(first, stride, view_.step, [&](int i, T* to, bool has_real, bool has_imaginary) {
-        if (has_real) __stcg(to, values[i].re);
-        if (has_imaginary) __stcg(imaginary(to), values[i].im);
-      });
+      walk<N>(first, stride, view_.step,
+              [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
+                caching_.store(has_real, real, values[i].re);
+                caching_.store(has_imaginary, imaginary, values[i].im);
+              });
+    }
+  }
+
+  // Once the block has read its lines, spares DRAM their write-back. Lines that lie side by side
+  // must share each cache line only within the tile.
+  __device__ __forceinline__ void discard(const LineTile<T, G>& tile) const {
+    constexpr int kThreads = G::tile().threads_per_line,
+                  kSharers = kCacheLineBytes / sizeof(Complex<T>);
+    const auto rounded_down = [](const void* address) {
+      return reinterpret_cast<uintptr_t>(address) / kCacheLineBytes * kCacheLineBytes;
+    };
+    if constexpr (G::kContiguous) {
+      const uintptr_t first =
+          rounded_down(data_ + kCacheLineBytes - 1) + tile.lane() * kCacheLineBytes;
+      if (first < rounded_down(at(data_, view_.real_count, pair_step()))) Caching::discard(first);
+    } else {
+      const int point = tile.lane() + static_cast<int>(tile.line() % kSharers) * kThreads;
+      if (point < view_.real_count) Caching::discard(rounded_down(at(data_, point, pair_step())));
     }
   }
 
  private:
+  using Caching = typename G::Caching;
+
   __device__ int64_t pair_step() const { return G::kContiguous ? sizeof(Complex<T>) : view_.step; }
-  __device__ T* at(int64_t bytes) const { return reinterpret_cast<T*>(data_ + bytes); }
-  __device__ T* imaginary(T* real) const {
-    return reinterpret_cast<T*>(reinterpret_cast<char*>(real) + view_.imaginary_offset);
+
+  // The steps of a fixed geometry fit 32 bits, which makes this one instruction.
+  __device__ __forceinline__ static T* at(void* start, int points, int64_t step) {
+    const int64_t bytes =
+        G::kFixed ? uint64_t{static_cast<uint32_t>(points)} * static_cast<uint32_t>(step)
+                  : points * step;
+    return reinterpret_cast<T*>(static_cast<char*>(start) + bytes);
   }
 
   template <int N, class Visit>
   __device__ __forceinline__ void walk(int first, int stride, int64_t step, Visit&& visit) const {
-    char* address = data_ + first * step;
-    const int64_t jump = stride * step;
+    T* const real = at(data_, first, step);
+    T* const imaginary = at(real, 1, view_.imaginary_offset);
     const int reals = view_.real_count - first, imaginaries = view_.imaginary_count - first;
+    T* next = real;
 #pragma unroll
-    for (int i = 0; i < N; ++i, address += jump) {
-      visit(i, reinterpret_cast<T*>(address), i * stride < reals, i * stride < imaginaries);
+    for (int i = 0; i < N; ++i, next = at(next, stride, step)) {
+      // A run-time stride has its multiples added up instead, which takes fewer registers.
+      visit(i, G::kFixed ? at(real, i * stride, step) : next,
+            G::kFixed ? at(imaginary, i * stride, step) : at(next, 1, view_.imaginary_offset),
+            i * stride < reals, i * stride < imaginaries);
     }
   }
 
   const LineView& view_;
   char* data_;
+  const Caching caching_{};
 };
 
 }  // namespace jaxops

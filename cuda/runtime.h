@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "common/device.h"
 #include "common/errors.h"
 #include "common/sizes.h"
 
@@ -40,6 +41,11 @@ inline int device_attribute(cudaDeviceAttr attribute) {
 
 inline int64_t max_shared_bytes() {
   return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+inline Device describe_device() {
+  return {true, max_shared_bytes(), device_attribute(cudaDevAttrL2CacheSize),
+          device_attribute(cudaDevAttrMultiProcessorCount)};
 }
 
 // The current device's own T, made from `arguments` at its first use. Freeing another device's

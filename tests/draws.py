@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
@@ -122,6 +123,31 @@ def fft(rng):
     x = x.real.copy() if name == "rfftn" else x
     expected = getattr(np.fft, name)(widened(x), **options)
     return Draw(partial(getattr(jaxops.fft, name), **options), [x], expected, assert_close)
+
+
+def chain(rng):
+    """Transforms of planes, in a batch that is made on the device and overflows its L2."""
+    name = pick(rng, ["fftn", "rfftn", "irfftn", "ifftn", "rfftn", "irfftn"])
+    channels = pick(rng, [1, 1, 1, 3, 8, 16, 32, 96])
+    s = [2048, 2048]
+    while s[0] * s[1] * min(channels, 32) > 2**20:
+        s = [2 ** int(rng.integers(6, 11)), 2 ** int(rng.integers(6, 11) + ("r" in name))]
+    extents = [s[0], s[1] // 2 + 1 if name == "irfftn" else s[1]]
+    extents = [n + pick(rng, [0, 0, 0, 0, -9, 5]) for n in extents]
+    shape, axes = [extents[0], pick(rng, [1, 1, 1, 2]), extents[1], channels], [-4, -2]
+    if rng.random() < 0.2:
+        shape, s, axes = [3, *shape], [4, *s], [-5, *axes]
+    options = {"s": s, "axes": axes, "norm": pick(rng, NORMS)}
+    x = random_values(shape, "f4" if name == "rfftn" else pick(rng, ["f4", "c8", "c8"]))
+    factors, weights = rng.uniform(1, 2, (2, 2**24 // x.size + int(rng.integers(1, 9))))
+
+    def function(x):
+        batch = factors.astype("f4").reshape(-1, *[1] * x.ndim) * x
+        y = getattr(jaxops.fft, name)(batch, **options)
+        mean = (weights / (weights @ factors)).reshape(-1, *[1] * x.ndim)
+        return (mean * y).sum(0).astype(y.dtype)
+
+    return Draw(jax.jit(function), [x], getattr(np.fft, name)(widened(x), **options), assert_close)
 
 
 def dct(rng):

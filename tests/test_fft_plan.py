@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxops
+from jaxops._fft import Gpu
 from jaxops._fft_arguments import transform_of
 
 
@@ -67,8 +68,26 @@ def test_cuda_routes(name, shape, axes, steps):
 def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dtype):
     x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
     transform = transform_of(name, shape, None, (1,), None)
-    assert ": lines " in transform.describe(x, "cuda")
-    assert ": lines " not in transform.describe(x, "cuda", shared_bytes=64 << 10)
+    assert ": lines " in transform.describe(x, Gpu())
+    assert ": lines " not in transform.describe(x, Gpu(shared_bytes=64 << 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axes", "dtype", "gpu", "passes"),
+    [
+        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", Gpu(), 1),
+        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(), 1),
+        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", Gpu(), 2),
+        ("fftn", (5, 128, 256), (1, 2), "c8", Gpu(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c16", Gpu(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(l2_bytes=6 << 20), 2),
+        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", Gpu(), 2),
+        ("rfftn", (100, 1024, 1024), (1, 2), "f4", Gpu(), 2),
+    ],
+)
+def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, gpu, passes):
+    x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
+    assert totals(transform_of(name, shape, None, axes, None).describe(x, gpu))[0] == passes
 
 
 def test_one_long_line_is_split_on_the_cpu():

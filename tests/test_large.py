@@ -53,16 +53,19 @@ def test_inverse_fft_is_scaled():
         ("rfft", (1000, 24)),
         ("rfft", (1009, 8)),
         ("irfft", (513,)),
+        ("rfft2", (128, 256)),
+        ("irfft2", (64, 129, 64)),
         ("dct", (1024,)),
         ("idst", (96, 40)),
     ],
 )
 def test_transforms(name, item):
     """Every item of the batch is a multiple of the same one."""
-    pattern = random_values(item, np.complex64 if name in ("fft", "irfft") else np.float32)
+    pattern = random_values(item, np.complex64 if name.startswith(("f", "ir")) else np.float32)
     factors = random_values((2**31 // pattern.size + 9, *[1] * len(item)), np.float32)
-    result = getattr(jaxops.fft, name)(jnp.multiply(factors, pattern), axis=1)
-    expected = getattr(scipy.fft, name)(widened(pattern), axis=0).astype(result.dtype)
+    along = {"axes": (1, 2)} if name.endswith("2") else {"axis": 1}
+    result = getattr(jaxops.fft, name)(jnp.multiply(factors, pattern), **along)
+    expected = getattr(scipy.fft, name)(widened(pattern[None]), **along).astype(result.dtype)
     error = jax.jit(lambda y, a, b: abs(y - a * b).max())(result, factors, expected)
     assert error < 1e-5 * abs(expected).max()
 

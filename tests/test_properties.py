@@ -18,6 +18,7 @@ FAMILIES = {
     "transpose": (120, {"transpose"}),
     "diagonals": (40, {"diagonals"}),
     "fft": (120, {"fft", "lines"}),
+    "chain": (60, {"chain"}),
     "dct": (80, {"dct", "lines"}),
     "convolve": (60, {"convolve"}),
 }
@@ -50,6 +51,10 @@ def check(draw):
 def test_random_calls(family, round, kernels):
     count, groups = FAMILIES[family]
     platform = "cuda" if kernels == "cuda" else "cpu"
+    if family == "chain" and not (
+        platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
+    ):
+        pytest.skip("the sizes are made for Hopper's L2")
     module = _native.BACKENDS[platform].module
     module.start_recording_routes()
     for seed in range(round * count, (round + 1) * count):

@@ -60,7 +60,7 @@ void with_lanes(const FftPass& pass, const Threads& threads, Body&& body) {
 template <class T, class RunPass>
 void run_passes(const Fft& problem, const Threads& threads, RunPass&& run_pass) {
   const auto run_all = [&](const Fft& part, const Threads& pool) {
-    const FftPlan plan = plan_fft(part, Device::cpu());
+    const FftPlan plan = plan_fft(part, Device{});
     const Scratch temporary(plan.temporary_elements * 2 * sizeof(T));
     for (const FftPass& pass : plan.passes) {
       run_pass(pass, static_cast<const T*>(part.source_of(pass, temporary.data())),

@@ -7,7 +7,7 @@ family holds its own transposes, so a gradient is one more call, with no pass ar
 import dataclasses
 import enum
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,14 @@ class Kind(enum.IntEnum):
     COMPLEX = 0
     REAL_TO_HALF = 1
     HALF_TO_REAL = 2
+
+
+class Gpu(NamedTuple):
+    """As Device in common/device.h. The defaults are an H100's."""
+
+    shared_bytes: int = 227 << 10
+    l2_bytes: int = 50 << 20
+    multiprocessors: int = 132
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +67,8 @@ class Transform(AlongAxes):
             interior_weight=self.interior_weight * factor,
         )
 
-    def describe(self, x: Any, platform: str, shared_bytes: int = 96 << 10) -> str:
-        """The passes that the native code on `platform` makes.
-
-        Every GPU from Ampere on has that much shared memory, and more would not change the plan.
-        """
+    def describe(self, x: Any, gpu: Gpu | None) -> str:
+        """The passes that the native code makes on that GPU, or else on the CPU."""
         return _native.cpu_module().describe_fft(
             x.shape,
             self.result(x).shape,
@@ -76,8 +81,7 @@ class Transform(AlongAxes):
             self.inverse,
             self.scale,
             self.interior_weight,
-            platform == "cuda",
-            shared_bytes,
+            gpu or (),
         )
 
 

@@ -17,7 +17,7 @@ from jaxops._arguments import (
     check_choice,
     check_implementation,
 )
-from jaxops._fft import Kind, Transform, fourier
+from jaxops._fft import Gpu, Kind, Transform, fourier
 
 # The kind of each family of functions, and whether it is an inverse.
 _FAMILIES = {
@@ -85,7 +85,7 @@ def describe_plan(
         function: ``"fftn"``, ``"ifftn"``, ``"rfftn"`` or ``"irfftn"``.
         a: its input; only the shape and dtype matter.
         s: as for that function, as are ``axes`` and ``norm``.
-        platform: ``"cpu"`` or ``"cuda"``.
+        platform: ``"cpu"``, or ``"cuda"`` for an H100.
 
     Example:
         >>> print(jaxops.fft.describe_plan("rfftn", jnp.ones((4, 64, 64, 8)), axes=(1, 2)))
@@ -103,7 +103,7 @@ def describe_plan(
     transform = transform_of(function, x.shape, s, axes, norm)
     if not transform.axes or 0 in (*x.shape, *transform.lengths):
         return "nothing to transform"
-    return transform.describe(x, platform)
+    return transform.describe(x, Gpu() if platform == "cuda" else None)
 
 
 def inexact_dtype(dtype: np.dtype) -> np.dtype:
