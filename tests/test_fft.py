@@ -99,6 +99,21 @@ def test_arrays_large_enough_for_threads(name, shape, axes, kernels):
     check(name, input_for(name, shape, np.float32), axes=axes)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("channels", [1, 4])
+@pytest.mark.parametrize("height", [64, 128, 256, 512, 1024])
+@pytest.mark.parametrize("name", ["fftn", "rfftn", "irfftn"])
+def test_every_tile_of_chained_passes(name, height, channels):
+    width = min(2**16 // height, 1024 if name == "fftn" else 512)
+    points = {"fftn": width, "rfftn": 2 * width, "irfftn": width + 1}[name]
+    plane = input_for(name, (1, height, points, channels), np.float32)
+    factors = random_values((7 * 10**6 // (height * width * channels) + 1, 1, 1, 1), np.float32)
+    x = jnp.multiply(factors, plane)
+    assert "through L2" in jaxops.fft.describe_plan(name, x, axes=(1, 2), platform="cuda")
+    expected = factors * getattr(np.fft, name)(widened(plane), axes=(1, 2))
+    assert_close(getattr(jaxops.fft, name)(x, axes=(1, 2)), expected)
+
+
 @pytest.mark.parametrize("name", ["fft2", "ifft2", "rfft2", "irfft2", *MANY_AXES])
 def test_default_axes(name):
     x = input_for(name, (3, 4, 6), np.float64)
