@@ -92,6 +92,7 @@ def test_norms_with_cropping_and_padding(name, norm, implementation):
         ((2, 5000, 10), (1, 2)),
         ((6, 20000), (0, 1)),
         ((30000, 3), (0, 1)),
+        ((70, 1024), (0, 1)),
     ],
     ids=str,
 )

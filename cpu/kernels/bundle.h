@@ -42,28 +42,47 @@ void prefetch_next(const Bundle<T, Lanes>& bundle) {
   for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
-// Contiguous lines: register transposes.
-template <bool Load, class T, int Lanes>
+// Contiguous lines: register transposes, `Steps` of them side by side.
+template <bool Load, int Steps, class T, int Lanes>
 void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
   constexpr int kSide = kLaneBytes / sizeof(T);
   using V = Vector<T, Lanes * sizeof(T)>;
-  cover(count, kSide, [&](int64_t at) __attribute__((always_inline)) {
-    V block[kSide];
-#pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) {
-      block[i] = Load ? load_lanes<V>([&](int lane) { return lines[lane * kSide + i] + at; })
-                      : load<V>(buffer + (at + i) * Lanes);
-    }
-    transpose_lanes(block);
-#pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) {
-      if constexpr (Load) {
-        store(buffer + (at + i) * Lanes, block[i]);
-      } else {
-        store_lanes(block[i], [&](int lane) { return lines[lane * kSide + i] + at; });
+  cover(count, Steps * kSide, [&](int64_t at) __attribute__((always_inline)) {
+    V blocks[Steps][kSide];
+    const auto move_lines = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 16
+      for (int k = 0; k < kSide * Steps; ++k) {
+        const int i = k / Steps, step = k % Steps;
+        const auto address = [&](int lane) { return lines[lane * kSide + i] + at + step * kSide; };
+        if constexpr (Load) {
+          blocks[step][i] = load_lanes<V>(address);
+        } else {
+          store_lanes(blocks[step][i], address);
+        }
       }
+    };
+    if constexpr (Load) move_lines();
+#pragma GCC unroll 4
+    for (int step = 0; step < Steps; ++step) {
+      T* const slots = buffer + (at + step * kSide) * Lanes;
+      for (int i = 0; !Load && i < kSide; ++i) blocks[step][i] = load<V>(slots + i * Lanes);
+      transpose_lanes(blocks[step]);
+      for (int i = 0; Load && i < kSide; ++i) store(slots + i * Lanes, blocks[step][i]);
     }
+    if constexpr (!Load) move_lines();
   });
+}
+
+// Lines a multiple of 2 KiB apart share cache sets, and 16 of them evict each other. So each of
+// their cache lines is finished before the next is touched.
+template <bool Load, class T, int Lanes>
+void move_rows(T* const (&lines)[Lanes], int64_t count, T* buffer) {
+  if constexpr (Lanes >= 16) {
+    if ((lines[1] - lines[0]) * sizeof(T) % 2048 == 0 && count * sizeof(T) >= kCacheLine) {
+      return move_along<Load, kCacheLine / kLaneBytes>(lines, count, buffer);
+    }
+  }
+  move_along<Load, 1>(lines, count, buffer);
 }
 
 // One point of each line. `transfer(half, vector)` moves that half of the lines' points between the
@@ -166,7 +185,7 @@ void move_bundle(const Bundle<T, Lanes>& bundle, T* const* buffers) {
     bundle_detail::prefetch_next(bundle);
     for (int vector = 0; vector < bundle.vectors; ++vector) {
       if constexpr (Lanes > 1) {
-        bundle_detail::move_along<Load>(bundle.lines[vector], count, buffers[vector]);
+        bundle_detail::move_rows<Load>(bundle.lines[vector], count, buffers[vector]);
       } else {
         T* line = bundle.lines[vector][0];
         std::memcpy(Load ? buffers[vector] : line, Load ? line : buffers[vector],
