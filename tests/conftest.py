@@ -1,10 +1,9 @@
 """The suite runs on JAX's default device; beside a GPU, JAX_PLATFORMS=cpu picks the CPU."""
 
 import os
-import sys
 
-# Several test processes share one GPU, but the large tests need its memory in one piece.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "true" if "--large" in sys.argv else "false")
+# Several test processes share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 import pytest
