@@ -99,12 +99,27 @@ def test_one_mapped_bound_on_an_explicit_mesh():
 
 @on_cpu_devices
 @pytest.mark.parametrize(
-    "function", [partial(jaxops.fft.fft, n=4), partial(jaxops.matrix_diag, num_rows=0, num_cols=3)]
+    "function",
+    [
+        partial(jaxops.fft.fft, n=4),
+        partial(jaxops.matrix_diag, num_rows=0, num_cols=3),
+        partial(jaxops.fftconvolve, in2=np.ones((1, 3)), axes=1),
+        partial(jaxops.fftconvolve, np.ones((1, 3)), mode="same", axes=1),
+    ],
 )
 def test_empty_lines_keep_their_batch_sharding(function):
     with jax.set_mesh(mesh_of(EXPLICIT)):
         result = function(jax.device_put(np.ones((4, 0)), P("x")))
     assert jax.typeof(result).sharding.spec[0] == "x"
+
+
+@on_cpu_devices
+@pytest.mark.parametrize("spec", [P("x", None), P(None, "x")], ids=str)
+def test_image_convolution_names_itself_in_refusing_a_sharded_axis(spec):
+    with jax.set_mesh(mesh_of(EXPLICIT)):
+        image = jax.device_put(np.ones((8, 8)), spec)
+        with pytest.raises(ValueError, match=f"^fftconvolve: axis {list(spec).index('x')} is one"):
+            jaxops.fftconvolve(image, np.ones((3, 3)))
 
 
 @on_cpu_devices

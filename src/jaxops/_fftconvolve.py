@@ -15,6 +15,7 @@ from jaxops._convolve import Convolution, convolve
 from jaxops._fast_length import next_fast_len
 from jaxops._fft import Kind, Transform, fourier
 from jaxops._fft_arguments import inexact_dtype
+from jaxops._sharding import require_unsharded
 
 Mode = Literal["full", "same", "valid", "causal", "circular"]
 
@@ -108,10 +109,11 @@ def _fftconvolve(
     working = inexact_dtype(dtype)
     dtype = dtype if jnp.issubdtype(dtype, jnp.inexact) else working
     if 0 in (*a.shape, *b.shape):
-        shape = [m if n == 1 else n for n, m in zip(a.shape, b.shape, strict=True)]
-        for window in windows:
-            shape[window.axis] = window.length
-        return jnp.zeros(shape, dtype)
+        # The sums are not computed; they only broadcast the other axes and their shardings.
+        lengths = {window.axis: window.length for window in windows}
+        like = a.sum(tuple(lengths), keepdims=True) * b.sum(tuple(lengths), keepdims=True)
+        shape = [lengths.get(axis, size) for axis, size in enumerate(like.shape)]
+        return resize(jnp.zeros_like(like, dtype), shape)
     if mode == "causal":
         for axis, _, length in windows:
             b = jax.lax.slice_in_dim(b, 0, min(length, b.shape[axis]), axis=axis)
@@ -123,6 +125,7 @@ def _fftconvolve(
         for window in windows
         if sorted((a.shape[window.axis], b.shape[window.axis])) != [1, window.length]
     ]
+    require_unsharded("fftconvolve", map(jax.typeof, (a, b)), [window.axis for window in needed])
     return _convolve(a, b, needed, mode == "circular", implementation).astype(dtype)
 
 

@@ -1,6 +1,6 @@
 """The shardings in the types of operands and results: explicit meshes, and shard_map's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,21 +27,27 @@ def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
     ]
 
 
-def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
-    """Passes the operands' explicit shardings on, and refuses those of an axis that is acted on."""
-    partitions: dict[int | None, Any] = {}
+def require_unsharded(name: str, operands: Iterable[Any], acted_on: Sequence[int]) -> None:
     for x in operands:
         for axis, mesh_axes in enumerate(x.sharding.spec):
-            if mesh_axes is None:
-                continue
-            if axis not in (*result.sources, *result.summed):
+            if mesh_axes is not None and axis in acted_on:
                 advice = ", or for an FFT use jaxops.distributed" if name == "fft" else ""
                 raise ValueError(
                     f"{name}: axis {axis} is one that the operation acts on, so it must not be "
                     f"sharded, got {x.sharding.spec}; replicate it with jax.sharding.reshard"
                     + advice
                 )
-            if partitions.setdefault(axis, mesh_axes) != mesh_axes:
+
+
+def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
+    """Passes the operands' explicit shardings on, and refuses those of an axis that is acted on."""
+    passed_on = (*result.sources, *result.summed)
+    rank = max(x.ndim for x in operands)
+    require_unsharded(name, operands, [axis for axis in range(rank) if axis not in passed_on])
+    partitions: dict[int | None, Any] = {}
+    for x in operands:
+        for axis, mesh_axes in enumerate(x.sharding.spec):
+            if mesh_axes is not None and partitions.setdefault(axis, mesh_axes) != mesh_axes:
                 raise ValueError(
                     f"{name}: the operands must shard axis {axis} alike, got {partitions[axis]!r} "
                     f"and {mesh_axes!r}; match them with jax.sharding.reshard"
