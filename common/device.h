@@ -4,6 +4,9 @@
 
 namespace jaxops {
 
+// A GPU reads and writes memory in sectors, four to a cache line.
+constexpr int kSectorBytes = 32, kCacheLineBytes = 128;
+
 // What a plan is made for. The sizes are a GPU's.
 struct Device {
   bool is_cuda = false;

@@ -5,10 +5,10 @@
 namespace jaxops {
 namespace {
 
-constexpr int64_t kPointBytes = 8, kSectorPoints = 4;
+constexpr int64_t kPointBytes = 8, kSectorPoints = kSectorBytes / kPointBytes;
 
 // This many single-precision channels fill a cache line, so planes of more can be cut into groups.
-constexpr int64_t kChannelGroup = 32;
+constexpr int64_t kChannelGroup = kCacheLineBytes / sizeof(float);
 
 bool has_tile(const FftPass& pass, bool may_be_rows) {
   const FftAxis& axis = pass.axes[0];

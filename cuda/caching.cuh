@@ -2,11 +2,10 @@
 // gives zero otherwise.
 #pragma once
 
+#include "common/device.h"
 #include "cuda/global_memory.cuh"
 
 namespace jaxops {
-
-constexpr int kCacheLineBytes = 128;
 
 // A pass from memory to memory.
 struct Streaming {

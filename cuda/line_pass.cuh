@@ -193,7 +193,6 @@ class LinePass {
 template <class T, class Index = int64_t>
 PassParams<T, Index> make_params(const FftPass& pass, const PassData& data, const FftTables& tables,
                                  bool side_by_side) {
-  constexpr int64_t kSectorBytes = 32;
   const FftAxis& axis = pass.axes[0];
   const bool to_half = pass.kind == FftKind::kRealToHalf,
              from_half = pass.kind == FftKind::kHalfToReal;

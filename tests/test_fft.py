@@ -1,4 +1,5 @@
 import inspect
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -101,11 +102,12 @@ def test_arrays_large_enough_for_threads(name, shape, axes, kernels):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("channels", [1, 4])
-@pytest.mark.parametrize("height", [64, 128, 256, 512, 1024])
+@pytest.mark.parametrize(
+    ("height", "channels"), [*itertools.product([64, 128, 256, 512, 1024], [1, 4]), (128, 64)]
+)
 @pytest.mark.parametrize("name", ["fftn", "rfftn", "irfftn"])
 def test_every_tile_of_chained_passes(name, height, channels):
-    width = min(2**16 // height, 1024 if name == "fftn" else 512)
+    width = min(2**16 // height, 2**12 // channels, 1024 if name == "fftn" else 512)
     points = {"fftn": width, "rfftn": 2 * width, "irfftn": width + 1}[name]
     plane = input_for(name, (1, height, points, channels), np.float32)
     factors = random_values((7 * 10**6 // (height * width * channels) + 1, 1, 1, 1), np.float32)
@@ -113,6 +115,24 @@ def test_every_tile_of_chained_passes(name, height, channels):
     assert "through L2" in jaxops.fft.describe_plan(name, x, axes=(1, 2), platform="cuda")
     expected = factors * getattr(np.fft, name)(widened(plane), axes=(1, 2))
     assert_close(getattr(jaxops.fft, name)(x, axes=(1, 2)), expected)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("channels", [1, 4])
+def test_longest_real_tile_of_chained_passes(channels):
+    """Its planes fit L2 only if the spectrum is cropped."""
+    where = {"s": (64, 2048), "axes": (1, 2)}
+    plane = random_values((1, 64, 512, channels), np.complex64)
+    factors = random_values((7 * 10**6 // plane.size + 1, 1, 1, 1), np.float32)
+    x = jnp.multiply(factors, plane)
+    assert "through L2" in jaxops.fft.describe_plan("irfftn", x, **where, platform="cuda")
+    result, pull_back = jax.vjp(lambda x: jaxops.fft.irfftn(x, **where), x)
+    expected = np.fft.irfftn(widened(plane), **where)
+    assert_close(result, factors * expected)
+
+    pulled = np.fft.rfftn(expected, **where, norm="forward")[:, :, :512].conj()
+    pulled[:, :, 1:] *= 2
+    assert_close(pull_back(result)[0], factors * pulled)
 
 
 @pytest.mark.parametrize("name", ["fft2", "ifft2", "rfft2", "irfft2", *MANY_AXES])
