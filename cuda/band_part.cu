@@ -6,12 +6,16 @@ namespace jaxops {
 namespace {
 
 struct MaskedInput {
+  using Loaded = Chunk;
+
   const char* input;
 
-  __device__ Chunk load(int64_t offset, int64_t size, unsigned bits) const {
-    return bits ? load_chunk(input, offset, size) : Chunk{0, 0};
+  template <class Index>
+  __device__ Chunk load(const Slice<Index>& slice, Index offset, unsigned bits) const {
+    return bits ? slice.load(input, offset) : Chunk{0, 0};
   }
-  __device__ Chunk finish(Chunk chunk, int64_t, unsigned bits) const {
+  template <class Index>
+  __device__ Chunk finish(Chunk chunk, const Slice<Index>&, Index, unsigned bits) const {
     return {chunk.low & bits_to_bytes(bits), chunk.high & bits_to_bytes(bits >> 8)};
   }
 };

@@ -10,36 +10,54 @@ constexpr int kReadThreads = 256;
 
 template <class T>
 struct DiagonalSource {
+  // Most chunks hold one entry of the band at most, so the first is read ahead.
+  struct Loaded {
+    Chunk background;
+    T entry;
+  };
+
   WriteDiagonals problem;
-  Divisor<int64_t> columns, rows;
+  PackedIndex packed_index;
 
   __device__ Band band(int64_t) const { return problem.layout.band; }
 
-  __device__ Chunk load(int64_t offset, int64_t size, unsigned bits) const {
-    if (problem.background && bits != 0xffff) return load_chunk(problem.background, offset, size);
-    return {problem.fill.low, problem.fill.high};
+  template <class Index>
+  __device__ Loaded load(const Slice<Index>& slice, Index offset, unsigned bits) const {
+    return {problem.background && bits != 0xffff ? slice.load(problem.background, offset)
+                                                 : Chunk{problem.fill.low, problem.fill.high},
+            bits ? first_entry(slice, offset, bits) : T{}};
   }
 
-  __device__ Chunk finish(Chunk chunk, int64_t offset, unsigned bits) const {
-    constexpr int kSize = sizeof(T);
+  template <class Index>
+  __device__ Chunk finish(Loaded loaded, const Slice<Index>& slice, Index offset,
+                          unsigned bits) const {
+    auto [chunk, entry] = loaded;
     while (bits != 0) {
       const int byte = __ffs(bits) - 1;
-      bits &= ~0u << (byte + kSize);
-      const auto [flat_row, column] = columns.divide(static_cast<uint64_t>(offset + byte) / kSize);
-      const auto [matrix, row] = rows.divide(flat_row);
-      const T value = reinterpret_cast<const T*>(
-          problem.packed)[problem.layout.packed_index(matrix, row, column)];
-      if constexpr (kSize == kChunkBytes) {
-        chunk = value;
-      } else {
-        const int shift = byte % 8 * 8;
-        const uint64_t kept = ~(uint64_t{static_cast<T>(-1)} << shift);
-        const uint64_t half = ((byte < 8 ? chunk.low : chunk.high) & kept) | uint64_t{value}
-                                                                                 << shift;
-        chunk = byte < 8 ? Chunk{half, chunk.high} : Chunk{chunk.low, half};
-      }
+      chunk = with_entry(chunk, byte, entry);
+      bits &= ~0u << (byte + sizeof(T));
+      if (bits != 0) entry = first_entry(slice, offset, bits);
     }
     return chunk;
+  }
+
+  template <class Index>
+  __device__ T first_entry(const Slice<Index>& slice, Index offset, unsigned bits) const {
+    const auto [matrix, row, column_byte] = slice.locate(offset + __ffs(bits) - 1);
+    const auto column = static_cast<Index>(column_byte / sizeof(T));
+    return reinterpret_cast<const T*>(problem.packed)[packed_index(matrix, row, column)];
+  }
+
+  __device__ static Chunk with_entry(Chunk chunk, int byte, T entry) {
+    if constexpr (sizeof(T) == kChunkBytes) {
+      return entry;
+    } else {
+      const int shift = byte % 8 * 8;
+      const uint64_t kept = ~(uint64_t{static_cast<T>(-1)} << shift);
+      const uint64_t placed = uint64_t{entry} << shift;
+      return byte < 8 ? Chunk{(chunk.low & kept) | placed, chunk.high}
+                      : Chunk{chunk.low, (chunk.high & kept) | placed};
+    }
   }
 };
 
@@ -73,8 +91,7 @@ void write_diagonals(const WriteDiagonals& problem, const Stream& stream) {
   take_route(problem.background ? "diagonals: replace" : "diagonals: fill");
   const DiagonalLayout& layout = problem.layout;
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
-    const DiagonalSource<decltype(element)> source{problem, Divisor<int64_t>(layout.columns),
-                                                   Divisor<int64_t>(layout.rows)};
+    const DiagonalSource<decltype(element)> source{problem, PackedIndex(layout)};
     write_banded(source, problem.output, layout.matrices, layout.rows, layout.columns,
                  layout.element_size, stream);
   });

@@ -19,6 +19,29 @@ def test_band_part(bound):
     assert np.flatnonzero(result[40000]).tolist() == list(range(40000, 65600))
 
 
+@pytest.mark.parametrize(
+    "shape", [(2**31 // 35 + 9, 5, 7), (2, 2**30 + 3), (2**30 + 3, 2)], ids=str
+)
+def test_bands_of_many_matrices_and_of_long_ones(shape):
+    x = jnp.resize(random_bits((1009,), np.uint8) | 1, shape)
+    upper = shape[-1] // 2 - 1
+    assert jnp.array_equal(
+        jaxops.band_part(x, -1, upper), jax.jit(jnp.tril, static_argnums=1)(x, upper)
+    )
+
+    k = shape[-1] - shape[-2]
+    diagonal = jaxops.matrix_diag_part(x, k=k)
+    full = jaxops.matrix_diag(diagonal, k=k, num_rows=shape[-2], num_cols=shape[-1])
+    assert jax.jit(lambda x, y: (y == jnp.tril(jnp.triu(x, k), k)).all())(x, full)
+
+
+def test_a_bound_for_each_of_many_matrices():
+    x = jnp.ones((2**31 // 999**2 + 9, 999, 999), bool)
+    uppers = np.arange(len(x)) % 997
+    result = jax.vmap(jaxops.band_part, (0, None, 0))(x, 0, uppers)
+    np.testing.assert_array_equal(result[:, 1].sum(1), uppers + 1)
+
+
 @pytest.mark.parametrize("rows", [3, 46349])
 @pytest.mark.parametrize("name", ["matrix_transpose", "nhwc_to_nchw", "nchw_to_nhwc"])
 def test_transposes(name, rows):

@@ -42,13 +42,14 @@ template <class Move>
 void for_entries(const DiagonalLayout layout, const Block block, Move&& move) {
   const int64_t full_step = layout.rows * layout.columns;
   const int64_t packed_step = layout.count() * layout.length();
+  const PackedIndex packed_index(layout);
   const int64_t highest = smaller(layout.band.highest, layout.columns - 1 - block.row_begin);
   for (int64_t diagonal = larger(layout.band.lowest, 1 - block.row_end); diagonal <= highest;
        ++diagonal) {
     const int64_t first_row = larger(block.row_begin, -diagonal);
     const int64_t count = smaller(block.row_end, layout.columns - diagonal) - first_row;
     int64_t full = block.matrix_begin * full_step + first_row * (layout.columns + 1) + diagonal;
-    int64_t packed = layout.packed_index(block.matrix_begin, first_row, first_row + diagonal);
+    int64_t packed = packed_index(block.matrix_begin, first_row, first_row + diagonal);
     for (int64_t matrix = block.matrix_begin; matrix < block.matrix_end; ++matrix) {
       for (int64_t i = 0; i < count; ++i) move(full + i * (layout.columns + 1), packed + i);
       full += full_step;
