@@ -46,12 +46,15 @@ std::vector<Target> targets_of(const Fft& fft) {
   return targets;
 }
 
+int64_t core_length_of(int64_t length, bool is_real) {
+  return is_real && length % 2 == 0 ? length / 2 : length;
+}
+
 bool fits_shared_memory(const Fft& fft, const Target& target, const Device& device) {
   const bool contiguous = row_major_strides(fft.in_shape)[target.axis] == 1 &&
                           row_major_strides(fft.out_shape)[target.axis] == 1;
-  const int64_t points = target.length / (target.half && target.length % 2 == 0 ? 2 : 1);
   return has_radices(target.length) && (contiguous || target.length <= kMaxStridedLength) &&
-         device.holds_line(points, fft.real_size());
+         device.holds_line(core_length_of(target.length, target.half), fft.real_size());
 }
 
 // The divisor nearest below the square root, or 0 if there is none worth a pass.
@@ -234,7 +237,7 @@ int64_t FftPass::inner_lines() const {
 }
 
 int64_t FftPass::core_length() const {
-  return axes[0].length / (kind != FftKind::kComplex && axes[0].length % 2 == 0 ? 2 : 1);
+  return core_length_of(axes[0].length, kind != FftKind::kComplex);
 }
 
 int64_t FftPass::in_points(size_t axis) const {
