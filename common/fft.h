@@ -63,10 +63,13 @@ enum class FftEngine {
   kCufft,  // Up to three axes. Hooks and layouts that cuFFT lacks need packing or unpacking.
 };
 
-// How two passes share a kernel; see fft_chain.h. Its blocks go in steps: the first pass's tiles of
-// one chunk of the batch, and then the second's of the chunk `lag` before it.
+// How two passes share a kernel; see fft_chain.h. Its blocks go in steps, each an even mix of one
+// chunk's worth of tiles from both passes. The second pass is `lag` of its tiles behind.
 struct Chain {
   int64_t first_tiles, second_tiles, chunks, lag;
+
+  int64_t blocks_per_step() const { return first_tiles + second_tiles; }
+  int64_t steps_behind() const { return ceil_div(lag, second_tiles); }
 };
 
 struct FftPass {

@@ -10,6 +10,9 @@ constexpr int64_t kPointBytes = 8, kSectorPoints = kSectorBytes / kPointBytes;
 // This many single-precision channels fill a cache line, so planes of more can be cut into groups.
 constexpr int64_t kChannelGroup = kCacheLineBytes / sizeof(float);
 
+// The kernel multiplies two such counts in 32 bits.
+constexpr int64_t kMaxBlocksPerStep = 1 << 15;
+
 bool has_tile(const FftPass& pass, bool may_be_rows) {
   const FftAxis& axis = pass.axes[0];
   const int64_t length = pass.core_length();
@@ -71,16 +74,17 @@ bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
               points(second) * per_chunk / kChainTilePoints, ceil_div(planes * groups, per_chunk),
               0};
 
-  // By the time that the GPU has started a quarter more blocks than it holds, a chunk is done.
-  const int64_t step = chain.first_tiles + chain.second_tiles;
+  if (chain.blocks_per_step() > kMaxBlocksPerStep) return false;
+
+  // A chunk is done by the time that the GPU has started as many further blocks as it holds.
   const int64_t resident = device.multiprocessors * kChainBlocksPerMultiprocessor;
-  chain.lag = larger(1, (resident * 5 / 4 + step / 2) / step);
+  chain.lag = chain.second_tiles + resident * chain.second_tiles / chain.blocks_per_step();
 
   const int64_t bytes = first.lines() * first.axes[0].out_extent * kPointBytes;
   const int64_t plane_bytes = bytes / (planes * groups);
   // A smaller array stays in L2 by itself. The rest of L2 is for the input and output.
   if (bytes <= device.l2_bytes) return false;
-  if (plane_bytes * per_chunk * (chain.lag + 1) > device.l2_bytes * 2 / 3) return false;
+  if (plane_bytes * per_chunk * chain.steps_behind() > device.l2_bytes * 2 / 3) return false;
   // Where rows begin within a sector, two tiles write each sector, which only small planes repay.
   if (outer.inner_lines() % kSectorPoints != 0 && plane_bytes > device.l2_bytes / 32) return false;
 

@@ -36,7 +36,8 @@ struct Link {
   PassParams<float, int32_t> pass;
   int bits;
   bool side_by_side;
-  int tiles_per_chunk, tiles;
+  Divisor<int32_t> tiles_per_chunk;
+  int tiles;
 };
 
 struct ChainParams {
@@ -48,7 +49,6 @@ struct ChainParams {
 
 template <Hook Extra, class C, bool MayBeRows>
 __device__ __forceinline__ void run_tile(const Link& link, int index) {
-  if (index >= link.tiles) return;
   const auto run = [&](auto geometry) {
     geometry.index = index;
     LinePass<float, decltype(geometry), int32_t>(link.pass, geometry).template run<Extra>();
@@ -69,20 +69,26 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
   using Counter = cuda::atomic_ref<int, cuda::thread_scope_device>;
   constexpr bool kToReal = Second == Hook::kHalfInput;
   const auto [step, block] = params.blocks_per_step.divide(blockIdx.x);
-  const int first_tiles = params.first.tiles_per_chunk;
-  if (block < first_tiles) {
+  const int first_tiles = params.first.tiles_per_chunk.value();
+  // With the passes mixed, DRAM has reads and writes to do at all times.
+  const auto [firsts_before, excess] = params.blocks_per_step.divide(block * first_tiles);
+  if (excess + first_tiles >= params.blocks_per_step.value()) {
     if (step >= params.chunks) return;
-    run_tile<First, IntoL2, !kToReal>(params.first, step * first_tiles + block);
+    const int tile = step * first_tiles + firsts_before;
+    if (tile < params.first.tiles) run_tile<First, IntoL2, !kToReal>(params.first, tile);
     __syncthreads();
     if (threadIdx.x == 0) Counter(params.finished[step]).fetch_add(1, cuda::memory_order_release);
-  } else if (const int chunk = step - params.lag; chunk >= 0) {
+  } else {
+    const Link& second = params.second;
+    const int tile = step * second.tiles_per_chunk.value() + block - firsts_before - params.lag;
+    if (tile < 0 || tile >= second.tiles) return;
     if (threadIdx.x == 0) {
-      while (Counter(params.finished[chunk]).load(cuda::memory_order_acquire) < first_tiles) {
+      const Counter finished(params.finished[second.tiles_per_chunk.divide(tile).quotient]);
+      while (finished.load(cuda::memory_order_acquire) < first_tiles) {
       }
     }
     __syncthreads();
-    run_tile<Second, FromL2, kToReal>(params.second,
-                                      chunk * params.second.tiles_per_chunk + block - first_tiles);
+    run_tile<Second, FromL2, kToReal>(second, tile);
   }
 }
 
@@ -90,7 +96,7 @@ Link link_of(const FftPass& pass, const PassData& data, const FftTables& tables,
              int64_t per_chunk) {
   const bool side_by_side = pass.inner_lines() > 1;
   return {make_params<float, int32_t>(pass, data, tables, side_by_side), ceil_log2(tables.length),
-          side_by_side, static_cast<int>(per_chunk),
+          side_by_side, Divisor<int32_t>(per_chunk),
           static_cast<int>(ceil_div(pass.lines() * tables.length, kChainTilePoints))};
 }
 
@@ -116,11 +122,10 @@ void run_chained_passes(const FftPass& first, const PassData& first_data, const 
   const Chain& chain = *first.chain;
   const auto first_tables = FftTables::get(static_cast<int>(first.core_length()), false);
   const auto second_tables = FftTables::get(static_cast<int>(second.core_length()), false);
-  const int64_t step = chain.first_tiles + chain.second_tiles,
-                counter_bytes = chain.chunks * sizeof(int);
+  const int64_t counter_bytes = chain.chunks * sizeof(int);
   ChainParams params{link_of(first, first_data, *first_tables, chain.first_tiles),
                      link_of(second, second_data, *second_tables, chain.second_tiles),
-                     Divisor<int32_t>(step),
+                     Divisor<int32_t>(chain.blocks_per_step()),
                      static_cast<int>(chain.chunks),
                      static_cast<int>(chain.lag),
                      static_cast<int*>(stream.allocate(counter_bytes))};
@@ -141,7 +146,7 @@ void run_chained_passes(const FftPass& first, const PassData& first_data, const 
     take_route("chain: complex");
   }
   check(cudaMemsetAsync(params.finished, 0, counter_bytes, stream.handle), "clearing counters");
-  const Grid grid{(chain.chunks + chain.lag) * step, kThreads,
+  const Grid grid{(chain.chunks + chain.steps_behind()) * chain.blocks_per_step(), kThreads,
                   larger(shared_bytes_of(params.first), shared_bytes_of(params.second))};
   launch(kernel, grid, stream, params);
 }
