@@ -3,6 +3,7 @@
 
 #include "common/complex.h"
 #include "common/sizes.h"
+#include "common/turns.h"
 
 namespace jaxops {
 
@@ -21,26 +22,6 @@ JAXOPS_ARITHMETIC void unroll(Body&& body) {
 
 namespace butterfly_detail {
 
-// sin (first = 1) or cos (first = 0) by its series, for |angle| <= pi / 4.
-JAXOPS_HOST_DEVICE constexpr double series(double angle, int first) {
-  double sum = 1;
-  for (int power = 20 + first; power > 1; power -= 2) {
-    sum = 1 - sum * angle * angle / (power * (power - 1));
-  }
-  return first ? sum * angle : sum;
-}
-
-// cos(2 pi k / n), reduced to the first octant in integers so that no accuracy is lost.
-JAXOPS_HOST_DEVICE constexpr double cos_turns(int k, int n) {
-  constexpr double kPi = 3.14159265358979323846;
-  k = (k % n + n) % n;
-  if (2 * k > n) return cos_turns(n - k, n);
-  if (4 * k > n) return -cos_turns(n - 2 * k, 2 * n);
-  return 8 * k > n ? series(kPi * (n - 4 * k) / (2 * n), 1) : series(2 * kPi * k / n, 0);
-}
-
-JAXOPS_HOST_DEVICE constexpr double sin_turns(int k, int n) { return cos_turns(4 * k - n, 4 * n); }
-
 JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
   if (n > 4 && n % 4 == 0) return 4;
   int factor = 2;
@@ -58,8 +39,8 @@ JAXOPS_ARITHMETIC Complex<T> rotate(const Complex<T>& value) {
   } else if constexpr (2 * K == N) {
     return {-value.re, -value.im};
   } else {
-    constexpr Real kCos = cos_turns(K, N), kSin = sin_turns(K, N);
-    return value * Complex<Real>{kCos, -kSin};
+    constexpr Complex<Real> kRoot = unit_root<Real>(K, N);
+    return value * kRoot;
   }
 }
 

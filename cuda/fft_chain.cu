@@ -24,6 +24,8 @@ constexpr TileSize chain_tile(int length, bool side_by_side) {
 template <int Bits, bool SideBySide, class C>
 struct ChainGeometry : FixedGeometry<Bits, SideBySide> {
   using Caching = C;
+  static constexpr bool kHasConstantTwiddles =
+      SideBySide && (1 << Bits) <= kMaxConstantTwiddleLength;
   static constexpr TileSize tile() { return chain_tile(1 << Bits, SideBySide); }
 
   Fixed<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;

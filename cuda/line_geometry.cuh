@@ -63,7 +63,7 @@ struct Stage {
 // With `PowersOfTwo`, the kernel leaves the other radices out.
 template <bool PowersOfTwo>
 struct RunTimeGeometry {
-  static constexpr bool kFixed = false, kContiguous = false;
+  static constexpr bool kFixed = false, kContiguous = false, kHasConstantTwiddles = false;
   using Caching = Streaming;
 
   TileSize size;
@@ -169,7 +169,7 @@ struct FixedStage {
 
 template <int Bits, bool SideBySide>
 struct FixedGeometry {
-  static constexpr bool kFixed = true, kContiguous = !SideBySide;
+  static constexpr bool kFixed = true, kContiguous = !SideBySide, kHasConstantTwiddles = false;
   using Caching = Streaming;
   static constexpr int length = 1 << Bits, part_pitch = part_pitch_of(length / 16);
   static constexpr int stage_count = fixed_stage_count(Bits);

@@ -76,6 +76,14 @@ class LinePass {
 
   __device__ Offsets origins() const { return params_.batch.at(static_cast<Index>(tile_.line())); }
 
+  __device__ Complex<T> half_twiddle(int k) const {
+    if constexpr (G::kHasConstantTwiddles) {
+      return kConstantTwiddles<G::length>.half[k];
+    } else {
+      return load_constant(params_.half_twiddles + k);
+    }
+  }
+
   __device__ Complex<T> prepare(Complex<T> value, bool is_edge) const {
     if (is_edge && params_.in_edge != 0) return {value.re * params_.in_edge, 0};
     return {value.re, value.im * params_.in_imaginary_sign};
@@ -119,8 +127,7 @@ class LinePass {
         (length_ + 1) / 2,
         [&](int k) { return BinPair<T>{in.read_pair(k), in.read_pair(length_ - k)}; },
         [&](int k, BinPair<T> bins) {
-          bins = fold<T>({prepare(bins.low, k == 0), prepare(bins.high, k == 0)},
-                         load_constant(params_.half_twiddles + k));
+          bins = fold<T>({prepare(bins.low, k == 0), prepare(bins.high, k == 0)}, half_twiddle(k));
           tile_.input(k) = bins.low;
           if (k != 0) tile_.input(length_ - k) = bins.high;
         });
@@ -163,7 +170,7 @@ class LinePass {
                                [&](int k) {
                                  return unfold<T>(
                                      {tile_.output(k), tile_.output(k == 0 ? 0 : length_ - k)},
-                                     load_constant(params_.half_twiddles + k));
+                                     half_twiddle(k));
                                },
                                [&](int k, BinPair<T> bins) {
                                  out.write_pair(k, finish(bins.low, k == 0));

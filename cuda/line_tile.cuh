@@ -2,6 +2,7 @@
 // See fft_tables.h for the algorithm.
 #pragma once
 
+#include "cuda/constant_twiddles.cuh"
 #include "cuda/global_memory.cuh"
 #include "cuda/line_geometry.cuh"
 
@@ -211,11 +212,17 @@ class LineTile {
   __device__ __forceinline__ void twiddle(const Stage& stage, int offset,
                                           Complex<T> (&values)[N]) const {
     if (stage.span.value() == 1) return;
-    const Complex<T>* factors =
-        afresh(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
+    if constexpr (G::kHasConstantTwiddles) {
 #pragma unroll
-    for (int i = 1; i < N; ++i)
-      values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
+      for (int i = 1; i < N; ++i)
+        values[i] = values[i] * kConstantTwiddles<G::length>.first_stage[offset][i];
+    } else {
+      const Complex<T>* factors =
+          afresh(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
+#pragma unroll
+      for (int i = 1; i < N; ++i)
+        values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
+    }
   }
 
   const G& geometry_;
