@@ -30,14 +30,15 @@ on_cpu_devices = pytest.mark.skipif("jax.default_backend() != 'cpu'", reason="ne
 def run_python(*arguments, check=True, **environment):
     """The time limit is there to turn a deadlock into a failure."""
     result = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [sys.executable, "-X", "faulthandler", *map(str, arguments)],
         cwd=ROOT,
         env=os.environ | environment,
         capture_output=True,
         text=True,
         timeout=900,
     )
-    assert not check or result.returncode == 0, result.stderr
+    report = f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
+    assert not check or result.returncode == 0, report
     return result
 
 
