@@ -34,6 +34,8 @@ def device_bytes():
 
 
 def threads(_cores):
+    # An older jaxlib can crash if threads race to its first compilation; see docs/install.md.
+    jax.jit(jnp.negative)(np.ones(1))
     # The batches are large enough for each call to use the thread pool as well.
     jobs = [(case, jax.jit(jax.vmap(case.function))) for case in CASES.values()]
 
