@@ -35,10 +35,8 @@ if(NOT EXISTS ${jaxlib_folder}/include/xla/ffi/api/ffi.h)
 endif()
 
 # The planners and FFI handlers, which both modules link.
-add_library(jaxops_shared OBJECT
-  common/convolve.cc common/fft.cc common/fft_chain.cc common/radices.cc common/routes.cc
-  common/transpose.cc ffi/band_part.cc ffi/convolve.cc ffi/dct.cc ffi/diagonal.cc ffi/fft.cc
-  ffi/order_switch.cc ffi/transpose.cc)
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS common/*.cc ffi/*.cc)
+add_library(jaxops_shared OBJECT ${shared_sources})
 target_include_directories(jaxops_shared SYSTEM PUBLIC ${jaxlib_folder}/include)
 
 add_subdirectory(cpu)

@@ -1,8 +1,10 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Ducc0.cmake)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_cpu NOMINSIZE NB_SUPPRESS_WARNINGS
-  backend.cc dispatch.cc memory.cc module.cc threads.cc)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
+
+nanobind_add_module(_cpu NOMINSIZE NB_SUPPRESS_WARNINGS ${runtime_sources})
 target_link_libraries(_cpu PRIVATE jaxops_shared Threads::Threads)
 install(TARGETS _cpu LIBRARY DESTINATION jaxops)
 
@@ -10,11 +12,7 @@ install(TARGETS _cpu LIBRARY DESTINATION jaxops)
 # keeps the first. So each instruction set is an archive, linked after the portable objects and
 # after every narrower set, and there is no link-time optimisation.
 function(add_kernels isa)
-  add_library(kernels_${isa} STATIC
-    kernels/ducc.cc kernels/ducc_threads.cc kernels/band_part.cc kernels/convolve.cc
-    kernels/dct.cc kernels/diagonal.cc kernels/fft.cc kernels/kernels.cc
-    kernels/transpose.cc kernels/transpose_runs.cc kernels/transpose_shuffle.cc
-    kernels/transpose_swap.cc)
+  add_library(kernels_${isa} STATIC ${kernel_sources})
   target_compile_definitions(kernels_${isa} PRIVATE
     JAXOPS_ISA=${isa} DUCC0_NAMESPACE=ducc0_${isa} DUCC0_NO_LOWLEVEL_THREADING)
   target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast ${ARGN})

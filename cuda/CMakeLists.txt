@@ -27,15 +27,13 @@ cmake_path(SET nvcc_lib NORMALIZE "${CMAKE_CUDA_COMPILER}/../../lib")
 set(ENV{LIBRARY_PATH} "${nvcc_lib}:$ENV{LIBRARY_PATH}")
 enable_language(CUDA)
 
-nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS
-  backend.cc band_part.cu convolve.cu cudnn.cc cufft_plan.cc dct.cu diagonal.cu fft.cc fft_chain.cu
-  fft_lines.cu fft_pack.cu fft_tables.cc module.cc roots.cc transpose.cu transpose_layout.cc
-  transpose_tiles.cu)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc *.cu)
+nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_cuda SYSTEM PRIVATE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 target_link_directories(_cuda PRIVATE ${nvcc_lib})
 target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CUDNN_LIBRARY})
-# No path to the build's libraries is kept: jaxops._native loads the ones that JAX does.
+# No path to the build's libraries is kept: jaxops._core.native loads the ones that JAX does.
 set_target_properties(_cuda PROPERTIES SKIP_BUILD_RPATH ON)
 install(TARGETS _cuda LIBRARY DESTINATION jaxops)

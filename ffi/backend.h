@@ -1,13 +1,14 @@
-// What a backend gives the handlers. cpu/backend.cc and cuda/backend.cc each define all of it.
+// What a backend gives the handlers. cpu/runtime/backend.cc and cuda/runtime/backend.cc each define
+// all of it.
 #pragma once
 
-#include "common/band_part.h"
-#include "common/convolve.h"
-#include "common/dct.h"
-#include "common/diagonal.h"
-#include "common/fft.h"
-#include "common/order_switch.h"
-#include "common/transpose.h"
+#include "common/fourier/dct.h"
+#include "common/fourier/fft.h"
+#include "common/movement/band_part.h"
+#include "common/movement/diagonal.h"
+#include "common/movement/order_switch.h"
+#include "common/movement/transpose.h"
+#include "common/signal/convolve.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace jaxops {

@@ -5,7 +5,7 @@
 #include <new>
 #include <string>
 
-#include "common/errors.h"
+#include "common/base/errors.h"
 #include "ffi/backend.h"
 
 namespace jaxops {

@@ -4,7 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "common/routes.h"
+#include "common/base/routes.h"
 #include "ffi/handler.h"
 
 namespace jaxops {

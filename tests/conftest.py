@@ -8,7 +8,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import pytest
 
-from jaxops import _native
+from jaxops._core import native
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
@@ -35,21 +35,21 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def _native_module_is_loaded():
     """Otherwise the tests would pass on the XLA fallback, and prove nothing."""
-    backend = _native.BACKENDS["cuda" if ON_GPU else "cpu"]
+    backend = native.BACKENDS["cuda" if ON_GPU else "cpu"]
     assert backend.module is not None, backend.why
 
 
 def _kernel_sets():
     if ON_GPU:
         return ["cuda"]
-    cpu = _native.cpu_module()
+    cpu = native.cpu_module()
     return [cpu.active_instruction_set()] if os.getenv("JAXOPS_ISA") else cpu.instruction_sets()
 
 
 @pytest.fixture(params=_kernel_sets())
 def kernels(request):
     """Runs a test once for each set of kernels that the device has, or that JAXOPS_ISA names."""
-    cpu = _native.cpu_module()
+    cpu = native.cpu_module()
     previous = cpu.active_instruction_set()
     if not ON_GPU:
         cpu.select_instruction_set(request.param)

@@ -1,7 +1,7 @@
 // Everything in this folder is compiled once per instruction set, in the namespace JAXOPS_ISA.
 #pragma once
 
-#include "cpu/dispatch.h"
+#include "cpu/runtime/dispatch.h"
 
 namespace jaxops::JAXOPS_ISA {
 

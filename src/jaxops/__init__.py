@@ -11,13 +11,13 @@ Data movement is bit-exact for every dtype. Bad arguments raise ValueError or Ty
 """
 
 from jaxops import distributed, fft
-from jaxops._band_part import band_part
-from jaxops._export import export_safety_checks
-from jaxops._fftconvolve import fftconvolve
-from jaxops._matrix_diagonal import matrix_diag, matrix_diag_part, matrix_set_diag
-from jaxops._order_switch import nchw_to_nhwc, nhwc_to_nchw
-from jaxops._tensor_diagonal import tensor_diag, tensor_diag_part
-from jaxops._transpose import matrix_transpose, transpose
+from jaxops._core.export import export_safety_checks
+from jaxops._movement.band_part import band_part
+from jaxops._movement.matrix_diagonal import matrix_diag, matrix_diag_part, matrix_set_diag
+from jaxops._movement.order_switch import nchw_to_nhwc, nhwc_to_nchw
+from jaxops._movement.tensor_diagonal import tensor_diag, tensor_diag_part
+from jaxops._movement.transpose import matrix_transpose, transpose
+from jaxops._signal.fftconvolve import fftconvolve
 
 __version__ = "0.1.0"
 

@@ -6,7 +6,7 @@ import jax
 import jaxlib
 
 import jaxops
-from jaxops import _native
+from jaxops._core import native
 
 
 def _report() -> dict[str, str]:
@@ -16,15 +16,15 @@ def _report() -> dict[str, str]:
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "devices": ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()),
     }
-    for name, backend in _native.BACKENDS.items():
+    for name, backend in native.BACKENDS.items():
         rows[f"{name.upper()} module"] = (
             "loaded" if backend.module else f"not loaded: {backend.why}"
         )
-    if cpu := _native.BACKENDS["cpu"].module:
+    if cpu := native.BACKENDS["cpu"].module:
         available = ", ".join(cpu.instruction_sets())
         rows["instruction set"] = f"{cpu.active_instruction_set()} (available: {available})"
         rows["huge pages"] = "requested" if cpu.huge_pages_enabled() else "off"
-    if cuda := _native.BACKENDS["cuda"].module:
+    if cuda := native.BACKENDS["cuda"].module:
         rows |= cuda.library_versions()
     return rows
 

@@ -15,9 +15,9 @@ import jax
 from jax.sharding import AbstractMesh, Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxops import _distributed
-from jaxops._arguments import Implementation, as_integers
-from jaxops._fft_arguments import axes_and_lengths, transform_of
+from jaxops._core.arguments import Implementation, as_integers
+from jaxops._distributed import transform as _distributed
+from jaxops._fourier.fft_arguments import axes_and_lengths, transform_of
 
 __all__ = ["best_spectrum_spec", "fftn", "ifftn", "irfftn", "rfftn"]
 

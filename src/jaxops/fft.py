@@ -26,10 +26,10 @@ import jax
 from jax.numpy.fft import fftfreq, fftshift, ifftshift, rfftfreq
 from jax.typing import ArrayLike
 
-from jaxops import _dct_arguments
-from jaxops._arguments import Implementation
-from jaxops._fast_length import next_fast_len
-from jaxops._fft_arguments import along_axes, along_axis, along_two_axes, describe_plan
+from jaxops._core.arguments import Implementation
+from jaxops._fourier import dct_arguments as _dct_arguments
+from jaxops._fourier.fast_length import next_fast_len
+from jaxops._fourier.fft_arguments import along_axes, along_axis, along_two_axes, describe_plan
 
 __all__ = [
     "dct",

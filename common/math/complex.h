@@ -1,0 +1,47 @@
+#pragma once
+
+#include "common/base/sizes.h"
+
+#ifdef __CUDACC__
+#define JAXOPS_ARITHMETIC __device__ __forceinline__
+#else
+#define JAXOPS_ARITHMETIC [[gnu::always_inline]] inline
+#endif
+
+namespace jaxops {
+
+// T is a real number, or on the CPU a vector of them. Factors may be plain numbers either way.
+template <class T>
+struct alignas(sizeof(T) <= 8 ? 2 * sizeof(T) : sizeof(T)) Complex {
+  T re, im;
+
+#ifndef __CUDACC__
+  // GCC copies a struct of vectors through memory, 16 bytes at a time, unless it is spelled out.
+  Complex() = default;
+  Complex(const Complex&) = default;
+  JAXOPS_ARITHMETIC Complex& operator=(const Complex& other) {
+    re = other.re;
+    im = other.im;
+    return *this;
+  }
+#endif
+
+  JAXOPS_ARITHMETIC Complex operator+(const Complex& other) const {
+    return {re + other.re, im + other.im};
+  }
+  JAXOPS_ARITHMETIC Complex operator-(const Complex& other) const {
+    return {re - other.re, im - other.im};
+  }
+  template <class Real>
+  JAXOPS_ARITHMETIC Complex operator*(Real factor) const {
+    return {re * factor, im * factor};
+  }
+  template <class Real>
+  JAXOPS_ARITHMETIC Complex operator*(const Complex<Real>& other) const {
+    return {re * other.re - im * other.im, re * other.im + im * other.re};
+  }
+  JAXOPS_ARITHMETIC Complex conj() const { return {re, -im}; }
+  JAXOPS_ARITHMETIC Complex times_i() const { return {-im, re}; }
+};
+
+}  // namespace jaxops

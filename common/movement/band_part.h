@@ -1,0 +1,43 @@
+#pragma once
+
+#include "common/base/sizes.h"
+
+namespace jaxops {
+
+// The diagonals (column minus row) from `lowest` to `highest`, both included.
+struct Band {
+  int64_t lowest, highest;
+
+  // The columns of `row` that lie in the band; empty if it passes the row by.
+  JAXOPS_HOST_DEVICE Range columns_of(int64_t row, int64_t columns) const {
+    const int64_t begin = smaller(larger(row + lowest, 0), columns);
+    return {begin, larger(smaller(row + highest + 1, columns), begin)};
+  }
+};
+
+struct BandPart {
+  const char* input;
+  char* output;
+  int64_t matrices, rows, columns, element_size;
+  int64_t lower, upper;
+  // If set, (lower, upper) pairs that replace the two above, one per `matrices_per_bound`.
+  const void* bounds = nullptr;
+  bool wide_bounds = false;
+  int64_t matrices_per_bound = 1;
+
+  JAXOPS_HOST_DEVICE int64_t bytes() const { return matrices * rows * columns * element_size; }
+
+  JAXOPS_HOST_DEVICE Band band(int64_t bound_index) const {
+    const int64_t below = bounds ? read_bound(2 * bound_index) : lower;
+    const int64_t above = bounds ? read_bound(2 * bound_index + 1) : upper;
+    return {below < 0 ? -rows : -smaller(below, rows),
+            above < 0 ? columns : smaller(above, columns)};
+  }
+
+  JAXOPS_HOST_DEVICE int64_t read_bound(int64_t index) const {
+    return wide_bounds ? static_cast<const int64_t*>(bounds)[index]
+                       : static_cast<const int32_t*>(bounds)[index];
+  }
+};
+
+}  // namespace jaxops

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/base/sizes.h"
+
+namespace jaxops {
+
+// An order switch that the caller wants cuDNN to do.
+struct CudnnOrderSwitch {
+  enum class Type { kFloat16, kBfloat16, kFloat32, kFloat64 };
+
+  const void* input;
+  void* output;
+  int64_t batch, channels, pixels;
+  Type type;
+  bool to_channels_first;
+};
+
+}  // namespace jaxops

@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "common/base/routes.h"
+#include "cpu/kernels/kernels.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+// Rows this short share cache lines whatever the band, so masking beats skipping.
+constexpr int64_t kMaxMaskedRowBytes = 256;
+constexpr int64_t kMaxMaskBytes = 32 << 10;
+constexpr int64_t kMinMaskBytes = 2 << 10;
+constexpr int64_t kPieceBytes = 64 << 10;
+
+// Writes the bytes [begin, end) of one matrix. Runs that span rows, as the zeros between two
+// stretches of the band do, take a single call.
+void write_span(const BandPart& problem, const Band& band, const char* in, char* out, int64_t begin,
+                int64_t end) {
+  const int64_t row_bytes = problem.columns * problem.element_size;
+  const int64_t first_whole_row = problem.columns - 1 - band.highest;
+  const int64_t end_row = smaller(ceil_div(end, row_bytes), problem.columns - band.lowest);
+  int64_t written = begin;
+  for (int64_t row = begin / row_bytes; row < end_row; ++row) {
+    const Range kept = band.columns_of(row, problem.columns);
+    const int64_t from = larger(row * row_bytes + kept.begin * problem.element_size, begin);
+    if (row >= first_whole_row) row = larger(row, smaller(-band.lowest, end_row - 1));
+    const int64_t to = smaller(row * row_bytes + kept.end * problem.element_size, end);
+    if (from >= to) continue;
+    std::memset(out + written, 0, from - written);
+    std::memcpy(out + from, in + from, to - from);
+    written = to;
+  }
+  std::memset(out + written, 0, end - written);
+}
+
+void write_spans(const BandPart& problem, int64_t begin, int64_t end) {
+  const int64_t matrix_bytes = problem.rows * problem.columns * problem.element_size;
+  for (int64_t matrix = begin / matrix_bytes; matrix * matrix_bytes < end; ++matrix) {
+    const int64_t origin = matrix * matrix_bytes;
+    write_span(problem, problem.band(matrix / problem.matrices_per_bound), problem.input + origin,
+               problem.output + origin, larger(begin - origin, 0),
+               smaller(end - origin, matrix_bytes));
+  }
+}
+
+void apply_mask(const char* __restrict in, const char* __restrict mask, char* __restrict out,
+                int64_t bytes) {
+  for (int64_t i = 0; i < bytes; ++i) out[i] = in[i] & mask[i];
+}
+
+// Small matrices with one band: AND with a mask that covers a few of them.
+void mask_matrices(const BandPart& problem, const Threads& threads) {
+  const int64_t matrix_bytes = problem.rows * problem.columns * problem.element_size;
+  const int64_t mask_bytes = round_up(kMinMaskBytes, matrix_bytes), bytes = problem.bytes();
+  const std::vector<char> ones(matrix_bytes, -1);
+  std::vector<char> mask(mask_bytes);
+  write_span(problem, problem.band(0), ones.data(), mask.data(), 0, matrix_bytes);
+  for (int64_t at = matrix_bytes; at < mask_bytes; at += matrix_bytes) {
+    std::copy_n(mask.data(), matrix_bytes, mask.data() + at);
+  }
+  threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, mask_bytes),
+                     [&](int, int64_t begin, int64_t end) {
+                       for (int64_t at = begin * mask_bytes; at < end * mask_bytes;
+                            at += mask_bytes) {
+                         apply_mask(problem.input + at, mask.data(), problem.output + at,
+                                    smaller(mask_bytes, bytes - at));
+                       }
+                     });
+}
+
+}  // namespace
+
+void band_part(const BandPart& problem, const Threads& threads) {
+  const int64_t row_bytes = problem.columns * problem.element_size, bytes = problem.bytes();
+  const bool one_band = !problem.bounds || problem.matrices_per_bound == problem.matrices;
+  if (one_band && row_bytes <= kMaxMaskedRowBytes && problem.rows * row_bytes <= kMaxMaskBytes &&
+      problem.matrices > 4) {
+    take_route("band: mask");
+    return mask_matrices(problem, threads);
+  }
+  take_route("band: spans");
+  threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, kPieceBytes),
+                     [&](int, int64_t begin, int64_t end) {
+                       write_spans(problem, begin * kPieceBytes, smaller(end * kPieceBytes, bytes));
+                     });
+}
+
+}  // namespace jaxops::JAXOPS_ISA

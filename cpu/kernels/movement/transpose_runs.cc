@@ -1,0 +1,88 @@
+#include "common/base/routes.h"
+#include "cpu/kernels/movement/transpose_tile.h"
+#include "cpu/kernels/simd/simd.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+constexpr int64_t kMinMemcpyBytes = 1 << 10;
+
+// A tile as rows that are contiguous in the output, each made of equal runs of the input.
+struct RunTile {
+  int64_t run_bytes;
+  std::vector<Offsets> runs, rows;
+};
+
+template <class Copy>
+TileMover each_run(RunTile tile, Copy copy) {
+  return [tile = std::move(tile), copy](const char* in, char* out, char*) {
+    const int64_t bytes = tile.run_bytes;
+    for (const Offsets row : tile.rows) {
+      char* to = out + row.out;
+      for (const Offsets& run : tile.runs) {
+        copy(to, in + row.in + run.in, bytes);
+        to += bytes;
+      }
+    }
+  };
+}
+
+template <class T>
+TileMover each_element(RunTile tile) {
+  return each_run(std::move(tile),
+                  [](char* to, const char* from, int64_t) { store(to, load<T>(from)); });
+}
+
+// For runs of between one and two T's: one move from each end.
+template <class T>
+TileMover each_short_run(RunTile tile) {
+  return each_run(std::move(tile), [](char* to, const char* from, int64_t bytes) {
+    store(to, load<T>(from));
+    store(to + bytes - sizeof(T), load<T>(from + bytes - sizeof(T)));
+  });
+}
+
+TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
+  if (problem.element_size == 8 && tile.run_bytes == 8) {
+    return each_run(std::move(tile),
+                    [flip = problem.flip_low()](char* to, const char* from, int64_t) {
+                      store(to, load<uint64_t>(from) ^ flip);
+                    });
+  }
+  using Words = Vector<uint64_t, kLaneBytes>;
+  const Words flip{problem.flip_low(), problem.flip_high()};
+  return each_run(std::move(tile), [flip](char* to, const char* from, int64_t bytes) {
+    cover(bytes, kLaneBytes, [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
+  });
+}
+
+}  // namespace
+
+TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
+  const bool innermost_stays = !plan.axes.empty() && plan.input_order[0] == 0;
+  const int first = innermost_stays, rank = std::max(first, plan.run_rank(plan.output_order));
+  const int64_t bytes = plan.element_size * (innermost_stays ? plan.axes[0].tile : 1);
+  RunTile tile{bytes, tile_offsets(plan, slice(plan.output_order, first, rank)),
+               tile_offsets(plan, slice(plan.output_order, rank))};
+  take_route(problem.conjugate ? "transpose: conjugated runs"
+             : bytes <= 32     ? "transpose: short runs"
+                               : "transpose: long runs");
+  if (problem.conjugate) return conjugating_mover(problem, std::move(tile));
+  if (bytes == 1) return each_element<uint8_t>(std::move(tile));
+  if (bytes == 2) return each_element<uint16_t>(std::move(tile));
+  if (bytes < 4) return each_short_run<uint16_t>(std::move(tile));
+  if (bytes == 4) return each_element<uint32_t>(std::move(tile));
+  if (bytes < 8) return each_short_run<uint32_t>(std::move(tile));
+  if (bytes == 8) return each_element<uint64_t>(std::move(tile));
+  if (bytes < 16) return each_short_run<uint64_t>(std::move(tile));
+  if (bytes == 16) return each_element<Lane>(std::move(tile));
+  if (bytes <= 32) return each_short_run<Lane>(std::move(tile));
+  if (bytes < kMinMemcpyBytes) {
+    return each_run(std::move(tile),
+                    [](char* to, const char* from, int64_t size) { copy_vectors(to, from, size); });
+  }
+  return each_run(std::move(tile),
+                  [](char* to, const char* from, int64_t size) { std::memcpy(to, from, size); });
+}
+
+}  // namespace jaxops::JAXOPS_ISA

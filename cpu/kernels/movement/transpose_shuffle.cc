@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "common/base/routes.h"
+#include "cpu/kernels/movement/transpose_tile.h"
+#include "cpu/kernels/simd/lookup.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+// Building the steps costs about as much as moving this many bytes one element at a time.
+constexpr int64_t kMinShuffledBytes = 16 << 10;
+constexpr int64_t kMaxPeriodBytes = 512;
+
+// A tile as a list of steps, each of which assembles vectors of output in one way.
+template <class Lookup>
+class ShuffleTile {
+ public:
+  static constexpr int64_t kBytes = sizeof(typename Lookup::Units);
+
+  explicit ShuffleTile(const TransposePlan& plan)
+      : element_size_(plan.element_size),
+        tile_bytes_(plan.tile_bytes()),
+        input_is_dense_(plan.run_bytes(plan.input_order) == tile_bytes_) {
+    // A row's pattern repeats along its outermost axis. Axes beyond a short period become rows.
+    int rank = 1;
+    while (rank < plan.run_rank(plan.output_order) &&
+           plan.axes[rank].out_stride <= kMaxPeriodBytes) {
+      ++rank;
+    }
+    const TransposeAxis& outermost = plan.axes[rank - 1];
+    const int64_t stride = outermost.out_stride, row_bytes = outermost.tile * stride;
+    if (row_bytes < kBytes) return;
+    const int64_t turns = stride >= 4 * kBytes ? 1 : kBytes / std::gcd(stride, kBytes);
+    rows_ = tile_offsets(plan, slice(plan.output_order, rank));
+    period_ = {turns * outermost.in_stride, turns * stride};
+    const std::vector<Offsets> inner = tile_offsets(plan, slice(plan.output_order, 0, rank - 1));
+
+    const auto add_vector = [&](int64_t at, int64_t repeats) {
+      Offsets elements[kBytes];
+      int64_t turn = at / stride;
+      size_t index = at % stride / element_size_;
+      for (int64_t i = 0; i * element_size_ < kBytes; ++i) {
+        elements[i] = {inner[index].in + turn * outermost.in_stride, i * element_size_};
+        if (++index == inner.size()) index = 0, ++turn;
+      }
+      add_step(at, elements, repeats);
+    };
+    cover(smaller(period_.out, row_bytes), kBytes,
+          [&](int64_t at) { add_vector(at, (row_bytes - kBytes - at) / period_.out + 1); });
+    if (row_bytes > period_.out && row_bytes % period_.out % kBytes != 0) {
+      add_vector(row_bytes - kBytes, 1);
+    }
+  }
+
+  // Whether there are steps, and their loads bring in that many useful elements on average.
+  bool loads_at_least(int64_t elements) const {
+    return !steps_.empty() && sources_.size() * elements * element_size_ <= steps_.size() * kBytes;
+  }
+  // How far past the start of a tile the loads go.
+  int64_t reach() const { return reach_; }
+
+  void move(const char* in, char* out) const {
+    static constexpr auto kKernels = kernels(std::make_integer_sequence<int, kBytes / kUnit>{});
+    // Only the first step would touch new memory, so all of them take turns to fetch the next tile.
+    const char* ahead = (input_is_dense_ ? in : out) + tile_bytes_;
+    for (const Step& step : steps_) {
+      ahead = (this->*kKernels[step.source_count - 1])(step, in, out + step.out_offset, ahead);
+    }
+  }
+
+ private:
+  using Units = typename Lookup::Units;
+  static constexpr int64_t kUnit = sizeof(typename Lookup::Unit);
+
+  // One load, and where its units go in a vector of output.
+  struct Source {
+    Units indices;
+    int64_t offset;
+  };
+
+  // Writes the vector at `out_offset` of every row, and its like in each of `repeats` periods.
+  struct Step {
+    int64_t out_offset, repeats;
+    size_t first_source;
+    int source_count;
+  };
+
+  // Covers the elements of one output vector with the fewest loads.
+  void add_step(int64_t out_offset, Offsets* elements, int64_t repeats) {
+    const int64_t count = kBytes / element_size_;
+    std::sort(elements, elements + count,
+              [](const Offsets& a, const Offsets& b) { return a.in < b.in; });
+    Step step{out_offset, repeats, sources_.size(), 0};
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [in, out] = elements[i];
+      if (i == 0 || in >= sources_.back().offset + kBytes) {
+        sources_.push_back({Units{} - 1, in});
+        ++step.source_count;
+      }
+      Source& source = sources_.back();
+      for (int64_t byte = 0; byte < element_size_; byte += kUnit) {
+        source.indices[(out + byte) / kUnit] = (in - source.offset + byte) / kUnit;
+      }
+    }
+    steps_.push_back(step);
+    reach_ = larger(reach_,
+                    rows_.back().in + (repeats - 1) * period_.in + sources_.back().offset + kBytes);
+  }
+
+  template <int Count>
+  const char* run_step(const Step& step, const char* in, char* out, const char* ahead) const {
+    Source sources[Count];
+    std::copy_n(&sources_[step.first_source], Count, sources);
+    const Offsets period = period_;
+    const int64_t repeats = step.repeats;
+    for (const Offsets row : rows_) {
+      const char* from = in + row.in;
+      char* to = out + row.out;
+      for (int64_t i = 0; i < repeats; ++i, from += period.in, to += period.out) {
+        Units units{};
+#pragma GCC unroll 16
+        for (const Source& source : sources) {
+          units = Lookup::merge(units, load<Units>(from + source.offset), source.indices);
+        }
+        store(to, units);
+        prefetch(ahead += kBytes);
+      }
+    }
+    return ahead;
+  }
+
+  template <int... I>
+  static constexpr auto kernels(std::integer_sequence<int, I...>) {
+    return std::array{&ShuffleTile::run_step<I + 1>...};
+  }
+
+  int64_t element_size_, tile_bytes_, reach_ = 0;
+  bool input_is_dense_;
+  std::vector<Offsets> rows_;
+  Offsets period_{};
+  std::vector<Step> steps_;
+  std::vector<Source> sources_;
+};
+
+// Empty unless the processor has the lookup, and each load would bring in `elements` or more.
+template <class Lookup>
+TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_t elements) {
+  if constexpr (Lookup::kExists) {
+    ShuffleTile<Lookup> tile(plan);
+    if (!tile.loads_at_least(elements)) return {};
+    take_route(std::is_same_v<Lookup, ByteLookup> ? "transpose: byte shuffle"
+                                                  : "transpose: word shuffle");
+    return [tile = std::move(tile), one_by_one = run_mover(problem, plan),
+            end = problem.input + problem.bytes()](const char* in, char* out, char* staging) {
+      // A load takes more bytes than it needs, which at the very end of the input are not there.
+      tile.reach() > end - in ? one_by_one(in, out, staging) : tile.move(in, out);
+    };
+  }
+  return {};
+}
+
+}  // namespace
+
+TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan) {
+  TileMover move;
+  if (problem.bytes() >= kMinShuffledBytes && !problem.conjugate) {
+    // Wide loads straddle cache lines, and so cost two narrow ones.
+    if (plan.element_size >= 4) move = make_mover<WordLookup>(problem, plan, 2);
+    if (plan.element_size <= 4 && !move) move = make_mover<ByteLookup>(problem, plan, 1);
+  }
+  return move ? move : run_mover(problem, plan);
+}
+
+}  // namespace jaxops::JAXOPS_ISA

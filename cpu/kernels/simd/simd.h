@@ -1,0 +1,167 @@
+// Vectors as GCC and Clang know them on every architecture, seen as a row of 16-byte lanes.
+#pragma once
+
+#include <cstring>
+#include <utility>
+
+#include "common/base/sizes.h"
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define JAXOPS_INLINE [[gnu::always_inline]] inline
+
+namespace jaxops::JAXOPS_ISA {
+
+constexpr int kLaneBytes = 16;
+#if defined(__AVX512BW__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));
+};
+template <class T, int Bytes = kVectorBytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+using Lane = Vector<uint8_t, kLaneBytes>;
+
+template <class T>
+JAXOPS_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof(T));
+  return value;
+}
+
+template <class T>
+JAXOPS_INLINE void store(void* to, const T& value) {
+  std::memcpy(to, &value, sizeof(T));
+}
+
+// Into L2, where lines at a power-of-two stride do not evict each other as they would in L1.
+JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+template <class Pick, class V, int... I>
+JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
+#if defined(__clang__) || __GNUC__ >= 12
+  return __builtin_shufflevector(a, b, Pick::source(I, sizeof...(I))...);
+#else
+  return __builtin_shuffle(a, b, decltype(a == b){Pick::source(I, sizeof...(I))...});
+#endif
+}
+
+// Element i of the result is element Pick::source(i, count) of `a` followed by `b`.
+template <class Pick, class V>
+JAXOPS_INLINE V shuffle(V a, V b) {
+  return shuffle<Pick>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+}
+
+// Interleaves the low (Half = 0) or high halves of each group of `Group` elements.
+template <int Group, int Half>
+struct Zip {
+  static constexpr int source(int i, int count) {
+    return i / Group * Group + Half * Group / 2 + i % Group / 2 + i % 2 * count;
+  }
+};
+
+// The even (Parity = 0) or odd elements.
+template <int Parity>
+struct Unzip {
+  static constexpr int source(int i, int) { return 2 * i + Parity; }
+};
+
+// A vector whose lane l comes from address(l). Inserting from memory needs no shuffle unit.
+template <class V, class Address>
+JAXOPS_INLINE V load_lanes(Address&& address) {
+  if constexpr (sizeof(V) == kLaneBytes) return load<V>(address(0));
+#ifdef __AVX2__
+  const auto lane = [&](int l) { return load<__m128i>(address(l)); };
+  if constexpr (sizeof(V) == 32) return (V)_mm256_set_m128i(lane(1), lane(0));
+#endif
+#ifdef __AVX512BW__
+  if constexpr (sizeof(V) == 64) {
+    const __m512i low = _mm512_castsi256_si512(_mm256_set_m128i(lane(1), lane(0)));
+    return (V)_mm512_inserti32x4(_mm512_inserti32x4(low, lane(2), 2), lane(3), 3);
+  }
+#endif
+}
+
+template <class V, class Address>
+JAXOPS_INLINE void store_lanes(V value, Address&& address) {
+  if constexpr (sizeof(V) == kLaneBytes) store(address(0), value);
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    store(address(0), _mm256_castsi256_si128((__m256i)value));
+    store(address(1), _mm256_extracti128_si256((__m256i)value, 1));
+  }
+#endif
+#ifdef __AVX512BW__
+  if constexpr (sizeof(V) == 64) {
+    store(address(0), _mm512_castsi512_si128((__m512i)value));
+    store(address(1), _mm512_extracti32x4_epi32((__m512i)value, 1));
+    store(address(2), _mm512_extracti32x4_epi32((__m512i)value, 2));
+    store(address(3), _mm512_extracti32x4_epi32((__m512i)value, 3));
+  }
+#endif
+}
+
+// Transposes the Side x Side matrix that `rows` hold in each lane, by repeated perfect shuffles.
+template <class V, int Side, int Remaining = Side>
+JAXOPS_INLINE void transpose_lanes(V (&rows)[Side]) {
+  if constexpr (Remaining > 1) {
+    V zipped[Side];
+#pragma GCC unroll 8
+    for (int i = 0; i < Side / 2; ++i) {
+      zipped[2 * i] = shuffle<Zip<Side, 0>>(rows[i], rows[i + Side / 2]);
+      zipped[2 * i + 1] = shuffle<Zip<Side, 1>>(rows[i], rows[i + Side / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Side; ++i) rows[i] = zipped[i];
+    transpose_lanes<V, Side, Remaining / 2>(rows);
+  }
+}
+
+// Calls body(position) for blocks of `step` that cover [0, count), the last overlapping if it must.
+template <class Body>
+JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {
+  for (int64_t position = 0; position < count; position += step) {
+    body(smaller(position, count - step));
+  }
+}
+
+// memcpy for short runs, where the call would cost more than the copy.
+JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
+  if (bytes >= kVectorBytes) {
+    cover(bytes, kVectorBytes, [&](int64_t at) { store(to + at, load<Vector<char>>(from + at)); });
+  } else if (bytes >= kLaneBytes) {
+    cover(bytes, kLaneBytes, [&](int64_t at) { store(to + at, load<Lane>(from + at)); });
+  } else {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+// Copies whole, aligned cache lines past the cache. Other threads see them after finish_streaming.
+#ifdef __AVX2__
+constexpr bool kHasStreamingStores = true;
+JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += sizeof(__m256i)) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at), load<__m256i>(from + at));
+  }
+}
+JAXOPS_INLINE void finish_streaming() { _mm_sfence(); }
+#else
+constexpr bool kHasStreamingStores = false;
+JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {
+  copy_vectors(to, from, bytes);
+}
+JAXOPS_INLINE void finish_streaming() {}
+#endif
+
+}  // namespace jaxops::JAXOPS_ISA

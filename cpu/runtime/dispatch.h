@@ -1,0 +1,36 @@
+// The boundary between portable code and the kernels, which are compiled once per instruction set.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/fourier/dct.h"
+#include "common/fourier/fft.h"
+#include "common/movement/band_part.h"
+#include "common/movement/diagonal.h"
+#include "common/movement/transpose.h"
+#include "common/signal/convolve.h"
+#include "cpu/runtime/threads.h"
+
+namespace jaxops {
+
+struct Kernels {
+  void (*band_part)(const BandPart&, const Threads&);
+  void (*transpose)(const Transpose&, const Threads&);
+  TransposePlan (*plan_transpose)(const Transpose&);
+  void (*write_diagonals)(const WriteDiagonals&, const Threads&);
+  void (*read_diagonals)(const ReadDiagonals&, const Threads&);
+  void (*fft)(const Fft&, const Threads&);
+  void (*dct)(const Dct&, const Threads&);
+  void (*convolve)(const Convolve&, const Threads&);
+};
+
+// Those that were compiled and that this processor has, from the narrowest to the widest.
+std::vector<std::string> instruction_sets();
+
+// The widest is active until another is selected.
+void select_instruction_set(const std::string& name);
+std::string active_instruction_set();
+const Kernels& active_kernels();
+
+}  // namespace jaxops

@@ -1,0 +1,50 @@
+#include "cpu/runtime/memory.h"
+
+#include <cstring>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace jaxops {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kHugePageThreshold = 2 * kHugePage;
+
+}  // namespace
+
+bool huge_pages_enabled() {
+#ifdef MADV_HUGEPAGE
+  static const bool enabled = [] {
+    const char* setting = std::getenv("JAXOPS_HUGE_PAGES");
+    return setting == nullptr || std::strcmp(setting, "0") != 0;
+  }();
+  return enabled;
+#else
+  return false;
+#endif
+}
+
+void prefer_huge_pages([[maybe_unused]] void* data, int64_t bytes) {
+  if (bytes < kHugePageThreshold || !huge_pages_enabled()) return;
+#ifdef MADV_HUGEPAGE
+  const int64_t address = reinterpret_cast<intptr_t>(data);
+  const int64_t begin = round_up(address, kHugePage);
+  const int64_t end = (address + bytes) / kHugePage * kHugePage;
+  // Only advice: if the kernel declines, small pages do the same job.
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+Scratch::Scratch(int64_t bytes) {
+  if (bytes == 0) return;
+  const int64_t alignment = bytes < kHugePageThreshold ? kCacheLine : kHugePage;
+  allocation_.reset(new char[bytes + alignment]);
+  aligned_ =
+      reinterpret_cast<void*>(round_up(reinterpret_cast<intptr_t>(allocation_.get()), alignment));
+  prefer_huge_pages(aligned_, bytes);
+}
+
+}  // namespace jaxops

@@ -1,0 +1,44 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "cpu/runtime/dispatch.h"
+#include "cpu/runtime/memory.h"
+#include "ffi/registry.h"
+
+namespace jaxops {
+namespace {
+
+std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t element_size) {
+  require(axes.size() == shape.size() && product(shape) > 0, "needs a non-empty array's axes");
+  require_distinct_axes(axes, shape.size());
+  return active_kernels()
+      .plan_transpose({nullptr, nullptr, shape, axes, element_size, false})
+      .describe();
+}
+
+// Planning needs no device, so the CUDA routes can be inspected and tested without one.
+std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
+                         const Shape& lengths, int kind, bool real_input, bool real_output,
+                         bool double_precision, bool inverse, double scale, double interior_weight,
+                         const Shape& gpu) {
+  const Fft fft{nullptr, nullptr,       in_shape,       out_shape,   axes,
+                lengths, FftKind(kind), real_input,     real_output, double_precision,
+                inverse, scale,         interior_weight};
+  const Device device = gpu.empty() ? Device{} : Device{true, gpu.at(0), gpu.at(1), gpu.at(2)};
+  return plan_fft(fft, device).describe();
+}
+
+}  // namespace
+}  // namespace jaxops
+
+NB_MODULE(_cpu, module) {
+  using namespace jaxops;
+  define_shared_functions(module);
+  module.def("instruction_sets", instruction_sets);
+  module.def("active_instruction_set", active_instruction_set);
+  module.def("select_instruction_set", select_instruction_set);
+  module.def("huge_pages_enabled", huge_pages_enabled);
+  module.def("describe_transpose", describe_transpose);
+  module.def("describe_fft", describe_fft);
+}

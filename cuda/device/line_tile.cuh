@@ -1,0 +1,235 @@
+// A thread's share of one line in shared memory, and the stages of a forward complex FFT on it.
+// See fft_tables.h for the algorithm.
+#pragma once
+
+#include "cuda/device/constant_twiddles.cuh"
+#include "cuda/device/global_memory.cuh"
+#include "cuda/device/line_geometry.cuh"
+
+namespace jaxops {
+
+template <class T, int N>
+__device__ constexpr int count_of(const T (&)[N]) {
+  return N;
+}
+
+// Stops the compiler from hoisting every multiple of `value` out of a loop and spilling them.
+template <class G, class Integer>
+__device__ __forceinline__ Integer pinned(Integer value) {
+  if constexpr (!G::kFixed && sizeof(Integer) == 4) asm volatile("" : "+r"(value));
+  if constexpr (!G::kFixed && sizeof(Integer) == 8) asm volatile("" : "+l"(value));
+  return value;
+}
+
+// Makes the compiler read a table again, rather than keep its entries in registers and spill them.
+template <class T>
+__device__ __forceinline__ const T* afresh(const T* table) {
+  asm volatile("" : "+l"(table));
+  return table;
+}
+
+template <class T, class G>
+class LineTile {
+ public:
+  __device__ LineTile(const G& geometry, const void* twiddles, int64_t total_lines)
+      : geometry_(geometry),
+        twiddles_(static_cast<const Complex<T>*>(twiddles)),
+        total_lines_(total_lines) {
+    extern __shared__ __align__(16) char shared[];
+    lane_ = position(threadIdx.x).lane;
+    __builtin_assume(lane_ >= 0 && lane_ < geometry.tile().threads_per_line);
+    slots_ = reinterpret_cast<Complex<T>*>(shared) +
+             position(threadIdx.x).line * geometry.tile().line_pitch;
+  }
+
+  // Spare lines of the last block repeat the last line, and must store nothing.
+  __device__ int64_t line() const { return smaller(nominal_line(), total_lines_ - 1); }
+  __device__ bool exists() const { return nominal_line() < total_lines_; }
+  __device__ int lane() const { return lane_; }
+
+  __device__ Complex<T>& input(int point) const {
+    const auto [part, offset] = geometry_.part_length.divide(point);
+    return *slot(part * geometry_.part_pitch + offset);
+  }
+  __device__ Complex<T>& output(int point) const { return *slot(geometry_.output_slot(point)); }
+
+  // Calls body(item) for this thread's share of `items`.
+  template <class Body>
+  __device__ __forceinline__ void for_each(int items, Body&& body) const {
+    const int step = geometry_.tile().threads_per_line;
+    if constexpr (G::kFixed) {
+#pragma unroll
+      for (int first = 0; first < items; first += step) body(first + lane_);
+    } else {
+#pragma unroll 1
+      for (int item = lane_; item < items; item += step) body(item);
+    }
+  }
+
+  // The same, but keeps several calls of `fetch` in flight before `use` takes their results.
+  template <int InFlight, class Fetch, class Use>
+  __device__ __forceinline__ void for_each(int items, Fetch&& fetch, Use&& use) const {
+    const int step = geometry_.tile().threads_per_line;
+    const auto batch = [&](int first) {
+      decltype(fetch(0)) fetched[InFlight] = {};
+      unroll<InFlight>([&](auto i) {
+        if (G::kFixed || first + i.value * step < items)
+          fetched[i.value] = fetch(first + i.value * step);
+      });
+      unroll<InFlight>([&](auto i) {
+        if (G::kFixed || first + i.value * step < items)
+          use(first + i.value * step, fetched[i.value]);
+      });
+    };
+    if constexpr (G::kFixed) {
+#pragma unroll
+      for (int first = 0; first < items; first += InFlight * step) batch(first + lane_);
+    } else {
+#pragma unroll 1
+      for (int first = lane_; first < items; first += InFlight * step) batch(first);
+    }
+  }
+
+  // The first stage, fed by load(first point, step, values) instead of by shared memory.
+  template <class Load>
+  __device__ __forceinline__ void run_first_stage(Load&& load) const {
+    geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        load(index, pinned<G>(stage.butterflies), values);
+        butterfly<T>(values);
+        twiddle(stage, index, values);
+        scatter(slot(index), stage.stride, values);
+      });
+    });
+    __syncthreads();
+  }
+
+  // All stages but the first `begin` and the last `trim`.
+  __device__ __forceinline__ void run_stages(int begin, int trim) const {
+    geometry_.template for_stages<T, false>(begin, trim, [&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        const Place place = place_of(stage, index);
+        gather(place.first, stage.stride, values);
+        butterfly<T>(values);
+        twiddle(stage, place.offset, values);
+        scatter(place.first, stage.stride, values);
+      });
+      __syncthreads();
+    });
+  }
+
+  // The last stage, which hands its results to store(first point, step, values).
+  template <class Store>
+  __device__ __forceinline__ void run_last_stage(Store&& store) const {
+    geometry_.template with_stage<-1, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        gather(&output(index), 1, values);
+        butterfly<T>(values);
+        store(index, pinned<G>(stage.butterflies), values);
+      });
+    });
+  }
+
+  // The DFT matrix is symmetric, so the stages in reverse, each twiddling before its butterfly,
+  // take a spectrum from its slots back to a line in order. These are the ones between last and
+  // first.
+  __device__ __forceinline__ void run_stages_backwards() const {
+    geometry_.template for_stages<T, true>(1, 1, [&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        const Place place = place_of(stage, index);
+        gather(place.first, stage.stride, values);
+        twiddle(stage, place.offset, values);
+        butterfly<T>(values);
+        scatter(place.first, stage.stride, values);
+      });
+      __syncthreads();
+    });
+  }
+
+  template <class Store>
+  __device__ __forceinline__ void run_first_stage_backwards(Store&& store) const {
+    geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
+      for_each(stage.butterflies, [&](int index) {
+        gather(slot(index), stage.stride, values);
+        twiddle(stage, index, values);
+        butterfly<T>(values);
+        store(index, pinned<G>(stage.butterflies), values);
+      });
+    });
+  }
+
+  template <int N>
+  __device__ __forceinline__ void scatter(Complex<T>* first, int stride,
+                                          const Complex<T> (&values)[N]) const {
+    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
+#pragma unroll
+    for (int i = 0; i < N; ++i) first[i * step] = values[i];
+  }
+
+ private:
+  struct Place {
+    Complex<T>* first;
+    int offset;  // Within the stage's span.
+  };
+
+  struct Position {
+    int line, lane;
+  };
+
+  __device__ Position position(int thread) const {
+    const auto [major, minor] = geometry_.minor_threads.divide(thread);
+    return geometry_.tile().slot_pitch > 1 ? Position{minor, major} : Position{major, minor};
+  }
+
+  // Worked out afresh at each use; held across the stages, it would be spilled.
+  __device__ int64_t nominal_line() const {
+    int thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    return int64_t{geometry_.tile_index()} * geometry_.tile().lines + position(thread).line;
+  }
+
+  __device__ Complex<T>* slot(int index) const {
+    return slots_ + index * geometry_.tile().slot_pitch;
+  }
+
+  template <class Stage>
+  __device__ __forceinline__ Place place_of(const Stage& stage, int index) const {
+    const auto [within_part, part] = stage.parts.divide(index);
+    const auto [group, offset] = stage.span.divide(within_part);
+    return {slot(part * geometry_.part_pitch + group * stage.span.value() * stage.radix + offset),
+            offset};
+  }
+
+  template <int N>
+  __device__ __forceinline__ void gather(const Complex<T>* first, int stride,
+                                         Complex<T> (&values)[N]) const {
+    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = first[i * step];
+  }
+
+  template <class Stage, int N>
+  __device__ __forceinline__ void twiddle(const Stage& stage, int offset,
+                                          Complex<T> (&values)[N]) const {
+    if (stage.span.value() == 1) return;
+    if constexpr (G::kHasConstantTwiddles) {
+#pragma unroll
+      for (int i = 1; i < N; ++i)
+        values[i] = values[i] * kConstantTwiddles<G::length>.first_stage[offset][i];
+    } else {
+      const Complex<T>* factors =
+          afresh(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
+#pragma unroll
+      for (int i = 1; i < N; ++i)
+        values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);
+    }
+  }
+
+  const G& geometry_;
+  const Complex<T>* twiddles_;
+  const int64_t total_lines_;
+  Complex<T>* slots_;
+  int lane_;
+};
+
+}  // namespace jaxops

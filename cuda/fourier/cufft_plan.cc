@@ -1,0 +1,60 @@
+#include "cuda/fourier/cufft_plan.h"
+
+#include <cufftXt.h>
+
+#include "common/base/lru_cache.h"
+
+namespace jaxops {
+namespace {
+
+constexpr size_t kMaxCachedPlans = 128;
+constexpr int64_t kMaxCachedBytes = 512 << 20;
+// cuFFT does not report what its tables take. Bluestein's, the largest, come to about this.
+constexpr int64_t kTableBytesPerPoint = 64;
+
+void check(cufftResult status, const char* action) {
+  if (status == CUFFT_SUCCESS) return;
+  if (status == CUFFT_ALLOC_FAILED) throw OutOfMemory(concat(action, " ran out of memory"));
+  const char* cause = status == CUFFT_INVALID_SIZE     ? " (a size that cuFFT does not support)"
+                      : status == CUFFT_INTERNAL_ERROR ? " (internal error, often lack of memory)"
+                                                       : "";
+  throw std::runtime_error(concat(action, " failed with cufftResult ", status, cause));
+}
+
+}  // namespace
+
+std::shared_ptr<CufftPlan> CufftPlan::get(const CufftProblem& problem) {
+  auto& cache = per_device<LruCache<CufftProblem, CufftPlan>>(kMaxCachedPlans, kMaxCachedBytes);
+  return cache.get(problem, [&] { return std::make_shared<CufftPlan>(problem); });
+}
+
+CufftPlan::CufftPlan(CufftProblem problem) : type_(problem.type) {
+  check(cufftCreate(&handle_), "cufftCreate");
+  try {
+    check(cufftSetAutoAllocation(handle_, 0), "cufftSetAutoAllocation");
+    check(cufftMakePlanMany64(handle_, static_cast<int>(problem.lengths.size()),
+                              problem.lengths.data(), problem.in.extents.data(), problem.in.stride,
+                              problem.in.distance, problem.out.extents.data(), problem.out.stride,
+                              problem.out.distance, type_, problem.batch, &work_bytes_),
+          "cufftMakePlanMany64");
+  } catch (...) {
+    cufftDestroy(handle_);
+    throw;
+  }
+  for (long long length : problem.lengths) footprint_ += length * kTableBytesPerPoint;
+}
+
+// Freeing device memory waits for the device, so work that is still queued is safe.
+CufftPlan::~CufftPlan() { cufftDestroy(handle_); }
+
+void CufftPlan::execute(const void* input, void* output, bool inverse, void* work,
+                        const Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  check(cufftSetStream(handle_, stream.handle), "cufftSetStream");
+  if (work_bytes_ > 0) check(cufftSetWorkArea(handle_, work), "cufftSetWorkArea");
+  check(cufftXtExec(handle_, const_cast<void*>(input), output,
+                    inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
+        "cufftXtExec");
+}
+
+}  // namespace jaxops

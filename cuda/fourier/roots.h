@@ -1,0 +1,35 @@
+// Tables of roots of unity on the device.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "common/base/sizes.h"
+
+namespace jaxops {
+
+template <class T>
+void append(std::vector<char>& bytes, T value) {
+  bytes.resize(bytes.size() + sizeof(T));
+  std::memcpy(&bytes[bytes.size() - sizeof(T)], &value, sizeof(T));
+}
+
+// Appends exp(-2 pi i k / order), correctly rounded.
+void append_root(std::vector<char>& bytes, int64_t k, int64_t order, bool double_precision);
+
+// Waits for the copy alone, on a stream of its own, so XLA's stream is never synchronised.
+std::shared_ptr<char> upload(const std::vector<char>& bytes);
+
+// exp(-2 pi i k / order) for k below `count`.
+struct Roots {
+  // From a bounded cache that all threads share; for the current device.
+  static std::shared_ptr<const Roots> get(int64_t order, int64_t count, bool double_precision);
+
+  std::shared_ptr<char> memory;
+  int64_t bytes;
+
+  int64_t footprint() const { return bytes; }
+};
+
+}  // namespace jaxops

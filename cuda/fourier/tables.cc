@@ -1,0 +1,58 @@
+#include "cuda/fourier/tables.h"
+
+#include <utility>
+
+#include "common/base/lru_cache.h"
+#include "common/math/radices.h"
+#include "cuda/fourier/roots.h"
+#include "cuda/runtime/runtime.h"
+
+namespace jaxops {
+namespace {
+
+constexpr size_t kMaxCachedLengths = 256;
+constexpr int64_t kMaxCachedBytes = 32 << 20;
+
+}  // namespace
+
+std::shared_ptr<const FftTables> FftTables::get(int length, bool double_precision) {
+  auto& cache = per_device<LruCache<std::pair<int, bool>, const FftTables>>(kMaxCachedLengths,
+                                                                            kMaxCachedBytes);
+  return cache.get({length, double_precision},
+                   [&] { return std::make_shared<const FftTables>(length, double_precision); });
+}
+
+FftTables::FftTables(int length, bool double_precision)
+    : length(length), radices(choose_radices(length)) {
+  std::vector<char> bytes;
+  int span = length;
+  for (int radix : radices) {
+    span /= radix;
+    for (int index = 0; index < twiddle_count(radix, span); ++index) {
+      const int row = index / kTwiddleGroup, output = row % (radix - 1) + 1;
+      const int offset = row / (radix - 1) * kTwiddleGroup + index % kTwiddleGroup;
+      append_root(bytes, output * offset, span * radix, double_precision);
+    }
+  }
+  const size_t half_start = bytes.size();
+  for (int k = 0; k <= length / 2; ++k) append_root(bytes, k, 2 * length, double_precision);
+  const size_t slots_start = bytes.size();
+  for (int k = 0; k < length; ++k) {
+    int slot = 0, digits = k;
+    span = length;
+    for (size_t stage = 0; stage < radices.size(); ++stage) {
+      span /= radices[stage];
+      slot += digits % radices[stage] * (stage == 0 ? part_pitch_of(span) : span);
+      digits /= radices[stage];
+    }
+    append(bytes, static_cast<uint16_t>(slot));
+  }
+
+  memory_ = upload(bytes);
+  bytes_ = static_cast<int64_t>(bytes.size());
+  twiddles = memory_.get();
+  half_twiddles = memory_.get() + half_start;
+  slots = reinterpret_cast<const uint16_t*>(memory_.get() + slots_start);
+}
+
+}  // namespace jaxops

@@ -1,0 +1,123 @@
+#include "cuda/movement/transpose_layout.h"
+
+#include <algorithm>
+
+namespace jaxops {
+namespace {
+
+constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4, kMinRowBytes = 128;
+constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
+
+// Whether all runs along `order`, in every tile, are made of whole, aligned chunks.
+bool runs_are_aligned(const TransposePlan& plan, const std::vector<int>& order,
+                      int64_t TransposeAxis::* stride) {
+  int64_t bits = plan.run_bytes(order);
+  const size_t rank = plan.run_rank(order);
+  for (size_t i = 0; i < order.size(); ++i) {
+    const TransposeAxis& axis = plan.axes[order[i]];
+    bits |= i < rank ? (axis.size - axis.tile) * (axis.*stride) : axis.*stride;
+  }
+  return bits % kChunkBytes == 0;
+}
+
+// The most distinct words that one bank must serve for these accesses.
+int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count) {
+  int64_t words[kWarp];
+  int served[kBanks] = {};
+  for (int i = 0; i < count; ++i) {
+    words[i] = layout.padded(addresses[i]) / kBankBytes;
+    if (std::find(words, words + i, words[i]) == words + i) ++served[words[i] % kBanks];
+  }
+  return *std::max_element(served, served + kBanks);
+}
+
+// Every block tabulates the columns of an output row, so a long row is cut into equal parts.
+void shorten_output_run(TileLayout& layout) {
+  constexpr int64_t kMaxColumns = 256;
+  std::vector<Loop>& run = layout.output_run;
+  while (turn_count(run) > kMaxColumns) {
+    Loop& outer = run.back();
+    const int64_t inner_columns = turn_count(run) / outer.size;
+    const auto is_cut = [&](int64_t turns) {
+      const int64_t bytes = turns * outer.out_stride;
+      return outer.size % turns == 0 && bytes >= kMinRowBytes &&
+             (!layout.aligned_output || bytes % kChunkBytes == 0);
+    };
+    int64_t turns = larger(kMaxColumns / inner_columns, 1);
+    while (turns > 0 && !is_cut(turns)) --turns;
+    if (turns == 0) {
+      for (turns = 1; turns < outer.size && !is_cut(turns);) ++turns;
+    }
+    if (turns >= outer.size) return;
+    layout.output_rows.insert(
+        layout.output_rows.begin(),
+        {outer.size / turns, turns * outer.in_stride, turns * outer.out_stride});
+    outer.size = turns;
+    if (turns > 1) return;
+    run.pop_back();
+  }
+}
+
+}  // namespace
+
+TileLayout lay_out_tile(const TransposePlan& plan) {
+  TileLayout layout;
+  const bool aligned_input = runs_are_aligned(plan, plan.input_order, &TransposeAxis::in_stride);
+  const int64_t overhang = aligned_input ? 0 : kChunkBytes - plan.element_size;
+  layout.input_run_bytes = plan.run_bytes(plan.input_order);
+  layout.chunks_per_row = ceil_div(layout.input_run_bytes + overhang, kChunkBytes);
+  layout.aligned_output = runs_are_aligned(plan, plan.output_order, &TransposeAxis::out_stride);
+  layout.pad_shift = kNoPadding;
+  layout.pad_bytes = static_cast<int>(larger(plan.element_size, kBankBytes));
+
+  Shape shared_strides(plan.axes.size(), 0);
+  for (int i = 0, rank = plan.run_rank(plan.input_order); i < rank; ++i) {
+    shared_strides[plan.input_order[i]] = plan.axes[plan.input_order[i]].in_stride;
+  }
+  int64_t span = layout.input_run_bytes;
+  for (size_t index = 0; index < plan.axes.size(); ++index) {
+    const TransposeAxis& axis = plan.axes[index];
+    if (axis.tile == 1 || shared_strides[index] != 0) continue;
+    // No two rows may share a chunk, because whole chunks are stored.
+    const int64_t least = span + overhang;
+    shared_strides[index] = least + ((axis.in_stride - least) & (kChunkBytes - 1));
+    span += (axis.tile - 1) * shared_strides[index];
+    layout.input_rows.push_back({axis.tile, shared_strides[index], axis.in_stride});
+  }
+  layout.bytes = round_up(span + overhang, kChunkBytes);
+
+  const int run_rank = plan.run_rank(plan.output_order);
+  const auto add = [&](std::vector<Loop>& loops, int index) {
+    const TransposeAxis& axis = plan.axes[index];
+    add_outer_loop(loops, {axis.tile, shared_strides[index], axis.out_stride});
+  };
+  for (int index = 0; index < run_rank; ++index) add(layout.output_run, index);
+  shorten_output_run(layout);
+  for (int index : plan.input_order) {
+    if (index >= run_rank) add(layout.output_rows, index);
+  }
+  return layout;
+}
+
+void choose_padding(TileLayout& layout, int64_t element_size) {
+  const int per_store = elements_per_store(element_size, layout.aligned_output);
+  const int64_t stores_per_row = larger(turn_count(layout.output_run) / per_store, 1);
+  // Wide elements are served half or a quarter of a warp at a time.
+  const int lanes = kWarp * kBankBytes / layout.pad_bytes;
+  int64_t addresses[kWarp];
+  for (int lane = 0; lane < lanes; ++lane) {
+    addresses[lane] = offsets_at(layout.output_rows, lane / stores_per_row).in +
+                      offsets_at(layout.output_run, lane % stores_per_row * per_store).in;
+  }
+  // Of equally good paddings the densest wins, because it also spreads the stores of the chunks.
+  int best_shift = kNoPadding, best = worst_conflict(layout, addresses, lanes) + 1;
+  for (layout.pad_shift = kMinPadShift; layout.pad_shift <= kMaxPadShift; ++layout.pad_shift) {
+    if (const int conflict = worst_conflict(layout, addresses, lanes); conflict < best) {
+      best = conflict;
+      best_shift = layout.pad_shift;
+    }
+  }
+  layout.pad_shift = best_shift;
+}
+
+}  // namespace jaxops

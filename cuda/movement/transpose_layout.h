@@ -1,0 +1,37 @@
+// How a tile of a transpose lies in shared memory.
+//
+// The tile is stored as its input rows, the runs that are contiguous in the input. Every stride
+// there equals the input's modulo 16, so an aligned chunk of the input is an aligned chunk of the
+// tile however odd the shape, and an element's place is still a sum over its axes. One word of
+// padding every 2^pad_shift bytes then spreads the gather over the banks.
+#pragma once
+
+#include <vector>
+
+#include "common/movement/transpose.h"
+
+namespace jaxops {
+
+struct TileLayout {
+  // In each loop, `in_stride` is in shared memory and `out_stride` in global memory.
+  std::vector<Loop> input_rows, output_rows, output_run;
+  int64_t input_run_bytes, chunks_per_row;
+  bool aligned_output;  // Whether every output row starts and ends on a chunk.
+  int64_t bytes;        // Before padding.
+  int pad_shift, pad_bytes;
+
+  int64_t chunks() const { return turn_count(input_rows) * chunks_per_row; }
+  int64_t padded(int64_t address) const { return address + (address >> pad_shift) * pad_bytes; }
+};
+
+// Elements that one thread gathers and stores together.
+constexpr int elements_per_store(int64_t element_size, bool aligned_output) {
+  return aligned_output ? static_cast<int>(16 / element_size) : element_size <= 2 ? 4 : 1;
+}
+
+TileLayout lay_out_tile(const TransposePlan& plan);
+
+// Tries each padding on the first warp's gather. Takes microseconds, so small arrays go without.
+void choose_padding(TileLayout& layout, int64_t element_size);
+
+}  // namespace jaxops

@@ -1,0 +1,259 @@
+// Any permutation, through tiles in shared memory. A block tabulates the offsets of its tile's rows
+// and columns, so that moving an element takes look-ups and no division. Each block moves a single
+// tile: blocks start in order, which keeps DRAM pages open longer than persistent blocks do.
+#include <algorithm>
+
+#include "common/base/element.h"
+#include "common/base/routes.h"
+#include "cuda/device/indexing.cuh"
+#include "cuda/movement/chunk.cuh"
+#include "cuda/movement/transpose_layout.h"
+#include "cuda/runtime/kernels.h"
+
+namespace jaxops {
+namespace {
+
+constexpr int kThreads = 256, kChunksPerThread = 5, kResidentBlocks = 6;
+constexpr int kMaxTileAxes = 16;
+constexpr int64_t kMinPaddedBytes = 256 << 10;
+
+struct GridAxis {
+  Divisor<int32_t> count;
+  int tile;
+  int64_t last_start, in_stride, out_stride;
+};
+
+using TileLoops = LoopNest<int32_t, kMaxTileAxes>;
+
+struct TileParams {
+  const char* input;
+  char* output;
+  int64_t bytes;
+  Chunk flip;
+  int grid_rank;
+  int input_row_count, input_run_bytes, output_row_count, output_run_length;
+  Divisor<int32_t> chunks_per_row, stores_per_row;
+  int pad_shift;
+  int origin_at, rows_at, columns_at;  // Where the tables start in shared memory.
+  TileLoops input_rows, output_rows, output_run;
+  GridAxis grid[kMaxMergedAxes];
+};
+
+__device__ Offsets tile_origin(const TileParams& params, int tile) {
+  Offsets origin{0, 0};
+  for (int i = 0; i < params.grid_rank; ++i) {
+    const GridAxis& axis = params.grid[i];
+    const auto [rest, index] = axis.count.divide(tile);
+    const int64_t start = smaller(int64_t{index} * axis.tile, axis.last_start);
+    origin.in += start * axis.in_stride;
+    origin.out += start * axis.out_stride;
+    tile = rest;
+  }
+  return origin;
+}
+
+template <class T, int Count>
+struct alignas(smaller(sizeof(T) * Count, kChunkBytes)) Pack {
+  T values[Count];
+};
+
+template <class T>
+struct SharedTile {
+  // The unit of padding, and so the widest access that stays aligned.
+  using Word = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
+
+  char* data;
+  const int64_t* rows;      // Of each output row: its global offset << 16 | its address here.
+  const uint16_t* columns;  // Of each element of an output row: its address here.
+  int pad_shift;
+
+  __device__ char* at(unsigned address) const {
+    return data + address + (address >> pad_shift) * static_cast<unsigned>(sizeof(Word));
+  }
+  __device__ T read(unsigned address) const { return *reinterpret_cast<const T*>(at(address)); }
+
+  __device__ void write(unsigned address, Chunk chunk) const {
+    Word words[kChunkBytes / sizeof(Word)];
+    memcpy(words, &chunk, kChunkBytes);
+    Word* to = reinterpret_cast<Word*>(at(address));
+#pragma unroll
+    for (int i = 0; i < kChunkBytes / sizeof(Word); ++i) to[i] = words[i];
+  }
+};
+
+// How many elements of a row come before its first aligned store.
+template <class T, int Count>
+__device__ int head_length(const char* row) {
+  return (0u - static_cast<unsigned>(reinterpret_cast<uintptr_t>(row))) / sizeof(T) % Count;
+}
+
+template <class T, bool Aligned>
+__device__ void store_rows(const TileParams& params, const SharedTile<T>& tile, unsigned shift,
+                           char* output) {
+  constexpr int kCount = elements_per_store(sizeof(T), Aligned);
+  constexpr bool kHasEdges = !Aligned && kCount > 1;
+  const int stores = params.output_row_count * params.stores_per_row.value();
+#pragma unroll 4
+  for (int store = threadIdx.x; store < stores; store += kThreads) {
+    const auto [row, index] = params.stores_per_row.divide(store);
+    const int64_t entry = tile.rows[row];
+    char* const to = output + (entry >> 16);
+    const unsigned from = shift + static_cast<uint16_t>(entry);
+    int first = index * kCount;
+    Pack<uint16_t, kCount> columns;
+    if constexpr (kHasEdges) {
+      const int head = head_length<T, kCount>(to);
+      first += head;
+      const uint64_t* entries = reinterpret_cast<const uint64_t*>(tile.columns) + index;
+      const uint64_t window = entries[0] >> 16 * head | entries[1] << 1 << (63 - 16 * head);
+      memcpy(&columns, &window, sizeof(columns));
+    } else {
+      columns = reinterpret_cast<const Pack<uint16_t, kCount>*>(tile.columns)[index];
+    }
+    if (kHasEdges && first + kCount > params.output_run_length) continue;
+    Pack<T, kCount> pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) pack.values[i] = tile.read(from + columns.values[i]);
+    *reinterpret_cast<Pack<T, kCount>*>(to + first * static_cast<int>(sizeof(T))) = pack;
+  }
+
+  if constexpr (kHasEdges) {
+    constexpr int kEdges = 2 * (kCount - 1);
+    for (unsigned edge = threadIdx.x; edge < params.output_row_count * kEdges; edge += kThreads) {
+      const int64_t entry = tile.rows[edge / kEdges];
+      char* const to = output + (entry >> 16);
+      const int length = params.output_run_length, index = edge % kEdges;
+      const int head = min(head_length<T, kCount>(to), length);
+      const int column = index < head ? index : index + (length - head) / kCount * kCount;
+      if (column < length) {
+        reinterpret_cast<T*>(to)[column] =
+            tile.read(shift + static_cast<uint16_t>(entry) + tile.columns[column]);
+      }
+    }
+  }
+}
+
+template <class T>
+__device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, const int64_t* rows,
+                          int64_t origin) {
+  Chunk chunks[kChunksPerThread];
+  int addresses[kChunksPerThread];
+#pragma unroll
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    const auto [row, index] = params.chunks_per_row.divide(i * kThreads + threadIdx.x);
+    addresses[i] = -1;
+    if (row >= params.input_row_count) continue;
+    const int64_t entry = rows[row];
+    const int start = (static_cast<int>(origin) & (kChunkBytes - 1)) + static_cast<uint16_t>(entry);
+    const int along = index * kChunkBytes - (start & (kChunkBytes - 1));
+    if (along >= params.input_run_bytes) continue;
+    addresses[i] = start + along;
+    chunks[i] = load_chunk(params.input, origin + (entry >> 16) + along, params.bytes);
+  }
+#pragma unroll
+  for (int i = 0; i < kChunksPerThread; ++i) {
+    if (addresses[i] < 0) continue;
+    if constexpr (sizeof(T) >= 8) {
+      chunks[i] = {chunks[i].low ^ params.flip.low, chunks[i].high ^ params.flip.high};
+    }
+    tile.write(addresses[i], chunks[i]);
+  }
+}
+
+template <class T, bool Aligned>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    tile_kernel(const __grid_constant__ TileParams params) {
+  extern __shared__ __align__(16) char shared[];
+  auto& origin = *reinterpret_cast<Offsets*>(shared + params.origin_at);
+  auto* const output_rows = reinterpret_cast<int64_t*>(shared + params.rows_at);
+  auto* const input_rows = output_rows + params.output_row_count;
+  auto* const columns = reinterpret_cast<uint16_t*>(shared + params.columns_at);
+
+  // Each table starts at another warp, so that the short ones are filled side by side.
+  const auto fill = [](int first_thread, int count, auto&& entry) {
+    for (int i = (threadIdx.x - first_thread) % kThreads; i < count; i += kThreads) entry(i);
+  };
+  const auto pack = [](Offsets start) { return start.out << 16 | start.in; };
+  fill(0, params.input_row_count, [&](int i) { input_rows[i] = pack(params.input_rows.at(i)); });
+  fill(64, params.output_row_count,
+       [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
+  fill(128, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
+  fill(kThreads - 1, 1, [&](int) { origin = tile_origin(params, blockIdx.x); });
+  __syncthreads();
+
+  const SharedTile<T> tile{shared, output_rows, columns, params.pad_shift};
+  load_rows(params, tile, input_rows, origin.in);
+  __syncthreads();
+  store_rows<T, Aligned>(params, tile, origin.in & (kChunkBytes - 1), params.output + origin.out);
+}
+
+// Shrinks the tile until the chunks that cover its rows fit the threads' registers.
+TileLayout fit_tile(TransposePlan& plan) {
+  for (int64_t budget = kThreads * kChunksPerThread * kChunkBytes;; budget -= budget / 16) {
+    choose_tile(plan, budget);
+    TileLayout layout = lay_out_tile(plan);
+    if (layout.chunks() <= kThreads * kChunksPerThread) return layout;
+  }
+}
+
+// Tiles that share cache lines at the ends of their runs should run at the same time: first the
+// neighbours in the output, then those in the input.
+std::vector<int> grid_order(const TransposePlan& plan) {
+  const auto is_split = [&](int index) { return plan.axes[index].tile < plan.axes[index].size; };
+  std::vector<int> order;
+  std::copy_if(plan.output_order.begin(), plan.output_order.end(), std::back_inserter(order),
+               is_split);
+  if (order.empty()) return order;
+  const int along_input = *std::find_if(plan.input_order.begin(), plan.input_order.end(), is_split);
+  std::stable_partition(order.begin() + 1, order.end(),
+                        [&](int index) { return index == along_input; });
+  return order;
+}
+
+}  // namespace
+
+void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream) {
+  TileLayout layout = fit_tile(plan);
+  if (problem.bytes() >= kMinPaddedBytes) choose_padding(layout, plan.element_size);
+
+  take_route(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
+
+  TileParams params;
+  params.input = problem.input;
+  params.output = problem.output;
+  params.bytes = problem.bytes();
+  params.flip = {problem.flip_low(), problem.flip_high()};
+  params.input_row_count = static_cast<int>(turn_count(layout.input_rows));
+  params.input_run_bytes = static_cast<int>(layout.input_run_bytes);
+  params.output_row_count = static_cast<int>(turn_count(layout.output_rows));
+  params.output_run_length = static_cast<int>(turn_count(layout.output_run));
+  params.chunks_per_row = Divisor<int32_t>(layout.chunks_per_row);
+  params.stores_per_row = Divisor<int32_t>(larger(
+      params.output_run_length / elements_per_store(plan.element_size, layout.aligned_output), 1));
+  params.pad_shift = layout.pad_shift;
+  params.input_rows = TileLoops(layout.input_rows);
+  params.output_rows = TileLoops(layout.output_rows);
+  params.output_run = TileLoops(layout.output_run);
+  params.origin_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
+  params.rows_at = params.origin_at + sizeof(Offsets);
+  params.columns_at = static_cast<int>(
+      round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
+  // The window of an unaligned store reaches a little past the last column.
+  const int64_t shared_bytes = params.columns_at + 2 * (params.output_run_length + 8);
+
+  params.grid_rank = 0;
+  for (int index : grid_order(plan)) {
+    const TransposeAxis& axis = plan.axes[index];
+    params.grid[params.grid_rank++] = {Divisor<int32_t>(axis.tile_count()),
+                                       static_cast<int>(axis.tile), axis.size - axis.tile,
+                                       axis.in_stride, axis.out_stride};
+  }
+
+  with_element_type<Chunk>(plan.element_size, [&](auto element) {
+    using T = decltype(element);
+    launch(layout.aligned_output ? tile_kernel<T, true> : tile_kernel<T, false>,
+           {plan.tile_count(), kThreads, shared_bytes}, stream, params);
+  });
+}
+
+}  // namespace jaxops

@@ -1,0 +1,1 @@
+"""What every operation shares: the primitive factory, argument checks, sharding and loading."""

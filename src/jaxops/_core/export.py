@@ -1,0 +1,22 @@
+"""Support for jax.export."""
+
+import jax.export
+
+from jaxops._core import native
+
+
+def export_safety_checks() -> list[jax.export.DisabledSafetyCheck]:
+    """The checks that `jax.export.export` must skip to serialise jaxops's custom calls.
+
+    JAX vouches only for its own targets. jaxops keeps serving its own in every later release, so
+    all that a process needs to run the result is to import jaxops.
+
+    Example:
+        >>> checks = jaxops.export_safety_checks()
+        >>> exported = jax.export.export(jax.jit(jaxops.transpose), disabled_checks=checks)
+        >>> data = exported(jnp.ones((2, 3))).serialize()
+        >>> jax.export.deserialize(data).call(jnp.ones((2, 3))).shape
+        (3, 2)
+    """
+    targets = native.cpu_module().handlers()
+    return [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]

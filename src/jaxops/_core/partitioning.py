@@ -1,0 +1,105 @@
+"""Custom calls that XLA's partitioner runs shard by shard, where a bare one would gather.
+
+The partitioner knows only calls whose leading axes are batch axes. So every axis up to the last
+true batch axis is declared one, and those among them that the operation acts on are pinned to be
+unsharded. Without the pins, each device would transform its own piece of a line.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from jaxops._core.sharding import Result
+
+
+def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
+    """Whether the partitioner will see this call, and it has a batch axis to split."""
+    context: Any = ctx.module_context.axis_context
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+    mesh = avals[-1].sharding.mesh
+    if isinstance(context, mlir.SPMDAxisContext):
+        devices = (
+            context.mesh.size if set(context.manual_axes) != set(context.mesh.axis_names) else 1
+        )
+    else:
+        devices = getattr(context, "num_devices", 1)
+    return (
+        devices > 1
+        and not mesh.are_all_axes_manual
+        and jax.config.jax_use_shardy_partitioner
+        and all(isinstance(size, int) and size > 0 for aval in avals for size in aval.shape)
+        and any(axis is not None for axis in (*result.sources, *result.summed))
+    )
+
+
+def batched_call(
+    ctx: mlir.LoweringRuleContext,
+    target: str,
+    operands: Sequence[Any],
+    attributes: dict[str, Any],
+    kept: Sequence[int],
+    operand_layouts: Sequence[Sequence[int]] | None = None,
+) -> Any:
+    """Emits the call, given the axes that it leaves as they are, in all operands and the result."""
+    batch_rank = max(kept) + 1
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
+    result_shape = avals[-1].shape
+    operands = [_pin(x, kept) for x in operands]
+    if len(result_shape) == batch_rank:
+        # At least one axis must follow the batch axes.
+        avals = [jax.core.ShapedArray((*aval.shape, 1), aval.dtype) for aval in avals]
+        operands = [with_unit_axis(x) if x.type.rank == batch_rank else x for x in operands]
+    extra = {
+        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(batch_rank)}),
+        "sdy.sharding_rule": _sharding_rule([aval.shape for aval in avals], kept),
+    }
+    call = jax.ffi.ffi_lowering(target, operand_layouts=operand_layouts, extra_attributes=extra)
+    (result,) = call(
+        ctx.replace(avals_in=avals[:-1], avals_out=avals[-1:]), *operands, **attributes
+    )
+    return _pin(_reshape(result, result_shape), kept)
+
+
+def with_unit_axis(x: Any) -> Any:
+    return _reshape(x, [*x.type.shape, 1])
+
+
+def _reshape(x: Any, shape: Sequence[int]) -> Any:
+    if list(x.type.shape) == list(shape):
+        return x
+    return stablehlo.reshape(ir.RankedTensorType.get(shape, x.type.element_type), x)
+
+
+def _pin(x: Any, kept: Sequence[int]) -> Any:
+    if all(axis in kept or size == 1 for axis, size in enumerate(x.type.shape)):
+        return x
+    axes = ", ".join("{?}" if axis in kept else "{}" for axis in range(x.type.rank))
+    sharding = ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>")
+    return ir.Operation.create(
+        "sdy.sharding_constraint", [x.type], [x], {"sharding": sharding}
+    ).result
+
+
+def _sharding_rule(shapes: Sequence[Sequence[int]], kept: Sequence[int]) -> Any:
+    """Shardy's einsum-like rule: the kept axes share factors, and every other axis has its own."""
+    factors: dict[Any, tuple[str, int]] = {}
+
+    def factor(key: Any, size: int) -> str:
+        # Shardy names its factors i to z, and then z_1, z_2 and so on.
+        number = len(factors)
+        name = chr(ord("i") + number) if number < 18 else f"z_{number - 17}"
+        return factors.setdefault(key, (name, size))[0]
+
+    def mapping(value: int, shape: Sequence[int]) -> str:
+        names = (factor(axis if axis in kept else (value, axis), n) for axis, n in enumerate(shape))
+        return f"[{', '.join(names)}]"
+
+    *operands, result = (mapping(value, shape) for value, shape in enumerate(shapes))
+    sizes = ", ".join(f"{name}={size}" for name, size in factors.values())
+    return ir.Attribute.parse(
+        f"#sdy.op_sharding_rule<({', '.join(operands)})->({result}) {{{sizes}}}, custom>"
+    )

@@ -1,0 +1,90 @@
+"""What the Fourier, cosine and sine primitives share: they resize and transform some axes."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxops._core.operation import Operation, Result
+
+# Each such axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
+_MAX_RESIZED_AXES = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class AlongAxes(abc.ABC):
+    axes: tuple[int, ...]
+    lengths: tuple[int, ...]  # The input is cropped or zero-padded to these.
+    out_extents: tuple[int, ...]  # And the result to these.
+
+    @abc.abstractmethod
+    def result(self, x: Any) -> Result: ...
+
+    @abc.abstractmethod
+    def transposed(self, x: Any) -> Self:
+        """The transpose of this transform of `x`."""
+
+    def resized(self, x: Any, dtype: np.dtype) -> Result:
+        extents = dict(zip(self.axes, self.out_extents, strict=True))
+        return Result(
+            tuple(extents.get(axis, size) for axis, size in enumerate(x.shape)),
+            tuple(None if axis in extents else axis for axis in range(x.ndim)),
+            dtype,
+        )
+
+    def axis_attributes(self) -> dict[str, Any]:
+        return {"axes": np.array(self.axes, np.int64), "lengths": np.array(self.lengths, np.int64)}
+
+
+def resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
+    """Crops or zero-pads each axis at its end."""
+    widths = [(0, new - old, 0) for old, new in zip(x.shape, shape, strict=True)]
+    return x if x.shape == tuple(shape) else lax.pad(x, np.zeros((), x.dtype), widths)
+
+
+def define_transform(
+    name: str, label: str, xla: Callable[..., jax.Array], attributes: Callable[..., dict[str, Any]]
+) -> Operation:
+    """A linear operation whose one parameter, `transform`, is an `AlongAxes`."""
+
+    def shape(x: Any, *, transform: AlongAxes) -> Result:
+        sizes = zip(transform.axes, transform.lengths, transform.out_extents, strict=True)
+        resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
+        if resized > _MAX_RESIZED_AXES:
+            raise ValueError(
+                f"{label}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
+                f"{resized}"
+            )
+        return transform.result(x)
+
+    def batch(
+        operands: Sequence[jax.Array], mapped: Sequence[int], *, transform: AlongAxes, **params: Any
+    ) -> tuple[jax.Array, int]:
+        axes = tuple(axis + (axis >= mapped[0]) for axis in transform.axes)
+        shifted = dataclasses.replace(transform, axes=axes)
+        return operation(*operands, transform=shifted, **params), mapped[0]
+
+    def transpose(
+        cotangent: jax.Array, x: Any, *, transform: AlongAxes, **params: Any
+    ) -> jax.Array:
+        return operation(cotangent, transform=transform.transposed(x), **params)
+
+    operation = Operation(
+        name, label=label, shape=shape, xla=xla, attributes=attributes, batch=batch
+    )
+    operation.define_linear(transpose)
+    return operation
+
+
+def apply(
+    operation: Operation, x: jax.Array, transform: AlongAxes, implementation: Any
+) -> jax.Array:
+    """Binds the operation, unless an empty axis leaves nothing to transform."""
+    if 0 in transform.lengths or any(x.shape[axis] == 0 for axis in transform.axes):
+        result = transform.result(x)
+        return resize(jax.numpy.zeros_like(x, result.dtype), result.shape)
+    return operation(x, transform=transform, implementation=implementation)

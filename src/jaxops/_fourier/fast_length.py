@@ -1,0 +1,28 @@
+"""Lengths at which transforms are fast."""
+
+from jaxops._core.arguments import as_integer
+
+
+def next_fast_len(target: int, real: bool = False) -> int:
+    """The least length from ``target`` on that has only small prime factors, as in SciPy.
+
+    Args:
+        target: a non-negative length.
+        real: whether to allow the factors 2, 3 and 5 alone, and not 7 and 11 too.
+
+    Example:
+        >>> jaxops.fft.next_fast_len(1021), jaxops.fft.next_fast_len(1325, real=True)
+        (1024, 1350)
+    """
+    target = as_integer("next_fast_len", target, "target")
+    if target < 0:
+        raise ValueError(f"next_fast_len: target must not be negative, got {target}")
+    if target == 0:
+        return 0
+    odd_parts = [1]
+    for prime in (3, 5) if real else (3, 5, 7, 11):
+        # The list grows as it is walked, which yields every power of the prime.
+        for part in odd_parts:
+            if part * prime < 2 * target:
+                odd_parts.append(part * prime)
+    return min(part << ((target - 1) // part).bit_length() for part in odd_parts)

@@ -1,0 +1,123 @@
+"""The one primitive behind every Fourier transform.
+
+It crops or zero-pads its input, transforms it, scales it, and crops or zero-pads the result. That
+family holds its own transposes, so a gradient is one more call, with no pass around it.
+"""
+
+import dataclasses
+import enum
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._core import native
+from jaxops._core.operation import Result
+from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
+
+
+class Kind(enum.IntEnum):
+    """As FftKind in common/fourier/fft.h."""
+
+    COMPLEX = 0
+    REAL_TO_HALF = 1
+    HALF_TO_REAL = 2
+
+
+class Gpu(NamedTuple):
+    """As Device in common/base/device.h. The defaults are an H100's."""
+
+    shared_bytes: int = 227 << 10
+    l2_bytes: int = 50 << 20
+    multiprocessors: int = 132
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform(AlongAxes):
+    """The last of its axes has the half spectrum, if there is one."""
+
+    kind: Kind
+    real_output: bool
+    inverse: bool  # The sign of the exponent alone.
+    scale: float
+    interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
+
+    def result(self, x: Any) -> Result:
+        real = np.finfo(x.dtype).dtype
+        return self.resized(x, real if self.real_output else np.result_type(real, np.complex64))
+
+    def transposed(self, x: Any) -> "Transform":
+        """The DFT matrix is symmetric, and JAX transposes without conjugating.
+
+        What changes is that a half-to-real transform counts each interior bin twice.
+        """
+        kind, factor = {
+            Kind.COMPLEX: (Kind.COMPLEX, 1.0),
+            Kind.REAL_TO_HALF: (Kind.HALF_TO_REAL, 0.5),
+            Kind.HALF_TO_REAL: (Kind.REAL_TO_HALF, 2.0),
+        }[self.kind]
+        return dataclasses.replace(
+            self,
+            kind=kind,
+            out_extents=tuple(x.shape[axis] for axis in self.axes),
+            real_output=x.dtype.kind != "c",
+            interior_weight=self.interior_weight * factor,
+        )
+
+    def describe(self, x: Any, gpu: Gpu | None) -> str:
+        """The passes that the native code makes on that GPU, or else on the CPU."""
+        return native.cpu_module().describe_fft(
+            x.shape,
+            self.result(x).shape,
+            self.axes,
+            self.lengths,
+            int(self.kind),
+            x.dtype.kind != "c",
+            self.real_output,
+            np.finfo(x.dtype).bits == 64,
+            self.inverse,
+            self.scale,
+            self.interior_weight,
+            gpu or (),
+        )
+
+
+def _weigh(half: jax.Array, transform: Transform) -> jax.Array:
+    if transform.interior_weight == 1:
+        return half
+    bins = lax.broadcasted_iota(np.int32, half.shape, transform.axes[-1])
+    interior = (bins > 0) & (bins < (transform.lengths[-1] + 1) // 2)
+    return jnp.where(interior, half * transform.interior_weight, half)
+
+
+def _xla(x: jax.Array, *, transform: Transform) -> jax.Array:
+    where: dict[str, Any] = {"s": transform.lengths, "axes": transform.axes}
+    divides_by_size = transform.inverse
+    if transform.kind == Kind.COMPLEX:
+        y = jnp.fft.ifftn(x, **where) if transform.inverse else jnp.fft.fftn(x, **where)
+        y = y.real if transform.real_output else y
+    elif transform.kind == Kind.REAL_TO_HALF:
+        y = _weigh(jnp.fft.rfftn(x, **where), transform)
+        y, divides_by_size = y.conj() if transform.inverse else y, False
+    else:
+        half = _weigh(x if transform.inverse else x.conj(), transform)
+        y, divides_by_size = jnp.fft.irfftn(half, **where), True
+    applied = 1 / math.prod(transform.lengths) if divides_by_size else 1.0
+    if transform.scale != applied:
+        y = y * (transform.scale / applied)
+    return resize(y, transform.result(x).shape)
+
+
+def _attributes(transform: Transform) -> dict[str, Any]:
+    return transform.axis_attributes() | {
+        "kind": np.int64(transform.kind),
+        "inverse": transform.inverse,
+        "scale": np.float64(transform.scale),
+        "interior_weight": np.float64(transform.interior_weight),
+    }
+
+
+fourier = define_transform("fft", "fft", _xla, _attributes)

@@ -1,0 +1,1 @@
+"""Operations that only move data: band part, transposes, order switches and diagonals."""

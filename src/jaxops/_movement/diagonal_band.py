@@ -1,0 +1,90 @@
+"""How a band of diagonals is packed, and the plain XLA forms of packing and unpacking it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._movement.bits import on_bits
+
+
+class Band(NamedTuple):
+    """Diagonals `lowest` to `highest`. The fields are the custom calls' ``band`` attribute."""
+
+    lowest: int
+    highest: int
+    right_align_superdiagonals: bool
+    right_align_subdiagonals: bool
+
+    @property
+    def packed_rank(self) -> int:
+        return 1 if self.lowest == self.highest else 2
+
+    @property
+    def diagonals(self) -> int:
+        return self.highest - self.lowest + 1
+
+    def longest(self, rows: int, columns: int) -> int:
+        return min(rows + min(self.highest, 0), columns - max(self.lowest, 0))
+
+    def packed_shape(self, rows: int, columns: int) -> tuple[int, ...]:
+        return (self.diagonals, self.longest(rows, columns))[-self.packed_rank :]
+
+    def positions(self, diagonal: jax.Array, rows: int, columns: int) -> tuple[Any, Any]:
+        """Where each diagonal begins and ends in its packed row."""
+        entries = jnp.minimum(rows + jnp.minimum(diagonal, 0), columns - jnp.maximum(diagonal, 0))
+        right = jnp.where(
+            diagonal >= 0, self.right_align_superdiagonals, self.right_align_subdiagonals
+        )
+        begin = jnp.where(right, self.longest(rows, columns) - entries, 0)
+        return begin, begin + entries
+
+
+def _indices(shape: tuple[int, int]) -> tuple[jax.Array, jax.Array]:
+    return lax.broadcasted_iota(np.int32, shape, 0), lax.broadcasted_iota(np.int32, shape, 1)
+
+
+def _select(mask: jax.Array, chosen: jax.Array, other: jax.Array) -> jax.Array:
+    return jnp.where(jnp.broadcast_to(mask, chosen.shape), chosen, other)
+
+
+def _scalar(padding: bytes, dtype: np.dtype) -> jax.Array:
+    return jnp.asarray(np.frombuffer(padding, dtype)[0])
+
+
+@on_bits
+def set_diagonals(x: jax.Array, packed: jax.Array, *, band: Band) -> jax.Array:
+    if x.size == 0:
+        return x
+    rows, columns = x.shape[-2:]
+    row, column = _indices((rows, columns))
+    diagonal = column - row
+    position = band.positions(diagonal, rows, columns)[0] + jnp.minimum(row, column)
+    packed = packed.reshape(*x.shape[:-2], band.diagonals, packed.shape[-1])
+    values = packed.at[..., band.highest - diagonal, position].get(mode="clip")
+    return _select((band.lowest <= diagonal) & (diagonal <= band.highest), values, x)
+
+
+@on_bits
+def unpack_diagonals(
+    packed: jax.Array, *, band: Band, matrix: tuple[int, int], padding: bytes
+) -> jax.Array:
+    shape = packed.shape[: -band.packed_rank] + matrix
+    return set_diagonals(jnp.full(shape, _scalar(padding, packed.dtype)), packed, band=band)
+
+
+@on_bits
+def pack_diagonals(x: jax.Array, *, band: Band, padding: bytes) -> jax.Array:
+    rows, columns = x.shape[-2:]
+    shape = x.shape[:-2] + band.packed_shape(rows, columns)
+    if x.size == 0:
+        return jnp.zeros(shape, x.dtype)
+    index, position = _indices((band.diagonals, shape[-1]))
+    diagonal = band.highest - index
+    begin, end = band.positions(diagonal, rows, columns)
+    row = position - begin + jnp.maximum(-diagonal, 0)
+    values = x.at[..., row, row + diagonal].get(mode="clip")
+    inside = (begin <= position) & (position < end)
+    return _select(inside, values, _scalar(padding, x.dtype)).reshape(shape)

@@ -1,0 +1,154 @@
+"""The primitive for convolution along one axis.
+
+Its result is a window of the full convolution of its operands, either of which may be reversed.
+Other axes broadcast, or are summed. The transpose in either operand is again of that form.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.interpreters import ad
+
+from jaxops._core.operation import Operation, Result
+from jaxops._core.sharding import sharded_as
+from jaxops._fourier.fast_length import next_fast_len
+
+# Each may cost one of the 16 loops that kMaxBatchAxes in the CUDA kernels allows. Blocks take one.
+_MAX_LONG_AXES = 15
+
+
+@dataclasses.dataclass(frozen=True)
+class Convolution:
+    axis: int
+    offset: int
+    length: int
+    period: int = 0  # If not 0, the full convolution is wrapped around it.
+    reversed: tuple[bool, bool] = (False, False)
+    summed: tuple[int, ...] = ()  # These axes keep a size of 1.
+
+    def transposed(self, index: int, operands: Sequence[Any]) -> "Convolution":
+        """Takes the cotangent and the other operand to the cotangent of `operands[index]`."""
+        own, other = operands[index].shape, operands[1 - index].shape
+        flips, other_flips = self.reversed[index], self.reversed[1 - index]
+        n, m = own[self.axis], other[self.axis]
+        return dataclasses.replace(
+            self,
+            offset=self.length - n + self.offset if flips else m - 1 - self.offset,
+            length=n,
+            reversed=(flips, other_flips == flips),
+            summed=tuple(
+                i for i, size in enumerate(own) if i != self.axis and size == 1 != other[i]
+            ),
+        )
+
+
+def _shape(a: Any, b: Any, *, convolution: Convolution) -> Result:
+    shape = [m if n == 1 else n for n, m in zip(a.shape, b.shape, strict=True)]
+    if (long_axes := sum(size != 1 for size in shape)) > _MAX_LONG_AXES:
+        raise ValueError(
+            f"fftconvolve: at most {_MAX_LONG_AXES} axes may be longer than 1, got {long_axes}"
+        )
+    sources: list[int | None] = list(range(a.ndim))
+    for axis in (convolution.axis, *convolution.summed):
+        shape[axis], sources[axis] = convolution.length if axis == convolution.axis else 1, None
+    return Result(tuple(shape), tuple(sources), summed=convolution.summed)
+
+
+def _xla(a: jax.Array, b: jax.Array, *, convolution: Convolution) -> jax.Array:
+    axis, offset, length = convolution.axis, convolution.offset, convolution.length
+    full = a.shape[axis] + b.shape[axis] - 1
+    size = convolution.period or next_fast_len(full, real=True)
+    forward, inverse = (
+        (jnp.fft.fft, jnp.fft.ifft) if a.dtype.kind == "c" else (jnp.fft.rfft, jnp.fft.irfft)
+    )
+    first, second = (
+        forward(jnp.flip(x, axis) if flips else x, size, axis)
+        for x, flips in zip((a, b), convolution.reversed, strict=True)
+    )
+    result = inverse((first * second).sum(convolution.summed, keepdims=True), size, axis)
+    if convolution.period:
+        result, offset = jnp.roll(result, -offset, axis), 0
+    widths = [
+        (-offset, offset + length - size, 0) if i == axis else (0, 0, 0) for i in range(a.ndim)
+    ]
+    return lax.pad(result, np.zeros((), result.dtype), widths)
+
+
+def _attributes(convolution: Convolution) -> dict[str, Any]:
+    return {
+        "axis": np.int64(convolution.axis),
+        "offset": np.int64(convolution.offset),
+        "period": np.int64(convolution.period),
+        "reverse_a": convolution.reversed[0],
+        "reverse_b": convolution.reversed[1],
+    }
+
+
+def _batch(
+    operands: Sequence[jax.Array],
+    mapped: Sequence[int | None],
+    *,
+    convolution: Convolution,
+    **params: Any,
+) -> tuple[jax.Array, int]:
+    # The mapped axis stays where the larger operand has it, and an unmapped operand broadcasts.
+    pairs = list(zip(operands, mapped, strict=True))
+    candidates = [
+        (x.size if isinstance(x.size, int) else 0, axis) for x, axis in pairs if axis is not None
+    ]
+    place = max(candidates)[1]
+    moved = [
+        jnp.expand_dims(x, place) if axis is None else jnp.moveaxis(x, axis, place)
+        for x, axis in pairs
+    ]
+    axis, *summed = (i + (i >= place) for i in (convolution.axis, *convolution.summed))
+    shifted = dataclasses.replace(convolution, axis=axis, summed=tuple(summed))
+    return convolve(*moved, convolution=shifted, **params), place
+
+
+def _transpose_rule(
+    cotangent: Any, *operands: Any, convolution: Convolution, **params: Any
+) -> list[Any]:
+    result: list[Any] = [None, None]
+    if not isinstance(cotangent, ad.Zero):
+        index = 0 if ad.is_undefined_primal(operands[0]) else 1
+        avals = [x.aval if ad.is_undefined_primal(x) else x for x in operands]
+        transposed = convolution.transposed(index, avals)
+        pulled = convolve(cotangent, operands[1 - index], convolution=transposed, **params)
+        result[index] = sharded_as(pulled, avals[index])
+    return result
+
+
+def _without_broadcasts(
+    a: jax.Array, b: jax.Array, *, convolution: Convolution, **params: Any
+) -> jax.Array:
+    whole = dataclasses.replace(convolution, summed=())
+    shape = list(_shape(a, b, convolution=whole).shape)
+    operands = []
+    for x in (a, b):
+        shape[whole.axis] = x.shape[whole.axis]
+        operands.append(jnp.broadcast_to(x, shape))
+    return convolve(*operands, convolution=whole, **params).sum(convolution.summed, keepdims=True)
+
+
+convolve = Operation(
+    "convolve",
+    label="fftconvolve",
+    shape=_shape,
+    xla=_xla,
+    attributes=_attributes,
+    batch=_batch,
+    expand=_without_broadcasts,
+)
+# Bilinear, so the product rule.
+ad.defjvp(
+    convolve.primitive,
+    lambda tangent, a, b, **params: convolve(tangent, b, **params),
+    lambda tangent, a, b, **params: convolve(a, tangent, **params),
+)
+ad.primitive_transposes[convolve.primitive] = _transpose_rule

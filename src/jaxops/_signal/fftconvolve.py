@@ -1,0 +1,180 @@
+"""fftconvolve: one axis through the fused primitive, and any others through Fourier transforms."""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxops._core.arguments import IMPLEMENTATIONS, Implementation, as_array, as_axes, check_choice
+from jaxops._core.sharding import require_unsharded
+from jaxops._fourier.along_axes import resize
+from jaxops._fourier.fast_length import next_fast_len
+from jaxops._fourier.fft import Kind, Transform, fourier
+from jaxops._fourier.fft_arguments import inexact_dtype
+from jaxops._signal.convolve import Convolution, convolve
+
+Mode = Literal["full", "same", "valid", "causal", "circular"]
+
+# A longer filter overflows a block, and whole-line transforms beat cutting it into segments.
+_MAX_FUSED_REAL_TAPS = 4096
+
+
+class _Window(NamedTuple):
+    """The part of the full convolution that is wanted along one axis."""
+
+    axis: int
+    offset: int
+    length: int
+
+
+def fftconvolve(
+    in1: ArrayLike,
+    in2: ArrayLike,
+    mode: Mode = "full",
+    axes: int | Sequence[int] | None = None,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """Convolves two arrays by FFT, as `scipy.signal.fftconvolve` does.
+
+    The axes that are not convolved broadcast, in every mode. The result has the promoted dtype of
+    the inputs; half precision is computed in float32, and integers become floats.
+
+    Args:
+        in1: the signal.
+        in2: the filter, of the same rank.
+        mode: ``"full"``; ``"same"``, its centre, of ``in1``'s length; ``"valid"``, the part that
+            needs no padding; ``"causal"``, its start, of ``in1``'s length; or ``"circular"``, which
+            wraps around that length and refuses a longer ``in2``.
+        axes: the axes to convolve; by default all.
+        implementation: ``"native"``, ``"xla"``, or None for the library's choice.
+
+    Example:
+        >>> x, taps = jnp.array([1.0, 2, 3]), jnp.array([1.0, 1])
+        >>> jaxops.fftconvolve(x, taps, "causal").round().tolist()
+        [1.0, 3.0, 5.0]
+    """
+    a, b = as_array("fftconvolve", in1, "in1"), as_array("fftconvolve", in2, "in2")
+    check_choice("fftconvolve", mode, "mode", get_args(Mode))
+    shapes = f"shapes {a.shape} and {b.shape}"
+    if a.ndim != b.ndim:
+        raise ValueError(f"fftconvolve: in1 and in2 must have the same rank, got {shapes}")
+    listed = (
+        range(a.ndim) if axes is None else (axes,) if isinstance(axes, int | np.integer) else axes
+    )
+    chosen = sorted(as_axes("fftconvolve", listed, a.ndim))
+    if a.ndim and not chosen:
+        raise ValueError(f"fftconvolve: axes must name at least one axis, got {axes}")
+    for axis, (n, m) in enumerate(zip(a.shape, b.shape, strict=True)):
+        if axis not in chosen and n != m and 1 not in (n, m):
+            raise ValueError(
+                f"fftconvolve: axis {axis} is not convolved, so it must broadcast, got {shapes}"
+            )
+    sizes = [(a.shape[axis], b.shape[axis]) for axis in chosen]
+    if not all(isinstance(size, int) for pair in sizes for size in pair):
+        raise ValueError(f"fftconvolve: the convolved axes must have static lengths, got {shapes}")
+    if mode == "valid" and len({n > m for n, m in sizes if n != m and min(n, m) > 1}) > 1:
+        raise ValueError(
+            "fftconvolve: mode 'valid' needs one input to be at least as long as the other on "
+            f"every convolved axis, got {shapes}"
+        )
+    if mode == "circular" and any(m > n for n, m in sizes):
+        raise ValueError(f"fftconvolve: mode 'circular' needs in2 no longer than in1, got {shapes}")
+    check_choice("fftconvolve", implementation, "implementation", IMPLEMENTATIONS)
+    windows = tuple(_window(axis, mode, *pair) for axis, pair in zip(chosen, sizes, strict=True))
+    return _fftconvolve(a, b, windows, mode, implementation)
+
+
+def _window(axis: int, mode: Mode, n: int, m: int) -> _Window:
+    if mode == "full":
+        return _Window(axis, 0, n + m - 1 if n and m else 0)
+    if mode == "valid":
+        return _Window(axis, min(n, m) - 1, abs(n - m) + 1 if n and m else 0)
+    return _Window(axis, (m - 1) // 2 if mode == "same" else 0, n)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
+def _fftconvolve(
+    a: jax.Array,
+    b: jax.Array,
+    windows: tuple[_Window, ...],
+    mode: Mode,
+    implementation: Implementation,
+) -> jax.Array:
+    dtype = jnp.result_type(a, b)
+    working = inexact_dtype(dtype)
+    dtype = dtype if jnp.issubdtype(dtype, jnp.inexact) else working
+    if 0 in (*a.shape, *b.shape):
+        # The sums are not computed; they only broadcast the other axes and their shardings.
+        lengths = {window.axis: window.length for window in windows}
+        like = a.sum(tuple(lengths), keepdims=True) * b.sum(tuple(lengths), keepdims=True)
+        shape = [lengths.get(axis, size) for axis, size in enumerate(like.shape)]
+        return resize(jnp.zeros_like(like, dtype), shape)
+    if mode == "causal":
+        for axis, _, length in windows:
+            b = jax.lax.slice_in_dim(b, 0, min(length, b.shape[axis]), axis=axis)
+    a, b = a.astype(working), b.astype(working)
+
+    # With a single tap, convolving an axis is broadcasting it.
+    needed = [
+        window
+        for window in windows
+        if sorted((a.shape[window.axis], b.shape[window.axis])) != [1, window.length]
+    ]
+    require_unsharded("fftconvolve", map(jax.typeof, (a, b)), [window.axis for window in needed])
+    return _convolve(a, b, needed, mode == "circular", implementation).astype(dtype)
+
+
+def _convolve(
+    a: jax.Array,
+    b: jax.Array,
+    windows: list[_Window],
+    circular: bool,
+    implementation: Implementation,
+) -> jax.Array:
+    """Fuses the outermost axis that fits, between Fourier transforms along all the others."""
+    is_real = a.dtype.kind != "c"
+    max_taps = _MAX_FUSED_REAL_TAPS // (1 if is_real and len(windows) == 1 else 2)
+    fused = next(
+        (w for w in windows if min(a.shape[w.axis], b.shape[w.axis], w.length) <= max_taps), None
+    )
+    others = [window for window in windows if window is not fused]
+
+    def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
+        if fused is None:
+            return a * b
+        convolution = Convolution(*fused, period=fused.length if circular else 0)
+        return convolve(a, b, convolution=convolution, implementation=implementation)
+
+    if not others:
+        return multiply(a, b)
+    axes, offsets, out_extents = zip(*others, strict=True)
+    lengths = tuple(
+        w.length if circular else _transform_length(w, a.shape[w.axis], b.shape[w.axis])
+        for w in others
+    )
+    if any(offsets):
+        # Rotating an input rotates the result, so that the inverse only has to crop its end.
+        a, b = sorted((a, b), key=lambda x: -np.prod([x.shape[axis] for axis in axes]))
+        padded = dict(zip(axes, lengths, strict=True))
+        b = resize(b, [padded.get(axis, size) for axis, size in enumerate(b.shape)])
+        b = jnp.roll(b, [-offset for offset in offsets], axes)
+
+    bins = (*lengths[:-1], lengths[-1] // 2 + 1) if is_real else lengths
+    there, back = (Kind.REAL_TO_HALF, Kind.HALF_TO_REAL) if is_real else (Kind.COMPLEX,) * 2
+    forward = Transform(axes, lengths, bins, there, False, False, 1.0)
+    inverse = Transform(
+        axes, lengths, out_extents, back, is_real, True, 1 / float(np.prod(lengths))
+    )
+    spectra = (fourier(x, transform=forward, implementation=implementation) for x in (a, b))
+    return fourier(multiply(*spectra), transform=inverse, implementation=implementation)
+
+
+def _transform_length(window: _Window, n: int, m: int) -> int:
+    """The least fast, even length at which nothing wraps around onto the window."""
+    least = max(n, m, window.offset + window.length, n + m - 1 - window.offset)
+    return 2 * next_fast_len((least + 1) // 2, real=True)

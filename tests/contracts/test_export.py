@@ -1,0 +1,75 @@
+"""Functions that jax.export has serialised, today and in earlier releases."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+from support import assert_close, random_values
+from support.operations import every_case
+from support.stored_exports import FOLDER, PROGRAMS
+
+import jaxops
+from jaxops._core import native
+
+
+def round_trip(function, shape, dtype):
+    export = jax.export.export(jax.jit(function), disabled_checks=jaxops.export_safety_checks())
+    exported = export(jax.ShapeDtypeStruct(shape, dtype))
+    assert "@jaxops_" in exported.mlir_module()
+    return jax.export.deserialize(exported.serialize(vjp_order=1)).call
+
+
+@every_case
+def test_round_trip_with_gradient(case):
+    x = random_values(case.shape, case.dtype)
+    y, pull_back = jax.vjp(round_trip(case.function, case.shape, case.dtype), x)
+    assert_close(y, case.reference(x), slack=9)
+    assert_close(pull_back(y)[0], np.asarray(jax.vjp(case.function, x)[1](y)[0]))
+
+
+@every_case
+def test_symbolic_batch(case):
+    shape = (*jax.export.symbolic_shape("batch"), *case.shape)
+    function = round_trip(jax.vmap(case.function), shape, case.dtype)
+    for size in (1, 3):
+        x = random_values((size, *case.shape), case.dtype)
+        assert_close(function(x), np.stack([case.reference(item) for item in x]), slack=9)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jaxops.band_part(x, 1, 0),
+        jaxops.transpose,
+        jaxops.nhwc_to_nchw,
+        jaxops.matrix_diag,
+        jaxops.matrix_diag_part,
+        lambda x: jaxops.matrix_set_diag(x, x[..., 0]),
+        jaxops.fft.rfft2,
+        jaxops.fft.dct,
+        lambda x: jaxops.fftconvolve(x, x[:1, :2], "same", axes=(1, 2)),
+    ],
+)
+def test_symbolic_leading_axis(function):
+    x = random_values((5, 3, 4), np.float64)
+    restored = round_trip(function, jax.export.symbolic_shape("batch, 3, 4"), x.dtype)
+    assert_close(restored(x), np.asarray(function(x)))
+
+
+def test_every_target_has_a_stored_function():
+    assert {f"jaxops_{name}" for name in PROGRAMS} == set(native.cpu_module().handlers())
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_stored_function_still_runs(name):
+    program = PROGRAMS[name]
+    exported = jax.export.deserialize(bytearray((FOLDER / f"{name}.bin").read_bytes()))
+    assert set(re.findall(r"custom_call @(jaxops_\w+)", exported.mlir_module())) == {
+        f"jaxops_{name}"
+    }
+    if jax.export.default_export_platform() not in exported.platforms:
+        pytest.skip(f"it runs on {exported.platforms}")
+    (aval,) = exported.in_avals
+    x = random_values(aval.shape, aval.dtype)
+    assert_close(exported.call(program.place(x)), program.case.reference(x), slack=9)

@@ -1,0 +1,76 @@
+"""Seeded random calls: values, adjoints and untouched inputs, on every route of every kernel."""
+
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import ROOT, assert_adjoint, assert_same_bits, draws, random_values, seeds
+
+from jaxops._core import native
+
+# How many calls make a round, and the groups of routes that the first round must cover.
+FAMILIES = {
+    "band": (30, {"band"}),
+    "transpose": (120, {"transpose"}),
+    "diagonals": (40, {"diagonals"}),
+    "fft": (120, {"fft", "lines"}),
+    "chain": (60, {"chain"}),
+    "dct": (80, {"dct", "lines"}),
+    "convolve": (60, {"convolve"}),
+}
+# They need instructions that the portable kernels may not have.
+WIDE_ONLY = {
+    "transpose: byte shuffle",
+    "transpose: word shuffle",
+    "transpose: streamed swap",
+    "lines: narrow vectors",
+}
+
+
+def routes_in_source(folder):
+    files = (ROOT / folder).rglob("*.[ch]*")
+    calls = re.findall(r"take_route\((.*?)\);", "".join(map(Path.read_text, files)), re.S)
+    return set(re.findall(r'"(.*?)"', "".join(calls)))
+
+
+def check(draw):
+    inputs = [jnp.array(x) for x in draw.inputs]
+    draw.compare(draw.function(*inputs), draw.expected)
+    for after, before in zip(inputs, draw.inputs, strict=True):
+        assert_same_bits(after, before)
+    if draw.inputs[0].dtype.name in ("float32", "float64", "complex64", "complex128"):
+        assert_adjoint(draw.function, *(random_values(x.shape, x.dtype) for x in draw.inputs))
+
+
+@pytest.mark.parametrize("round", seeds(1))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_calls(family, round, kernels):
+    count, groups = FAMILIES[family]
+    platform = "cuda" if kernels == "cuda" else "cpu"
+    if family == "chain" and not (
+        platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
+    ):
+        pytest.skip("the sizes are made for Hopper's L2")
+    module = native.BACKENDS[platform].module
+    module.start_recording_routes()
+    for seed in range(round * count, (round + 1) * count):
+        draw = getattr(draws, family)(np.random.default_rng(seed))
+        try:
+            check(draw)
+        except Exception as error:
+            error.add_note(f"seed {seed}: {draw.function} of {list(map(jax.typeof, draw.inputs))}")
+            raise
+    taken = set(module.stop_recording_routes())
+    wanted = {route for route in routes_in_source(platform) if route.split(":")[0] in groups}
+    assert wanted
+    if round == 0:
+        assert wanted - taken <= (WIDE_ONLY if kernels == "baseline" else set())
+
+
+@pytest.mark.parametrize("folder", ["cpu", "cuda"])
+def test_every_route_belongs_to_a_family(folder):
+    groups = {"stream"}.union(*(groups for _, groups in FAMILIES.values()))
+    assert {route.split(":")[0] for route in routes_in_source(folder)} <= groups

@@ -1,0 +1,92 @@
+"""Every operation under jit, vmap and differentiation, against NumPy."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import IMPLEMENTATIONS, assert_close, custom_calls, random_values
+from support.operations import every_case
+
+pytestmark = every_case
+both_implementations = pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+close = functools.partial(assert_close, slack=50)
+
+
+def on_real_vectors(function, case, xp):
+    """`function` as a map between real vectors, so that its derivatives need no convention."""
+    size = int(np.prod(case.shape))
+    is_complex = np.dtype(case.dtype).kind == "c"
+
+    def real_function(v):
+        y = function((v[:size] + 1j * v[size:] if is_complex else v).reshape(case.shape)).ravel()
+        return xp.concatenate([y.real, y.imag]) if y.dtype.kind == "c" else y
+
+    return real_function, size * (2 if is_complex else 1)
+
+
+@both_implementations
+def test_eager_and_jit(case, implementation):
+    function = functools.partial(case.function, implementation=implementation)
+    original = random_values(case.shape, case.dtype)
+    x = jnp.array(original)
+    close(function(x), case.reference(original))
+    close(jax.jit(function)(x), case.reference(original))
+    with jax.disable_jit():
+        close(function(x), case.reference(original))
+    np.testing.assert_array_equal(x, original)
+    assert len(custom_calls(function, x)) == case.calls * (implementation == "native")
+
+
+@both_implementations
+def test_vmap_over_any_axis_adds_no_calls(case, implementation):
+    function = functools.partial(case.function, implementation=implementation)
+    x = random_values((3, *case.shape), case.dtype)
+    expected = np.stack([case.reference(item) for item in x])
+    for axis in range(x.ndim):
+        mapped, moved = jax.jit(jax.vmap(function, axis)), np.moveaxis(x, 0, axis)
+        close(mapped(moved), expected, f"axis {axis}")
+        assert len(custom_calls(mapped, moved)) == case.calls * (implementation == "native")
+
+
+def test_nested_vmap_adds_no_calls(case):
+    x = random_values((2, 3, *case.shape), case.dtype)
+    expected = np.array([[case.reference(item) for item in row] for row in x])
+    mapped, moved = jax.vmap(jax.vmap(case.function, -1), 1), np.moveaxis(x, (0, 1), (1, -1))
+    close(mapped(moved), expected)
+    assert len(custom_calls(mapped, moved)) == case.calls
+
+
+@both_implementations
+def test_derivatives_to_second_order(case, implementation):
+    function, size = on_real_vectors(
+        functools.partial(case.function, implementation=implementation), case, jnp
+    )
+    reference, _ = on_real_vectors(case.reference, case, np)
+    jacobian = np.stack([reference(e) - reference(0 * e) for e in np.eye(size)], axis=1)
+    x, v = random_values((2, size), np.float64)
+    y = reference(x)
+    gradient = jax.grad(lambda x: (function(x) ** 3).sum())
+
+    @jax.jit
+    def derivatives(x, v):
+        return (
+            jax.jvp(function, (x,), (v,))[1],
+            gradient(x),
+            jax.jvp(gradient, (x,), (v,))[1],
+            jax.grad(lambda x: gradient(x) @ v)(x),
+        )
+
+    curvature = jacobian.T @ (6 * y * (jacobian @ v))
+    expected = jacobian @ v, jacobian.T @ (3 * y**2), curvature, curvature
+    for actual, wanted in zip(derivatives(x, v), expected, strict=True):
+        close(actual, wanted)
+
+
+def test_backward_pass_is_native(case):
+    x = random_values(case.shape, case.dtype)
+    y, pull_back = jax.vjp(case.function, x)
+    calls = custom_calls(pull_back, y)
+    assert calls
+    assert custom_calls(jax.vmap(pull_back), jnp.stack([y, y])) == calls

@@ -1,0 +1,94 @@
+"""The planner's choice of route, for both devices. Planning needs no GPU."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import jaxops
+from jaxops._fourier.fft import Gpu
+from jaxops._fourier.fft_arguments import transform_of
+
+
+def plan(name, shape, platform="cuda", dtype=None, **arguments):
+    dtype = dtype or (np.float32 if name == "rfftn" else np.complex64)
+    x = jax.ShapeDtypeStruct(shape, dtype)
+    return jaxops.fft.describe_plan(name, x, platform=platform, **arguments)
+
+
+def totals(text):
+    return tuple(map(int, re.findall(r"\d+", text.splitlines()[0])))
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+@pytest.mark.parametrize(
+    ("s", "axes"),
+    [((4096,), (1,)), ((750,), (3,)), ((1000, 96), (1, 3)), ((96, 8, 5, 1024), (3, 0, 2, 1))],
+    ids=str,
+)
+def test_smooth_lengths_take_one_pass_for_each_axis(name, s, axes, norm, platform):
+    assert totals(plan(name, (8, 1024, 6, 96), platform, s=s, axes=axes, norm=norm))[0] == len(axes)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_strided_complex_transforms_need_no_temporary(platform):
+    assert totals(plan("ifftn", (8, 1000, 4096, 3), platform, axes=(1, 2)))[1] == 0
+    assert totals(plan("ifftn", (8192, 8192), platform))[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axes", "steps"),
+    [
+        ("fftn", (9, 1024), (1,), ["cufft complex 1024@1 x9"]),
+        ("ifftn", (9, 1024), (1,), ["lines complex 1024@1 x9, scaled"]),
+        ("fftn", (1009, 64), (0,), ["cufft complex 1009@64 x64"]),
+        ("fftn", (5, 1009, 64), (1,), ["pack, cufft complex 1009@64 x320, unpack"]),
+        ("irfftn", (5, 1010), (1,), ["pack, cufft half-to-real 2018@1 x5, scaled"]),
+        ("fftn", (2, 65536, 64), (1,), ["split complex 65536@64 x128"]),
+        (
+            "ifftn",
+            (2, 64, 5, 1009),
+            (1, 3),
+            ["cufft complex 1009@1 x640", "lines complex 64@5045 x10090, scaled"],
+        ),
+    ],
+)
+def test_cuda_routes(name, shape, axes, steps):
+    lines = plan(name, shape, axes=axes).splitlines()[1:]
+    assert [line.split(": ")[1] for line in lines] == steps
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [("ifftn", (3, 8192), "c8"), ("ifftn", (3, 4096, 5), "c16"), ("irfftn", (3, 8193), "c8")],
+)
+def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dtype):
+    x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
+    transform = transform_of(name, shape, None, (1,), None)
+    assert ": lines " in transform.describe(x, Gpu())
+    assert ": lines " not in transform.describe(x, Gpu(shared_bytes=64 << 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axes", "dtype", "gpu", "passes"),
+    [
+        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", Gpu(), 1),
+        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(), 1),
+        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", Gpu(), 2),
+        ("fftn", (5, 128, 256), (1, 2), "c8", Gpu(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c16", Gpu(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(l2_bytes=6 << 20), 2),
+        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", Gpu(), 2),
+        ("rfftn", (100, 1024, 1024), (1, 2), "f4", Gpu(), 2),
+    ],
+)
+def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, gpu, passes):
+    x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
+    assert totals(transform_of(name, shape, None, axes, None).describe(x, gpu))[0] == passes
+
+
+def test_one_long_line_is_split_on_the_cpu():
+    assert "split complex 4194304@1" in plan("fftn", (2**22,), "cpu")

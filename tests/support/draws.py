@@ -1,0 +1,176 @@
+"""Random calls of each family of operations, with what NumPy and SciPy give for them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.fft
+
+import jaxops
+import support
+from support import DTYPES, assert_close, assert_same_bits, random_bits, random_values, widened
+
+INEXACT = ["f4", "f4", "f8", "c8", "c8", "c16"]
+NORMS = [None, "ortho", "forward"]
+
+
+class Draw(NamedTuple):
+    function: Callable
+    inputs: list
+    expected: np.ndarray
+    compare: Callable = assert_same_bits
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def log_uniform(rng, low, high):
+    return round(float(np.exp(rng.uniform(np.log(low), np.log(high)))))
+
+
+def any_bits(rng, shape, dtype=None):
+    dtype = dtype or pick(rng, pick(rng, [DTYPES, support.ONE_DTYPE_PER_SIZE]))
+    return random_bits(shape, dtype, rng.integers(1000))
+
+
+def matrices(rng):
+    batch = [log_uniform(rng, 1, 12) for _ in range(rng.integers(3))]
+    return any_bits(rng, (*batch, log_uniform(rng, 1, 200), log_uniform(rng, 1, 200)))
+
+
+def band(rng):
+    x = matrices(rng)
+    lower, upper = (log_uniform(rng, 1, 300) - 2 for _ in range(2))
+    bound = pick(rng, [int, jnp.int32, jnp.int64])
+    function = partial(jaxops.band_part, num_lower=bound(lower), num_upper=upper)
+    return Draw(function, [x], support.band_part(x, lower, upper))
+
+
+def transpose(rng):
+    if rng.random() < 0.03:
+        # Beyond the caches, with whole cache lines on both sides.
+        shape, axes = (pick(rng, [2048, 3072]), 64 * rng.integers(64, 80)), (1, 0)
+        x = any_bits(rng, shape, "f4")
+    else:
+        rank = pick(rng, [0, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 14])
+        sizes = np.exp(rng.dirichlet(np.ones(rank)) * rng.uniform(4, 13))
+        shape = 2 ** np.log2(sizes).round() if rng.random() < 0.3 else sizes.round()
+        x, axes = any_bits(rng, tuple(shape.astype(int))), rng.permutation(rank).tolist()
+    conjugate = rng.random() < 0.5
+    expected = support.conjugated(x) if conjugate and x.dtype.kind == "c" else x
+    function = partial(jaxops.transpose, axes=axes, conjugate=conjugate)
+    return Draw(function, [x], expected.transpose(axes))
+
+
+def diagonals(rng):
+    name = pick(rng, ["matrix_diag", "matrix_diag_part", "matrix_set_diag", "tensor"])
+    if name == "tensor":
+        name = pick(rng, ["tensor_diag", "tensor_diag_part"])
+        shape = [log_uniform(rng, 1, 9) for _ in range(rng.integers(1, 4))]
+        x = any_bits(rng, shape * (2 if name == "tensor_diag_part" else 1))
+        return Draw(getattr(jaxops, name), [x], getattr(support, name)(x))
+    x = matrices(rng)
+    rows, columns = x.shape[-2:]
+    lowest = int(rng.integers(1 - rows, columns))
+    options = {
+        "k": (lowest, min(lowest + log_uniform(rng, 1, 100) - 1, columns - 1)),
+        "align": pick(rng, support.ALIGNMENTS),
+    }
+    packed = any_bits(rng, support.matrix_diag_part(x, **options).shape, x.dtype)
+    padding = {"padding_value": pick(rng, [0, 1])}
+    inputs, more = {
+        "matrix_diag": ([packed], {"num_rows": rows, "num_cols": columns, **padding}),
+        "matrix_diag_part": ([x], padding),
+        "matrix_set_diag": ([x, packed], {}),
+    }[name]
+    options |= more
+    return Draw(
+        partial(getattr(jaxops, name), **options),
+        inputs,
+        getattr(support, name)(*inputs, **options),
+    )
+
+
+def length_up_to(rng, most):
+    """A power of two, a product of small primes, or anything."""
+    n = log_uniform(rng, 2, max(most, 2))
+    return pick(rng, [1 << n.bit_length() - 1, scipy.fft.next_fast_len(n, real=True), n])
+
+
+def transform_arguments(rng):
+    if rng.random() < 0.25:
+        # One long axis, or a few planes, each in cache.
+        n = pick(rng, [8192, 12288, 20001, 30375])
+        shape, axes = pick(rng, [([n], [0]), ([2, n, 5], [1]), ([8, n // 64, 128], [1, 2])])
+        return shape, {"s": [shape[axis] for axis in axes], "axes": axes, "norm": pick(rng, NORMS)}
+    rank, shape = pick(rng, [1, 2, 2, 2, 3, 3, 4, 5]), []
+    for _ in range(rank):
+        shape.append(length_up_to(rng, min(2000, 100_000 / np.prod(shape))))
+    shape = rng.permutation(shape).tolist()
+    axes = rng.permutation(rank)[: log_uniform(rng, 1, rank)].tolist()
+    s = [length_up_to(rng, 2 * shape[axis]) if rng.random() < 0.3 else shape[axis] for axis in axes]
+    return shape, {"s": s, "axes": axes, "norm": pick(rng, NORMS)}
+
+
+def fft(rng):
+    name = pick(rng, ["fftn", "ifftn", "rfftn", "irfftn"])
+    shape, options = transform_arguments(rng)
+    x = random_values(shape, pick(rng, INEXACT), rng.integers(1000))
+    x = x.real.copy() if name == "rfftn" else x
+    expected = getattr(np.fft, name)(widened(x), **options)
+    return Draw(partial(getattr(jaxops.fft, name), **options), [x], expected, assert_close)
+
+
+def chain(rng):
+    """Transforms of planes, in a batch that is made on the device and overflows its L2."""
+    name = pick(rng, ["fftn", "rfftn", "irfftn", "ifftn", "rfftn", "irfftn"])
+    channels = pick(rng, [1, 1, 1, 3, 8, 16, 32, 96])
+    s = [2048, 2048]
+    while s[0] * s[1] * min(channels, 32) > 2**20:
+        s = [2 ** int(rng.integers(6, 11)), 2 ** int(rng.integers(6, 11) + ("r" in name))]
+    extents = [s[0], s[1] // 2 + 1 if name == "irfftn" else s[1]]
+    extents = [n + pick(rng, [0, 0, 0, 0, -9, 5]) for n in extents]
+    shape, axes = [extents[0], pick(rng, [1, 1, 1, 2]), extents[1], channels], [-4, -2]
+    if rng.random() < 0.2:
+        shape, s, axes = [3, *shape], [4, *s], [-5, *axes]
+    options = {"s": s, "axes": axes, "norm": pick(rng, NORMS)}
+    x = random_values(shape, "f4" if name == "rfftn" else pick(rng, ["f4", "c8", "c8"]))
+    factors, weights = rng.uniform(1, 2, (2, 2**24 // x.size + int(rng.integers(1, 9))))
+
+    def function(x):
+        batch = factors.astype("f4").reshape(-1, *[1] * x.ndim) * x
+        y = getattr(jaxops.fft, name)(batch, **options)
+        mean = (weights / (weights @ factors)).reshape(-1, *[1] * x.ndim)
+        return (mean * y).sum(0).astype(y.dtype)
+
+    return Draw(jax.jit(function), [x], getattr(np.fft, name)(widened(x), **options), assert_close)
+
+
+def dct(rng):
+    name = pick(rng, ["dctn", "idctn", "dstn", "idstn"])
+    shape, options = transform_arguments(rng)
+    options |= {"type": pick(rng, [1, 2, 2, 3, 4]), "orthogonalize": pick(rng, [None, True, False])}
+    x = random_values(shape, pick(rng, ["f4", "f4", *INEXACT]), rng.integers(1000))
+    # SciPy ignores `orthogonalize` for complex input.
+    real, imaginary = (getattr(scipy.fft, name)(widened(v), **options) for v in (x.real, x.imag))
+    expected = real + 1j * imaginary if x.dtype.kind == "c" else real
+    return Draw(partial(getattr(jaxops.fft, name), **options), [x], expected, assert_close)
+
+
+def convolve(rng):
+    mode, rank = pick(rng, support.MODES), rng.integers(1, 5)
+    axes = tuple(rng.permutation(rank)[: log_uniform(rng, 1, min(rank, 3))].tolist())
+    sizes = np.sort(np.exp(rng.uniform(0, 8.5 / len(axes), (2, rank))).astype(int), axis=0)[::-1]
+    for axis in set(range(rank)) - set(axes):
+        sizes[:, axis] = np.where(rng.random(2) < 0.3, 1, log_uniform(rng, 2, 60 / rank))
+    if mode != "circular" and rng.random() < 0.3:
+        sizes = sizes[::-1]
+    dtype = pick(rng, INEXACT)
+    a, b = (random_values(shape, dtype, rng.integers(1000)) for shape in sizes)
+    expected, slack = support.convolution_and_slack(a, b, mode, axes)
+    function = partial(jaxops.fftconvolve, mode=mode, axes=axes)
+    return Draw(function, [a, b], expected, partial(assert_close, slack=slack))

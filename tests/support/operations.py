@@ -1,0 +1,135 @@
+"""One small instance of every operation, with its NumPy reference."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.fft
+
+import jaxops
+import support
+
+
+class Case(NamedTuple):
+    function: Callable  # Takes an array and the keyword `implementation`.
+    reference: Callable
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+    calls: int = 1  # Custom calls in the native forward pass.
+
+
+def _same_arguments(function, reference, shape, dtype="float64", **arguments):
+    return Case(
+        lambda x, **options: function(x, **arguments, **options),
+        lambda x: reference(x, **arguments),
+        shape,
+        dtype,
+    )
+
+
+def _fft(name, shape, dtype, **arguments):
+    return _same_arguments(
+        getattr(jaxops.fft, name), getattr(np.fft, name), shape, dtype, **arguments
+    )
+
+
+def _dct(name, shape, dtype, **arguments):
+    return _same_arguments(
+        getattr(jaxops.fft, name), getattr(scipy.fft, name), shape, dtype, **arguments
+    )
+
+
+def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
+    other = support.random_values(other_shape, dtype, seed=7)
+    order = slice(None, None, -1 if varies else 1)
+    return Case(
+        lambda x, **options: jaxops.fftconvolve(*(x, other)[order], mode, axes, **options),
+        lambda x: support.convolve(*(x, other)[order], mode, axes),
+        shape,
+        dtype,
+        calls=1 if len(axes) == 1 else 4,
+    )
+
+
+_MATRIX = support.random_values((3, 4), np.float64, seed=5)
+
+CASES = {
+    "band_part": Case(
+        lambda x, **options: jaxops.band_part(x, 1, 0, **options),
+        lambda x: support.band_part(x, 1, 0),
+        (2, 3, 4),
+    ),
+    "traced band_part": Case(
+        lambda x, **options: jaxops.band_part(x, jnp.int32(0), 1, **options),
+        lambda x: support.band_part(x, 0, 1),
+        (4, 3),
+    ),
+    "transpose": _same_arguments(jaxops.transpose, np.transpose, (2, 3, 4), axes=(1, 2, 0)),
+    "conjugate transpose": Case(
+        lambda x, **options: jaxops.matrix_transpose(x, conjugate=True, **options),
+        lambda x: x.conj().T,
+        (3, 4),
+        "complex128",
+    ),
+    "nhwc_to_nchw": Case(jaxops.nhwc_to_nchw, lambda x: np.moveaxis(x, -1, 1), (2, 2, 4, 3)),
+    "nchw_to_nhwc": Case(jaxops.nchw_to_nhwc, lambda x: np.moveaxis(x, 1, -1), (2, 3, 4)),
+    "tensor_diag": Case(jaxops.tensor_diag, support.tensor_diag, (2, 3)),
+    "tensor_diag_part": Case(jaxops.tensor_diag_part, support.tensor_diag_part, (2, 3, 2, 3)),
+    "matrix_diag": _same_arguments(
+        jaxops.matrix_diag,
+        support.matrix_diag,
+        (3, 3),
+        k=(-1, 1),
+        num_rows=3,
+        num_cols=5,
+        padding_value=2,
+    ),
+    "matrix_diag_part": _same_arguments(
+        jaxops.matrix_diag_part, support.matrix_diag_part, (5, 3), k=(-3, 1), padding_value=2
+    ),
+    "matrix_set_diag of both": Case(
+        lambda x, **options: jaxops.matrix_set_diag(x, 2 * x[:2, :3], (-1, 0), **options),
+        lambda x: support.matrix_set_diag(x, 2 * x[:2, :3], (-1, 0)),
+        (3, 4),
+    ),
+    "matrix_set_diag of the matrix": _same_arguments(
+        jaxops.matrix_set_diag, support.matrix_set_diag, (3, 4), diagonal=_MATRIX[:, 0], k=1
+    ),
+    "matrix_set_diag of the diagonal": Case(
+        lambda x, **options: jaxops.matrix_set_diag(_MATRIX, x, **options),
+        lambda x: support.matrix_set_diag(_MATRIX, x),
+        (3,),
+    ),
+    "fft": _fft("fft", (2, 6), "complex128"),
+    "padded fft of real input": _fft("fft", (5, 2), "float64", n=8, axis=0, norm="ortho"),
+    "cropped ifft2": _fft("ifft2", (4, 5), "complex128", s=(3, 4)),
+    "fftn of real input": _fft("fftn", (3, 2, 4), "float64", s=(3, 5), axes=(2, 0)),
+    "rfft": _fft("rfft", (2, 6), "float64"),
+    "odd rfft": _fft("rfft", (4, 2), "float64", n=5, axis=0, norm="forward"),
+    "irfft": _fft("irfft", (2, 4), "complex128"),
+    "odd irfft": _fft("irfft", (5, 2), "complex128", n=5, axis=0),
+    "rfftn": _fft("rfftn", (5, 2, 3), "float64", s=(4, 4), axes=(2, 0)),
+    "irfft2": _fft("irfft2", (3, 3), "complex128", s=(4, 6), norm="ortho"),
+    "hfft": _fft("hfft", (4,), "complex128"),
+    "ihfft": _fft("ihfft", (6,), "float64", norm="ortho"),
+    "dct 1": _dct("dct", (2, 5), "float64", type=1, norm="ortho"),
+    "padded dctn 2": _dct("dctn", (3, 4), "float64", s=(4, 5)),
+    "cropped idct 2": _dct("idct", (6, 2), "complex128", n=4, axis=0, norm="ortho"),
+    "dst 1": _dct("dst", (4,), "float64", type=1),
+    "dst 2": _dct("dst", (2, 3), "float64", type=2, n=5, norm="ortho"),
+    "dstn 3": _dct("dstn", (4, 2), "float64", type=3, s=(3, 1), norm="forward"),
+    "prime idst 4": _dct("idst", (19,), "float64", type=4, n=17),
+    "convolution in the signal": _convolution("same", (1,), (2, 7), (1, 4)),
+    "convolution in the filter": _convolution("causal", (1,), (1, 3), (2, 6), varies=1),
+    "complex convolution": _convolution("valid", (0,), (3, 1), (7, 2), "complex128"),
+    "circular convolution in the signal": _convolution("circular", (0,), (5, 2), (3, 2)),
+    "circular convolution in the filter": _convolution("circular", (0,), (4,), (6,), varies=1),
+    "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), varies=1),
+    # No product of small primes, so CUDA takes these through cuFFT.
+    "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
+    "prime rfft2": _fft("rfft2", (2, 20), "float64", s=(17, 19)),
+    "prime irfft2": _fft("irfft2", (18, 2, 2), "complex128", s=(17, 34), axes=(0, 1)),
+}
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
