@@ -1,5 +1,6 @@
 """Argument checks. Each error names the operation, the requirement and the value received."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,6 +11,9 @@ import numpy as np
 
 Implementation = Literal["native", "xla"] | None
 IMPLEMENTATIONS = (None, "native", "xla")
+
+# More than any memory holds, and so a bound on the kernels' loop nests and byte offsets.
+_MAX_ELEMENTS_LOG2 = 44
 
 
 def as_array(operation: str, x: Any, name: str = "x", *, min_rank: int = 0) -> jax.Array:
@@ -36,6 +40,11 @@ def as_integer(operation: str, value: Any, name: str) -> int:
         raise TypeError(f"{operation}: {name} must be a static integer, got {value!r}") from None
 
 
+def as_size(operation: str, value: Any, name: str) -> Any:
+    """An integer, or a symbolic one such as `jax.export` puts in shapes."""
+    return value if jax.export.is_symbolic_dim(value) else as_integer(operation, value, name)
+
+
 def as_integers(operation: str, values: Any, name: str) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, values))
@@ -58,6 +67,14 @@ def as_axes(operation: str, axes: Sequence[int], rank: int) -> tuple[int, ...]:
     if len(set(normalised)) != len(axes):
         raise ValueError(f"{operation}: axes must not repeat, got {axes}")
     return normalised
+
+
+def check_size(operation: str, shape: Sequence[Any]) -> None:
+    if isinstance(size := math.prod(shape), int) and size > 2**_MAX_ELEMENTS_LOG2:
+        raise ValueError(
+            f"{operation}: operands and results must have at most 2**{_MAX_ELEMENTS_LOG2} "
+            f"elements, got shape {shape}"
+        )
 
 
 def check_choice(operation: str, value: Any, name: str, choices: tuple[Any, ...]) -> None:

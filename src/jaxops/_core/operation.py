@@ -1,24 +1,26 @@
 """The factory that gives every operation the same dispatch, abstract evaluation and lowerings."""
 
 import functools
-import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.extend.mlir import lower_with_sharding_in_types
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
-from jaxops._core import native
-from jaxops._core.arguments import is_packed
+from jaxops._core import native, versions
+from jaxops._core.arguments import check_size, is_packed
 from jaxops._core.partitioning import batched_call, is_partitioned
-from jaxops._core.sharding import Result, result_sharding, vary_alike, with_automatic_sharding
-
-# More than any memory holds, and so a bound on the kernels' loop nests and byte offsets.
-_MAX_ELEMENTS_LOG2 = 44
+from jaxops._core.sharding import (
+    Result,
+    result_sharding,
+    sharded_as,
+    vary_alike,
+    with_automatic_sharding,
+)
 
 
 def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
@@ -34,41 +36,84 @@ class Operation:
 
     Args:
         name: names the primitive and its custom-call target.
-        label: what errors call it, if users know it by another name.
-        shape: maps the operands' abstract values to a `Result`.
+        label: what errors call it, if users know it by another name; or a function of the
+            parameters that says so.
+        shape: maps the operands' abstract values to a `Result`, or to a list of them.
         xla: the same operation in `jax.numpy`; None if it exists on CUDA alone.
         attributes: maps the parameters to the custom call's attributes.
         batch: the batching rule. By default, mapped axes become a leading batch axis.
         expand: for operands that broadcast, the same operation on operands that do not; XLA's
             partitioner splits all operands alike.
         partition: emits the call for the partitioner, if the result's batch axes change places.
+        several_results: whether it returns a list of arrays, which all have the same batch axes.
+        aliases: maps the index of an operand to that of the result which the kernel writes over
+            it. XLA copies the operand first if it is still needed.
+        if_sharded: what else the user can do if an axis that it acts on is sharded.
     """
 
     def __init__(
         self,
         name: str,
         *,
-        label: str | None = None,
-        shape: Callable[..., Result],
-        xla: Callable[..., jax.Array] | None,
+        label: str | Callable[..., str] | None = None,
+        shape: Callable[..., Any],
+        xla: Callable[..., Any] | None,
         attributes: Callable[..., dict[str, Any]] = lambda **params: {},
-        batch: Callable[..., tuple[jax.Array, int]] | None = None,
-        expand: Callable[..., jax.Array] | None = None,
+        batch: Callable[..., tuple[Any, Any]] | None = None,
+        expand: Callable[..., Any] | None = None,
         partition: Callable[..., Any] | None = None,
+        several_results: bool = False,
+        aliases: Mapping[int, int] | None = None,
+        if_sharded: str = "",
     ) -> None:
-        self.label = label or name
         self.primitive = Primitive(f"jaxops_{name}")
+        self.primitive.multiple_results = several_results
+        self._label, self._if_sharded = label or name, if_sharded
         self._shape, self._xla, self._attributes = shape, xla, attributes
-        self._expand, self._partition = expand, partition
+        self._expand, self._partition, self._aliases = expand, partition, dict(aliases or {})
         self.primitive.def_impl(self._run_eagerly)
         self.primitive.def_abstract_eval(self._abstract_eval)
-        batching.primitive_batchers[self.primitive] = batch or self._batch_in_front
+        versions.define_batching(self.primitive, batch or self._batch_in_front)
         for platform in (None, *native.BACKENDS):
             rule = functools.partial(self._lower, platform)
             mlir.register_lowering(self.primitive, rule, platform=platform)
 
-    def __call__(self, *operands: jax.Array, **params: Any) -> jax.Array:
+    def __call__(self, *operands: jax.Array, **params: Any) -> Any:
         return _jitted(self.primitive, **params)(*operands)
+
+    def label(self, **params: Any) -> str:
+        return self._label(**params) if callable(self._label) else self._label
+
+    def define_derivatives(
+        self, tangent: Callable[..., Any], transpose: Callable[..., Sequence[jax.Array | None]]
+    ) -> None:
+        """Registers both rules, and gives what they return the shardings that JAX expects.
+
+        A result is sharded wherever any operand is. So a rule that sees only some of the operands
+        cannot be relied on to arrive at the right sharding.
+
+        Args:
+            tangent: maps the operands and their tangents, some of which may be `ad.Zero`, to the
+                result's tangent.
+            transpose: maps the cotangent and the operands to the cotangent of each operand, or to
+                None for those that are not `ad.UndefinedPrimal`.
+        """
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+            result = self(*primals, **params)
+            avals = jax.tree.map(jax.typeof, result)
+            if all(isinstance(x, ad.Zero) for x in tangents):
+                return result, jax.tree.map(lambda aval: ad.Zero(aval.to_tangent_aval()), avals)
+            return result, jax.tree.map(sharded_as, tangent(primals, tangents, **params), avals)
+
+        def transpose_rule(cotangent: Any, *operands: Any, **params: Any) -> list[Any]:
+            if all(isinstance(x, ad.Zero) for x in self._listed(cotangent)):
+                return [None] * len(operands)
+            pulled = zip(transpose(cotangent, *operands, **params), operands, strict=True)
+            return [None if y is None else sharded_as(y, x.aval) for y, x in pulled]
+
+        ad.primitive_jvps[self.primitive] = jvp
+        ad.primitive_transposes[self.primitive] = transpose_rule
 
     def define_linear(
         self,
@@ -82,45 +127,44 @@ class Operation:
             tangent_params: for an affine operation, maps the parameters to its linear part's.
         """
 
-        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
-            result = self(*primals, **params)
-            if isinstance(tangents[0], ad.Zero):
-                return result, ad.Zero(jax.typeof(result).to_tangent_aval())
-            return result, self(tangents[0], *primals[1:], **tangent_params(**params))
+        def tangent(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+            return self(tangents[0], *primals[1:], **tangent_params(**params))
 
-        def transpose_rule(cotangent: Any, x: Any, *others: jax.Array, **params: Any) -> list[Any]:
-            if isinstance(cotangent, ad.Zero):
-                return [None] * (1 + len(others))
+        def transpose_first(cotangent: Any, x: Any, *others: jax.Array, **params: Any) -> list[Any]:
             return [transpose(cotangent, x.aval, *others, **params), *[None] * len(others)]
 
-        ad.primitive_jvps[self.primitive] = jvp
-        ad.primitive_transposes[self.primitive] = transpose_rule
+        self.define_derivatives(tangent, transpose_first)
 
-    def _run_eagerly(self, *operands: jax.Array, **params: Any) -> jax.Array:
+    def _listed(self, results: Any) -> Sequence[Any]:
+        return results if self.primitive.multiple_results else [results]
+
+    def _run_eagerly(self, *operands: jax.Array, **params: Any) -> Any:
         with jax.disable_jit(False):
             return self(*operands, **params)
 
     def _batch_in_front(
         self, operands: Sequence[jax.Array], mapped: Sequence[int | None], **params: Any
-    ) -> tuple[jax.Array, int]:
-        return self(*mapped_axes_to_front(operands, mapped), **params), 0
+    ) -> tuple[Any, Any]:
+        results = self(*mapped_axes_to_front(operands, mapped), **params)
+        return results, jax.tree.map(lambda _: 0, results)
 
-    def _abstract_eval(
-        self, x: Any, *others: Any, implementation: str | None, **params: Any
-    ) -> Any:
-        result = self._shape(x, *others, **params)
-        for shape in (x.shape, *(other.shape for other in others), result.shape):
-            if isinstance(size := math.prod(shape), int) and size > 2**_MAX_ELEMENTS_LOG2:
-                raise ValueError(
-                    f"{self.label}: operands and results must have at most 2**{_MAX_ELEMENTS_LOG2} "
-                    f"elements, got shape {shape}"
-                )
-        sharding = result_sharding(self.label, (x, *others), result)
-        dtype = result.dtype or x.dtype
+    def _abstract_eval(self, *operands: Any, implementation: str | None, **params: Any) -> Any:
+        label, results = self.label(**params), self._listed(self._shape(*operands, **params))
+        for array in (*operands, *results):
+            check_size(label, array.shape)
+        x = operands[0]
         # As in jax.numpy, moving weakly typed values leaves them so. Indices have no say.
-        values = (other for other in others if other.dtype == x.dtype)
-        weak = result.dtype is None and all(y.weak_type for y in (x, *values))
-        return x.update(shape=result.shape, dtype=dtype, weak_type=weak, sharding=sharding)
+        weak = all(y.weak_type for y in operands if y.dtype == x.dtype)
+        avals = [
+            x.update(
+                shape=result.shape,
+                dtype=result.dtype or x.dtype,
+                weak_type=weak and result.dtype is None,
+                sharding=result_sharding(label, operands, result, self._if_sharded),
+            )
+            for result in results
+        ]
+        return avals if self.primitive.multiple_results else avals[0]
 
     def _lower(
         self,
@@ -131,25 +175,46 @@ class Operation:
         **params: Any,
     ) -> Sequence[Any]:
         dtype = ctx.avals_in[0].dtype  # type: ignore[attr-defined]
-        if self._xla is not None and _takes_xla(platform, implementation, dtype):
-            xla = with_automatic_sharding(functools.partial(self._xla, **params), ctx.avals_out[0])
-            return mlir.lower_fun(xla, multiple_results=False)(ctx, *operands)
-        _require_module(self.label, platform, implementation)
-        result = self._shape(*ctx.avals_in, **params)
+        if _all_empty(ctx.avals_in) or _all_empty(ctx.avals_out):
+            # There is nothing to write, or only sums over an empty batch.
+            return _lower_to_xla(ctx, lambda *_: list(map(_zeros, ctx.avals_out)), operands)
+        if (xla := self._xla) is not None and _takes_xla(platform, implementation, dtype):
+            return _lower_to_xla(ctx, lambda *xs: self._listed(xla(*xs, **params)), operands)
+        _require_module(self.label(**params), platform, implementation)
+        result = self._listed(self._shape(*ctx.avals_in, **params))[0]
         kept = [axis for axis in result.sources if axis is not None]
-        target, attributes = self.primitive.name, self._attributes(**params)
+        target, attributes, aliases = self.primitive.name, self._attributes(**params), self._aliases
         if implementation == "cudnn" or not is_partitioned(ctx, result):
-            (value,) = jax.ffi.ffi_lowering(target)(ctx, *operands, **attributes)
+            values = jax.ffi.ffi_lowering(target, operand_output_aliases=aliases)(
+                ctx, *operands, **attributes
+            )
         elif self._expand and _broadcasts(ctx.avals_in, result):
-            expanded = mlir.lower_fun(self._expand, multiple_results=False)
-            (value,) = expanded(ctx, *operands, implementation=implementation, **params)
+            expanded = mlir.lower_fun(self._expand, self.primitive.multiple_results)
+            values = expanded(ctx, *operands, implementation=implementation, **params)
         elif self._partition:
-            value = self._partition(
+            values = self._partition(
                 ctx, *operands, attributes, implementation=implementation, **params
             )
         else:
-            value = batched_call(ctx, target, operands, attributes, kept)
-        return [lower_with_sharding_in_types(ctx, value, ctx.avals_out[0])]
+            values = batched_call(ctx, target, operands, attributes, kept, aliases=aliases)
+        return [
+            lower_with_sharding_in_types(ctx, value, aval)
+            for value, aval in zip(values, ctx.avals_out, strict=True)
+        ]
+
+
+def _all_empty(avals: Sequence[Any]) -> bool:
+    return all(0 in aval.shape for aval in avals)
+
+
+def _zeros(aval: Any) -> jax.Array:
+    return jnp.zeros(aval.shape, aval.dtype)
+
+
+def _lower_to_xla(
+    ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], operands: Sequence[Any]
+) -> Sequence[Any]:
+    return mlir.lower_fun(with_automatic_sharding(function, ctx.avals_out))(ctx, *operands)
 
 
 def _broadcasts(operands: Sequence[Any], result: Result) -> bool:
@@ -175,10 +240,10 @@ def mapped_axes_to_front(
 
 
 @functools.lru_cache(maxsize=4096)
-def _jitted(primitive: Primitive, **params: Any) -> Callable[..., jax.Array]:
+def _jitted(primitive: Primitive, **params: Any) -> Callable[..., Any]:
     """jit's C++ dispatch is several times as fast as binding a primitive eagerly."""
 
-    def bind(*operands: jax.Array) -> jax.Array:
+    def bind(*operands: jax.Array) -> Any:
         return primitive.bind(*vary_alike(operands), **params)
 
     bind.__name__ = primitive.name

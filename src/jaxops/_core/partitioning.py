@@ -5,7 +5,7 @@ true batch axis is declared one, and those among them that the operation acts on
 unsharded. Without the pins, each device would transform its own piece of a line.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
+from jaxops._core import versions
 from jaxops._core.sharding import Result
 
 
@@ -30,7 +31,7 @@ def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
     return (
         devices > 1
         and not mesh.are_all_axes_manual
-        and jax.config.jax_use_shardy_partitioner
+        and versions.uses_shardy()
         and all(isinstance(size, int) and size > 0 for aval in avals for size in aval.shape)
         and any(axis is not None for axis in (*result.sources, *result.summed))
     )
@@ -43,25 +44,32 @@ def batched_call(
     attributes: dict[str, Any],
     kept: Sequence[int],
     operand_layouts: Sequence[Sequence[int]] | None = None,
-) -> Any:
-    """Emits the call, given the axes that it leaves as they are, in all operands and the result."""
+    aliases: Mapping[int, int] | None = None,
+) -> list[Any]:
+    """Emits the call, given the axes that it leaves as they are, in all operands and results."""
     batch_rank = max(kept) + 1
-    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
-    result_shape = avals[-1].shape
+    inputs: Sequence[Any] = ctx.avals_in
+    outputs: Sequence[Any] = ctx.avals_out
+    shapes = [aval.shape for aval in outputs]
     operands = [_pin(x, kept) for x in operands]
-    if len(result_shape) == batch_rank:
-        # At least one axis must follow the batch axes.
-        avals = [jax.core.ShapedArray((*aval.shape, 1), aval.dtype) for aval in avals]
-        operands = [with_unit_axis(x) if x.type.rank == batch_rank else x for x in operands]
+    # At least one axis must follow the batch axes.
+    operands = [with_unit_axis(x) if x.type.rank == batch_rank else x for x in operands]
+    inputs, outputs = (
+        [jax.core.ShapedArray((*x.shape, 1), x.dtype) if x.ndim == batch_rank else x for x in avals]
+        for avals in (inputs, outputs)
+    )
     extra = {
         "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(batch_rank)}),
-        "sdy.sharding_rule": _sharding_rule([aval.shape for aval in avals], kept),
+        "sdy.sharding_rule": _sharding_rule(inputs, outputs, kept),
     }
-    call = jax.ffi.ffi_lowering(target, operand_layouts=operand_layouts, extra_attributes=extra)
-    (result,) = call(
-        ctx.replace(avals_in=avals[:-1], avals_out=avals[-1:]), *operands, **attributes
+    call = jax.ffi.ffi_lowering(
+        target,
+        operand_layouts=operand_layouts,
+        operand_output_aliases=aliases,
+        extra_attributes=extra,
     )
-    return _pin(_reshape(result, result_shape), kept)
+    results = call(ctx.replace(avals_in=inputs, avals_out=outputs), *operands, **attributes)
+    return [_pin(_reshape(y, shape), kept) for y, shape in zip(results, shapes, strict=True)]
 
 
 def with_unit_axis(x: Any) -> Any:
@@ -84,7 +92,7 @@ def _pin(x: Any, kept: Sequence[int]) -> Any:
     ).result
 
 
-def _sharding_rule(shapes: Sequence[Sequence[int]], kept: Sequence[int]) -> Any:
+def _sharding_rule(inputs: Sequence[Any], outputs: Sequence[Any], kept: Sequence[int]) -> Any:
     """Shardy's einsum-like rule: the kept axes share factors, and every other axis has its own."""
     factors: dict[Any, tuple[str, int]] = {}
 
@@ -98,8 +106,9 @@ def _sharding_rule(shapes: Sequence[Sequence[int]], kept: Sequence[int]) -> Any:
         names = (factor(axis if axis in kept else (value, axis), n) for axis, n in enumerate(shape))
         return f"[{', '.join(names)}]"
 
-    *operands, result = (mapping(value, shape) for value, shape in enumerate(shapes))
+    mappings = [mapping(value, aval.shape) for value, aval in enumerate((*inputs, *outputs))]
+    operands, results = ", ".join(mappings[: len(inputs)]), ", ".join(mappings[len(inputs) :])
     sizes = ", ".join(f"{name}={size}" for name, size in factors.values())
     return ir.Attribute.parse(
-        f"#sdy.op_sharding_rule<({', '.join(operands)})->({result}) {{{sizes}}}, custom>"
+        f"#sdy.op_sharding_rule<({operands})->({results}) {{{sizes}}}, custom>"
     )

@@ -27,23 +27,26 @@ def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
     ]
 
 
-def require_unsharded(name: str, operands: Iterable[Any], acted_on: Sequence[int]) -> None:
+def require_unsharded(
+    name: str, operands: Iterable[Any], acted_on: Sequence[int], advice: str = ""
+) -> None:
     for x in operands:
         for axis, mesh_axes in enumerate(x.sharding.spec):
             if mesh_axes is not None and axis in acted_on:
-                advice = ", or for an FFT use jaxops.distributed" if name == "fft" else ""
                 raise ValueError(
                     f"{name}: axis {axis} is one that the operation acts on, so it must not be "
                     f"sharded, got {x.sharding.spec}; replicate it with jax.sharding.reshard"
-                    + advice
+                    + (f", or {advice}" if advice else "")
                 )
 
 
-def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
+def result_sharding(name: str, operands: Sequence[Any], result: Result, advice: str) -> Any:
     """Passes the operands' explicit shardings on, and refuses those of an axis that is acted on."""
     passed_on = (*result.sources, *result.summed)
     rank = max(x.ndim for x in operands)
-    require_unsharded(name, operands, [axis for axis in range(rank) if axis not in passed_on])
+    require_unsharded(
+        name, operands, [axis for axis in range(rank) if axis not in passed_on], advice
+    )
     partitions: dict[int | None, Any] = {}
     for x in operands:
         for axis, mesh_axes in enumerate(x.sharding.spec):
@@ -60,16 +63,28 @@ def result_sharding(name: str, operands: Sequence[Any], result: Result) -> Any:
 
 
 def with_automatic_sharding(
-    function: Callable[..., jax.Array], result: Any
-) -> Callable[..., jax.Array]:
+    function: Callable[..., Sequence[jax.Array]], results: Sequence[Any]
+) -> Callable[..., Sequence[jax.Array]]:
     """Spares `function` from stating the sharding of each step on an explicit mesh."""
-    axes = result.sharding.mesh.explicit_axes
-    if not axes or jax.sharding.get_abstract_mesh().empty:
+    mesh = results[0].sharding.mesh
+    if not mesh.explicit_axes:
         return function
-    return jax.sharding.auto_axes(function, axes=axes, out_sharding=result.sharding.spec)
+    specs = [result.sharding.spec for result in results]
+
+    def automatic(*operands: jax.Array) -> Sequence[jax.Array]:
+        # The caller need not have set a mesh: the operands' types bring their own.
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(
+                lambda *xs: list(function(*xs)), axes=mesh.explicit_axes, out_sharding=specs
+            )(*operands)
+
+    return automatic
 
 
-def sharded_as(cotangent: jax.Array, aval: Any) -> jax.Array:
-    """A cotangent must have its operand's sharding, even if another operand's was finer."""
-    same = jax.typeof(cotangent).sharding.spec == aval.sharding.spec
-    return cotangent if same else jax.sharding.reshard(cotangent, aval.sharding)
+def sharded_as(derivative: jax.Array, aval: Any) -> jax.Array:
+    """Gives a tangent or cotangent the sharding of the value that it belongs to."""
+    actual, wanted = jax.typeof(derivative).sharding, aval.sharding
+    # A NumPy array has no mesh. As in jax.numpy, its cotangent stays as the result was sharded.
+    if not wanted.mesh.explicit_axes or actual == wanted:
+        return derivative
+    return jax.sharding.reshard(derivative, wanted)

@@ -14,7 +14,7 @@ from jaxops._core.arguments import Implementation, as_array, check_implementatio
 from jaxops._distributed.exchanges import Layout, Problem, State, plan
 from jaxops._fourier.along_axes import resize
 from jaxops._fourier.fft import Kind, Transform, fourier
-from jaxops._fourier.fft_arguments import operand_dtype, transform_of
+from jaxops._fourier.fft_arguments import Family
 
 
 def mesh_axes_of(entry: Any) -> tuple[Any, ...]:
@@ -65,6 +65,7 @@ def plan_transform(
             f"{name}: needs an axis to transform and static, positive sizes, got axes "
             f"{transform.axes} and shapes {x.shape} and {out_shape}"
         )
+    transform.check_limits(name, x)
     first = _layout_of(name, *start, mesh, x.shape)
     last = goal and _layout_of(name, *goal, mesh, out_shape)
     if goal and last and sorted(sum(first, ())) != sorted(sum(last, ())):
@@ -173,7 +174,8 @@ def _program(
 
 
 def run(
-    function: str,
+    name: str,
+    family: Family,
     x: Any,
     s: Any,
     axes: Any,
@@ -183,11 +185,10 @@ def run(
     spectrum_spec: Any,
     implementation: Implementation,
 ) -> jax.Array:
-    name = f"distributed.{function}"
     x = as_array(name, x)
-    x = x.astype(operand_dtype(name, x.dtype))
+    x = x.astype(family.operand_dtype(name, x.dtype))
     check_implementation(name, implementation, x)
-    transform = transform_of(name, x.shape, s, axes, norm)
+    transform = family.transform(name, x.shape, s, axes, norm)
     signal = ("spec", spec)
     spectrum = (
         ("the spectrum's spec", spec) if spectrum_spec is None else ("spectrum_spec", spectrum_spec)

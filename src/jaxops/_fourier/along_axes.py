@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from jaxops._core.arguments import check_size
 from jaxops._core.operation import Operation, Result
 
 # Each such axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
@@ -21,12 +23,25 @@ class AlongAxes(abc.ABC):
     lengths: tuple[int, ...]  # The input is cropped or zero-padded to these.
     out_extents: tuple[int, ...]  # And the result to these.
 
+    label: str = dataclasses.field(kw_only=True)  # What errors call it.
+
     @abc.abstractmethod
     def result(self, x: Any) -> Result: ...
 
     @abc.abstractmethod
     def transposed(self, x: Any) -> Self:
         """The transpose of this transform of `x`."""
+
+    def check_limits(self, name: str, x: Any) -> None:
+        sizes = zip(self.axes, self.lengths, self.out_extents, strict=True)
+        resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
+        if resized > _MAX_RESIZED_AXES:
+            raise ValueError(
+                f"{name}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
+                f"{resized}"
+            )
+        check_size(name, x.shape)
+        check_size(name, self.result(x).shape)
 
     def resized(self, x: Any, dtype: np.dtype) -> Result:
         extents = dict(zip(self.axes, self.out_extents, strict=True))
@@ -47,18 +62,15 @@ def resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
 
 
 def define_transform(
-    name: str, label: str, xla: Callable[..., jax.Array], attributes: Callable[..., dict[str, Any]]
+    name: str,
+    xla: Callable[..., jax.Array],
+    attributes: Callable[..., dict[str, Any]],
+    if_sharded: str = "",
 ) -> Operation:
     """A linear operation whose one parameter, `transform`, is an `AlongAxes`."""
 
     def shape(x: Any, *, transform: AlongAxes) -> Result:
-        sizes = zip(transform.axes, transform.lengths, transform.out_extents, strict=True)
-        resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
-        if resized > _MAX_RESIZED_AXES:
-            raise ValueError(
-                f"{label}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
-                f"{resized}"
-            )
+        transform.check_limits(transform.label, x)
         return transform.result(x)
 
     def batch(
@@ -74,7 +86,13 @@ def define_transform(
         return operation(cotangent, transform=transform.transposed(x), **params)
 
     operation = Operation(
-        name, label=label, shape=shape, xla=xla, attributes=attributes, batch=batch
+        name,
+        label=lambda transform: transform.label,
+        shape=shape,
+        xla=xla,
+        attributes=attributes,
+        batch=batch,
+        if_sharded=if_sharded,
     )
     operation.define_linear(transpose)
     return operation
@@ -85,6 +103,14 @@ def apply(
 ) -> jax.Array:
     """Binds the operation, unless an empty axis leaves nothing to transform."""
     if 0 in transform.lengths or any(x.shape[axis] == 0 for axis in transform.axes):
-        result = transform.result(x)
-        return resize(jax.numpy.zeros_like(x, result.dtype), result.shape)
+        transform.check_limits(transform.label, x)
+        return _zeros(x, transform)
     return operation(x, transform=transform, implementation=implementation)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _zeros(x: jax.Array, transform: AlongAxes) -> jax.Array:
+    """Either `x` or the result is empty. Padding `x` keeps the sharding of its batch axes."""
+    result = transform.result(x)
+    is_complex = np.dtype(result.dtype).kind == "c"
+    return resize(x.astype(result.dtype) if is_complex else x.real, result.shape)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.operation import Result
+from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
 Edges = tuple[float, float]  # Factors on the first and the last point of each line.
@@ -23,6 +24,7 @@ class Dct(AlongAxes):
     scale: float
     in_edges: Edges
     out_edges: Edges
+    label: str = dataclasses.field(default="dct or dst", kw_only=True)
 
     def result(self, x: Any) -> Result:
         return self.resized(x, x.dtype)
@@ -61,7 +63,8 @@ def _xla_along_last_axis(x: jax.Array, transform: Dct, scale: float) -> jax.Arra
     dtype = np.result_type(x.dtype, np.complex64)
     before = _with_edges(before, transform.in_edges, transform.half_weights()).astype(dtype)
     after = _with_edges(after, transform.out_edges).astype(dtype)
-    spectrum = jnp.fft.fft(x.astype(dtype) * jnp.broadcast_to(before, x.shape), 2 * m)[..., :n]
+    phased = x.astype(dtype) * jnp.broadcast_to(before, x.shape)
+    spectrum = xla_fft.fftn(phased, [x.ndim - 1], [2 * m])[..., :n]
     return (spectrum * jnp.broadcast_to(after, x.shape)).real
 
 
@@ -88,4 +91,4 @@ def _attributes(transform: Dct) -> dict[str, Any]:
     }
 
 
-trigonometric = define_transform("dct", "dct or dst", _xla, _attributes)
+trigonometric = define_transform("dct", _xla, _attributes)

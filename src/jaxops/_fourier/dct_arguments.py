@@ -1,7 +1,7 @@
 """Turns the arguments of SciPy's DCT and DST functions into a `Dct`."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,13 +14,27 @@ from jaxops._fourier.fft_arguments import axes_and_lengths, inexact_dtype, one_a
 _MAX_LENGTH_LOG2 = 29  # As kMaxLength in cuda/fourier/dct.cu.
 
 
-def along_axis(name: str, x: Any, type: Any, n: Any, axis: Any, *options: Any) -> jax.Array:
+class Family(NamedTuple):
+    """What a function shares with its form for several axes."""
+
+    sine: bool
+    inverse: bool
+
+
+DCT, IDCT = Family(sine=False, inverse=False), Family(sine=False, inverse=True)
+DST, IDST = Family(sine=True, inverse=False), Family(sine=True, inverse=True)
+
+
+def along_axis(
+    name: str, family: Family, x: Any, type: Any, n: Any, axis: Any, *options: Any
+) -> jax.Array:
     axis = as_integer(name, axis, "axis")  # SciPy refuses None, which jax.numpy.fft takes.
-    return along_axes(name, x, type, *one_axis(name, n, axis), *options)
+    return along_axes(name, family, x, type, *one_axis(name, n, axis), *options)
 
 
 def along_axes(
     name: str,
+    family: Family,
     x: Any,
     type: Any,
     s: Any,
@@ -35,7 +49,7 @@ def along_axes(
     type = as_integer(name, type, "type")
     if type not in TRANSPOSED_TYPE:
         raise ValueError(f"{name}: type must be 1, 2, 3 or 4, got {type}")
-    inverse, sine = name.startswith("i"), "dst" in name
+    sine, inverse = family
     type = TRANSPOSED_TYPE[type] if inverse else type
     s, axes = ((value,) if isinstance(value, int | np.integer) else value for value in (s, axes))
     axes, lengths = axes_and_lengths(name, x.shape, s, axes)

@@ -16,6 +16,7 @@ from jax import lax
 
 from jaxops._core import native
 from jaxops._core.operation import Result
+from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
 
@@ -44,6 +45,7 @@ class Transform(AlongAxes):
     inverse: bool  # The sign of the exponent alone.
     scale: float
     interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
+    label: str = dataclasses.field(default="fft", kw_only=True)
 
     def result(self, x: Any) -> Result:
         real = np.finfo(x.dtype).dtype
@@ -94,17 +96,17 @@ def _weigh(half: jax.Array, transform: Transform) -> jax.Array:
 
 
 def _xla(x: jax.Array, *, transform: Transform) -> jax.Array:
-    where: dict[str, Any] = {"s": transform.lengths, "axes": transform.axes}
+    where = transform.axes, transform.lengths
     divides_by_size = transform.inverse
     if transform.kind == Kind.COMPLEX:
-        y = jnp.fft.ifftn(x, **where) if transform.inverse else jnp.fft.fftn(x, **where)
+        y = (xla_fft.ifftn if transform.inverse else xla_fft.fftn)(x, *where)
         y = y.real if transform.real_output else y
     elif transform.kind == Kind.REAL_TO_HALF:
-        y = _weigh(jnp.fft.rfftn(x, **where), transform)
+        y = _weigh(xla_fft.rfftn(x, *where), transform)
         y, divides_by_size = y.conj() if transform.inverse else y, False
     else:
         half = _weigh(x if transform.inverse else x.conj(), transform)
-        y, divides_by_size = jnp.fft.irfftn(half, **where), True
+        y, divides_by_size = xla_fft.irfftn(half, *where), True
     applied = 1 / math.prod(transform.lengths) if divides_by_size else 1.0
     if transform.scale != applied:
         y = y * (transform.scale / applied)
@@ -120,4 +122,4 @@ def _attributes(transform: Transform) -> dict[str, Any]:
     }
 
 
-fourier = define_transform("fft", "fft", _xla, _attributes)
+fourier = define_transform("fft", _xla, _attributes, if_sharded="for an FFT use jaxops.distributed")

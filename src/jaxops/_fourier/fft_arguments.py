@@ -1,8 +1,9 @@
 """Turns the arguments of NumPy's FFT functions into a `Transform`."""
 
 import math
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,21 +20,54 @@ from jaxops._core.arguments import (
 from jaxops._fourier.along_axes import apply
 from jaxops._fourier.fft import Gpu, Kind, Transform, fourier
 
-# The kind of each family of functions, and whether it is an inverse.
-_FAMILIES = {
-    "fft": (Kind.COMPLEX, False),
-    "ifft": (Kind.COMPLEX, True),
-    "rfft": (Kind.REAL_TO_HALF, False),
-    "irfft": (Kind.HALF_TO_REAL, True),
-    "hfft": (Kind.HALF_TO_REAL, False),
-    "ihfft": (Kind.REAL_TO_HALF, True),
-}
+
+class Family(NamedTuple):
+    """What a function shares with its forms for two and for any number of axes."""
+
+    kind: Kind
+    inverse: bool
+
+    def operand_dtype(self, name: str, dtype: np.dtype) -> np.dtype:
+        if self.kind == Kind.REAL_TO_HALF and dtype.kind == "c":
+            raise ValueError(f"{name}: a must be real, got dtype {dtype}")
+        dtype = inexact_dtype(dtype)
+        return np.result_type(dtype, np.complex64) if self.kind == Kind.HALF_TO_REAL else dtype
+
+    def transform(
+        self, name: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None
+    ) -> Transform:
+        kind, inverse = self
+        axes, lengths = axes_and_lengths(name, shape, s, axes)
+        if axes and kind == Kind.HALF_TO_REAL and s is None:
+            lengths = (*lengths[:-1], max(2 * (lengths[-1] - 1), 0))
+        extents = lengths
+        if axes and kind == Kind.REAL_TO_HALF:
+            extents = (*lengths[:-1], lengths[-1] // 2 + 1)
+        scale = scale_of(name, lengths, norm, inverse)
+        return Transform(axes, lengths, extents, kind, kind == Kind.HALF_TO_REAL, inverse, scale)
+
+
+FFT = Family(Kind.COMPLEX, inverse=False)
+IFFT = Family(Kind.COMPLEX, inverse=True)
+RFFT = Family(Kind.REAL_TO_HALF, inverse=False)
+IRFFT = Family(Kind.HALF_TO_REAL, inverse=True)
+HFFT = Family(Kind.HALF_TO_REAL, inverse=False)
+IHFFT = Family(Kind.REAL_TO_HALF, inverse=True)
+
+# The values of describe_plan's argument `function`.
+_DESCRIBED = {"fftn": FFT, "ifftn": IFFT, "rfftn": RFFT, "irfftn": IRFFT}
 
 
 def along_axis(
-    name: str, a: Any, n: Any, axis: Any, norm: str | None, implementation: Implementation
+    name: str,
+    family: Family,
+    a: Any,
+    n: Any,
+    axis: Any,
+    norm: str | None,
+    implementation: Implementation,
 ) -> jax.Array:
-    return along_axes(name, a, *one_axis(name, n, axis), norm, implementation)
+    return along_axes(name, family, a, *one_axis(name, n, axis), norm, implementation)
 
 
 def one_axis(name: str, n: Any, axis: Any) -> tuple[Any, Any]:
@@ -47,24 +81,35 @@ def one_axis(name: str, n: Any, axis: Any) -> tuple[Any, Any]:
 
 
 def along_two_axes(
-    name: str, a: Any, s: Any, axes: Any, norm: str | None, implementation: Implementation
+    name: str,
+    family: Family,
+    a: Any,
+    s: Any,
+    axes: Any,
+    norm: str | None,
+    implementation: Implementation,
 ) -> jax.Array:
     if len(as_integers(name, axes, "axes")) != 2:
         raise ValueError(f"{name}: axes must name two axes, got {axes}")
-    return along_axes(name, a, s, axes, norm, implementation)
+    return along_axes(name, family, a, s, axes, norm, implementation)
 
 
 def along_axes(
-    name: str, a: Any, s: Any, axes: Any, norm: str | None, implementation: Implementation
+    name: str,
+    family: Family,
+    a: Any,
+    s: Any,
+    axes: Any,
+    norm: str | None,
+    implementation: Implementation,
 ) -> jax.Array:
     x = as_array(name, a, "a")
-    dtype = operand_dtype(name, x.dtype)
+    dtype = family.operand_dtype(name, x.dtype)
     x = x if x.dtype == dtype else x.astype(dtype)
     check_implementation(name, implementation, x)
-    transform = transform_of(name, x.shape, s, axes, norm)
+    transform = family.transform(name, x.shape, s, axes, norm)
     if not transform.axes:
-        is_real = transform.kind == Kind.REAL_TO_HALF
-        return x if is_real else x.astype(np.result_type(dtype, np.complex64))
+        return x.real if transform.real_output else x.astype(np.result_type(dtype, np.complex64))
     return apply(fourier, x, transform, implementation)
 
 
@@ -93,30 +138,38 @@ def describe_plan(
         input -> output: lines real-to-half 64@8 x2048
         output -> output: lines complex 64@264 x1056
     """
-    check_choice("describe_plan", function, "function", ("fftn", "ifftn", "rfftn", "irfftn"))
+    check_choice("describe_plan", function, "function", tuple(_DESCRIBED))
     check_choice("describe_plan", platform, "platform", ("cpu", "cuda"))
-    if not hasattr(a, "dtype"):
-        raise TypeError(f"describe_plan: a must have a shape and a dtype, got {a!r}")
-    x = jax.ShapeDtypeStruct(
-        a.shape, operand_dtype(function, jax.dtypes.canonicalize_dtype(a.dtype))
-    )
+    x = _described_operand(_DESCRIBED[function], a)
     transform = transform_of(function, x.shape, s, axes, norm)
+    transform.check_limits("describe_plan", x)
     if not transform.axes or 0 in (*x.shape, *transform.lengths):
         return "nothing to transform"
     return transform.describe(x, Gpu() if platform == "cuda" else None)
 
 
+def _described_operand(family: Family, a: Any) -> jax.ShapeDtypeStruct:
+    if not (hasattr(a, "shape") and hasattr(a, "dtype")):
+        raise TypeError(f"describe_plan: a must have a shape and a dtype, got {a!r}")
+    if not (jax.dtypes.issubdtype(a.dtype, np.number) or a.dtype == np.bool_):
+        raise TypeError(f"describe_plan: a must be numeric, got dtype {a.dtype}")
+    shape = as_integers("describe_plan", a.shape, "the shape of a")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"describe_plan: a must have no negative size, got shape {shape}")
+    dtype = family.operand_dtype("describe_plan", jax.dtypes.canonicalize_dtype(a.dtype))
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def transform_of(
+    function: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None
+) -> Transform:
+    """The transform that `describe_plan` describes."""
+    return _DESCRIBED[function].transform(function, shape, s, axes, norm)
+
+
 def inexact_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype in which JAX computes with `dtype`, but never less than single precision."""
     return dtype if dtype.kind == "c" else np.dtype("f8" if dtype.itemsize == 8 else "f4")
-
-
-def operand_dtype(name: str, dtype: np.dtype) -> np.dtype:
-    kind, _ = _family(name)
-    if kind == Kind.REAL_TO_HALF and dtype.kind == "c":
-        raise ValueError(f"{name}: a must be real, got dtype {dtype}")
-    dtype = inexact_dtype(dtype)
-    return np.result_type(dtype, np.complex64) if kind == Kind.HALF_TO_REAL else dtype
 
 
 def axes_and_lengths(
@@ -141,25 +194,9 @@ def axes_and_lengths(
     return axes, lengths
 
 
-def transform_of(name: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None) -> Transform:
-    kind, inverse = _family(name)
-    axes, lengths = axes_and_lengths(name, shape, s, axes)
-    if axes and kind == Kind.HALF_TO_REAL and s is None:
-        lengths = (*lengths[:-1], max(2 * (lengths[-1] - 1), 0))
-    extents = lengths
-    if axes and kind == Kind.REAL_TO_HALF:
-        extents = (*lengths[:-1], lengths[-1] // 2 + 1)
-    scale = scale_of(name, lengths, norm, inverse)
-    return Transform(axes, lengths, extents, kind, kind == Kind.HALF_TO_REAL, inverse, scale)
-
-
 def scale_of(name: str, lengths: Sequence[int], norm: str | None, inverse: bool) -> float:
     check_choice(name, norm, "norm", (None, "backward", "ortho", "forward"))
-    size = max(math.prod(lengths), 1)
+    size = min(max(math.prod(lengths), 1), sys.maxsize)  # Larger ones are refused later.
     if norm == "ortho":
         return 1 / math.sqrt(size)
     return 1 / size if inverse != (norm == "forward") else 1.0
-
-
-def _family(name: str) -> tuple[Kind, bool]:
-    return _FAMILIES[name.removeprefix("distributed.").rstrip("2n")]

@@ -1,5 +1,6 @@
 """band_part, with static or traced bounds."""
 
+import functools
 import operator
 from typing import Any
 
@@ -29,6 +30,7 @@ def band_part(
         x: matrices, of shape ``[..., M, N]``.
         num_lower: how many subdiagonals to keep; all of them if negative. A JAX integer scalar,
             traced or not, can change without recompilation and can be mapped by ``vmap``.
+            A symbolic size from `jax.export` works too.
         num_upper: the same for the superdiagonals.
         implementation: ``"native"``, ``"xla"``, or None for the library's choice.
 
@@ -41,12 +43,22 @@ def band_part(
     lower, upper = _as_bound(num_lower, "num_lower"), _as_bound(num_upper, "num_upper")
     if isinstance(lower, int) and isinstance(upper, int):
         return _band_part(x, lower=lower, upper=upper, implementation=implementation)
+    static = tuple(bound if isinstance(bound, int) else None for bound in (lower, upper))
+    traced = [None if isinstance(bound, int) else bound for bound in (lower, upper)]
+    return _dynamic_band_part(x, _pair_of_bounds(static, traced), implementation=implementation)
+
+
+@functools.partial(jax.jit, static_argnums=0, inline=True)
+def _pair_of_bounds(static: tuple[Any, Any], traced: list[Any]) -> jax.Array:
+    """Each bound is in one of the two arguments. Jitted, so that nothing comes from the host."""
+    lower, upper = (_as_index(t if s is None else s) for s, t in zip(static, traced, strict=True))
     # Unlike a stack, this takes one bound that is sharded under vmap and one that is not.
-    bounds = jnp.where(np.array([True, False]), _as_index(lower), _as_index(upper))
-    return _dynamic_band_part(x, bounds, implementation=implementation)
+    return jnp.where(lax.iota(np.int32, 2) == 0, lower, upper)
 
 
 def _as_bound(bound: Any, name: str) -> int | jax.Array:
+    if jax.export.is_symbolic_dim(bound):
+        return jnp.asarray(bound)
     if not isinstance(bound, jax.Array):
         try:
             value = operator.index(bound)

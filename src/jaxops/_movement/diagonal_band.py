@@ -27,7 +27,13 @@ class Band(NamedTuple):
         return self.highest - self.lowest + 1
 
     def longest(self, rows: int, columns: int) -> int:
-        return min(rows + min(self.highest, 0), columns - max(self.lowest, 0))
+        return jax.core.min_dim(rows + min(self.highest, 0), columns - max(self.lowest, 0))
+
+    def within(self, rows: int, columns: int) -> "Band":
+        """The diagonals that lie in the matrix. A symbolic size cuts none off."""
+        lowest = max(self.lowest, 1 - rows) if isinstance(rows, int) else self.lowest
+        highest = min(self.highest, columns - 1) if isinstance(columns, int) else self.highest
+        return self._replace(lowest=lowest, highest=highest)
 
     def packed_shape(self, rows: int, columns: int) -> tuple[int, ...]:
         return (self.diagonals, self.longest(rows, columns))[-self.packed_rank :]
@@ -56,8 +62,6 @@ def _scalar(padding: bytes, dtype: np.dtype) -> jax.Array:
 
 @on_bits
 def set_diagonals(x: jax.Array, packed: jax.Array, *, band: Band) -> jax.Array:
-    if x.size == 0:
-        return x
     rows, columns = x.shape[-2:]
     row, column = _indices((rows, columns))
     diagonal = column - row
@@ -79,8 +83,6 @@ def unpack_diagonals(
 def pack_diagonals(x: jax.Array, *, band: Band, padding: bytes) -> jax.Array:
     rows, columns = x.shape[-2:]
     shape = x.shape[:-2] + band.packed_shape(rows, columns)
-    if x.size == 0:
-        return jnp.zeros(shape, x.dtype)
     index, position = _indices((band.diagonals, shape[-1]))
     diagonal = band.highest - index
     begin, end = band.positions(diagonal, rows, columns)

@@ -1,6 +1,7 @@
 """matrix_diag, matrix_diag_part and matrix_set_diag, with the semantics of tf.linalg's."""
 
 import cmath
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
@@ -15,11 +16,12 @@ from jaxops._core.arguments import (
     as_array,
     as_integer,
     as_integers,
+    as_size,
     check_choice,
     check_implementation,
 )
 from jaxops._core.operation import Operation, Result, leading_axes_kept
-from jaxops._core.sharding import sharded_as
+from jaxops._core.sharding import require_unsharded
 from jaxops._movement.diagonal_band import Band, pack_diagonals, set_diagonals, unpack_diagonals
 
 Align = Literal["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
@@ -41,6 +43,7 @@ def matrix_diag(
         diagonal: shape ``[..., L]`` for one diagonal, or ``[..., hi - lo + 1, L]`` for several,
             the highest first. ``L`` is the length of the longest.
         k: the diagonal (column minus row), or a pair ``(lo, hi)`` for all from ``lo`` to ``hi``.
+            Diagonals that lie outside the matrix are ignored.
         num_rows: the number of rows; by default the fewest that hold the diagonals.
         num_cols: the same for the columns. If neither is given, the matrices are square.
         padding_value: a static scalar for the entries off those diagonals.
@@ -63,13 +66,33 @@ def matrix_diag(
             f"shape {diagonal.shape}"
         )
     if diagonal.shape[-1] == 0:
-        # Padded rather than made afresh, so that the batch axes keep their sharding.
-        empty = diagonal if band.packed_rank == 2 else diagonal[..., None]
-        shape = empty.shape[:-2] + matrix
-        widths = [(0, new - old, 0) for old, new in zip(empty.shape, shape, strict=True)]
-        return jax.lax.pad(empty, np.frombuffer(padding, diagonal.dtype)[0], widths)
-    _check_band_fits("matrix_diag", band, *matrix)
-    return _diag(diagonal, band=band, matrix=matrix, padding=padding, implementation=implementation)
+        return _only_padding(diagonal, band, matrix, padding)
+    inside = band.within(*matrix)
+    packed = diagonal if inside == band else _drop_diagonals(diagonal, band, inside)
+    if implementation is None and not _surely_fits(inside, *matrix):
+        # The kernels need a band that fits, and a symbolic size may turn out too small.
+        implementation = "xla"
+    return _diag(packed, band=inside, matrix=matrix, padding=padding, implementation=implementation)
+
+
+# These two are jitted so that neither they nor their gradients take constants from the host.
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _only_padding(
+    packed: jax.Array, band: Band, matrix: tuple[int, int], padding: bytes
+) -> jax.Array:
+    """Padded rather than made afresh, so that the batch axes keep their sharding."""
+    empty = packed if band.packed_rank == 2 else packed[..., None]
+    shape = empty.shape[:-2] + matrix
+    widths = [(0, new - old, 0) for old, new in zip(empty.shape, shape, strict=True)]
+    return jax.lax.pad(empty, np.frombuffer(padding, packed.dtype)[0], widths)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _drop_diagonals(packed: jax.Array, band: Band, kept: Band) -> jax.Array:
+    require_unsharded("matrix_diag", [jax.typeof(packed)], [packed.ndim - 2])
+    first = band.highest - kept.highest
+    rows = jax.lax.slice_in_dim(packed, first, first + kept.diagonals, axis=-2)
+    return rows if kept.packed_rank == 2 else rows.squeeze(-2)
 
 
 def matrix_diag_part(
@@ -153,9 +176,21 @@ def _as_band(operation: str, k: Any, align: Align) -> Band:
     return Band(ends[0], ends[-1], align.startswith("RIGHT"), align.endswith("RIGHT"))
 
 
+def _surely_less(first: Any, second: Any) -> bool:
+    """A comparison of symbolic sizes may have no answer until the function runs."""
+    try:
+        return first < second
+    except jax.errors.InconclusiveDimensionOperation:
+        return False
+
+
+def _surely_fits(band: Band, rows: int, columns: int) -> bool:
+    return _surely_less(-rows, band.lowest) and _surely_less(band.highest, columns)
+
+
 def _check_band_fits(operation: str, band: Band, rows: int, columns: int) -> None:
     for diagonal in (band.lowest, band.highest):
-        if diagonal != 0 and not -rows < diagonal < columns:
+        if diagonal != 0 and _surely_less(columns if diagonal > 0 else rows, abs(diagonal) + 1):
             raise ValueError(
                 f"{operation}: k must lie in ({-rows}, {columns}) for a {rows} x {columns} "
                 f"matrix, got {diagonal}"
@@ -188,9 +223,9 @@ def _as_padding(operation: str, value: Any, dtype: np.dtype) -> bytes:
 def _matrix_shape(band: Band, longest: int, num_rows: Any, num_cols: Any) -> tuple[int, int]:
     fewest = (longest - min(band.highest, 0), longest + max(band.lowest, 0))
     if num_rows is None and num_cols is None:
-        return max(fewest), max(fewest)
-    rows = fewest[0] if num_rows is None else as_integer("matrix_diag", num_rows, "num_rows")
-    columns = fewest[1] if num_cols is None else as_integer("matrix_diag", num_cols, "num_cols")
+        return jax.core.max_dim(*fewest), jax.core.max_dim(*fewest)
+    rows = fewest[0] if num_rows is None else as_size("matrix_diag", num_rows, "num_rows")
+    columns = fewest[1] if num_cols is None else as_size("matrix_diag", num_cols, "num_cols")
     if band.longest(rows, columns) != longest:
         raise ValueError(
             f"matrix_diag: diagonals of length {longest} need at least {fewest[0]} rows and "
@@ -222,7 +257,7 @@ def _define_padded(operation: Operation, transpose: Callable[..., jax.Array]) ->
     def transpose_if_linear(cotangent: jax.Array, x: Any, **params: Any) -> jax.Array:
         if (value := np.frombuffer(params["padding"], x.dtype)[0]) != 0:
             raise ValueError(
-                f"{operation.label}: only with padding_value=0 is it linear and so has a "
+                f"{operation.label()}: only with padding_value=0 is it linear and so has a "
                 f"transpose, got {value}"
             )
         return transpose(cotangent, x, **params)
@@ -232,26 +267,27 @@ def _define_padded(operation: Operation, transpose: Callable[..., jax.Array]) ->
     )
 
 
-def _set_diag_jvp(
+def _set_diag_tangent(
     primals: Sequence[jax.Array], tangents: Sequence[Any], **params: Any
-) -> tuple[jax.Array, jax.Array]:
-    result = _set_diag(*primals, **params)
+) -> jax.Array:
+    x = primals[0]
     if isinstance(tangents[0], ad.Zero):
-        zero = bytes(result.dtype.itemsize)
-        return result, _diag(tangents[1], matrix=result.shape[-2:], padding=zero, **params)
-    return result, _set_diag(tangents[0], ad.instantiate_zeros(tangents[1]), **params)
+        return _diag(tangents[1], matrix=x.shape[-2:], padding=bytes(x.dtype.itemsize), **params)
+    packed = _zeros_like(primals[1]) if isinstance(tangents[1], ad.Zero) else tangents[1]
+    return _set_diag(tangents[0], packed, **params)
 
 
-def _set_diag_transpose(cotangent: Any, x: Any, packed: Any, **params: Any) -> list[Any]:
-    if isinstance(cotangent, ad.Zero):
-        return [None, None]
+def _set_diag_transpose(cotangent: jax.Array, x: Any, packed: Any, **params: Any) -> list[Any]:
     on_band = _diag_part(cotangent, padding=bytes(cotangent.dtype.itemsize), **params)
-    off_band = _set_diag(cotangent, jnp.zeros_like(on_band), **params)
     return [
-        sharded_as(off_band, x.aval) if ad.is_undefined_primal(x) else None,
-        sharded_as(on_band, packed.aval) if ad.is_undefined_primal(packed) else None,
+        _set_diag(cotangent, _zeros_like(on_band), **params) if ad.is_undefined_primal(x) else None,
+        on_band if ad.is_undefined_primal(packed) else None,
     ]
 
+
+# An eager gradient would otherwise fetch the zero from the host. The unused argument says on which
+# devices the result belongs.
+_zeros_like = jax.jit(jnp.zeros_like, keep_unused=True)
 
 _diag = Operation("matrix_diag", shape=_diag_shape, xla=unpack_diagonals, attributes=_attributes)
 _diag_part = Operation(
@@ -265,5 +301,4 @@ _define_padded(_diag, lambda cotangent, x, matrix, **params: _diag_part(cotangen
 _define_padded(
     _diag_part, lambda cotangent, x, **params: _diag(cotangent, matrix=x.shape[-2:], **params)
 )
-ad.primitive_jvps[_set_diag.primitive] = _set_diag_jvp
-ad.primitive_transposes[_set_diag.primitive] = _set_diag_transpose
+_set_diag.define_derivatives(_set_diag_tangent, _set_diag_transpose)

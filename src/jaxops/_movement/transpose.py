@@ -107,7 +107,7 @@ def _partition(ctx: Any, x: Any, attributes: dict[str, Any], **params: Any) -> A
     if source.mesh.are_all_axes_explicit:
         local = functools.partial(_transpose, **params)
         mapped = jax.shard_map(local, mesh=source.mesh, in_specs=source.spec, out_specs=target.spec)
-        return mlir.lower_fun(mapped, multiple_results=False)(ctx, x)[0]
+        return mlir.lower_fun(mapped, multiple_results=False)(ctx, x)
     axes = params["axes"]
     order = [*axes, len(axes)]
     permuted = stablehlo.transpose(with_unit_axis(x), mlir.dense_int_array(order))

@@ -5,7 +5,7 @@ Other axes broadcast, or are summed. The transpose in either operand is again of
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,11 +15,14 @@ from jax import lax
 from jax.interpreters import ad
 
 from jaxops._core.operation import Operation, Result
-from jaxops._core.sharding import sharded_as
+from jaxops._fourier import xla_fft
 from jaxops._fourier.fast_length import next_fast_len
 
 # Each may cost one of the 16 loops that kMaxBatchAxes in the CUDA kernels allows. Blocks take one.
 _MAX_LONG_AXES = 15
+
+# The XLA form rescales a filter whose largest value is below this.
+_TINY = 2**-20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,18 +62,30 @@ def _shape(a: Any, b: Any, *, convolution: Convolution) -> Result:
     return Result(tuple(shape), tuple(sources), summed=convolution.summed)
 
 
+def _each_part(x: jax.Array, change: Callable[[jax.Array], jax.Array]) -> jax.Array:
+    """Complex arithmetic would square a tiny divisor."""
+    return lax.complex(change(x.real), change(x.imag)) if x.dtype.kind == "c" else change(x)
+
+
 def _xla(a: jax.Array, b: jax.Array, *, convolution: Convolution) -> jax.Array:
     axis, offset, length = convolution.axis, convolution.offset, convolution.length
     full = a.shape[axis] + b.shape[axis] - 1
     size = convolution.period or next_fast_len(full, real=True)
     forward, inverse = (
-        (jnp.fft.fft, jnp.fft.ifft) if a.dtype.kind == "c" else (jnp.fft.rfft, jnp.fft.irfft)
+        (xla_fft.fftn, xla_fft.ifftn) if a.dtype.kind == "c" else (xla_fft.rfftn, xla_fft.irfftn)
     )
+    operands = [a, b]
+    # Products of two tiny spectra would underflow, so a tiny filter is scaled up first.
+    short = int(b.shape[axis] <= a.shape[axis])
+    peak = abs(operands[short]).max((axis, *convolution.summed), keepdims=True)
+    scale = jnp.where((peak > 0) & (peak < _TINY), peak, 1)
+    operands[short] = _each_part(operands[short], lambda part: part / scale)
     first, second = (
-        forward(jnp.flip(x, axis) if flips else x, size, axis)
-        for x, flips in zip((a, b), convolution.reversed, strict=True)
+        forward(jnp.flip(x, axis) if flips else x, [axis], [size])
+        for x, flips in zip(operands, convolution.reversed, strict=True)
     )
-    result = inverse((first * second).sum(convolution.summed, keepdims=True), size, axis)
+    result = inverse((first * second).sum(convolution.summed, keepdims=True), [axis], [size])
+    result = _each_part(result, lambda part: part * scale)
     if convolution.period:
         result, offset = jnp.roll(result, -offset, axis), 0
     widths = [
@@ -111,17 +126,23 @@ def _batch(
     return convolve(*moved, convolution=shifted, **params), place
 
 
+def _tangent(primals: Sequence[jax.Array], tangents: Sequence[Any], **params: Any) -> jax.Array:
+    """A convolution is bilinear, so this is the product rule."""
+    (a, b), (da, db) = primals, tangents
+    if isinstance(da, ad.Zero):
+        return convolve(a, db, **params)
+    first = convolve(da, b, **params)
+    return first if isinstance(db, ad.Zero) else first + convolve(a, db, **params)
+
+
 def _transpose_rule(
-    cotangent: Any, *operands: Any, convolution: Convolution, **params: Any
+    cotangent: jax.Array, *operands: Any, convolution: Convolution, **params: Any
 ) -> list[Any]:
-    result: list[Any] = [None, None]
-    if not isinstance(cotangent, ad.Zero):
-        index = 0 if ad.is_undefined_primal(operands[0]) else 1
-        avals = [x.aval if ad.is_undefined_primal(x) else x for x in operands]
-        transposed = convolution.transposed(index, avals)
-        pulled = convolve(cotangent, operands[1 - index], convolution=transposed, **params)
-        result[index] = sharded_as(pulled, avals[index])
-    return result
+    index = 0 if ad.is_undefined_primal(operands[0]) else 1
+    avals = [x.aval if ad.is_undefined_primal(x) else x for x in operands]
+    transposed = convolution.transposed(index, avals)
+    pulled = convolve(cotangent, operands[1 - index], convolution=transposed, **params)
+    return [None, pulled] if index else [pulled, None]
 
 
 def _without_broadcasts(
@@ -145,10 +166,4 @@ convolve = Operation(
     batch=_batch,
     expand=_without_broadcasts,
 )
-# Bilinear, so the product rule.
-ad.defjvp(
-    convolve.primitive,
-    lambda tangent, a, b, **params: convolve(tangent, b, **params),
-    lambda tangent, a, b, **params: convolve(a, tangent, **params),
-)
-ad.primitive_transposes[convolve.primitive] = _transpose_rule
+convolve.define_derivatives(_tangent, _transpose_rule)

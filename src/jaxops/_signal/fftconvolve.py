@@ -1,6 +1,7 @@
 """fftconvolve: one axis through the fused primitive, and any others through Fourier transforms."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
@@ -42,7 +43,8 @@ def fftconvolve(
     """Convolves two arrays by FFT, as `scipy.signal.fftconvolve` does.
 
     The axes that are not convolved broadcast, in every mode. The result has the promoted dtype of
-    the inputs; half precision is computed in float32, and integers become floats.
+    the inputs; half precision is computed in float32. Two integer or boolean inputs are convolved
+    in JAX's default float, which is float64 if 64-bit types are enabled.
 
     Args:
         in1: the signal.
@@ -97,7 +99,8 @@ def _window(axis: int, mode: Mode, n: int, m: int) -> _Window:
     return _Window(axis, (m - 1) // 2 if mode == "same" else 0, n)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
+# Not inlined, or an eager gradient would run step by step and take constants from the host.
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _fftconvolve(
     a: jax.Array,
     b: jax.Array,
@@ -105,15 +108,15 @@ def _fftconvolve(
     mode: Mode,
     implementation: Implementation,
 ) -> jax.Array:
-    dtype = jnp.result_type(a, b)
+    has_floats = any(jnp.issubdtype(x.dtype, jnp.inexact) for x in (a, b))
+    dtype = jnp.result_type(a, b) if has_floats else jnp.result_type(float)
     working = inexact_dtype(dtype)
-    dtype = dtype if jnp.issubdtype(dtype, jnp.inexact) else working
     if 0 in (*a.shape, *b.shape):
-        # The sums are not computed; they only broadcast the other axes and their shardings.
+        # This product is empty. It only broadcasts the other axes and their shardings.
         lengths = {window.axis: window.length for window in windows}
-        like = a.sum(tuple(lengths), keepdims=True) * b.sum(tuple(lengths), keepdims=True)
-        shape = [lengths.get(axis, size) for axis, size in enumerate(like.shape)]
-        return resize(jnp.zeros_like(like, dtype), shape)
+        cropped = [[0 if i in lengths else n for i, n in enumerate(x.shape)] for x in (a, b)]
+        like = resize(a.astype(dtype), cropped[0]) * resize(b.astype(dtype), cropped[1])
+        return resize(like, [lengths.get(axis, size) for axis, size in enumerate(like.shape)])
     if mode == "causal":
         for axis, _, length in windows:
             b = jax.lax.slice_in_dim(b, 0, min(length, b.shape[axis]), axis=axis)
@@ -166,9 +169,9 @@ def _convolve(
 
     bins = (*lengths[:-1], lengths[-1] // 2 + 1) if is_real else lengths
     there, back = (Kind.REAL_TO_HALF, Kind.HALF_TO_REAL) if is_real else (Kind.COMPLEX,) * 2
-    forward = Transform(axes, lengths, bins, there, False, False, 1.0)
+    forward = Transform(axes, lengths, bins, there, False, False, 1.0, label="fftconvolve")
     inverse = Transform(
-        axes, lengths, out_extents, back, is_real, True, 1 / float(np.prod(lengths))
+        axes, lengths, out_extents, back, is_real, True, 1 / math.prod(lengths), label="fftconvolve"
     )
     spectra = (fourier(x, transform=forward, implementation=implementation) for x in (a, b))
     return fourier(multiply(*spectra), transform=inverse, implementation=implementation)

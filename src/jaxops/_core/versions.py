@@ -1,0 +1,31 @@
+"""Everything that differs between the supported versions of JAX, or is about to."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import batching
+
+
+def uses_shardy() -> bool:
+    """Whether Shardy partitions programs. A JAX that has dropped the option always uses it."""
+    return getattr(jax.config, "jax_use_shardy_partitioner", True)
+
+
+def define_batching(primitive: Primitive, rule: Callable[..., tuple[Any, Any]]) -> None:
+    """Registers `rule(operands, mapped_axes, **params)`, for calls with a mapped operand.
+
+    JAX is retiring the table that takes such rules. The one that stays also sees calls in which
+    nothing is mapped.
+    """
+
+    def batch(
+        axis_data: Any, operands: Sequence[Any], mapped: Sequence[int | None], **params: Any
+    ) -> tuple[Any, Any]:
+        if any(axis is not None for axis in mapped):
+            return rule(operands, mapped, **params)
+        result = primitive.bind(*operands, **params)
+        return result, [None] * len(result) if primitive.multiple_results else None
+
+    batching.fancy_primitive_batchers[primitive] = batch

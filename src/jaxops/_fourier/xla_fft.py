@@ -1,0 +1,55 @@
+"""XLA's own FFT along any axes, scaled as NumPy scales it.
+
+These stand on `jax.lax`, because users may have replaced `jax.numpy.fft`'s functions by ours. Each
+crops or zero-pads its input to fit `lengths`.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._fourier.along_axes import resize
+
+_MAX_RANK = 3  # Of one XLA transform.
+
+
+def fftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
+    return _complex(_fitted(x, axes, lengths), lax.FftType.FFT, axes)
+
+
+def ifftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
+    return _complex(_fitted(x, axes, lengths), lax.FftType.IFFT, axes)
+
+
+def rfftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
+    x = _fitted(x, axes, lengths)
+    half = _transform(x, lax.FftType.RFFT, axes[-_MAX_RANK:], lengths[-_MAX_RANK:])
+    return _complex(half, lax.FftType.FFT, axes[:-_MAX_RANK])
+
+
+def irfftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
+    half = _fitted(x, axes, [*lengths[:-1], lengths[-1] // 2 + 1])
+    half = _complex(half, lax.FftType.IFFT, axes[:-_MAX_RANK])
+    return _transform(half, lax.FftType.IRFFT, axes[-_MAX_RANK:], lengths[-_MAX_RANK:])
+
+
+def _fitted(x: jax.Array, axes: Sequence[int], extents: Sequence[int]) -> jax.Array:
+    wanted = dict(zip(axes, extents, strict=True))
+    return resize(x, [wanted.get(axis, size) for axis, size in enumerate(x.shape)])
+
+
+def _complex(x: jax.Array, direction: lax.FftType, axes: Sequence[int]) -> jax.Array:
+    for start in range(0, len(axes), _MAX_RANK):
+        some = axes[start : start + _MAX_RANK]
+        x = _transform(x, direction, some, [x.shape[axis] for axis in some])
+    return x
+
+
+def _transform(
+    x: jax.Array, kind: lax.FftType, axes: Sequence[int], lengths: Sequence[int]
+) -> jax.Array:
+    """XLA transforms only the last axes of an array."""
+    last = range(x.ndim - len(axes), x.ndim)
+    return jnp.moveaxis(lax.fft(jnp.moveaxis(x, axes, last), kind, tuple(lengths)), last, axes)
