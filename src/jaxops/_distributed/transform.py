@@ -11,7 +11,8 @@ from jax import lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from jaxops._core.arguments import Implementation, as_array, check_implementation
-from jaxops._distributed.exchanges import Layout, Problem, State, plan
+from jaxops._distributed.planner import plan
+from jaxops._distributed.problem import Layout, Problem, State
 from jaxops._fourier.along_axes import resize
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._fourier.fft_arguments import Family
@@ -145,7 +146,7 @@ def _program(
     implementation: Implementation,
 ) -> Callable[[jax.Array], jax.Array]:
     def on_shard(x: jax.Array) -> jax.Array:
-        previous, extents = State(states[0].layout, (), shape), list(shape)
+        previous, extents = State(states[0].layout, ()), list(shape)
         for state in states:
             if state.layout != previous.layout:
                 x = _exchange(x, previous.layout, state.layout)
