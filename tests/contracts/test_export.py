@@ -57,6 +57,26 @@ def test_symbolic_leading_axis(function):
     assert_close(restored(x), np.asarray(function(x)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jaxops.band_part(x, -1, x.shape[0] - 1),
+        lambda x: jaxops.band_part(x, x.shape[0] - 2, x.shape[1] // 2),
+        lambda x: jaxops.matrix_diag(x[0], 1),
+        lambda x: jaxops.matrix_diag(x[0], num_rows=x.shape[1] + x.shape[0]),
+        lambda x: jaxops.transpose(jaxops.matrix_diag(jax.numpy.stack([x[0]] * 3), (-1, 1))),
+        jaxops.matrix_diag_part,
+        lambda x: jaxops.matrix_set_diag(x, 2 * jaxops.matrix_diag_part(x)),
+        lambda x: jaxops.tensor_diag_part(jaxops.tensor_diag(x)),
+    ],
+)
+def test_symbolic_matrices(function):
+    restored = round_trip(function, jax.export.symbolic_shape("m, n"), np.float32)
+    for shape in ((3, 5), (4, 1)):
+        x = random_values(shape, np.float32)
+        np.testing.assert_array_equal(restored(x), function(x))
+
+
 def test_every_target_has_a_stored_function():
     assert {f"jaxops_{name}" for name in PROGRAMS} == set(native.cpu_module().handlers())
 

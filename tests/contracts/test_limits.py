@@ -25,6 +25,25 @@ def test_beyond_the_limits(function, shape, message):
         jax.eval_shape(function, jax.ShapeDtypeStruct(shape, np.float32))
 
 
+@pytest.mark.parametrize(
+    ("shape", "arguments", "message"),
+    [
+        ((2**32, 2**32, 64, 64), {"axes": (2, 3)}, r"at most 2\*\*44 elements"),
+        ((2, 2), {"s": (2**40, 2**2000)}, r"at most 2\*\*44 elements"),
+        ((2,) * 13, {"s": (3,) * 13}, "at most 12 axes"),
+        ((-4, 4), {"axes": (1,)}, "(negative size|positive sizes)"),
+    ],
+)
+def test_planning_alone_has_the_same_limits(shape, arguments, message):
+    x = jax.ShapeDtypeStruct(shape, np.float32)
+    for platform in ("cpu", "cuda"):
+        with pytest.raises(ValueError, match=f"describe_plan: .*{message}"):
+            jaxops.fft.describe_plan("fftn", x, **arguments, platform=platform)
+    mesh = jax.sharding.AbstractMesh((2,), ("x",))
+    with pytest.raises(ValueError, match=f"best_spectrum_spec: .*{message}"):
+        jaxops.distributed.best_spectrum_spec(shape, **arguments, mesh=mesh, spec=jax.P("x"))
+
+
 @pytest.mark.parametrize(("name", "peer"), [("fftn", np.fft), ("dctn", scipy.fft)])
 def test_most_resized_axes(name, peer):
     x, s = random_values((2, *(3,) * 12), np.float32), (2,) * 12

@@ -1,6 +1,7 @@
 """Every operation under jit, vmap and differentiation, against NumPy."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -65,8 +66,8 @@ def test_derivatives_to_second_order(case, implementation):
     )
     reference, _ = on_real_vectors(case.reference, case, np)
     jacobian = np.stack([reference(e) - reference(0 * e) for e in np.eye(size)], axis=1)
-    x, v = random_values((2, size), np.float64)
-    y = reference(x)
+    x, v = random_values((2, size), np.finfo(case.dtype).dtype)
+    y = reference(x.astype(np.float64))
     gradient = jax.grad(lambda x: (function(x) ** 3).sum())
 
     @jax.jit
@@ -84,9 +85,29 @@ def test_derivatives_to_second_order(case, implementation):
         close(actual, wanted)
 
 
-def test_backward_pass_is_native(case):
+# The call that transposes each call, if it is not another of the same.
+TRANSPOSED = {
+    "jaxops_tensor_diag": "jaxops_tensor_diag_part",
+    "jaxops_tensor_diag_part": "jaxops_tensor_diag",
+    "jaxops_matrix_diag": "jaxops_matrix_diag_part",
+    "jaxops_matrix_diag_part": "jaxops_matrix_diag",
+}
+# Cases in which some operand is a constant, or comes from the input too.
+BACKWARD_CALLS = {
+    "matrix_set_diag of both": ["jaxops_matrix_diag_part", "jaxops_matrix_set_diag"],
+    "matrix_set_diag of the diagonal": ["jaxops_matrix_diag_part"],
+    "image convolution": ["jaxops_convolve", "jaxops_fft", "jaxops_fft"],
+}
+
+
+def test_backward_pass_is_native(case, request):
     x = random_values(case.shape, case.dtype)
     y, pull_back = jax.vjp(case.function, x)
-    calls = custom_calls(pull_back, y)
-    assert calls
-    assert custom_calls(jax.vmap(pull_back), jnp.stack([y, y])) == calls
+    expected = BACKWARD_CALLS.get(request.node.callspec.id) or [
+        TRANSPOSED.get(call, call) for call in custom_calls(case.function, x)
+    ]
+    assert expected
+    for function, cotangent in ((pull_back, y), (jax.vmap(pull_back), jnp.stack([y, y]))):
+        assert sorted(custom_calls(function, cotangent)) == expected
+        text = jax.jit(function).lower(cotangent).as_text()
+        assert not re.findall(r"stablehlo\.(fft|transpose|select|gather|scatter)\b", text)

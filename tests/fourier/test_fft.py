@@ -220,6 +220,27 @@ def test_empty_arrays():
     assert jaxops.fft.fftn(np.ones(2), axes=()).tolist() == [1 + 0j, 1 + 0j]
 
 
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8", "c8"])
+@pytest.mark.parametrize("name", MANY_AXES)
+def test_no_axes_gives_the_dtype_of_a_transform(name, dtype):
+    x = random_values((3,), dtype)
+    x = x.real if name == "rfftn" else x
+    result = getattr(jaxops.fft, name)(x, axes=())
+    assert result.dtype == jax.eval_shape(getattr(jnp.fft, name), x).dtype
+    np.testing.assert_array_equal(result, x.real if name == "irfftn" else x)
+
+
+@pytest.mark.parametrize("name", MANY_AXES)
+def test_xla_lowering_over_more_axes_than_xla_takes(name):
+    x = input_for(name, (3, 2, 4, 3, 5), np.float64)
+    check(name, x, "xla", s=(4, 2, 3, 3, 4), axes=(4, 1, 0, 3, 2))
+
+
+@pytest.mark.parametrize("module", [jaxops.fft, jaxops.distributed])
+def test_public_modules_hold_only_their_public_names(module):
+    assert [name for name in dir(module) if not name.startswith("__")] == module.__all__
+
+
 def test_threads_share_a_plan():
     def direct_current(t):
         return [complex(jaxops.fft.fft(jnp.full(4099, t, complex))[0]) for _ in range(20)]

@@ -80,11 +80,25 @@ def test_alignments(matrix, align, implementation):
         ((3,), {"k": -1, "num_cols": 7}, (4, 7)),
         ((3,), {"k": 1, "num_rows": 3}, (3, 4)),
         ((2, 3, 4), {"k": (-1, 1)}, (2, 4, 4)),
+        ((4, 3), {"k": (0, 3)}, (3, 3)),
         ((0,), {"k": 2}, (2, 2)),
     ],
 )
 def test_matrix_diag_infers_its_shape(shape, arguments, expected):
     assert jaxops.matrix_diag(np.ones(shape), **arguments).shape == expected
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("align", ALIGNMENTS)
+@pytest.mark.parametrize(
+    ("k", "length", "matrix"),
+    [((0, 3), 3, (3, 3)), ((-5, 6), 2, (2, 4)), ((-4, -1), 2, (3, 2)), ((2, 4), 1, (3, 3))],
+    ids=str,
+)
+def test_diagonals_outside_the_matrix_are_ignored(k, length, matrix, align, implementation):
+    packed = random_bits((2, k[1] - k[0] + 1, length), jnp.bfloat16)
+    result = jaxops.matrix_diag(packed, k, *matrix, 1, align, implementation=implementation)
+    assert_same_bits(result, support.matrix_diag(packed, k, *matrix, 1, align))
 
 
 @pytest.mark.parametrize("padding", [0.0, -0.0, np.nan, -np.inf])

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -101,7 +103,9 @@ def test_broadcast_is_not_materialised():
         (jnp.bfloat16, jnp.bfloat16, jnp.bfloat16),
         (jnp.float16, jnp.float16, jnp.float16),
         (jnp.float16, jnp.float32, jnp.float32),
-        (jnp.int32, jnp.int32, jnp.float32),
+        (jnp.int32, jnp.int32, jnp.float64),
+        (jnp.bool_, jnp.int8, jnp.float64),
+        (jnp.int32, jnp.float32, jnp.float32),
         (jnp.float64, jnp.complex64, jnp.complex128),
     ],
 )
@@ -112,6 +116,29 @@ def test_dtypes(first, second, expected):
     )
     assert jaxops.fftconvolve(a, b).dtype == expected
     check(a, b, "full", (0,))
+
+
+def test_integers_are_convolved_in_the_default_float():
+    a, b = np.int32([5001, 3, 1]), np.int32([7001, 1])
+    assert jaxops.fftconvolve(a, b).round().tolist() == [35012001, 26004, 7004, 1]
+    with jax.enable_x64(False):
+        assert jaxops.fftconvolve(a, b > 1).dtype == np.float32
+
+
+def test_xla_lowering_sums_a_long_batch_and_keeps_tiny_values():
+    convolve = partial(jaxops.fftconvolve, implementation="xla")
+    x, w = np.full((2000, 64), 0.1, np.float32), np.ones((1, 3), np.float32)
+    assert_close(jax.grad(lambda w: convolve(x, w, axes=1).sum())(w), np.full((1, 3), 12800.0))
+    tiny = convolve(np.full(10000, 1e-18, np.float32), np.full(3, 1e-18, np.float32))
+    np.testing.assert_allclose(tiny[0], 1e-36, rtol=1e-5)
+
+
+def test_errors_of_its_transforms_name_the_convolution():
+    with pytest.raises(ValueError, match=r"^fftconvolve: at most 12 axes"):
+        jax.eval_shape(jaxops.fftconvolve, *[np.ones((2,) * 14)] * 2)
+    native = jax.jit(partial(jaxops.fftconvolve, implementation="native"))
+    with pytest.raises(ValueError, match=r"^fftconvolve: .*needs a CPU or CUDA device"):
+        native.trace(*[np.ones((3, 3))] * 2).lower(lowering_platforms=("tpu",))
 
 
 def test_empty_arrays():

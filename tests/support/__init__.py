@@ -92,8 +92,9 @@ def compiled_text(function, *arguments):
 
 
 def custom_calls(function, *arguments):
-    """The jaxops targets in the compiled program."""
-    return re.findall(r'custom_call_target="(jaxops_\w+)"', compiled_text(function, *arguments))
+    """The jaxops targets in the compiled program, each named as its plain form."""
+    targets = re.findall(r'custom_call_target="(jaxops_\w+)"', compiled_text(function, *arguments))
+    return [target.removesuffix("_capturable") for target in targets]
 
 
 def convolve(a, b, mode, axes):

@@ -1,9 +1,12 @@
-"""One small instance of every operation, with its NumPy reference."""
+"""One small instance of every operation, with its NumPy reference.
+
+Each family has cases in both precisions. Those that have a stored export must keep their dtype.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 import scipy.fft
@@ -45,7 +48,9 @@ def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
     other = support.random_values(other_shape, dtype, seed=7)
     order = slice(None, None, -1 if varies else 1)
     return Case(
-        lambda x, **options: jaxops.fftconvolve(*(x, other)[order], mode, axes, **options),
+        lambda x, **options: jaxops.fftconvolve(
+            *(x, jax.device_put(other))[order], mode, axes, **options
+        ),
         lambda x: support.convolve(*(x, other)[order], mode, axes),
         shape,
         dtype,
@@ -53,8 +58,10 @@ def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
     )
 
 
-_MATRIX = support.random_values((3, 4), np.float64, seed=5)
+_MATRIX = support.random_values((3, 4), np.float32, seed=5)
+_corner = jax.jit(lambda x: 2 * x[:2, :3])
 
+# Constants go through device_put, because a transfer guard refuses any other way to the device.
 CASES = {
     "band_part": Case(
         lambda x, **options: jaxops.band_part(x, 1, 0, **options),
@@ -62,9 +69,12 @@ CASES = {
         (2, 3, 4),
     ),
     "traced band_part": Case(
-        lambda x, **options: jaxops.band_part(x, jnp.int32(0), 1, **options),
+        lambda x, **options: jaxops.band_part(x, jax.device_put(np.int32(0)), 1, **options),
         lambda x: support.band_part(x, 0, 1),
         (4, 3),
+    ),
+    "upper triangle": Case(
+        lambda x, **options: jaxops.band_part(x, 0, -1, **options), np.triu, (3, 5), "float32"
     ),
     "transpose": _same_arguments(jaxops.transpose, np.transpose, (2, 3, 4), axes=(1, 2, 0)),
     "conjugate transpose": Case(
@@ -74,7 +84,9 @@ CASES = {
         "complex128",
     ),
     "nhwc_to_nchw": Case(jaxops.nhwc_to_nchw, lambda x: np.moveaxis(x, -1, 1), (2, 2, 4, 3)),
-    "nchw_to_nhwc": Case(jaxops.nchw_to_nhwc, lambda x: np.moveaxis(x, 1, -1), (2, 3, 4)),
+    "nchw_to_nhwc": Case(
+        jaxops.nchw_to_nhwc, lambda x: np.moveaxis(x, 1, -1), (2, 3, 4), "float32"
+    ),
     "tensor_diag": Case(jaxops.tensor_diag, support.tensor_diag, (2, 3)),
     "tensor_diag_part": Case(jaxops.tensor_diag_part, support.tensor_diag_part, (2, 3, 2, 3)),
     "matrix_diag": _same_arguments(
@@ -86,50 +98,60 @@ CASES = {
         num_cols=5,
         padding_value=2,
     ),
+    "matrix_diag past the matrix": Case(
+        lambda x, **options: jaxops.matrix_diag(x, (-1, 3), **options),
+        lambda x: support.matrix_diag(x[1:], (-1, 2), 3, 3),
+        (5, 3),
+        "complex64",
+    ),
     "matrix_diag_part": _same_arguments(
         jaxops.matrix_diag_part, support.matrix_diag_part, (5, 3), k=(-3, 1), padding_value=2
     ),
     "matrix_set_diag of both": Case(
-        lambda x, **options: jaxops.matrix_set_diag(x, 2 * x[:2, :3], (-1, 0), **options),
+        lambda x, **options: jaxops.matrix_set_diag(x, _corner(x), (-1, 0), **options),
         lambda x: support.matrix_set_diag(x, 2 * x[:2, :3], (-1, 0)),
         (3, 4),
     ),
-    "matrix_set_diag of the matrix": _same_arguments(
-        jaxops.matrix_set_diag, support.matrix_set_diag, (3, 4), diagonal=_MATRIX[:, 0], k=1
+    "matrix_set_diag of the matrix": Case(
+        lambda x, **options: jaxops.matrix_set_diag(x, jax.device_put(_MATRIX[:, 0]), 1, **options),
+        lambda x: support.matrix_set_diag(x, _MATRIX[:, 0], 1),
+        (3, 4),
+        "float32",
     ),
     "matrix_set_diag of the diagonal": Case(
-        lambda x, **options: jaxops.matrix_set_diag(_MATRIX, x, **options),
-        lambda x: support.matrix_set_diag(_MATRIX, x),
+        lambda x, **options: jaxops.matrix_set_diag(jax.device_put(_MATRIX), x, **options),
+        lambda x: support.matrix_set_diag(_MATRIX.astype(x.dtype), x),
         (3,),
+        "float32",
     ),
-    "fft": _fft("fft", (2, 6), "complex128"),
+    "fft": _fft("fft", (2, 6), "complex64"),
     "padded fft of real input": _fft("fft", (5, 2), "float64", n=8, axis=0, norm="ortho"),
     "cropped ifft2": _fft("ifft2", (4, 5), "complex128", s=(3, 4)),
-    "fftn of real input": _fft("fftn", (3, 2, 4), "float64", s=(3, 5), axes=(2, 0)),
-    "rfft": _fft("rfft", (2, 6), "float64"),
+    "fftn of real input": _fft("fftn", (3, 2, 4), "float32", s=(3, 5), axes=(2, 0)),
+    "rfft": _fft("rfft", (2, 6), "float32"),
     "odd rfft": _fft("rfft", (4, 2), "float64", n=5, axis=0, norm="forward"),
     "irfft": _fft("irfft", (2, 4), "complex128"),
-    "odd irfft": _fft("irfft", (5, 2), "complex128", n=5, axis=0),
-    "rfftn": _fft("rfftn", (5, 2, 3), "float64", s=(4, 4), axes=(2, 0)),
+    "odd irfft": _fft("irfft", (5, 2), "complex64", n=5, axis=0),
+    "rfftn": _fft("rfftn", (5, 2, 3), "float32", s=(4, 4), axes=(2, 0)),
     "irfft2": _fft("irfft2", (3, 3), "complex128", s=(4, 6), norm="ortho"),
-    "hfft": _fft("hfft", (4,), "complex128"),
+    "hfft": _fft("hfft", (4,), "complex64"),
     "ihfft": _fft("ihfft", (6,), "float64", norm="ortho"),
-    "dct 1": _dct("dct", (2, 5), "float64", type=1, norm="ortho"),
-    "padded dctn 2": _dct("dctn", (3, 4), "float64", s=(4, 5)),
-    "cropped idct 2": _dct("idct", (6, 2), "complex128", n=4, axis=0, norm="ortho"),
+    "dct 1": _dct("dct", (2, 5), "float32", type=1, norm="ortho"),
+    "padded dctn 2": _dct("dctn", (3, 4), "float32", s=(4, 5)),
+    "cropped idct 2": _dct("idct", (6, 2), "complex64", n=4, axis=0, norm="ortho"),
     "dst 1": _dct("dst", (4,), "float64", type=1),
     "dst 2": _dct("dst", (2, 3), "float64", type=2, n=5, norm="ortho"),
     "dstn 3": _dct("dstn", (4, 2), "float64", type=3, s=(3, 1), norm="forward"),
-    "prime idst 4": _dct("idst", (19,), "float64", type=4, n=17),
+    "prime idst 4": _dct("idst", (19,), "float32", type=4, n=17),
     "convolution in the signal": _convolution("same", (1,), (2, 7), (1, 4)),
-    "convolution in the filter": _convolution("causal", (1,), (1, 3), (2, 6), varies=1),
-    "complex convolution": _convolution("valid", (0,), (3, 1), (7, 2), "complex128"),
-    "circular convolution in the signal": _convolution("circular", (0,), (5, 2), (3, 2)),
+    "convolution in the filter": _convolution("causal", (1,), (1, 3), (2, 6), "float32", varies=1),
+    "complex convolution": _convolution("valid", (0,), (3, 1), (7, 2), "complex64"),
+    "circular convolution in the signal": _convolution("circular", (0,), (5, 2), (3, 2), "float32"),
     "circular convolution in the filter": _convolution("circular", (0,), (4,), (6,), varies=1),
-    "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), varies=1),
+    "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), "float32", varies=1),
     # No product of small primes, so CUDA takes these through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
-    "prime rfft2": _fft("rfft2", (2, 20), "float64", s=(17, 19)),
+    "prime rfft2": _fft("rfft2", (2, 20), "float32", s=(17, 19)),
     "prime irfft2": _fft("irfft2", (18, 2, 2), "complex128", s=(17, 34), axes=(0, 1)),
 }
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
