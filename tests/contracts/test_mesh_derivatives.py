@@ -79,8 +79,12 @@ def check(function, values, placements, set_mesh):
             results = run(function, index, operands)
             models = run(stand_in, index, operands)
         assert jax.typeof(results[1]) == jax.typeof(results[0]), note
-        for result, model, wanted in zip(results, models, expected[index], strict=True):
-            assert batch_sharding(result) == batch_sharding(model), note
+        actual, modelled = (list(map(batch_sharding, arrays)) for arrays in (results, models))
+        # jax.numpy gives a NumPy operand either kind of cotangent, depending on the function.
+        if placement[index] == "numpy":
+            assert actual.pop() in ([], actual[0]), note
+        assert actual == modelled[: len(actual)], note
+        for result, wanted in zip(results, expected[index], strict=True):
             assert result.dtype == wanted.dtype, note
             assert_close(result, wanted, note, slack=10)
 

@@ -84,7 +84,7 @@ def with_automatic_sharding(
 def sharded_as(derivative: jax.Array, aval: Any) -> jax.Array:
     """Gives a tangent or cotangent the sharding of the value that it belongs to."""
     actual, wanted = jax.typeof(derivative).sharding, aval.sharding
-    # A NumPy array has no mesh. As in jax.numpy, its cotangent stays as the result was sharded.
+    # A NumPy array has no mesh. As in a product of arrays, its cotangent is left as it is.
     if not wanted.mesh.explicit_axes or actual == wanted:
         return derivative
     return jax.sharding.reshard(derivative, wanted)
