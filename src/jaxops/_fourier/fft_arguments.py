@@ -57,6 +57,9 @@ IHFFT = Family(Kind.REAL_TO_HALF, inverse=True)
 # The values of describe_plan's argument `function`.
 _DESCRIBED = {"fftn": FFT, "ifftn": IFFT, "rfftn": RFFT, "irfftn": IRFFT}
 
+# Jitted, or an eager gradient would fetch its imaginary zeros from the host.
+_real_part = jax.jit(jax.lax.real)
+
 
 def along_axis(
     name: str,
@@ -109,7 +112,11 @@ def along_axes(
     check_implementation(name, implementation, x)
     transform = family.transform(name, x.shape, s, axes, norm)
     if not transform.axes:
-        return x.real if transform.real_output else x.astype(np.result_type(dtype, np.complex64))
+        return (
+            _real_part(x)
+            if transform.real_output
+            else x.astype(np.result_type(dtype, np.complex64))
+        )
     return apply(fourier, x, transform, implementation)
 
 
