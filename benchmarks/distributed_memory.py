@@ -10,6 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import machine
+import raw
+import tables
 from jaxops import distributed
 
 SIDE = 512
@@ -27,30 +30,33 @@ def main() -> None:
     parser.add_argument(
         "devices", type=int, choices=[4, 8, 16, 32, 64], help="how many to simulate"
     )
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--json", action="store_true", help="print JSON, and save nothing")
+    raw.add_output_option(parser)
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", options.devices)
 
     rows = 2 ** (int(math.log2(options.devices)) // 2)
     mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (rows, -1)), ("x", "y"))
-    results = {}
+    results: raw.Rows = {}
     for layout, spec in (("slabs", jax.P(("x", "y"))), ("pencils", jax.P("x", "y"))):
         for name in ("fftn", "ifftn", "rfftn", "irfftn"):
             shape = (SIDE, SIDE, SIDE // 2 + 1 if name == "irfftn" else SIDE)
             dtype = jnp.float32 if name == "rfftn" else jnp.complex64
             x = jax.ShapeDtypeStruct(shape, dtype, sharding=jax.NamedSharding(mesh, spec))
             ours = functools.partial(getattr(distributed, name), mesh=mesh, spec=spec)
-            results[f"{name}, {layout}"] = {
+            results[f"{name}, {layout}, {options.devices} devices"] = {
                 "jaxops": temporary_shards(ours, x, options.devices),
                 "jnp.fft": temporary_shards(getattr(jnp.fft, name), x, options.devices),
             }
     if options.json:
         print(json.dumps(results))
         return
-    print("| transform | jaxops | jnp.fft |\n|---|--:|--:|")
-    for case, row in results.items():
-        print(f"| {case} | {row['jaxops']:.2f} | {row['jnp.fft']:.2f} |")
+    record = raw.Record(
+        hardware="simulated CPU devices", versions=machine.versions(), unit="shards", cases=results
+    )
+    raw.save(options.output or raw.path_of("cpu"), "distributed-memory", record, partial=True)
+    print(tables.columns(results))
 
 
 if __name__ == "__main__":

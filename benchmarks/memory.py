@@ -4,7 +4,6 @@ Each figure comes from a process of its own, because neither allocator can reset
 """
 
 import argparse
-import json
 import os
 import re
 import subprocess
@@ -12,12 +11,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-
 import jax
 import numpy as np
 
-CONTENDERS = ("jaxops", "xla")
+import machine
+import raw
+import tables
+from compiling import input_types
+from suites import SUITES
+
+CONTENDERS = ("jaxops", "XLA")
 
 
 def _bytes_in_use() -> tuple[int, int]:
@@ -28,45 +31,54 @@ def _bytes_in_use() -> tuple[int, int]:
     return 1024 * int(fields["VmRSS"]), 1024 * int(fields["VmHWM"])
 
 
-def peak_in_outputs(suite: str, index: int, contender: str) -> tuple[str, float]:
-    from suites import SUITES
-
-    jax.config.update("jax_enable_x64", True)
-    on_gpu = jax.default_backend() == "gpu"
+def peak_in_outputs(suite: str, index: int, contender: str) -> float:
+    on_gpu = machine.on_gpu()
     case = SUITES[suite](on_gpu)[index]
-    inputs = jax.block_until_ready(
-        [jax.device_put(np.ones(shape, case.dtype)) for shape in case.shapes]
-    )
+    jax.config.update("jax_enable_x64", case.x64)
+    # They are made on the host, so that making them leaves no peak on the device.
+    inputs = jax.tree.map(lambda x: jax.device_put(np.ones(x.shape, x.dtype)), input_types(case))
+    jax.block_until_ready(inputs)
     options = {"xla_gpu_autotune_level": 0} if on_gpu else {}  # Tuning takes memory of its own.
-    compiled = jax.jit(getattr(case, contender)).lower(*inputs).compile(options)
+    compiled = jax.jit(getattr(case, contender.lower())).lower(*inputs).compile(options)
     if not on_gpu:
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the compiler's peak.
     before, _ = _bytes_in_use()
     result = jax.block_until_ready(compiled(*inputs))
-    return case.name, (_bytes_in_use()[1] - before) / sum(y.nbytes for y in jax.tree.leaves(result))
+    return (_bytes_in_use()[1] - before) / sum(y.nbytes for y in jax.tree.leaves(result))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=["fft", "dct", "convolution"])
+    parser.add_argument("--match", default="", help="only the cases that match this expression")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
+    raw.add_output_option(parser)
     options = parser.parse_args()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if options.one:
-        print(json.dumps(peak_in_outputs(options.suites[0], int(options.one[0]), options.one[1])))
+        print(peak_in_outputs(options.suites[0], int(options.one[0]), options.one[1]))
         return
 
-    from suites import SUITES
+    def row(suite: str, index: int) -> raw.Row:
+        command = [sys.executable, __file__, suite, "--one", str(index)]
+        return {name: float(subprocess.check_output([*command, name])) for name in CONTENDERS}
 
-    def row(suite: str, index: int) -> str:
-        commands = ([sys.executable, __file__, suite, "--one", str(index), c] for c in CONTENDERS)
-        (name, ours), (_, theirs) = (json.loads(subprocess.check_output(c)) for c in commands)
-        return f"| {name} | {ours:.2f} | {theirs:.2f} |"
-
-    on_gpu = jax.default_backend() == "gpu"
-    jobs = [(suite, i) for suite in options.suites for i in range(len(SUITES[suite](on_gpu)))]
-    print("| case | jaxops | XLA |\n|---|--:|--:|")
-    with ThreadPoolExecutor(8 if on_gpu else 2) as pool:
-        print(*pool.map(lambda job: row(*job), jobs), sep="\n")
+    with ThreadPoolExecutor(8 if machine.on_gpu() else 2) as pool:
+        jobs = {
+            case.name: pool.submit(row, suite, index)
+            for suite in options.suites
+            for index, case in enumerate(SUITES[suite](machine.on_gpu()))
+            if re.search(options.match, case.name)
+        }
+    if not jobs:
+        parser.error(f"--match must match a case, got {options.match!r}")
+    rows = {name: job.result() for name, job in jobs.items()}
+    record = raw.Record(
+        hardware=machine.hardware(), versions=machine.versions(), unit="outputs", cases=rows
+    )
+    output = options.output or raw.path_of(machine.name())
+    raw.save(output, "memory", record, partial=bool(options.match))
+    print(tables.columns(rows))
 
 
 if __name__ == "__main__":

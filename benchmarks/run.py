@@ -1,67 +1,102 @@
-"""Times jaxops beside its peers on JAX's default device, and writes a table and a chart."""
+"""Times jaxops beside its peers on JAX's default device, and merges the times into a raw file."""
 
 import argparse
-import json
 import os
-import platform
 import re
-from pathlib import Path
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 
-# PyTorch needs GPU memory too.
-os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
-
-import jax
-
-import peers
-import report
+import allocator
+import libraries
+import machine
+import planned_peers
+import raw
+import tables
+from case import Case
+from compiling import compile_case
 from measure import measure
-from suites import SUITES
-
-CHARTED = ("movement", "fft", "dct", "convolution")
+from suites import ON_REQUEST, SUITES
 
 
-def hardware() -> str:
-    if peers.ON_GPU:
-        return jax.devices()[0].device_kind
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{model[1] if model else platform.processor()}, {peers.THREADS} threads"
+def run_suite(cases: list[Case], with_peers: bool) -> raw.Record:
+    """A case that fails is recorded as such, and the others still run."""
+    wanted = {peer for case in cases for peer in case.peers if with_peers}
+    libraries.load(wanted)
+    with ThreadPoolExecutor(machine.THREADS) as pool:
+        compiled = [pool.submit(compile_case, case) for case in cases]
+    rows, failed = {}, {}
+    for case in cases:
+        try:
+            # Taking it off the list frees its plans before the next case runs.
+            rows[case.name], distance = measure(case, compiled.pop(0).result())
+        except Exception as error:
+            traceback.print_exc()
+            failed[case.name] = f"{type(error).__name__}: {error}"[:300]
+            continue
+        if not distance <= case.tolerance:
+            failed[case.name] = f"jaxops is {distance:.2g} from XLA, over {case.tolerance:.2g}"
+    return raw.Record(
+        hardware=machine.hardware(),
+        versions=machine.versions() | libraries.versions(wanted),
+        unit="ms",
+        cases=rows,
+        failed=failed,
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--match", default="", help="only the cases that match this expression")
+    parser.add_argument("--no-peers", action="store_true", help="only jaxops, XLA and the copy")
+    parser.add_argument(
+        "--default-allocator", action="store_true", help="leave malloc to map large blocks afresh"
+    )
+    parser.add_argument(
+        "--planning-seconds",
+        type=float,
+        default=planned_peers.planning_seconds,
+        help="FFTW's limit for each plan",
+    )
+    raw.add_output_option(parser)
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; all by default")
-    parser.add_argument("--match", default="", help="only the cases that match this expression")
-    parser.add_argument("--no-peers", action="store_true", help="only jaxops, XLA and the copy")
-    parser.add_argument("--output", type=Path, default=Path("benchmark-results"))
+    parser = _parser()
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"suites must be among {', '.join(SUITES)}, got {', '.join(unknown)}")
-    jax.config.update("jax_enable_x64", True)
-    if not options.no_peers:
-        peers.load()
+    # PyTorch needs GPU memory too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
+    warm = not options.default_allocator and allocator.keep_memory_warm()
+    planned_peers.planning_seconds = options.planning_seconds
+    output = options.output or raw.path_of(machine.name())
 
-    results: dict[str, report.Timings] = {}
-    text = [f"{hardware()}; {peers.versions()}. Milliseconds per call."]
-    print(text[0])
-    for suite in options.suites or SUITES:
-        chosen = [
-            case for case in SUITES[suite](peers.ON_GPU) if re.search(options.match, case.name)
-        ]
-        if chosen:
-            results[suite] = {case.name: measure(case) for case in chosen}
-            text.append(f"\n## {suite}\n\n{report.table(results[suite])}")
-            print(text[-1], flush=True)
-    if not results:
-        parser.error(f"--match must match a case, got {options.match!r}")
+    chosen = {
+        suite: [c for c in SUITES[suite](machine.on_gpu()) if re.search(options.match, c.name)]
+        for suite in options.suites or [suite for suite in SUITES if suite not in ON_REQUEST]
+    }
+    if not any(chosen.values()):
+        parser.error(f"no case of those suites runs on this device and matches {options.match!r}")
 
-    options.output.mkdir(parents=True, exist_ok=True)
-    (options.output / "results.md").write_text("\n".join(text) + "\n")
-    (options.output / "results.json").write_text(json.dumps(results, indent=1))
-    charted = [suite for suite in results if suite in CHARTED] or list(results)
-    merged = {case: row for suite in charted for case, row in results[suite].items()}
-    report.chart(merged, hardware(), options.output / "chart.png")
-    print(f"\nWrote results.md, results.json and chart.png to {options.output}")
+    print(f"{machine.hardware()}. Milliseconds; saving to {output}.")
+    failures: list[str] = []
+    for suite, cases in chosen.items():
+        if not cases:
+            continue
+        start = time.perf_counter()
+        record = run_suite(cases, not options.no_peers)
+        if not machine.on_gpu():
+            record["allocator"] = "warm" if warm else "default"
+        raw.save(output, suite, record, partial=bool(options.match))
+        failures += (f"{suite}, {case}: {why}" for case, why in record["failed"].items())
+        print(f"\n## {suite} ({time.perf_counter() - start:.0f} s)\n")
+        print(tables.timings(record["cases"]), flush=True)
+    if failures:
+        sys.exit("\n".join(["These cases failed:", *failures]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The lists of cases. Each suite takes whether it runs on a GPU, where the arrays are larger."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,11 @@ import numpy as np
 
 import cases
 import jaxops
-from cases import Case, Shape, band, fft, transpose
+import loops
+import programs
+from case import Case
+from cases import band, fft, transpose
+from shapes import random_shape, with_random_factors
 
 TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
 QUBITS = (
@@ -60,20 +63,12 @@ def _movement(size: int) -> list[Case]:
     ]
 
 
-def _random_shape(rng: np.random.Generator, rank: int, elements: float) -> Shape:
-    """Axes of two or more, in random proportions, with about that many elements."""
-    shares, shape = sorted(rng.dirichlet(np.full(rank, 2.0))), list[int]()
-    for i, share in enumerate(shares):
-        shape.append(max(2, round((elements / math.prod(shape)) ** (share / sum(shares[i:])))))
-    return tuple(rng.permutation(shape).tolist())
-
-
 def _permutations(megabytes: Callable[[int], float]) -> list[Case]:
     result = []
     for seed in range(40):
         rng, rank = np.random.default_rng(seed), 2 + seed % 9
         dtype = ("uint8", "float16", "float32", "complex64", "complex128")[seed % 5]
-        shape = _random_shape(rng, rank, megabytes(seed) * 1e6 / np.dtype(dtype).itemsize)
+        shape = random_shape(rng, rank, megabytes(seed) * 1e6 / np.dtype(dtype).itemsize)
         axes = identity = tuple(range(rank))
         while axes == identity:
             axes = tuple(rng.permutation(rank).tolist())
@@ -129,10 +124,10 @@ def fusion(gpu: bool) -> list[Case]:
 
     n = 8 if gpu else 1
     return [
-        cases.program("exp(tril(2 * x))", [(64 * n, 512, 512)], "float32", masked),
-        cases.program("x.T @ y", [(16384 * n, 1024), (16384 * n, 64)], "float32", gram),
-        cases.program("rfft2(nchw(x))", [(4 * n, 256, 256, 32)], "float32", spectrum),
-        cases.program("nchw(x) / 255", [(4 * n, 1080, 1920, 3)], "uint8", normalised),
+        cases.fusion("exp(tril(2 * x))", [(64 * n, 512, 512)], "float32", masked),
+        cases.fusion("x.T @ y", [(16384 * n, 1024), (16384 * n, 64)], "float32", gram),
+        cases.fusion("rfft2(nchw(x))", [(4 * n, 256, 256, 32)], "float32", spectrum),
+        cases.fusion("nchw(x) / 255", [(4 * n, 1080, 1920, 3)], "uint8", normalised),
     ]
 
 
@@ -166,26 +161,15 @@ def ffts(gpu: bool) -> list[Case]:
     ]
 
 
-def _is_prime(n: int) -> bool:
-    return all(n % factor for factor in range(2, math.isqrt(n) + 1))
-
-
-def _is_smooth(n: int) -> bool:
-    return 30 ** n.bit_length() % n == 0
-
-
 def random_ffts(gpu: bool) -> list[Case]:
     """A third of the transformed lengths are primes, a third 2-3-5-smooth, and a third anything."""
     result = []
     for seed in range(30):
         rng = np.random.default_rng(seed)
         function, rank = ("fftn", "ifftn", "rfftn", "irfftn")[seed % 4], 1 + (seed + 2) // 3 % 4
-        shape = list(_random_shape(rng, rank, (3e7 if gpu else 2e6) * rng.uniform(0.5, 1.5)))
+        drawn = random_shape(rng, rank, (3e7 if gpu else 2e6) * rng.uniform(0.5, 1.5))
         axes = tuple(sorted(rng.permutation(rank)[: rng.integers(1, rank + 1)].tolist()))
-        for axis in axes:
-            wanted = (_is_prime, _is_smooth, bool)[rng.integers(3)]
-            while not wanted(shape[axis]):
-                shape[axis] += 1
+        shape = list(with_random_factors(rng, drawn, axes))
         if function == "irfftn":
             shape[axes[-1]] = shape[axes[-1]] // 2 + 1
         real, complex_ = ("float64", "complex128") if seed % 5 == 4 else ("float32", "complex64")
@@ -201,7 +185,60 @@ def convolutions(gpu: bool) -> list[Case]:
         cases.convolution((256 if gpu else 16, 256, 1024), (1, 256, 1024), (2,)),
         cases.convolution((128 if gpu else 8, 500000), (1, 257), (1,)),
         cases.convolution((64 if gpu else 8, 1000, 1000), (1, 32, 32), (1, 2)),
+        cases.convolution((256 if gpu else 8, 48000), (1, 12000), (1,)),
+        cases.convolution((64 if gpu else 4, 100000), (1, 1001), (1,), "float64"),
+        cases.convolution((32 if gpu else 2, 360, 640, 3), (1, 15, 15, 1), (1, 2)),
+        cases.convolution((256 if gpu else 80,) * 3, (9, 9, 9), (0, 1, 2)),
     ]
+
+
+def dcts(gpu: bool) -> list[Case]:
+    n = 16 if gpu else 1
+    return [
+        cases.dct((32, 2048, 2048), (1, 2)) if gpu else cases.dct((2048, 2048), (0, 1)),
+        cases.dct((n, 1000, 1000), (1, 2), label="idctn"),
+        cases.dct((2048 * n, 1024), (1,), label="dctn rows"),
+        cases.dct((512 * n, 1009), (1,), label="dctn prime rows"),
+        cases.dct((16384 * n, 8, 8), (1, 2), label="dctn blocks"),
+        cases.dct((n, 360, 640, 3), (1, 2), label="idctn nhwc"),
+        cases.dct((256 if gpu else 96,) * 3, (0, 1, 2), "float64"),
+    ]
+
+
+def fft_gradients(gpu: bool) -> list[Case]:
+    n = 16 if gpu else 1
+    return [
+        cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32)),
+        cases.spectral_layer((2 * n, 96, 96, 20)),
+        cases.filtered_loss((256 * n, 4096), "float32", 1),
+        cases.filtered_loss((512 * n, 1000), "complex64", 1),
+        cases.filtered_loss((4 * n, 384, 384), "complex64", 2),
+        cases.filtered_loss((n, 96, 96, 96), "float64", 3),
+    ]
+
+
+def convolution_gradients(gpu: bool) -> list[Case]:
+    n = 16 if gpu else 1
+    shapes = [
+        (4 * n, 256, 1024),
+        (4 * n, 256, 4096),
+        (8 * n, 256, 256),
+        (2 * n, 128, 3000),
+        (n, 64, 16384),
+        (n, 8, 131072),
+    ]
+    return [cases.causal_gradient(shape) for shape in shapes]
+
+
+def around_32_mib(gpu: bool) -> list[Case]:
+    """Results just under and just over the size from which glibc maps every block afresh."""
+    families: list[Callable[[int], Case]] = [
+        lambda n: band("tril", (n // 256, 512, 512), "float32", -1, 0),
+        lambda n: transpose("T", (n, 1024), "float32", (1, 0)),
+        lambda n: fft("fft", "fftn", (n // 2, 1024), "complex64", (1,)),
+        lambda n: fft("rfft", "rfftn", (n, 1024), "float32", (1,)),
+    ]
+    return [] if gpu else [family(n) for family in families for n in (8000, 8192)]
 
 
 def scaling(gpu: bool) -> list[Case]:
@@ -214,31 +251,30 @@ def scaling(gpu: bool) -> list[Case]:
         lambda n: fft("fft mid", "fftn", (4 * n, 1024, 1024), "complex64", (1,)),
         lambda n: fft("fft", "fftn", (n << 22,), "complex64", (0,)),
         lambda n: fft("irfft2 nhwc", "irfftn", (16 * n, 128, 65, 32), "complex64", (1, 2)),
-        lambda n: cases.dctn((n, 2048, 2048), (1, 2)),
+        lambda n: cases.dct((n, 2048, 2048), (1, 2)),
         lambda n: cases.convolution((8, 500000 * n), (1, 257), (1,)),
     ]
     return [family(n) for family in families for n in sizes]
 
 
 SUITES: dict[str, Callable[[bool], list[Case]]] = {
+    "programs": programs.suite,
+    "loops": loops.suite,
+    "fft": ffts,
+    "random-fft": random_ffts,
+    "fft-gradient": fft_gradients,
+    "dct": dcts,
+    "convolution": convolutions,
+    "convolution-gradient": convolution_gradients,
     "movement": lambda gpu: _movement(2 if gpu else 1),
     "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
     "awkward": awkward,
-    "cached-movement": lambda gpu: _movement(0),
-    "cached-permutations": lambda gpu: _permutations(lambda seed: 1 + seed % 8),
+    # At these sizes a GPU would time only the launch, which `tiny` covers.
+    "cached-movement": lambda gpu: [] if gpu else _movement(0),
+    "cached-permutations": lambda gpu: [] if gpu else _permutations(lambda seed: 1 + seed % 8),
     "tiny": tiny,
     "fusion": fusion,
-    "fft": ffts,
-    "random-fft": random_ffts,
-    "fft-gradient": lambda gpu: [
-        cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32))
-    ],
-    "dct": lambda gpu: [
-        cases.dctn((32, 2048, 2048), (1, 2)) if gpu else cases.dctn((2048, 2048), (0, 1))
-    ],
-    "convolution": convolutions,
-    "convolution-gradient": lambda gpu: [
-        cases.causal_gradient((64 if gpu else 4, 256, n)) for n in (1024, 4096)
-    ],
     "scaling": scaling,
+    "around-32-mib": around_32_mib,
 }
+ON_REQUEST = ("around-32-mib",)  # fresh_pages.py runs it, once for each allocator.

@@ -1,6 +1,5 @@
-"""The examples, the benchmark and the report, run as a user runs them."""
+"""The examples and the report, run as a user runs them."""
 
-import json
 import re
 
 from PIL import Image
@@ -61,10 +60,3 @@ def test_power_spectrum_example(tmp_path):
     )
     assert "Parseval" in output.stdout
     assert Image.open(tmp_path / "out.png").width > 100
-
-
-def test_benchmark_writes_a_table_and_a_chart(tmp_path):
-    run_python("benchmarks/run.py", "tiny", "--match", "8x8", "--no-peers", "--output", tmp_path)
-    assert "T 8x8 f32" in json.loads((tmp_path / "results.json").read_text())["tiny"]
-    assert "| T 8x8 f32 |" in (tmp_path / "results.md").read_text()
-    assert Image.open(tmp_path / "chart.png").width > 100

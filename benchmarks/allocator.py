@@ -1,0 +1,21 @@
+"""Makes glibc's malloc recycle large blocks, so that no contender is timed on page faults.
+
+By default a block of 32 MiB or more is mapped afresh for every call. Faulting it in can take longer
+than the operation, so a benchmark's result would depend on which side of that size it falls.
+"""
+
+import ctypes
+import platform
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def keep_memory_warm() -> bool:
+    """Returns whether it could. Call it before JAX's backend starts its threads."""
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    mallopt = ctypes.CDLL(None).mallopt
+    # Only the main arena can grow without limit; the others would still map large blocks.
+    settings = {_M_ARENA_MAX: 1, _M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
+    return all(mallopt(setting, value) for setting, value in settings.items())

@@ -1,0 +1,48 @@
+"""What a benchmark case is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+Function = Callable[..., Any]
+Shape = tuple[int, ...]
+Noise = Callable[[Shape, str], jax.Array]  # Each call gives other random numbers.
+Inputs = Callable[[Noise], Sequence[Any]]
+Call = Callable[[], Any]
+Peer = Callable[..., Call]  # Takes the inputs, plans if it must, and returns the call to time.
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: Inputs
+    jaxops: Function
+    xla: Function
+    peers: dict[str, Peer] = field(default_factory=dict)
+    tolerance: float = 0.0  # Relative L2 distance from XLA's result.
+    # The share of the input that must be read; None if a copy is no yardstick.
+    read_share: float | None = 1.0
+    iterations: int = 1  # The time of a call is divided by this.
+    x64: bool = True
+
+
+def random_inputs(dtype: str, *shapes: Shape) -> Inputs:
+    return lambda noise: [noise(shape, dtype) for shape in shapes]
+
+
+def case_name(label: str, shape: Shape, dtype: str) -> str:
+    short = dtype.replace("float", "f").replace("complex", "c").replace("uint", "u")
+    repeated = len(shape) > 2 and len(set(shape)) == 1
+    return (
+        f"{label} {f'{shape[0]}^{len(shape)}' if repeated else 'x'.join(map(str, shape))} {short}"
+    )
+
+
+def is_double(dtype: str) -> bool:
+    return dtype in ("float64", "complex128")
+
+
+def tolerance_of(dtype: str) -> float:
+    return 1e-13 if is_double(dtype) else 1e-5

@@ -1,0 +1,100 @@
+"""Compiles all that a case runs, so that many cases can compile at once before any is timed."""
+
+import functools
+import itertools
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxops
+from case import Case, Function, Shape
+
+_PERIOD = 1_000_003
+_TABLE = jax.ShapeDtypeStruct((_PERIOD,), np.float32)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    make_inputs: Function  # Takes the noise table.
+    contenders: dict[str, Function]
+    seconds: dict[str, float]  # How long each contender took to compile.
+    distance: Function  # Of a result from XLA's.
+    make_copy_source: Function | None  # Takes the noise table.
+    copy: Function | None
+
+
+@functools.cache
+def noise_table() -> jax.Array:
+    return jnp.asarray(np.random.default_rng(0).standard_normal(_PERIOD, np.float32))
+
+
+def make_inputs(case: Case, table: jax.Array) -> list[Any]:
+    """Repeats a prime number of random values, which is much faster than drawing them all."""
+    shifts = itertools.count(0, 100_003)
+
+    def noise(shape: Shape, dtype: str) -> jax.Array:
+        values = jnp.roll(table, next(shifts))
+        values = 50 * abs(values) if dtype == "uint8" else values
+        values = values + 1j * values[::-1] if dtype.startswith("complex") else values
+        return jnp.resize(values.astype(dtype), shape)
+
+    return list(case.inputs(noise))
+
+
+def input_types(case: Case) -> list[Any]:
+    return jax.eval_shape(functools.partial(make_inputs, case), _TABLE)
+
+
+def _leaf_distance(actual: jax.Array, expected: jax.Array) -> jax.Array:
+    if not jnp.issubdtype(expected.dtype, jnp.inexact):
+        return jnp.any(actual != expected).astype(jnp.float32)
+    wide = jnp.promote_types(expected.dtype, jnp.float32)
+    actual, expected = actual.astype(wide).ravel(), expected.astype(wide).ravel()
+    return jnp.linalg.norm(actual - expected) / jnp.linalg.norm(expected)
+
+
+def _distances(actual: Any, expected: Any) -> list[jax.Array]:
+    return jax.tree.leaves(jax.tree.map(_leaf_distance, actual, expected))
+
+
+def _compile(function: Function, *types: Any) -> Any:
+    return jax.jit(function).lower(*types).compile()
+
+
+def _bytes(types: Any) -> int:
+    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(types))
+
+
+@functools.cache
+def _copy_of(length: int) -> tuple[Function, Function]:
+    # The identity permutation is cudaMemcpyAsync, or memcpy on all threads.
+    copy = _compile(jaxops.transpose, jax.ShapeDtypeStruct((length,), np.float32))
+    return _compile(lambda table: jnp.resize(table, length), _TABLE), copy
+
+
+def compile_case(case: Case) -> Compiled:
+    with jax.enable_x64(case.x64):
+        inputs = input_types(case)
+        contenders, seconds = {}, {}
+        for name, function in (("XLA", case.xla), ("jaxops", case.jaxops)):
+            start = time.perf_counter()
+            contenders[name] = _compile(function, *inputs)
+            seconds[name] = time.perf_counter() - start
+        result = contenders["XLA"].out_info
+        source = copy = None
+        if case.read_share is not None:
+            moved = case.read_share * _bytes(inputs) + _bytes(result)
+            source, copy = _copy_of(math.ceil(moved / 2 / 64) * 16)
+        return Compiled(
+            _compile(functools.partial(make_inputs, case), _TABLE),
+            contenders,
+            seconds,
+            _compile(_distances, result, result),
+            source,
+            copy,
+        )

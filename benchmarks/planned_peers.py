@@ -1,0 +1,120 @@
+"""FFTW and MKL, each set up for one array ahead of the timing."""
+
+import functools
+import timeit
+from collections.abc import Callable
+
+import numpy as np
+
+import libraries
+from case import Call, Peer, Shape
+from machine import THREADS
+
+Transform = Callable[[np.ndarray], np.ndarray]
+
+planning_seconds = 1.0  # FFTW's limit for each plan.
+
+
+def _fftw_plan(function: str, source: np.ndarray, target: np.ndarray, axes: Shape) -> Call:
+    """Planning overwrites both arrays. Calling the plan also normalises an inverse."""
+    return libraries.get("FFTW").FFTW(
+        source,
+        target,
+        axes,
+        "FFTW_BACKWARD" if function.startswith("i") else "FFTW_FORWARD",
+        ["FFTW_MEASURE"],
+        THREADS,
+        planning_seconds,
+    )
+
+
+def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Aligned space for the input and for the result."""
+    shape, dtype = list(x.shape), np.result_type(x, np.complex64)
+    if function == "rfftn":
+        shape[axes[-1]] = shape[axes[-1]] // 2 + 1
+    elif function == "irfftn":
+        shape[axes[-1]], dtype = 2 * (shape[axes[-1]] - 1), x.real.dtype
+    empty = libraries.get("FFTW").empty_aligned
+    return empty(x.shape, x.dtype, n=64), empty(shape, dtype, n=64)
+
+
+def _mkl_ways(function: str, axes: Shape, last_length: int) -> list[Transform]:
+    """mkl_fft's n-D functions loop over a batch in Python, so one axis at a time can be faster."""
+    mkl = libraries.get("MKL")
+    last, others = axes[-1], axes[:-1]
+    along = mkl.ifft if function.startswith("i") else mkl.fft
+
+    def by_axis(x: np.ndarray) -> np.ndarray:
+        if function == "irfftn":
+            for axis in others:
+                x = along(x, axis=axis)
+            return mkl.irfft(x, last_length, last)
+        x = (mkl.rfft if function == "rfftn" else along)(x, axis=last)
+        for axis in others:
+            x = along(x, axis=axis, out=x)
+        return x
+
+    def at_once(x: np.ndarray) -> np.ndarray:
+        if function == "irfftn":
+            return mkl.irfftn(x, [*(x.shape[axis] for axis in others), last_length], axes)
+        return getattr(mkl, function)(x, axes=None if len(axes) == x.ndim else axes)
+
+    return [by_axis, at_once] if others else [by_axis]
+
+
+def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Transform:
+    def seconds(way: Transform) -> float:
+        return min(timeit.repeat(lambda: way(x), number=1, repeat=2))
+
+    ways = _mkl_ways(function, axes, last_length)
+    return min(ways, key=seconds) if len(ways) > 1 else ways[0]
+
+
+def fft(function: str, axes: Shape) -> dict[str, Peer]:
+    def with_fftw(x: np.ndarray) -> Call:
+        source, target = _fftw_arrays(function, x, axes)
+        plan = _fftw_plan(function, source, target, axes)
+        source[...] = x
+
+        def from_a_copy() -> np.ndarray:
+            source[...] = x
+            return plan()
+
+        # Over several axes, FFTW's real inverse destroys its input. No other contender may.
+        return from_a_copy if function == "irfftn" and len(axes) > 1 else plan
+
+    def with_mkl(x: np.ndarray) -> Call:
+        return functools.partial(_mkl_transform(function, x, axes, 2 * x.shape[axes[-1]] - 2), x)
+
+    return {"FFTW": with_fftw, "MKL": with_mkl}
+
+
+def round_trips(forward: str, inverse: str, axes: Shape, iterations: int) -> dict[str, Peer]:
+    def with_fftw(x: np.ndarray) -> Call:
+        signal, spectrum = _fftw_arrays(forward, x, axes)
+        there = _fftw_plan(forward, signal, spectrum, axes)
+        back = _fftw_plan(inverse, spectrum, signal, axes)
+        signal[...] = x
+
+        def loop() -> np.ndarray:
+            for _ in range(iterations):
+                there()
+                back()
+            return signal
+
+        return loop
+
+    def with_mkl(x: np.ndarray) -> Call:
+        there = _mkl_transform(forward, x, axes, x.shape[axes[-1]])
+        back = _mkl_transform(inverse, there(x), axes, x.shape[axes[-1]])
+
+        def loop() -> np.ndarray:
+            signal = x
+            for _ in range(iterations):
+                signal = back(there(signal))
+            return signal
+
+        return loop
+
+    return {"FFTW": with_fftw, "MKL": with_mkl}

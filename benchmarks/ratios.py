@@ -1,0 +1,22 @@
+"""Speed-ups, and their means."""
+
+import statistics
+from collections.abc import Sequence
+
+from raw import Row, Rows
+
+FEWEST_CASES = 6  # A mean of fewer says more about the choice of cases than about the library.
+
+
+def speedup(row: Row, rivals: Sequence[str] = ("XLA",), of: str = "jaxops") -> float | None:
+    """The speed of one contender over that of the fastest rival, if both were timed."""
+    times, own = [time for name in rivals if (time := row.get(name))], row.get(of)
+    return min(times) / own if times and own else None
+
+
+def speedups(rows: Rows, rivals: Sequence[str] = ("XLA",)) -> list[float]:
+    return [ratio for row in rows.values() if (ratio := speedup(row, rivals))]
+
+
+def mean(ratios: Sequence[float]) -> float | None:
+    return statistics.geometric_mean(ratios) if len(ratios) >= FEWEST_CASES else None

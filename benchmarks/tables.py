@@ -1,0 +1,72 @@
+"""Markdown tables of one suite's results."""
+
+from collections.abc import Iterable, Sequence
+
+import ratios
+from raw import Row, Rows
+
+PEERS = ("PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
+MISSING = "Not measured."
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+    """The first `labels` columns are aligned left, and the figures after them right."""
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
+    rule = f"|{'---|' * labels}{'--:|' * (len(header) - labels)}"
+    return "\n".join([lines[0], rule, *lines[1:]]) if len(lines) > 1 else MISSING
+
+
+def figure(row: Row, name: str, scale: float = 1) -> str:
+    """Three significant digits, never with an exponent."""
+    if name not in row:
+        return "-"
+    value = row[name]
+    return "wrong" if value is None else f"{float(f'{scale * value:.3g}'):g}"
+
+
+def ratio(value: float | None, suffix: str = "") -> str:
+    return "-" if value is None else f"{value:.2f}{suffix}"
+
+
+def mean_and_worst(values: Sequence[float], suffix: str = "") -> str:
+    mean = ratios.mean(values)
+    return "-" if mean is None else f"{ratio(mean, suffix)} ({ratio(min(values), suffix)})"
+
+
+def timings(rows: Rows, scale: float = 1) -> str:
+    names = [n for n in ("jaxops", "XLA", "copy", *PEERS) if any(n in r for r in rows.values())]
+    table = markdown(
+        ["Case", *names, "XLA / jaxops"],
+        (
+            [case, *(figure(row, name, scale) for name in names), ratio(ratios.speedup(row))]
+            for case, row in rows.items()
+        ),
+    )
+    values = ratios.speedups(rows)
+    if (mean := ratios.mean(values)) is None:
+        return table
+    return (
+        f"{table}\n\nAgainst XLA: {mean:.2f}x in the geometric mean, {min(values):.2f}x at worst."
+    )
+
+
+def columns(rows: Rows) -> str:
+    """Figures that are not times, such as memory, under their own names."""
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    return markdown(
+        ["Case", *names],
+        ([case, *(ratio(row.get(n)) for n in names)] for case, row in rows.items()),
+    )
+
+
+def variants(rows: Rows) -> str:
+    """Rows whose keys read "jaxops, <variant>" and "XLA, <variant>", with XLA's in brackets."""
+    keys = dict.fromkeys(key for row in rows.values() for key in row)
+    names = [key.removeprefix("jaxops, ") for key in keys if key.startswith("jaxops, ")]
+    return markdown(
+        ["Case", *names],
+        (
+            [case, *(f"{figure(row, f'jaxops, {n}')} ({figure(row, f'XLA, {n}')})" for n in names)]
+            for case, row in rows.items()
+        ),
+    )
