@@ -74,7 +74,7 @@ def _bytes(types: Any) -> int:
 def _copy_of(length: int) -> tuple[Function, Function]:
     # The identity permutation is cudaMemcpyAsync, or memcpy on all threads.
     copy = _compile(jaxops.transpose, jax.ShapeDtypeStruct((length,), np.float32))
-    return _compile(lambda table: jnp.resize(table, length), _TABLE), copy
+    return _compile(lambda table: jnp.resize(table, (length,)), _TABLE), copy
 
 
 def compile_case(case: Case) -> Compiled:

@@ -21,6 +21,7 @@ class Record(TypedDict):
 
 
 Results = dict[str, Record]  # By suite.
+Machines = dict[str, Results]  # By the name that the docs give the machine.
 
 
 def add_output_option(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +36,10 @@ def path_of(machine: str) -> Path:
 
 def load(path: Path) -> Results:
     return json.loads(path.read_text()) if path.exists() else {}
+
+
+def rows_of(results: Results, suite: str) -> Rows:
+    return results[suite]["cases"] if suite in results else {}
 
 
 def _setup(record: Record) -> dict[str, object]:
