@@ -9,6 +9,7 @@ import platform
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_SPARE_BLOCKS, _MOST_SPARE_BYTES = 16, 3 << 30
 
 
 def keep_memory_warm() -> bool:
@@ -19,3 +20,13 @@ def keep_memory_warm() -> bool:
     # Only the main arena can grow without limit; the others would still map large blocks.
     settings = {_M_ARENA_MAX: 1, _M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
     return all(mallopt(setting, value) for setting, value in settings.items())
+
+
+def touch_spare_blocks(size: int) -> None:
+    """Leaves free blocks of that size whose pages are already mapped.
+
+    An aligned block that was freed is a little too small to be aligned again, so the heap grows
+    into fresh pages for the first ten or so calls of a program.
+    """
+    blocks = [b"\1" * size for _ in range(min(_SPARE_BLOCKS, _MOST_SPARE_BYTES // size))]
+    del blocks

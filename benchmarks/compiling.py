@@ -23,6 +23,7 @@ class Compiled:
     make_inputs: Function  # Takes the noise table.
     contenders: dict[str, Function]
     seconds: dict[str, float]  # How long each contender took to compile.
+    bytes_per_call: int  # The most that a contender allocates, for its result and temporaries.
     distance: Function  # Of a result from XLA's.
     make_copy_source: Function | None  # Takes the noise table.
     copy: Function | None
@@ -70,6 +71,10 @@ def _bytes(types: Any) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(types))
 
 
+def _temporary_bytes(executable: Any) -> int:
+    return executable.memory_analysis().temp_size_in_bytes
+
+
 @functools.cache
 def _copy_of(length: int) -> tuple[Function, Function]:
     # The identity permutation is cudaMemcpyAsync, or memcpy on all threads.
@@ -94,6 +99,7 @@ def compile_case(case: Case) -> Compiled:
             _compile(functools.partial(make_inputs, case), _TABLE),
             contenders,
             seconds,
+            _bytes(result) + max(map(_temporary_bytes, contenders.values())),
             _compile(_distances, result, result),
             source,
             copy,

@@ -7,10 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+import allocator
 import libraries
 from bursts import Contender, seconds_per_call
 from case import Case
 from compiling import Compiled, noise_table
+from machine import on_gpu
 from raw import Row
 
 
@@ -62,6 +64,8 @@ def measure(case: Case, compiled: Compiled) -> tuple[Row, float]:
             _wait_for_jax(copy())
             contenders["copy"] = Contender(copy, _wait_for_jax, "XLA")
 
+        if not on_gpu():
+            allocator.touch_spare_blocks(compiled.bytes_per_call)
         for name, seconds in seconds_per_call(contenders).items():
             row[name] = 1e3 * seconds / case.iterations
         return row | first_calls, distance

@@ -2,30 +2,32 @@
 
 import functools
 import timeit
-from collections.abc import Callable
 
 import numpy as np
 
 import libraries
-from case import Call, Peer, Shape
+from case import Call, Function, Peer, Shape
 from machine import THREADS
-
-Transform = Callable[[np.ndarray], np.ndarray]
 
 planning_seconds = 1.0  # FFTW's limit for each plan.
 
 
+def _fastest(calls: list[Function], *arguments: np.ndarray) -> Function:
+    def seconds(call: Function) -> float:
+        return min(timeit.repeat(lambda: call(*arguments), number=1, repeat=3))
+
+    return min(calls, key=seconds) if len(calls) > 1 else calls[0]
+
+
 def _fftw_plan(function: str, source: np.ndarray, target: np.ndarray, axes: Shape) -> Call:
     """Planning overwrites both arrays. Calling the plan also normalises an inverse."""
-    return libraries.get("FFTW").FFTW(
-        source,
-        target,
-        axes,
-        "FFTW_BACKWARD" if function.startswith("i") else "FFTW_FORWARD",
-        ["FFTW_MEASURE"],
-        THREADS,
-        planning_seconds,
-    )
+    direction = "FFTW_BACKWARD" if function.startswith("i") else "FFTW_FORWARD"
+    plan = functools.partial(libraries.get("FFTW").FFTW, source, target, axes, direction)
+    # FFTW_MEASURE uses the threads that it is given even where they cost more than they save.
+    counts = {1, THREADS} if source.size <= 1 << 16 else {THREADS}
+    plans = [plan(["FFTW_MEASURE"], threads, planning_seconds) for threads in counts]
+    source[...] = 0
+    return _fastest(plans)
 
 
 def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +41,7 @@ def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray,
     return empty(x.shape, x.dtype, n=64), empty(shape, dtype, n=64)
 
 
-def _mkl_ways(function: str, axes: Shape, last_length: int) -> list[Transform]:
+def _mkl_ways(function: str, axes: Shape, last_length: int) -> list[Function]:
     """mkl_fft's n-D functions loop over a batch in Python, so one axis at a time can be faster."""
     mkl = libraries.get("MKL")
     last, others = axes[-1], axes[:-1]
@@ -63,12 +65,8 @@ def _mkl_ways(function: str, axes: Shape, last_length: int) -> list[Transform]:
     return [by_axis, at_once] if others else [by_axis]
 
 
-def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Transform:
-    def seconds(way: Transform) -> float:
-        return min(timeit.repeat(lambda: way(x), number=1, repeat=2))
-
-    ways = _mkl_ways(function, axes, last_length)
-    return min(ways, key=seconds) if len(ways) > 1 else ways[0]
+def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Function:
+    return _fastest(_mkl_ways(function, axes, last_length), x)
 
 
 def fft(function: str, axes: Shape) -> dict[str, Peer]:

@@ -1,6 +1,7 @@
 """The lists of cases. Each suite takes whether it runs on a GPU, where the arrays are larger."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -254,7 +255,8 @@ def scaling(gpu: bool) -> list[Case]:
         lambda n: cases.dct((n, 2048, 2048), (1, 2)),
         lambda n: cases.convolution((8, 500000 * n), (1, 257), (1,)),
     ]
-    return [family(n) for family in families for n in sizes]
+    # Only jaxops and XLA are reported, and at these sizes the others would take minutes.
+    return [replace(family(n), peers={}, read_share=None) for family in families for n in sizes]
 
 
 SUITES: dict[str, Callable[[bool], list[Case]]] = {
