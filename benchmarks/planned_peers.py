@@ -41,32 +41,29 @@ def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray,
     return empty(x.shape, x.dtype, n=64), empty(shape, dtype, n=64)
 
 
-def _mkl_ways(function: str, axes: Shape, last_length: int) -> list[Function]:
-    """mkl_fft's n-D functions loop over a batch in Python, so one axis at a time can be faster."""
+def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Function:
     mkl = libraries.get("MKL")
-    last, others = axes[-1], axes[:-1]
-    along = mkl.ifft if function.startswith("i") else mkl.fft
+    if function == "irfftn":
+        return functools.partial(mkl.irfft, n=last_length, axis=axes[0])
+    along = getattr(mkl, function.removesuffix("n"))
+    if len(axes) == 1:
+        return functools.partial(along, axis=axes[0])
 
     def by_axis(x: np.ndarray) -> np.ndarray:
-        if function == "irfftn":
-            for axis in others:
-                x = along(x, axis=axis)
-            return mkl.irfft(x, last_length, last)
-        x = (mkl.rfft if function == "rfftn" else along)(x, axis=last)
-        for axis in others:
+        x = along(x, axis=axes[-1])
+        for axis in axes[:-1]:
             x = along(x, axis=axis, out=x)
         return x
 
-    def at_once(x: np.ndarray) -> np.ndarray:
-        if function == "irfftn":
-            return mkl.irfftn(x, [*(x.shape[axis] for axis in others), last_length], axes)
-        return getattr(mkl, function)(x, axes=None if len(axes) == x.ndim else axes)
-
-    return [by_axis, at_once] if others else [by_axis]
+    # mkl_fft's n-D functions loop over a batch in Python, so one axis at a time can be faster.
+    at_once = functools.partial(getattr(mkl, function), axes=None if len(axes) == x.ndim else axes)
+    return _fastest([by_axis, at_once], x)
 
 
-def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Function:
-    return _fastest(_mkl_ways(function, axes, last_length), x)
+def _peers(function: str, axes: Shape, with_fftw: Peer, with_mkl: Peer) -> dict[str, Peer]:
+    """mkl_fft splits a real transform over several axes into steps, which understates MKL."""
+    split = "rfft" in function and len(axes) > 1
+    return {"FFTW": with_fftw} | ({} if split else {"MKL": with_mkl})
 
 
 def fft(function: str, axes: Shape) -> dict[str, Peer]:
@@ -85,7 +82,7 @@ def fft(function: str, axes: Shape) -> dict[str, Peer]:
     def with_mkl(x: np.ndarray) -> Call:
         return functools.partial(_mkl_transform(function, x, axes, 2 * x.shape[axes[-1]] - 2), x)
 
-    return {"FFTW": with_fftw, "MKL": with_mkl}
+    return _peers(function, axes, with_fftw, with_mkl)
 
 
 def round_trips(forward: str, inverse: str, axes: Shape, iterations: int) -> dict[str, Peer]:
@@ -115,4 +112,4 @@ def round_trips(forward: str, inverse: str, axes: Shape, iterations: int) -> dic
 
         return loop
 
-    return {"FFTW": with_fftw, "MKL": with_mkl}
+    return _peers(forward, axes, with_fftw, with_mkl)
