@@ -67,7 +67,7 @@ def _compile(function: Function, *types: Any) -> Any:
     return jax.jit(function).lower(*types).compile()
 
 
-def _bytes(types: Any) -> int:
+def total_bytes(types: Any) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(types))
 
 
@@ -93,13 +93,13 @@ def compile_case(case: Case) -> Compiled:
         result = contenders["XLA"].out_info
         source = copy = None
         if case.read_share is not None:
-            moved = case.read_share * _bytes(inputs) + _bytes(result)
+            moved = case.read_share * total_bytes(inputs) + total_bytes(result)
             source, copy = _copy_of(math.ceil(moved / 2 / 64) * 16)
         return Compiled(
             _compile(functools.partial(make_inputs, case), _TABLE),
             contenders,
             seconds,
-            _bytes(result) + max(map(_temporary_bytes, contenders.values())),
+            total_bytes(result) + max(map(_temporary_bytes, contenders.values())),
             _compile(_distances, result, result),
             source,
             copy,

@@ -17,10 +17,12 @@ import numpy as np
 import machine
 import raw
 import tables
-from compiling import input_types
+from case import Case
+from compiling import input_types, total_bytes
 from suites import SUITES
 
 CONTENDERS = ("jaxops", "XLA")
+FEWEST_BYTES = 16_000_000  # Resident memory is too coarse to measure smaller arrays.
 
 
 def _bytes_in_use() -> tuple[int, int]:
@@ -29,6 +31,11 @@ def _bytes_in_use() -> tuple[int, int]:
         return stats["bytes_in_use"], stats["peak_bytes_in_use"]
     fields = dict(re.findall(r"(\w+):\s+(\d+) kB", Path("/proc/self/status").read_text()))
     return 1024 * int(fields["VmRSS"]), 1024 * int(fields["VmHWM"])
+
+
+def _is_large(case: Case) -> bool:
+    with jax.enable_x64(case.x64):
+        return total_bytes(input_types(case)) >= FEWEST_BYTES
 
 
 def peak_in_outputs(suite: str, index: int, contender: str) -> float:
@@ -68,10 +75,12 @@ def main() -> None:
             case.name: pool.submit(row, suite, index)
             for suite in options.suites
             for index, case in enumerate(SUITES[suite](machine.on_gpu()))
-            if re.search(options.match, case.name)
+            if re.search(options.match, case.name) and _is_large(case)
         }
     if not jobs:
-        parser.error(f"--match must match a case, got {options.match!r}")
+        parser.error(
+            f"--match must match a case with 16 MB of input or more, got {options.match!r}"
+        )
     rows = {name: job.result() for name, job in jobs.items()}
     record = raw.Record(
         hardware=machine.hardware(), versions=machine.versions(), unit="outputs", cases=rows
