@@ -33,7 +33,7 @@ target_include_directories(_cuda SYSTEM PRIVATE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 target_link_directories(_cuda PRIVATE ${nvcc_lib})
-target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CUDNN_LIBRARY})
+target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CMAKE_DL_LIBS})
 # No path to the build's libraries is kept: jaxops._core.native loads the ones that JAX does.
 set_target_properties(_cuda PROPERTIES SKIP_BUILD_RPATH ON)
 install(TARGETS _cuda LIBRARY DESTINATION jaxops)

@@ -1,7 +1,8 @@
 // What the Fourier, cosine and sine handlers share.
 #pragma once
 
-#include "ffi/handler.h"
+#include "common/fourier/fft.h"
+#include "ffi/checks.h"
 
 namespace jaxops {
 

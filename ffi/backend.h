@@ -1,29 +1,28 @@
-// What a backend gives the handlers. cpu/runtime/backend.cc and cuda/runtime/backend.cc each define
-// all of it.
+// What a device gives the handlers. cpu/runtime/backend.cc and cuda/runtime/backend.cc each define
+// execute_in.
 #pragma once
 
-#include "common/fourier/dct.h"
-#include "common/fourier/fft.h"
-#include "common/movement/band_part.h"
-#include "common/movement/diagonal.h"
-#include "common/movement/order_switch.h"
-#include "common/movement/transpose.h"
-#include "common/signal/convolve.h"
-#include "xla/ffi/api/ffi.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 
-namespace ffi = xla::ffi;
+class WorkSpace;
 
-// No problem that reaches these has an empty output.
-void execute(const ffi::Context& context, const BandPart& problem);
-void execute(const ffi::Context& context, const Transpose& problem);
-void execute(const ffi::Context& context, const CudnnOrderSwitch& problem);
-void execute(const ffi::Context& context, const WriteDiagonals& problem);
-void execute(const ffi::Context& context, const ReadDiagonals& problem);
-void execute(const ffi::Context& context, const Fft& problem);
-void execute(const ffi::Context& context, const Dct& problem);
-void execute(const ffi::Context& context, const Convolve& problem);
+// The device, for the length of one call. On a GPU everything is enqueued on the call's stream.
+class Backend {
+ public:
+  // Memory that stays valid for the work of this call.
+  virtual char* allocate(int64_t bytes) = 0;
+  virtual void copy(char* to, const char* from, int64_t bytes) = 0;
+  // The call has something to write, and its arrays are aligned and do not overlap its results.
+  virtual void run(const Target& target, const Call& call, WorkSpace& work_space) = 0;
+
+ protected:
+  ~Backend() = default;
+};
+
+// Executes the call on the device that XLA has chosen for it.
+void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare);
 
 // The caller owns the DiagnosticEngine: `ffi::Context::get` would point its result at a dead one.
 template <class Service>

@@ -1,59 +1,41 @@
 #include <algorithm>
 
-#include "ffi/handler.h"
+#include "ffi/checks.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 namespace {
 
-BandPart read_problem(const Input& x, const Input& out, int64_t lower, int64_t upper) {
-  const Matrices matrices = matrices_of(x);
-  require_shape("the result", out, shape_of(x));
-  return {data_of(x),
-          data_of(out),
-          product(matrices.batch),
-          matrices.rows,
-          matrices.columns,
-          shared_element_size(x, out),
-          lower,
-          upper};
+BandPart read_matrices(const Call& call, int64_t lower, int64_t upper) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  const auto [batch, rows, columns] = matrices_of(x);
+  require_shape("the result", out, x.shape);
+  return {x.data, out.data, product(batch), rows, columns, shared_element_size(x, out),
+          lower,  upper};
 }
 
-ffi::Error band_part(ffi::Context context, Input x, Output out, int64_t lower, int64_t upper) {
-  return guarded("band_part", [&] {
-    const BandPart problem = read_problem(x, *out, lower, upper);
-    if (problem.bytes() > 0) execute(context, problem);
-  });
+Problem read_static(const Call& call) {
+  return read_matrices(call, call.attributes.integer("lower"), call.attributes.integer("upper"));
 }
 
-// `bounds` has shape [..., 2], its leading axes being the first few batch axes of `x`.
-ffi::Error dynamic_band_part(ffi::Context context, Input x, Input bounds, Output out) {
-  return guarded("band_part", [&] {
-    BandPart problem = read_problem(x, *out, -1, -1);
-    const Shape batch = matrices_of(x).batch, shape = shape_of(bounds);
-    require(!shape.empty() && shape.back() == 2 && shape.size() <= batch.size() + 1 &&
-                std::equal(shape.begin(), shape.end() - 1, batch.begin()),
-            "bounds must be pairs over leading axes of ", Shown{batch}, ", got ", Shown{shape});
-    const ffi::DataType type = bounds.element_type();
-    require(type == ffi::S32 || type == ffi::S64, "bounds must be S32 or S64, got ", type);
-    if (problem.bytes() == 0) return;
-    problem.bounds = bounds.untyped_data();
-    problem.wide_bounds = type == ffi::S64;
-    problem.matrices_per_bound = problem.matrices / (product(shape) / 2);
-    execute(context, problem);
-  });
+// The bounds have shape [..., 2], their leading axes being the first few batch axes of the input.
+Problem read_dynamic(const Call& call) {
+  BandPart problem = read_matrices(call, -1, -1);
+  const Shape batch = matrices_of(call.operands[0]).batch;
+  const auto& [bounds, shape, type] = call.operands[1];
+  require(!shape.empty() && shape.back() == 2 && shape.size() <= batch.size() + 1 &&
+              std::equal(shape.begin(), shape.end() - 1, batch.begin()),
+          "bounds must be pairs over leading axes of ", Shown{batch}, ", got ", Shown{shape});
+  require(type == ffi::S32 || type == ffi::S64, "bounds must be S32 or S64, got ", type);
+  problem.bounds = bounds;
+  problem.bound_size = type == ffi::S64 ? 8 : 4;
+  problem.matrices_per_bound = problem.matrices / larger(product(shape) / 2, 1);
+  return problem;
 }
-
-XLA_FFI_DEFINE_HANDLER(
-    kBandPart, band_part,
-    bind().Arg<Input>().Ret<Input>().Attr<int64_t>("lower").Attr<int64_t>("upper"), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kDynamicBandPart, dynamic_band_part,
-                       bind().Arg<Input>().Arg<Input>().Ret<Input>(), {kCapturable});
 
 }  // namespace
 
-void add_band_part_handlers(Handlers& handlers) {
-  handlers["jaxops_band_part"] = kBandPart;
-  handlers["jaxops_dynamic_band_part"] = kDynamicBandPart;
-}
+const Target kBandPart{"band_part", "band_part", 1, 1, read_static};
+const Target kDynamicBandPart{"dynamic_band_part", "band_part", 2, 1, read_dynamic};
 
 }  // namespace jaxops

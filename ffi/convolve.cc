@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "ffi/handler.h"
+#include "ffi/checks.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 namespace {
@@ -23,41 +24,28 @@ void check_shapes(const Convolve& problem) {
           "period must be 0 or the longer operand's length ", longest, ", got ", problem.period);
 }
 
-ffi::Error convolve(ffi::Context context, Input a, Input b, Output out, int64_t axis,
-                    int64_t offset, int64_t period, bool reverse_a, bool reverse_b) {
-  return guarded("convolve", [&] {
-    shared_element_size(a, b);
-    shared_element_size(a, *out);
-    const Convolve problem{{data_of(a), shape_of(a), reverse_a},
-                           {data_of(b), shape_of(b), reverse_b},
-                           data_of(*out),
-                           shape_of(*out),
-                           axis,
-                           offset,
-                           period,
-                           is_real(a.element_type()),
-                           is_double(a.element_type())};
-    check_shapes(problem);
-    if (problem.output_bytes() == 0) return;
-    require(a.element_count() > 0 && b.element_count() > 0,
-            "an empty operand cannot fill a result of shape ", Shown{problem.out_shape});
-    execute(context, problem);
-  });
+Problem read_convolve(const Call& call) {
+  const Array &a = call.operands[0], &b = call.operands[1], &out = call.results[0];
+  const Attributes& attributes = call.attributes;
+  shared_element_size(a, b);
+  shared_element_size(a, out);
+  Convolve problem{{a.data, a.shape, attributes.flag("reverse_a")},
+                   {b.data, b.shape, attributes.flag("reverse_b")},
+                   out.data,
+                   out.shape,
+                   attributes.integer("axis"),
+                   attributes.integer("offset"),
+                   attributes.integer("period"),
+                   is_real(a.type),
+                   is_double(a.type)};
+  check_shapes(problem);
+  require((a.bytes() > 0 && b.bytes() > 0) || out.bytes() == 0,
+          "an empty operand cannot fill a result of shape ", Shown{out.shape});
+  return problem;
 }
-
-XLA_FFI_DEFINE_HANDLER(kConvolve, convolve,
-                       bind()
-                           .Arg<Input>()
-                           .Arg<Input>()
-                           .Ret<Input>()
-                           .Attr<int64_t>("axis")
-                           .Attr<int64_t>("offset")
-                           .Attr<int64_t>("period")
-                           .Attr<bool>("reverse_a")
-                           .Attr<bool>("reverse_b"));
 
 }  // namespace
 
-void add_convolve_handlers(Handlers& handlers) { handlers["jaxops_convolve"] = kConvolve; }
+const Target kConvolve{"convolve", "convolve", 2, 1, read_convolve};
 
 }  // namespace jaxops

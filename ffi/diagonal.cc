@@ -1,15 +1,15 @@
 #include <cstring>
 
-#include "ffi/handler.h"
+#include "ffi/checks.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 namespace {
 
-using Bytes = ffi::Span<const uint8_t>;
-
 // `band` holds the lowest and the highest diagonal, and whether super- and subdiagonals are
 // right-aligned.
-DiagonalLayout matrix_layout(const Input& full, const Input& packed, Integers band) {
+DiagonalLayout matrix_layout(const Array& full, const Array& packed, const Call& call) {
+  const Shape band = call.attributes.integers("band");
   require(band.size() == 4, "band must have 4 entries, got ", band.size());
   const auto [batch, rows, columns] = matrices_of(full);
   const int64_t lowest = band[0], highest = band[1];
@@ -27,9 +27,9 @@ DiagonalLayout matrix_layout(const Input& full, const Input& packed, Integers ba
 }
 
 // A tensor of shape batch + S + S is a batch of square matrices, and its diagonal is theirs.
-DiagonalLayout tensor_layout(const Input& full, const Input& packed) {
-  const Shape shape = shape_of(packed);
-  const size_t full_rank = full.dimensions().size();
+DiagonalLayout tensor_layout(const Array& full, const Array& packed) {
+  const Shape& shape = packed.shape;
+  const size_t full_rank = full.shape.size();
   require(full_rank > shape.size() && full_rank <= 2 * shape.size(), "a diagonal of shape ",
           Shown{shape}, " cannot belong to a tensor of rank ", full_rank);
   const auto middle = shape.end() - static_cast<int64_t>(full_rank - shape.size());
@@ -46,7 +46,8 @@ DiagonalLayout tensor_layout(const Input& full, const Input& packed) {
           false};
 }
 
-FillPattern fill_pattern(Bytes padding, const DiagonalLayout& layout) {
+FillPattern fill_pattern(const Call& call, const DiagonalLayout& layout) {
+  const std::vector<uint8_t> padding = call.attributes.bytes("padding");
   require(static_cast<int64_t>(padding.size()) == layout.element_size, "padding must have ",
           layout.element_size, " bytes, got ", padding.size());
   uint8_t bytes[sizeof(FillPattern)];
@@ -56,73 +57,42 @@ FillPattern fill_pattern(Bytes padding, const DiagonalLayout& layout) {
   return pattern;
 }
 
-template <class Problem>
-void execute_unless_empty(const ffi::Context& context, const Problem& problem) {
-  if (problem.layout.full_bytes() > 0) execute(context, problem);
+Problem read_tensor_diag(const Call& call) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  return WriteDiagonals{tensor_layout(out, x), x.data, out.data};
 }
 
-ffi::Error tensor_diag(ffi::Context context, Input x, Output out) {
-  return guarded("tensor_diag", [&] {
-    execute_unless_empty(
-        context, WriteDiagonals{tensor_layout(*out, x), data_of(x), nullptr, data_of(*out), {}});
-  });
+Problem read_tensor_diag_part(const Call& call) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  return ReadDiagonals{tensor_layout(x, out), x.data, out.data};
 }
 
-ffi::Error tensor_diag_part(ffi::Context context, Input x, Output out) {
-  return guarded("tensor_diag_part", [&] {
-    execute_unless_empty(context,
-                         ReadDiagonals{tensor_layout(x, *out), data_of(x), data_of(*out), {}});
-  });
+Problem read_matrix_diag(const Call& call) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  const DiagonalLayout layout = matrix_layout(out, x, call);
+  return WriteDiagonals{layout, x.data, out.data, fill_pattern(call, layout)};
 }
 
-ffi::Error matrix_diag(ffi::Context context, Input x, Output out, Integers band, Bytes padding) {
-  return guarded("matrix_diag", [&] {
-    const DiagonalLayout layout = matrix_layout(*out, x, band);
-    execute_unless_empty(context, WriteDiagonals{layout, data_of(x), nullptr, data_of(*out),
-                                                 fill_pattern(padding, layout)});
-  });
+Problem read_matrix_diag_part(const Call& call) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  const DiagonalLayout layout = matrix_layout(x, out, call);
+  return ReadDiagonals{layout, x.data, out.data, fill_pattern(call, layout)};
 }
 
-ffi::Error matrix_diag_part(ffi::Context context, Input x, Output out, Integers band,
-                            Bytes padding) {
-  return guarded("matrix_diag_part", [&] {
-    const DiagonalLayout layout = matrix_layout(x, *out, band);
-    execute_unless_empty(
-        context, ReadDiagonals{layout, data_of(x), data_of(*out), fill_pattern(padding, layout)});
-  });
+Problem read_matrix_set_diag(const Call& call) {
+  const Array &x = call.operands[0], &diagonal = call.operands[1], &out = call.results[0];
+  shared_element_size(x, out);
+  require_shape("the result", out, x.shape);
+  return WriteDiagonals{matrix_layout(x, diagonal, call), diagonal.data, out.data, {},
+                        /*has_background=*/true,          x.data};
 }
-
-ffi::Error matrix_set_diag(ffi::Context context, Input x, Input diagonal, Output out,
-                           Integers band) {
-  return guarded("matrix_set_diag", [&] {
-    shared_element_size(x, *out);
-    require_shape("the result", *out, shape_of(x));
-    execute_unless_empty(
-        context,
-        WriteDiagonals{
-            matrix_layout(x, diagonal, band), data_of(diagonal), data_of(x), data_of(*out), {}});
-  });
-}
-
-auto bind_unary() { return bind().Arg<Input>().Ret<Input>(); }
-auto bind_padded() { return bind_unary().Attr<Integers>("band").Attr<Bytes>("padding"); }
-
-XLA_FFI_DEFINE_HANDLER(kTensorDiag, tensor_diag, bind_unary(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kTensorDiagPart, tensor_diag_part, bind_unary(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kMatrixDiag, matrix_diag, bind_padded(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kMatrixDiagPart, matrix_diag_part, bind_padded(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kMatrixSetDiag, matrix_set_diag,
-                       bind().Arg<Input>().Arg<Input>().Ret<Input>().Attr<Integers>("band"),
-                       {kCapturable});
 
 }  // namespace
 
-void add_diagonal_handlers(Handlers& handlers) {
-  handlers["jaxops_tensor_diag"] = kTensorDiag;
-  handlers["jaxops_tensor_diag_part"] = kTensorDiagPart;
-  handlers["jaxops_matrix_diag"] = kMatrixDiag;
-  handlers["jaxops_matrix_diag_part"] = kMatrixDiagPart;
-  handlers["jaxops_matrix_set_diag"] = kMatrixSetDiag;
-}
+const Target kTensorDiag{"tensor_diag", "tensor_diag", 1, 1, read_tensor_diag};
+const Target kTensorDiagPart{"tensor_diag_part", "tensor_diag_part", 1, 1, read_tensor_diag_part};
+const Target kMatrixDiag{"matrix_diag", "matrix_diag", 1, 1, read_matrix_diag};
+const Target kMatrixDiagPart{"matrix_diag_part", "matrix_diag_part", 1, 1, read_matrix_diag_part};
+const Target kMatrixSetDiag{"matrix_set_diag", "matrix_set_diag", 2, 1, read_matrix_set_diag};
 
 }  // namespace jaxops

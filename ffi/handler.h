@@ -1,118 +1,60 @@
-// What all handlers share: reading buffers, and turning exceptions into FFI errors.
+// The functions that XLA calls. They turn its call frames into Calls, and exceptions into errors.
+//
+// A call may have one more result than its target: the spare result, an array of bytes that serves
+// as work space. Every capturable target is also registered as jaxops_<name>_capturable, which
+// XLA may record into a CUDA graph, and whose spare result must therefore cover all of its needs.
 #pragma once
 
-#include <map>
-#include <new>
-#include <string>
+#include <functional>
+#include <memory>
 
-#include "common/base/errors.h"
-#include "ffi/backend.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 
-using Input = ffi::AnyBuffer;
-using Output = ffi::Result<ffi::AnyBuffer>;
-using Integers = ffi::Span<const int64_t>;
+using Handler = std::unique_ptr<ffi::Ffi>;
 
-// Handlers by custom-call target. Targets and attributes are stored in exported functions: add to
-// them, but never rename, remove or reinterpret one.
-using Handlers = std::map<std::string, XLA_FFI_Handler*>;
-void add_band_part_handlers(Handlers& handlers);
-void add_transpose_handlers(Handlers& handlers);
-void add_order_switch_handlers(Handlers& handlers);
-void add_diagonal_handlers(Handlers& handlers);
-void add_fft_handlers(Handlers& handlers);
-void add_dct_handlers(Handlers& handlers);
-void add_convolve_handlers(Handlers& handlers);
+// Runs `body`, and turns what it throws into an error that names the target.
+ffi::Error guarded(const Target& target, const std::function<void()>& body);
 
-inline auto bind() { return ffi::Ffi::Bind().Ctx<ffi::Context>(); }
+// The arguments of a handler that takes any call.
+class CallFrame final : public Attributes {
+ public:
+  CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::RemainingRets results,
+            ffi::Dictionary attributes);
+  CallFrame(const CallFrame&) = delete;
 
-// Marks a handler that only enqueues kernels, so that XLA may capture it into a CUDA graph. Those
-// that make plans, upload tables or take work space must not have it.
-constexpr auto kCapturable = ffi::Traits::kCmdBufferCompatible;
+  bool flag(const char* name) const override;
+  int64_t integer(const char* name) const override;
+  double real(const char* name) const override;
+  Shape integers(const char* name) const override;
+  std::vector<double> reals(const char* name) const override;
+  std::vector<uint8_t> bytes(const char* name) const override;
 
-template <class Body>
-ffi::Error guarded(const char* operation, Body&& body) {
-  const auto error = [&](ffi::ErrorCode code, const char* cause) {
-    return ffi::Error(code, concat("jaxops ", operation, ": ", cause));
-  };
-  try {
-    body();
-    return ffi::Error::Success();
-  } catch (const std::invalid_argument& failure) {
-    return error(ffi::ErrorCode::kInvalidArgument, failure.what());
-  } catch (const OutOfMemory& failure) {
-    return error(ffi::ErrorCode::kResourceExhausted, failure.what());
-  } catch (const std::bad_alloc&) {
-    return error(ffi::ErrorCode::kResourceExhausted, "out of host memory");
-  } catch (const std::exception& failure) {
-    return error(ffi::ErrorCode::kInternal, failure.what());
-  } catch (...) {
-    return error(ffi::ErrorCode::kUnknown, "unknown C++ exception");
-  }
-}
+  Call call{{}, {}, *this};
+  Array spare{nullptr, {0}, ffi::U8};
 
-inline Shape to_shape(Integers values) { return Shape(values.begin(), values.end()); }
-inline Shape shape_of(const Input& buffer) { return to_shape(buffer.dimensions()); }
-inline char* data_of(const Input& buffer) { return static_cast<char*>(buffer.untyped_data()); }
-
-// Prints a shape, and only if the message is needed.
-struct Shown {
-  const Shape& shape;
-
-  friend std::ostream& operator<<(std::ostream& text, const Shown& shown) {
-    text << "(";
-    for (size_t i = 0; i < shown.shape.size(); ++i) text << (i ? ", " : "") << shown.shape[i];
-    return text << ")";
-  }
+ private:
+  ffi::Dictionary attributes_;
 };
 
-inline void require_shape(const char* what, const Input& buffer, const Shape& expected) {
-  const Shape shape = shape_of(buffer);
-  require(shape == expected, what, " must have shape ", Shown{expected}, ", got ", Shown{shape});
+template <ffi::ExecutionStage Stage>
+auto bind_any_call() {
+  return ffi::Ffi::Bind<Stage>()
+      .RemainingArgs()
+      .RemainingRets()
+      .Attrs()
+      .template Ctx<ffi::Context>();
 }
 
-inline void require_distinct_axes(const Shape& axes, size_t rank) {
-  std::vector<bool> seen(rank);
-  for (int64_t axis : axes) {
-    require(axis >= 0 && axis < static_cast<int64_t>(rank) && !seen[axis],
-            "axes must be distinct axes of a rank-", rank, " operand, got ", Shown{axes});
-    seen[axis] = true;
-  }
-}
+Handler bind_execute(const Target& target);
+Handler bind_capturable_execute(const Target& target);
 
-// The bytes per element of two buffers between which data moves.
-inline int64_t shared_element_size(const Input& from, const Input& to) {
-  const ffi::DataType type = from.element_type();
-  require(type == to.element_type(), "buffers must have one dtype, got ", type, " and ",
-          to.element_type());
-  for (ffi::DataType packed :
-       {ffi::S1, ffi::S2, ffi::S4, ffi::U1, ffi::U2, ffi::U4, ffi::F4E2M1FN}) {
-    require(type != packed, "elements must be whole bytes, got ", type);
-  }
-  const auto size = static_cast<int64_t>(ffi::ByteWidth(type));
-  require(size > 0, "elements must have a known size, got dtype number ", static_cast<int>(type));
-  return size;
-}
-
-inline bool is_real(ffi::DataType type) { return type == ffi::F32 || type == ffi::F64; }
-
-inline bool is_double(ffi::DataType type) {
-  require(is_real(type) || type == ffi::C64 || type == ffi::C128,
-          "buffers must be F32, F64, C64 or C128, got ", type);
-  return type == ffi::F64 || type == ffi::C128;
-}
-
-// A shape read as a batch of matrices.
-struct Matrices {
-  Shape batch;
-  int64_t rows, columns;
-};
-
-inline Matrices matrices_of(const Input& buffer) {
-  const Shape shape = shape_of(buffer);
-  require(shape.size() >= 2, "matrices must have rank 2 or more, got shape ", Shown{shape});
-  return {Shape(shape.begin(), shape.end() - 2), shape[shape.size() - 2], shape.back()};
+// XLA takes plain function pointers, so each target and stage needs a function of its own.
+template <size_t Index, Handler (*Bind)(const Target&)>
+XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
+  static const ffi::Ffi* const handler = Bind(*kTargets[Index]).release();
+  return handler->Call(frame);
 }
 
 }  // namespace jaxops

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "ffi/handler.h"
+#include "ffi/checks.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 namespace {
@@ -13,35 +14,25 @@ CudnnOrderSwitch::Type cudnn_type(ffi::DataType type) {
   return CudnnOrderSwitch::Type::kFloat64;
 }
 
-ffi::Error cudnn_order_switch(ffi::Context context, Input x, Output out, int64_t batch_rank,
-                              bool to_channels_first) {
-  return guarded("order switch", [&] {
-    shared_element_size(x, *out);
-    const Shape last = shape_of(to_channels_first ? x : *out);
-    require(batch_rank >= 1 && batch_rank <= static_cast<int64_t>(last.size()) - 2, "needs ",
-            batch_rank, " batch axes, a spatial axis and channels, got ", Shown{last});
-    Shape first = last;
-    std::rotate(first.begin() + batch_rank, first.end() - 1, first.end());
-    require_shape("the channels-first array", to_channels_first ? *out : x, first);
-    const CudnnOrderSwitch problem{data_of(x),
-                                   data_of(*out),
-                                   product(Shape(last.begin(), last.begin() + batch_rank)),
-                                   last.back(),
-                                   product(Shape(last.begin() + batch_rank, last.end() - 1)),
-                                   cudnn_type(x.element_type()),
-                                   to_channels_first};
-    if (product(last) > 0) execute(context, problem);
-  });
+Problem read_order_switch(const Call& call) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  const int64_t batch_rank = call.attributes.integer("batch_rank");
+  const bool to_channels_first = call.attributes.flag("to_channels_first");
+  shared_element_size(x, out);
+  const Shape& last = (to_channels_first ? x : out).shape;
+  require(batch_rank >= 1 && batch_rank <= static_cast<int64_t>(last.size()) - 2, "needs ",
+          batch_rank, " batch axes, a spatial axis and channels, got ", Shown{last});
+  Shape first = last;
+  std::rotate(first.begin() + batch_rank, first.end() - 1, first.end());
+  require_shape("the channels-first array", to_channels_first ? out : x, first);
+  return CudnnOrderSwitch{product(Shape(last.begin(), last.begin() + batch_rank)), last.back(),
+                          product(Shape(last.begin() + batch_rank, last.end() - 1)),
+                          cudnn_type(x.type), to_channels_first};
 }
-
-XLA_FFI_DEFINE_HANDLER(
-    kCudnnOrderSwitch, cudnn_order_switch,
-    bind().Arg<Input>().Ret<Input>().Attr<int64_t>("batch_rank").Attr<bool>("to_channels_first"));
 
 }  // namespace
 
-void add_order_switch_handlers(Handlers& handlers) {
-  handlers["jaxops_cudnn_order_switch"] = kCudnnOrderSwitch;
-}
+const Target kCudnnOrderSwitch{"cudnn_order_switch",   "order switch", 1, 1, read_order_switch,
+                               /*is_capturable=*/false};
 
 }  // namespace jaxops

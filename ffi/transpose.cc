@@ -1,62 +1,50 @@
-#include "ffi/handler.h"
+#include "ffi/checks.h"
+#include "ffi/targets.h"
 
 namespace jaxops {
 namespace {
 
-Shape permutation_of(Integers axes, size_t rank) {
-  const Shape permutation = to_shape(axes);
-  require(axes.size() == rank, "axes must permute all ", rank, " axes, got ", Shown{permutation});
-  require_distinct_axes(permutation, rank);
-  return permutation;
+Shape read_permutation(const Call& call, size_t rank) {
+  Shape axes = call.attributes.integers("axes");
+  require(axes.size() == rank, "axes must permute all ", rank, " axes, got ", Shown{axes});
+  require_distinct_axes(axes, rank);
+  return axes;
 }
 
-void move(const ffi::Context& context, const Input& x, const Input& out, Shape shape,
-          Shape permutation, bool conjugate) {
-  const bool is_complex = x.element_type() == ffi::C64 || x.element_type() == ffi::C128;
-  const Transpose problem{data_of(x),
-                          data_of(out),
-                          std::move(shape),
-                          std::move(permutation),
-                          shared_element_size(x, out),
-                          conjugate && is_complex};
-  if (problem.bytes() > 0) execute(context, problem);
+Transpose transpose_of(const Call& call, Shape shape, Shape permutation) {
+  const Array &x = call.operands[0], &out = call.results[0];
+  const bool is_complex = x.type == ffi::C64 || x.type == ffi::C128;
+  return {x.data,
+          out.data,
+          std::move(shape),
+          std::move(permutation),
+          shared_element_size(x, out),
+          call.attributes.flag("conjugate") && is_complex};
 }
 
-ffi::Error transpose(ffi::Context context, Input x, Output out, Integers axes, bool conjugate) {
-  return guarded("transpose", [&] {
-    Shape shape = shape_of(x), permutation = permutation_of(axes, shape.size()), permuted = shape;
-    for (size_t i = 0; i < shape.size(); ++i) permuted[i] = shape[permutation[i]];
-    require_shape("the result", *out, permuted);
-    move(context, x, *out, std::move(shape), std::move(permutation), conjugate);
-  });
+Problem read_transpose(const Call& call) {
+  const Shape& shape = call.operands[0].shape;
+  Shape permutation = read_permutation(call, shape.size()), permuted = shape;
+  for (size_t i = 0; i < shape.size(); ++i) permuted[i] = shape[permutation[i]];
+  require_shape("the result", call.results[0], permuted);
+  return transpose_of(call, shape, std::move(permutation));
 }
 
 // A transpose as XLA's partitioner can take it. Both buffers have the result's shape and a last
 // axis of size 1, but the operand lies in memory as it did before `axes` were applied.
-ffi::Error relayout(ffi::Context context, Input x, Output out, Integers axes, bool conjugate) {
-  return guarded("relayout", [&] {
-    const Shape permuted = shape_of(*out);
-    require_shape("the operand", x, permuted);
-    require(!permuted.empty() && permuted.back() == 1, "the last axis must have size 1, got ",
-            Shown{permuted});
-    Shape shape(permuted.size() - 1), permutation = permutation_of(axes, shape.size());
-    for (size_t i = 0; i < shape.size(); ++i) shape[permutation[i]] = permuted[i];
-    move(context, x, *out, std::move(shape), std::move(permutation), conjugate);
-  });
+Problem read_relayout(const Call& call) {
+  const Shape& permuted = call.results[0].shape;
+  require_shape("the operand", call.operands[0], permuted);
+  require(!permuted.empty() && permuted.back() == 1, "the last axis must have size 1, got ",
+          Shown{permuted});
+  Shape shape(permuted.size() - 1), permutation = read_permutation(call, shape.size());
+  for (size_t i = 0; i < shape.size(); ++i) shape[permutation[i]] = permuted[i];
+  return transpose_of(call, std::move(shape), std::move(permutation));
 }
-
-auto bind_permutation() {
-  return bind().Arg<Input>().Ret<Input>().Attr<Integers>("axes").Attr<bool>("conjugate");
-}
-
-XLA_FFI_DEFINE_HANDLER(kTranspose, transpose, bind_permutation(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER(kRelayout, relayout, bind_permutation(), {kCapturable});
 
 }  // namespace
 
-void add_transpose_handlers(Handlers& handlers) {
-  handlers["jaxops_transpose"] = kTranspose;
-  handlers["jaxops_relayout"] = kRelayout;
-}
+const Target kTranspose{"transpose", "transpose", 1, 1, read_transpose};
+const Target kRelayout{"relayout", "relayout", 1, 1, read_relayout};
 
 }  // namespace jaxops

@@ -1,28 +1,18 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <vector>
 
-#ifdef __CUDACC__
-#define JAXOPS_HOST_DEVICE __host__ __device__
-#else
-#define JAXOPS_HOST_DEVICE
-#endif
+#include "common/math/integers.h"
 
 namespace jaxops {
 
-using std::int64_t;
-using std::size_t;
 using Shape = std::vector<int64_t>;
+
+// Work space starts on a boundary that suits cuFFT, and the cache lines of every device.
+constexpr int64_t kWorkAlignment = 256;
 
 // Every axis that survives merging has two or more elements, so no array in memory has more.
 constexpr int kMaxMergedAxes = 44;
-
-JAXOPS_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-JAXOPS_HOST_DEVICE constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
-JAXOPS_HOST_DEVICE constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-JAXOPS_HOST_DEVICE constexpr int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 inline int64_t product(const Shape& shape) {
   int64_t result = 1;
@@ -36,11 +26,8 @@ inline Shape row_major_strides(const Shape& shape) {
   return strides;
 }
 
-struct Range {
-  int64_t begin, end;
-};
-
-// One loop of a kernel: how often it runs, and how far each turn moves in the input and output.
+// One loop of a kernel: how often it runs, and how far each iteration moves in the input and
+// output.
 struct Loop {
   int64_t size, in_stride, out_stride;
 };
@@ -59,7 +46,7 @@ inline void add_outer_loop(std::vector<Loop>& loops, const Loop& loop) {
   loops.push_back(loop);
 }
 
-inline int64_t turn_count(const std::vector<Loop>& loops) {
+inline int64_t iteration_count(const std::vector<Loop>& loops) {
   int64_t count = 1;
   for (const Loop& loop : loops) count *= loop.size;
   return count;
@@ -71,16 +58,12 @@ inline std::vector<Loop> scaled(std::vector<Loop> loops, int64_t in_factor, int6
   return loops;
 }
 
-struct Offsets {
-  int64_t in, out;
-};
-
-inline Offsets offsets_at(const std::vector<Loop>& loops, int64_t turn) {
+inline Offsets offsets_at(const std::vector<Loop>& loops, int64_t iteration) {
   Offsets offsets{0, 0};
   for (const Loop& loop : loops) {
-    offsets.in += turn % loop.size * loop.in_stride;
-    offsets.out += turn % loop.size * loop.out_stride;
-    turn /= loop.size;
+    offsets.in += iteration % loop.size * loop.in_stride;
+    offsets.out += iteration % loop.size * loop.out_stride;
+    iteration /= loop.size;
   }
   return offsets;
 }

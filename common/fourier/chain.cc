@@ -5,35 +5,36 @@
 namespace jaxops {
 namespace {
 
+using namespace cuda_tuning;
+
 constexpr int64_t kPointBytes = 8, kSectorPoints = kSectorBytes / kPointBytes;
 
 // This many single-precision channels fill a cache line, so planes of more can be cut into groups.
 constexpr int64_t kChannelGroup = kCacheLineBytes / sizeof(float);
 
 // The kernel multiplies two such counts in 32 bits.
-constexpr int64_t kMaxBlocksPerStep = 1 << 15;
+constexpr int64_t kMaxTilesPerStep = 1 << 15;
 
 bool has_tile(const FftPass& pass, bool may_be_rows) {
   const FftAxis& axis = pass.axes[0];
   const int64_t length = pass.core_length();
-  const bool is_rows = axis.in_stride == 1 && axis.out_stride == 1;
   return pass.engine == FftEngine::kLines && (axis.length & (axis.length - 1)) == 0 &&
          length >= 1 << kMinChainBits && length <= 1 << kMaxChainBits &&
          smaller(axis.in_extent, axis.out_extent) > 1 && pass.lines() <= INT32_MAX / 2 &&
          larger(axis.in_stride, axis.out_stride) <= kMaxFixedStride &&
-         (pass.inner_lines() > 1 || (is_rows && may_be_rows));
+         (pass.inner_lines() > 1 || (pass.has_contiguous_lines() && may_be_rows));
 }
 
-// Removes and returns the innermost loops, of `turns` turns in all.
-std::vector<Loop> take_inner(std::vector<Loop>& loops, int64_t turns) {
+// Removes and reiterations the innermost loops, of `iterations` iterations in all.
+std::vector<Loop> take_inner(std::vector<Loop>& loops, int64_t iterations) {
   std::vector<Loop> inner;
-  while (turns > 1) {
+  while (iterations > 1) {
     Loop& loop = loops.front();
-    const int64_t size = smaller(loop.size, turns);
+    const int64_t size = smaller(loop.size, iterations);
     inner.push_back({size, loop.in_stride, loop.out_stride});
     loop = {loop.size / size, loop.in_stride * size, loop.out_stride * size};
     if (loop.size == 1) loops.erase(loops.begin());
-    turns /= size;
+    iterations /= size;
   }
   return inner;
 }
@@ -64,29 +65,34 @@ bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
       std::gcd(channels, std::gcd(first.batch[0].size, second.batch[0].size)) % kChannelGroup == 0;
   const int64_t groups = can_group ? channels / kChannelGroup : 1;
 
-  // A chunk is the fewest planes that both passes cover in whole tiles.
+  // A stack is the fewest planes that both passes cover in whole tiles.
   const auto points = [&](const FftPass& pass) {
     return pass.lines() / (planes * groups) * pass.core_length();
   };
-  const int64_t per_chunk =
+  const int64_t per_stack =
       kChainTilePoints / std::gcd(std::gcd(points(first), points(second)), kChainTilePoints);
-  Chain chain{points(first) * per_chunk / kChainTilePoints,
-              points(second) * per_chunk / kChainTilePoints, ceil_div(planes * groups, per_chunk),
+  Chain chain{points(first) * per_stack / kChainTilePoints,
+              points(second) * per_stack / kChainTilePoints, ceil_div(planes * groups, per_stack),
               0};
 
-  if (chain.blocks_per_step() > kMaxBlocksPerStep) return false;
+  if (chain.tiles_per_step() > kMaxTilesPerStep) return false;
 
-  // A chunk is done by the time that the GPU has started as many further blocks as it holds.
-  const int64_t resident = device.multiprocessors * kChainBlocksPerMultiprocessor;
-  chain.lag = chain.second_tiles + resident * chain.second_tiles / chain.blocks_per_step();
+  // The second pass should seldom have to wait. A stack's last tile has most likely finished once
+  // the GPU has started as many further blocks as it runs at once.
+  chain.lag = chain.second_tiles +
+              device.resident_chain_blocks * chain.second_tiles / chain.tiles_per_step();
 
   const int64_t bytes = first.lines() * first.axes[0].out_extent * kPointBytes;
   const int64_t plane_bytes = bytes / (planes * groups);
-  // A smaller array stays in L2 by itself. The rest of L2 is for the input and output.
+  // An array that fits in L2 stays there between two kernels too, so a chain would gain nothing.
   if (bytes <= device.l2_bytes) return false;
-  if (plane_bytes * per_chunk * chain.steps_behind() > device.l2_bytes * 2 / 3) return false;
-  // Where rows begin within a sector, two tiles write each sector, which only small planes repay.
-  if (outer.inner_lines() % kSectorPoints != 0 && plane_bytes > device.l2_bytes / 32) return false;
+  // The planes that are between the two passes at any time must fit in L2.
+  const int64_t waiting_bytes = plane_bytes * per_stack * chain.steps_behind();
+  if (waiting_bytes > kMaxChainShareOfL2 * device.l2_bytes) return false;
+  // If a row's length is no multiple of a sector, neighbouring tiles write parts of the same
+  // sector.
+  const bool shares_sectors = outer.inner_lines() % kSectorPoints != 0;
+  if (shares_sectors && plane_bytes > kMaxRaggedPlaneShareOfL2 * device.l2_bytes) return false;
 
   if (groups > 1) {
     group_channels(first, groups, planes);

@@ -1,8 +1,8 @@
 // Small forward DFTs on registers, unrolled at compile time with their twiddles as constants.
 #pragma once
 
-#include "common/base/sizes.h"
 #include "common/math/complex.h"
+#include "common/math/integers.h"
 #include "common/math/turns.h"
 
 namespace jaxops {

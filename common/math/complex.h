@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/sizes.h"
+#include "common/math/integers.h"
 
 #ifdef __CUDACC__
 #define JAXOPS_ARITHMETIC __device__ __forceinline__

@@ -1,22 +1,65 @@
+// How the CUDA line kernel factors a length into stages. Kernels for one length ask at compile
+// time, and the planner asks at run time.
 #pragma once
 
-#include <vector>
-
-#include "common/base/sizes.h"
+#include "common/math/integers.h"
 
 namespace jaxops {
 
-// The butterflies of the CUDA shared-memory kernel, largest first.
+// The butterflies that the kernel has, largest first.
 #define JAXOPS_FOR_EACH_RADIX(X) \
   X(16) X(15) X(13) X(12) X(11) X(10) X(9) X(8) X(7) X(6) X(5) X(4) X(3) X(2)
 
-constexpr int kMaxStages = 6;
+constexpr int kMaxRadix = 16, kMaxStages = 6;
 
-// Whether `length` is a product of those radices.
-bool has_radices(int64_t length);
+struct Radices {
+  int count = 0;
+  int of_stage[kMaxStages] = {};
+
+  JAXOPS_HOST_DEVICE constexpr int first() const { return count ? of_stage[0] : 1; }
+  JAXOPS_HOST_DEVICE constexpr int last() const { return count ? of_stage[count - 1] : 1; }
+};
+
+namespace radices_detail {
+
+JAXOPS_HOST_DEVICE constexpr bool is_radix(int value) {
+#define JAXOPS_OR_IS(radix) || value == radix
+  return false JAXOPS_FOR_EACH_RADIX(JAXOPS_OR_IS);
+#undef JAXOPS_OR_IS
+}
+
+// Extends `chosen` in every descending way whose product is `rest`, and keeps the best.
+JAXOPS_HOST_DEVICE constexpr void search(int64_t rest, Radices chosen, Radices& best) {
+  if (rest == 1) {
+    const bool more_even = chosen.first() == best.first() && chosen.last() > best.last();
+    if (best.count == 0 || chosen.count < best.count || more_even) best = chosen;
+    return;
+  }
+  if (chosen.count >= (best.count ? best.count : kMaxStages)) return;
+  for (int radix = chosen.count ? chosen.last() : kMaxRadix; radix > 1; --radix) {
+    if (!is_radix(radix) || rest % radix != 0) continue;
+    Radices longer = chosen;
+    longer.of_stage[longer.count++] = radix;
+    search(rest / radix, longer, best);
+  }
+}
+
+}  // namespace radices_detail
+
+// Whether `length` is a product of the radices.
+JAXOPS_HOST_DEVICE constexpr bool has_radices(int64_t length) {
+  for (int radix = 2; radix <= kMaxRadix; ++radix) {
+    while (radices_detail::is_radix(radix) && length % radix == 0) length /= radix;
+  }
+  return length == 1;
+}
 
 // The fewest radices whose product is `length`. The first is as large as can be, because it sets
 // how many loads a thread has in flight, and the others are as even as can be.
-std::vector<int> choose_radices(int64_t length);
+JAXOPS_HOST_DEVICE constexpr Radices choose_radices(int64_t length) {
+  Radices best;
+  radices_detail::search(length, {}, best);
+  return best;
+}
 
 }  // namespace jaxops

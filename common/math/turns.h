@@ -1,8 +1,8 @@
 // Sines and cosines of fractions of a turn, at compile time.
 #pragma once
 
-#include "common/base/sizes.h"
 #include "common/math/complex.h"
+#include "common/math/integers.h"
 
 namespace jaxops {
 namespace turns_detail {

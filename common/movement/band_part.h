@@ -22,7 +22,7 @@ struct BandPart {
   int64_t lower, upper;
   // If set, (lower, upper) pairs that replace the two above, one per `matrices_per_bound`.
   const void* bounds = nullptr;
-  bool wide_bounds = false;
+  int bound_size = 0;  // In bytes; 0 if there are no such pairs.
   int64_t matrices_per_bound = 1;
 
   JAXOPS_HOST_DEVICE int64_t bytes() const { return matrices * rows * columns * element_size; }
@@ -35,8 +35,8 @@ struct BandPart {
   }
 
   JAXOPS_HOST_DEVICE int64_t read_bound(int64_t index) const {
-    return wide_bounds ? static_cast<const int64_t*>(bounds)[index]
-                       : static_cast<const int32_t*>(bounds)[index];
+    return bound_size == 8 ? static_cast<const int64_t*>(bounds)[index]
+                           : static_cast<const int32_t*>(bounds)[index];
   }
 };
 

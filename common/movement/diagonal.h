@@ -71,16 +71,17 @@ class PackedIndex {
 struct WriteDiagonals {
   DiagonalLayout layout;
   const char* packed;
-  const char* background;
   char* output;
-  FillPattern fill;
+  FillPattern fill = {};
+  bool has_background = false;
+  const char* background = nullptr;
 };
 
 struct ReadDiagonals {
   DiagonalLayout layout;
   const char* input;
   char* packed;
-  FillPattern fill;
+  FillPattern fill = {};
 };
 
 }  // namespace jaxops

@@ -8,8 +8,6 @@ namespace jaxops {
 struct CudnnOrderSwitch {
   enum class Type { kFloat16, kBfloat16, kFloat32, kFloat64 };
 
-  const void* input;
-  void* output;
   int64_t batch, channels, pixels;
   Type type;
   bool to_channels_first;

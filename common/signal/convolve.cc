@@ -10,6 +10,8 @@ namespace {
 constexpr double kOverheadStages = 4;
 // With this many blocks in a line, neighbouring tasks are better off in the same line.
 constexpr int64_t kManyBlocks = 64;
+// A task adds its terms in the working precision, where the error grows with their number.
+constexpr int64_t kMaxTermsPerPart = 16;
 
 struct Counts {
   int64_t lines, filters, summed;
@@ -58,7 +60,8 @@ ConvolvePlan choose_blocking(const Blocking& operands, const Counts& counts,
     best.blocking = blocking;
     best.shared_spectra = shared;
     best.segments = segments;
-    best.terms_per_part = ceil_div(terms, ceil_div(limits.busy_points, tasks * size));
+    best.terms_per_part =
+        smaller(ceil_div(terms, ceil_div(limits.busy_points, tasks * size)), kMaxTermsPerPart);
     best.parts = ceil_div(terms, best.terms_per_part);
   }
   return best;
@@ -109,6 +112,7 @@ ConvolvePlan plan_convolve(const Convolve& problem, const ConvolveLimits& limits
                        0,
                        0},
                       counts, limits);
+  plan.a_is_signal = !swap;
   plan.side_by_side = out_strides[axis] > 1;
 
   const int64_t blocks = ceil_div(plan.blocking.out_length, plan.blocking.block_length);

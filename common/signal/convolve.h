@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "common/base/sizes.h"
+#include "common/math/blocking.h"
 
 namespace jaxops {
 
@@ -26,64 +27,22 @@ struct Convolve {
   int64_t output_bytes() const { return product(out_shape) * element_size(); }
 };
 
-// Point t of a block is entry start + t of a line if begin <= t < end, and zero otherwise.
-struct Window {
-  int64_t start;
-  int begin, end;
-};
-
-// One operand's lines. Lengths and strides count elements.
-struct Sequence {
-  const void* data;
-  int64_t length, stride;
-  bool reversed;
-};
-
-// Overlap-save: the output is cut into blocks, and, if the filter is long, the filter into
-// segments. Each block and segment takes one window of the signal, and a transform of `size`
-// points.
-struct Blocking {
-  Sequence signal, filter;
-  int64_t out_length, out_stride, offset, period;
-  int size, block_length, segment_length;
-  int lead;  // Where in the transform's result the block begins.
-
-  JAXOPS_HOST_DEVICE Window window(int64_t start, int64_t first, int64_t end) const {
-    const int64_t begin = smaller(larger(first - start, 0), size);
-    return {start, static_cast<int>(begin),
-            static_cast<int>(smaller(larger(end - start, begin), size))};
-  }
-
-  // With a period, indices are to be wrapped around it.
-  JAXOPS_HOST_DEVICE Window signal_window(int64_t block, int64_t segment) const {
-    const int64_t start = block * block_length + offset - segment * segment_length - lead;
-    return period ? Window{start, 0, size} : window(start, 0, signal.length);
-  }
-  JAXOPS_HOST_DEVICE Window filter_window(int64_t segment) const {
-    const int64_t start = segment * segment_length;
-    return window(start, start, smaller(start + segment_length, filter.length));
-  }
-  JAXOPS_HOST_DEVICE Window output_window(int64_t block) const {
-    const int64_t first = block * block_length;
-    return window(first - lead, first, smaller(first + block_length, out_length));
-  }
-};
-
 // A task produces one block of one output line, by one of two routes:
 // - with `shared_spectra`, each filter is transformed once beforehand, and a task multiplies;
 // - otherwise a task transforms both operands, for each term of a sum over segments and summed
-//   axes. If that leaves too few tasks, the terms are dealt out to `parts`, which are then added.
+//   axes. If that leaves too few tasks or too long a sum, the terms are dealt out to `parts`,
+//   whose results are then added in a CompensatedSum.
 struct ConvolvePlan {
   Blocking blocking;
-  bool shared_spectra, side_by_side;
+  bool a_is_signal, shared_spectra, side_by_side;
   std::vector<Loop> task_data;     // Offsets into the signal and the output.
   std::vector<Loop> task_filters;  // The filter's offset or its spectrum's number; the block's.
   std::vector<Loop> filters;       // The filter's offset, and its spectrum's number.
   std::vector<Loop> summed;        // Offsets into the signal and the filter.
   int64_t segments, parts, terms_per_part;
 
-  int64_t tasks() const { return turn_count(task_data); }
-  int64_t terms() const { return segments * turn_count(summed); }
+  int64_t tasks() const { return iteration_count(task_data); }
+  int64_t terms() const { return segments * iteration_count(summed); }
 };
 
 // What a device offers. Sizes count elements.

@@ -1,57 +1,50 @@
-#include "ffi/backend.h"
+#include "cpu/runtime/backend.h"
 
-#include "common/base/errors.h"
+#include <cstring>
+
 #include "cpu/runtime/dispatch.h"
-#include "cpu/runtime/memory.h"
+#include "ffi/staging.h"
 
 namespace jaxops {
 namespace {
 
-template <class Problem>
-void launch(const ffi::Context& context, void (*kernel)(const Problem&, const Threads&),
-            const Problem& problem, void* output, int64_t output_bytes) {
-  ffi::DiagnosticEngine diagnostic;
-  ffi::ThreadPool pool = request<ffi::ThreadPool>(context, diagnostic);
-  prefer_huge_pages(output, output_bytes);
-  kernel(problem, Threads(static_cast<int>(pool.num_threads()),
-                          [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); }));
-}
+struct Solve {
+  const Kernels& kernels;
+  const Threads& threads;
+
+  void operator()(const BandPart& problem) const { kernels.band_part(problem, threads); }
+  void operator()(const Transpose& problem) const { kernels.transpose(problem, threads); }
+  void operator()(const WriteDiagonals& problem) const {
+    kernels.write_diagonals(problem, threads);
+  }
+  void operator()(const ReadDiagonals& problem) const { kernels.read_diagonals(problem, threads); }
+  void operator()(const Fft& problem) const { kernels.fft(problem, threads); }
+  void operator()(const Dct& problem) const { kernels.dct(problem, threads); }
+  void operator()(const Convolve& problem) const { kernels.convolve(problem, threads); }
+  void operator()(const CudnnOrderSwitch&) const {
+    require(false, "cuDNN needs a CUDA device, got the CPU");
+  }
+};
 
 }  // namespace
 
-void execute(const ffi::Context& context, const BandPart& problem) {
-  launch(context, active_kernels().band_part, problem, problem.output, problem.bytes());
+char* CpuBackend::allocate(int64_t bytes) { return allocations_.emplace_back(bytes).data(); }
+
+void CpuBackend::copy(char* to, const char* from, int64_t bytes) { std::memcpy(to, from, bytes); }
+
+void CpuBackend::run(const Target& target, const Call& call, WorkSpace&) {
+  const Problem problem = target.read(call);
+  for (const Array& result : call.results) prefer_huge_pages(result.data, result.bytes());
+  std::visit(Solve{active_kernels(), threads_}, problem);
 }
 
-void execute(const ffi::Context& context, const Transpose& problem) {
-  launch(context, active_kernels().transpose, problem, problem.output, problem.bytes());
-}
-
-void execute(const ffi::Context&, const CudnnOrderSwitch&) {
-  require(false, "cuDNN needs a CUDA device, got the CPU");
-}
-
-void execute(const ffi::Context& context, const WriteDiagonals& problem) {
-  launch(context, active_kernels().write_diagonals, problem, problem.output,
-         problem.layout.full_bytes());
-}
-
-void execute(const ffi::Context& context, const ReadDiagonals& problem) {
-  launch(context, active_kernels().read_diagonals, problem, problem.packed,
-         problem.layout.packed_bytes());
-}
-
-void execute(const ffi::Context& context, const Fft& problem) {
-  launch(context, active_kernels().fft, problem, problem.output, problem.output_bytes());
-}
-
-void execute(const ffi::Context& context, const Dct& problem) {
-  launch(context, active_kernels().dct, problem, problem.layout.output,
-         problem.layout.output_bytes());
-}
-
-void execute(const ffi::Context& context, const Convolve& problem) {
-  launch(context, active_kernels().convolve, problem, problem.output, problem.output_bytes());
+void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare) {
+  ffi::DiagnosticEngine diagnostic;
+  ffi::ThreadPool pool = request<ffi::ThreadPool>(context, diagnostic);
+  CpuBackend backend(
+      Threads(static_cast<int>(pool.num_threads()),
+              [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); }));
+  execute(backend, target, std::move(call), spare);
 }
 
 }  // namespace jaxops

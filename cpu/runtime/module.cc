@@ -1,10 +1,10 @@
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
+#include "common/fourier/plan.h"
+#include "cpu/runtime/backend.h"
 #include "cpu/runtime/dispatch.h"
 #include "cpu/runtime/memory.h"
-#include "ffi/registry.h"
+#include "ffi/checks.h"
+#include "ffi/python.h"
+#include "ffi/staging.h"
 
 namespace jaxops {
 namespace {
@@ -29,12 +29,22 @@ std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Sh
   return plan_fft(fft, device).describe();
 }
 
+// XLA's CPU backend never slices a call's buffers, so the tests of staging place them by hand.
+void call_at(const std::string& target, const PythonCall::Arrays& operands,
+             const PythonCall::Arrays& results, const nb::dict& attributes) {
+  const PythonCall described(target, operands, results, attributes);
+  CpuBackend backend{Threads()};
+  execute(backend, described.target, described.call, {nullptr, {0}, ffi::U8});
+}
+
 }  // namespace
 }  // namespace jaxops
 
 NB_MODULE(_cpu, module) {
   using namespace jaxops;
   define_shared_functions(module);
+  module.def("handlers", [] { return handlers({}); });
+  module.def("call_at", call_at);
   module.def("instruction_sets", instruction_sets);
   module.def("active_instruction_set", active_instruction_set);
   module.def("select_instruction_set", select_instruction_set);

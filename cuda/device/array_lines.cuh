@@ -1,145 +1,188 @@
+// The Load and Store for lines of a plain array. They pad, crop, promote, scale and conjugate.
+//
+// One view serves three kinds of line, which it shows as complex points:
+//
+//   complex       | re im | re im | ...
+//   real          | re    | re    | ...      the imaginary parts are absent
+//   folded real   | x0 x1 | x2 x3 | ...      even and odd points pair up; see half_spectrum.cuh
+//
+// Absent parts read as zero and are not written, which is all that padding and cropping need.
 #pragma once
 
 #include "cuda/device/caching.cuh"
-#include "cuda/device/line_tile.cuh"
+#include "cuda/device/line_pass.cuh"
 
 namespace jaxops {
 
-// Lines in global memory, seen as complex points. The same view serves complex lines, real lines
-// with no imaginary part, and real lines whose even and odd points pair up as complex ones.
-// Parts beyond the counts read as zero and are not written, which is all that padding and
-// cropping need.
+template <class Index>
 struct LineView {
-  char* data;
+  Address address;
   int64_t step, imaginary_offset;  // In bytes.
   int real_count, imaginary_count;
-  bool paired;  // Whether each point is one aligned pair.
+  bool paired;                 // Whether each point is one aligned pair.
+  LineOrigins<Index> origins;  // In bytes.
 };
 
-inline LineView complex_view(const void* data, int64_t real_size, int64_t stride, int64_t extent) {
-  const int count = static_cast<int>(extent);
-  return {static_cast<char*>(const_cast<void*>(data)),
-          2 * real_size * stride,
-          real_size,
-          count,
-          count,
-          true};
-}
-
-inline LineView real_view(const void* data, int64_t real_size, int64_t stride, int64_t extent) {
-  return {static_cast<char*>(const_cast<void*>(data)),
-          real_size * stride,
-          0,
-          static_cast<int>(extent),
-          0,
-          false};
-}
-
-// `even_origins` says that every line starts at an even offset.
-inline LineView folded_real_view(const void* data, int64_t real_size, int64_t stride,
-                                 int64_t extent, bool even_origins) {
-  LineView view = complex_view(data, real_size, stride, (extent + 1) / 2);
-  view.imaginary_offset = real_size * stride;
-  view.imaginary_count = static_cast<int>(extent / 2);
-  view.paired = stride == 1 && extent % 2 == 0 && even_origins;
-  return view;
-}
-
-// One line of a view.
-template <class T, class G>
-class Line {
+// The addresses of one line of a view.
+template <class T, class G, class Index>
+class ViewedLine {
  public:
-  __device__ Line(const LineView& view, int64_t origin) : view_(view), data_(view.data + origin) {}
+  __device__ ViewedLine(const LineView<Index>& view, const Buffers& buffers, int64_t line)
+      : view(view), data(buffers[view.address] + view.origins.at(static_cast<Index>(line))) {}
 
   // For views that are known to be paired.
-  __device__ __forceinline__ Complex<T> read_pair(int point) const {
-    return caching_.pair(point < view_.real_count, at(data_, point, pair_step()));
-  }
-  __device__ __forceinline__ void write_pair(int point, Complex<T> value) const {
-    caching_.store(point < view_.real_count, at(data_, point, pair_step()), value);
-  }
+  __device__ __forceinline__ T* pair(int point) const { return at(data, point, pair_step()); }
+  __device__ bool has_pair(int point) const { return point < view.real_count; }
 
-  // Points first, first + stride, and so on.
-  template <int N>
-  __device__ __forceinline__ void read(int first, int stride, Complex<T> (&values)[N]) const {
-    if (view_.paired) {
-      walk<N>(first, stride, pair_step(), [&](int i, T* real, T*, bool has_real, bool) {
-        values[i] = caching_.pair(has_real, real);
-      });
+  // Calls whole(i, address, is present) for each of N points if the view is paired, and otherwise
+  // parts(i, real part's address, imaginary part's, and whether each is present).
+  template <int N, class Whole, class Parts>
+  __device__ __forceinline__ void visit(int first, int step, Whole&& whole, Parts&& parts) const {
+    if (view.paired) {
+      walk<N>(first, step, pair_step(),
+              [&](int i, T* real, T*, bool has_real, bool) { whole(i, real, has_real); });
     } else {
-      walk<N>(first, stride, view_.step,
-              [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
-                values[i] = {caching_.real(has_real, real),
-                             caching_.real(has_imaginary, imaginary)};
-              });
+      walk<N>(first, step, view.step, parts);
     }
   }
 
-  template <int N>
-  __device__ __forceinline__ void write(int first, int stride,
-                                        const Complex<T> (&values)[N]) const {
-    if (view_.paired) {
-      walk<N>(first, stride, pair_step(), [&](int i, T* real, T*, bool has_real, bool) {
-        caching_.store(has_real, real, values[i]);
-      });
-    } else {
-      walk<N>(first, stride, view_.step,
-              [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
-                caching_.store(has_real, real, values[i].re);
-                caching_.store(has_imaginary, imaginary, values[i].im);
-              });
-    }
-  }
-
-  // Once the block has read its lines, spares DRAM their write-back. Lines that lie side by side
-  // must share each cache line only within the tile.
-  __device__ __forceinline__ void discard(const LineTile<T, G>& tile) const {
-    constexpr int kThreads = G::tile().threads_per_line,
-                  kSharers = kCacheLineBytes / sizeof(Complex<T>);
-    const auto rounded_down = [](const void* address) {
-      return reinterpret_cast<uintptr_t>(address) / kCacheLineBytes * kCacheLineBytes;
-    };
-    if constexpr (G::kContiguous) {
-      const uintptr_t first =
-          rounded_down(data_ + kCacheLineBytes - 1) + tile.lane() * kCacheLineBytes;
-      if (first < rounded_down(at(data_, view_.real_count, pair_step()))) Caching::discard(first);
-    } else {
-      const int point = tile.lane() + static_cast<int>(tile.line() % kSharers) * kThreads;
-      if (point < view_.real_count) Caching::discard(rounded_down(at(data_, point, pair_step())));
-    }
-  }
+  const LineView<Index>& view;
+  char* const data;
 
  private:
-  using Caching = typename G::Caching;
-
-  __device__ int64_t pair_step() const { return G::kContiguous ? sizeof(Complex<T>) : view_.step; }
+  __device__ int64_t pair_step() const { return G::kContiguous ? sizeof(Complex<T>) : view.step; }
 
   // The steps of a fixed geometry fit 32 bits, which makes this one instruction.
-  __device__ __forceinline__ static T* at(void* start, int points, int64_t step) {
+  __device__ __forceinline__ static T* at(void* start, int points, int64_t bytes_each) {
     const int64_t bytes =
-        G::kFixed ? uint64_t{static_cast<uint32_t>(points)} * static_cast<uint32_t>(step)
-                  : points * step;
+        G::kFixed ? uint64_t{static_cast<uint32_t>(points)} * static_cast<uint32_t>(bytes_each)
+                  : points * bytes_each;
     return reinterpret_cast<T*>(static_cast<char*>(start) + bytes);
   }
 
   template <int N, class Visit>
-  __device__ __forceinline__ void walk(int first, int stride, int64_t step, Visit&& visit) const {
-    T* const real = at(data_, first, step);
-    T* const imaginary = at(real, 1, view_.imaginary_offset);
-    const int reals = view_.real_count - first, imaginaries = view_.imaginary_count - first;
+  __device__ __forceinline__ void walk(int first, int step, int64_t bytes, Visit&& visit) const {
+    T* const real = at(data, first, bytes);
+    T* const imaginary = at(real, 1, view.imaginary_offset);
+    const int reals = view.real_count - first, imaginaries = view.imaginary_count - first;
     T* next = real;
 #pragma unroll
-    for (int i = 0; i < N; ++i, next = at(next, stride, step)) {
-      // A run-time stride has its multiples added up instead, which takes fewer registers.
-      visit(i, G::kFixed ? at(real, i * stride, step) : next,
-            G::kFixed ? at(imaginary, i * stride, step) : at(next, 1, view_.imaginary_offset),
-            i * stride < reals, i * stride < imaginaries);
+    for (int i = 0; i < N; ++i, next = at(next, step, bytes)) {
+      // A run-time step has its multiples added up instead, which takes fewer registers.
+      visit(i, G::kFixed ? at(real, i * step, bytes) : next,
+            G::kFixed ? at(imaginary, i * step, bytes) : at(next, 1, view.imaginary_offset),
+            i * step < reals, i * step < imaginaries);
     }
   }
+};
 
-  const LineView& view_;
-  char* data_;
-  const Caching caching_{};
+template <class T, class Index = int64_t, class Caching = Streaming>
+struct ArrayLoad {
+  static constexpr Access kAccess = Access::kRuns;
+  static constexpr int kPointsInFlight = 8;
+
+  LineView<Index> view;
+  T imaginary_sign;
+  T end_weight;  // On DC and Nyquist of a half spectrum, which are real; 0 for any other line.
+
+  template <class G>
+  struct Line {
+    const ArrayLoad& load;
+    ViewedLine<T, G, Index> viewed;
+    Caching caching;
+
+    __device__ __forceinline__ Complex<T> fetch(int point) const {
+      return caching.pair(viewed.has_pair(point), viewed.pair(point));
+    }
+    __device__ Complex<T> weigh(Complex<T> value, bool is_end) const {
+      if (is_end && load.end_weight != 0) return {value.re * load.end_weight, 0};
+      return {value.re, value.im * load.imaginary_sign};
+    }
+
+    template <int N>
+    __device__ __forceinline__ void read(int first, int step, Complex<T> (&values)[N]) const {
+      viewed.template visit<N>(
+          first, step,
+          [&](int i, T* pair, bool present) { values[i] = caching.pair(present, pair); },
+          [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
+            values[i] = {caching.real(has_real, real), caching.real(has_imaginary, imaginary)};
+          });
+#pragma unroll
+      for (int i = 0; i < N; ++i) values[i] = weigh(values[i], i == 0 && first == 0);
+    }
+    __device__ void close(int, int) const {}
+  };
+
+  template <class G>
+  __device__ Line<G> open(const G&, const Buffers& buffers, int64_t line) const {
+    return {*this, {view, buffers, line}, Caching()};
+  }
+};
+
+// Zeros that follow a transform's points where the output is longer.
+template <class T>
+struct ZeroTail {
+  int64_t offset, step;  // In bytes, from the line's start.
+  int64_t points;
+  int width;  // 1 for real points, 2 for complex ones.
+
+  __device__ __forceinline__ void write(char* line, int thread, int threads) const {
+    if (points <= 0) return;
+#pragma unroll 1
+    for (int64_t point = thread; point < points; point += threads) {
+      T* const to = reinterpret_cast<T*>(line + offset + point * step);
+      to[0] = to[width - 1] = 0;
+    }
+  }
+};
+
+template <class T, class Index = int64_t, class Caching = Streaming>
+struct ArrayStore {
+  static constexpr Access kAccess = Access::kRuns;
+
+  LineView<Index> view;
+  T real_weight, imaginary_weight;
+  T end_weight;  // As ArrayLoad's.
+  ZeroTail<T> tail;
+
+  template <class G>
+  struct Line {
+    const ArrayStore& store;
+    ViewedLine<T, G, Index> viewed;
+    Caching caching;
+
+    __device__ Complex<T> weigh(Complex<T> value, bool is_end) const {
+      if (is_end && store.end_weight != 0) return {value.re * store.end_weight, 0};
+      return {value.re * store.real_weight, value.im * store.imaginary_weight};
+    }
+    // For views that are known to be paired.
+    __device__ __forceinline__ void put(int point, Complex<T> value, bool is_end) const {
+      caching.store(viewed.has_pair(point), viewed.pair(point), weigh(value, is_end));
+    }
+
+    template <int N>
+    __device__ __forceinline__ void write(int first, int step,
+                                          const Complex<T> (&values)[N]) const {
+      Complex<T> weighed[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) weighed[i] = weigh(values[i], i == 0 && first == 0);
+      viewed.template visit<N>(
+          first, step,
+          [&](int i, T* pair, bool present) { caching.store(present, pair, weighed[i]); },
+          [&](int i, T* real, T* imaginary, bool has_real, bool has_imaginary) {
+            caching.store(has_real, real, weighed[i].re);
+            caching.store(has_imaginary, imaginary, weighed[i].im);
+          });
+    }
+    __device__ void close(int thread, int threads) const {
+      store.tail.write(viewed.data, thread, threads);
+    }
+  };
+
+  template <class G>
+  __device__ Line<G> open(const G&, const Buffers& buffers, int64_t line) const {
+    return {*this, {view, buffers, line}, Caching()};
+  }
 };
 
 }  // namespace jaxops

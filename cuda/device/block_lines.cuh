@@ -1,91 +1,218 @@
-// Blocks of a convolution between global memory and a thread's registers.
+// The Loads and Stores of a convolution. Here a line is one block, a window of a much longer
+// sequence; common/math/blocking.h says where each window lies.
 //
 // A real block of 2 m points becomes m complex ones, (x[j] - i x[j + m]) w^j with w^m = -i. Their
 // cyclic convolution is the negacyclic one of the real blocks, which serves overlap-save just as
 // well, and unlike a half spectrum it needs no step that pairs bins up.
 #pragma once
 
-#include "common/signal/convolve.h"
-#include "cuda/device/line_tile.cuh"
+#include "common/math/blocking.h"
+#include "cuda/device/line_pass.cuh"
 
 namespace jaxops {
 
+constexpr int kMaxSummedAxes = 8;
+
+// The blocks of the signal, of the filter or of the output.
 template <class T>
-struct BlockFormat {
-  int length;               // Complex points.
+struct BlockView {
+  Address address;
+  Blocking blocking;
   const Complex<T>* twist;  // w^j for real data, else null.
+  // From a task to its sequence's offset, in elements, and its block's number.
+  LoopNest<int64_t, kMaxBatchAxes> tasks;
+  // A sum that is dealt out to parts has this many lines in each.
+  Divisor<int64_t> tasks_per_part;
 };
 
+// The addresses of one block.
 template <class T>
-class BlockView {
- public:
-  __device__ BlockView(const BlockFormat<T>& format, const Sequence& sequence, int64_t origin,
-                       const Window& window)
-      : format_(format), begin_(window.begin), count_(window.end - window.begin) {
-    const int64_t size = format.twist ? sizeof(T) : sizeof(Complex<T>);
+struct BlockLine {
+  __device__ BlockLine(const BlockView<T>& view, const Buffers& buffers, const Sequence& sequence,
+                       int64_t origin, const Window& window, int length)
+      : twist(view.twist), length(length), begin(window.begin), count(window.end - window.begin) {
+    const int64_t size = twist ? sizeof(T) : sizeof(Complex<T>);
     const int64_t first = sequence.reversed ? sequence.length - 1 - window.start : window.start;
-    step_ = (sequence.reversed ? -size : size) * sequence.stride;
-    data_ = static_cast<char*>(const_cast<void*>(sequence.data)) +
-            (origin + first * sequence.stride) * size;
+    step = (sequence.reversed ? -size : size) * sequence.stride;
+    data = buffers[view.address] + (origin + first * sequence.stride) * size;
   }
 
-  // Points first, first + stride, and so on. `shift(t)` is added to the index of element t.
-  template <int N, class Shift>
-  __device__ __forceinline__ void read(int first, int stride, Complex<T> (&values)[N],
-                                       Shift&& shift) const {
-    const auto from = [&](int t) { return at(t) + shift(t) * step_; };
-    if (!format_.twist) {
+  __device__ bool has(int element) const { return static_cast<unsigned>(element - begin) < count; }
+  __device__ T* at(int64_t element) const { return reinterpret_cast<T*>(data + element * step); }
+
+  const Complex<T>* twist;
+  char* data;
+  int64_t step;
+  int length, begin;
+  unsigned count;
+};
+
+// With `Periodic`, the signal's indices wrap around the period.
+template <class T, bool Periodic>
+struct BlockLoad {
+  static constexpr Access kAccess = Periodic ? Access::kPoints : Access::kRuns;
+  static constexpr int kPointsInFlight = 1;
+
+  BlockView<T> view;
+  bool is_signal;
+  Divisor<int64_t> period;
+  // The terms of a sum count segments of the filter, and then indices of the summed axes.
+  int64_t terms, terms_per_part;
+  Divisor<int64_t> segments;
+  LoopNest<int64_t, kMaxSummedAxes, int64_t> summed;
+
+  struct Line {
+    const BlockLoad& load;
+    BlockLine<T> block;
+    int64_t start, phase;  // The window's start, as it is and within the period.
+
+    __device__ __forceinline__ const T* address(int element) const {
+      if (!Periodic || !load.is_signal) return block.at(element);
+      return block.at(load.period.divide(phase + element).remainder - start);
+    }
+
+    template <int N>
+    __device__ __forceinline__ void read(int first, int step, Complex<T> (&values)[N]) const {
+      if (!block.twist) {
 #pragma unroll
-      for (int i = 0, t = first; i < N; ++i, t += stride) {
-        values[i] = has(t) ? load_streaming(reinterpret_cast<T*>(from(t))) : Complex<T>{0, 0};
+        for (int i = 0, t = first; i < N; ++i, t += step) {
+          values[i] = block.has(t) ? load_streaming(address(t)) : Complex<T>{0, 0};
+        }
+        return;
       }
-      return;
-    }
-    const auto element = [&](int t) {
-      return has(t) ? load_real(reinterpret_cast<T*>(from(t))) : T(0);
-    };
+      const auto element = [&](int t) { return block.has(t) ? load_real(address(t)) : T(0); };
 #pragma unroll
-    for (int i = 0, t = first; i < N; ++i, t += stride)
-      values[i] = {element(t), element(t + format_.length)};
-#pragma unroll
-    for (int i = 0; i < N; ++i)
-      values[i] = values[i].conj() * load_constant(format_.twist + first + i * stride);
-  }
-
-  template <int N>
-  __device__ __forceinline__ void read(int first, int stride, Complex<T> (&values)[N]) const {
-    read(first, stride, values, [](int) { return 0; });
-  }
-
-  // Takes the conjugate of the convolution, which is what a forward transform leaves.
-  template <int N>
-  __device__ __forceinline__ void write(int first, int stride,
-                                        const Complex<T> (&values)[N]) const {
-    if (!format_.twist) {
-#pragma unroll
-      for (int i = 0, t = first; i < N; ++i, t += stride) {
-        if (has(t)) store_streaming(reinterpret_cast<T*>(at(t)), values[i].conj());
+      for (int i = 0, t = first; i < N; ++i, t += step) {
+        values[i] = {element(t), element(t + block.length)};
       }
-      return;
-    }
-    const Complex<T>* const twist = afresh(format_.twist) + first;
 #pragma unroll
-    for (int i = 0, t = first; i < N; ++i, t += stride) {
-      const Complex<T> value = values[i] * load_constant(twist + i * stride);
-      if (has(t)) *reinterpret_cast<T*>(at(t)) = value.re;
-      if (has(t + format_.length)) *reinterpret_cast<T*>(at(t + format_.length)) = value.im;
+      for (int i = 0; i < N; ++i) {
+        values[i] = values[i].conj() * load_constant(block.twist + first + i * step);
+      }
     }
+    __device__ void close(int, int) const {}
+  };
+
+  template <class G>
+  __device__ __forceinline__ Line open(const G& geometry, const Buffers& buffers,
+                                       int64_t line) const {
+    const auto [origin, block] = view.tasks.at(line);
+    return line_at(geometry, buffers, origin, window_of(block, 0));
+  }
+
+  // The block of one of the terms in a line's sum. The last part's spare terms are empty.
+  template <class G>
+  __device__ __forceinline__ Line open_term(const G& geometry, const Buffers& buffers, int64_t line,
+                                            int term_in_part) const {
+    const auto [part, task] = view.tasks_per_part.divide(line);
+    const auto [origin, block] = view.tasks.at(task);
+    const int64_t term = part * terms_per_part + term_in_part;
+    const auto [summand, segment] = segments.divide(term);
+    return line_at(geometry, buffers, origin + summed.at(summand),
+                   term < terms ? window_of(block, segment) : Window{0, 0, 0});
   }
 
  private:
-  __device__ bool has(int t) const { return static_cast<unsigned>(t - begin_) < count_; }
-  __device__ char* at(int t) const { return data_ + t * step_; }
+  __device__ Window window_of(int64_t block, int64_t segment) const {
+    return is_signal ? view.blocking.signal_window(block, segment)
+                     : view.blocking.filter_window(segment);
+  }
 
-  const BlockFormat<T>& format_;
-  char* data_;
-  int64_t step_;
-  int begin_;
-  unsigned count_;
+  template <class G>
+  __device__ __forceinline__ Line line_at(const G& geometry, const Buffers& buffers, int64_t origin,
+                                          const Window& window) const {
+    const Sequence& sequence = is_signal ? view.blocking.signal : view.blocking.filter;
+    const int64_t length = period.value();
+    return {*this,
+            {view, buffers, sequence, origin, window, geometry.length},
+            window.start,
+            Periodic ? (window.start % length + length) % length : 0};
+  }
+};
+
+// Takes the conjugate of the convolution, which is what a forward transform leaves.
+template <class T>
+struct BlockStore {
+  static constexpr Access kAccess = Access::kRuns;
+
+  BlockView<T> view;
+  int64_t part_elements;  // Each part of a sum has an output of its own.
+
+  struct Line {
+    BlockLine<T> block;
+
+    template <int N>
+    __device__ __forceinline__ void write(int first, int step,
+                                          const Complex<T> (&values)[N]) const {
+      if (!block.twist) {
+#pragma unroll
+        for (int i = 0, t = first; i < N; ++i, t += step) {
+          if (block.has(t)) store_streaming(block.at(t), values[i].conj());
+        }
+        return;
+      }
+      const Complex<T>* const twist = afresh(block.twist) + first;
+#pragma unroll
+      for (int i = 0, t = first; i < N; ++i, t += step) {
+        const Complex<T> value = values[i] * load_constant(twist + i * step);
+        if (block.has(t)) *block.at(t) = value.re;
+        if (block.has(t + block.length)) *block.at(t + block.length) = value.im;
+      }
+    }
+    __device__ void close(int, int) const {}
+  };
+
+  template <class G>
+  __device__ __forceinline__ Line open(const G& geometry, const Buffers& buffers,
+                                       int64_t line) const {
+    const Blocking& blocking = view.blocking;
+    const auto [part, task] = view.tasks_per_part.divide(line);
+    const auto [origin, block] = view.tasks.at(task);
+    return {{view,
+             buffers,
+             {nullptr, blocking.out_length, blocking.out_stride, false},
+             origin + part * part_elements,
+             blocking.output_window(block),
+             geometry.length}};
+  }
+};
+
+// The filters' spectra in work space: the Store that makes them, and the Load that uses them.
+template <class T>
+struct Spectra {
+  static constexpr Access kAccess = Access::kRuns;
+
+  Address address;
+  int64_t stride;                // Between points.
+  LineOrigins<int64_t> origins;  // In points.
+
+  struct Line {
+    Complex<T>* data;
+    int64_t stride;
+    int length;
+
+    template <int N>
+    __device__ __forceinline__ void read(int first, int step, Complex<T> (&values)[N]) const {
+      const Complex<T>* point = data + first * stride;
+#pragma unroll
+      for (int i = 0; i < N; ++i, point += step * stride) values[i] = load_constant(point);
+    }
+
+    // A spectrum carries the scale of the inverse transform.
+    template <int N>
+    __device__ __forceinline__ void write(int first, int step,
+                                          const Complex<T> (&values)[N]) const {
+#pragma unroll
+      for (int i = 0; i < N; ++i) data[(first + i * step) * stride] = values[i] * (T(1) / length);
+    }
+    __device__ void close(int, int) const {}
+  };
+
+  template <class G>
+  __device__ Line open(const G& geometry, const Buffers& buffers, int64_t line) const {
+    return {reinterpret_cast<Complex<T>*>(buffers[address]) + origins.at(line),
+            G::kContiguous ? 1 : stride, geometry.length};
+  }
 };
 
 }  // namespace jaxops

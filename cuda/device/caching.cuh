@@ -2,7 +2,6 @@
 // gives zero otherwise.
 #pragma once
 
-#include "common/base/device.h"
 #include "cuda/device/global_memory.cuh"
 
 namespace jaxops {
@@ -34,7 +33,7 @@ struct Streaming {
 #define JAXOPS_IF(wanted, access) "{ .reg .pred p; setp.ne.b32 p, " wanted ", 0; @p " access "; }"
 
 // The first pass of a chain marks what it reads as the first to leave L2, so that its results stay.
-// It fetches no further than the cache line, beyond which a later chunk may begin.
+// It fetches no further than the cache line, beyond which a later stack may begin.
 class IntoL2 : public Streaming {
  public:
   __device__ IntoL2() {
@@ -74,7 +73,7 @@ struct FromL2 : IntoL2 {
   }
 
   // Drops a cache line without writing it back, which leaves its bytes undefined.
-  __device__ __forceinline__ static void discard(uintptr_t address) {
+  __device__ __forceinline__ static void discard(uint64_t address) {
     asm volatile("discard.global.L2 [%0], 128;" : : "l"(address) : "memory");
   }
 };
@@ -86,7 +85,7 @@ struct FromL2 : IntoL2 {
 // Turing has no such hints.
 struct IntoL2 : Streaming {};
 struct FromL2 : Streaming {
-  __device__ static void discard(uintptr_t) {}
+  __device__ static void discard(uint64_t) {}
 };
 
 #endif

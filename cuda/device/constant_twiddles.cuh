@@ -1,23 +1,30 @@
-// The twiddles of a short single-precision line, in constant memory. They stay cached when a block
-// waits for another, which empties L1, but are slow unless a warp's threads read the same few.
+// The twiddles of short single-precision lines, in constant memory.
+//
+// Twiddles normally come from a table in global memory, by way of L1. In a chain, a block that
+// waits for another empties L1, so it would fetch the table again. Constant memory has a cache of
+// its own that stays warm. It serves a warp one address at a time, though, so it suits only
+// columns, where the threads of a warp want the same few twiddles.
 #pragma once
 
+#include "common/math/radices.h"
 #include "common/math/turns.h"
 
 namespace jaxops {
 
-// Up to this length a line has two stages, of which only the first has twiddles.
-inline constexpr int kMaxConstantTwiddleLength = 256;
+// Of two stages, only the first has twiddles.
+JAXOPS_HOST_DEVICE constexpr bool fits_constant_twiddles(int length) {
+  return choose_radices(length).count <= 2;
+}
 
 template <int Length>
 struct ConstantTwiddles {
-  static constexpr int kRadix = 16;
-  static_assert(Length <= kMaxConstantTwiddleLength);
+  static constexpr int kRadix = choose_radices(Length).first();
+  static_assert(fits_constant_twiddles(Length));
 
   Complex<float> first_stage[Length / kRadix][kRadix] = {};
   Complex<float> half[Length / 2 + 1] = {};  // As FftTables::half_twiddles.
 
-  constexpr ConstantTwiddles() {
+  JAXOPS_HOST_DEVICE constexpr ConstantTwiddles() {
     for (int offset = 0; offset < Length / kRadix; ++offset) {
       for (int i = 0; i < kRadix; ++i)
         first_stage[offset][i] = unit_root<float>(offset * i, Length);

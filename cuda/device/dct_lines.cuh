@@ -1,192 +1,221 @@
-// Every cosine and sine transform as a forward complex FFT, the core, between two hooks.
+// Every cosine and sine transform as a forward complex FFT, the core, between a Load and a Store.
 //
-// Types 2 and 3 reorder the line as Makhoul does: even points, then odd ones backwards. Type 1 is
-// the real FFT of the line's even or odd extension. Type 4 twiddles on both sides. The sine
-// transforms of types 2 to 4 are the cosine ones with a reversal on one side and signs on the
-// other.
+// Types 2 and 3 reorder the line as Makhoul does, even points first and then odd ones backwards:
+//
+//   x0 x1 x2 x3 x4 x5 x6 x7  ->  x0 x2 x4 x6 x7 x5 x3 x1
+//
+// Type 1 is the real FFT of the line's even or odd extension. Type 4 twiddles on both sides. The
+// sine transforms of types 2 to 4 are the cosine ones with a reversal on one side and alternating
+// signs on the other.
 #pragma once
 
-#include "common/fourier/dct.h"
-#include "cuda/device/global_memory.cuh"
+#include "cuda/device/array_lines.cuh"
 #include "cuda/device/half_spectrum.cuh"
 
 namespace jaxops {
 
-enum class Variant { kCosine1, kSine1, kEven2, kOdd2, kEven3, kOdd3, kEven4, kOdd4 };
-
-inline Variant variant_of(const DctKind& kind, int64_t length) {
-  return static_cast<Variant>(2 * (kind.type - 1) + (kind.type == 1 ? kind.sine : length % 2));
-}
-
-inline int64_t core_length(Variant variant, int64_t length) {
-  switch (variant) {
-    case Variant::kCosine1:
-      return length - 1;
-    case Variant::kSine1:
-      return length + 1;
-    case Variant::kOdd2:
-    case Variant::kOdd3:
-      return length;
-    case Variant::kOdd4:
-      return 2 * length;
-    default:
-      return length / 2;
-  }
-}
-
-// Passed to the hooks by value, so that a kernel that knows them has its index arithmetic folded.
-struct DctSizes {
-  int length, core;
-};
-
-// One side of the transform, indexed as the cosine transform sees it.
-template <class T>
-struct DctSide {
-  char* data;        // Moved to index 0.
-  int64_t step;      // In bytes; negative if reversed.
-  int first, count;  // The indices that exist.
-  T factor[2];       // For even and odd indices.
-  T first_edge, last_edge;
-
-  __device__ T weight(int index, int length) const {
-    return index == 0            ? first_edge
-           : index == length - 1 ? last_edge
-           : index & 1           ? factor[1]
-                                 : factor[0];
-  }
-  __device__ bool has(int index) const {
-    return static_cast<unsigned>(index - first) < static_cast<unsigned>(count);
-  }
-  __device__ T* at(int64_t origin, int index) const {
-    return reinterpret_cast<T*>(data + origin + index * step);
-  }
-};
-
-template <class T>
-struct DctHooks {
-  DctSide<T> in, out;
-  Variant variant;
-  DctSizes sizes;
-  const Complex<T>* twiddles;       // Of order 2 length for kEven4, else 4 length.
-  const Complex<T>* half_twiddles;  // Of order 2 core.
-  Complex<T> phase;                 // exp(-pi i / (4 length))
-  char* tail;                       // Zeros past the end of the transform.
-  int64_t tail_step, tail_points;
-
-  // Point j of the core's input.
-  template <Variant V>
-  __device__ __forceinline__ Complex<T> load(DctSizes known, int64_t origin, int j) const {
-    const int n = known.length, core = known.core;
-    const auto x = [&](int i) {
-      return in.has(i) ? load_real(in.at(origin, i)) * in.weight(i, n) : T(0);
-    };
-    const auto reordered = [&](int i) { return x(2 * i < n ? 2 * i : 2 * (n - i) - 1); };
-    const auto extended = [&](int i) {
-      if (V == Variant::kCosine1) return x(i <= core ? i : 2 * core - i);
-      return x((i < core ? i : 2 * core - i) - 1) * (i < core ? 1 : -1);
-    };
-    const auto bin = [&](int k) {
-      return Complex<T>{x(k), x(n - k)} * load_constant(twiddles + k);
-    };
-    switch (V) {
-      case Variant::kEven2:
-        return {reordered(2 * j), reordered(2 * j + 1)};
-      case Variant::kOdd2:
-        return {reordered(j), 0};
-      case Variant::kEven3:
-        return fold<T>({bin(j), bin(core - j)}, load_constant(half_twiddles + j)).low;
-      case Variant::kOdd3:
-        return bin(j);
-      case Variant::kEven4:
-        return Complex<T>{x(2 * j), x(n - 1 - 2 * j)} * load_constant(twiddles + j);
-      case Variant::kOdd4:
-        return j < n ? load_constant(twiddles + j) * x(j) : Complex<T>{0, 0};
-      default:
-        return {extended(2 * j), extended(2 * j + 1)};
-    }
-  }
-
-  template <Variant V>
-  __device__ static int store_count(DctSizes known) {
-    return V == Variant::kEven2  ? (known.core + 1) / 2
-           : V == Variant::kOdd4 ? known.length
-                                 : known.core;
-  }
-
-  // Writes share k, of store_count, of the outputs. `z` reads the core's result.
-  template <Variant V, class Core>
-  __device__ __forceinline__ void store(DctSizes known, int64_t origin, int k, Core&& z) const {
-    const int n = known.length, core = known.core;
-    const auto y = [&](int i, T value) {
-      if (out.has(i)) *out.at(origin, i) = value * out.weight(i, n);
-    };
-    const auto reordered = [&](int i, T value) { y(2 * i < n ? 2 * i : 2 * (n - i) - 1, value); };
-    const auto bins = [&] {
-      return unfold<T>({z(k), z(k == 0 ? 0 : core - k)}, load_constant(half_twiddles + k));
-    };
-    if constexpr (V == Variant::kCosine1) {
-      const BinPair<T> twice = bins();
-      y(k, twice.low.re / 2);
-      if (k == 0) y(core, twice.high.re / 2);
-    } else if constexpr (V == Variant::kSine1) {
-      y(k - 1, -bins().low.im / 2);
-    } else if constexpr (V == Variant::kEven2) {
-      const BinPair<T> twice = bins();
-      const auto both = [&](int i, Complex<T> bin) {
-        const Complex<T> value = bin * load_constant(twiddles + i);
-        y(i, value.re);
-        if (i != 0 && i != core) y(n - i, -value.im);
-      };
-      both(k, twice.low);
-      both(core - k, twice.high);
-      if (k == 0 && core % 2 == 0) both(core / 2, z(core / 2).conj() * T(2));
-    } else if constexpr (V == Variant::kOdd2) {
-      y(k, 2 * (z(k) * load_constant(twiddles + k)).re);
-    } else if constexpr (V == Variant::kEven3) {
-      const Complex<T> value = z(k);
-      reordered(2 * k, value.re);
-      reordered(2 * k + 1, value.im);
-    } else if constexpr (V == Variant::kOdd3) {
-      reordered(k, z(k).re);
-    } else {
-      const Complex<T> value = z(k) * phase * load_constant(twiddles + k) * T(2);
-      y(V == Variant::kOdd4 ? k : 2 * k, value.re);
-      if (V == Variant::kEven4) y(n - 1 - 2 * k, -value.im);
-    }
-  }
-
-  __device__ __forceinline__ void clear_tail(int64_t origin, int first, int step) const {
-#pragma unroll 1
-    for (int64_t i = first; i < tail_points; i += step)
-      *reinterpret_cast<T*>(tail + origin + i * tail_step) = 0;
-  }
-};
+// The type, and whether the length is even. A kernel for kAny looks the variant up at run time.
+enum class Variant { kCosine1, kSine1, kEven2, kOdd2, kEven3, kOdd3, kEven4, kOdd4, kAny };
 
 template <Variant V>
 struct Chosen {
   static constexpr Variant value = V;
 };
 
-template <class Body>
+// Calls body(Chosen<V>), where V is `Only` unless that is kAny.
+template <Variant Only, class Body>
 __device__ __forceinline__ void with_variant(Variant variant, Body&& body) {
-  switch (variant) {
-    case Variant::kCosine1:
-      return body(Chosen<Variant::kCosine1>{});
-    case Variant::kSine1:
-      return body(Chosen<Variant::kSine1>{});
-    case Variant::kEven2:
-      return body(Chosen<Variant::kEven2>{});
-    case Variant::kOdd2:
-      return body(Chosen<Variant::kOdd2>{});
-    case Variant::kEven3:
-      return body(Chosen<Variant::kEven3>{});
-    case Variant::kOdd3:
-      return body(Chosen<Variant::kOdd3>{});
-    case Variant::kEven4:
-      return body(Chosen<Variant::kEven4>{});
-    case Variant::kOdd4:
-      return body(Chosen<Variant::kOdd4>{});
+  if constexpr (Only != Variant::kAny) {
+    body(Chosen<Only>{});
+  } else {
+    unroll<static_cast<int>(Variant::kAny)>([&](auto index) {
+      constexpr auto kVariant = static_cast<Variant>(decltype(index)::value);
+      if (variant == kVariant) body(Chosen<kVariant>{});
+    });
   }
 }
+
+// The input or the output, indexed as the cosine transform sees it.
+template <class T>
+struct DctView {
+  Address address;
+  int64_t start, step;  // In bytes: where index 0 lies in a line; negative if reversed.
+  int first, count;     // The indices that exist.
+  T weights[2];         // For even and odd indices.
+  T first_weight, last_weight;
+  Variant variant;
+  int length;
+  const Complex<T>* twiddles;       // Of order 2 length for kEven4, else 4 length.
+  const Complex<T>* half_twiddles;  // Of order 2 core.
+  LineOrigins<int64_t> origins;     // In bytes.
+};
+
+// One line of a view. A fixed geometry knows the lengths, and so folds the index arithmetic.
+template <class T>
+struct DctLine {
+  const DctView<T>& view;
+  char* data;
+  int n, core;
+
+  template <class G>
+  __device__ DctLine(const DctView<T>& view, const G& geometry, const Buffers& buffers,
+                     int64_t line)
+      : view(view),
+        data(buffers[view.address] + view.origins.at(line) + view.start),
+        n(G::kFixed ? 2 * geometry.length : view.length),
+        core(geometry.length) {}
+
+  __device__ T weight(int i) const {
+    return i == 0       ? view.first_weight
+           : i == n - 1 ? view.last_weight
+           : i & 1      ? view.weights[1]
+                        : view.weights[0];
+  }
+  __device__ bool has(int i) const {
+    return static_cast<unsigned>(i - view.first) < static_cast<unsigned>(view.count);
+  }
+  __device__ T* at(int i) const { return reinterpret_cast<T*>(data + i * view.step); }
+  __device__ int reordered(int i) const { return 2 * i < n ? 2 * i : 2 * (n - i) - 1; }
+  __device__ Complex<T> twiddle(int k) const { return load_constant(view.twiddles + k); }
+  __device__ Complex<T> half_twiddle(int k) const { return load_constant(view.half_twiddles + k); }
+};
+
+template <class T, Variant Only = Variant::kAny>
+struct DctLoad {
+  static constexpr Access kAccess = Only == Variant::kEven2 ? Access::kRuns : Access::kPoints;
+  static constexpr int kPointsInFlight = 4;
+
+  DctView<T> view;
+
+  template <class G>
+  struct Line {
+    DctLine<T> in;
+
+    __device__ __forceinline__ T x(int i) const {
+      return in.has(i) ? load_real(in.at(i)) * in.weight(i) : T(0);
+    }
+
+    // Point j of the core's input.
+    template <Variant V>
+    __device__ __forceinline__ Complex<T> point(int j) const {
+      const int n = in.n, core = in.core;
+      const auto extended = [&](int i) {
+        if (V == Variant::kCosine1) return x(i <= core ? i : 2 * core - i);
+        return x((i < core ? i : 2 * core - i) - 1) * (i < core ? 1 : -1);
+      };
+      const auto bin = [&](int k) { return Complex<T>{x(k), x(n - k)} * in.twiddle(k); };
+      switch (V) {
+        case Variant::kEven2:
+          return {x(in.reordered(2 * j)), x(in.reordered(2 * j + 1))};
+        case Variant::kOdd2:
+          return {x(in.reordered(j)), 0};
+        case Variant::kEven3:
+          return fold<T>({bin(j), bin(core - j)}, in.half_twiddle(j)).low;
+        case Variant::kOdd3:
+          return bin(j);
+        case Variant::kEven4:
+          return Complex<T>{x(2 * j), x(n - 1 - 2 * j)} * in.twiddle(j);
+        case Variant::kOdd4:
+          return j < n ? in.twiddle(j) * x(j) : Complex<T>{0, 0};
+        default:
+          return {extended(2 * j), extended(2 * j + 1)};
+      }
+    }
+
+    template <int N>
+    __device__ __forceinline__ void read(int first, int step, Complex<T> (&values)[N]) const {
+#pragma unroll
+      for (int i = 0; i < N; ++i) values[i] = {0, 0};
+      with_variant<Only>(in.view.variant, [&](auto variant) {
+#pragma unroll
+        for (int i = 0, j = first; i < N; ++i, j += step) {
+          if (G::kFixed || j < in.core) values[i] = point<decltype(variant)::value>(j);
+        }
+      });
+    }
+    __device__ void close(int, int) const {}
+  };
+
+  template <class G>
+  __device__ Line<G> open(const G& geometry, const Buffers& buffers, int64_t line) const {
+    return {{view, geometry, buffers, line}};
+  }
+};
+
+template <class T, Variant Only = Variant::kAny>
+struct DctStore {
+  static constexpr Access kAccess = Only == Variant::kEven3 ? Access::kPoints : Access::kMirrored;
+
+  DctView<T> view;
+  Complex<T> phase;  // exp(-pi i / (4 length))
+  ZeroTail<T> tail;
+
+  struct Line {
+    const DctStore& store;
+    DctLine<T> out;
+
+    __device__ __forceinline__ void y(int i, T value) const {
+      if (out.has(i)) *out.at(i) = value * out.weight(i);
+    }
+
+    // For the variants in which each point of the core's output stands alone.
+    template <Variant V>
+    __device__ __forceinline__ void write_point(int k, Complex<T> z) const {
+      if constexpr (V == Variant::kOdd2) {
+        y(k, 2 * (z * out.twiddle(k)).re);
+      } else if constexpr (V == Variant::kEven3) {
+        y(out.reordered(2 * k), z.re);
+        y(out.reordered(2 * k + 1), z.im);
+      } else if constexpr (V == Variant::kOdd3) {
+        y(out.reordered(k), z.re);
+      } else if (k < out.n) {
+        const Complex<T> value = z * store.phase * out.twiddle(k) * T(2);
+        y(V == Variant::kOdd4 ? k : 2 * k, value.re);
+        if (V == Variant::kEven4) y(out.n - 1 - 2 * k, -value.im);
+      }
+    }
+
+    // For the others, whose core is a real transform: bin k of twice its half spectrum.
+    template <Variant V>
+    __device__ __forceinline__ void write_bin(int k, Complex<T> twice) const {
+      if constexpr (V == Variant::kCosine1) {
+        y(k, twice.re / 2);
+      } else if constexpr (V == Variant::kSine1) {
+        y(k - 1, -twice.im / 2);
+      } else {
+        const Complex<T> value = twice * out.twiddle(k);
+        y(k, value.re);
+        if (k != 0 && k != out.core) y(out.n - k, -value.im);
+      }
+    }
+
+    __device__ __forceinline__ void write(int k, int, const Complex<T> (&value)[1]) const {
+      write_point<Only>(k, value[0]);
+    }
+
+    __device__ __forceinline__ void write_mirrored(int k, MirroredPoints<T> points) const {
+      with_variant<Only>(out.view.variant, [&](auto variant) {
+        constexpr Variant kVariant = decltype(variant)::value;
+        if constexpr (kVariant <= Variant::kEven2) {
+          const MirroredPoints<T> twice = unfold(points, out.half_twiddle(k));
+          write_bin<kVariant>(k, twice.low);
+          write_bin<kVariant>(out.core - k, twice.high);
+        } else {
+          write_point<kVariant>(k, points.low);
+          if (k != 0) write_point<kVariant>(out.core - k, points.high);
+        }
+      });
+    }
+
+    __device__ void close(int thread, int threads) const {
+      store.tail.write(out.data - out.view.start, thread, threads);
+    }
+  };
+
+  template <class G>
+  __device__ Line open(const G& geometry, const Buffers& buffers, int64_t line) const {
+    return {*this, {view, geometry, buffers, line}};
+  }
+};
 
 }  // namespace jaxops

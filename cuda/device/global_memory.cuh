@@ -1,14 +1,20 @@
 // Loads and stores of the transforms' data and tables.
 #pragma once
 
-#include <type_traits>
-
 #include "common/math/complex.h"
 
 namespace jaxops {
 
 template <class T>
-using NativePair = std::conditional_t<sizeof(T) == 4, float2, double2>;
+struct NativePairOf {
+  using type = double2;
+};
+template <>
+struct NativePairOf<float> {
+  using type = float2;
+};
+template <class T>
+using NativePair = typename NativePairOf<T>::type;
 
 template <class T>
 __device__ __forceinline__ Complex<T> load_constant(const Complex<T>* from) {

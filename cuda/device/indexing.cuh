@@ -1,23 +1,24 @@
+// From a thread's number to its place in an array. A GPU has no instruction that divides integers,
+// so every divisor is turned into a multiplication and a shift when the plan is made.
 #pragma once
 
-#include <type_traits>
-#include <vector>
-
-#include "common/base/errors.h"
-#include "common/base/sizes.h"
+#include "common/math/integers.h"
 
 namespace jaxops {
 
 // The loops of a transform's or convolution's batch. The Python layer's limits follow from it.
 constexpr int kMaxBatchAxes = 16;
 
-constexpr int ceil_log2(int64_t value) {
-  int shift = 0;
-  while ((int64_t{1} << shift) < value) ++shift;
-  return shift;
-}
+template <class Index>
+struct UnsignedOf {
+  using type = uint64_t;
+};
+template <>
+struct UnsignedOf<int32_t> {
+  using type = uint32_t;
+};
 
-// Division of non-negative int32_t or int64_t values by a multiplication and a shift.
+// Divides non-negative int32_t or int64_t values.
 template <class Index>
 class Divisor {
  public:
@@ -26,10 +27,15 @@ class Divisor {
   };
 
   Divisor() = default;
-  explicit Divisor(int64_t divisor) : value_(static_cast<Index>(divisor)) {
-    shift_ = ceil_log2(divisor);
-    const unsigned __int128 excess = (int64_t{1} << shift_) - divisor;
-    multiplier_ = static_cast<Unsigned>((excess << (8 * sizeof(Index))) / divisor + 1);
+  JAXOPS_HOST_DEVICE explicit Divisor(int64_t divisor)
+      : value_(static_cast<Index>(divisor)), multiplier_(0), shift_(ceil_log2(divisor)) {
+    // The fraction of 2^shift / divisor, by long division, rounded up.
+    int64_t rest = (int64_t{1} << shift_) - divisor;
+    for (unsigned bit = 0; bit < 8 * sizeof(Index); ++bit) {
+      multiplier_ = 2 * multiplier_ + (2 * rest >= divisor);
+      rest = 2 * rest % divisor;
+    }
+    ++multiplier_;
   }
 
   JAXOPS_HOST_DEVICE Index value() const { return value_; }
@@ -46,48 +52,53 @@ class Divisor {
   }
 
  private:
-  using Unsigned = std::make_unsigned_t<Index>;
+  using Unsigned = typename UnsignedOf<Index>::type;
 
   Index value_ = 1;
   Unsigned multiplier_ = 1;
   int shift_ = 0;
 };
 
-// Nested loops as a kernel parameter: from a turn's number to its offsets.
-template <class Index, int Capacity>
-class LoopNest {
- public:
-  LoopNest() = default;
-  explicit LoopNest(const std::vector<Loop>& loops) {
-    require(loops.size() <= Capacity, "at most ", Capacity, " axes may stay unmerged, got ",
-            loops.size());
-    for (const Loop& loop : loops) {
-      levels_[rank_++] = {Divisor<Index>(loop.size), loop.in_stride, loop.out_stride};
-    }
+// A Divisor that the compiler knows.
+template <int Value>
+struct FixedDivisor {
+  __device__ constexpr int value() const { return Value; }
+  __device__ Divisor<int32_t>::Result divide(unsigned dividend) const {
+    return {static_cast<int>(dividend / Value), static_cast<int>(dividend % Value)};
   }
+};
 
-  __device__ Offsets at(Index turn) const {
-    Offsets offsets{0, 0};
-    int level = 0;
-#pragma unroll 1
-    for (; level + 1 < rank_; ++level) {
-      const auto [quotient, remainder] = levels_[level].size.divide(turn);
-      offsets.in += remainder * levels_[level].in_stride;
-      offsets.out += remainder * levels_[level].out_stride;
-      turn = quotient;
-    }
-    return {offsets.in + turn * levels_[level].in_stride,
-            offsets.out + turn * levels_[level].out_stride};
-  }
+__device__ inline Offsets operator+(Offsets a, Offsets b) { return {a.in + b.in, a.out + b.out}; }
+__device__ inline Offsets operator*(Offsets a, int64_t times) {
+  return {a.in * times, a.out * times};
+}
 
- private:
+// Nested loops, innermost first: from the number of an iteration to its offset, or its Offsets.
+template <class Index, int Capacity, class Offset = Offsets>
+struct LoopNest {
   struct Level {
     Divisor<Index> size;
-    int64_t in_stride = 0, out_stride = 0;
+    Offset stride = {};
   };
 
-  int rank_ = 0;
-  Level levels_[Capacity];
+  int rank = 0;
+  Level levels[Capacity];
+
+  __device__ Offset at(Index iteration) const {
+    Offset offset = {};
+    int level = 0;
+#pragma unroll 1
+    for (; level + 1 < rank; ++level) {
+      const auto [quotient, remainder] = levels[level].size.divide(iteration);
+      offset = offset + levels[level].stride * remainder;
+      iteration = quotient;
+    }
+    return offset + levels[level].stride * iteration;
+  }
 };
+
+// Where each line of a batch begins in one array.
+template <class Index>
+using LineOrigins = LoopNest<Index, kMaxBatchAxes, int64_t>;
 
 }  // namespace jaxops

@@ -1,250 +1,189 @@
-// One pass of a Fourier transform along one axis, through shared memory.
+// The line engine. A block brings a tile of lines into shared memory, transforms it and writes it:
 //
-// The core is always a forward complex transform; an inverse conjugates on the way in and out. A
-// real transform of even length runs as a complex one of half the length. Two real lines never
-// share a complex one, so a NaN or a large value cannot leak into its neighbour.
+//   pass = geometry  x  Load  x  transform  x  Store
+//
+// The transform is always a forward complex one. Everything else, such as padding, scaling, the
+// conjugations of an inverse or a half spectrum, is the business of the Load and the Store.
+//
+// Both have a constant `kAccess`, and `open(geometry, buffers, line)`, which returns that line:
+//
+//   Access     a Load's line has                  a Store's line has
+//   kRuns      read(first, step, values)          write(first, step, values)
+//   kPoints    the same                           the same, for one value at a time
+//   kMirrored  fetch(k), combine(k, fetched)      write_mirrored(k, points)
+//
+// `values` are points first, first + step, and so on. Each line also has close(thread, threads),
+// which all of the line's threads call when it has been read or written.
 #pragma once
 
-#include "cuda/device/array_lines.cuh"
-#include "cuda/device/half_spectrum.cuh"
-#include "cuda/runtime/kernels.h"
+#include "cuda/device/buffers.cuh"
+#include "cuda/device/early_launch.cuh"
+#include "cuda/device/line_tile.cuh"
 
 namespace jaxops {
 
-// What a pass does beyond a complex transform.
-enum class Hook { kNone, kHalfInput, kHalfOutput, kSplitTwiddles };
-
-template <class T, class Index = int64_t>
-struct PassParams {
-  LineView in, out;
-  // Whether the outer stages reach global memory themselves; short lines would not coalesce.
-  bool direct_load, direct_store;
-  T in_imaginary_sign, real_scale, imaginary_scale;
-  // DC and Nyquist of a half spectrum are real, and take these factors; 0 if there is none.
-  T in_edge, out_edge;
-  const void* twiddles;
-  const Complex<T>* half_twiddles;
-  // Zeros past the end of the transform.
-  int64_t tail_offset, tail_step, tail_points;
-  int tail_width;
-  Divisor<int64_t> lines_per_column, columns;  // Of a SplitPass.
-  // Whether nothing reads the input again, and it lies as Line::discard needs.
-  bool discard_input;
-  int64_t lines;
-  LoopNest<Index, kMaxBatchAxes> batch;  // In bytes.
+enum class Access {
+  kRuns,      // Cheap enough to feed a butterfly directly, with no stop in shared memory.
+  kPoints,    // Too much code to repeat for every radix, so it goes through shared memory.
+  kMirrored,  // Needs points k and length - k together; for k = 0, point 0 twice.
 };
 
-template <class T, class G, class Index = int64_t>
-class LinePass {
- public:
-  __device__ LinePass(const PassParams<T, Index>& params, const G& geometry)
-      : params_(params),
-        geometry_(geometry),
-        tile_(geometry, params.twiddles, params.lines),
-        length_(geometry.length) {}
-
-  template <Hook Extra>
-  __device__ __forceinline__ void run() const {
-    const bool direct_load = Extra != Hook::kHalfInput && (G::kFixed || params_.direct_load);
-    const bool direct_store = Extra != Hook::kHalfOutput && Extra != Hook::kSplitTwiddles &&
-                              (G::kFixed || params_.direct_store);
-    const Line<T, G> in(params_.in, origins().in);
-    if constexpr (Extra == Hook::kHalfInput) {
-      load_half(in);
-      if constexpr (std::is_same_v<typename G::Caching, FromL2>) {
-        if (params_.discard_input) in.discard(tile_);
-      }
-    } else {
-      direct_load ? load_direct(in) : load_staged(in);
-    }
-    tile_.run_stages(direct_load, direct_store);
-    if (!tile_.exists()) return;
-    const int64_t origin = origins().out;  // Again, to save registers.
-    const Line<T, G> out(params_.out, origin);
-    if constexpr (Extra == Hook::kHalfOutput) {
-      store_half(out);
-    } else if constexpr (Extra == Hook::kSplitTwiddles) {
-      store_twiddled(out);
-    } else {
-      direct_store ? store_direct(out) : store_staged(out);
-    }
-    if (params_.tail_points > 0) clear_tail(origin);
-  }
-
- private:
-  static constexpr int kPairsInFlight = G::kFixed ? kPointsPerThread / 2 : 4;
-
-  __device__ Offsets origins() const { return params_.batch.at(static_cast<Index>(tile_.line())); }
-
-  __device__ Complex<T> half_twiddle(int k) const {
-    if constexpr (G::kHasConstantTwiddles) {
-      return kConstantTwiddles<G::length>.half[k];
-    } else {
-      return load_constant(params_.half_twiddles + k);
-    }
-  }
-
-  __device__ Complex<T> prepare(Complex<T> value, bool is_edge) const {
-    if (is_edge && params_.in_edge != 0) return {value.re * params_.in_edge, 0};
-    return {value.re, value.im * params_.in_imaginary_sign};
-  }
-
-  __device__ Complex<T> finish(Complex<T> value, bool is_edge) const {
-    if (is_edge && params_.out_edge != 0) return {value.re * params_.out_edge, 0};
-    return {value.re * params_.real_scale, value.im * params_.imaginary_scale};
-  }
-
-  __device__ __forceinline__ void load_direct(const Line<T, G>& in) const {
-    tile_.run_first_stage([&](int first, int stride, auto& values) {
-      in.read(first, stride, values);
-#pragma unroll
-      for (int i = 0; i < count_of(values); ++i) {
-        values[i] = prepare(values[i], i == 0 && first == 0);
-      }
-    });
-  }
-
-  __device__ __forceinline__ void load_staged(const Line<T, G>& in) const {
-    constexpr int kInFlight = 8;
-    const int stride = geometry_.tile().threads_per_line;
-#pragma unroll 1
-    for (int first = tile_.lane(); first < length_; first += kInFlight * stride) {
-      Complex<T> values[kInFlight];
-      in.read(first, stride, values);
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const int point = first + i * stride;
-        if (point < length_) tile_.input(point) = prepare(values[i], point == 0);
-      }
-    }
-    __syncthreads();
-  }
-
-  __device__ __forceinline__ void load_half(const Line<T, G>& in) const {
-    const bool has_middle = tile_.lane() == 0 && length_ % 2 == 0;
-    const Complex<T> middle = has_middle ? in.read_pair(length_ / 2) : Complex<T>{};
-    tile_.template for_each<kPairsInFlight>(
-        (length_ + 1) / 2,
-        [&](int k) { return BinPair<T>{in.read_pair(k), in.read_pair(length_ - k)}; },
-        [&](int k, BinPair<T> bins) {
-          bins = fold<T>({prepare(bins.low, k == 0), prepare(bins.high, k == 0)}, half_twiddle(k));
-          tile_.input(k) = bins.low;
-          if (k != 0) tile_.input(length_ - k) = bins.high;
-        });
-    if (has_middle) tile_.input(length_ / 2) = prepare(middle, false) * T(2);
-    __syncthreads();
-  }
-
-  __device__ __forceinline__ void store_direct(const Line<T, G>& out) const {
-    tile_.run_last_stage([&](int first, int stride, auto& values) {
-#pragma unroll
-      for (int i = 0; i < count_of(values); ++i) {
-        values[i] = finish(values[i], i == 0 && first == 0);
-      }
-      out.write(first, stride, values);
-    });
-  }
-
-  __device__ __forceinline__ void store_staged(const Line<T, G>& out) const {
-    tile_.for_each(length_, [&](int point) {
-      const Complex<T> value[] = {finish(tile_.output(point), point == 0)};
-      out.write(point, 0, value);
-    });
-  }
-
-  __device__ __forceinline__ void store_twiddled(const Line<T, G>& out) const {
-    const int64_t position = params_.lines_per_column.divide(tile_.line()).quotient;
-    const int column = static_cast<int>(params_.columns.divide(position).remainder);
-    const int whole = length_ * static_cast<int>(params_.columns.value());
-    const T unit = T(2) / whole;
-    tile_.for_each(length_, [&](int point) {
-      const int turns = point * column;
-      Complex<T> factor;
-      sincospi((2 * turns > whole ? whole - turns : -turns) * unit, &factor.im, &factor.re);
-      out.write_pair(point, finish(tile_.output(point) * factor, false));
-    });
-  }
-
-  __device__ __forceinline__ void store_half(const Line<T, G>& out) const {
-    tile_.template for_each<2>((length_ + 1) / 2,
-                               [&](int k) {
-                                 return unfold<T>(
-                                     {tile_.output(k), tile_.output(k == 0 ? 0 : length_ - k)},
-                                     half_twiddle(k));
-                               },
-                               [&](int k, BinPair<T> bins) {
-                                 out.write_pair(k, finish(bins.low, k == 0));
-                                 out.write_pair(length_ - k, finish(bins.high, k == 0));
-                               });
-    if (tile_.lane() == 0 && length_ % 2 == 0) {
-      out.write_pair(length_ / 2, finish(tile_.output(length_ / 2).conj() * T(2), false));
-    }
-  }
-
-  __device__ __forceinline__ void clear_tail(int64_t origin) const {
-    char* const tail = params_.out.data + origin + params_.tail_offset;
-#pragma unroll 1
-    for (int64_t point = tile_.lane(); point < params_.tail_points;
-         point += geometry_.tile().threads_per_line) {
-      T* const to = reinterpret_cast<T*>(tail + point * params_.tail_step);
-      to[0] = to[params_.tail_width - 1] = 0;
-    }
-  }
-
-  const PassParams<T, Index>& params_;
-  const G& geometry_;
-  const LineTile<T, G> tile_;
-  const int length_;
+template <class T>
+struct MirroredPoints {
+  Complex<T> low, high;
 };
 
-template <class T, class Index = int64_t>
-PassParams<T, Index> make_params(const FftPass& pass, const PassData& data, const FftTables& tables,
-                                 bool side_by_side) {
-  const FftAxis& axis = pass.axes[0];
-  const bool to_half = pass.kind == FftKind::kRealToHalf,
-             from_half = pass.kind == FftKind::kHalfToReal;
-  const bool folded = tables.length != axis.length;
-  const int64_t in_size = sizeof(T) * (pass.real_input ? 1 : 2);
-  const int64_t out_size = sizeof(T) * (pass.real_output ? 1 : 2);
-  const std::vector<Loop> batch = scaled(pass.batch, in_size, out_size);
-  const bool even_origins = std::all_of(batch.begin(), batch.end(), [](const Loop& loop) {
-    return (loop.in_stride | loop.out_stride) % sizeof(Complex<T>) == 0;
+namespace line_pass_detail {
+
+template <int InFlight, class T, class G, class Line>
+__device__ __forceinline__ void load_points(const LineTile<T, G>& tile, const Line& line) {
+  tile.template for_each_batch<InFlight>(tile.length(), [&](int first, int step) {
+    Complex<T> values[InFlight];
+    line.read(first, step, values);
+#pragma unroll
+    for (int i = 0; i < InFlight; ++i) {
+      if (G::kFixed || first + i * step < tile.length()) tile.input(first + i * step) = values[i];
+    }
   });
-  const auto view = [&](const void* pointer, bool is_real, int64_t stride, int64_t extent) {
-    if (!is_real) return complex_view(pointer, sizeof(T), stride, extent);
-    return folded ? folded_real_view(pointer, sizeof(T), stride, extent, even_origins)
-                  : real_view(pointer, sizeof(T), stride, extent);
+}
+
+// Every fetch of a batch is under way before the first one is used.
+template <class T, class G, class Line>
+__device__ __forceinline__ void load_mirrored(const LineTile<T, G>& tile, const Line& line) {
+  constexpr int kInFlight = G::kFixed ? cuda_tuning::kPointsPerThread / 2 : 4;
+  const int length = tile.length(), pairs = (length + 1) / 2;
+  const bool has_middle = tile.thread() == 0 && length % 2 == 0;
+  const MirroredPoints<T> middle = has_middle ? line.fetch(length / 2) : MirroredPoints<T>{};
+  tile.template for_each_batch<kInFlight>(pairs, [&](int first, int step) {
+    MirroredPoints<T> fetched[kInFlight] = {};
+#pragma unroll
+    for (int i = 0, k = first; i < kInFlight; ++i, k += step) {
+      if (G::kFixed || k < pairs) fetched[i] = line.fetch(k);
+    }
+#pragma unroll
+    for (int i = 0, k = first; i < kInFlight; ++i, k += step) {
+      if (!G::kFixed && k >= pairs) continue;
+      const MirroredPoints<T> points = line.combine(k, fetched[i]);
+      tile.input(k) = points.low;
+      if (k != 0) tile.input(length - k) = points.high;
+    }
+  });
+  if (has_middle) tile.input(length / 2) = line.combine(length / 2, middle).low;
+}
+
+template <class T, class G, class Line>
+__device__ __forceinline__ void store_mirrored(const LineTile<T, G>& tile, const Line& line) {
+  const int length = tile.length();
+  const auto write = [&](int k) {
+    line.write_mirrored(k, {tile.output(k), tile.output(k == 0 ? 0 : length - k)});
   };
-  const auto coalesces = [&](int radix) {
-    return side_by_side || tables.length / radix * sizeof(Complex<T>) >= kSectorBytes;
-  };
+  // A fixed geometry deals out whole rounds only, which leaves the middle point over.
+  tile.for_each(length / 2 + !G::kFixed, write);
+  if (G::kFixed && tile.thread() == 0) write(length / 2);
+}
 
-  const int64_t stored = smaller(axis.out_extent, pass.out_points(0));
-  PassParams<T, Index> params{};
-  params.in = view(data.input, pass.real_input, axis.in_stride, axis.in_extent);
-  params.out = view(data.output, pass.real_output, axis.out_stride, stored);
-  params.direct_load = !tables.radices.empty() && coalesces(tables.radices.front());
-  params.direct_store = tables.radices.size() > 1 && coalesces(tables.radices.back());
+}  // namespace line_pass_detail
 
-  // The interior's weight moves into the scale, and the edges undo it. At an odd length the core
-  // sees only half of a spectrum, so each interior bin stands for two.
-  const double weight = pass.interior_weight * (from_half && !folded ? 2 : 1);
-  const double edge_scale = pass.scale * (to_half && folded ? 0.5 : 1);
-  params.in_edge = from_half ? static_cast<T>(1 / weight) : 0;
-  params.out_edge = to_half ? static_cast<T>(edge_scale) : 0;
-  params.real_scale = static_cast<T>(edge_scale * weight);
-  params.in_imaginary_sign = data.inverse && !to_half ? -1 : 1;
-  params.imaginary_scale = data.inverse && !from_half ? -params.real_scale : params.real_scale;
+// Fills the tile from a Load's line. If `direct`, the first stage reads the line itself. Returns
+// the number of stages that have run.
+template <class Load, class T, class G, class Line>
+__device__ __forceinline__ int load_tile(const LineTile<T, G>& tile, const Line& line,
+                                         bool direct) {
+  using namespace line_pass_detail;
+  if constexpr (Load::kAccess == Access::kRuns) {
+    if (direct) {
+      tile.run_first_stage(
+          [&](int first, int step, auto& values) { line.read(first, step, values); });
+      return 1;
+    }
+  }
+  if constexpr (Load::kAccess == Access::kMirrored) {
+    load_mirrored(tile, line);
+  } else {
+    load_points<Load::kPointsInFlight>(tile, line);
+  }
+  __syncthreads();
+  return 0;
+}
 
-  params.twiddles = tables.twiddles;
-  params.half_twiddles = static_cast<const Complex<T>*>(tables.half_twiddles);
-  params.tail_width = pass.real_output ? 1 : 2;
-  params.tail_step = axis.out_stride * out_size;
-  params.tail_offset = stored * params.tail_step;
-  params.tail_points = axis.out_extent - stored;
-  params.lines = pass.lines();
-  params.batch = LoopNest<Index, kMaxBatchAxes>(batch);
-  return params;
+// Empties the tile into a Store's line. If `direct`, the last stage is still to run, and writes.
+template <class Store, class T, class G, class Line>
+__device__ __forceinline__ void store_tile(const LineTile<T, G>& tile, const Line& line,
+                                           bool direct) {
+  if constexpr (Store::kAccess == Access::kRuns) {
+    if (direct) {
+      return tile.run_last_stage(
+          [&](int first, int step, auto& values) { line.write(first, step, values); });
+    }
+  }
+  if constexpr (Store::kAccess == Access::kMirrored) {
+    line_pass_detail::store_mirrored(tile, line);
+  } else {
+    tile.for_each(tile.length(), [&](int point) {
+      const Complex<T> value[] = {tile.output(point)};
+      line.write(point, 0, value);
+    });
+  }
+}
+
+// Load, transform, Store.
+template <class Load, class Store>
+struct TransformPass {
+  static constexpr bool kNeedsAllRegisters = false, kLaunchesEarly = true;
+
+  Load load;
+  Store store;
+  // Whether the outer stages may reach global memory themselves; short lines would not coalesce.
+  bool direct_load, direct_store;
+
+  template <class T, class G>
+  __device__ __forceinline__ void run(const LineTile<T, G>& tile, const Buffers& buffers) const {
+    const bool stores_runs = Store::kAccess == Access::kRuns && (G::kFixed || direct_store);
+    const auto in = load.open(tile.geometry(), buffers, tile.line());
+    const int stages_done = load_tile<Load>(tile, in, G::kFixed || direct_load);
+    in.close(tile.thread(), tile.threads());
+    tile.run_stages(stages_done, stores_runs);
+    if (!tile.exists()) return;
+    // Opened only now, so that it takes no registers during the stages.
+    const auto out = store.open(tile.geometry(), buffers, tile.line());
+    store_tile<Store>(tile, out, stores_runs);
+    out.close(tile.thread(), tile.threads());
+  }
+};
+
+template <class T, class G, class Pass>
+struct LineKernelParams {
+  Pass pass;
+  G geometry;
+  const Complex<T>* twiddles;
+  int64_t lines;
+  // How much of the tables to fetch ahead, for a launch too short to find them in L1.
+  int prefetched_bytes;
+
+  // For __launch_bounds__.
+  JAXOPS_HOST_DEVICE static constexpr int max_threads() {
+    if constexpr (G::kFixed) return G::tile().threads();
+    return max_line_threads(sizeof(Complex<T>));
+  }
+  JAXOPS_HOST_DEVICE static constexpr int min_blocks() {
+    return Pass::kNeedsAllRegisters ? 1 : max_line_threads(sizeof(Complex<T>)) / max_threads();
+  }
+};
+
+template <class T, class G, class Pass, class Params = LineKernelParams<T, G, Pass>>
+__global__ void __launch_bounds__(Params::max_threads(), Params::min_blocks())
+    line_kernel(const __grid_constant__ Params params, const __grid_constant__ Buffers buffers) {
+  if constexpr (Pass::kLaunchesEarly) wait_for_previous_kernel();
+  if constexpr (!G::kFixed) {
+#pragma unroll 1
+    for (int at = threadIdx.x * kSectorBytes; at < params.prefetched_bytes;
+         at += blockDim.x * kSectorBytes) {
+      asm volatile("prefetch.global.L1 [%0];"
+                   :
+                   : "l"(reinterpret_cast<const char*>(params.twiddles) + at));
+    }
+  }
+  params.pass.run(LineTile<T, G>(params.geometry, params.twiddles, params.lines), buffers);
 }
 
 }  // namespace jaxops

@@ -1,5 +1,5 @@
 // A thread's share of one line in shared memory, and the stages of a forward complex FFT on it.
-// See fft_tables.h for the algorithm.
+// stages.cuh explains the layout.
 #pragma once
 
 #include "cuda/device/constant_twiddles.cuh"
@@ -31,13 +31,11 @@ __device__ __forceinline__ const T* afresh(const T* table) {
 template <class T, class G>
 class LineTile {
  public:
-  __device__ LineTile(const G& geometry, const void* twiddles, int64_t total_lines)
-      : geometry_(geometry),
-        twiddles_(static_cast<const Complex<T>*>(twiddles)),
-        total_lines_(total_lines) {
+  __device__ LineTile(const G& geometry, const Complex<T>* twiddles, int64_t total_lines)
+      : geometry_(geometry), twiddles_(twiddles), total_lines_(total_lines) {
     extern __shared__ __align__(16) char shared[];
-    lane_ = position(threadIdx.x).lane;
-    __builtin_assume(lane_ >= 0 && lane_ < geometry.tile().threads_per_line);
+    thread_ = position(threadIdx.x).thread;
+    __builtin_assume(thread_ >= 0 && thread_ < geometry.tile().threads_per_line);
     slots_ = reinterpret_cast<Complex<T>*>(shared) +
              position(threadIdx.x).line * geometry.tile().line_pitch;
   }
@@ -45,7 +43,11 @@ class LineTile {
   // Spare lines of the last block repeat the last line, and must store nothing.
   __device__ int64_t line() const { return smaller(nominal_line(), total_lines_ - 1); }
   __device__ bool exists() const { return nominal_line() < total_lines_; }
-  __device__ int lane() const { return lane_; }
+  __device__ const G& geometry() const { return geometry_; }
+  __device__ int length() const { return geometry_.length; }
+  // This thread's number among those of its line, and how many they are.
+  __device__ int thread() const { return thread_; }
+  __device__ int threads() const { return geometry_.tile().threads_per_line; }
 
   __device__ Complex<T>& input(int point) const {
     const auto [part, offset] = geometry_.part_length.divide(point);
@@ -53,41 +55,24 @@ class LineTile {
   }
   __device__ Complex<T>& output(int point) const { return *slot(geometry_.output_slot(point)); }
 
-  // Calls body(item) for this thread's share of `items`.
-  template <class Body>
-  __device__ __forceinline__ void for_each(int items, Body&& body) const {
-    const int step = geometry_.tile().threads_per_line;
+  // Deals `items` out to the line's threads, Count to a thread at a time, by calls of body(first
+  // item, step between items). With a run-time geometry, the last of them may lie beyond `items`.
+  template <int Count, class Body>
+  __device__ __forceinline__ void for_each_batch(int items, Body&& body) const {
+    const int step = threads();
     if constexpr (G::kFixed) {
 #pragma unroll
-      for (int first = 0; first < items; first += step) body(first + lane_);
+      for (int first = 0; first < items; first += Count * step) body(first + thread_, step);
     } else {
 #pragma unroll 1
-      for (int item = lane_; item < items; item += step) body(item);
+      for (int first = thread_; first < items; first += Count * step) body(first, step);
     }
   }
 
-  // The same, but keeps several calls of `fetch` in flight before `use` takes their results.
-  template <int InFlight, class Fetch, class Use>
-  __device__ __forceinline__ void for_each(int items, Fetch&& fetch, Use&& use) const {
-    const int step = geometry_.tile().threads_per_line;
-    const auto batch = [&](int first) {
-      decltype(fetch(0)) fetched[InFlight] = {};
-      unroll<InFlight>([&](auto i) {
-        if (G::kFixed || first + i.value * step < items)
-          fetched[i.value] = fetch(first + i.value * step);
-      });
-      unroll<InFlight>([&](auto i) {
-        if (G::kFixed || first + i.value * step < items)
-          use(first + i.value * step, fetched[i.value]);
-      });
-    };
-    if constexpr (G::kFixed) {
-#pragma unroll
-      for (int first = 0; first < items; first += InFlight * step) batch(first + lane_);
-    } else {
-#pragma unroll 1
-      for (int first = lane_; first < items; first += InFlight * step) batch(first);
-    }
+  // Calls body(item) for this thread's share of `items`.
+  template <class Body>
+  __device__ __forceinline__ void for_each(int items, Body&& body) const {
+    for_each_batch<1>(items, [&](int item, int) { body(item); });
   }
 
   // The first stage, fed by load(first point, step, values) instead of by shared memory.
@@ -131,8 +116,7 @@ class LineTile {
   }
 
   // The DFT matrix is symmetric, so the stages in reverse, each twiddling before its butterfly,
-  // take a spectrum from its slots back to a line in order. These are the ones between last and
-  // first.
+  // take a spectrum from its slots back to a line in order. This runs all but the outer two.
   __device__ __forceinline__ void run_stages_backwards() const {
     geometry_.template for_stages<T, true>(1, 1, [&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
@@ -173,7 +157,7 @@ class LineTile {
   };
 
   struct Position {
-    int line, lane;
+    int line, thread;
   };
 
   __device__ Position position(int thread) const {
@@ -229,7 +213,7 @@ class LineTile {
   const Complex<T>* twiddles_;
   const int64_t total_lines_;
   Complex<T>* slots_;
-  int lane_;
+  int thread_;
 };
 
 }  // namespace jaxops

@@ -1,156 +1,245 @@
-// Two passes in one launch; see common/fourier/chain.h.
+// Two passes in one launch; common/fourier/chain.h explains the schedule.
 //
-// A block of the second pass waits for blocks of the first, but only for ones of a lower index. The
-// GPU starts blocks in that order, as CUB's scan also assumes, so the wait always ends.
+// The tiles of both passes are numbered in the order in which they should run, and a block draws a
+// ticket to learn which one is its own. A tile of the second pass waits only for tiles with lower
+// tickets. Whoever drew those is running already, so the wait always ends, in whatever order the
+// GPU starts blocks and however few of them it runs at once.
 #include <cuda/atomic>
 
-#include "common/base/routes.h"
 #include "common/fourier/chain.h"
-#include "cuda/device/line_pass.cuh"
+#include "cuda/fourier/array_ends.cuh"
 
 namespace jaxops {
 namespace {
 
+using namespace cuda_tuning;
+
 constexpr int kThreads = kChainTilePoints / kPointsPerThread;
+constexpr int kPointsPerCacheLine = kCacheLineBytes / sizeof(Complex<float>);
 
 // Both passes need blocks of one size, whatever their lengths.
 constexpr TileSize chain_tile(int length, bool side_by_side) {
-  TileSize tile = tile_size(length, 16, sizeof(Complex<float>), side_by_side);
+  TileSize tile =
+      tile_size(length, choose_radices(length).first(), sizeof(Complex<float>), side_by_side);
   tile.lines = kThreads / tile.threads_per_line;
   if (side_by_side) tile.slot_pitch = tile.lines;
   return tile;
 }
 
-template <int Bits, bool SideBySide, class C>
-struct ChainGeometry : FixedGeometry<Bits, SideBySide> {
-  using Caching = C;
-  static constexpr bool kHasConstantTwiddles =
-      SideBySide && (1 << Bits) <= kMaxConstantTwiddleLength;
-  static constexpr TileSize tile() { return chain_tile(1 << Bits, SideBySide); }
+constexpr int64_t tile_bytes(int length, bool side_by_side) {
+  return chain_tile(length, side_by_side).slots(length, choose_radices(length).first()) *
+         sizeof(Complex<float>);
+}
 
-  Fixed<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;
+template <int Bits, bool SideBySide>
+struct ChainGeometry : FixedGeometry<Bits, SideBySide> {
+  static constexpr bool kHasConstantTwiddles = SideBySide && fits_constant_twiddles(1 << Bits);
+  static constexpr TileSize tile() {
+    constexpr TileSize kTile = chain_tile(1 << Bits, SideBySide);
+    return kTile;
+  }
+
+  FixedDivisor<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;
   unsigned index;
 
   __device__ unsigned tile_index() const { return index; }
 };
 
-struct Link {
-  PassParams<float, int32_t> pass;
-  int bits;
-  bool side_by_side;
-  Divisor<int32_t> tiles_per_chunk;
-  int tiles;
-};
+using FirstLoad = ArrayLoad<float, int32_t, IntoL2>;
+using FirstStore = ArrayStore<float, int32_t, IntoL2>;
+using SecondLoad = ArrayLoad<float, int32_t, FromL2>;
+using SecondStore = ArrayStore<float, int32_t, FromL2>;
 
-struct ChainParams {
-  Link first, second;
-  Divisor<int32_t> blocks_per_step;
-  int chunks, lag;
-  int* finished;  // How many of each chunk's tiles are through the first pass.
-};
+// Loads a temporary that nothing reads again, and then spares DRAM its write-back.
+struct DiscardingLoad {
+  SecondLoad inner;
+  bool discards;  // Only if no cache line is shared with another tile.
 
-template <Hook Extra, class C, bool MayBeRows>
-__device__ __forceinline__ void run_tile(const Link& link, int index) {
-  const auto run = [&](auto geometry) {
-    geometry.index = index;
-    LinePass<float, decltype(geometry), int32_t>(link.pass, geometry).template run<Extra>();
-  };
-  unroll<kMaxChainBits - kMinChainBits + 1>([&](auto i) {
-    constexpr int kBits = kMinChainBits + decltype(i)::value;
-    if (link.bits != kBits) return;
-    if constexpr (MayBeRows) {
-      if (!link.side_by_side) return run(ChainGeometry<kBits, false, C>{});
+  template <class G>
+  struct Line : SecondLoad::Line<G> {
+    const DiscardingLoad& outer;
+    int number;
+
+    // Each thread drops one cache line. Rows keep the partial ones at their ends.
+    __device__ __forceinline__ void close(int thread, int threads) const {
+      if (!outer.discards) return;
+      const auto& viewed = this->viewed;
+      const auto rounded_down = [](const void* address) {
+        return reinterpret_cast<uint64_t>(address) / kCacheLineBytes * kCacheLineBytes;
+      };
+      if constexpr (G::kContiguous) {
+        const uint64_t first =
+            rounded_down(viewed.data + kCacheLineBytes - 1) + thread * kCacheLineBytes;
+        if (first < rounded_down(viewed.pair(viewed.view.real_count))) FromL2::discard(first);
+      } else {
+        const int point = thread + number % kPointsPerCacheLine * threads;
+        if (viewed.has_pair(point)) FromL2::discard(rounded_down(viewed.pair(point)));
+      }
     }
-    run(ChainGeometry<kBits, true, C>{});
-  });
-}
+  };
 
-template <Hook First, Hook Second>
+  template <class G>
+  __device__ Line<G> open(const G& geometry, const Buffers& buffers, int64_t line) const {
+    return {inner.open(geometry, buffers, line), *this, static_cast<int>(line)};
+  }
+};
+
+// One of the two passes.
+template <class Load, class Store>
+struct Link {
+  TransformPass<Load, Store> pass;
+  const Complex<float>* twiddles;
+  int bits, lines, tiles;
+  bool side_by_side;
+  Divisor<int32_t> tiles_per_stack;
+
+  template <bool MayBeRows>
+  __device__ __forceinline__ void run_tile(const Buffers& buffers, int index) const {
+    const auto run = [&](auto geometry) {
+      geometry.index = index;
+      pass.run(LineTile<float, decltype(geometry)>(geometry, twiddles, lines), buffers);
+    };
+    unroll<kMaxChainBits - kMinChainBits + 1>([&](auto i) {
+      constexpr int kBits = kMinChainBits + decltype(i)::value;
+      if (bits != kBits) return;
+      if constexpr (MayBeRows) {
+        if (!side_by_side) return run(ChainGeometry<kBits, false>{});
+      }
+      run(ChainGeometry<kBits, true>{});
+    });
+  }
+};
+
+// The counters in work space: the next ticket, in a cache line of its own, and then how many of
+// each stack's tiles are through the first pass.
+constexpr int kFirstStackCounter = kCacheLineBytes / sizeof(int);
+
+template <class Store1, class Load2>
+struct ChainParams {
+  Link<FirstLoad, Store1> first;
+  Link<Load2, SecondStore> second;
+  Divisor<int32_t> tiles_per_step;
+  int stacks, lag;
+  Address counters;
+};
+
+template <class Store1, class Load2>
 __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
-    chain_kernel(const __grid_constant__ ChainParams params) {
+    chain_kernel(const __grid_constant__ ChainParams<Store1, Load2> params,
+                 const __grid_constant__ Buffers buffers) {
   using Counter = cuda::atomic_ref<int, cuda::thread_scope_device>;
-  constexpr bool kToReal = Second == Hook::kHalfInput;
-  const auto [step, block] = params.blocks_per_step.divide(blockIdx.x);
-  const int first_tiles = params.first.tiles_per_chunk.value();
-  // With the passes mixed, DRAM has reads and writes to do at all times.
-  const auto [firsts_before, excess] = params.blocks_per_step.divide(block * first_tiles);
-  if (excess + first_tiles >= params.blocks_per_step.value()) {
-    if (step >= params.chunks) return;
+  // Rows come first on the way to a spectrum, and last on the way back to real values.
+  constexpr bool kToReal = Load2::kAccess == Access::kMirrored;
+  const auto counter = [&](int index) {
+    return Counter(reinterpret_cast<int*>(buffers[params.counters])[index]);
+  };
+  const auto finished = [&](int stack) { return counter(kFirstStackCounter + stack); };
+  __shared__ int ticket;
+  if (threadIdx.x == 0) ticket = counter(0).fetch_add(1, cuda::memory_order_relaxed);
+  __syncthreads();
+
+  const auto [step, place] = params.tiles_per_step.divide(ticket);
+  const int first_tiles = params.first.tiles_per_stack.value();
+  // Within a step the passes are mixed evenly, so that DRAM has reads and writes to do at all
+  // times.
+  const auto [firsts_before, excess] = params.tiles_per_step.divide(place * first_tiles);
+  if (excess + first_tiles >= params.tiles_per_step.value()) {
+    if (step >= params.stacks) return;
     const int tile = step * first_tiles + firsts_before;
-    if (tile < params.first.tiles) run_tile<First, IntoL2, !kToReal>(params.first, tile);
+    if (tile < params.first.tiles) params.first.template run_tile<!kToReal>(buffers, tile);
     __syncthreads();
-    if (threadIdx.x == 0) Counter(params.finished[step]).fetch_add(1, cuda::memory_order_release);
+    if (threadIdx.x == 0) finished(step).fetch_add(1, cuda::memory_order_release);
   } else {
-    const Link& second = params.second;
-    const int tile = step * second.tiles_per_chunk.value() + block - firsts_before - params.lag;
+    const auto& second = params.second;
+    const int tile = step * second.tiles_per_stack.value() + place - firsts_before - params.lag;
     if (tile < 0 || tile >= second.tiles) return;
     if (threadIdx.x == 0) {
-      const Counter finished(params.finished[second.tiles_per_chunk.divide(tile).quotient]);
-      while (finished.load(cuda::memory_order_acquire) < first_tiles) {
+      const Counter done = finished(second.tiles_per_stack.divide(tile).quotient);
+      while (done.load(cuda::memory_order_acquire) < first_tiles) {
       }
     }
     __syncthreads();
-    run_tile<Second, FromL2, kToReal>(second, tile);
+    second.template run_tile<kToReal>(buffers, tile);
   }
 }
 
-Link link_of(const FftPass& pass, const PassData& data, const FftTables& tables,
-             int64_t per_chunk) {
-  const bool side_by_side = pass.inner_lines() > 1;
-  return {make_params<float, int32_t>(pass, data, tables, side_by_side), ceil_log2(tables.length),
-          side_by_side, Divisor<int32_t>(per_chunk),
-          static_cast<int>(ceil_div(pass.lines() * tables.length, kChainTilePoints))};
+template <class Load, class Store>
+Link<Load, Store> link_of(const FftPass& pass, const FftTables& tables, const Load& load,
+                          const Store& store, int64_t tiles_per_stack) {
+  const LineBatch batch = batch_of(pass, tables);
+  return {transform_pass<float>(batch, load, store),
+          static_cast<const Complex<float>*>(tables.twiddles),
+          ceil_log2(tables.length),
+          static_cast<int>(batch.lines),
+          static_cast<int>(ceil_div(batch.lines * tables.length, kChainTilePoints)),
+          batch.side_by_side,
+          Divisor<int32_t>(tiles_per_stack)};
 }
 
-int64_t shared_bytes_of(const Link& link) {
-  const int length = 1 << link.bits;
-  return chain_tile(length, link.side_by_side).slots(length, 16) * sizeof(Complex<float>);
-}
-
-// Whether no cache line of a side-by-side input is shared between tiles.
-bool tiles_own_cache_lines(const FftPass& pass, const void* input) {
-  constexpr int64_t kSharers = kCacheLineBytes / sizeof(Complex<float>);
+// Whether no cache line of a side-by-side temporary is shared between tiles.
+bool tiles_own_cache_lines(const FftPass& pass) {
+  static_assert(kWorkAlignment % kCacheLineBytes == 0);
   int64_t multiples =
       pass.batch[0].size | pass.axes[0].in_stride | kChainTilePoints / pass.core_length();
   for (size_t i = 1; i < pass.batch.size(); ++i) multiples |= pass.batch[i].in_stride;
-  return pass.batch[0].in_stride == 1 && multiples % kSharers == 0 &&
-         reinterpret_cast<uintptr_t>(input) % kCacheLineBytes == 0;
+  return pass.batch[0].in_stride == 1 && multiples % kPointsPerCacheLine == 0;
 }
 
 }  // namespace
 
-void run_chained_passes(const FftPass& first, const PassData& first_data, const FftPass& second,
-                        const PassData& second_data, const Stream& stream) {
-  const Chain& chain = *first.chain;
-  const auto first_tables = FftTables::get(static_cast<int>(first.core_length()), false);
-  const auto second_tables = FftTables::get(static_cast<int>(second.core_length()), false);
-  const int64_t counter_bytes = chain.chunks * sizeof(int);
-  ChainParams params{link_of(first, first_data, *first_tables, chain.first_tiles),
-                     link_of(second, second_data, *second_tables, chain.second_tiles),
-                     Divisor<int32_t>(chain.blocks_per_step()),
-                     static_cast<int>(chain.chunks),
-                     static_cast<int>(chain.lag),
-                     static_cast<int*>(stream.allocate(counter_bytes))};
+int64_t resident_chain_blocks() {
+  // The shortest rows have the most padding, and so the largest tile.
+  const int64_t shared_bytes = tile_bytes(1 << kMinChainBits, /*side_by_side=*/false);
+  int blocks;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, chain_kernel<FirstStore, SecondLoad>,
+                                                      kThreads, shared_bytes),
+        "asking for the occupancy");
+  return int64_t{blocks} * multiprocessors();
+}
 
-  auto kernel = chain_kernel<Hook::kNone, Hook::kNone>;
+void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_data,
+                        const FftPass& second, const PassData& second_data) {
+  const Chain& chain = *first.chain;
+  const FftTables& first_tables =
+      plan.keep(FftTables::get(static_cast<int>(first.core_length()), false));
+  const FftTables& second_tables =
+      plan.keep(FftTables::get(static_cast<int>(second.core_length()), false));
+  const int64_t counter_bytes = (kFirstStackCounter + chain.stacks) * sizeof(int);
+  const Address counters = plan.reserve(counter_bytes);
+  plan.add([counters, counter_bytes](const Buffers& buffers, cudaStream_t stream) {
+    check(cudaMemsetAsync(buffers[counters], 0, counter_bytes, stream), "clearing counters");
+  });
+
+  const auto launch = [&](auto first_store, auto second_load) {
+    const auto kernel = chain_kernel<decltype(first_store), decltype(second_load)>;
+    const int64_t tickets = (chain.stacks + chain.steps_behind()) * chain.tiles_per_step();
+    const int64_t shared_bytes = larger(tile_bytes(first_tables.length, first.inner_lines() > 1),
+                                        tile_bytes(second_tables.length, second.inner_lines() > 1));
+    plan.launch(
+        kernel, {tickets, kThreads, shared_bytes},
+        {link_of(first, first_tables, array_load<float, int32_t, IntoL2>(first, first_data),
+                 first_store, chain.first_tiles),
+         link_of(second, second_tables, second_load,
+                 array_store<float, int32_t, FromL2>(second, second_data), chain.second_tiles),
+         Divisor<int32_t>(chain.tiles_per_step()), static_cast<int>(chain.stacks),
+         static_cast<int>(chain.lag), counters});
+  };
+  const FirstStore store = array_store<float, int32_t, IntoL2>(first, first_data);
+  const SecondLoad load = array_load<float, int32_t, FromL2>(second, second_data);
   if (first.kind == FftKind::kRealToHalf) {
     take_route("chain: real to half");
-    kernel = chain_kernel<Hook::kHalfOutput, Hook::kNone>;
+    launch(to_half_spectrum<float>(store, first_tables), load);
   } else if (second.kind == FftKind::kHalfToReal) {
-    // Its input is a temporary.
-    params.second.pass.discard_input =
-        !params.second.side_by_side || tiles_own_cache_lines(second, second_data.input);
-    take_route(!params.second.side_by_side        ? "chain: half to real rows"
-               : params.second.pass.discard_input ? "chain: half to real columns"
-                                                  : "chain: half to real, written back");
-    kernel = chain_kernel<Hook::kNone, Hook::kHalfInput>;
+    const bool is_rows = second.inner_lines() == 1,
+               discards = is_rows || tiles_own_cache_lines(second);
+    take_route(is_rows    ? "chain: half to real rows"
+               : discards ? "chain: half to real columns"
+                          : "chain: half to real, written back");
+    launch(store, from_half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
   } else {
     take_route("chain: complex");
+    launch(store, load);
   }
-  check(cudaMemsetAsync(params.finished, 0, counter_bytes, stream.handle), "clearing counters");
-  const Grid grid{(chain.chunks + chain.steps_behind()) * chain.blocks_per_step(), kThreads,
-                  larger(shared_bytes_of(params.first), shared_bytes_of(params.second))};
-  launch(kernel, grid, stream, params);
 }
 
 }  // namespace jaxops

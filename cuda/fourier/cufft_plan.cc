@@ -28,14 +28,14 @@ std::shared_ptr<CufftPlan> CufftPlan::get(const CufftProblem& problem) {
   return cache.get(problem, [&] { return std::make_shared<CufftPlan>(problem); });
 }
 
-CufftPlan::CufftPlan(CufftProblem problem) : type_(problem.type) {
+CufftPlan::CufftPlan(CufftProblem problem) {
   check(cufftCreate(&handle_), "cufftCreate");
   try {
     check(cufftSetAutoAllocation(handle_, 0), "cufftSetAutoAllocation");
     check(cufftMakePlanMany64(handle_, static_cast<int>(problem.lengths.size()),
                               problem.lengths.data(), problem.in.extents.data(), problem.in.stride,
                               problem.in.distance, problem.out.extents.data(), problem.out.stride,
-                              problem.out.distance, type_, problem.batch, &work_bytes_),
+                              problem.out.distance, problem.type, problem.batch, &work_bytes_),
           "cufftMakePlanMany64");
   } catch (...) {
     cufftDestroy(handle_);
@@ -44,13 +44,14 @@ CufftPlan::CufftPlan(CufftProblem problem) : type_(problem.type) {
   for (long long length : problem.lengths) footprint_ += length * kTableBytesPerPoint;
 }
 
-// Freeing device memory waits for the device, so work that is still queued is safe.
-CufftPlan::~CufftPlan() { cufftDestroy(handle_); }
+CufftPlan::~CufftPlan() {
+  release_on_device(device_, [this] { cufftDestroy(handle_); });
+}
 
 void CufftPlan::execute(const void* input, void* output, bool inverse, void* work,
-                        const Stream& stream) {
+                        cudaStream_t stream) {
   const std::lock_guard lock(mutex_);
-  check(cufftSetStream(handle_, stream.handle), "cufftSetStream");
+  check(cufftSetStream(handle_, stream), "cufftSetStream");
   if (work_bytes_ > 0) check(cufftSetWorkArea(handle_, work), "cufftSetWorkArea");
   check(cufftXtExec(handle_, const_cast<void*>(input), output,
                     inverse ? CUFFT_INVERSE : CUFFT_FORWARD),

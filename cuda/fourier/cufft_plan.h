@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "common/math/integers.h"
 #include "cuda/runtime/runtime.h"
 
 namespace jaxops {
@@ -39,12 +40,12 @@ class CufftPlan {
 
   int64_t work_bytes() const { return static_cast<int64_t>(work_bytes_); }
   int64_t footprint() const { return footprint_; }
-  void execute(const void* input, void* output, bool inverse, void* work, const Stream& stream);
+  void execute(const void* input, void* output, bool inverse, void* work, cudaStream_t stream);
 
  private:
   std::mutex mutex_;  // A plan holds its stream and work area, so it takes one caller at a time.
   cufftHandle handle_;
-  cufftType type_;
+  const int device_ = current_device();
   size_t work_bytes_ = 0;
   int64_t footprint_ = 0;
 };

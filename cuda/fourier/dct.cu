@@ -1,218 +1,202 @@
+// Cosine and sine transforms, one pass for each axis. A core that fits on the chip runs in the line
+// kernel. A longer one is a Fourier transform of its own, between two copies that use the same Load
+// and Store.
 #include <cmath>
 
-#include "common/base/routes.h"
+#include "cuda/device/box_lines.cuh"
 #include "cuda/device/dct_lines.cuh"
-#include "cuda/device/line_tile.cuh"
+#include "cuda/fourier/copy_launch.cuh"
+#include "cuda/fourier/line_launch.cuh"
+#include "cuda/fourier/passes.h"
 #include "cuda/fourier/roots.h"
-#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/planners.h"
 
 namespace jaxops {
 namespace {
 
-constexpr int kHookThreads = 256, kMinFixedBits = 7, kMaxFixedBits = 11;
+// The kernels compute indices up to four times the length in 32 bits.
 constexpr int64_t kMaxLength = 1 << 29;
 
-template <class T, class G>
-struct FusedParams {
-  DctHooks<T> hooks;
-  const void* twiddles;
-  int64_t lines;
-  G geometry;
-  LoopNest<int64_t, kMaxBatchAxes> batch;  // In bytes.
-};
+Variant variant_of(const DctKind& kind, int64_t length) {
+  return static_cast<Variant>(2 * (kind.type - 1) + (kind.type == 1 ? kind.sine : length % 2));
+}
 
-// A fixed geometry is compiled for one variant; the run-time geometry takes them all.
-template <class T, class G, Variant Only = Variant::kEven2>
-__global__ void __launch_bounds__(max_block_threads<T, G>(), min_resident_blocks<T, G>())
-    fused_kernel(const __grid_constant__ FusedParams<T, G> params) {
-  const DctHooks<T>& hooks = params.hooks;
-  const LineTile<T, G> tile(params.geometry, params.twiddles, params.lines);
-  const int core = params.geometry.length;
-  const DctSizes sizes{G::kFixed ? 2 * core : hooks.sizes.length, core};
-  const auto choose = [&](auto&& body) {
-    if constexpr (G::kFixed) {
-      body(Chosen<Only>{});
-    } else {
-      with_variant(hooks.variant, body);
-    }
-  };
-
-  constexpr bool kDirect = G::kFixed && Only == Variant::kEven2;
-  const int64_t source = params.batch.at(tile.line()).in;
-  if constexpr (kDirect) {
-    tile.run_first_stage([&](int first, int stride, auto& values) {
-#pragma unroll
-      for (int i = 0; i < count_of(values); ++i)
-        values[i] = hooks.template load<Only>(sizes, source, first + i * stride);
-    });
-  } else {
-    choose([&](auto variant) {
-      tile.template for_each<4>(
-          core,
-          [&](int j) { return hooks.template load<decltype(variant)::value>(sizes, source, j); },
-          [&](int j, Complex<T> value) { tile.input(j) = value; });
-    });
-    __syncthreads();
+int64_t core_length(Variant variant, int64_t length) {
+  switch (variant) {
+    case Variant::kCosine1:
+      return length - 1;
+    case Variant::kSine1:
+      return length + 1;
+    case Variant::kOdd2:
+    case Variant::kOdd3:
+      return length;
+    case Variant::kOdd4:
+      return 2 * length;
+    default:
+      return length / 2;
   }
-  tile.run_stages(kDirect, 0);
-  if (!tile.exists()) return;
-  const int64_t origin = params.batch.at(tile.line()).out;
-  choose([&](auto variant) {
-    constexpr Variant kVariant = decltype(variant)::value;
-    tile.for_each(hooks.template store_count<kVariant>(sizes), [&](int k) {
-      hooks.template store<kVariant>(sizes, origin, k, [&](int i) { return tile.output(i); });
-    });
-  });
-  hooks.clear_tail(origin, tile.lane(), params.geometry.tile().threads_per_line);
-}
-
-// For cores that do not fit the fused kernel: each hook as a pass of its own, to or from a dense
-// [outer lines, core, inner lines] array.
-template <class T>
-struct HookParams {
-  DctHooks<T> hooks;
-  Complex<T>* dense;
-  int64_t count;
-  Divisor<int64_t> inner_lines, core;
-  LoopNest<int64_t, kMaxBatchAxes> batch;
-};
-
-template <class T, bool Load>
-__global__ void __launch_bounds__(kHookThreads)
-    hook_kernel(const __grid_constant__ HookParams<T> params) {
-  const int64_t index = int64_t{blockIdx.x} * kHookThreads + threadIdx.x;
-  if (index >= params.count) return;
-  const int64_t inner_lines = params.inner_lines.value();
-  const auto [row, inner] = params.inner_lines.divide(index);
-  const auto [outer, position] = params.core.divide(row);
-  const Offsets origin = params.batch.at(outer * inner_lines + inner);
-  const int point = static_cast<int>(position);
-  const DctSizes sizes = params.hooks.sizes;
-  with_variant(params.hooks.variant, [&](auto variant) {
-    constexpr Variant kVariant = decltype(variant)::value;
-    if constexpr (Load) {
-      params.dense[index] = params.hooks.template load<kVariant>(sizes, origin.in, point);
-    } else if (point < params.hooks.template store_count<kVariant>(sizes)) {
-      params.hooks.template store<kVariant>(sizes, origin.out, point, [&](int i) {
-        return params.dense[index + (i - point) * inner_lines];
-      });
-    }
-  });
-  if (!Load) params.hooks.clear_tail(origin.out, point, sizes.core);
 }
 
 template <class T>
-DctSide<T> side_of(const void* data, int64_t stride, int64_t extent, int64_t length, Edges edges,
-                   double scale, bool reversed, bool alternating) {
-  if (length == 1) edges.first = edges.last = edges.first * edges.last;
-  if (reversed) std::swap(edges.first, edges.last);
-  const int64_t step = stride * sizeof(T), count = smaller(extent, length);
-  const double odd = alternating ? -scale : scale;
-  return {static_cast<char*>(const_cast<void*>(data)) + (reversed ? (length - 1) * step : 0),
-          reversed ? -step : step,
-          static_cast<int>(reversed ? length - count : 0),
-          static_cast<int>(count),
-          {static_cast<T>(scale), static_cast<T>(odd)},
-          static_cast<T>(edges.first * scale),
-          static_cast<T>(edges.last * (length % 2 == 0 ? odd : scale))};
-}
-
-template <class T>
-class DctPass {
+class DctPlanner {
  public:
-  DctPass(const FftPass& pass, const DctKind& kind, const void* input, void* output) : pass_(pass) {
-    const FftAxis& axis = pass.axes[0];
-    const int64_t n = axis.length;
-    require(n <= kMaxLength, "lengths on CUDA must be at most ", kMaxLength, ", got ", n);
+  DctPlanner(Plan& plan, const FftPass& pass, const DctKind& kind, Address input, Address output)
+      : plan_(plan),
+        pass_(pass),
+        length_(pass.axes[0].length),
+        variant_(variant_of(kind, length_)),
+        core_(core_length(variant_, length_)) {
+    require(length_ <= kMaxLength, "lengths on CUDA must be at most ", kMaxLength, ", got ",
+            length_);
+    twiddles_ =
+        roots((variant_ == Variant::kEven4 ? 2 : 4) * length_, kind.type == 1 ? 1 : length_);
+    half_twiddles_ = roots(2 * core_, smaller(core_, length_ + 1));
     const bool mirrors_input = kind.sine && kind.type >= 3,
                mirrors_output = kind.sine && kind.type == 2;
-    hooks_.in = side_of<T>(input, axis.in_stride, axis.in_extent, n, kind.in_edges, 1,
-                           mirrors_input, mirrors_output);
-    hooks_.out = side_of<T>(output, axis.out_stride, axis.out_extent, n, kind.out_edges, pass.scale,
-                            mirrors_output, mirrors_input);
-    hooks_.variant = variant_of(kind, n);
-    hooks_.sizes.length = static_cast<int>(n);
-    hooks_.sizes.core = static_cast<int>(core_length(hooks_.variant, n));
-    twiddles_ = Roots::get((hooks_.variant == Variant::kEven4 ? 2 : 4) * n, kind.type == 1 ? 1 : n,
-                           kDouble);
-    half_twiddles_ =
-        Roots::get(2 * int64_t{hooks_.sizes.core}, smaller(hooks_.sizes.core, n + 1), kDouble);
-    hooks_.twiddles = reinterpret_cast<const Complex<T>*>(twiddles_->memory.get());
-    hooks_.half_twiddles = reinterpret_cast<const Complex<T>*>(half_twiddles_->memory.get());
-    const double angle = -std::acos(-1.0) / (4 * n);
-    hooks_.phase = {static_cast<T>(std::cos(angle)), static_cast<T>(std::sin(angle))};
-    hooks_.tail_step = axis.out_stride * sizeof(T);
-    hooks_.tail = static_cast<char*>(output) + n * hooks_.tail_step;
-    hooks_.tail_points = axis.out_extent - n;
-    batch_ = LoopNest<int64_t, kMaxBatchAxes>(scaled(pass.batch, sizeof(T), sizeof(T)));
+    const FftAxis& axis = pass.axes[0];
+    in_ = view_of({input, &Loop::in_stride, axis.in_stride, axis.in_extent, kind.in_edges, 1,
+                   mirrors_input, mirrors_output});
+    out_ = view_of({output, &Loop::out_stride, axis.out_stride, axis.out_extent, kind.out_edges,
+                    pass.store_weights.ends, mirrors_output, mirrors_input});
   }
 
-  void run(const Stream& stream) const {
-    const bool fits = has_radices(hooks_.sizes.core) &&
-                      describe_device().holds_line(hooks_.sizes.core, sizeof(T)) &&
-                      (hooks_.sizes.core <= kMaxStridedLength || !line_shape(pass_).side_by_side);
+  void add_steps(const Device& device) const {
+    const bool fits = device.holds_line(core_, sizeof(T)) &&
+                      (core_ <= cuda_tuning::kMaxStridedLength || pass_.inner_lines() == 1);
     take_route(fits ? "dct: fused" : "dct: around an FFT");
-    fits ? run_fused(stream) : run_around_fft(stream);
+    fits ? add_fused() : add_around_fft();
   }
 
  private:
   static constexpr bool kDouble = sizeof(T) == 8;
 
-  void run_fused(const Stream& stream) const {
-    const auto tables = FftTables::get(hooks_.sizes.core, kDouble);
-    const auto run = [&](auto geometry, const Grid& grid) {
-      using G = decltype(geometry);
-      auto kernel = fused_kernel<T, G>;
-      if constexpr (G::kFixed) {
-        if (hooks_.variant == Variant::kEven3) kernel = fused_kernel<T, G, Variant::kEven3>;
-      }
-      launch(kernel, grid, stream,
-             FusedParams<T, G>{hooks_, tables->twiddles, pass_.lines(), geometry, batch_});
+  struct Side {
+    Address address;
+    int64_t Loop::* batch_stride;
+    int64_t stride, extent;
+    Edges edges;
+    double scale;
+    bool reversed, alternating;
+  };
+
+  const Complex<T>* roots(int64_t order, int64_t count) const {
+    return reinterpret_cast<const Complex<T>*>(
+        plan_.keep(Roots::get(order, count, kDouble)).memory.get());
+  }
+
+  DctView<T> view_of(const Side& side) const {
+    Edges edges = side.edges;
+    if (length_ == 1) edges.first = edges.last = edges.first * edges.last;
+    if (side.reversed) std::swap(edges.first, edges.last);
+    const int64_t step = side.stride * sizeof(T), count = smaller(side.extent, length_);
+    const double even = side.scale, odd = side.alternating ? -even : even;
+    return {side.address,
+            side.reversed ? (length_ - 1) * step : 0,
+            side.reversed ? -step : step,
+            static_cast<int>(side.reversed ? length_ - count : 0),
+            static_cast<int>(count),
+            {static_cast<T>(even), static_cast<T>(odd)},
+            static_cast<T>(edges.first * even),
+            static_cast<T>(edges.last * (length_ % 2 == 0 ? odd : even)),
+            variant_,
+            static_cast<int>(length_),
+            twiddles_,
+            half_twiddles_,
+            origins_of<int64_t>(pass_.batch, side.batch_stride, sizeof(T))};
+  }
+
+  template <Variant Only>
+  DctStore<T, Only> store() const {
+    const double angle = -std::acos(-1.0) / (4 * length_);
+    const FftAxis& axis = pass_.axes[0];
+    const int64_t step = axis.out_stride * sizeof(T);
+    return {out_,
+            {static_cast<T>(std::cos(angle)), static_cast<T>(std::sin(angle))},
+            {length_ * step, step, axis.out_extent - length_, 1}};
+  }
+
+  template <Variant Only>
+  void add_transform(const LineBatch& batch) const {
+    using namespace cuda_tuning;
+    const auto add = [&](const auto& geometry) {
+      add_line_pass<T>(plan_, batch, geometry,
+                       transform_pass<T>(batch, DctLoad<T, Only>{in_}, store<Only>()));
     };
-    if (hooks_.variant == Variant::kEven2 || hooks_.variant == Variant::kEven3) {
-      with_geometry<T, kMinFixedBits, kMaxFixedBits>(*tables, line_shape(pass_), run);
-    } else {
-      with_any_geometry<T>(*tables, line_shape(pass_), run);
+    if constexpr (Only != Variant::kAny) {
+      if (with_fixed_geometry<T, kMinFixedDctBits, kMaxFixedDctBits>(batch, add)) return;
     }
+    add(run_time_geometry<T>(batch));
   }
 
-  void run_around_fft(const Stream& stream) const {
-    const int64_t inner_lines = pass_.inner_lines(), count = pass_.lines() * hooks_.sizes.core;
-    const Shape shape{pass_.lines() / inner_lines, hooks_.sizes.core, inner_lines};
-    const auto allocate = [&] {
-      return static_cast<Complex<T>*>(stream.allocate(count * sizeof(Complex<T>)));
+  // The two commonest variants have kernels of their own, and the others share one.
+  void add_fused() const {
+    const LineBatch batch =
+        batch_of(pass_, plan_.keep(FftTables::get(static_cast<int>(core_), kDouble)));
+    if (variant_ == Variant::kEven2) return add_transform<Variant::kEven2>(batch);
+    if (variant_ == Variant::kEven3) return add_transform<Variant::kEven3>(batch);
+    add_transform<Variant::kAny>(batch);
+  }
+
+  void add_around_fft() const {
+    const int64_t lines = pass_.lines(), inner_lines = pass_.inner_lines();
+    const Shape shape{lines / inner_lines, core_, inner_lines};
+    const auto dense = [&] {
+      std::vector<Loop> batch;
+      add_outer_loop(batch, {inner_lines, 1, 0});
+      add_outer_loop(batch, {shape[0], core_ * inner_lines, 0});
+      return BoxView<int64_t>{plan_.reserve(product(shape) * sizeof(Complex<T>)),
+                              /*is_real=*/false,
+                              /*rank=*/1,
+                              {{Divisor<int64_t>(core_), core_, inner_lines}},
+                              /*interior_end=*/0,
+                              origins_of<int64_t>(batch, &Loop::in_stride)};
     };
-    Complex<T>*const before = allocate(), *const after = allocate();
-    HookParams<T> params{
-        hooks_, before, count, Divisor<int64_t>(inner_lines), Divisor<int64_t>(hooks_.sizes.core),
-        batch_};
-    const Grid grid{ceil_div(count, kHookThreads), kHookThreads};
-    launch(hook_kernel<T, true>, grid, stream, params);
-    const Shape axes{1}, lengths{hooks_.sizes.core};
-    fft({before, after, shape, shape, axes, lengths, FftKind::kComplex, /*real_input=*/false,
-         /*real_output=*/false, kDouble, /*inverse=*/false, /*scale=*/1, /*interior_weight=*/1},
-        stream);
-    params.dense = after;
-    launch(hook_kernel<T, false>, grid, stream, params);
+    const BoxStore<T, int64_t> before{dense(), 1, 1, 1};
+    const BoxLoad<T, int64_t> after{dense(), /*makes_hermitian=*/false};
+    const Fft core{nullptr,
+                   nullptr,
+                   shape,
+                   shape,
+                   /*axes=*/{1},
+                   /*lengths=*/{core_},
+                   FftKind::kComplex,
+                   /*real_input=*/false,
+                   /*real_output=*/false,
+                   kDouble,
+                   /*inverse=*/false,
+                   /*scale=*/1,
+                   /*interior_weight=*/1};
+    // These Loads and Stores wait for what they read, so more threads beat more points to a thread.
+    using Geometry = InOrder<int64_t, 1>;
+    add_copy<T, Geometry>(plan_, DctLoad<T>{in_}, before, lines, core_, inner_lines);
+    jaxops::add_steps(plan_, core, before.view.address, after.view.address);
+    add_copy<T, Geometry>(plan_, after, store<Variant::kAny>(), lines, core_, inner_lines);
   }
 
+  Plan& plan_;
   const FftPass& pass_;
-  std::shared_ptr<const Roots> twiddles_, half_twiddles_;
-  DctHooks<T> hooks_;
-  LoopNest<int64_t, kMaxBatchAxes> batch_;
+  const int64_t length_;
+  const Variant variant_;
+  const int64_t core_;
+  const Complex<T>*twiddles_, *half_twiddles_;
+  DctView<T> in_, out_;
 };
 
 }  // namespace
 
-void dct(const Dct& problem, const Stream& stream) {
+void add_steps(Plan& plan, const Dct& problem) {
   const Fft& layout = problem.layout;
-  const FftPlan plan = plan_fft(layout, describe_device());
-  void* const temporary = stream.allocate(plan.temporary_elements * 2 * layout.real_size());
-  for (const FftPass& pass : plan.passes) {
-    const void* const input = layout.source_of(pass, temporary);
-    void* const output = layout.target_of(pass, temporary);
-    layout.double_precision ? DctPass<double>(pass, problem.kind, input, output).run(stream)
-                            : DctPass<float>(pass, problem.kind, input, output).run(stream);
+  const Device device = describe_device();
+  const FftPlan passes = plan_fft(layout, device);
+  const FftAddresses addresses{Address{Buffer::kOperand}, Address{Buffer::kResult},
+                               plan.reserve(passes.temporary_elements * 2 * layout.real_size())};
+  for (const FftPass& pass : passes.passes) {
+    const Address input = addresses[pass.source], output = addresses[pass.target];
+    plan.borrow_work_space([&] {
+      layout.double_precision
+          ? DctPlanner<double>(plan, pass, problem.kind, input, output).add_steps(device)
+          : DctPlanner<float>(plan, pass, problem.kind, input, output).add_steps(device);
+    });
   }
 }
 

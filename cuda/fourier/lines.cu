@@ -1,64 +1,67 @@
-// Passes of a Fourier transform that each have a kernel launch of their own.
-#include "common/base/routes.h"
-#include "cuda/device/line_pass.cuh"
+// Passes of a Fourier transform that each have a launch of the line kernel to themselves.
+#include "cuda/device/split_twiddles.cuh"
+#include "cuda/fourier/array_ends.cuh"
 
 namespace jaxops {
 namespace {
 
-template <class T, class G>
-struct LinesParams {
-  PassParams<T> pass;
-  G geometry;
-};
+LineBatch keep_batch(Plan& plan, const FftPass& pass, const PassData& data) {
+  return batch_of(
+      pass, plan.keep(FftTables::get(static_cast<int>(pass.core_length()), data.double_precision)));
+}
 
-template <class T, class G, Hook Extra>
-__global__ void __launch_bounds__(max_block_threads<T, G>(), min_resident_blocks<T, G>())
-    lines_kernel(const __grid_constant__ LinesParams<T, G> params) {
-  LinePass<T, G>(params.pass, params.geometry).template run<Extra>();
+template <class T, class Load, class Store>
+void add_transform(Plan& plan, const LineBatch& batch, const Load& load, const Store& store) {
+  using namespace cuda_tuning;
+  const auto add = [&](const auto& geometry) {
+    add_line_pass<T>(plan, batch, geometry, transform_pass<T>(batch, load, store));
+  };
+  if (!with_fixed_geometry<T, kMinFixedFftBits, kMaxFixedFftBits>(batch, add))
+    add(run_time_geometry<T>(batch));
 }
 
 template <class T>
-void run_first_half(const SplitPass& split, const PassData& data, const Stream& stream) {
-  const auto tables = FftTables::get(static_cast<int>(split.rows), data.double_precision);
-  const LineShape shape = line_shape(split.first);
-  with_any_geometry<T>(*tables, shape, [&](const Geometry& geometry, const Grid& grid) {
-    auto params = make_params<T>(split.first, data, *tables, shape.side_by_side);
-    params.lines_per_column = Divisor<int64_t>(split.lines_per_column);
-    params.columns = Divisor<int64_t>(split.columns);
-    launch(lines_kernel<T, Geometry, Hook::kSplitTwiddles>, grid, stream,
-           LinesParams<T, Geometry>{params, geometry});
-  });
+void add_lines(Plan& plan, const FftPass& pass, const PassData& data) {
+  const LineBatch batch = keep_batch(plan, pass, data);
+  const auto load = array_load<T>(pass, data);
+  const auto store = array_store<T>(pass, data);
+  if (!is_folded(pass)) {
+    take_route("fft: complex");
+    add_transform<T>(plan, batch, load, store);
+  } else if (pass.kind == FftKind::kHalfToReal) {
+    take_route("fft: half to real");
+    add_transform<T>(plan, batch, from_half_spectrum<T>(load, batch.tables), store);
+  } else {
+    take_route("fft: real to half");
+    add_transform<T>(plan, batch, load, to_half_spectrum<T>(store, batch.tables));
+  }
 }
 
 template <class T>
-void run(const FftPass& pass, const PassData& data, const Stream& stream) {
-  const bool folded = pass.core_length() != pass.axes[0].length;
-  const auto tables = FftTables::get(static_cast<int>(pass.core_length()), data.double_precision);
-  const LineShape shape = line_shape(pass);
-  take_route(!folded                             ? "fft: complex"
-             : pass.kind == FftKind::kHalfToReal ? "fft: half to real"
-                                                 : "fft: real to half");
-  with_geometry<T, 6, 13>(*tables, shape, [&](auto geometry, const Grid& grid) {
-    using G = decltype(geometry);
-    launch(!folded                             ? lines_kernel<T, G, Hook::kNone>
-           : pass.kind == FftKind::kHalfToReal ? lines_kernel<T, G, Hook::kHalfInput>
-                                               : lines_kernel<T, G, Hook::kHalfOutput>,
-           grid, stream,
-           LinesParams<T, G>{make_params<T>(pass, data, *tables, shape.side_by_side), geometry});
-  });
+void add_first_half(Plan& plan, const SplitPass& split, const PassData& data) {
+  const LineBatch batch = keep_batch(plan, split.first, data);
+  const TwiddledStore<T, ArrayStore<T>> store{array_store<T>(split.first, data),
+                                              Divisor<int64_t>(split.lines_per_column),
+                                              Divisor<int64_t>(split.columns)};
+  add_line_pass<T>(plan, batch, run_time_geometry<T>(batch),
+                   transform_pass<T>(batch, array_load<T>(split.first, data), store));
 }
 
 }  // namespace
 
-void run_lines_pass(const FftPass& pass, const PassData& data, const Stream& stream) {
-  data.double_precision ? run<double>(pass, data, stream) : run<float>(pass, data, stream);
+void add_lines_pass(Plan& plan, const FftPass& pass, const PassData& data) {
+  (data.double_precision ? add_lines<double> : add_lines<float>)(plan, pass, data);
 }
 
-void run_split_pass(const SplitPass& split, const PassData& data, void* between,
-                    const Stream& stream) {
+void add_split_pass(Plan& plan, const FftPass& pass, const PassData& data) {
+  take_route("fft: split");
+  const SplitPass split = split_pass(pass);
+  const Address between =
+      pass.pack ? plan.reserve(pass.packed_elements() * (data.double_precision ? 16 : 8))
+                : data.output;
   const PassData first{data.input, between, data.double_precision, data.inverse};
-  (data.double_precision ? run_first_half<double> : run_first_half<float>)(split, first, stream);
-  run_lines_pass(split.second, {between, data.output, data.double_precision, data.inverse}, stream);
+  (data.double_precision ? add_first_half<double> : add_first_half<float>)(plan, split, first);
+  add_lines_pass(plan, split.second, {between, data.output, data.double_precision, data.inverse});
 }
 
 }  // namespace jaxops

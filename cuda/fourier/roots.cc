@@ -51,14 +51,14 @@ void append_root(std::vector<char>& bytes, int64_t k, int64_t order, bool double
 std::shared_ptr<char> upload(const std::vector<char>& bytes) {
   void* pointer;
   check(cudaMalloc(&pointer, bytes.size()), "allocating twiddle factors");
-  // cudaFree waits for the device, so kernels that are still queued are safe.
-  std::shared_ptr<char> memory(static_cast<char*>(pointer), cudaFree);
-  cudaStream_t stream;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
-  const std::shared_ptr<CUstream_st> owner(stream, cudaStreamDestroy);
-  check(cudaMemcpyAsync(pointer, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream),
+  std::shared_ptr<char> memory(static_cast<char*>(pointer),
+                               [device = current_device()](char* data) {
+                                 release_on_device(device, [data] { cudaFree(data); });
+                               });
+  const auto stream = private_stream();
+  check(cudaMemcpyAsync(pointer, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream.get()),
         "uploading twiddle factors");
-  check(cudaStreamSynchronize(stream), "uploading twiddle factors");
+  check(cudaStreamSynchronize(stream.get()), "uploading twiddle factors");
   return memory;
 }
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/base/lru_cache.h"
-#include "common/math/radices.h"
+#include "cuda/device/stages.cuh"
 #include "cuda/fourier/roots.h"
 #include "cuda/runtime/runtime.h"
 
@@ -25,9 +25,10 @@ std::shared_ptr<const FftTables> FftTables::get(int length, bool double_precisio
 FftTables::FftTables(int length, bool double_precision)
     : length(length), radices(choose_radices(length)) {
   std::vector<char> bytes;
-  int span = length;
-  for (int radix : radices) {
-    span /= radix;
+  std::vector<StageLayout> stages;
+  for (int i = 0; i < radices.count; ++i) stages.push_back(stage_layout(length, radices, i));
+  for (const StageLayout& stage : stages) {
+    const int radix = stage.radix, span = stage.span;
     for (int index = 0; index < twiddle_count(radix, span); ++index) {
       const int row = index / kTwiddleGroup, output = row % (radix - 1) + 1;
       const int offset = row / (radix - 1) * kTwiddleGroup + index % kTwiddleGroup;
@@ -39,11 +40,9 @@ FftTables::FftTables(int length, bool double_precision)
   const size_t slots_start = bytes.size();
   for (int k = 0; k < length; ++k) {
     int slot = 0, digits = k;
-    span = length;
-    for (size_t stage = 0; stage < radices.size(); ++stage) {
-      span /= radices[stage];
-      slot += digits % radices[stage] * (stage == 0 ? part_pitch_of(span) : span);
-      digits /= radices[stage];
+    for (const StageLayout& stage : stages) {
+      slot += digits % stage.radix * stage.stride;
+      digits /= stage.radix;
     }
     append(bytes, static_cast<uint16_t>(slot));
   }
@@ -52,7 +51,7 @@ FftTables::FftTables(int length, bool double_precision)
   bytes_ = static_cast<int64_t>(bytes.size());
   twiddles = memory_.get();
   half_twiddles = memory_.get() + half_start;
-  slots = reinterpret_cast<const uint16_t*>(memory_.get() + slots_start);
+  output_slots = reinterpret_cast<const uint16_t*>(memory_.get() + slots_start);
 }
 
 }  // namespace jaxops

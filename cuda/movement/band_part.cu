@@ -1,6 +1,7 @@
+// Band part as a Source for banded.cuh. Chunks outside the band are never read.
 #include "common/base/routes.h"
 #include "cuda/movement/banded.cuh"
-#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/planners.h"
 
 namespace jaxops {
 namespace {
@@ -8,14 +9,14 @@ namespace {
 struct MaskedInput {
   using Loaded = Chunk;
 
-  const char* input;
-
   template <class Index>
-  __device__ Chunk load(const Slice<Index>& slice, Index offset, unsigned bits) const {
-    return bits ? slice.load(input, offset) : Chunk{0, 0};
+  __device__ Chunk load(const Buffers& buffers, const Slice<Index>& slice, Index offset,
+                        unsigned bits) const {
+    return bits ? slice.load(buffers[Buffer::kOperand], offset) : Chunk{0, 0};
   }
   template <class Index>
-  __device__ Chunk finish(Chunk chunk, const Slice<Index>&, Index, unsigned bits) const {
+  __device__ Chunk finish(const Buffers&, Chunk chunk, const Slice<Index>&, Index,
+                          unsigned bits) const {
     return {chunk.low & bits_to_bytes(bits), chunk.high & bits_to_bytes(bits >> 8)};
   }
 };
@@ -23,31 +24,33 @@ struct MaskedInput {
 struct StaticBounds : MaskedInput {
   Band kept;
 
-  __device__ Band band(int64_t) const { return kept; }
+  __device__ Band band(const Buffers&, int64_t) const { return kept; }
 };
 
 struct DynamicBounds : MaskedInput {
   BandPart problem;
   Divisor<int64_t> matrices_per_bound;
 
-  __device__ Band band(int64_t matrix) const {
+  __device__ Band band(const Buffers& buffers, int64_t matrix) const {
     const bool one_band = problem.matrices_per_bound == problem.matrices;
-    return problem.band(one_band ? 0 : matrices_per_bound.divide(matrix).quotient);
+    BandPart bound = problem;
+    bound.bounds = buffers[Buffer::kLastOperand];
+    return bound.band(one_band ? 0 : matrices_per_bound.divide(matrix).quotient);
   }
 };
 
 }  // namespace
 
-void band_part(const BandPart& problem, const Stream& stream) {
+void add_steps(Plan& plan, const BandPart& problem) {
   const auto write = [&](const auto& source) {
-    write_banded(source, problem.output, problem.matrices, problem.rows, problem.columns,
-                 problem.element_size, stream);
+    add_banded_write(plan, source, problem.matrices, problem.rows, problem.columns,
+                     problem.element_size);
   };
-  take_route(problem.bounds ? "band: traced" : "band: static");
-  if (problem.bounds) {
-    write(DynamicBounds{{problem.input}, problem, Divisor<int64_t>(problem.matrices_per_bound)});
+  take_route(problem.bound_size ? "band: traced" : "band: static");
+  if (problem.bound_size) {
+    write(DynamicBounds{{}, problem, Divisor<int64_t>(problem.matrices_per_bound)});
   } else {
-    write(StaticBounds{{problem.input}, problem.band(0)});
+    write(StaticBounds{{}, problem.band(0)});
   }
 }
 

@@ -1,11 +1,17 @@
-// Writes a batch of matrices as one flat run of chunks, telling a `Source` which bytes of each lie
-// in the band. Rows of any width, and matrices of any size, so keep full, aligned accesses.
+// The kernel behind band part and the diagonals' writes. It treats the output as one flat run of
+// chunks, whatever the width of the rows, so every access is whole and aligned:
+//
+//   rows    | # # . . . | # # # . . | . # # # . | . . # # # |     (# is in the band)
+//   chunks  |       |       |       |       |       |
+//
+// Each thread works out which bytes of its chunk lie in the band, and a `Source` makes the chunk.
 #pragma once
 
 #include "common/movement/band_part.h"
 #include "cuda/device/indexing.cuh"
 #include "cuda/movement/chunk.cuh"
-#include "cuda/runtime/runtime.h"
+#include "cuda/runtime/plan.h"
+#include "cuda/tuning.h"
 
 namespace jaxops {
 
@@ -55,28 +61,28 @@ class Slice {
 
 namespace banded_detail {
 
-constexpr int kThreads = 256, kChunksPerThread = 2;
+constexpr int kThreads = cuda_tuning::kMoveThreads,
+              kChunksPerThread = cuda_tuning::kBandChunksPerThread;
 constexpr int64_t kSliceBytes = 1 << 30;
 
 template <class Index, class Source>
 struct Params {
   Source source;
   Slice<Index> slice;
-  char* output;  // The slice's.
   Index element_size;
 };
 
 // One bit for each byte of the chunk at `offset`.
 template <class Index, class Source>
 __device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& params,
-                                                  Index offset) {
+                                                  const Buffers& buffers, Index offset) {
   const Slice<Index>& slice = params.slice;
   const Index row_bytes = slice.row_bytes.value();
   auto [matrix, row, column_byte] = slice.locate(offset);
   const Index end = min(Index{kChunkBytes}, slice.bytes - offset);
   unsigned bits = 0;
   for (Index start = -column_byte; start < end; start += row_bytes) {
-    const Band band = params.source.band(matrix);
+    const Band band = params.source.band(buffers, matrix);
     const Index first =
         max((row + static_cast<Index>(band.lowest)) * params.element_size, Index{0});
     const Index last =
@@ -89,7 +95,8 @@ __device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& p
 }
 
 template <class Index, class Source>
-__global__ void __launch_bounds__(kThreads) kernel(const Params<Index, Source> params) {
+__global__ void __launch_bounds__(kThreads)
+    kernel(const Params<Index, Source> params, const Buffers buffers) {
   const Slice<Index>& slice = params.slice;
   const auto offset = [](int i) {
     return static_cast<Index>(((blockIdx.x * kChunksPerThread + i) * kThreads + threadIdx.x) *
@@ -99,26 +106,27 @@ __global__ void __launch_bounds__(kThreads) kernel(const Params<Index, Source> p
   typename Source::Loaded loaded[kChunksPerThread];
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    bits[i] = offset(i) < slice.bytes ? bytes_in_band(params, offset(i)) : 0;
+    bits[i] = offset(i) < slice.bytes ? bytes_in_band(params, buffers, offset(i)) : 0;
   }
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    loaded[i] = params.source.load(slice, offset(i), bits[i]);
+    loaded[i] = params.source.load(buffers, slice, offset(i), bits[i]);
   }
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    store_chunk(params.output, offset(i), slice.bytes,
-                params.source.finish(loaded[i], slice, offset(i), bits[i]));
+    store_chunk(buffers[Buffer::kResult] + slice.origin, offset(i), slice.bytes,
+                params.source.finish(buffers, loaded[i], slice, offset(i), bits[i]));
   }
 }
 
 }  // namespace banded_detail
 
 // A Source has band(matrix), load(slice, offset, bits in band), which only starts reading, and
-// finish(what was loaded, slice, offset, bits), which makes the chunk.
+// finish(what was loaded, slice, offset, bits), which makes the chunk. Each takes the buffers
+// first.
 template <class Source>
-void write_banded(const Source& source, char* output, int64_t matrices, int64_t rows,
-                  int64_t columns, int64_t element_size, const Stream& stream) {
+void add_banded_write(Plan& plan, const Source& source, int64_t matrices, int64_t rows,
+                      int64_t columns, int64_t element_size) {
   using namespace banded_detail;
   const int64_t bytes = matrices * rows * columns * element_size;
   const auto run = [&](auto index) {
@@ -126,10 +134,9 @@ void write_banded(const Source& source, char* output, int64_t matrices, int64_t 
     for (int64_t origin = 0; origin < bytes; origin += kSliceBytes) {
       const Slice<Index> slice({origin, smaller(origin + kSliceBytes, bytes)}, rows,
                                columns * element_size);
-      launch(
-          kernel<Index, Source>,
-          {ceil_div(slice.bytes, kThreads * kChunksPerThread * kChunkBytes), kThreads}, stream,
-          Params<Index, Source>{source, slice, output + origin, static_cast<Index>(element_size)});
+      plan.launch(kernel<Index, Source>,
+                  {ceil_div(slice.bytes, kThreads * kChunksPerThread * kChunkBytes), kThreads},
+                  Params<Index, Source>{source, slice, static_cast<Index>(element_size)});
     }
   };
   (rows + columns) * element_size < kSliceBytes ? run(int32_t{}) : run(int64_t{});

@@ -1,9 +1,11 @@
+// The order switch through cuDNN. Nothing else needs that library, so it is loaded on first use.
 #include <cudnn.h>
+#include <dlfcn.h>
 
 #include <memory>
 #include <mutex>
 
-#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/planners.h"
 
 // cudnnTransformTensor is deprecated, but it is what implementation="cudnn" promises.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -11,15 +13,31 @@
 namespace jaxops {
 namespace {
 
+// JAX's CUDA plugin has loaded its own copy by now, if there is one, and this name finds that.
+void* cudnn_symbol(const char* name) {
+  void* const library = dlopen("libcudnn.so.9", RTLD_NOW);
+  void* const symbol = library ? dlsym(library, name) : nullptr;
+  if (!symbol) throw std::runtime_error(concat("cuDNN cannot be loaded: ", dlerror()));
+  return symbol;
+}
+
+#define JAXOPS_CUDNN(function)                                                                  \
+  [] {                                                                                          \
+    static const auto address = reinterpret_cast<decltype(&function)>(cudnn_symbol(#function)); \
+    return address;                                                                             \
+  }()
+
 void check(cudnnStatus_t status, const char* action) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  throw std::runtime_error(concat(action, " failed: ", cudnnGetErrorString(status)));
+  throw std::runtime_error(concat(action, " failed: ", JAXOPS_CUDNN(cudnnGetErrorString)(status)));
 }
 
 // A handle serves one device, and one thread at a time.
 struct DeviceHandle {
+  DeviceHandle() { check(JAXOPS_CUDNN(cudnnCreate)(&handle), "cudnnCreate"); }
+
   std::mutex mutex;
-  cudnnHandle_t handle = nullptr;
+  cudnnHandle_t handle;
 };
 
 cudnnDataType_t data_type(CudnnOrderSwitch::Type type) {
@@ -37,39 +55,39 @@ cudnnDataType_t data_type(CudnnOrderSwitch::Type type) {
 
 auto describe(const CudnnOrderSwitch& problem, bool channels_first) {
   cudnnTensorDescriptor_t raw;
-  check(cudnnCreateTensorDescriptor(&raw), "cudnnCreateTensorDescriptor");
-  std::shared_ptr<cudnnTensorStruct> descriptor(raw, cudnnDestroyTensorDescriptor);
-  check(cudnnSetTensor4dDescriptor(raw, channels_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
-                                   data_type(problem.type), static_cast<int>(problem.batch),
-                                   static_cast<int>(problem.channels), 1,
-                                   static_cast<int>(problem.pixels)),
+  check(JAXOPS_CUDNN(cudnnCreateTensorDescriptor)(&raw), "cudnnCreateTensorDescriptor");
+  std::shared_ptr<cudnnTensorStruct> descriptor(raw, JAXOPS_CUDNN(cudnnDestroyTensorDescriptor));
+  check(JAXOPS_CUDNN(cudnnSetTensor4dDescriptor)(
+            raw, channels_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC, data_type(problem.type),
+            static_cast<int>(problem.batch), static_cast<int>(problem.channels), 1,
+            static_cast<int>(problem.pixels)),
         "cudnnSetTensor4dDescriptor");
   return descriptor;
 }
 
 }  // namespace
 
-void cudnn_order_switch(const CudnnOrderSwitch& problem, const Stream& stream) {
+size_t cudnn_version() { return JAXOPS_CUDNN(cudnnGetVersion)(); }
+
+void add_steps(Plan& plan, const CudnnOrderSwitch& problem) {
   const int64_t elements = problem.batch * problem.channels * problem.pixels;
   require(elements <= INT32_MAX, "cuDNN takes at most ", INT32_MAX, " elements, got ", elements);
-  const auto from = describe(problem, !problem.to_channels_first);
-  const auto to = describe(problem, problem.to_channels_first);
-
   DeviceHandle& shared = per_device<DeviceHandle>();
-  const std::lock_guard lock(shared.mutex);
-  if (!shared.handle) {
-    cudnnHandle_t created;
-    check(cudnnCreate(&created), "cudnnCreate");
-    shared.handle = created;
-  }
-  check(cudnnSetStream(shared.handle, stream.handle), "cudnnSetStream");
-  const auto transform = [&](auto one) {
-    const decltype(one) zero = 0;
-    check(cudnnTransformTensor(shared.handle, &one, from.get(), problem.input, &zero, to.get(),
-                               problem.output),
-          "cudnnTransformTensor");
-  };
-  problem.type == CudnnOrderSwitch::Type::kFloat64 ? transform(1.0) : transform(1.0f);
+  plan.add([&shared, from = describe(problem, !problem.to_channels_first),
+            to = describe(problem, problem.to_channels_first),
+            is_double = problem.type == CudnnOrderSwitch::Type::kFloat64](const Buffers& buffers,
+                                                                          cudaStream_t stream) {
+    const std::lock_guard lock(shared.mutex);
+    check(JAXOPS_CUDNN(cudnnSetStream)(shared.handle, stream), "cudnnSetStream");
+    const auto transform = [&](auto one) {
+      const decltype(one) zero = 0;
+      check(JAXOPS_CUDNN(cudnnTransformTensor)(shared.handle, &one, from.get(),
+                                               buffers[Buffer::kOperand], &zero, to.get(),
+                                               buffers[Buffer::kResult]),
+            "cudnnTransformTensor");
+    };
+    is_double ? transform(1.0) : transform(1.0f);
+  });
 }
 
 }  // namespace jaxops

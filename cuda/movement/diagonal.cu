@@ -1,12 +1,14 @@
+// Matrices are built from their diagonals by a Source for banded.cuh. Reading diagonals takes a
+// thread for each entry, since no two of them share a chunk of the matrix.
 #include "common/base/element.h"
 #include "common/base/routes.h"
 #include "cuda/movement/banded.cuh"
-#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/planners.h"
 
 namespace jaxops {
 namespace {
 
-constexpr int kReadThreads = 256;
+constexpr int kReadThreads = cuda_tuning::kMoveThreads;
 
 template <class T>
 struct DiagonalSource {
@@ -19,33 +21,36 @@ struct DiagonalSource {
   WriteDiagonals problem;
   PackedIndex packed_index;
 
-  __device__ Band band(int64_t) const { return problem.layout.band; }
+  __device__ Band band(const Buffers&, int64_t) const { return problem.layout.band; }
 
   template <class Index>
-  __device__ Loaded load(const Slice<Index>& slice, Index offset, unsigned bits) const {
-    return {problem.background && bits != 0xffff ? slice.load(problem.background, offset)
-                                                 : Chunk{problem.fill.low, problem.fill.high},
-            bits ? first_entry(slice, offset, bits) : T{}};
+  __device__ Loaded load(const Buffers& buffers, const Slice<Index>& slice, Index offset,
+                         unsigned bits) const {
+    return {problem.has_background && bits != 0xffff ? slice.load(buffers[Buffer::kOperand], offset)
+                                                     : Chunk{problem.fill.low, problem.fill.high},
+            bits ? first_entry(buffers, slice, offset, bits) : T{}};
   }
 
   template <class Index>
-  __device__ Chunk finish(Loaded loaded, const Slice<Index>& slice, Index offset,
-                          unsigned bits) const {
+  __device__ Chunk finish(const Buffers& buffers, Loaded loaded, const Slice<Index>& slice,
+                          Index offset, unsigned bits) const {
     auto [chunk, entry] = loaded;
     while (bits != 0) {
       const int byte = __ffs(bits) - 1;
       chunk = with_entry(chunk, byte, entry);
       bits &= ~0u << (byte + sizeof(T));
-      if (bits != 0) entry = first_entry(slice, offset, bits);
+      if (bits != 0) entry = first_entry(buffers, slice, offset, bits);
     }
     return chunk;
   }
 
   template <class Index>
-  __device__ T first_entry(const Slice<Index>& slice, Index offset, unsigned bits) const {
+  __device__ T first_entry(const Buffers& buffers, const Slice<Index>& slice, Index offset,
+                           unsigned bits) const {
     const auto [matrix, row, column_byte] = slice.locate(offset + __ffs(bits) - 1);
     const auto column = static_cast<Index>(column_byte / sizeof(T));
-    return reinterpret_cast<const T*>(problem.packed)[packed_index(matrix, row, column)];
+    return reinterpret_cast<const T*>(
+        buffers[Buffer::kLastOperand])[packed_index(matrix, row, column)];
   }
 
   __device__ static Chunk with_entry(Chunk chunk, int byte, T entry) {
@@ -67,7 +72,8 @@ struct ReadParams {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kReadThreads) read_kernel(const ReadParams params) {
+__global__ void __launch_bounds__(kReadThreads)
+    read_kernel(const ReadParams params, const Buffers buffers) {
   const DiagonalLayout& layout = params.problem.layout;
   const int64_t index = int64_t{blockIdx.x} * kReadThreads + threadIdx.x;
   const auto [packed_row, position] = params.length.divide(index);
@@ -79,32 +85,32 @@ __global__ void __launch_bounds__(kReadThreads) read_kernel(const ReadParams par
   memcpy(&value, &params.problem.fill, sizeof(T));
   if (entries.begin <= position && position < entries.end) {
     value = reinterpret_cast<const T*>(
-        params.problem.input)[layout.first_entry(matrix, diagonal) +
-                              (position - entries.begin) * (layout.columns + 1)];
+        buffers[Buffer::kOperand])[layout.first_entry(matrix, diagonal) +
+                                   (position - entries.begin) * (layout.columns + 1)];
   }
-  reinterpret_cast<T*>(params.problem.packed)[index] = value;
+  reinterpret_cast<T*>(buffers[Buffer::kResult])[index] = value;
 }
 
 }  // namespace
 
-void write_diagonals(const WriteDiagonals& problem, const Stream& stream) {
-  take_route(problem.background ? "diagonals: replace" : "diagonals: fill");
+void add_steps(Plan& plan, const WriteDiagonals& problem) {
+  take_route(problem.has_background ? "diagonals: replace" : "diagonals: fill");
   const DiagonalLayout& layout = problem.layout;
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
     const DiagonalSource<decltype(element)> source{problem, PackedIndex(layout)};
-    write_banded(source, problem.output, layout.matrices, layout.rows, layout.columns,
-                 layout.element_size, stream);
+    add_banded_write(plan, source, layout.matrices, layout.rows, layout.columns,
+                     layout.element_size);
   });
 }
 
-void read_diagonals(const ReadDiagonals& problem, const Stream& stream) {
+void add_steps(Plan& plan, const ReadDiagonals& problem) {
   take_route("diagonals: read");
   const DiagonalLayout& layout = problem.layout;
   const ReadParams params{problem, Divisor<int64_t>(layout.length()),
                           Divisor<int64_t>(layout.count())};
   const int64_t blocks = ceil_div(layout.packed_bytes() / layout.element_size, kReadThreads);
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
-    launch(read_kernel<decltype(element)>, {blocks, kReadThreads}, stream, params);
+    plan.launch(read_kernel<decltype(element)>, {blocks, kReadThreads}, params);
   });
 }
 

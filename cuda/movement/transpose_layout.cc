@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "cuda/tuning.h"
+
 namespace jaxops {
 namespace {
 
-constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4, kMinRowBytes = 128;
+constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4;
 constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
 
 // Whether all runs along `order`, in every tile, are made of whole, aligned chunks.
@@ -33,27 +35,27 @@ int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count
 
 // Every block tabulates the columns of an output row, so a long row is cut into equal parts.
 void shorten_output_run(TileLayout& layout) {
-  constexpr int64_t kMaxColumns = 256;
+  constexpr int64_t kMaxColumns = cuda_tuning::kMaxTransposeColumns;
   std::vector<Loop>& run = layout.output_run;
-  while (turn_count(run) > kMaxColumns) {
+  while (iteration_count(run) > kMaxColumns) {
     Loop& outer = run.back();
-    const int64_t inner_columns = turn_count(run) / outer.size;
-    const auto is_cut = [&](int64_t turns) {
-      const int64_t bytes = turns * outer.out_stride;
-      return outer.size % turns == 0 && bytes >= kMinRowBytes &&
+    const int64_t inner_columns = iteration_count(run) / outer.size;
+    const auto is_cut = [&](int64_t iterations) {
+      const int64_t bytes = iterations * outer.out_stride;
+      return outer.size % iterations == 0 && bytes >= cuda_tuning::kMinRunBytes &&
              (!layout.aligned_output || bytes % kChunkBytes == 0);
     };
-    int64_t turns = larger(kMaxColumns / inner_columns, 1);
-    while (turns > 0 && !is_cut(turns)) --turns;
-    if (turns == 0) {
-      for (turns = 1; turns < outer.size && !is_cut(turns);) ++turns;
+    int64_t iterations = larger(kMaxColumns / inner_columns, 1);
+    while (iterations > 0 && !is_cut(iterations)) --iterations;
+    if (iterations == 0) {
+      for (iterations = 1; iterations < outer.size && !is_cut(iterations);) ++iterations;
     }
-    if (turns >= outer.size) return;
+    if (iterations >= outer.size) return;
     layout.output_rows.insert(
         layout.output_rows.begin(),
-        {outer.size / turns, turns * outer.in_stride, turns * outer.out_stride});
-    outer.size = turns;
-    if (turns > 1) return;
+        {outer.size / iterations, iterations * outer.in_stride, iterations * outer.out_stride});
+    outer.size = iterations;
+    if (iterations > 1) return;
     run.pop_back();
   }
 }
@@ -101,18 +103,18 @@ TileLayout lay_out_tile(const TransposePlan& plan) {
 
 void choose_padding(TileLayout& layout, int64_t element_size) {
   const int per_store = elements_per_store(element_size, layout.aligned_output);
-  const int64_t stores_per_row = larger(turn_count(layout.output_run) / per_store, 1);
+  const int64_t stores_per_row = larger(iteration_count(layout.output_run) / per_store, 1);
   // Wide elements are served half or a quarter of a warp at a time.
-  const int lanes = kWarp * kBankBytes / layout.pad_bytes;
+  const int threads = kWarp * kBankBytes / layout.pad_bytes;
   int64_t addresses[kWarp];
-  for (int lane = 0; lane < lanes; ++lane) {
-    addresses[lane] = offsets_at(layout.output_rows, lane / stores_per_row).in +
-                      offsets_at(layout.output_run, lane % stores_per_row * per_store).in;
+  for (int thread = 0; thread < threads; ++thread) {
+    addresses[thread] = offsets_at(layout.output_rows, thread / stores_per_row).in +
+                        offsets_at(layout.output_run, thread % stores_per_row * per_store).in;
   }
   // Of equally good paddings the densest wins, because it also spreads the stores of the chunks.
-  int best_shift = kNoPadding, best = worst_conflict(layout, addresses, lanes) + 1;
+  int best_shift = kNoPadding, best = worst_conflict(layout, addresses, threads) + 1;
   for (layout.pad_shift = kMinPadShift; layout.pad_shift <= kMaxPadShift; ++layout.pad_shift) {
-    if (const int conflict = worst_conflict(layout, addresses, lanes); conflict < best) {
+    if (const int conflict = worst_conflict(layout, addresses, threads); conflict < best) {
       best = conflict;
       best_shift = layout.pad_shift;
     }

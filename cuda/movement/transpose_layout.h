@@ -20,7 +20,7 @@ struct TileLayout {
   int64_t bytes;        // Before padding.
   int pad_shift, pad_bytes;
 
-  int64_t chunks() const { return turn_count(input_rows) * chunks_per_row; }
+  int64_t chunks() const { return iteration_count(input_rows) * chunks_per_row; }
   int64_t padded(int64_t address) const { return address + (address >> pad_shift) * pad_bytes; }
 };
 
@@ -31,7 +31,7 @@ constexpr int elements_per_store(int64_t element_size, bool aligned_output) {
 
 TileLayout lay_out_tile(const TransposePlan& plan);
 
-// Tries each padding on the first warp's gather. Takes microseconds, so small arrays go without.
+// Tries each padding on the first warp's gather.
 void choose_padding(TileLayout& layout, int64_t element_size);
 
 }  // namespace jaxops

@@ -5,17 +5,18 @@
 
 #include "common/base/element.h"
 #include "common/base/routes.h"
-#include "cuda/device/indexing.cuh"
 #include "cuda/movement/chunk.cuh"
 #include "cuda/movement/transpose_layout.h"
-#include "cuda/runtime/kernels.h"
+#include "cuda/movement/transpose_tiles.h"
+#include "cuda/runtime/loop_nest.cuh"
+#include "cuda/tuning.h"
 
 namespace jaxops {
 namespace {
 
-constexpr int kThreads = 256, kChunksPerThread = 5, kResidentBlocks = 6;
+constexpr int kThreads = cuda_tuning::kMoveThreads,
+              kChunksPerThread = cuda_tuning::kTransposeChunksPerThread;
 constexpr int kMaxTileAxes = 16;
-constexpr int64_t kMinPaddedBytes = 256 << 10;
 
 struct GridAxis {
   Divisor<int32_t> count;
@@ -26,8 +27,6 @@ struct GridAxis {
 using TileLoops = LoopNest<int32_t, kMaxTileAxes>;
 
 struct TileParams {
-  const char* input;
-  char* output;
   int64_t bytes;
   Chunk flip;
   int grid_rank;
@@ -135,7 +134,7 @@ __device__ void store_rows(const TileParams& params, const SharedTile<T>& tile, 
 
 template <class T>
 __device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, const int64_t* rows,
-                          int64_t origin) {
+                          const char* input, int64_t origin) {
   Chunk chunks[kChunksPerThread];
   int addresses[kChunksPerThread];
 #pragma unroll
@@ -148,7 +147,7 @@ __device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, c
     const int along = index * kChunkBytes - (start & (kChunkBytes - 1));
     if (along >= params.input_run_bytes) continue;
     addresses[i] = start + along;
-    chunks[i] = load_chunk(params.input, origin + (entry >> 16) + along, params.bytes);
+    chunks[i] = load_chunk(input, origin + (entry >> 16) + along, params.bytes);
   }
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
@@ -161,8 +160,8 @@ __device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, c
 }
 
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    tile_kernel(const __grid_constant__ TileParams params) {
+__global__ void __launch_bounds__(kThreads, cuda_tuning::kTransposeBlocksPerMultiprocessor)
+    tile_kernel(const __grid_constant__ TileParams params, const Buffers buffers) {
   extern __shared__ __align__(16) char shared[];
   auto& origin = *reinterpret_cast<Offsets*>(shared + params.origin_at);
   auto* const output_rows = reinterpret_cast<int64_t*>(shared + params.rows_at);
@@ -182,9 +181,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   __syncthreads();
 
   const SharedTile<T> tile{shared, output_rows, columns, params.pad_shift};
-  load_rows(params, tile, input_rows, origin.in);
+  load_rows(params, tile, input_rows, buffers[Buffer::kOperand], origin.in);
   __syncthreads();
-  store_rows<T, Aligned>(params, tile, origin.in & (kChunkBytes - 1), params.output + origin.out);
+  store_rows<T, Aligned>(params, tile, origin.in & (kChunkBytes - 1),
+                         buffers[Buffer::kResult] + origin.out);
 }
 
 // Shrinks the tile until the chunks that cover its rows fit the threads' registers.
@@ -212,28 +212,27 @@ std::vector<int> grid_order(const TransposePlan& plan) {
 
 }  // namespace
 
-void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream& stream) {
-  TileLayout layout = fit_tile(plan);
-  if (problem.bytes() >= kMinPaddedBytes) choose_padding(layout, plan.element_size);
+void add_tiled_transpose(Plan& plan, const Transpose& problem, TransposePlan tiling) {
+  TileLayout layout = fit_tile(tiling);
+  choose_padding(layout, tiling.element_size);
 
   take_route(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
 
   TileParams params;
-  params.input = problem.input;
-  params.output = problem.output;
   params.bytes = problem.bytes();
   params.flip = {problem.flip_low(), problem.flip_high()};
-  params.input_row_count = static_cast<int>(turn_count(layout.input_rows));
+  params.input_row_count = static_cast<int>(iteration_count(layout.input_rows));
   params.input_run_bytes = static_cast<int>(layout.input_run_bytes);
-  params.output_row_count = static_cast<int>(turn_count(layout.output_rows));
-  params.output_run_length = static_cast<int>(turn_count(layout.output_run));
+  params.output_row_count = static_cast<int>(iteration_count(layout.output_rows));
+  params.output_run_length = static_cast<int>(iteration_count(layout.output_run));
   params.chunks_per_row = Divisor<int32_t>(layout.chunks_per_row);
   params.stores_per_row = Divisor<int32_t>(larger(
-      params.output_run_length / elements_per_store(plan.element_size, layout.aligned_output), 1));
+      params.output_run_length / elements_per_store(tiling.element_size, layout.aligned_output),
+      1));
   params.pad_shift = layout.pad_shift;
-  params.input_rows = TileLoops(layout.input_rows);
-  params.output_rows = TileLoops(layout.output_rows);
-  params.output_run = TileLoops(layout.output_run);
+  params.input_rows = loop_nest<int32_t, kMaxTileAxes>(layout.input_rows);
+  params.output_rows = loop_nest<int32_t, kMaxTileAxes>(layout.output_rows);
+  params.output_run = loop_nest<int32_t, kMaxTileAxes>(layout.output_run);
   params.origin_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
   params.rows_at = params.origin_at + sizeof(Offsets);
   params.columns_at = static_cast<int>(
@@ -242,17 +241,17 @@ void transpose_tiles(const Transpose& problem, TransposePlan plan, const Stream&
   const int64_t shared_bytes = params.columns_at + 2 * (params.output_run_length + 8);
 
   params.grid_rank = 0;
-  for (int index : grid_order(plan)) {
-    const TransposeAxis& axis = plan.axes[index];
+  for (int index : grid_order(tiling)) {
+    const TransposeAxis& axis = tiling.axes[index];
     params.grid[params.grid_rank++] = {Divisor<int32_t>(axis.tile_count()),
                                        static_cast<int>(axis.tile), axis.size - axis.tile,
                                        axis.in_stride, axis.out_stride};
   }
 
-  with_element_type<Chunk>(plan.element_size, [&](auto element) {
+  with_element_type<Chunk>(tiling.element_size, [&](auto element) {
     using T = decltype(element);
-    launch(layout.aligned_output ? tile_kernel<T, true> : tile_kernel<T, false>,
-           {plan.tile_count(), kThreads, shared_bytes}, stream, params);
+    plan.launch(layout.aligned_output ? tile_kernel<T, true> : tile_kernel<T, false>,
+                {tiling.tile_count(), kThreads, shared_bytes}, params);
   });
 }
 

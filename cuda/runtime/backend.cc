@@ -1,65 +1,80 @@
-#include "ffi/backend.h"
+#include "cuda/runtime/backend.h"
 
 #include "common/base/routes.h"
-#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/planners.h"
+#include "ffi/staging.h"
 
 namespace jaxops {
 namespace {
 
-bool is_capturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status;
-  check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
-  return status != cudaStreamCaptureStatusNone;
-}
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const ffi::Context& context)
+      : stream_(request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic_)),
+        state_(*request<ffi::State<CallState>>(context, diagnostic_)),
+        scratch_(request<ffi::ScratchAllocator>(context, diagnostic_)) {}
 
-template <class Problem, class... Buffers>
-void enqueue(const ffi::Context& context, void (*kernel)(const Problem&, const Stream&),
-             const Problem& problem, Buffers... buffers) {
-  (require_aligned(buffers), ...);
-  ffi::DiagnosticEngine diagnostic;
-  ffi::ScratchAllocator scratch = request<ffi::ScratchAllocator>(context, diagnostic);
-  const auto allocate = [&scratch](int64_t bytes) -> void* {
-    if (bytes == 0) return nullptr;
-    if (const std::optional<void*> memory = scratch.Allocate(bytes, 16)) return *memory;
+  // XLA may hand this memory to the next work on its default stream as soon as the call returns.
+  char* allocate(int64_t bytes) override {
+    require(!is_capturing(stream_), "a call that is recorded into a CUDA graph needs ", bytes,
+            " more bytes of work space than it has; was it compiled for another GPU or cuFFT?");
+    if (const std::optional<void*> memory = scratch_.Allocate(bytes, 16))
+      return static_cast<char*>(*memory);
     throw OutOfMemory(concat("out of device memory for ", bytes, " bytes of work space"));
-  };
-  const cudaStream_t stream = request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic);
-  if (recording_routes()) take_route(is_capturing(stream) ? "stream: captured" : "stream: live");
-  kernel(problem, {stream, allocate});
-}
+  }
+
+  void copy(char* to, const char* from, int64_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "staging a buffer");
+  }
+
+  void run(const Target&, const Call& call, WorkSpace& work_space) override {
+    if (recording_routes()) take_route(is_capturing(stream_) ? "stream: captured" : "stream: live");
+    ReplayedPlan* const plan = state_.plan();
+    if (!plan) throw std::logic_error("XLA did not initialise the call");
+    plan->run({call.operands.front().data, call.operands.back().data, call.results[0].data,
+               work_space.take(plan->work_bytes())},
+              stream_);
+  }
+
+ private:
+  ffi::DiagnosticEngine diagnostic_;
+  const cudaStream_t stream_;
+  CallState& state_;
+  ffi::ScratchAllocator scratch_;
+};
 
 }  // namespace
 
-void execute(const ffi::Context& context, const BandPart& problem) {
-  enqueue(context, band_part, problem, problem.input, problem.output);
+Plan make_plan(const Problem& problem) {
+  Plan plan;
+  std::visit([&](const auto& specific) { add_steps(plan, specific); }, problem);
+  return plan;
 }
 
-void execute(const ffi::Context& context, const Transpose& problem) {
-  enqueue(context, transpose, problem, problem.input, problem.output);
+// There may be no GPU at this stage, since XLA can compile for one that is elsewhere.
+Handler bind_instantiate(const Target&) {
+  return ffi::Ffi::BindInstantiate().To(
+      []() -> ffi::ErrorOr<std::unique_ptr<CallState>> { return std::make_unique<CallState>(); });
 }
 
-void execute(const ffi::Context& context, const CudnnOrderSwitch& problem) {
-  enqueue(context, cudnn_order_switch, problem, problem.input, problem.output);
+Handler bind_initialize(const Target& target) {
+  return bind_any_call<ffi::ExecutionStage::kInitialize>().To(
+      [&target](ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary attributes,
+                ffi::Context context) {
+        return guarded(target, [&] {
+          ffi::DiagnosticEngine diagnostic;
+          CallState& state = *request<ffi::State<CallState>>(context, diagnostic);
+          if (state.plan()) return;
+          const CallFrame frame(target, operands, results, attributes);
+          if (frame.call.has_nothing_to_write()) return;
+          state.keep(make_plan(target.read(frame.call)), staging_room(frame.call));
+        });
+      });
 }
 
-void execute(const ffi::Context& context, const WriteDiagonals& problem) {
-  enqueue(context, write_diagonals, problem, problem.packed, problem.background, problem.output);
-}
-
-void execute(const ffi::Context& context, const ReadDiagonals& problem) {
-  enqueue(context, read_diagonals, problem, problem.input, problem.packed);
-}
-
-void execute(const ffi::Context& context, const Fft& problem) {
-  enqueue(context, fft, problem, problem.input, problem.output);
-}
-
-void execute(const ffi::Context& context, const Dct& problem) {
-  enqueue(context, dct, problem, problem.layout.input, problem.layout.output);
-}
-
-void execute(const ffi::Context& context, const Convolve& problem) {
-  enqueue(context, convolve, problem, problem.a.data, problem.b.data, problem.output);
+void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare) {
+  CudaBackend backend(context);
+  execute(backend, target, std::move(call), spare);
 }
 
 }  // namespace jaxops

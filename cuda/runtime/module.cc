@@ -1,25 +1,68 @@
-#include <cuda_runtime.h>
-#include <cudnn.h>
 #include <cufft.h>
-#include <nanobind/nanobind.h>
 
-#include "ffi/registry.h"
+#include "cuda/runtime/backend.h"
+#include "cuda/runtime/planners.h"
+#include "ffi/python.h"
+#include "ffi/staging.h"
 
+namespace jaxops {
 namespace {
 
-nanobind::dict library_versions() {
+nb::dict library_versions() {
   int cufft = 0;
   cufftGetVersion(&cufft);
-  nanobind::dict versions;
+  nb::dict versions;
   versions["CUDA runtime"] = CUDART_VERSION;
   versions["cuFFT"] = cufft;
-  versions["cuDNN"] = cudnnGetVersion();
+  try {
+    versions["cuDNN"] = cudnn_version();
+  } catch (const std::runtime_error& failure) {
+    versions["cuDNN"] = failure.what();
+  }
   return versions;
 }
 
+// What jax.ffi.register_ffi_type takes.
+nb::dict state_type() {
+  static XLA_FFI_TypeInfo info = ffi::MakeTypeInfo<CallState>();
+  nb::dict type;
+  type["type_id"] = nb::capsule(&CallState::id);
+  type["type_info"] = nb::capsule(&info);
+  return type;
+}
+
+// The bytes of a spare result that the call's plan needs on that GPU, the bytes that staging could
+// need, and whether the target has a capturable form.
+std::tuple<int64_t, int64_t, bool> work_space(int device, const std::string& target,
+                                              const PythonCall::Arrays& operands,
+                                              const PythonCall::Arrays& results,
+                                              const nb::dict& attributes) {
+  const PythonCall described(target, operands, results, attributes);
+  if (described.call.has_nothing_to_write()) return {0, 0, described.target.is_capturable};
+  const Problem problem = described.target.read(described.call);
+  const nb::gil_scoped_release others_may_run;
+  const int64_t bytes = on_device(device, [&] { return make_plan(problem).work_bytes(); });
+  return {WorkSpace::room_for(bytes), staging_room(described.call), described.target.is_capturable};
+}
+
+Shape describe_gpu(int ordinal) {
+  const nb::gil_scoped_release others_may_run;
+  const Device device = on_device(ordinal, describe_device);
+  return {device.shared_bytes, device.l2_bytes, device.resident_chain_blocks};
+}
+
 }  // namespace
+}  // namespace jaxops
 
 NB_MODULE(_cuda, module) {
-  jaxops::define_shared_functions(module);
+  using namespace jaxops;
+  define_shared_functions(module);
+  module.def("handlers", [] {
+    return handlers({{"instantiate", entry_points<bind_instantiate>()},
+                     {"initialize", entry_points<bind_initialize>()}});
+  });
+  module.def("state_type", state_type);
+  module.def("work_space", work_space);
+  module.def("describe_gpu", describe_gpu);
   module.def("library_versions", library_versions);
 }

@@ -1,5 +1,6 @@
 """``python -m jaxops``: what is installed, what loaded, and why anything did not."""
 
+import ctypes.util
 import platform
 
 import jax
@@ -9,6 +10,15 @@ import jaxops
 from jaxops._core import native
 
 
+def _status(name: str) -> str:
+    backend = native.BACKENDS[name]
+    if backend.module:
+        return "loaded"
+    if name == "cuda" and jax.default_backend() != "gpu" and not ctypes.util.find_library("cuda"):
+        return f"not loaded, and not needed without an NVIDIA GPU: {backend.cause}"
+    return f"not loaded: {backend.why}"
+
+
 def _report() -> dict[str, str]:
     rows = {
         "jaxops": jaxops.__version__,
@@ -16,10 +26,7 @@ def _report() -> dict[str, str]:
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "devices": ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()),
     }
-    for name, backend in native.BACKENDS.items():
-        rows[f"{name.upper()} module"] = (
-            "loaded" if backend.module else f"not loaded: {backend.why}"
-        )
+    rows |= {f"{name.upper()} module": _status(name) for name in native.BACKENDS}
     if cpu := native.BACKENDS["cpu"].module:
         available = ", ".join(cpu.instruction_sets())
         rows["instruction set"] = f"{cpu.active_instruction_set()} (available: {available})"

@@ -78,7 +78,11 @@ def test_symbolic_matrices(function):
 
 
 def test_every_target_has_a_stored_function():
-    assert {f"jaxops_{name}" for name in PROGRAMS} == set(native.cpu_module().handlers())
+    """The capturable forms are sized for one GPU, and an export may not hold them."""
+    exportable = {check.is_custom_call() for check in jaxops.export_safety_checks()}
+    assert {f"jaxops_{name}" for name in PROGRAMS} == exportable
+    targets = native.cpu_module().handlers()
+    assert {target.removesuffix(native.CAPTURABLE) for target in targets} == exportable
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -1,4 +1,4 @@
-"""Every operation under checkpoint, scan, graph capture, donation and the compilation cache."""
+"""Every operation under checkpoint, scan, donation and the compilation cache."""
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,6 @@ from support import assert_close, random_values, run_python
 from support.operations import every_case
 
 import jaxops
-from jaxops._core import native
 
 
 @every_case
@@ -25,11 +24,24 @@ def test_gradient_through_scan_and_checkpoint(case):
     assert_close(gradient, np.asarray(jax.jit(jax.vmap(jax.grad(energy)))(xs)), slack=50)
 
 
-@pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
 @every_case
 def test_donation(case):
-    x = random_values(case.shape, case.dtype)
-    assert_close(jax.jit(case.function, donate_argnums=0)(jnp.array(x)), case.reference(x), slack=9)
+    """The result must end up in a donated buffer: the operand's own, wherever that fits."""
+    values = random_values((64, *case.shape), case.dtype)
+    function, x = jax.vmap(case.function), jnp.array(values)
+    result = jax.eval_shape(function, x)
+    if (result.shape, result.dtype) == (x.shape, x.dtype):
+        donated, arguments = x, (x,)
+    else:
+        donated = jnp.zeros_like(result)
+        arguments = x, donated
+    address = donated.unsafe_buffer_pointer()
+    y = jax.jit(lambda x, *_: function(x), donate_argnums=len(arguments) - 1, keep_unused=True)(
+        *arguments
+    )
+    assert donated.is_deleted()
+    assert y.unsafe_buffer_pointer() == address
+    assert_close(y, np.stack([case.reference(item) for item in values]), slack=9)
 
 
 @pytest.mark.parametrize(
@@ -45,23 +57,6 @@ def test_xla_lowering_under_strict_promotion(case):
     x = random_values(case.shape, case.dtype)
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         assert_close(case.function(x, implementation="xla"), case.reference(x), slack=50)
-
-
-@pytest.mark.cuda
-@every_case
-def test_capture_inside_scan(case):
-    """Data movement is captured into command buffers. Transforms, which may plan, never are."""
-    xs = random_values((3, *case.shape), case.dtype)
-    scanned = jax.jit(lambda xs: jax.lax.map(case.function, xs))
-    compiled = scanned.lower(xs).compile({"xla_gpu_graph_min_graph_size": 1})
-    module = native.BACKENDS["cuda"].module
-    module.start_recording_routes()
-    # Each replay has new values, at new addresses.
-    for x in [jnp.array(scale * xs) for scale in (1, 2, 3)]:
-        assert_close(compiled(x), np.stack([case.reference(y) for y in np.asarray(x)]), slack=9)
-    routes = module.stop_recording_routes()
-    groups = {route.split(":")[0] for route in routes}
-    assert ("stream: captured" in routes) == groups.isdisjoint({"fft", "dct", "convolve"})
 
 
 CACHED_PROGRAM = """

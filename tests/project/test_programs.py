@@ -10,9 +10,7 @@ def test_report_names_both_modules():
     report = run_python("-m", "jaxops", JAXOPS_ISA="baseline", JAXOPS_HUGE_PAGES="0").stdout
     rows = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())
     assert rows["CPU module"] == "loaded"
-    assert re.fullmatch(
-        r"loaded|not loaded: .*(JAXOPS_CUDA=ON|jax\[cuda13]).*", rows["CUDA module"]
-    )
+    assert re.fullmatch(r"loaded|not loaded.*: .*(not built|libcufft).*", rows["CUDA module"])
     assert rows["instruction set"].startswith("baseline")
     assert rows["huge pages"] == "off"
 

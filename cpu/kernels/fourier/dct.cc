@@ -26,8 +26,9 @@ class DctLines {
     Slot* slots = reinterpret_cast<Slot*>(buffer);
     std::fill(slots + axis.in_extent, slots + axis.length, Slot(0));
     weigh(slots, kind_.in_edges);
-    slots = plan_->exec(slots, reinterpret_cast<Slot*>(work), static_cast<T>(pass_.scale), false,
-                        kind_.type, !kind_.sine, workers);
+    slots =
+        plan_->exec(slots, reinterpret_cast<Slot*>(work), static_cast<T>(pass_.store_weights.ends),
+                    false, kind_.type, !kind_.sine, workers);
     weigh(slots, kind_.out_edges);
     return reinterpret_cast<T*>(slots);
   }

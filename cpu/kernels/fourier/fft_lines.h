@@ -4,11 +4,15 @@
 
 #include <algorithm>
 
-#include "common/fourier/fft.h"
+#include "common/fourier/plan.h"
 #include "cpu/kernels/lines/ducc.h"
 #include "cpu/kernels/simd/simd.h"
 
 namespace jaxops::JAXOPS_ISA {
+
+inline double interior_weight(const FftPass& pass) {
+  return pass.load_weights.interior * pass.store_weights.interior / pass.store_weights.ends;
+}
 
 // The factors between the halves of a SplitPass.
 template <class T>
@@ -82,15 +86,15 @@ class ComplexLines {
     std::fill(slots + 2 * axis.in_extent, slots + 2 * axis.length, Slot(0));
     if (pass_.kind == FftKind::kHalfToReal) {
       slots[1] = 0;
-      weigh(slots, 2 * pass_.interior_weight);
+      weigh(slots, 2 * interior_weight(pass_));
     }
     Point* points = plan_->exec(reinterpret_cast<Point*>(buffer), reinterpret_cast<Point*>(work),
-                                static_cast<T>(pass_.scale), !inverse_, workers);
+                                static_cast<T>(pass_.store_weights.ends), !inverse_, workers);
     if (twiddles_) twiddles_->template apply<Lanes>(points, first_line);
     slots = reinterpret_cast<Slot*>(points);
     if (pass_.kind == FftKind::kRealToHalf) {
       slots[1] = 0;
-      weigh(slots, pass_.interior_weight);
+      weigh(slots, interior_weight(pass_));
     }
     if (pass_.real_output) {
       for (int64_t i = 0; i < axis.length; ++i) slots[i] = slots[2 * i];
@@ -150,9 +154,10 @@ class RealLines {
   using Slot = SlotOf<T, Lanes>;
 
   void weigh(Slot* spectrum) const {
-    if (pass_.scale == 1 && pass_.interior_weight == 1 && !conjugate_) return;
+    if (pass_.store_weights.ends == 1 && interior_weight(pass_) == 1 && !conjugate_) return;
     const int64_t length = pass_.axes[0].length;
-    const T edge = pass_.scale, real = pass_.scale * pass_.interior_weight;
+    const T edge = pass_.store_weights.ends,
+            real = pass_.store_weights.ends * interior_weight(pass_);
     const T imaginary = conjugate_ ? -real : real;
     spectrum[0] *= edge;
     for (int64_t i = 1; i + 1 < length; i += 2) {

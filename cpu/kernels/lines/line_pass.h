@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "common/fourier/fft.h"
+#include "common/fourier/plan.h"
 #include "cpu/kernels/lines/bundle.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/threads.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "common/base/routes.h"
-#include "common/fourier/fft.h"
+#include "common/fourier/plan.h"
 #include "cpu/kernels/lines/ducc.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
@@ -63,8 +63,8 @@ void run_passes(const Fft& problem, const Threads& threads, RunPass&& run_pass) 
     const FftPlan plan = plan_fft(part, Device{});
     const Scratch temporary(plan.temporary_elements * 2 * sizeof(T));
     for (const FftPass& pass : plan.passes) {
-      run_pass(pass, static_cast<const T*>(part.source_of(pass, temporary.data())),
-               static_cast<T*>(part.target_of(pass, temporary.data())), pool);
+      run_pass(pass, static_cast<const T*>(pass.source_in(part, temporary.data())),
+               static_cast<T*>(pass.target_in(part, temporary.data())), pool);
     }
   };
 

@@ -94,7 +94,7 @@ class Convolver {
   }
 
   void transform_filters(T* spectra) const {
-    for_vectors(turn_count(plan_.filters), 1,
+    for_vectors(iteration_count(plan_.filters), 1,
                 [&](const Buffers& buffers, int64_t begin, int64_t end) {
                   Lines filter{blocking_.filter}, spectrum = spectrum_lines(spectra);
                   for (int64_t first = begin; first < end; first += kCount) {
@@ -112,7 +112,7 @@ class Convolver {
   }
 
   void run_shared(T* output) const {
-    const Scratch spectra(turn_count(plan_.filters) * slots_ * sizeof(T));
+    const Scratch spectra(iteration_count(plan_.filters) * slots_ * sizeof(T));
     transform_filters(spectra.data<T>());
     for_vectors(plan_.tasks(), 2, [&](const Buffers& buffers, int64_t begin, int64_t end) {
       Lines signal{blocking_.signal, blocking_.period}, out = output_lines(output);

@@ -5,31 +5,37 @@ import ctypes
 import importlib
 import importlib.util
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 import jax
+import jaxlib
+
+from jaxops._core.versions import try_handler
+
+CAPTURABLE = "_capturable"  # Ends the names of the targets that XLA may put into CUDA graphs.
 
 # In dependency order, relative to the `nvidia` namespace package.
-_NVIDIA_LIBRARIES = (
-    "cu13/lib/libnvJitLink.so.13",
-    "cu13/lib/libcufft.so.12",
-    "cudnn/lib/libcudnn.so.9",
-)
+_NVIDIA_LIBRARIES = ("cu13/lib/libnvJitLink.so.13", "cu13/lib/libcufft.so.12")
 _HOW_TO_BUILD = {
     "cpu": "reinstall jaxops with `pip install .`",
-    "cuda": "reinstall jaxops with JAXOPS_CUDA=ON, which needs nvcc, cuFFT and cuDNN "
-    "(see docs/install.md)",
+    "cuda": "reinstall jaxops with JAXOPS_CUDA=ON (see docs/install.md)",
 }
 
 
 @dataclass(frozen=True)
 class Backend:
-    """A native module, or the reason for its absence."""
+    """A native module whose handlers XLA has, or the reason for its absence."""
 
     module: ModuleType | None
-    why: str = ""
+    cause: str = ""
+    cure: str = ""
+
+    @property
+    def why(self) -> str:
+        return "; ".join(filter(None, (self.cause, self.cure)))
 
 
 def _preload_nvidia_libraries() -> None:
@@ -42,22 +48,55 @@ def _preload_nvidia_libraries() -> None:
                 ctypes.CDLL(str(Path(folder, library)))
 
 
+def _absent(platform: str, cause: str, cure: str) -> Backend:
+    has = importlib.util.find_spec
+    if platform == "cuda" and has("jax_cuda12_plugin") and not has("jax_cuda13_plugin"):
+        cause = f"JAX is installed as jax[cuda12], and jaxops needs CUDA 13 ({cause})"
+        cure = "switch to jax[cuda13], and " + _HOW_TO_BUILD[platform]
+    return Backend(None, cause, cure)
+
+
+def _jaxlib_ffi_version() -> tuple[int, ...]:
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+    return tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
+
+
+def _register(platform: str, module: ModuleType) -> None:
+    """Raises if jaxlib would refuse the handlers.
+
+    JAX only queues a handler, and one that XLA then refuses stops the whole backend from starting.
+    So one is tried first, on the CPU, whose jaxlib has the same XLA as the CUDA plugin.
+    """
+    with contextlib.suppress(OSError):
+        if (version := _jaxlib_ffi_version()) and version < module.FFI_VERSION:
+            raise RuntimeError(f"its FFI is {version}, older than the build's {module.FFI_VERSION}")
+    handlers = module.handlers()
+    try_handler(f"jaxops_{platform}_trial", handlers["jaxops_transpose"]["execute"])
+    if platform == "cuda":
+        jax.ffi.register_ffi_type("jaxops_call_state", module.state_type(), "CUDA")
+    for target, stages in handlers.items():
+        jax.ffi.register_ffi_target(target, stages, "CUDA" if platform == "cuda" else platform)
+        if platform == "cpu" and not target.endswith(CAPTURABLE):
+            jax.ffi.register_ffi_target_as_batch_partitionable(target)
+
+
 def _load(platform: str) -> Backend:
     name = f"jaxops._{platform}"
     if importlib.util.find_spec(name) is None:
-        return Backend(None, f"it was not built; {_HOW_TO_BUILD[platform]}")
+        return _absent(platform, "it was not built", _HOW_TO_BUILD[platform])
     if platform == "cuda":
         _preload_nvidia_libraries()
     try:
         module = importlib.import_module(name)
     except ImportError as error:
-        lacks_library = any(library in str(error) for library in ("libcufft", "libcudnn"))
-        cure = 'run `pip install "jax[cuda13]"`' if lacks_library else _HOW_TO_BUILD[platform]
-        return Backend(None, f"{error}; {cure}")
-    for target, handler in module.handlers().items():
-        jax.ffi.register_ffi_target(target, handler, "CUDA" if platform == "cuda" else platform)
-        if platform == "cpu":
-            jax.ffi.register_ffi_target_as_batch_partitionable(target)
+        lacks_cufft = "libcufft" in str(error)
+        cure = 'run `pip install "jax[cuda13]"`' if lacks_cufft else _HOW_TO_BUILD[platform]
+        return _absent(platform, str(error), cure)
+    try:
+        _register(platform, module)
+    except Exception as error:
+        cause = f"jaxlib {jaxlib.__version__} cannot take its handlers: {error}"
+        return Backend(None, cause, "install a JAX and a jaxops that are closer in age")
     return Backend(module)
 
 
@@ -65,10 +104,21 @@ BACKENDS = {platform: _load(platform) for platform in ("cpu", "cuda")}
 
 
 def cpu_module() -> ModuleType:
-    backend = BACKENDS["cpu"]
-    if backend.module is None:
-        raise ImportError(f"jaxops: the CPU module is not loaded: {backend.why}")
-    return backend.module
+    """Its planners and its list of targets serve even if XLA has refused its handlers."""
+    try:
+        return importlib.import_module("jaxops._cpu")
+    except ImportError:
+        raise ImportError(f"jaxops: the CPU module is not loaded: {BACKENDS['cpu'].why}") from None
+
+
+def local_gpu() -> tuple[ModuleType, int] | None:
+    """The CUDA module and the ordinal of this process's first GPU, if there are both."""
+    if (module := BACKENDS["cuda"].module) is None:
+        return None
+    try:
+        return module, jax.local_devices(backend="cuda")[0].local_hardware_id
+    except RuntimeError:
+        return None
 
 
 if _instruction_set := os.environ.get("JAXOPS_ISA"):

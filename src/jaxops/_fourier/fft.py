@@ -33,7 +33,7 @@ class Gpu(NamedTuple):
 
     shared_bytes: int = 227 << 10
     l2_bytes: int = 50 << 20
-    multiprocessors: int = 132
+    resident_chain_blocks: int = 528
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,15 @@
+// From Hopper on, a kernel can be launched while the one before it is still running, and wait on
+// the multiprocessors for that to finish. For a short kernel this hides much of its latency.
+#pragma once
+
+namespace jaxops {
+
+// A kernel that is launched with Grid::launches_early calls this before it touches any buffer.
+__device__ __forceinline__ void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace jaxops

@@ -1,0 +1,77 @@
+// The ArrayLoad and ArrayStore of a Fourier pass.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/device/array_lines.cuh"
+#include "cuda/device/half_spectrum.cuh"
+#include "cuda/fourier/line_launch.cuh"
+#include "cuda/fourier/passes.h"
+
+namespace jaxops {
+
+inline bool is_folded(const FftPass& pass) { return pass.core_length() != pass.axes[0].length; }
+
+template <class T, class Index>
+LineView<Index> view_of(const FftPass& pass, Address address, int64_t Loop::* side, bool is_real,
+                        int64_t stride, int64_t extent) {
+  const int64_t size = sizeof(T) * (is_real ? 1 : 2);
+  const auto count = static_cast<int>(extent);
+  const LineOrigins<Index> origins = origins_of<Index>(pass.batch, side, size);
+  if (!is_real) return {address, stride * size, sizeof(T), count, count, true, origins};
+  if (!is_folded(pass)) return {address, stride * size, 0, count, 0, false, origins};
+  const bool even_origins = std::all_of(pass.batch.begin(), pass.batch.end(),
+                                        [&](const Loop& loop) { return loop.*side % 2 == 0; });
+  return {address,         2 * stride * size, stride * size,
+          (count + 1) / 2, count / 2,         stride == 1 && count % 2 == 0 && even_origins,
+          origins};
+}
+
+// The factor on the input's interior points. The transform is linear, so the Store applies it, for
+// nothing. At an odd length the core sees only half of a spectrum, so each of them stands for two.
+inline double deferred_weight(const FftPass& pass) {
+  return pass.load_weights.interior *
+         (pass.kind == FftKind::kHalfToReal && !is_folded(pass) ? 2 : 1);
+}
+
+// An inverse transform is the forward one between two conjugations, of which real points need none.
+template <class T, class Index = int64_t, class Caching = Streaming>
+ArrayLoad<T, Index, Caching> array_load(const FftPass& pass, const PassData& data) {
+  const FftAxis& axis = pass.axes[0];
+  const bool is_half = pass.kind == FftKind::kHalfToReal;
+  return {view_of<T, Index>(pass, data.input, &Loop::in_stride, pass.real_input, axis.in_stride,
+                            axis.in_extent),
+          T(data.inverse && pass.kind != FftKind::kRealToHalf ? -1 : 1),
+          static_cast<T>(is_half ? pass.load_weights.ends / deferred_weight(pass) : 0)};
+}
+
+template <class T, class Index = int64_t, class Caching = Streaming>
+ArrayStore<T, Index, Caching> array_store(const FftPass& pass, const PassData& data) {
+  const FftAxis& axis = pass.axes[0];
+  const bool is_half = pass.kind == FftKind::kRealToHalf;
+  // HalfSpectrumStore hands over twice the spectrum.
+  const Weights weights =
+      pass.store_weights * deferred_weight(pass) * (is_half && is_folded(pass) ? 0.5 : 1);
+  const auto interior = static_cast<T>(weights.interior);
+  const int width = pass.real_output ? 1 : 2;
+  const int64_t stored = smaller(axis.out_extent, pass.out_points(0));
+  const int64_t step = axis.out_stride * width * sizeof(T);
+  return {view_of<T, Index>(pass, data.output, &Loop::out_stride, pass.real_output, axis.out_stride,
+                            stored),
+          interior,
+          data.inverse && pass.kind != FftKind::kHalfToReal ? -interior : interior,
+          static_cast<T>(is_half ? weights.ends : 0),
+          {stored * step, step, axis.out_extent - stored, width}};
+}
+
+template <class T, class Bins>
+HalfSpectrumLoad<T, Bins> from_half_spectrum(const Bins& bins, const FftTables& tables) {
+  return {bins, static_cast<const Complex<T>*>(tables.half_twiddles)};
+}
+
+template <class T, class Bins>
+HalfSpectrumStore<T, Bins> to_half_spectrum(const Bins& bins, const FftTables& tables) {
+  return {bins, static_cast<const Complex<T>*>(tables.half_twiddles)};
+}
+
+}  // namespace jaxops

@@ -1,0 +1,48 @@
+#include "cuda/runtime/plan.h"
+
+namespace jaxops {
+
+Address Plan::reserve(int64_t bytes) {
+  const Address start{Buffer::kWork, reserved_bytes_};
+  reserved_bytes_ += round_up(bytes, kWorkAlignment);
+  work_bytes_ = larger(work_bytes_, reserved_bytes_);
+  return start;
+}
+
+void Plan::borrow_work_space(const std::function<void()>& add_steps) {
+  const int64_t before = reserved_bytes_;
+  add_steps();
+  reserved_bytes_ = before;
+}
+
+void Plan::add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params) {
+  constexpr int64_t kDefaultSharedBytes = 48 << 10;
+  require(grid.blocks <= INT32_MAX, "the array must fit a CUDA grid, got ", grid.blocks, " blocks");
+  // This loads the kernel now. Loading it at its first launch could wait for the device.
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+  if (grid.shared_bytes > kDefaultSharedBytes) {
+    // Always the same limit, so that plans which share a kernel cannot lower each other's.
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               max_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes)),
+          "raising the shared-memory limit");
+  }
+  // Code that was compiled for an older GPU does not wait, even when it runs on a newer one.
+  const bool early = grid.launches_early && attributes.ptxVersion >= 90 && !getenv("DEV_NO_PDL");
+  add([kernel, grid, early, params = std::move(params)](const Buffers& buffers,
+                                                        cudaStream_t stream) {
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
+                                    dim3(grid.threads),
+                                    static_cast<size_t>(grid.shared_bytes),
+                                    stream,
+                                    &overlap,
+                                    early ? 1u : 0u};
+    void* arguments[] = {params.get(), const_cast<Buffers*>(&buffers)};
+    check(cudaLaunchKernelExC(&config, kernel, arguments), "a kernel launch");
+  });
+}
+
+}  // namespace jaxops

@@ -1,0 +1,68 @@
+// All that one call does on one GPU, worked out once. Running a plan only enqueues work: it takes
+// no decision and no memory, so XLA can record it into a CUDA graph.
+//
+// A plan owns the tables and cuFFT plans that its steps use, and the executable owns the plan. XLA
+// keeps an executable until the GPU has finished its last run, so nothing is freed while in use.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "common/base/sizes.h"
+#include "cuda/device/buffers.cuh"
+#include "cuda/runtime/runtime.h"
+
+namespace jaxops {
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int64_t shared_bytes = 0;
+  bool launches_early = false;  // See cuda/device/early_launch.cuh.
+};
+
+class Plan {
+ public:
+  using Step = std::function<void(const Buffers&, cudaStream_t)>;
+
+  void add(Step step, int launches = 1) {
+    steps_.push_back(std::move(step));
+    launches_ += launches;
+  }
+
+  template <class Params>
+  void launch(void (*kernel)(Params, Buffers), const Grid& grid, const Params& params) {
+    add_launch(reinterpret_cast<const void*>(kernel), grid, std::make_shared<Params>(params));
+  }
+
+  // Keeps a table for as long as the plan lives.
+  template <class Resource>
+  const Resource& keep(std::shared_ptr<const Resource> resource) {
+    kept_.push_back(resource);
+    return *resource;
+  }
+
+  // A part of the work space, aligned to kWorkAlignment.
+  Address reserve(int64_t bytes);
+
+  // What `add_steps` reserves is free again for the steps that are added afterwards.
+  void borrow_work_space(const std::function<void()>& add_steps);
+
+  int64_t work_bytes() const { return work_bytes_; }
+  int launches() const { return launches_; }
+
+  void run(const Buffers& buffers, cudaStream_t stream) const {
+    for (const Step& step : steps_) step(buffers, stream);
+  }
+
+ private:
+  void add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params);
+
+  std::vector<Step> steps_;
+  std::vector<std::shared_ptr<const void>> kept_;
+  int64_t reserved_bytes_ = 0, work_bytes_ = 0;
+  int launches_ = 0;
+};
+
+}  // namespace jaxops

@@ -1,0 +1,87 @@
+// The constants that the CUDA kernels' speed depends on. None of them affects what is computed.
+// The planners and NVRTC read this file too, so it holds plain numbers only.
+#pragma once
+
+#include "common/math/integers.h"
+
+namespace jaxops {
+
+// A GPU reads and writes memory in sectors, four to a cache line.
+constexpr int kSectorBytes = 32, kCacheLineBytes = 128;
+
+namespace cuda_tuning {
+
+// Choosing passes.
+
+// A longer line leaves no room in shared memory for a second block to work while one waits.
+constexpr int64_t kMaxLineBytes = 64 << 10;
+// A tile of a strided axis holds several lines, or its accesses would waste most of each sector.
+constexpr int64_t kMaxStridedLength = 4096;
+// Beyond this, cuFFT on strided columns is slower than packing them into rows first.
+constexpr int64_t kMaxCufftColumnLength = 1024;
+// A split is for what does not fit on the chip. Its first half stores transposed, which coalesces
+// only if at least a sector's worth of lines lie side by side.
+constexpr int64_t kMinSplitLength = 4096, kMinSplitStride = 4;
+
+// Tiles of lines.
+
+// One butterfly of the largest radix.
+constexpr int kPointsPerThread = 16;
+// Registers allow this many threads on a multiprocessor.
+constexpr int kMaxSingleThreads = 1024, kMaxDoubleThreads = 512;
+// Small blocks overlap each other's barriers. Short lines and columns need more lines to coalesce.
+constexpr int kRowThreads = 128, kShortRowThreads = 256, kShortRowLength = 64, kColumnThreads = 256;
+// A small batch is spread over the multiprocessors, but in tiles that still fill a warp.
+constexpr int kMinTilePoints = 32 * kPointsPerThread;
+// The most that padding against bank conflicts adds to a line.
+constexpr int kMaxPaddingSlots = 32;
+// Kernels for one length, 2^bits, take a third fewer instructions, but each adds to the build.
+// These are the ranges in which they gain.
+constexpr int kMinFixedFftBits = 6, kMaxFixedFftBits = 13;
+constexpr int kMinFixedDctBits = 7, kMaxFixedDctBits = 11;
+constexpr int kMinFixedConvolveBits = 8;
+// They address in 32 bits, which takes one instruction and bounds the stride, in points.
+constexpr int64_t kMaxFixedStride = 0xffffffff / 8;
+
+// Chained passes.
+
+// A tile has this many points for every length from 2^6 to 2^10, so all blocks have one size.
+constexpr int kChainTilePoints = 4096, kMinChainBits = 6, kMaxChainBits = 10;
+// What the compiler is asked to leave registers for; more gains nothing.
+constexpr int kChainBlocksPerMultiprocessor = 4;
+// The rest of L2 is for the input and the output as they stream by.
+constexpr double kMaxChainShareOfL2 = 2.0 / 3;
+// A sector that two tiles each write in part costs extra, which only small planes repay.
+constexpr double kMaxRaggedPlaneShareOfL2 = 1.0 / 32;
+
+// Convolution.
+
+// Blocks have 2^bits complex points: at least two stages, and at most what fits on the chip thrice.
+constexpr int kMinConvolveBits = 5, kMaxConvolveBits = 12;
+// A sum is dealt out to parts until the GPU has this many times the blocks that it runs at once.
+constexpr int kConvolveWaves = 4;
+
+// Kernels without a transform.
+
+// Eight warps fill a multiprocessor on every architecture, with few enough threads at a barrier.
+constexpr int kMoveThreads = 256;
+// Enough loads in flight to reach a copy's speed.
+constexpr int kCopyPointsPerThread = 4, kBandChunksPerThread = 2;
+// A transpose's tile is 20 KiB, and six such blocks share a multiprocessor.
+constexpr int kTransposeChunksPerThread = 5, kTransposeBlocksPerMultiprocessor = 6;
+// Shorter runs, read one by one from far apart, waste DRAM bursts; tiles gather their neighbours.
+constexpr int64_t kMinRunBytes = 128;
+// Every block tabulates the columns of an output row, so longer rows are cut.
+constexpr int64_t kMaxTransposeColumns = 256;
+
+// Replaying a call that XLA has left out of its graphs.
+
+// The kernels for more than this take longer than their launches.
+constexpr int64_t kMaxRecordedBytes = 100 << 20;
+// Recording costs as much as a dozen runs, so it waits for buffers that keep coming back.
+constexpr int kRunsBeforeRecording = 16;
+// From one run of a program to the next, XLA's allocator alternates between a few addresses.
+constexpr int kMaxRecordings = 8;
+
+}  // namespace cuda_tuning
+}  // namespace jaxops

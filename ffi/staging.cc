@@ -1,0 +1,81 @@
+#include "ffi/staging.h"
+
+#include <utility>
+
+#include "common/base/routes.h"
+
+namespace jaxops {
+namespace {
+
+// The widest access that a kernel or a library makes.
+constexpr int64_t kArrayAlignment = 16;
+
+int64_t address_of(const char* data) { return reinterpret_cast<intptr_t>(data); }
+
+bool is_misaligned(const Array& array) {
+  return address_of(array.data) % kArrayAlignment != 0 && array.bytes() > 0;
+}
+
+bool overlap(const Array& a, const Array& b) {
+  const int64_t first = address_of(a.data), second = address_of(b.data);
+  return larger(first, second) < smaller(first + a.bytes(), second + b.bytes());
+}
+
+}  // namespace
+
+char* WorkSpace::take(int64_t bytes) {
+  const int64_t room = room_for(bytes);
+  if (room == 0) return nullptr;
+  char* start = next_;
+  if (room <= left_) {
+    next_ += room;
+    left_ -= room;
+  } else {
+    start = backend_.allocate(room);
+  }
+  return start + (round_up(address_of(start), kWorkAlignment) - address_of(start));
+}
+
+int64_t staging_room(const Call& call) {
+  int64_t room = 0;
+  for (const Array& operand : call.operands) room += WorkSpace::room_for(operand.bytes());
+  for (const Array& result : call.results) room += WorkSpace::room_for(result.bytes());
+  return room;
+}
+
+void execute(Backend& backend, const Target& target, Call call, const Array& spare) {
+  if (call.has_nothing_to_write()) {
+    target.read(call);  // For its checks.
+    return;
+  }
+  WorkSpace work_space(backend, spare);
+  std::vector<std::pair<char*, const Array*>> homes_of_results;
+  const auto stage_operand = [&](Array& operand) {
+    take_route("staging: operand");
+    const char* const home = std::exchange(operand.data, work_space.take(operand.bytes()));
+    backend.copy(operand.data, home, operand.bytes());
+  };
+  const auto stage_result = [&](Array& result) {
+    take_route("staging: result");
+    homes_of_results.emplace_back(std::exchange(result.data, work_space.take(result.bytes())),
+                                  &result);
+  };
+
+  for (Array& operand : call.operands) {
+    if (is_misaligned(operand)) stage_operand(operand);
+  }
+  for (Array& result : call.results) {
+    if (is_misaligned(result)) stage_result(result);
+    for (Array& operand : call.operands) {
+      if (!overlap(operand, result)) continue;
+      // Moving either one parts them, so the smaller one moves.
+      operand.bytes() < result.bytes() ? stage_operand(operand) : stage_result(result);
+    }
+  }
+  backend.run(target, call, work_space);
+  for (const auto& [home, result] : homes_of_results) {
+    backend.copy(home, result->data, result->bytes());
+  }
+}
+
+}  // namespace jaxops

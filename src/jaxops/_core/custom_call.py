@@ -1,0 +1,60 @@
+"""Emits a custom call whose shapes are final, and on a GPU gives it its work space.
+
+A bare call asks XLA's allocator for work space each time it runs, which a CUDA graph cannot replay.
+So the call is planned here, and gets one more result, the spare one, for XLA to place among its
+temporaries. ffi/handler.h has the other side.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters import mlir
+
+from jaxops._core import native
+
+# A call in a graph also needs room to copy all its arrays, in case XLA hands it slices that overlap
+# or are misaligned; see ffi/staging.h. Beyond this size that is too much to set aside, and the
+# kernels run for long enough to hide their launches, so the call stays out of graphs.
+_MAX_STAGING_BYTES = 40 << 20
+
+
+def emit(
+    ctx: mlir.LoweringRuleContext,
+    platform: str | None,
+    target: str,
+    operands: Sequence[Any],
+    attributes: dict[str, Any],
+    aliases: Mapping[int, int],
+) -> Sequence[Any]:
+    """`aliases` maps operands to the results that may take over their memory."""
+    spare_bytes, count = 0, len(ctx.avals_out)
+    # An exported function must run on any GPU and cuFFT, so it sizes its own work space.
+    if platform == "cuda" and not ctx.module_context.lowering_parameters.for_export:
+        target, spare_bytes = _planned(target, ctx.avals_in, ctx.avals_out, attributes)
+    if spare_bytes:
+        spare = jax.core.ShapedArray((spare_bytes,), np.uint8)
+        ctx = ctx.replace(avals_out=[*ctx.avals_out, spare])
+    call = jax.ffi.ffi_lowering(target, operand_output_aliases=dict(aliases) or None)
+    return call(ctx, *operands, **attributes)[:count]
+
+
+def _planned(
+    target: str, operands: Sequence[Any], results: Sequence[Any], attributes: dict[str, Any]
+) -> tuple[str, int]:
+    """The target to call, and the size of its spare result."""
+    if (gpu := native.local_gpu()) is None:
+        return target, 0
+    module, ordinal = gpu
+    arrays = ([(0, x.shape, x.dtype) for x in avals] for avals in (operands, results))
+    try:
+        plan_bytes, staging_bytes, is_capturable = module.work_space(
+            ordinal, target, *arrays, attributes
+        )
+    except RuntimeError:
+        # A size that cuFFT refuses, say. The call itself reports that, if it ever runs.
+        return target, 0
+    if is_capturable and staging_bytes <= _MAX_STAGING_BYTES:
+        return target + native.CAPTURABLE, plan_bytes + staging_bytes
+    return target, plan_bytes

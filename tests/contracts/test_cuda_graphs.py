@@ -1,0 +1,133 @@
+"""Calls that are planned once, replayed in CUDA graphs, and run on other streams."""
+
+import gc
+import re
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.fft
+from jax.experimental import compute_on
+from support import assert_close, random_values, widened
+from support.operations import every_case
+
+import jaxops
+from jaxops._core import native
+
+ALWAYS_CAPTURE = {"xla_gpu_graph_min_graph_size": 1}
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """Stands in for a GPU on which every plan takes 1000 bytes, so that lowering needs none."""
+
+    def work_space(ordinal, target, operands, results, attributes):
+        staging = sum(np.prod(shape) * dtype.itemsize for _, shape, dtype in operands + results)
+        return 1000, int(staging), True
+
+    module = SimpleNamespace(work_space=work_space)
+    monkeypatch.setitem(native.BACKENDS, "cuda", native.Backend(module))
+    monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
+
+
+def target_and_spare_bytes(text):
+    (call,) = re.findall(r"custom_call @(jaxops_\w+).*-> (.*)", text)
+    return call[0], [int(size) for size in re.findall(r"tensor<(\d+)xui8>", call[1])]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [(2, ("jaxops_dct_capturable", [1000 + 2 * 2 * 4096])), (2**14, ("jaxops_dct", [1000]))],
+)
+def test_only_small_calls_set_room_aside_for_staging(pretend_gpu, rows, expected):
+    traced = jax.jit(lambda x: jaxops.fft.dct(x)).trace(jax.ShapeDtypeStruct((rows, 1024), "f4"))
+    assert target_and_spare_bytes(traced.lower(lowering_platforms=("cuda",)).as_text()) == expected
+
+
+def test_exported_calls_size_their_own_work_space(pretend_gpu):
+    export = jax.export.export(
+        jax.jit(lambda x: jaxops.fft.dct(x)),
+        platforms=("cuda",),
+        disabled_checks=jaxops.export_safety_checks(),
+    )
+    assert target_and_spare_bytes(export(np.ones(8)).mlir_module()) == ("jaxops_dct", [])
+
+
+@pytest.mark.cuda
+@every_case
+def test_capture_inside_scan(case):
+    xs = random_values((3, *case.shape), case.dtype)
+    compiled = jax.jit(lambda xs: jax.lax.map(case.function, xs)).lower(xs).compile(ALWAYS_CAPTURE)
+    module = native.BACKENDS["cuda"].module
+    module.start_recording_routes()
+    # Each replay has new values, at new addresses.
+    for x in [jnp.array(scale * xs) for scale in (1, 2, 3)]:
+        assert_close(compiled(x), np.stack([case.reference(y) for y in np.asarray(x)]), slack=9)
+    assert "stream: captured" in module.stop_recording_routes()
+
+
+@pytest.mark.cuda
+def test_a_loop_plans_nothing():
+    def round_trips(x):
+        return jax.lax.fori_loop(0, 9, lambda _, x: jaxops.fft.irfft2(jaxops.fft.rfft2(x)), x)
+
+    x, function = random_values((34, 60), np.float32), jax.jit(round_trips)
+    function(x).block_until_ready()
+    module = native.BACKENDS["cuda"].module
+    module.start_recording_routes()
+    assert_close(function(x), x, slack=9)
+    assert {route.split(":")[0] for route in module.stop_recording_routes()} <= {"stream"}
+
+
+@pytest.mark.cuda
+def test_an_executable_keeps_its_tables_and_cufft_plans():
+    def transforms(x):
+        return jaxops.fft.dctn(x), jaxops.fft.ifft2(x)
+
+    x = random_values((360, 1009), np.float64)
+    compiled = jax.jit(transforms).lower(x).compile(ALWAYS_CAPTURE)
+    jax.block_until_ready(compiled(x))
+    # More lengths than the caches hold, of both kinds. Lowering them is enough to plan them.
+    smooth = sorted({scipy.fft.next_fast_len(n) for n in range(2, 4096)})
+    for lengths in (smooth, range(17 * 19, 17 * 160, 17)):
+        jax.jit(lambda x, ns=lengths: [jaxops.fft.dct(x, n=2 * n) for n in ns]).lower(x[0])
+    gc.collect()
+    cosines, spectrum = compiled(2 * x)
+    assert_close(cosines, scipy.fft.dctn(widened(2 * x)))
+    assert_close(spectrum, np.fft.ifft2(widened(2 * x)))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("rows", [256, 8192])
+def test_transforms_on_another_stream(rows):
+    """Both streams need work space at once, and the side stream has the longer queue."""
+
+    def round_trips(x, count):
+        for _ in range(count):
+            x = jaxops.fft.irfft2(jaxops.fft.rfft2(x))
+        return x
+
+    on_side_stream = getattr(compute_on, "compute_on2", compute_on.compute_on)(
+        jax.jit(lambda x: round_trips(x, 6)),
+        compute_type="gpu_stream:1",
+        out_memory_spaces=jax.memory.Space.Device,
+    )
+    x, y = jnp.array(random_values((2, rows, 34 * 31), np.float32))
+    both = jax.jit(lambda x, y: (on_side_stream(x), round_trips(y, 3)))
+    compiled = both.lower(x, y).compile()
+    assert "_xla_stream_annotation" in compiled.as_text()
+    for _ in range(5):
+        for result, expected in zip(compiled(x, y), (x, y), strict=True):
+            assert_close(result, expected, slack=9)
+
+
+@pytest.mark.cuda
+def test_a_dct_reuses_its_work_space_for_each_axis():
+    def temporary_bytes(axes):
+        lowered = jax.jit(lambda x: jaxops.fft.dctn(x, axes=axes)).lower(x)
+        return lowered.compile().memory_analysis().temp_size_in_bytes
+
+    x = jax.ShapeDtypeStruct((257, 257, 257), np.float32)
+    assert 0 < temporary_bytes((0, 1, 2)) <= max(temporary_bytes(axis) for axis in range(3))
