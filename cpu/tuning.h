@@ -1,17 +1,139 @@
-// The constants that the CPU kernels' speed depends on. None of them affects what is computed.
+// The constants that the CPU kernels' speed depends on. They choose how a result is computed, and
+// so affect at most its rounding.
 #pragma once
 
 #include "common/math/integers.h"
 
 namespace jaxops::cpu_tuning {
 
+// Threads and memory.
+
+// Waking a worker takes about as long as copying this much in cache.
+constexpr int64_t kBytesPerWorker = 256 << 10;
+// A Fourier transform takes about as long as this many copies of its data.
+constexpr int64_t kCopiesPerTransform = 4;
+// With this many pieces each, workers finish close together, and claiming pieces still costs
+// little.
+constexpr int64_t kPiecesPerWorker = 16;
+// The last pieces usually end sooner than a sleeping thread would wake, so the caller spins first.
+constexpr int kSpinsBeforeSleep = 200;
+// A buffer of this size holds a whole huge page wherever it starts.
+constexpr int64_t kMinHugePageBytes = 4 << 20;
+// Addresses a multiple of this apart compete for the same few cache sets.
+constexpr int64_t kCriticalStrideBytes = 2048;
+
 // Choosing passes.
 
-// A vector's worth of longer lines overflows L2, so such an axis is split.
+// A buffer of longer lines overflows L2, so such an axis is split.
 constexpr int64_t kMaxCachedLength = 8192;
 // Fewer lines do not fill a vector, so their axis is split, which makes many short lines of it.
 constexpr int64_t kMinVectorLines = 4;
 // Below this length a second pass costs more than the split gains.
 constexpr int64_t kMinSplitLength = 4096;
+// Slices of a batch are grouped up to this size, which repays planning each group's passes.
+constexpr int64_t kMinSliceGroupBytes = 256 << 10;
+// A larger slice leaves the cache between its passes anyway.
+constexpr int64_t kMaxSliceBytes = 8 << 20;
+// With this many groups of slices each, it matters little that some workers get one more.
+constexpr int64_t kMinSliceGroupsPerWorker = 4;
+
+// Choosing how many lanes a pass uses.
+
+// A 16-byte vector of lines takes as long as a single line, plus this much of that for each lane.
+constexpr double kCostPerNarrowLane = 0.2;
+// A wide vector takes this fraction of the time of its subvectors, unless memory holds it back.
+constexpr double kWideVectorDiscount = 0.6;
+// Memory does hold it back once a buffer of contiguous lines is larger than L2.
+constexpr int64_t kMaxCachedBufferBytes = 1 << 20;
+// Rather than give every worker a larger buffer than this, a pass uses fewer lanes.
+constexpr int64_t kMaxBufferBytes = 16 << 20;
+
+// Moving and transforming lines.
+
+// Strided lines are read in runs of this size, which use whole cache lines and bursts of memory.
+constexpr int64_t kStridedRunBytes = 256;
+// This many buffers make such a run of 32-byte vectors.
+constexpr int kMaxBundleBuffers = 8;
+// A bundle gets several buffers only while they stay in L2 beside the core's work space.
+constexpr int64_t kMaxBundleBytes = 256 << 10;
+// Strided lines are prefetched ahead by their length over this, so that short ones gain too.
+constexpr int64_t kPrefetchDistanceDivisor = 8;
+// A prefetch fewer points ahead arrives too late.
+constexpr int64_t kMinPrefetchDistance = 8;
+// A prefetch more points ahead risks eviction before its use.
+constexpr int64_t kMaxPrefetchDistance = 32;
+// Lines that span more than this are long enough for the hardware to prefetch.
+constexpr int64_t kMaxPrefetchedStretchBytes = 64 << 10;
+// This many lines at a critical stride are more than a set of L1 holds.
+constexpr int kMinConflictingLines = 16;
+// ducc0 spreads a complex transform over threads only above this length.
+constexpr int64_t kMinThreadedLength = 10'000;
+// A table of this many split twiddles stays in L1, and spares most look-ups of roots.
+constexpr int64_t kFineTwiddles = 32;
+// Few programs use more lengths than this with one kind of transform.
+constexpr size_t kMaxCachedPlans = 64;
+// The plans of long transforms have large tables, so the cache is bounded in bytes too.
+constexpr int64_t kMaxCachedPlanBytes = 64 << 20;
+
+// Convolution.
+
+// A buffer of blocks, their spectra and their filters' should fit in L2 together.
+constexpr int64_t kMaxConvolveBufferBytes = 512 << 10;
+// A part of a spectrum this small stays in L1 through all its remaining stages.
+constexpr int64_t kMaxCachedSpectrumBytes = 16 << 10;
+// This many points between a worker's spectra keep them out of each other's cache sets.
+constexpr int64_t kSpectrumStaggerPoints = 5;
+// A sum is cut into parts until each worker has this many full buffers, to balance their load.
+constexpr int64_t kBusyBuffersPerWorker = 4;
+// This many running sums stay in L1 while the parts of a result stream past them.
+constexpr int64_t kMaxRunningSums = 512;
+// Adding a part to a compensated sum takes about as long as this many copies of it.
+constexpr int64_t kCopiesPerCompensatedSum = 4;
+
+// Transposes.
+
+// Fewer elements are moved sooner than their transpose is planned.
+constexpr int64_t kMaxUnplannedElements = 256;
+// An array up to this size is likely to be in the last level of cache.
+constexpr int64_t kMaxCachedArrayBytes = 12 << 20;
+// A shuffled tile is passed over several times, so it has to stay in L1.
+constexpr int64_t kShuffleTileBytes = 16 << 10;
+// When the array is in cache, a swap gains most from a tile that stays in L1.
+constexpr int64_t kCachedSwapTileBytes = 32 << 10;
+// Otherwise its tile is as large as L2 allows, because main memory favours long runs.
+constexpr int64_t kSwapTileBytes = 128 << 10;
+// A tile of runs is passed over once, so it need only fit in L2.
+constexpr int64_t kRunTileBytes = 64 << 10;
+// From this size on, memcpy's faster loop repays its call.
+constexpr int64_t kMinMemcpyBytes = 1 << 10;
+// Copying this many rows to the staging buffer takes about as long as a prefetch needs.
+constexpr int64_t kStagedRowsAhead = 4;
+// An output this large leaves the cache anyway, so it is written without being fetched first.
+constexpr int64_t kMinStreamedBytes = 32 << 20;
+// Building a shuffle's tables costs about as much as moving this much one element at a time.
+constexpr int64_t kMinShuffledBytes = 16 << 10;
+// A longer period needs too many tables.
+constexpr int64_t kMaxShufflePeriodBytes = 512;
+// A period of this many vectors wastes little if its last vector overlaps the one before.
+constexpr int64_t kMinUnalignedPeriodVectors = 4;
+// A wide load straddles cache lines and costs two narrow ones, so it has to bring in as much.
+constexpr int64_t kMinElementsPerWideLoad = 2;
+
+// Bands and diagonals.
+
+// Rows this short share cache lines whatever the band, so masking beats skipping.
+constexpr int64_t kMaxMaskedRowBytes = 256;
+// A mask is read again for every matrix, so it has to stay in L1.
+constexpr int64_t kMaxMaskBytes = 32 << 10;
+// A mask is repeated up to this size, so that the loop over it is long enough to vectorise.
+constexpr int64_t kMinMaskBytes = 2 << 10;
+// Fewer matrices do not repay building a mask.
+constexpr int64_t kMinMaskedMatrices = 5;
+// Workers share a band part in spans of this size, which cut few of its runs in two.
+constexpr int64_t kBandSpanBytes = 64 << 10;
+// A block of rows stays in L1 while all its diagonals are walked.
+constexpr int64_t kDiagonalBlockBytes = 32 << 10;
+// With this many rows, a block fills whole cache lines of each packed diagonal.
+constexpr int64_t kMinDiagonalBlockRows = 16;
 
 }  // namespace jaxops::cpu_tuning

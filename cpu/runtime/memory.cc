@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "cpu/tuning.h"
+
 #ifdef __linux__
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,7 +13,6 @@ namespace jaxops {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-constexpr int64_t kHugePageThreshold = 2 * kHugePage;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ bool huge_pages_enabled() {
 }
 
 void prefer_huge_pages([[maybe_unused]] void* data, int64_t bytes) {
-  if (bytes < kHugePageThreshold || !huge_pages_enabled()) return;
+  if (bytes < cpu_tuning::kMinHugePageBytes || !huge_pages_enabled()) return;
 #ifdef MADV_HUGEPAGE
   const int64_t address = reinterpret_cast<intptr_t>(data);
   const int64_t begin = round_up(address, kHugePage);
@@ -40,7 +41,7 @@ void prefer_huge_pages([[maybe_unused]] void* data, int64_t bytes) {
 
 Scratch::Scratch(int64_t bytes) {
   if (bytes == 0) return;
-  const int64_t alignment = bytes < kHugePageThreshold ? kCacheLine : kHugePage;
+  const int64_t alignment = bytes < cpu_tuning::kMinHugePageBytes ? kCacheLine : kHugePage;
   allocation_.reset(new char[bytes + alignment]);
   aligned_ =
       reinterpret_cast<void*>(round_up(reinterpret_cast<intptr_t>(allocation_.get()), alignment));

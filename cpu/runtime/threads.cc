@@ -1,6 +1,7 @@
 #include "cpu/runtime/threads.h"
 
 #include <atomic>
+#include <cfenv>
 #include <condition_variable>
 #include <exception>
 #include <memory>
@@ -8,20 +9,34 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/tuning.h"
+
 namespace jaxops {
 namespace {
 
-constexpr int64_t kBytesPerWorker = 256 << 10;
-constexpr int64_t kPiecesPerWorker = 16;
-constexpr int kSpinsBeforeSleep = 200;
+// While this lives, the thread has the default floating-point environment, which flushes nothing.
+class GradualUnderflow {
+ public:
+  GradualUnderflow() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~GradualUnderflow() { std::fesetenv(&saved_); }
+  GradualUnderflow(const GradualUnderflow&) = delete;
+  GradualUnderflow& operator=(const GradualUnderflow&) = delete;
 
-// Each worker starts on a contiguous share and then helps with the others'. Keeping workers apart
-// stops them from faulting in, and so each clearing, the same huge page.
+ private:
+  std::fenv_t saved_;
+};
+
+// One parallel loop. Each worker claims pieces of its own contiguous share, and then of the
+// others'. Workers start far apart because two that touch the same new huge page both have to clear
+// it.
 class Job {
  public:
   Job(int workers, int64_t count, const Threads::Body& body)
       : shares_(workers),
-        piece_(ceil_div(count, workers * kPiecesPerWorker)),
+        piece_(ceil_div(count, workers * cpu_tuning::kPiecesPerWorker)),
         unfinished_(count),
         body_(body) {
     for (int worker = 0; worker < workers; ++worker) {
@@ -40,7 +55,7 @@ class Job {
   }
 
   void wait() {
-    for (int spin = 0; spin < kSpinsBeforeSleep && unfinished_ > 0; ++spin) {
+    for (int spin = 0; spin < cpu_tuning::kSpinsBeforeSleep && unfinished_ > 0; ++spin) {
       std::this_thread::yield();
     }
     std::unique_lock lock(mutex_);
@@ -78,11 +93,25 @@ class Job {
 
 }  // namespace
 
+Threads Threads::with_gradual_underflow() const {
+  Threads threads = *this;
+  threads.gradual_underflow_ = true;
+  return threads;
+}
+
 int Threads::workers_for(int64_t bytes) const {
-  return static_cast<int>(larger(smaller(bytes / kBytesPerWorker, count_), 1));
+  return static_cast<int>(larger(smaller(bytes / cpu_tuning::kBytesPerWorker, count_), 1));
 }
 
 void Threads::for_ranges(int workers, int64_t count, const Body& body) const {
+  if (!gradual_underflow_) return run_loop(workers, count, body);
+  run_loop(workers, count, [&](int worker, int64_t begin, int64_t end) {
+    const GradualUnderflow environment;
+    body(worker, begin, end);
+  });
+}
+
+void Threads::run_loop(int workers, int64_t count, const Body& body) const {
   workers = static_cast<int>(smaller(workers, count));
   if (workers <= 1) return body(0, 0, count);
   const auto job = std::make_shared<Job>(workers, count, body);

@@ -6,9 +6,6 @@
 
 namespace jaxops {
 
-// For `workers_for`: a Fourier transform takes about as long as this many copies of its data.
-constexpr int64_t kCopiesPerTransform = 4;
-
 // Parallel loops on a borrowed thread pool.
 class Threads {
  public:
@@ -18,6 +15,9 @@ class Threads {
   Threads() = default;  // Runs everything on the caller.
   Threads(int count, Schedule schedule) : count_(count), schedule_(std::move(schedule)) {}
 
+  // The same threads, but their loops keep subnormal numbers, which XLA's threads flush to zero.
+  Threads with_gradual_underflow() const;
+
   // How many workers repay being woken for as much work as copying `bytes` in cache.
   int workers_for(int64_t bytes) const;
 
@@ -26,8 +26,11 @@ class Threads {
   void for_ranges(int workers, int64_t count, const Body& body) const;
 
  private:
+  void run_loop(int workers, int64_t count, const Body& body) const;
+
   int count_ = 1;
   Schedule schedule_;
+  bool gradual_underflow_ = false;
 };
 
 }  // namespace jaxops

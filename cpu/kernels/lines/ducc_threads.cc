@@ -1,3 +1,5 @@
+// Runs ducc0's parallel loops on our workers, so that it never starts threads of its own. It has
+// such loops only inside the transform of a single long line.
 #include <utility>
 
 #include "cpu/kernels/lines/ducc.h"

@@ -1,18 +1,21 @@
+// Keeps a band of each matrix and zeroes the rest. In memory, a matrix is then runs to copy (x)
+// between runs to clear (.), and the input outside the band is never read:
+//
+//   x x . .
+//   . x x .     ->     xx ... xx ... xx
+//   . . x x
+//
+// Small matrices have runs too short for that, and are combined with a mask of bits instead.
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-// Rows this short share cache lines whatever the band, so masking beats skipping.
-constexpr int64_t kMaxMaskedRowBytes = 256;
-constexpr int64_t kMaxMaskBytes = 32 << 10;
-constexpr int64_t kMinMaskBytes = 2 << 10;
-constexpr int64_t kPieceBytes = 64 << 10;
 
 // Writes the bytes [begin, end) of one matrix. Runs that span rows, as the zeros between two
 // stretches of the band do, take a single call.
@@ -25,6 +28,7 @@ void write_span(const BandPart& problem, const Band& band, const char* in, char*
   for (int64_t row = begin / row_bytes; row < end_row; ++row) {
     const Range kept = band.columns_of(row, problem.columns);
     const int64_t from = larger(row * row_bytes + kept.begin * problem.element_size, begin);
+    // Rows that are kept whole follow each other in memory, so one copy takes them all.
     if (row >= first_whole_row) row = larger(row, smaller(-band.lowest, end_row - 1));
     const int64_t to = smaller(row * row_bytes + kept.end * problem.element_size, end);
     if (from >= to) continue;
@@ -50,10 +54,11 @@ void apply_mask(const char* __restrict in, const char* __restrict mask, char* __
   for (int64_t i = 0; i < bytes; ++i) out[i] = in[i] & mask[i];
 }
 
-// Small matrices with one band: AND with a mask that covers a few of them.
+// For small matrices that share one band. The mask covers a few of them.
 void mask_matrices(const BandPart& problem, const Threads& threads) {
   const int64_t matrix_bytes = problem.rows * problem.columns * problem.element_size;
-  const int64_t mask_bytes = round_up(kMinMaskBytes, matrix_bytes), bytes = problem.bytes();
+  const int64_t mask_bytes = round_up(cpu_tuning::kMinMaskBytes, matrix_bytes),
+                bytes = problem.bytes();
   const std::vector<char> ones(matrix_bytes, -1);
   std::vector<char> mask(mask_bytes);
   write_span(problem, problem.band(0), ones.data(), mask.data(), 0, matrix_bytes);
@@ -75,15 +80,17 @@ void mask_matrices(const BandPart& problem, const Threads& threads) {
 void band_part(const BandPart& problem, const Threads& threads) {
   const int64_t row_bytes = problem.columns * problem.element_size, bytes = problem.bytes();
   const bool one_band = !problem.bounds || problem.matrices_per_bound == problem.matrices;
-  if (one_band && row_bytes <= kMaxMaskedRowBytes && problem.rows * row_bytes <= kMaxMaskBytes &&
-      problem.matrices > 4) {
+  if (one_band && row_bytes <= cpu_tuning::kMaxMaskedRowBytes &&
+      problem.rows * row_bytes <= cpu_tuning::kMaxMaskBytes &&
+      problem.matrices >= cpu_tuning::kMinMaskedMatrices) {
     take_route("band: mask");
     return mask_matrices(problem, threads);
   }
   take_route("band: spans");
-  threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, kPieceBytes),
+  threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, cpu_tuning::kBandSpanBytes),
                      [&](int, int64_t begin, int64_t end) {
-                       write_spans(problem, begin * kPieceBytes, smaller(end * kPieceBytes, bytes));
+                       write_spans(problem, begin * cpu_tuning::kBandSpanBytes,
+                                   smaller(end * cpu_tuning::kBandSpanBytes, bytes));
                      });
 }
 

@@ -1,3 +1,11 @@
+// Moves diagonals between matrices and their packed form, which has one row for each diagonal:
+//
+//   a d .
+//   . b e     <->     . d e
+//   . . c             a b c
+//
+// Neighbouring diagonals share cache lines. So the matrices are cut into blocks of rows, and all
+// the diagonals of a block are walked while it is in cache.
 #include <algorithm>
 #include <cstring>
 
@@ -6,13 +14,10 @@
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-// Diagonals are walked a block of rows at a time, so that neighbours share lines in cache.
-constexpr int64_t kBlockBytes = 32 << 10;
-constexpr int64_t kMinBlockRows = 16;
 
 // Rows [row_begin, row_end) of matrices [matrix_begin, matrix_end); contiguous in memory.
 struct Block {
@@ -23,8 +28,8 @@ struct Block {
 template <class Body>
 void for_blocks(const DiagonalLayout& layout, int64_t row_bytes, const Threads& threads,
                 Body&& body) {
-  const int64_t min_rows = layout.count() > 1 ? kMinBlockRows : 1;
-  const int64_t rows = larger(kBlockBytes / row_bytes, min_rows);
+  const int64_t min_rows = layout.count() > 1 ? cpu_tuning::kMinDiagonalBlockRows : 1;
+  const int64_t rows = larger(cpu_tuning::kDiagonalBlockBytes / row_bytes, min_rows);
   const int64_t matrices = larger(rows / layout.rows, 1), bands = ceil_div(layout.rows, rows);
   threads.for_ranges(
       threads.workers_for(layout.matrices * layout.rows * row_bytes),

@@ -1,18 +1,16 @@
+// Permutes the axes of an array. The array is cut into tiles of one shape, small enough to stay in
+// cache and with long contiguous runs in both the input and the output. This file picks the tile
+// and walks over the tiles; transpose_tile.h has the ways to move one.
 #include "common/base/element.h"
 #include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-// Tiles that are passed over several times stay in L1; the others are as large as L2 likes,
-// because longer runs suit main memory.
-constexpr int64_t kShuffleTileBytes = 16 << 10, kCachedSwapTileBytes = 32 << 10;
-constexpr int64_t kRunTileBytes = 64 << 10, kSwapTileBytes = 128 << 10;
-constexpr int64_t kMaxUnplannedElements = 256;
 
 // Moves tiles [begin, end), counted in the output's order.
 void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileMover& move,
@@ -68,16 +66,18 @@ void move_elements(const Transpose& problem, const int64_t* in_strides, size_t a
 TransposePlan plan_transpose(const Transpose& problem) {
   TransposePlan plan = reduce_permutation(problem.shape, problem.permutation, problem.element_size);
   if (plan.kind == TransposeKind::kSwap) {
-    choose_tile(plan, problem.bytes() <= kMaxCachedBytes ? kCachedSwapTileBytes : kSwapTileBytes);
+    const bool cached = problem.bytes() <= cpu_tuning::kMaxCachedArrayBytes;
+    choose_tile(plan, cached ? cpu_tuning::kCachedSwapTileBytes : cpu_tuning::kSwapTileBytes);
     if (swap_sides(plan).input_rank > 0) return plan;
     plan.kind = TransposeKind::kShuffle;
   }
-  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? kShuffleTileBytes : kRunTileBytes);
+  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? cpu_tuning::kShuffleTileBytes
+                                                         : cpu_tuning::kRunTileBytes);
   return plan;
 }
 
 void transpose(const Transpose& problem, const Threads& threads) {
-  if (product(problem.shape) <= kMaxUnplannedElements && !problem.shape.empty() &&
+  if (product(problem.shape) <= cpu_tuning::kMaxUnplannedElements && !problem.shape.empty() &&
       !problem.conjugate) {
     take_route("transpose: unplanned");
     return with_element_type(problem.element_size, [&](auto element) {

@@ -1,11 +1,13 @@
+// Moves a tile by copying runs: stretches that are contiguous in both the input and the output.
+// They are long when the innermost axis stays where it is, and single elements otherwise. All runs
+// of a transpose have one length, so the cheapest way to copy that length is picked once.
 #include "common/base/routes.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/simd.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-constexpr int64_t kMinMemcpyBytes = 1 << 10;
 
 // A tile as rows that are contiguous in the output, each made of equal runs of the input.
 struct RunTile {
@@ -49,10 +51,11 @@ TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
                       store(to, load<uint64_t>(from) ^ flip);
                     });
   }
-  using Words = Vector<uint64_t, kLaneBytes>;
+  using Words = Vector<uint64_t, kSubvectorBytes>;
   const Words flip{problem.flip_low(), problem.flip_high()};
   return each_run(std::move(tile), [flip](char* to, const char* from, int64_t bytes) {
-    cover(bytes, kLaneBytes, [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
+    cover(bytes, kSubvectorBytes,
+          [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
   });
 }
 
@@ -75,9 +78,9 @@ TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   if (bytes < 8) return each_short_run<uint32_t>(std::move(tile));
   if (bytes == 8) return each_element<uint64_t>(std::move(tile));
   if (bytes < 16) return each_short_run<uint64_t>(std::move(tile));
-  if (bytes == 16) return each_element<Lane>(std::move(tile));
-  if (bytes <= 32) return each_short_run<Lane>(std::move(tile));
-  if (bytes < kMinMemcpyBytes) {
+  if (bytes == 16) return each_element<Subvector>(std::move(tile));
+  if (bytes <= 32) return each_short_run<Subvector>(std::move(tile));
+  if (bytes < cpu_tuning::kMinMemcpyBytes) {
     return each_run(std::move(tile),
                     [](char* to, const char* from, int64_t size) { copy_vectors(to, from, size); });
   }

@@ -1,3 +1,10 @@
+// Moves a tile that has a tiny axis, such as an image's three channels, and so no square block to
+// transpose. Each vector of output is assembled from a few loads, each shuffled by a table:
+//
+//   input    r0 g0 b0 r1 | g1 b1 r2 g2 | b2 r3 g3 b3     three loads
+//   output   r0 r1 r2 r3                                 one store
+//
+// The pattern repeats after a short period, so the tables are made once, for one period.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -5,13 +12,10 @@
 #include "common/base/routes.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/lookup.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-// Building the steps costs about as much as moving this many bytes one element at a time.
-constexpr int64_t kMinShuffledBytes = 16 << 10;
-constexpr int64_t kMaxPeriodBytes = 512;
 
 // A tile as a list of steps, each of which assembles vectors of output in one way.
 template <class Lookup>
@@ -26,24 +30,27 @@ class ShuffleTile {
     // A row's pattern repeats along its outermost axis. Axes beyond a short period become rows.
     int rank = 1;
     while (rank < plan.run_rank(plan.output_order) &&
-           plan.axes[rank].out_stride <= kMaxPeriodBytes) {
+           plan.axes[rank].out_stride <= cpu_tuning::kMaxShufflePeriodBytes) {
       ++rank;
     }
     const TransposeAxis& outermost = plan.axes[rank - 1];
     const int64_t stride = outermost.out_stride, row_bytes = outermost.tile * stride;
     if (row_bytes < kBytes) return;
-    const int64_t turns = stride >= 4 * kBytes ? 1 : kBytes / std::gcd(stride, kBytes);
+    // A period of whole vectors wastes no stores, which matters unless the stride is long.
+    const int64_t iterations = stride >= cpu_tuning::kMinUnalignedPeriodVectors * kBytes
+                                   ? 1
+                                   : kBytes / std::gcd(stride, kBytes);
     rows_ = tile_offsets(plan, slice(plan.output_order, rank));
-    period_ = {turns * outermost.in_stride, turns * stride};
+    period_ = {iterations * outermost.in_stride, iterations * stride};
     const std::vector<Offsets> inner = tile_offsets(plan, slice(plan.output_order, 0, rank - 1));
 
     const auto add_vector = [&](int64_t at, int64_t repeats) {
       Offsets elements[kBytes];
-      int64_t turn = at / stride;
+      int64_t iteration = at / stride;
       size_t index = at % stride / element_size_;
       for (int64_t i = 0; i * element_size_ < kBytes; ++i) {
-        elements[i] = {inner[index].in + turn * outermost.in_stride, i * element_size_};
-        if (++index == inner.size()) index = 0, ++turn;
+        elements[i] = {inner[index].in + iteration * outermost.in_stride, i * element_size_};
+        if (++index == inner.size()) index = 0, ++iteration;
       }
       add_step(at, elements, repeats);
     };
@@ -63,7 +70,7 @@ class ShuffleTile {
 
   void move(const char* in, char* out) const {
     static constexpr auto kKernels = kernels(std::make_integer_sequence<int, kBytes / kUnit>{});
-    // Only the first step would touch new memory, so all of them take turns to fetch the next tile.
+    // Only the first step touches new memory, so every step prefetches a share of the next tile.
     const char* ahead = (input_is_dense_ ? in : out) + tile_bytes_;
     for (const Step& step : steps_) {
       ahead = (this->*kKernels[step.source_count - 1])(step, in, out + step.out_offset, ahead);
@@ -165,9 +172,9 @@ TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_
 
 TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan) {
   TileMover move;
-  if (problem.bytes() >= kMinShuffledBytes && !problem.conjugate) {
-    // Wide loads straddle cache lines, and so cost two narrow ones.
-    if (plan.element_size >= 4) move = make_mover<WordLookup>(problem, plan, 2);
+  if (problem.bytes() >= cpu_tuning::kMinShuffledBytes && !problem.conjugate) {
+    if (plan.element_size >= 4)
+      move = make_mover<WordLookup>(problem, plan, cpu_tuning::kMinElementsPerWideLoad);
     if (plan.element_size <= 4 && !move) move = make_mover<ByteLookup>(problem, plan, 1);
   }
   return move ? move : run_mover(problem, plan);

@@ -9,9 +9,6 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Arrays up to this size are taken to be in cache.
-constexpr int64_t kMaxCachedBytes = 12 << 20;
-
 // Moves the tile that starts at `in` to `out`.
 using TileMover = std::function<void(const char* in, char* out, char* staging)>;
 

@@ -1,9 +1,18 @@
-// The transforms inside a convolution, on a vector's worth of blocks.
+// The transforms inside a convolution, on one block in each lane.
 //
-// A convolution does not care in which order its spectra are. That allows what ducc0's ordered
-// transforms cannot do: work in place and depth first, so that all but the first stage stay in L1.
-// The inverse runs the same stages backwards on conjugated data. Real blocks are twisted into
-// complex ones of half the length, as cuda/device/block_lines.cuh explains.
+// A convolution only multiplies spectra, so the order of their points does not matter. Each stage
+// can therefore work in place, and cut its data into parts that are independent from then on. One
+// part is finished before the next is begun, so that the later stages stay in L1:
+//
+//   stage 0   [               1               ]     numbers give the order of the work
+//   stage 1   [   2   |   4   |   6   |   8   ]
+//   the rest  [   3   |   5   |   7   |   9   ]
+//
+// The inverse runs the same stages backwards on conjugated data.
+//
+// A real block x of 2n points becomes n complex ones, (x[j] - i x[j + n]) exp(-2 pi i j / 4n). This
+// is the twist. Convolving twisted blocks convolves the real ones, except that whatever wraps round
+// the block's end changes sign, and overlap-save discards that anyway.
 #pragma once
 
 #include <vector>
@@ -11,17 +20,17 @@
 #include "common/math/butterfly.h"
 #include "cpu/kernels/lines/ducc.h"
 #include "cpu/kernels/simd/simd.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 
 template <class T, bool IsReal>
 class BlockFft {
  public:
-  using Slot = Vector<T>;
-  using Point = Complex<Slot>;
+  using Point = Complex<Vector<T>>;
 
   // `size` counts elements, and is a power of two from 32 on, times 1, 3 or 5.
-  BlockFft(int64_t size, bool) : length_(IsReal ? size / 2 : size) {
+  explicit BlockFft(int64_t size) : length_(IsReal ? size / 2 : size) {
     const ducc::UnityRoots<T, ducc::Cmplx<T>> roots(4 * length_);
     const auto root = [&](int64_t k) { return Complex<T>{roots[k].r, -roots[k].i}; };
     for (int64_t j = 0; IsReal && j < length_; ++j) twist_.push_back(root(j));
@@ -43,7 +52,7 @@ class BlockFft {
 
   // Leaves the spectrum of `block` in `spectrum`. With `factor`, it goes on to convolve: it
   // multiplies each part while that is in cache, and the result replaces `block`.
-  void forward(Slot* block, Point* spectrum, const Point* factor = nullptr) const {
+  void forward(Vector<T>* block, Point* spectrum, const Point* factor = nullptr) const {
     run<true>(
         stages_[0], 1, [&](int64_t j) { return read(block, j); },
         [&](int64_t j, const Point& value) { spectrum[j] = value; });
@@ -52,13 +61,13 @@ class BlockFft {
   }
 
   // Takes the conjugate of a product of spectra. Neither function divides by length().
-  void inverse(Point* spectrum, Slot* block) const {
+  void inverse(Point* spectrum, Vector<T>* block) const {
     descend(spectrum, false, nullptr, true);
     finish(spectrum, block);
   }
 
  private:
-  static constexpr int64_t kCachedPoints = (16 << 10) / sizeof(Point);
+  static constexpr int64_t kCachedPoints = cpu_tuning::kMaxCachedSpectrumBytes / sizeof(Point);
 
   struct Stage {
     int radix;
@@ -66,12 +75,12 @@ class BlockFft {
     std::vector<Complex<T>> twiddles;
   };
 
-  JAXOPS_INLINE Point read(const Slot* block, int64_t j) const {
+  JAXOPS_INLINE Point read(const Vector<T>* block, int64_t j) const {
     if constexpr (IsReal) return Point{block[j], -block[j + length_]} * twist_[j];
     return {block[2 * j], block[2 * j + 1]};
   }
 
-  void finish(const Point* spectrum, Slot* block) const {
+  void finish(const Point* spectrum, Vector<T>* block) const {
     run<false>(
         stages_[0], 1, [&](int64_t j) -> const Point& { return spectrum[j]; },
         [&](int64_t j, const Point& value) {
@@ -81,7 +90,8 @@ class BlockFft {
         });
   }
 
-  // Runs the stages from `level` on over each part that the stage before made: down, up or both.
+  // Runs the stages from `level` on, over each part that the stage before made. `down` runs them
+  // forwards, and `up` then runs them backwards. Between the two, `factor` multiplies the spectrum.
   void descend(Point* data, bool down, const Point* factor, bool up, size_t level = 1) const {
     const int64_t points = stages_[level - 1].span * stages_[level - 1].radix;
     if (points <= kCachedPoints) {
@@ -120,6 +130,7 @@ class BlockFft {
     }
   }
 
+  // One stage: `groups` runs of span * Radix points, with `span` butterflies in each.
   template <bool Down, int Radix, class Read, class Write>
   [[gnu::flatten]] static void run(const Stage& stage, int64_t groups, Read read, Write write) {
     const int64_t span = stage.span;

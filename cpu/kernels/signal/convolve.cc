@@ -1,19 +1,24 @@
-// Convolution by overlap-save, a vector's worth of blocks at a time, without leaving the cache.
-#include <algorithm>
-
+// Convolution by overlap-save. The output is cut into blocks. Each takes one window of the signal,
+// which is transformed, multiplied by the filter's spectrum and transformed back without leaving
+// the cache. The start of the result (~) has wrapped around, and is dropped:
+//
+//   signal     ----------------------------
+//   window 0   ~~~[ block 0 ]
+//   window 1              ~~~[ block 1 ]
+//
+// This file puts the passes together. common/signal/convolve.h explains the choice between them.
 #include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/signal/block_fft.h"
-#include "cpu/kernels/signal/windows.h"
+#include "cpu/kernels/lines/plan_cache.h"
+#include "cpu/kernels/signal/add_parts.h"
+#include "cpu/kernels/signal/block_cores.h"
 #include "cpu/runtime/memory.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A block, its spectrum and its filter's should fit in L2 together.
-constexpr int64_t kMaxBlockBytes = 512 << 10;
-
-// `Width` is 1 for real data and 2 for complex. A slot holds one real number of each lane's block.
+// `Width` is 1 for real data and 2 for complex.
 template <class T, int Width>
 class Convolver {
  public:
@@ -22,166 +27,91 @@ class Convolver {
         threads_(threads),
         plan_(plan_convolve(problem, limits(threads))),
         blocking_(plan_.blocking),
-        slots_(blocking_.size * Width),
-        transform_(cached_plan<Transform>(blocking_.size, false)) {}
+        fft_(cached_plan<BlockFft<T, Width == 1>>(blocking_.size)),
+        transform_{*fft_} {}
 
   void run() const {
     T* const output = static_cast<T*>(problem_.output);
     take_route(plan_.shared_spectra ? "convolve: shared spectra"
                : plan_.parts == 1   ? "convolve: summing"
                                     : "convolve: summing in parts");
-    if (plan_.shared_spectra) return run_shared(output);
-    if (plan_.parts == 1) return run_summing(output);
-    const int64_t count = problem_.output_bytes() / sizeof(T);
-    const Scratch parts(plan_.parts * problem_.output_bytes());
-    run_summing(parts.data<T>());
-    std::copy_n(parts.data<T>(), count, output);
-    for (int64_t part = 1; part < plan_.parts; ++part) {
-      std::transform(output, output + count, parts.data<T>() + part * count, output, std::plus<>());
+    if (plan_.shared_spectra) {
+      const Scratch spectra(iteration_count(plan_.filters) * transform_.vectors() * sizeof(T));
+      transform_filters(spectra.data<T>());
+      apply_filters(spectra.data<T>(), output);
+    } else if (plan_.parts == 1) {
+      sum_terms(output);
+    } else {
+      const int64_t bytes = problem_.output_bytes();
+      const Scratch parts(plan_.parts * bytes);
+      sum_terms(parts.data<T>());
+      add_parts(parts.data<T>(), plan_.parts, bytes / sizeof(T), output, threads_);
     }
   }
 
  private:
-  static constexpr int kCount = kVectorBytes / sizeof(T);
-  using Transform = BlockFft<T, Width == 1>;
-  using Slot = typename Transform::Slot;
-  using Point = typename Transform::Point;
-  using Lines = WindowedLines<T, kCount, Width>;
-
-  struct Buffers {
-    Slot* block;
-    Point *spectrum, *filter, *sum;
-  };
+  static constexpr int kTasksAtOnce = kBlockLanes<T>;
 
   static ConvolveLimits limits(const Threads& threads) {
-    ConvolveLimits limits{{}, INT32_MAX, kCount, 0};
-    for (int power = 8; power * 4 * Width * sizeof(Slot) <= kMaxBlockBytes; power *= 2) {
-      limits.sizes.insert(limits.sizes.end(), {4 * power, 5 * power, 6 * power});
+    // The sizes are the powers of two from 32 to the largest that fits, and two between each pair.
+    constexpr int kLargest = cpu_tuning::kMaxConvolveBufferBytes / (Width * kVectorBytes);
+    ConvolveLimits limits{{32}, INT32_MAX, kTasksAtOnce, 0};
+    for (int size = 32; 2 * size <= kLargest; size *= 2) {
+      limits.sizes.insert(limits.sizes.end(), {size / 4 * 5, size / 4 * 6, 2 * size});
     }
-    limits.sizes.resize(limits.sizes.size() - 2);  // Those above the last power of two overflow.
-    limits.busy_points = 4 * threads.workers_for(INT64_MAX) * kCount * int64_t{limits.sizes.back()};
+    limits.busy_points = cpu_tuning::kBusyBuffersPerWorker * threads.workers_for(INT64_MAX) *
+                         kTasksAtOnce * limits.sizes.back();
     return limits;
   }
 
-  // Covers `count` tasks with calls to body(buffers, begin, end), split between whole vectors.
-  template <class Body>
-  void for_vectors(int64_t count, int64_t transforms_each, Body&& body) const {
-    constexpr int kStagger = 5;  // Keeps the buffers out of each other's cache sets.
-    const int64_t pitch = transform_->length() + kStagger, share = 4 * pitch;
-    const int workers =
-        threads_.workers_for(kCopiesPerTransform * transforms_each * count * slots_ * sizeof(T));
-    const Scratch scratch(workers * share * sizeof(Point));
-    threads_.for_ranges(
-        workers, ceil_div(count, kCount), [&](int worker, int64_t begin, int64_t end) {
-          Point* const first = scratch.data<Point>() + worker * share;
-          body(Buffers{&first->re, first + pitch, first + 2 * pitch, first + 3 * pitch},
-               begin * kCount, smaller(end * kCount, count));
-        });
-  }
-
-  void scale(Point* spectrum) const {
-    const T factor = T(1) / transform_->length();
-    for (int64_t i = 0; i < transform_->length(); ++i) spectrum[i] = spectrum[i] * factor;
-  }
-
-  Lines output_lines(T* output) const {
-    return {{output, blocking_.out_length, blocking_.out_stride, false}};
-  }
-
-  Lines spectrum_lines(T* spectra) const { return {{spectra, blocking_.size, 1, false}}; }
-  void aim_at_spectrum(Lines& lines, int lane, int64_t number) const {
-    lines.aim(lane, number * blocking_.size, {0, 0, blocking_.size});
-  }
-
   void transform_filters(T* spectra) const {
-    for_vectors(iteration_count(plan_.filters), 1,
-                [&](const Buffers& buffers, int64_t begin, int64_t end) {
-                  Lines filter{blocking_.filter}, spectrum = spectrum_lines(spectra);
-                  for (int64_t first = begin; first < end; first += kCount) {
-                    for (int lane = 0; lane < kCount; ++lane) {
-                      const Offsets at = offsets_at(plan_.filters, smaller(first + lane, end - 1));
-                      filter.aim(lane, at.in, blocking_.filter_window(0));
-                      aim_at_spectrum(spectrum, lane, at.out);
-                    }
-                    filter.load(buffers.block, blocking_.size);
-                    transform_->forward(buffers.block, buffers.filter);
-                    scale(buffers.filter);
-                    spectrum.store(&buffers.filter->re);
-                  }
-                });
+    const auto filter = [&](const Offsets& place) {
+      return LineWindow{place.in, blocking_.filter_window(0)};
+    };
+    const auto spectrum = [&](const Offsets& place) {
+      return transform_.stored_spectrum(place.out);
+    };
+    run_pass<T, kTasksAtOnce>(
+        LoopGeometry(plan_.filters),
+        Load{read_windows<Width>(blocking_.filter, 0, blocking_.size, filter), in_order()},
+        SpectrumCore<T, Width>{transform_},
+        Store{transform_.normalise(),
+              write_windows<Width>(transform_.stored_spectra(spectra), spectrum)},
+        threads_);
   }
 
-  void run_shared(T* output) const {
-    const Scratch spectra(iteration_count(plan_.filters) * slots_ * sizeof(T));
-    transform_filters(spectra.data<T>());
-    for_vectors(plan_.tasks(), 2, [&](const Buffers& buffers, int64_t begin, int64_t end) {
-      Lines signal{blocking_.signal, blocking_.period}, out = output_lines(output);
-      Lines spectrum = spectrum_lines(spectra.data<T>());
-      int64_t numbers[kCount] = {};
-      for (int64_t first = begin; first < end; first += kCount) {
-        bool same_filters = first != begin;
-        for (int lane = 0; lane < kCount; ++lane) {
-          const int64_t task = smaller(first + lane, end - 1);
-          const Offsets data = offsets_at(plan_.task_data, task);
-          const auto [number, block] = offsets_at(plan_.task_filters, task);
-          signal.aim(lane, data.in, blocking_.signal_window(block, 0));
-          out.aim(lane, data.out, blocking_.output_window(block));
-          aim_at_spectrum(spectrum, lane, number);
-          same_filters &= std::exchange(numbers[lane], number) == number;
-        }
-        if (!same_filters) spectrum.load(&buffers.filter->re, blocking_.size);
-        signal.load(buffers.block, blocking_.size);
-        transform_->forward(buffers.block, buffers.spectrum, buffers.filter);
-        out.store(buffers.block);
-      }
-    });
+  void apply_filters(const T* spectra, T* output) const {
+    const auto signal = [&](const Task& task) {
+      return LineWindow{task.signal, blocking_.signal_window(task.block, 0)};
+    };
+    run_pass<T, kTasksAtOnce>(
+        TaskGeometry(plan_),
+        Load{read_windows<Width>(blocking_.signal, blocking_.period, blocking_.size, signal),
+             in_order()},
+        FilterCore<T, Width>{transform_, spectra}, store_blocks(output), threads_);
   }
 
-  void run_summing(T* output) const {
-    const int64_t tasks = plan_.tasks(), out_elements = product(problem_.out_shape);
-    for_vectors(
-        tasks * plan_.parts, 2 * plan_.terms_per_part,
-        [&](const Buffers& buffers, int64_t begin, int64_t end) {
-          Lines signal{blocking_.signal, blocking_.period}, filter{blocking_.filter},
-              out = output_lines(output);
-          for (int64_t first = begin; first < end; first += kCount) {
-            std::fill_n(buffers.sum, transform_->length(), Point{});
-            for (int64_t turn = 0; turn < plan_.terms_per_part; ++turn) {
-              for (int lane = 0; lane < kCount; ++lane) {
-                const auto [part, task] = std::div(smaller(first + lane, end - 1), tasks);
-                const int64_t term = part * plan_.terms_per_part + turn,
-                              segment = term % plan_.segments;
-                const Offsets data = offsets_at(plan_.task_data, task);
-                const auto [filter_origin, block] = offsets_at(plan_.task_filters, task);
-                const Offsets summed = offsets_at(plan_.summed, term / plan_.segments);
-                const bool exists = term < plan_.terms();
-                signal.aim(lane, data.in + summed.in,
-                           exists ? blocking_.signal_window(block, segment) : Window{});
-                filter.aim(lane, filter_origin + summed.out,
-                           exists ? blocking_.filter_window(segment) : Window{});
-                out.aim(lane, data.out + part * out_elements, blocking_.output_window(block));
-              }
-              filter.load(buffers.block, blocking_.size);
-              transform_->forward(buffers.block, buffers.filter);
-              signal.load(buffers.block, blocking_.size);
-              transform_->forward(buffers.block, buffers.spectrum);
-              for (int64_t i = 0; i < transform_->length(); ++i) {
-                buffers.sum[i] = buffers.sum[i] + (buffers.spectrum[i] * buffers.filter[i]).conj();
-              }
-            }
-            scale(buffers.sum);
-            transform_->inverse(buffers.sum, buffers.block);
-            out.store(buffers.block);
-          }
-        });
+  void sum_terms(T* parts) const {
+    run_pass<T, kTasksAtOnce>(TaskGeometry(plan_), Load{ReadNothing{}, Pad{transform_.vectors()}},
+                              SummingCore<T, Width>{transform_, plan_}, store_blocks(parts),
+                              threads_);
+  }
+
+  // Each part of a sum has an array of the output's shape to itself.
+  auto store_blocks(T* parts) const {
+    const auto block = [this, elements = product(problem_.out_shape)](const Task& task) {
+      return LineWindow{task.part * elements + task.out, blocking_.output_window(task.block)};
+    };
+    const Sequence lines{parts, blocking_.out_length, blocking_.out_stride, false};
+    return Store{in_order(), write_windows<Width>(lines, block)};
   }
 
   const Convolve& problem_;
   const Threads& threads_;
   const ConvolvePlan plan_;
   const Blocking& blocking_;
-  const int64_t slots_;
-  const std::shared_ptr<const Transform> transform_;
+  const std::shared_ptr<const BlockFft<T, Width == 1>> fft_;
+  const BlockTransform<T, Width> transform_;
 };
 
 template <class T>
@@ -193,7 +123,9 @@ void run(const Convolve& problem, const Threads& threads) {
 }  // namespace
 
 void convolve(const Convolve& problem, const Threads& threads) {
-  problem.double_precision ? run<double>(problem, threads) : run<float>(problem, threads);
+  // The normalised spectrum of a small but normal result has subnormal points, which must be kept.
+  const Threads careful = threads.with_gradual_underflow();
+  problem.double_precision ? run<double>(problem, careful) : run<float>(problem, careful);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

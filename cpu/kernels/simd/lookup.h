@@ -8,10 +8,10 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Bytes, within one lane.
+// Bytes, within one subvector.
 struct ByteLookup {
   using Unit = int8_t;
-  using Units = Vector<Unit, kLaneBytes>;
+  using Units = Vector<Unit, kSubvectorBytes>;
 #if defined(__SSSE3__)
   static constexpr bool kExists = true;
   JAXOPS_INLINE static Units merge(Units result, Units table, Units indices) {

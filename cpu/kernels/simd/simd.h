@@ -1,4 +1,8 @@
-// Vectors as GCC and Clang know them on every architecture, seen as a row of 16-byte lanes.
+// Vectors as GCC and Clang know them on every architecture. A lane is one element of a vector, and
+// a subvector is a 16-byte part of it. Shuffles within subvectors are the cheap ones, so wide
+// vectors are treated as several subvectors side by side.
+//
+//   32 bytes of floats:  | 0 1 2 3 | 4 5 6 7 |     8 lanes, 2 subvectors
 #pragma once
 
 #include <cstring>
@@ -16,7 +20,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-constexpr int kLaneBytes = 16;
+constexpr int kSubvectorBytes = 16;
 #if defined(__AVX512BW__)
 constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
@@ -31,7 +35,7 @@ struct VectorOf {
 };
 template <class T, int Bytes = kVectorBytes>
 using Vector = typename VectorOf<T, Bytes>::type;
-using Lane = Vector<uint8_t, kLaneBytes>;
+using Subvector = Vector<uint8_t, kSubvectorBytes>;
 
 template <class T>
 JAXOPS_INLINE T load(const void* from) {
@@ -45,7 +49,7 @@ JAXOPS_INLINE void store(void* to, const T& value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-// Into L2, where lines at a power-of-two stride do not evict each other as they would in L1.
+// Fetches into L2. In L1, cache lines at a power-of-two stride would evict each other.
 JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 template <class Pick, class V, int... I>
@@ -57,13 +61,13 @@ JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #endif
 }
 
-// Element i of the result is element Pick::source(i, count) of `a` followed by `b`.
+// Lane i of the result is lane Pick::source(i, count) of `a` followed by `b`.
 template <class Pick, class V>
 JAXOPS_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
-// Interleaves the low (Half = 0) or high halves of each group of `Group` elements.
+// Interleaves the low (Half = 0) or high halves of each group of `Group` lanes.
 template <int Group, int Half>
 struct Zip {
   static constexpr int source(int i, int count) {
@@ -71,31 +75,31 @@ struct Zip {
   }
 };
 
-// The even (Parity = 0) or odd elements.
+// The even (Parity = 0) or odd lanes.
 template <int Parity>
 struct Unzip {
   static constexpr int source(int i, int) { return 2 * i + Parity; }
 };
 
-// A vector whose lane l comes from address(l). Inserting from memory needs no shuffle unit.
+// A vector whose subvector i comes from address(i). Inserting from memory needs no shuffle unit.
 template <class V, class Address>
-JAXOPS_INLINE V load_lanes(Address&& address) {
-  if constexpr (sizeof(V) == kLaneBytes) return load<V>(address(0));
+JAXOPS_INLINE V load_subvectors(Address&& address) {
+  if constexpr (sizeof(V) == kSubvectorBytes) return load<V>(address(0));
 #ifdef __AVX2__
-  const auto lane = [&](int l) { return load<__m128i>(address(l)); };
-  if constexpr (sizeof(V) == 32) return (V)_mm256_set_m128i(lane(1), lane(0));
+  const auto part = [&](int i) { return load<__m128i>(address(i)); };
+  if constexpr (sizeof(V) == 32) return (V)_mm256_set_m128i(part(1), part(0));
 #endif
 #ifdef __AVX512BW__
   if constexpr (sizeof(V) == 64) {
-    const __m512i low = _mm512_castsi256_si512(_mm256_set_m128i(lane(1), lane(0)));
-    return (V)_mm512_inserti32x4(_mm512_inserti32x4(low, lane(2), 2), lane(3), 3);
+    const __m512i low = _mm512_castsi256_si512(_mm256_set_m128i(part(1), part(0)));
+    return (V)_mm512_inserti32x4(_mm512_inserti32x4(low, part(2), 2), part(3), 3);
   }
 #endif
 }
 
 template <class V, class Address>
-JAXOPS_INLINE void store_lanes(V value, Address&& address) {
-  if constexpr (sizeof(V) == kLaneBytes) store(address(0), value);
+JAXOPS_INLINE void store_subvectors(V value, Address&& address) {
+  if constexpr (sizeof(V) == kSubvectorBytes) store(address(0), value);
 #ifdef __AVX2__
   if constexpr (sizeof(V) == 32) {
     store(address(0), _mm256_castsi256_si128((__m256i)value));
@@ -112,9 +116,10 @@ JAXOPS_INLINE void store_lanes(V value, Address&& address) {
 #endif
 }
 
-// Transposes the Side x Side matrix that `rows` hold in each lane, by repeated perfect shuffles.
+// Transposes the Side x Side matrix that `rows` hold in each subvector. Interleaving the first
+// half of the rows with the second, log2(Side) times over, does that.
 template <class V, int Side, int Remaining = Side>
-JAXOPS_INLINE void transpose_lanes(V (&rows)[Side]) {
+JAXOPS_INLINE void transpose_subvectors(V (&rows)[Side]) {
   if constexpr (Remaining > 1) {
     V zipped[Side];
 #pragma GCC unroll 8
@@ -124,7 +129,7 @@ JAXOPS_INLINE void transpose_lanes(V (&rows)[Side]) {
     }
 #pragma GCC unroll 16
     for (int i = 0; i < Side; ++i) rows[i] = zipped[i];
-    transpose_lanes<V, Side, Remaining / 2>(rows);
+    transpose_subvectors<V, Side, Remaining / 2>(rows);
   }
 }
 
@@ -140,8 +145,8 @@ JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {
 JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
   if (bytes >= kVectorBytes) {
     cover(bytes, kVectorBytes, [&](int64_t at) { store(to + at, load<Vector<char>>(from + at)); });
-  } else if (bytes >= kLaneBytes) {
-    cover(bytes, kLaneBytes, [&](int64_t at) { store(to + at, load<Lane>(from + at)); });
+  } else if (bytes >= kSubvectorBytes) {
+    cover(bytes, kSubvectorBytes, [&](int64_t at) { store(to + at, load<Subvector>(from + at)); });
   } else {
     std::memcpy(to, from, bytes);
   }

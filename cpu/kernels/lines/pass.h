@@ -1,0 +1,90 @@
+// The driver of every pass. A worker brings a bundle of lines into its cache, transforms them there
+// and writes them out, so that main memory is crossed once however much is done to them:
+//
+//   |------- Load -------|            |------- Store -------|
+//     read  ->  steps      ->  Core ->   steps  ->  write
+//    bundle    |------- one buffer at a time -----| bundle
+//
+// The driver knows nothing of what the parts do. It needs only this of them:
+//
+//   Geometry   lines(), wanted_bundle_lines(), and cursor(line), whose take(count, places) gives
+//              the Place of each of the next lines
+//   read       read(bundle) fills each buffer and sets its size
+//   step       step(buffer) changes the buffer in place, and may change its `data` and `size`
+//   Core       needs(), and core(buffer, workspace), which may leave `data` in the work space
+//   write      write(bundle) takes each buffer's `size` vectors
+#pragma once
+
+#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/pass_layout.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/threads.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+template <class Read, class Step>
+struct Load {
+  Read read;
+  Step step;
+};
+template <class Read, class Step>
+Load(Read, Step) -> Load<Read, Step>;
+
+template <class Step, class Write>
+struct Store {
+  Step step;
+  Write write;
+};
+template <class Step, class Write>
+Store(Step, Write) -> Store<Step, Write>;
+
+// What a core may use besides its buffer.
+template <class T, int Lanes>
+struct Workspace {
+  LineVector<T, Lanes>* data;  // It keeps its contents for as long as one cursor is in use.
+  const Threads& threads;
+  int workers;  // For this one buffer.
+};
+
+template <class T, int Lanes, class Geometry, class Load, class Core, class Store>
+void run_pass(const Geometry& geometry, const Load& load, const Core& core, const Store& store,
+              const Threads& threads) {
+  using V = LineVector<T, Lanes>;
+  const int64_t lines = geometry.lines();
+  const PassLayout layout =
+      lay_out_pass(lines, geometry.wanted_bundle_lines(), Lanes, sizeof(T), core.needs(), threads);
+  const Scratch scratch(layout.workers * layout.share * sizeof(V));
+
+  threads.for_ranges(layout.workers, layout.bundles, [&](int worker, int64_t begin, int64_t end) {
+    const int64_t pitch = layout.pitch, buffers = layout.buffers_per_bundle;
+    V* const memory = scratch.data<V>() + worker * layout.share + kGuardVectors;
+    const Workspace<T, Lanes> work{memory + buffers * pitch, threads, layout.workers_per_line};
+    const int64_t end_line = smaller(end * buffers * Lanes, lines);
+    int64_t line = begin * buffers * Lanes;
+    auto cursor = geometry.cursor(line);
+    Bundle<T, Lanes, typename Geometry::Place> bundle;
+    while (line < end_line) {
+      const int count = bundle.count = smaller(buffers, ceil_div(end_line - line, Lanes));
+      for (int i = 0; i < count; ++i, line += Lanes) {
+        bundle.buffers[i].data = memory + i * pitch;
+        bundle.buffers[i].first_line = line;
+        cursor.take(lines - line, bundle.buffers[i].places);
+      }
+      load.read(bundle);
+      for (int i = 0; i < count; ++i) {
+        auto& buffer = bundle.buffers[i];
+        load.step(buffer);
+        core(buffer, work);
+        store.step(buffer);
+        // The next buffer's transform would overwrite a result that lies in the work space.
+        if (i + 1 < count && buffer.data >= work.data - kGuardVectors) {
+          std::memcpy(memory + i * pitch, buffer.data, buffer.size * sizeof(V));
+          buffer.data = memory + i * pitch;
+        }
+      }
+      store.write(bundle);
+    }
+  });
+}
+
+}  // namespace jaxops::JAXOPS_ISA

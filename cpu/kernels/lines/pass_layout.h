@@ -1,0 +1,28 @@
+// How a pass is shared among workers, and how each worker's memory is divided:
+//
+//   | buffer 0 | buffer 1 | ... | work space |
+//   <- pitch ->
+//   <---------------- share ----------------->
+#pragma once
+
+#include "cpu/runtime/threads.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// What a core asks of the driver. Sizes count vectors.
+struct CoreNeeds {
+  int64_t buffer_size, work_size;
+  bool can_share_line;     // Whether several workers can transform a single line together.
+  int64_t transforms = 1;  // How many it runs for each line.
+};
+
+struct PassLayout {
+  int64_t bundles, buffers_per_bundle;
+  int workers, workers_per_line;  // At most one of them is above 1.
+  int64_t pitch, share;           // In vectors.
+};
+
+PassLayout lay_out_pass(int64_t lines, int64_t wanted_bundle_lines, int lanes, int64_t real_size,
+                        const CoreNeeds& core, const Threads& threads);
+
+}  // namespace jaxops::JAXOPS_ISA
