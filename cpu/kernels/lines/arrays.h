@@ -44,7 +44,7 @@ struct ReadArray {
   ArrayLines<const T> array;
 
   template <int Lanes>
-  [[gnu::noinline]] void operator()(Bundle<T, Lanes, Offsets>& bundle) const {
+  void operator()(Bundle<T, Lanes, Offsets>& bundle) const {
     const auto [data, width, extent, stride] = array;
     arrays_detail::move<true, T>({const_cast<T*>(data), width, extent, stride}, extent, bundle);
     for (int i = 0; i < bundle.count; ++i) bundle.buffers[i].size = extent * width;
@@ -57,7 +57,7 @@ struct WriteArray {
   ArrayLines<T> array;
 
   template <int Lanes>
-  [[gnu::noinline]] void operator()(const Bundle<T, Lanes, Offsets>& bundle) const {
+  void operator()(const Bundle<T, Lanes, Offsets>& bundle) const {
     const int64_t size = bundle.buffers[0].size;
     arrays_detail::move<false>(array, array.width == 2 ? size / 2 : size, bundle);
   }

@@ -12,48 +12,61 @@ namespace jaxops::JAXOPS_ISA {
 class LoopCursor {
  public:
   LoopCursor(const std::vector<Loop>& loops, int64_t line)
-      : loops_(loops), offsets_(offsets_at(loops, line)) {
-    for (size_t i = 0; i < loops.size(); ++i) {
+      : loops_(loops),
+        inner_(loops.empty() ? Loop{1, 0, 0} : loops[0]),
+        inner_left_(inner_.size - line % inner_.size),
+        line_(offsets_at(loops, line)),
+        inner_start_(offsets_at(loops, line - line % inner_.size)) {
+    for (size_t i = 1; i < loops.size(); ++i) {
+      line /= loops[i - 1].size;
       iterations_[i] = line % loops[i].size;
-      line /= loops[i].size;
     }
   }
 
   // Gives the next `Lanes` lines. If only `count` are left, the last of them is repeated.
   template <int Lanes>
   JAXOPS_INLINE void take(int64_t count, Offsets (&places)[Lanes]) {
-    if (!loops_.empty() && iterations_[0] + Lanes < loops_[0].size) {
-      const Loop inner = loops_[0];
-      Offsets line = offsets_;
+    const Loop inner = inner_;
+    Offsets line = line_;
+    int64_t left = inner_left_;
+    if (left >= Lanes) {
       for (Offsets& place : places) {
         place = line;
         line = {line.in + inner.in_stride, line.out + inner.out_stride};
       }
-      offsets_ = line;
-      iterations_[0] += Lanes;
-      return;
-    }
-    Offsets line{};
+      if ((left -= Lanes) == 0) line = restart_inner(), left = inner.size;
+    } else {
 #pragma GCC unroll 1
-    for (int lane = 0; lane < Lanes; ++lane) places[lane] = line = lane < count ? next() : line;
+      for (int lane = 0; lane < Lanes; ++lane) {
+        places[lane] = line;
+        if (lane + 1 >= count) continue;
+        line = {line.in + inner.in_stride, line.out + inner.out_stride};
+        if (--left == 0) line = restart_inner(), left = inner.size;
+      }
+    }
+    line_ = line;
+    inner_left_ = left;
   }
 
  private:
-  JAXOPS_INLINE Offsets next() {
-    const Offsets current = offsets_;
-    for (size_t i = 0; i < loops_.size(); ++i) {
-      const int64_t step = ++iterations_[i] < loops_[i].size ? 1 : 1 - loops_[i].size;
-      offsets_.in += step * loops_[i].in_stride;
-      offsets_.out += step * loops_[i].out_stride;
+  // Advances the outer loops, and returns the line at which the innermost one starts again.
+  JAXOPS_INLINE Offsets restart_inner() {
+    Offsets start = inner_start_;
+    for (size_t i = 1; i < loops_.size(); ++i) {
+      const Loop loop = loops_[i];
+      const int64_t step = ++iterations_[i] < loop.size ? 1 : 1 - loop.size;
+      start = {start.in + step * loop.in_stride, start.out + step * loop.out_stride};
       if (step == 1) break;
       iterations_[i] = 0;
     }
-    return current;
+    return inner_start_ = start;
   }
 
   const std::vector<Loop>& loops_;
-  Offsets offsets_;
-  int64_t iterations_[kMaxMergedAxes];
+  const Loop inner_;
+  int64_t inner_left_;
+  Offsets line_, inner_start_;
+  int64_t iterations_[kMaxMergedAxes];  // Of the outer loops.
 };
 
 class LoopGeometry {
