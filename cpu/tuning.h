@@ -12,8 +12,7 @@ namespace jaxops::cpu_tuning {
 constexpr int64_t kBytesPerWorker = 256 << 10;
 // A Fourier transform takes about as long as this many copies of its data.
 constexpr int64_t kCopiesPerTransform = 4;
-// With this many pieces each, workers finish close together, and claiming pieces still costs
-// little.
+// With this many pieces each, workers finish close together, and claiming them costs little.
 constexpr int64_t kPiecesPerWorker = 16;
 // The last pieces usually end sooner than a sleeping thread would wake, so the caller spins first.
 constexpr int kSpinsBeforeSleep = 200;
@@ -56,7 +55,7 @@ constexpr int64_t kStridedRunBytes = 256;
 constexpr int kMaxBundleBuffers = 8;
 // A bundle gets several buffers only while they stay in L2 beside the core's work space.
 constexpr int64_t kMaxBundleBytes = 256 << 10;
-// Strided lines are prefetched ahead by their length over this, so that short ones gain too.
+// Strided lines are prefetched an eighth of their length ahead, so that short ones gain too.
 constexpr int64_t kPrefetchDistanceDivisor = 8;
 // A prefetch fewer points ahead arrives too late.
 constexpr int64_t kMinPrefetchDistance = 8;

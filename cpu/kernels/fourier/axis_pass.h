@@ -1,4 +1,4 @@
-// Turns a planned pass along one axis into the engine's terms: its geometry, the arrays that it
+// Puts a planned pass along one axis in the engine's terms: its geometry, the arrays that it
 // reads and writes, and the number of lanes to run it with.
 #pragma once
 

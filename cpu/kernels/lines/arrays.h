@@ -47,7 +47,7 @@ struct ReadArray {
   void operator()(Bundle<T, Lanes, Offsets>& bundle) const {
     const auto [data, width, extent, stride] = array;
     arrays_detail::move<true, T>({const_cast<T*>(data), width, extent, stride}, extent, bundle);
-    for (int i = 0; i < bundle.count; ++i) bundle.buffers[i].size = extent * width;
+    for (auto& buffer : bundle) buffer.size = extent * width;
   }
 };
 

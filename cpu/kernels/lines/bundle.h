@@ -40,6 +40,11 @@ template <class T, int Lanes, class Place>
 struct Bundle {
   int count;
   Buffer<T, Lanes, Place> buffers[cpu_tuning::kMaxBundleBuffers];
+
+  auto* begin() { return buffers; }
+  auto* end() { return buffers + count; }
+  const auto* begin() const { return buffers; }
+  const auto* end() const { return buffers + count; }
 };
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -8,10 +8,11 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Counts through the loops like an odometer, since dividing for each line would be slow.
+// Counts through the loops like an odometer, since dividing for each line would be slow. Every pass
+// uses it, so inlining it would slow the build.
 class LoopCursor {
  public:
-  LoopCursor(const std::vector<Loop>& loops, int64_t line)
+  [[gnu::noinline]] LoopCursor(const std::vector<Loop>& loops, int64_t line)
       : loops_(loops),
         inner_(loops.empty() ? Loop{1, 0, 0} : loops[0]),
         inner_left_(inner_.size - line % inner_.size),
@@ -25,7 +26,7 @@ class LoopCursor {
 
   // Gives the next `Lanes` lines. If only `count` are left, the last of them is repeated.
   template <int Lanes>
-  JAXOPS_INLINE void take(int64_t count, Offsets (&places)[Lanes]) {
+  [[gnu::noinline]] void take(int64_t count, Offsets (&places)[Lanes]) {
     const Loop inner = inner_;
     Offsets line = line_;
     int64_t left = inner_left_;

@@ -23,7 +23,7 @@ auto only_if(bool wanted, Step step) {
 struct ReadNothing {
   template <class Bundle>
   void operator()(Bundle& bundle) const {
-    for (int i = 0; i < bundle.count; ++i) bundle.buffers[i].size = 0;
+    for (auto& buffer : bundle) buffer.size = 0;
   }
 };
 

@@ -129,8 +129,7 @@ struct ReadWindows {
 
   template <class T, int Lanes, class Place>
   void operator()(Bundle<T, Lanes, Place>& bundle) const {
-    for (int i = 0; i < bundle.count; ++i) {
-      auto& buffer = bundle.buffers[i];
+    for (auto& buffer : bundle) {
       BufferWindows<T, Lanes, Width>(sequence, period, buffer.places, locate)
           .read(buffer.data, points);
       buffer.size = points * Width;
@@ -146,8 +145,7 @@ struct WriteWindows {
 
   template <class T, int Lanes, class Place>
   void operator()(const Bundle<T, Lanes, Place>& bundle) const {
-    for (int i = 0; i < bundle.count; ++i) {
-      const auto& buffer = bundle.buffers[i];
+    for (const auto& buffer : bundle) {
       BufferWindows<T, Lanes, Width>(sequence, 0, buffer.places, locate).write(buffer.data);
     }
   }

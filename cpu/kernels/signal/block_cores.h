@@ -49,7 +49,7 @@ struct BlockTransform {
   }
 };
 
-// Turns blocks into their spectra.
+// Replaces blocks by their spectra.
 template <class T, int Width>
 struct SpectrumCore {
   BlockTransform<T, Width> transform;
