@@ -10,9 +10,6 @@ from support import random_values, widened
 import jaxops
 
 pytestmark = pytest.mark.usefixtures("kernels")
-flushed = pytest.mark.xfail(
-    "jax.default_backend() == 'cpu'", reason="Fourier passes flush subnormal numbers", strict=False
-)
 
 # The sizes of two operands whose product is tiny, but still a normal number.
 TINY = [
@@ -54,9 +51,9 @@ def test_constant_operands(dtype, size):
         ((10000,), (3,), (0,)),
         ((8, 100000), (1, 257), (1,)),  # Enough for several workers.
         ((16, 1000), (16, 1000), (1,)),  # No filter is used twice.
-        pytest.param((20000,), (6000,), (0,), marks=flushed),  # Too many taps for a block.
-        pytest.param((200, 150), (3, 3), (0, 1), marks=flushed),
-        pytest.param((30, 40, 50), (3, 2, 4), (0, 1, 2), marks=flushed),
+        ((20000,), (6000,), (0,)),  # Too many taps for a block.
+        ((200, 150), (3, 3), (0, 1)),
+        ((30, 40, 50), (3, 2, 4), (0, 1, 2)),
     ],
     ids=str,
 )
@@ -76,9 +73,7 @@ def test_tiny_gradients(index, dtype, other_size, cotangent_size):
     assert_each_close(gradient, expected.sum(0, keepdims=True) if index else expected)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "size"), [pytest.param("f4", 1e-36, marks=flushed), ("f8", 1e-305)]
-)
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-36), ("f8", 1e-305)])
 @pytest.mark.parametrize("shape", [(1, 4096), (64, 1000), (1, 10125), (1, 65536)], ids=str)
 @pytest.mark.parametrize(
     ("forward", "inverse"), [("rfft", "irfft"), ("fft", "ifft"), ("dct", "idct")]

@@ -1,7 +1,7 @@
 // Fourier transforms. Each kind of pass is a Load, a core and a Store, put together here.
 //
-// The scale always belongs to a Store. XLA's threads flush subnormal numbers to zero, so scaling a
-// small spectrum down before its transform would lose points that add up to a normal result.
+// The scale always belongs to a Store. Scaling a small spectrum down before its transform would
+// make its points subnormal, and so less precise than the result that they add up to.
 #include "common/base/routes.h"
 #include "cpu/kernels/fourier/axis_pass.h"
 #include "cpu/kernels/fourier/cores.h"
