@@ -22,6 +22,12 @@ constexpr int64_t kMaxCufftColumnLength = 1024;
 // A split is for what does not fit on the chip. Its first half stores transposed, which coalesces
 // only if at least a sector's worth of lines lie side by side.
 constexpr int64_t kMinSplitLength = 4096, kMinSplitStride = 4;
+// Up to this many points, a transform takes as long as its slowest block, and cuFFT's kernels for
+// one length each finish sooner than one of ours for any length.
+constexpr int64_t kMaxLatencyBoundPoints = 1 << 20;
+// cuFFT gives a line of up to this length to a single block. So few points leave most of the GPU
+// idle then, and a split, which makes many short lines of them, is quicker.
+constexpr int64_t kMaxSingleBlockLength = 1 << 15, kMaxIdlePoints = 1 << 18;
 
 // Tiles of lines.
 
@@ -77,7 +83,7 @@ constexpr int64_t kMaxTransposeColumns = 256;
 // Replaying a call that XLA has left out of its graphs.
 
 // The kernels for more than this take longer than their launches.
-constexpr int64_t kMaxRecordedBytes = 100 << 20;
+constexpr int64_t kMaxRecordedBytes = 8 << 20;
 // Recording costs as much as a dozen runs, so it waits for buffers that keep coming back.
 constexpr int kRunsBeforeRecording = 16;
 // From one run of a program to the next, XLA's allocator alternates between a few addresses.

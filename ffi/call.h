@@ -23,6 +23,7 @@ struct Array {
 // Each getter throws if the attribute is missing or of another type.
 class Attributes {
  public:
+  virtual bool has(const char* name) const = 0;
   virtual bool flag(const char* name) const = 0;
   virtual int64_t integer(const char* name) const = 0;
   virtual double real(const char* name) const = 0;

@@ -22,6 +22,8 @@ Problem read_fft(const Call& call) {
               attributes.flag("inverse"),
               attributes.real("scale"),
               attributes.real("interior_weight")};
+  problem.keeps_subnormals =
+      attributes.has("keeps_subnormals") && attributes.flag("keeps_subnormals");
   require(problem.interior_weight > 0, "interior_weight must be positive, got ",
           problem.interior_weight);
   const bool types_fit = problem.kind == FftKind::kComplex ||

@@ -24,6 +24,7 @@ class CallFrame final : public Attributes {
             ffi::Dictionary attributes);
   CallFrame(const CallFrame&) = delete;
 
+  bool has(const char* name) const override { return attributes_.contains(name); }
   bool flag(const char* name) const override;
   int64_t integer(const char* name) const override;
   double real(const char* name) const override;

@@ -34,6 +34,7 @@ class PythonCall final : public Attributes {
   }
   PythonCall(const PythonCall&) = delete;
 
+  bool has(const char* name) const override { return attributes_.contains(name); }
   bool flag(const char* name) const override { return nb::cast<bool>(attributes_[name]); }
   int64_t integer(const char* name) const override { return nb::cast<int64_t>(attributes_[name]); }
   double real(const char* name) const override { return nb::cast<double>(attributes_[name]); }

@@ -23,6 +23,8 @@ struct Fft {
   bool inverse;  // The sign of the exponent alone; `scale` has the normalisation.
   double scale;
   double interior_weight;  // Multiplies the bins of the half spectrum other than DC and Nyquist.
+  // XLA has the CPU flush subnormal numbers to zero, which is faster but spoils results near them.
+  bool keeps_subnormals = false;
 
   int64_t real_size() const { return double_precision ? 8 : 4; }
   int64_t input_bytes() const { return product(in_shape) * real_size() * (real_input ? 1 : 2); }

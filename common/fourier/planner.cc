@@ -208,11 +208,41 @@ FftPlan plan_for_cpu(const Fft& fft) {
   return plan_groups(fft, groups);
 }
 
+// Whether the line kernel has been compiled for this very length.
+bool has_fixed_kernel(const Fft& fft, const FftPass& pass) {
+  const int64_t length = pass.core_length();
+  return pass.engine == FftEngine::kLines && !fft.double_precision &&
+         (length & (length - 1)) == 0 && length >= 1 << cuda_tuning::kMinFixedFftBits &&
+         length <= 1 << cuda_tuning::kMaxFixedFftBits;
+}
+
+// In a small transform the latency of the kernels counts, and not the passes over memory.
+std::optional<FftPlan> plan_for_latency(const Fft& fft, const FftPlan& library,
+                                        const FftPlan& mixed) {
+  using namespace cuda_tuning;
+  const FftPass& dense = library.passes.front();
+  const int64_t points = larger(product(fft.in_shape), product(fft.out_shape));
+  const auto is_fixed = [&](const FftPass& pass) { return has_fixed_kernel(fft, pass); };
+  if (library.passes.size() > 1 || !cufft_can_address(dense, true) ||
+      !cufft_can_address(dense, false) ||
+      std::all_of(mixed.passes.begin(), mixed.passes.end(), is_fixed)) {
+    return std::nullopt;
+  }
+  if (fft.axes.size() > 1)
+    return points <= kMaxLatencyBoundPoints ? std::optional(library) : std::nullopt;
+  const Target target = targets_of(fft).front();
+  const bool idles = target.length > kMinSplitLength && target.length <= kMaxSingleBlockLength &&
+                     points <= kMaxIdlePoints;
+  if (!idles || !can_split(fft, target) || !has_radices(target.length)) return std::nullopt;
+  return plan_groups(fft, {{FftEngine::kSplit, {target}}});
+}
+
 FftPlan plan_for_cuda(const Fft& fft, const Device& device) {
   const FftPlan library =
       plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kCufft; }));
   FftPlan mixed = plan_groups(
       fft, group_axes(fft, [&](const Target& target) { return cuda_engine(fft, target, device); }));
+  if (auto quickest = plan_for_latency(fft, library, mixed)) return *quickest;
   if (!fft.double_precision) chain_passes(mixed, device);
   const auto memory = [](const FftPlan& plan) {
     return plan.temporary_elements + plan.packed_elements();
@@ -226,7 +256,6 @@ FftPlan plan_for_cuda(const Fft& fft, const Device& device) {
                            fft.scale == 1 &&
                            (fft.kind == FftKind::kComplex || fft.axes.size() == 1);
   const int saved = library.memory_passes() - mixed.memory_passes();
-  if (const char* dev = getenv("DEV_ENGINE")) return *dev == 'c' ? library : mixed;
   const bool wins = saved > 0 || (saved == 0 && avoids_cufft && !home_ground);
   return wins && (avoids_cufft || memory(mixed) <= memory(library)) ? mixed : library;
 }

@@ -2,6 +2,7 @@
 // cuFFT, for lines that do not fit on the chip. line_pass.cuh describes Loads and Stores.
 #pragma once
 
+#include "cuda/device/early_launch.cuh"
 #include "cuda/device/line_pass.cuh"
 
 namespace jaxops {

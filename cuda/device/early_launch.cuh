@@ -1,5 +1,5 @@
-// From Hopper on, a kernel can be launched while the one before it is still running, and wait on
-// the multiprocessors for that to finish. For a short kernel this hides much of its latency.
+// From Hopper on, a kernel can be launched while the one before it is still finishing, which hides
+// a microsecond or two. That suits the short copies around cuFFT.
 #pragma once
 
 namespace jaxops {
@@ -8,7 +8,6 @@ namespace jaxops {
 __device__ __forceinline__ void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" : : : "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

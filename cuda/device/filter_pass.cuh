@@ -42,8 +42,7 @@ __device__ __forceinline__ void finish_inverse(const LineTile<T, G>& tile, const
 // Multiplies each line's spectrum by the line that `factors` loads.
 template <class Load, class Factors, class Store>
 struct FilterPass {
-  // It reads the factors as constants, which the compiler may do before any wait.
-  static constexpr bool kNeedsAllRegisters = false, kLaunchesEarly = false;
+  static constexpr bool kNeedsAllRegisters = false;
 
   Load load;
   Factors factors;
@@ -72,7 +71,7 @@ struct FilterPass {
 // Beside the tile in hand, shared memory has one for the filter's spectrum and one for the sum.
 template <class Load, class Store>
 struct SummingPass {
-  static constexpr bool kNeedsAllRegisters = true, kLaunchesEarly = true;
+  static constexpr bool kNeedsAllRegisters = true;
   static constexpr int kTiles = 3;
 
   Load loads[2];  // The filter's, and then the signal's.

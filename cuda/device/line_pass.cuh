@@ -17,7 +17,6 @@
 #pragma once
 
 #include "cuda/device/buffers.cuh"
-#include "cuda/device/early_launch.cuh"
 #include "cuda/device/line_tile.cuh"
 
 namespace jaxops {
@@ -129,7 +128,7 @@ __device__ __forceinline__ void store_tile(const LineTile<T, G>& tile, const Lin
 // Load, transform, Store.
 template <class Load, class Store>
 struct TransformPass {
-  static constexpr bool kNeedsAllRegisters = false, kLaunchesEarly = true;
+  static constexpr bool kNeedsAllRegisters = false;
 
   Load load;
   Store store;
@@ -157,8 +156,6 @@ struct LineKernelParams {
   G geometry;
   const Complex<T>* twiddles;
   int64_t lines;
-  // How much of the tables to fetch ahead, for a launch too short to find them in L1.
-  int prefetched_bytes;
 
   // For __launch_bounds__.
   JAXOPS_HOST_DEVICE static constexpr int max_threads() {
@@ -173,16 +170,6 @@ struct LineKernelParams {
 template <class T, class G, class Pass, class Params = LineKernelParams<T, G, Pass>>
 __global__ void __launch_bounds__(Params::max_threads(), Params::min_blocks())
     line_kernel(const __grid_constant__ Params params, const __grid_constant__ Buffers buffers) {
-  if constexpr (Pass::kLaunchesEarly) wait_for_previous_kernel();
-  if constexpr (!G::kFixed) {
-#pragma unroll 1
-    for (int at = threadIdx.x * kSectorBytes; at < params.prefetched_bytes;
-         at += blockDim.x * kSectorBytes) {
-      asm volatile("prefetch.global.L1 [%0];"
-                   :
-                   : "l"(reinterpret_cast<const char*>(params.twiddles) + at));
-    }
-  }
   params.pass.run(LineTile<T, G>(params.geometry, params.twiddles, params.lines), buffers);
 }
 

@@ -64,7 +64,9 @@ class DctPlanner {
     const bool fits = device.holds_line(core_, sizeof(T)) &&
                       (core_ <= cuda_tuning::kMaxStridedLength || pass_.inner_lines() == 1);
     take_route(fits ? "dct: fused" : "dct: around an FFT");
-    fits ? add_fused() : add_around_fft();
+    if (fits) return add_fused();
+    pass_.lines() * core_ < INT32_MAX - cuda_tuning::kMoveThreads ? add_around_fft<int32_t>()
+                                                                  : add_around_fft<int64_t>();
   }
 
  private:
@@ -137,6 +139,7 @@ class DctPlanner {
     add_transform<Variant::kAny>(batch);
   }
 
+  template <class Index>
   void add_around_fft() const {
     const int64_t lines = pass_.lines(), inner_lines = pass_.inner_lines();
     const Shape shape{lines / inner_lines, core_, inner_lines};
@@ -144,15 +147,15 @@ class DctPlanner {
       std::vector<Loop> batch;
       add_outer_loop(batch, {inner_lines, 1, 0});
       add_outer_loop(batch, {shape[0], core_ * inner_lines, 0});
-      return BoxView<int64_t>{plan_.reserve(product(shape) * sizeof(Complex<T>)),
-                              /*is_real=*/false,
-                              /*rank=*/1,
-                              {{Divisor<int64_t>(core_), core_, inner_lines}},
-                              /*interior_end=*/0,
-                              origins_of<int64_t>(batch, &Loop::in_stride)};
+      return BoxView<Index>{plan_.reserve(product(shape) * sizeof(Complex<T>)),
+                            /*is_real=*/false,
+                            /*rank=*/1,
+                            {{Divisor<Index>(core_), static_cast<Index>(core_), inner_lines}},
+                            /*interior_end=*/0,
+                            origins_of<Index>(batch, &Loop::in_stride)};
     };
-    const BoxStore<T, int64_t> before{dense(), 1, 1, 1};
-    const BoxLoad<T, int64_t> after{dense(), /*makes_hermitian=*/false};
+    const BoxStore<T, Index> before{dense(), 1, 1, 1};
+    const BoxLoad<T, Index> after{dense(), /*makes_hermitian=*/false};
     const Fft core{nullptr,
                    nullptr,
                    shape,
@@ -167,7 +170,7 @@ class DctPlanner {
                    /*scale=*/1,
                    /*interior_weight=*/1};
     // These Loads and Stores wait for what they read, so more threads beat more points to a thread.
-    using Geometry = InOrder<int64_t, 1>;
+    using Geometry = InOrder<Index, 1>;
     add_copy<T, Geometry>(plan_, DctLoad<T>{in_}, before, lines, core_, inner_lines);
     jaxops::add_steps(plan_, core, before.view.address, after.view.address);
     add_copy<T, Geometry>(plan_, after, store<Variant::kAny>(), lines, core_, inner_lines);

@@ -66,12 +66,8 @@ TileSize tile_of(const G& geometry) {
 
 template <class T, class G, class Pass>
 void add_line_pass(Plan& plan, const LineBatch& batch, const G& geometry, const Pass& pass) {
-  Grid grid = batch.grid<T>(tile_of(geometry));
-  grid.launches_early = Pass::kLaunchesEarly;
-  const bool is_short = grid.blocks <= 2 * multiprocessors() && !getenv("DEV_NO_PREFETCH");
-  plan.launch(line_kernel<T, G, Pass>, grid,
-              {pass, geometry, static_cast<const Complex<T>*>(batch.tables.twiddles), batch.lines,
-               static_cast<int>(is_short ? batch.tables.footprint() : 0)});
+  plan.launch(line_kernel<T, G, Pass>, batch.grid<T>(tile_of(geometry)),
+              {pass, geometry, static_cast<const Complex<T>*>(batch.tables.twiddles), batch.lines});
 }
 
 // The most lines that a tile may have if every multiprocessor is to get one.

@@ -28,7 +28,7 @@ void Plan::add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void
           "raising the shared-memory limit");
   }
   // Code that was compiled for an older GPU does not wait, even when it runs on a newer one.
-  const bool early = grid.launches_early && attributes.ptxVersion >= 90 && !getenv("DEV_NO_PDL");
+  const bool early = grid.launches_early && attributes.ptxVersion >= 90;
   add([kernel, grid, early, params = std::move(params)](const Buffers& buffers,
                                                         cudaStream_t stream) {
     cudaLaunchAttribute overlap{};

@@ -38,8 +38,7 @@ std::shared_ptr<CUgraphExec_st> record(const Plan& plan, const Buffers& buffers)
 
 ReplayedPlan::ReplayedPlan(Plan plan, int64_t bytes)
     : plan_(std::move(plan)),
-      is_worth_recording_(plan_.launches() > 1 && bytes <= cuda_tuning::kMaxRecordedBytes &&
-                          !getenv("DEV_NO_REPLAY")) {
+      is_worth_recording_(plan_.launches() > 1 && bytes <= cuda_tuning::kMaxRecordedBytes) {
   const int device = current_device();
   int first = -1;
   if (!first_device.compare_exchange_strong(first, device) && first != device)

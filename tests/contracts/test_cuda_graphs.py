@@ -32,17 +32,29 @@ def pretend_gpu(monkeypatch):
     monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
 
 
+def on_another_stream(function):
+    decorate = getattr(compute_on, "compute_on2", compute_on.compute_on)
+    return decorate(
+        function, compute_type="gpu_stream:1", out_memory_spaces=jax.memory.Space.Device
+    )
+
+
 def target_and_spare_bytes(text):
     (call,) = re.findall(r"custom_call @(jaxops_\w+).*-> (.*)", text)
     return call[0], [int(size) for size in re.findall(r"tensor<(\d+)xui8>", call[1])]
 
 
 @pytest.mark.parametrize(
-    ("rows", "expected"),
-    [(2, ("jaxops_dct_capturable", [1000 + 2 * 2 * 4096])), (2**14, ("jaxops_dct", [1000]))],
+    ("rows", "place", "expected"),
+    [
+        (2, jax.jit, ("jaxops_dct_capturable", [1000 + 2**14])),
+        (2**14, jax.jit, ("jaxops_dct", [1000])),
+        (2**14, on_another_stream, ("jaxops_dct", [1000 + 2**27])),
+    ],
 )
-def test_only_small_calls_set_room_aside_for_staging(pretend_gpu, rows, expected):
-    traced = jax.jit(lambda x: jaxops.fft.dct(x)).trace(jax.ShapeDtypeStruct((rows, 1024), "f4"))
+def test_which_calls_set_room_aside_for_staging(pretend_gpu, rows, place, expected):
+    x = jax.ShapeDtypeStruct((rows, 1024), "f4")
+    traced = jax.jit(place(lambda x: jaxops.fft.dct(x))).trace(x)
     assert target_and_spare_bytes(traced.lower(lowering_platforms=("cuda",)).as_text()) == expected
 
 
@@ -82,6 +94,25 @@ def test_a_loop_plans_nothing():
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("shape", [(64, 64), (60, 90), (34, 1009)], ids=str)
+def test_a_loop_that_xla_leaves_out_of_graphs_is_replayed(shape):
+    """Every iteration changes the array, and every run has one of its own."""
+
+    def step(_, x):
+        return jaxops.fft.fft2(x, norm="ortho")
+
+    x = random_values(shape, np.complex128)
+    lowered = jax.jit(lambda x: jax.lax.fori_loop(0, 81, step, x)).lower(x)
+    compiled = lowered.compile({"xla_gpu_graph_min_graph_size": 1000})
+    module = native.BACKENDS["cuda"].module
+    module.start_recording_routes()
+    results = [compiled(scale * x) for scale in range(1, 12)]
+    for scale, result in enumerate(results, 1):
+        assert_close(result, np.fft.fft2(scale * x, norm="ortho"), slack=100)
+    assert ("stream: replayed" in module.stop_recording_routes()) == (jax.local_device_count() == 1)
+
+
+@pytest.mark.cuda
 def test_an_executable_keeps_its_tables_and_cufft_plans():
     def transforms(x):
         return jaxops.fft.dctn(x), jaxops.fft.ifft2(x)
@@ -91,8 +122,8 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
     jax.block_until_ready(compiled(x))
     # More lengths than the caches hold, of both kinds. Lowering them is enough to plan them.
     smooth = sorted({scipy.fft.next_fast_len(n) for n in range(2, 4096)})
-    for lengths in (smooth, range(17 * 19, 17 * 160, 17)):
-        jax.jit(lambda x, ns=lengths: [jaxops.fft.dct(x, n=2 * n) for n in ns]).lower(x[0])
+    lengths = [*smooth, *range(17 * 19, 17 * 150, 17)]
+    jax.jit(lambda x: [jaxops.fft.dct(x, n=2 * n) for n in lengths]).lower(x[0])
     gc.collect()
     cosines, spectrum = compiled(2 * x)
     assert_close(cosines, scipy.fft.dctn(widened(2 * x)))
@@ -109,13 +140,9 @@ def test_transforms_on_another_stream(rows):
             x = jaxops.fft.irfft2(jaxops.fft.rfft2(x))
         return x
 
-    on_side_stream = getattr(compute_on, "compute_on2", compute_on.compute_on)(
-        jax.jit(lambda x: round_trips(x, 6)),
-        compute_type="gpu_stream:1",
-        out_memory_spaces=jax.memory.Space.Device,
-    )
+    side = on_another_stream(lambda x: round_trips(x, 6))
     x, y = jnp.array(random_values((2, rows, 34 * 31), np.float32))
-    both = jax.jit(lambda x, y: (on_side_stream(x), round_trips(y, 3)))
+    both = jax.jit(lambda x, y: (side(x), round_trips(y, 3)))
     compiled = both.lower(x, y).compile()
     assert "_xla_stream_annotation" in compiled.as_text()
     for _ in range(5):

@@ -1,12 +1,14 @@
 """The planner's choice of route, for both devices. Planning needs no GPU."""
 
 import re
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
 import jaxops
+from jaxops._core import native
 from jaxops._fourier.fft import Gpu
 from jaxops._fourier.fft_arguments import transform_of
 
@@ -47,6 +49,15 @@ def test_strided_complex_transforms_need_no_temporary(platform):
         ("fftn", (1009, 64), (0,), ["cufft complex 1009@64 x64"]),
         ("fftn", (5, 1009, 64), (1,), ["pack, cufft complex 1009@64 x320, unpack"]),
         ("irfftn", (5, 1010), (1,), ["pack, cufft half-to-real 2018@1 x5, scaled"]),
+        ("ifftn", (2, 16384), (1,), ["split complex 16384@1 x2, scaled"]),
+        ("fftn", (200, 16384), (1,), ["cufft complex 16384@1 x200"]),
+        ("ifftn", (3, 96, 100), (1, 2), ["cufft complex 96@100 100@1 x3, scaled"]),
+        (
+            "ifftn",
+            (300, 96, 100),
+            (1, 2),
+            ["lines complex 100@1 x28800", "lines complex 96@100 x30000, scaled"],
+        ),
         ("fftn", (2, 65536, 64), (1,), ["split complex 65536@64 x128"]),
         (
             "ifftn",
@@ -88,6 +99,13 @@ def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dty
 def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, gpu, passes):
     x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
     assert totals(transform_of(name, shape, None, axes, None).describe(x, gpu))[0] == passes
+
+
+def test_the_gpu_that_is_present_is_described(monkeypatch):
+    turing = SimpleNamespace(describe_gpu=lambda ordinal: (64 << 10, 4 << 20, 40))
+    for gpu, has_room in [(None, True), ((turing, 0), False)]:
+        monkeypatch.setattr(native, "local_gpu", lambda gpu=gpu: gpu)
+        assert (": lines " in plan("ifftn", (3, 8192), axes=(1,))) == has_room
 
 
 def test_one_long_line_is_split_on_the_cpu():

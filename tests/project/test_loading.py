@@ -47,7 +47,7 @@ def test_handlers_that_jaxlib_cannot_take_leave_jax_working(change, cause):
 
 
 def test_a_newer_ffi_is_no_mismatch():
-    assert native.cpu_module().FFI_VERSION <= native._jaxlib_ffi_version()
+    assert native._jaxlib_ffi_version() >= native.cpu_module().FFI_VERSION
     assert native.BACKENDS["cpu"].module is not None
 
 

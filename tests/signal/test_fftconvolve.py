@@ -90,11 +90,14 @@ def test_broadcast_is_not_materialised():
     def convolve(x, taps):
         return jaxops.fftconvolve(x, taps, "causal", 1)
 
-    x, taps = np.ones((64, 500), np.float32), np.ones((1, 500), np.float32)
-    y, pull_back = jax.vjp(convolve, x, taps)
-    for function, arguments in ((convolve, (x, taps)), (lambda f, y: f(y), (pull_back, y))):
+    def gradients(x, taps, cotangent):
+        return jax.vjp(convolve, x, taps)[1](cotangent)
+
+    # Too large for a CUDA graph, in which a call would also set room aside for staging.
+    x, taps = (jax.ShapeDtypeStruct((rows, 500), np.float32) for rows in (2**15, 1))
+    for function, arguments in ((convolve, (x, taps)), (gradients, (x, taps, x))):
         memory = jax.jit(function).lower(*arguments).compile().memory_analysis()
-        assert memory.temp_size_in_bytes < x.nbytes / 8
+        assert memory.temp_size_in_bytes < x.size * x.dtype.itemsize / 8
 
 
 @pytest.mark.parametrize(

@@ -73,12 +73,13 @@ def test_tiny_gradients(index, dtype, other_size, cotangent_size):
     assert_each_close(gradient, expected.sum(0, keepdims=True) if index else expected)
 
 
-@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-36), ("f8", 1e-305)])
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-34), ("f8", 1e-303)])
 @pytest.mark.parametrize("shape", [(1, 4096), (64, 1000), (1, 10125), (1, 65536)], ids=str)
 @pytest.mark.parametrize(
     ("forward", "inverse"), [("rfft", "irfft"), ("fft", "ifft"), ("dct", "idct")]
 )
 def test_tiny_inverse(forward, inverse, shape, dtype, size):
+    """Scaled before the transform, most of the spectrum would be subnormal, and flushed."""
     x = around(size, shape, dtype)
     spectrum = getattr(scipy.fft, forward)(widened(x))
     spectrum = spectrum.astype(dtype if forward == "dct" else np.result_type(dtype, "c8"))

@@ -1,7 +1,8 @@
 """One exported function for each custom-call target.
 
-Run as a script, with the CUDA module and the oldest supported JAX, this writes those that are
-missing. The files stand for what users have stored, so they are never written again.
+Run as `python -m support.stored_exports` in tests/, with the CUDA module and the oldest supported
+JAX, this writes those that are missing.
+The files stand for what users have stored, so they are never written again.
 """
 
 from collections.abc import Callable

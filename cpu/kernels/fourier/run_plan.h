@@ -16,8 +16,8 @@ namespace jaxops::JAXOPS_ISA {
 template <class T, class RunOne>
 void run_plan(const Fft& problem, const Threads& xla_threads, RunOne&& run_one) {
   using namespace cpu_tuning;
-  // The transform of small but normal numbers has subnormal terms, which must be kept.
-  const Threads threads = xla_threads.with_gradual_underflow();
+  const Threads threads =
+      problem.keeps_subnormals ? xla_threads.with_gradual_underflow() : xla_threads;
   const auto run_all = [&](const Fft& part, const Threads& pool) {
     const FftPlan plan = plan_fft(part, Device{});
     const Scratch temporary(plan.temporary_elements * 2 * sizeof(T));

@@ -32,7 +32,7 @@ def emit(
     spare_bytes, count = 0, len(ctx.avals_out)
     # An exported function must run on any GPU and cuFFT, so it sizes its own work space.
     if platform == "cuda" and not ctx.module_context.lowering_parameters.for_export:
-        target, spare_bytes = _planned(target, ctx.avals_in, ctx.avals_out, attributes)
+        target, spare_bytes = _planned(ctx, target, attributes)
     if spare_bytes:
         spare = jax.core.ShapedArray((spare_bytes,), np.uint8)
         ctx = ctx.replace(avals_out=[*ctx.avals_out, spare])
@@ -40,14 +40,12 @@ def emit(
     return call(ctx, *operands, **attributes)[:count]
 
 
-def _planned(
-    target: str, operands: Sequence[Any], results: Sequence[Any], attributes: dict[str, Any]
-) -> tuple[str, int]:
+def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, int]:
     """The target to call, and the size of its spare result."""
     if (gpu := native.local_gpu()) is None:
         return target, 0
     module, ordinal = gpu
-    arrays = ([(0, x.shape, x.dtype) for x in avals] for avals in (operands, results))
+    arrays = ([(0, x.shape, x.dtype) for x in avals] for avals in (ctx.avals_in, ctx.avals_out))
     try:
         plan_bytes, staging_bytes, is_capturable = module.work_space(
             ordinal, target, *arrays, attributes
@@ -57,4 +55,6 @@ def _planned(
         return target, 0
     if is_capturable and staging_bytes <= _MAX_STAGING_BYTES:
         return target + native.CAPTURABLE, plan_bytes + staging_bytes
-    return target, plan_bytes
+    # XLA's allocator orders its memory on the default stream alone, so no other may turn to it.
+    on_default_stream = getattr(ctx.jaxpr_eqn_ctx, "compute_type", None) in (None, "device")
+    return target, plan_bytes + (0 if on_default_stream else staging_bytes)

@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.extend.mlir import lower_with_sharding_in_types
 from jax.interpreters import ad, mlir
 
-from jaxops._core import native, versions
+from jaxops._core import custom_call, native, versions
 from jaxops._core.arguments import check_size, is_packed
 from jaxops._core.partitioning import batched_call, is_partitioned
 from jaxops._core.sharding import (
@@ -185,9 +185,7 @@ class Operation:
         kept = [axis for axis in result.sources if axis is not None]
         target, attributes, aliases = self.primitive.name, self._attributes(**params), self._aliases
         if implementation == "cudnn" or not is_partitioned(ctx, result):
-            values = jax.ffi.ffi_lowering(target, operand_output_aliases=aliases)(
-                ctx, *operands, **attributes
-            )
+            values = custom_call.emit(ctx, platform, target, operands, attributes, aliases)
         elif self._expand and _broadcasts(ctx.avals_in, result):
             expanded = mlir.lower_fun(self._expand, self.primitive.multiple_results)
             values = expanded(ctx, *operands, implementation=implementation, **params)

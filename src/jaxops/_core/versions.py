@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jax.extend.core import Primitive
 from jax.interpreters import batching
+from jaxlib import xla_client
 
 
 def uses_shardy() -> bool:
@@ -29,3 +30,13 @@ def define_batching(primitive: Primitive, rule: Callable[..., tuple[Any, Any]]) 
         return result, [None] * len(result) if primitive.multiple_results else None
 
     batching.fancy_primitive_batchers[primitive] = batch
+
+
+def try_handler(name: str, handler: Any) -> None:
+    """Registers a CPU handler at once, which raises if XLA refuses it.
+
+    JAX's own function waits until the backend starts. A jaxlib that has moved this one is trusted.
+    """
+    register = getattr(getattr(xla_client, "_xla", None), "register_custom_call_target", None)
+    if register is not None:
+        register(name, handler, "cpu", api_version=1)

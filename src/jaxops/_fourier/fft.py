@@ -35,6 +35,13 @@ class Gpu(NamedTuple):
     l2_bytes: int = 50 << 20
     resident_chain_blocks: int = 528
 
+    @classmethod
+    def present(cls) -> "Gpu":
+        if (gpu := native.local_gpu()) is None:
+            return cls()
+        module, ordinal = gpu
+        return cls(*module.describe_gpu(ordinal))
+
 
 @dataclasses.dataclass(frozen=True)
 class Transform(AlongAxes):
@@ -45,6 +52,8 @@ class Transform(AlongAxes):
     inverse: bool  # The sign of the exponent alone.
     scale: float
     interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
+    # Slower on some CPUs, but a convolution's spectra are far smaller than its result.
+    keeps_subnormals: bool = False
     label: str = dataclasses.field(default="fft", kw_only=True)
 
     def result(self, x: Any) -> Result:
@@ -114,12 +123,17 @@ def _xla(x: jax.Array, *, transform: Transform) -> jax.Array:
 
 
 def _attributes(transform: Transform) -> dict[str, Any]:
-    return transform.axis_attributes() | {
-        "kind": np.int64(transform.kind),
-        "inverse": transform.inverse,
-        "scale": np.float64(transform.scale),
-        "interior_weight": np.float64(transform.interior_weight),
-    }
+    optional = {"keeps_subnormals": True} if transform.keeps_subnormals else {}
+    return (
+        transform.axis_attributes()
+        | optional
+        | {
+            "kind": np.int64(transform.kind),
+            "inverse": transform.inverse,
+            "scale": np.float64(transform.scale),
+            "interior_weight": np.float64(transform.interior_weight),
+        }
+    )
 
 
 fourier = define_transform("fft", _xla, _attributes, if_sharded="for an FFT use jaxops.distributed")

@@ -137,7 +137,7 @@ def describe_plan(
         function: ``"fftn"``, ``"ifftn"``, ``"rfftn"`` or ``"irfftn"``.
         a: its input; only the shape and dtype matter.
         s: as for that function, as are ``axes`` and ``norm``.
-        platform: ``"cpu"``, or ``"cuda"`` for an H100.
+        platform: ``"cpu"``, or ``"cuda"`` for this process's GPU, or an H100 if it has none.
 
     Example:
         >>> print(jaxops.fft.describe_plan("rfftn", jnp.ones((4, 64, 64, 8)), axes=(1, 2)))
@@ -152,7 +152,7 @@ def describe_plan(
     transform.check_limits("describe_plan", x)
     if not transform.axes or 0 in (*x.shape, *transform.lengths):
         return "nothing to transform"
-    return transform.describe(x, Gpu() if platform == "cuda" else None)
+    return transform.describe(x, Gpu.present() if platform == "cuda" else None)
 
 
 def _described_operand(family: Family, a: Any) -> jax.ShapeDtypeStruct:

@@ -169,10 +169,11 @@ def _convolve(
 
     bins = (*lengths[:-1], lengths[-1] // 2 + 1) if is_real else lengths
     there, back = (Kind.REAL_TO_HALF, Kind.HALF_TO_REAL) if is_real else (Kind.COMPLEX,) * 2
-    forward = Transform(axes, lengths, bins, there, False, False, 1.0, label="fftconvolve")
-    inverse = Transform(
-        axes, lengths, out_extents, back, is_real, True, 1 / math.prod(lengths), label="fftconvolve"
+    transform = functools.partial(
+        Transform, axes, lengths, keeps_subnormals=True, label="fftconvolve"
     )
+    forward = transform(bins, there, False, False, 1.0)
+    inverse = transform(out_extents, back, is_real, True, 1 / math.prod(lengths))
     spectra = (fourier(x, transform=forward, implementation=implementation) for x in (a, b))
     return fourier(multiply(*spectra), transform=inverse, implementation=implementation)
 
