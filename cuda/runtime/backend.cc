@@ -7,17 +7,33 @@
 namespace jaxops {
 namespace {
 
+CallState::OnDevice& initialised(CallState* state) {
+  if (CallState::OnDevice* const found = state->find()) return *found;
+  throw std::logic_error("XLA did not initialise the call");
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const ffi::Context& context)
       : stream_(request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic_)),
-        state_(*request<ffi::State<CallState>>(context, diagnostic_)),
+        state_(initialised(request<ffi::State<CallState>>(context, diagnostic_))),
         scratch_(request<ffi::ScratchAllocator>(context, diagnostic_)) {}
 
-  // XLA may hand this memory to the next work on its default stream as soon as the call returns.
+  ~CudaBackend() {
+    for (void* memory : stream_ordered_) cudaFreeAsync(memory, stream_);
+  }
+
   char* allocate(int64_t bytes) override {
     require(!is_capturing(stream_), "a call that is recorded into a CUDA graph needs ", bytes,
             " more bytes of work space than it has; was it compiled for another GPU or cuFFT?");
+    // XLA's allocator hands memory on as soon as the call returns. That is safe only on the default
+    // stream, where the next user's work queues up behind this call's.
+    if (stream_ != state_.default_stream) {
+      take_route("stream: memory of its own");
+      void* memory;
+      check(cudaMallocAsync(&memory, bytes, stream_), "allocating work space for another stream");
+      return static_cast<char*>(stream_ordered_.emplace_back(memory));
+    }
     if (const std::optional<void*> memory = scratch_.Allocate(bytes, 16))
       return static_cast<char*>(*memory);
     throw OutOfMemory(concat("out of device memory for ", bytes, " bytes of work space"));
@@ -29,18 +45,18 @@ class CudaBackend final : public Backend {
 
   void run(const Target&, const Call& call, WorkSpace& work_space) override {
     if (recording_routes()) take_route(is_capturing(stream_) ? "stream: captured" : "stream: live");
-    ReplayedPlan* const plan = state_.plan();
-    if (!plan) throw std::logic_error("XLA did not initialise the call");
-    plan->run({call.operands.front().data, call.operands.back().data, call.results[0].data,
-               work_space.take(plan->work_bytes())},
-              stream_);
+    ReplayedPlan& plan = state_.plan;
+    plan.run({call.operands.front().data, call.operands.back().data, call.results[0].data,
+              work_space.take(plan.work_bytes())},
+             stream_);
   }
 
  private:
   ffi::DiagnosticEngine diagnostic_;
   const cudaStream_t stream_;
-  CallState& state_;
+  CallState::OnDevice& state_;
   ffi::ScratchAllocator scratch_;
+  std::vector<void*> stream_ordered_;
 };
 
 }  // namespace
@@ -58,18 +74,20 @@ Handler bind_instantiate(const Target&) {
 }
 
 Handler bind_initialize(const Target& target) {
-  return bind_any_call<ffi::ExecutionStage::kInitialize>().To(
-      [&target](ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary attributes,
-                ffi::Context context) {
-        return guarded(target, [&] {
-          ffi::DiagnosticEngine diagnostic;
-          CallState& state = *request<ffi::State<CallState>>(context, diagnostic);
-          if (state.plan()) return;
-          const CallFrame frame(target, operands, results, attributes);
-          if (frame.call.has_nothing_to_write()) return;
-          state.keep(make_plan(target.read(frame.call)), staging_room(frame.call));
-        });
-      });
+  return bind_any_call<ffi::ExecutionStage::kInitialize>().To([&target](ffi::RemainingArgs operands,
+                                                                        ffi::RemainingRets results,
+                                                                        ffi::Dictionary attributes,
+                                                                        ffi::Context context) {
+    return guarded(target, [&] {
+      ffi::DiagnosticEngine diagnostic;
+      CallState& state = *request<ffi::State<CallState>>(context, diagnostic);
+      if (state.find()) return;
+      const CallFrame frame(target, operands, results, attributes);
+      state.keep(frame.call.has_nothing_to_write() ? Plan() : make_plan(target.read(frame.call)),
+                 staging_room(frame.call),
+                 request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic));
+    });
+  });
 }
 
 void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare) {

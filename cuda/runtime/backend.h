@@ -14,21 +14,29 @@ class CallState {
  public:
   static inline ffi::TypeId id;  // XLA sets it.
 
+  struct OnDevice {
+    OnDevice(Plan made, int64_t bytes, cudaStream_t stream)
+        : plan(std::move(made), bytes), default_stream(stream) {}
+
+    ReplayedPlan plan;
+    cudaStream_t default_stream;  // XLA initialises every call on it, wherever the call then runs.
+  };
+
   // For the current device; null before its first initialisation.
-  ReplayedPlan* plan() {
+  OnDevice* find() {
     const std::lock_guard lock(mutex_);
-    const auto found = plans_.find(current_device());
-    return found == plans_.end() ? nullptr : &found->second;
+    const auto found = devices_.find(current_device());
+    return found == devices_.end() ? nullptr : &found->second;
   }
 
-  void keep(Plan plan, int64_t bytes) {
+  void keep(Plan plan, int64_t bytes, cudaStream_t default_stream) {
     const std::lock_guard lock(mutex_);
-    plans_.try_emplace(current_device(), std::move(plan), bytes);
+    devices_.try_emplace(current_device(), std::move(plan), bytes, default_stream);
   }
 
  private:
   std::mutex mutex_;
-  std::map<int, ReplayedPlan> plans_;
+  std::map<int, OnDevice> devices_;
 };
 
 // For the current device.

@@ -45,16 +45,11 @@ def target_and_spare_bytes(text):
 
 
 @pytest.mark.parametrize(
-    ("rows", "place", "expected"),
-    [
-        (2, jax.jit, ("jaxops_dct_capturable", [1000 + 2**14])),
-        (2**14, jax.jit, ("jaxops_dct", [1000])),
-        (2**14, on_another_stream, ("jaxops_dct", [1000 + 2**27])),
-    ],
+    ("rows", "expected"),
+    [(2, ("jaxops_dct_capturable", [1000 + 2**14])), (2**14, ("jaxops_dct", [1000]))],
 )
-def test_which_calls_set_room_aside_for_staging(pretend_gpu, rows, place, expected):
-    x = jax.ShapeDtypeStruct((rows, 1024), "f4")
-    traced = jax.jit(place(lambda x: jaxops.fft.dct(x))).trace(x)
+def test_only_small_calls_set_room_aside_for_staging(pretend_gpu, rows, expected):
+    traced = jax.jit(lambda x: jaxops.fft.dct(x)).trace(jax.ShapeDtypeStruct((rows, 1024), "f4"))
     assert target_and_spare_bytes(traced.lower(lowering_platforms=("cuda",)).as_text()) == expected
 
 
@@ -131,9 +126,11 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("rows", [256, 8192])
-def test_transforms_on_another_stream(rows):
+@pytest.mark.parametrize(("rows", "is_bare"), [(256, False), (8192, False), (8192, True)])
+def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
     """Both streams need work space at once, and the side stream has the longer queue."""
+    if is_bare:
+        monkeypatch.setattr(native, "local_gpu", lambda: None)
 
     def round_trips(x, count):
         for _ in range(count):
@@ -145,9 +142,12 @@ def test_transforms_on_another_stream(rows):
     both = jax.jit(lambda x, y: (side(x), round_trips(y, 3)))
     compiled = both.lower(x, y).compile()
     assert "_xla_stream_annotation" in compiled.as_text()
+    module = native.BACKENDS["cuda"].module
+    module.start_recording_routes()
     for _ in range(5):
         for result, expected in zip(compiled(x, y), (x, y), strict=True):
             assert_close(result, expected, slack=9)
+    assert ("stream: memory of its own" in module.stop_recording_routes()) == is_bare
 
 
 @pytest.mark.cuda

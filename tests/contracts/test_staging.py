@@ -29,7 +29,7 @@ def calls_of(case, monkeypatch):
 
 
 def call_at(target, operands, result, attributes, starts):
-    """Runs a call with its arrays at those bytes of one buffer. Returns the result and the routes."""
+    """Runs a call with its arrays at those bytes of one buffer. Returns its result and routes."""
     backing = np.zeros(max(starts) + 2**20, np.uint8)
     memory = backing[-backing.ctypes.data % 64 :]
     views = [

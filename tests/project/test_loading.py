@@ -27,8 +27,9 @@ import importlib.machinery, importlib.util, sys
 import jax
 
 package = importlib.util.find_spec("jaxops").submodule_search_locations
-module = importlib.util.module_from_spec(importlib.machinery.PathFinder.find_spec("jaxops._cpu", package))
-module.__spec__.loader.exec_module(module)
+spec = importlib.machinery.PathFinder.find_spec("jaxops._cpu", package)
+module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
 sys.modules["jaxops._cpu"] = module
 {change}
 import jaxops

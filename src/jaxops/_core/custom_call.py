@@ -55,6 +55,4 @@ def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, in
         return target, 0
     if is_capturable and staging_bytes <= _MAX_STAGING_BYTES:
         return target + native.CAPTURABLE, plan_bytes + staging_bytes
-    # XLA's allocator orders its memory on the default stream alone, so no other may turn to it.
-    on_default_stream = getattr(ctx.jaxpr_eqn_ctx, "compute_type", None) in (None, "device")
-    return target, plan_bytes + (0 if on_default_stream else staging_bytes)
+    return target, plan_bytes
