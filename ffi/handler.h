@@ -2,7 +2,8 @@
 //
 // A call may have one more result than its target: the spare result, an array of bytes that serves
 // as work space. Every capturable target is also registered as jaxops_<name>_capturable, which
-// XLA may record into a CUDA graph, and whose spare result must therefore cover all of its needs.
+// XLA may record into a CUDA graph. Its spare result must therefore cover the plan's needs, and its
+// arrays must need no staging.
 #pragma once
 
 #include <functional>

@@ -36,13 +36,6 @@ char* WorkSpace::take(int64_t bytes) {
   return start + (round_up(address_of(start), kWorkAlignment) - address_of(start));
 }
 
-int64_t staging_room(const Call& call) {
-  int64_t room = 0;
-  for (const Array& operand : call.operands) room += WorkSpace::room_for(operand.bytes());
-  for (const Array& result : call.results) room += WorkSpace::room_for(result.bytes());
-  return room;
-}
-
 void execute(Backend& backend, const Target& target, Call call, const Array& spare) {
   if (call.has_nothing_to_write()) {
     target.read(call);  // For its checks.

@@ -32,9 +32,6 @@ class WorkSpace {
   int64_t left_;
 };
 
-// The room that staging takes at worst, which is when it copies every array.
-int64_t staging_room(const Call& call);
-
 void execute(Backend& backend, const Target& target, Call call, const Array& spare);
 
 }  // namespace jaxops

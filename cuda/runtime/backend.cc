@@ -12,6 +12,13 @@ CallState::OnDevice& initialised(CallState* state) {
   throw std::logic_error("XLA did not initialise the call");
 }
 
+int64_t bytes_of(const Call& call) {
+  int64_t bytes = 0;
+  for (const Array& operand : call.operands) bytes += operand.bytes();
+  for (const Array& result : call.results) bytes += result.bytes();
+  return bytes;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const ffi::Context& context)
@@ -84,7 +91,7 @@ Handler bind_initialize(const Target& target) {
       if (state.find()) return;
       const CallFrame frame(target, operands, results, attributes);
       state.keep(frame.call.has_nothing_to_write() ? Plan() : make_plan(target.read(frame.call)),
-                 staging_room(frame.call),
+                 bytes_of(frame.call),
                  request<ffi::PlatformStream<cudaStream_t>>(context, diagnostic));
     });
   });

@@ -31,18 +31,18 @@ nb::dict state_type() {
   return type;
 }
 
-// The bytes of a spare result that the call's plan needs on that GPU, the bytes that staging could
-// need, and whether the target has a capturable form.
-std::tuple<int64_t, int64_t, bool> work_space(int device, const std::string& target,
-                                              const PythonCall::Arrays& operands,
-                                              const PythonCall::Arrays& results,
-                                              const nb::dict& attributes) {
+// The bytes of a spare result that the call's plan needs on that GPU, and whether the target has
+// a capturable form.
+std::tuple<int64_t, bool> work_space(int device, const std::string& target,
+                                     const PythonCall::Arrays& operands,
+                                     const PythonCall::Arrays& results,
+                                     const nb::dict& attributes) {
   const PythonCall described(target, operands, results, attributes);
-  if (described.call.has_nothing_to_write()) return {0, 0, described.target.is_capturable};
+  if (described.call.has_nothing_to_write()) return {0, described.target.is_capturable};
   const Problem problem = described.target.read(described.call);
   const nb::gil_scoped_release others_may_run;
   const int64_t bytes = on_device(device, [&] { return make_plan(problem).work_bytes(); });
-  return {WorkSpace::room_for(bytes), staging_room(described.call), described.target.is_capturable};
+  return {WorkSpace::room_for(bytes), described.target.is_capturable};
 }
 
 Shape describe_gpu(int ordinal) {

@@ -22,12 +22,7 @@ ALWAYS_CAPTURE = {"xla_gpu_graph_min_graph_size": 1}
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     """Stands in for a GPU on which every plan takes 1000 bytes, so that lowering needs none."""
-
-    def work_space(ordinal, target, operands, results, attributes):
-        staging = sum(np.prod(shape) * dtype.itemsize for _, shape, dtype in operands + results)
-        return 1000, int(staging), True
-
-    module = SimpleNamespace(work_space=work_space)
+    module = SimpleNamespace(work_space=lambda *call: (1000, True))
     monkeypatch.setitem(native.BACKENDS, "cuda", native.Backend(module))
     monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
 
@@ -45,12 +40,13 @@ def target_and_spare_bytes(text):
 
 
 @pytest.mark.parametrize(
-    ("rows", "expected"),
-    [(2, ("jaxops_dct_capturable", [1000 + 2**14])), (2**14, ("jaxops_dct", [1000]))],
+    ("rows", "target", "barriers"), [(2, "jaxops_dct_capturable", 2), (2**14, "jaxops_dct", 0)]
 )
-def test_only_small_calls_set_room_aside_for_staging(pretend_gpu, rows, expected):
+def test_only_small_calls_are_capturable_and_kept_from_slices(pretend_gpu, rows, target, barriers):
     traced = jax.jit(lambda x: jaxops.fft.dct(x)).trace(jax.ShapeDtypeStruct((rows, 1024), "f4"))
-    assert target_and_spare_bytes(traced.lower(lowering_platforms=("cuda",)).as_text()) == expected
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert target_and_spare_bytes(text) == (target, [1000])
+    assert text.count("optimization_barrier") == barriers
 
 
 def test_exported_calls_size_their_own_work_space(pretend_gpu):

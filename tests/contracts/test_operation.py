@@ -9,6 +9,7 @@ import pytest
 from jax.interpreters import ad
 from support import on_cpu_devices, run_python
 
+from jaxops._core import native
 from jaxops._core.operation import Operation, leading_axes_kept
 
 
@@ -45,7 +46,8 @@ def test_several_results_under_vmap_and_grad():
 
 
 @pytest.mark.parametrize("devices", [1, pytest.param(2, marks=on_cpu_devices)])
-def test_one_call_has_both_results_and_the_alias(devices):
+def test_one_call_has_both_results_and_the_alias(devices, monkeypatch):
+    monkeypatch.setattr(native, "local_gpu", lambda: None)  # There is no kernel to plan.
     mesh = jax.sharding.Mesh(jax.devices()[:devices], "x")
     x = jax.device_put(jnp.array(X), jax.NamedSharding(mesh, jax.P("x")))
     text = jax.jit(lambda x: double_and_sum(x, implementation="native")).lower(x).as_text()

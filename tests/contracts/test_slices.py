@@ -19,7 +19,7 @@ import jaxops
 # On a GPU, many waves of blocks: few enough bytes for a CUDA graph, too many, and a bare call.
 FORMS = [
     pytest.param(0, False, id="small"),
-    pytest.param(16 << 20, False, id="capturable", marks=pytest.mark.cuda),
+    pytest.param(12 << 20, False, id="capturable", marks=pytest.mark.cuda),
     pytest.param(48 << 20, False, id="large", marks=pytest.mark.cuda),
     pytest.param(16 << 20, True, id="exported", marks=pytest.mark.cuda),
 ]
@@ -73,7 +73,8 @@ def test_slices_updates_and_loops(case, size, is_exported):
         step=lambda *where: step(*where, function=whole),
         loop=lambda begin, end, body, x: body(1, body(0, x)),
     )
-    fused = jax.jit(programs, donate_argnums=(1, 2))(*arguments())
+    lowered = jax.jit(programs, donate_argnums=(1, 2)).lower(*arguments())
+    fused = lowered.compile({"xla_gpu_graph_min_graph_size": 1})(*arguments())
     for index, (actual, wanted) in enumerate(zip(fused, expected, strict=True)):
         assert_close(actual, wanted, f"in program {index}")
 

@@ -34,7 +34,9 @@ def test_nvrtc_compiles_every_kind_of_pass():
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"engine.cu", 0, [], [])
     for kernel in KERNELS:
         nvrtc.nvrtcAddNameExpression(program, kernel.encode())
-    options = [b"--std=c++17", b"--gpu-architecture=compute_90", f"-I{ROOT}".encode()]
+    # NVRTC 13.0 takes a generic lambda for host code, unless device code is the default.
+    flags = ["--std=c++17", "--gpu-architecture=compute_90", "-default-device", f"-I{ROOT}"]
+    options = [flag.encode() for flag in flags]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)

@@ -10,14 +10,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from jaxops._core import native
 
-# A call in a graph also needs room to copy all its arrays, in case XLA hands it slices that overlap
-# or are misaligned; see ffi/staging.h. Beyond this size that is too much to set aside, and the
-# kernels run for long enough to hide their launches, so the call stays out of graphs.
-_MAX_STAGING_BYTES = 40 << 20
+# Of operands and results together. Larger calls run for long enough to hide their launches, so they
+# gain more from working on slices in place than from being in a graph.
+_MAX_CAPTURED_BYTES = 16 << 20
 
 
 def emit(
@@ -37,7 +37,18 @@ def emit(
         spare = jax.core.ShapedArray((spare_bytes,), np.uint8)
         ctx = ctx.replace(avals_out=[*ctx.avals_out, spare])
     call = jax.ffi.ffi_lowering(target, operand_output_aliases=dict(aliases) or None)
-    return call(ctx, *operands, **attributes)[:count]
+    if not target.endswith(native.CAPTURABLE):
+        return call(ctx, *operands, **attributes)[:count]
+    return _whole(call(ctx, *_whole(operands), **attributes)[:count])
+
+
+def _whole(arrays: Sequence[Any]) -> Sequence[Any]:
+    """Stops XLA from fusing a slice or an update of these arrays into the call.
+
+    A slice may need staging in one iteration of a loop and not in the next (see ffi/staging.h),
+    and XLA cannot update a graph whose launches have changed in number.
+    """
+    return [stablehlo.OptimizationBarrierOp([x]).result[0] for x in arrays]
 
 
 def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, int]:
@@ -47,12 +58,10 @@ def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, in
     module, ordinal = gpu
     arrays = ([(0, x.shape, x.dtype) for x in avals] for avals in (ctx.avals_in, ctx.avals_out))
     try:
-        plan_bytes, staging_bytes, is_capturable = module.work_space(
-            ordinal, target, *arrays, attributes
-        )
+        spare_bytes, is_capturable = module.work_space(ordinal, target, *arrays, attributes)
     except RuntimeError:
         # A size that cuFFT refuses, say. The call itself reports that, if it ever runs.
         return target, 0
-    if is_capturable and staging_bytes <= _MAX_STAGING_BYTES:
-        return target + native.CAPTURABLE, plan_bytes + staging_bytes
-    return target, plan_bytes
+    size = sum(x.size * x.dtype.itemsize for x in (*ctx.avals_in, *ctx.avals_out))
+    is_captured = is_capturable and size <= _MAX_CAPTURED_BYTES
+    return target + native.CAPTURABLE * is_captured, spare_bytes
