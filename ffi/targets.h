@@ -28,22 +28,14 @@ struct Target {
   bool is_capturable = true;
 };
 
-extern const Target kBandPart, kDynamicBandPart, kTranspose, kRelayout, kCudnnOrderSwitch,
-    kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag, kFft, kDct,
-    kConvolve;
+extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
+    kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
+    kFft, kDct, kConvolve;
 
-inline constexpr const Target* kTargets[] = {&kBandPart,
-                                             &kDynamicBandPart,
-                                             &kTranspose,
-                                             &kRelayout,
-                                             &kCudnnOrderSwitch,
-                                             &kTensorDiag,
-                                             &kTensorDiagPart,
-                                             &kMatrixDiag,
-                                             &kMatrixDiagPart,
-                                             &kMatrixSetDiag,
-                                             &kFft,
-                                             &kDct,
-                                             &kConvolve};
+inline constexpr const Target* kTargets[] = {
+    &kBandPart,   &kDynamicBandPart,  &kTriangle,      &kTranspose,
+    &kRelayout,   &kCudnnOrderSwitch, &kTensorDiag,    &kTensorDiagPart,
+    &kMatrixDiag, &kMatrixDiagPart,   &kMatrixSetDiag, &kFft,
+    &kDct,        &kConvolve};
 
 }  // namespace jaxops

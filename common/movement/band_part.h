@@ -19,8 +19,8 @@ struct BandPart {
   const char* input;
   char* output;
   int64_t matrices, rows, columns, element_size;
-  int64_t lower, upper;
-  // If set, (lower, upper) pairs that replace the two above, one per `matrices_per_bound`.
+  Band kept;  // Within [-rows, columns].
+  // If set, (lower, upper) pairs that replace `kept`, one per `matrices_per_bound`.
   const void* bounds = nullptr;
   int bound_size = 0;  // In bytes; 0 if there are no such pairs.
   int64_t matrices_per_bound = 1;
@@ -28,10 +28,13 @@ struct BandPart {
   JAXOPS_HOST_DEVICE int64_t bytes() const { return matrices * rows * columns * element_size; }
 
   JAXOPS_HOST_DEVICE Band band(int64_t bound_index) const {
-    const int64_t below = bounds ? read_bound(2 * bound_index) : lower;
-    const int64_t above = bounds ? read_bound(2 * bound_index + 1) : upper;
-    return {below < 0 ? -rows : -smaller(below, rows),
-            above < 0 ? columns : smaller(above, columns)};
+    return bounds ? between(read_bound(2 * bound_index), read_bound(2 * bound_index + 1)) : kept;
+  }
+
+  // That many subdiagonals and superdiagonals, or all of them if the number is negative.
+  JAXOPS_HOST_DEVICE Band between(int64_t lower, int64_t upper) const {
+    return {lower < 0 ? -rows : -smaller(lower, rows),
+            upper < 0 ? columns : smaller(upper, columns)};
   }
 
   JAXOPS_HOST_DEVICE int64_t read_bound(int64_t index) const {

@@ -1,9 +1,12 @@
 """Fast band, transpose, diagonal and Fourier primitives for JAX, on CPU and CUDA.
 
+`accelerate` puts them to work in a program that is written in plain JAX.
+
 Every operation works under ``jit``, ``vmap`` and derivatives of any order, leaves its input
 unchanged, and takes the keyword ``implementation``:
 
-- None: the library's choice, today the native kernel on CPU and CUDA and plain XLA elsewhere.
+- None: the library's choice. That is the native kernel on CPU and CUDA and plain XLA elsewhere,
+  and under `accelerate` whichever is faster at that place in the program.
 - ``"native"``: the native kernel, or an error that says why there is none.
 - ``"xla"``: plain XLA operations, which XLA can fuse with their neighbours.
 
@@ -17,13 +20,17 @@ from jaxops._movement.matrix_diagonal import matrix_diag, matrix_diag_part, matr
 from jaxops._movement.order_switch import nchw_to_nhwc, nhwc_to_nchw
 from jaxops._movement.tensor_diagonal import tensor_diag, tensor_diag_part
 from jaxops._movement.transpose import matrix_transpose, transpose
+from jaxops._movement.triangle import tril, triu
+from jaxops._rewrite.functions import accelerate, explain
 from jaxops._signal.fftconvolve import fftconvolve
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "accelerate",
     "band_part",
     "distributed",
+    "explain",
     "export_safety_checks",
     "fft",
     "fftconvolve",
@@ -36,4 +43,6 @@ __all__ = [
     "tensor_diag",
     "tensor_diag_part",
     "transpose",
+    "tril",
+    "triu",
 ]

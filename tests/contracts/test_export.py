@@ -62,6 +62,7 @@ def test_symbolic_leading_axis(function):
     [
         lambda x: jaxops.band_part(x, -1, x.shape[0] - 1),
         lambda x: jaxops.band_part(x, x.shape[0] - 2, x.shape[1] // 2),
+        lambda x: jaxops.tril(x, -1) + jaxops.triu(x, x.shape[1] - x.shape[0]),
         lambda x: jaxops.matrix_diag(x[0], 1),
         lambda x: jaxops.matrix_diag(x[0], num_rows=x.shape[1] + x.shape[0]),
         lambda x: jaxops.transpose(jaxops.matrix_diag(jax.numpy.stack([x[0]] * 3), (-1, 1))),

@@ -87,3 +87,27 @@ def test_mapped_bounds(implementation):
     assert_same_bits(nested(x, lowers, uppers), np.array(expected))
     if implementation == "native":
         assert len(support.custom_calls(nested, x, lowers, uppers)) == 1
+
+
+@pytest.mark.parametrize("name", ["tril", "triu"])
+@pytest.mark.parametrize("shape", [(7, 1, 9), (999, 3, 3), (70, 3), (2, 301, 517), (0, 2)], ids=str)
+def test_triangles_on_either_side_of_the_diagonal(name, shape, kernels):
+    x = random_bits(shape, np.float16)
+    for k in (-600, -69, -2, -1, 0, 1, 2, 516, 600):
+        assert_same_bits(getattr(jaxops, name)(x, k), support.triangle(name, x, k), k)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("k", [2**31 - 1, 2**63 - 1, 2**80])
+def test_triangles_with_a_huge_diagonal(k, implementation):
+    x, options = np.float32([[1, 2], [3, 4]]), {"implementation": implementation}
+    for function, outwards in ((jaxops.tril, k), (jaxops.triu, -k)):
+        assert_same_bits(function(x, outwards, **options), x)
+        assert_same_bits(function(x, -outwards, **options), 0 * x)
+
+
+def test_triangles_name_bad_arguments():
+    with pytest.raises(TypeError, match=r"triu: k must be a static integer, got 0\.5"):
+        jaxops.triu(np.ones((2, 2)), 0.5)
+    with pytest.raises(ValueError, match="tril: x must have rank 2 or more"):
+        jaxops.tril(np.ones(2))

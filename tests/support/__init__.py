@@ -149,6 +149,13 @@ def band_part(x, lower, upper):
     return result
 
 
+def triangle(name, x, k):
+    """NumPy's function of that name, but with every bit kept."""
+    result = x.copy()
+    result[..., ~getattr(np, name)(np.ones(x.shape[-2:], bool), k)] = 0
+    return result
+
+
 def tensor_diag(x):
     result = np.zeros((x.size, x.size), x.dtype)
     result[np.diag_indices(x.size)] = x.ravel()

@@ -45,6 +45,9 @@ def matrices(rng):
 def band(rng):
     x = matrices(rng)
     lower, upper = (log_uniform(rng, 1, 300) - 2 for _ in range(2))
+    if rng.random() < 0.25:
+        name, k = pick(rng, ["tril", "triu"]), lower - upper
+        return Draw(partial(getattr(jaxops, name), k=k), [x], support.triangle(name, x, k))
     bound = pick(rng, [int, jnp.int32, jnp.int64])
     function = partial(jaxops.band_part, num_lower=bound(lower), num_upper=upper)
     return Draw(function, [x], support.band_part(x, lower, upper))

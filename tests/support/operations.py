@@ -68,6 +68,7 @@ CASES = {
         lambda x: support.band_part(x, 1, 0),
         (2, 3, 4),
     ),
+    "tril": _same_arguments(jaxops.tril, np.tril, (2, 4, 3), "float32", k=-1),
     "traced band_part": Case(
         lambda x, **options: jaxops.band_part(x, jax.device_put(np.int32(0)), 1, **options),
         lambda x: support.band_part(x, 0, 1),

@@ -35,6 +35,7 @@ _SWITCH = CASES["nhwc_to_nchw"]
 PROGRAMS = {
     "band_part": Program(CASES["band_part"]),
     "dynamic_band_part": Program(CASES["traced band_part"]),
+    "triangle": Program(CASES["tril"]),
     "transpose": Program(CASES["conjugate transpose"]),
     "relayout": Program(CASES["transpose"], ("cpu",), on_two_devices),
     "cudnn_order_switch": Program(

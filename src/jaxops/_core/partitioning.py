@@ -17,20 +17,24 @@ from jaxops._core import versions
 from jaxops._core.sharding import Result
 
 
-def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
-    """Whether the partitioner will see this call, and it has a batch axis to split."""
+def is_split_over_devices(ctx: mlir.LoweringRuleContext) -> bool:
+    """Whether the partitioner will see what is being lowered."""
     context: Any = ctx.module_context.axis_context
-    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
-    mesh = avals[-1].sharding.mesh
+    result: Any = ctx.avals_out[-1]
     if isinstance(context, mlir.SPMDAxisContext):
         devices = (
             context.mesh.size if set(context.manual_axes) != set(context.mesh.axis_names) else 1
         )
     else:
         devices = getattr(context, "num_devices", 1)
+    return devices > 1 and not result.sharding.mesh.are_all_axes_manual
+
+
+def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
+    """Whether the partitioner will see this call, and it has a batch axis to split."""
+    avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     return (
-        devices > 1
-        and not mesh.are_all_axes_manual
+        is_split_over_devices(ctx)
         and versions.uses_shardy()
         and all(isinstance(size, int) and size > 0 for aval in avals for size in aval.shape)
         and any(axis is not None for axis in (*result.sources, *result.summed))

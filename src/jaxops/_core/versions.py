@@ -1,10 +1,12 @@
 """Everything that differs between the supported versions of JAX, or is about to."""
 
+import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive
+from jax.extend.core import JaxprEqn, Primitive
 from jax.interpreters import batching
 from jaxlib import xla_client
 
@@ -40,3 +42,30 @@ def try_handler(name: str, handler: Any) -> None:
     register = getattr(getattr(xla_client, "_xla", None), "register_custom_call_target", None)
     if register is not None:
         register(name, handler, "cpu", api_version=1)
+
+
+def is_plain_jit(eqn: JaxprEqn) -> bool:
+    """Whether a call of a jitted function says nothing about shardings, memory or compilation."""
+    params = eqn.params
+    try:
+        shardings = (*params["in_shardings"], *params["out_shardings"])
+        asked = (*params["in_layouts"], *params["out_layouts"], *params["donated_invars"])
+        return (
+            all(type(sharding).__name__ == "UnspecifiedValue" for sharding in shardings)
+            and not any((*asked, params["compiler_options_kvs"], eqn.ctx.xla_metadata))
+            and not getattr(params["inline"], "name", "").startswith("XLA")
+            and not is_placed_elsewhere(eqn)
+        )
+    except KeyError:
+        return False
+
+
+def is_placed_elsewhere(eqn: JaxprEqn) -> bool:
+    """Whether `compute_on` has moved the equation to the host, or to a stream of its own."""
+    return _names_a_compute_type(eqn.ctx)
+
+
+@functools.lru_cache(maxsize=64)
+def _names_a_compute_type(context: Any) -> bool:
+    # Newer versions show it nowhere else.
+    return bool(re.search(r"\bcompute_\w+=(?!None)", repr(context)))

@@ -14,7 +14,7 @@ from jaxops._core.arguments import check_size
 from jaxops._core.operation import Operation, Result
 
 # Each such axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
-_MAX_RESIZED_AXES = 12
+MAX_RESIZED_AXES = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +35,9 @@ class AlongAxes(abc.ABC):
     def check_limits(self, name: str, x: Any) -> None:
         sizes = zip(self.axes, self.lengths, self.out_extents, strict=True)
         resized = sum(not x.shape[axis] == length == extent for axis, length, extent in sizes)
-        if resized > _MAX_RESIZED_AXES:
+        if resized > MAX_RESIZED_AXES:
             raise ValueError(
-                f"{name}: at most {_MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
+                f"{name}: at most {MAX_RESIZED_AXES} axes may be cropped, padded or halved, got "
                 f"{resized}"
             )
         check_size(name, x.shape)

@@ -1,6 +1,7 @@
 """Turns the arguments of SciPy's DCT and DST functions into a `Dct`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -46,13 +47,27 @@ def along_axes(
     x = as_array(name, x)
     x = x.astype(inexact_dtype(x.dtype))
     check_implementation(name, implementation, x)
+    transform = dct_of(name, family, x.shape, type, s, axes, norm, orthogonalize)
+    return apply(trigonometric, x, transform, implementation) if transform.axes else x
+
+
+def dct_of(
+    name: str,
+    family: Family,
+    shape: Sequence[int],
+    type: Any,
+    s: Any,
+    axes: Any,
+    norm: str | None,
+    orthogonalize: bool | None = None,
+) -> Dct:
     type = as_integer(name, type, "type")
     if type not in TRANSPOSED_TYPE:
         raise ValueError(f"{name}: type must be 1, 2, 3 or 4, got {type}")
     sine, inverse = family
     type = TRANSPOSED_TYPE[type] if inverse else type
     s, axes = ((value,) if isinstance(value, int | np.integer) else value for value in (s, axes))
-    axes, lengths = axes_and_lengths(name, x.shape, s, axes)
+    axes, lengths = axes_and_lengths(name, shape, s, axes)
     if type == 1 and not sine and 1 in lengths:
         raise ValueError(f"{name}: type 1 needs 2 or more points on each axis, got {lengths}")
     if max(lengths, default=0) > 2**_MAX_LENGTH_LOG2:
@@ -72,5 +87,4 @@ def along_axes(
             out_edges = (1.0, down) if sine else (down, 1.0)
         elif type == 3:
             in_edges = (1.0, up) if sine else (up, 1.0)
-    transform = Dct(axes, lengths, lengths, type, sine, scale, in_edges, out_edges)
-    return apply(trigonometric, x, transform, implementation) if axes else x
+    return Dct(axes, lengths, lengths, type, sine, scale, in_edges, out_edges)

@@ -1,0 +1,1 @@
+"""accelerate and explain, which rewrite jaxprs. Nothing else imports this package."""

@@ -1,0 +1,94 @@
+"""The jaxprs inside JAX's own control flow and calls, and which operands reach them unchanged.
+
+Any other primitive that holds a jaxpr may give it a meaning of its own, as a Pallas kernel does.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+
+from jaxops._core import versions
+
+
+class Body(NamedTuple):
+    parameter: str
+    jaxpr: Any  # Open or closed.
+    # For its first inputs, the operand that each is or is a slice of; None if it is neither.
+    operands: Sequence[Any]
+
+
+def opened(jaxpr: Any) -> tuple[Jaxpr, Sequence[Any]]:
+    return (jaxpr.jaxpr, jaxpr.consts) if isinstance(jaxpr, ClosedJaxpr) else (jaxpr, ())
+
+
+def count_carries(scan: JaxprEqn) -> int:
+    """Its other results are stacked, and so have one more axis than in the body."""
+    pairs = zip(scan.outvars, scan.params["jaxpr"].jaxpr.outvars, strict=True)
+    return sum(getattr(x.aval, "ndim", 0) == getattr(y.aval, "ndim", 0) for x, y in pairs)
+
+
+def _call(parameter: str) -> Callable[[JaxprEqn], list[Body]]:
+    return lambda eqn: [Body(parameter, eqn.params[parameter], eqn.invars)]
+
+
+def _scan(eqn: JaxprEqn) -> list[Body]:
+    body, carries = eqn.params["jaxpr"], count_carries(eqn)
+    pairs = zip(eqn.invars, body.jaxpr.invars, strict=True)
+    end = sum(getattr(x.aval, "ndim", 0) == getattr(y.aval, "ndim", 0) for x, y in pairs)
+    operands = [None if end - carries <= i < end else x for i, x in enumerate(eqn.invars)]
+    return [Body("jaxpr", body, operands)]
+
+
+def _while(eqn: JaxprEqn) -> list[Body]:
+    first, second = eqn.params["cond_nconsts"], eqn.params["body_nconsts"]
+    return [
+        Body("cond_jaxpr", eqn.params["cond_jaxpr"], eqn.invars[:first]),
+        Body("body_jaxpr", eqn.params["body_jaxpr"], eqn.invars[first : first + second]),
+    ]
+
+
+def _cond(eqn: JaxprEqn) -> list[Body]:
+    return [Body("branches", branch, eqn.invars[1:]) for branch in eqn.params["branches"]]
+
+
+def _linear_solve(eqn: JaxprEqn) -> list[Body]:
+    operands = iter(eqn.invars)
+    pairs = zip(eqn.params["jaxprs"], eqn.params["const_lengths"], strict=True)
+    return [Body("jaxprs", jaxpr, list(itertools.islice(operands, n))) for jaxpr, n in pairs]
+
+
+_BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
+    "jit": _call("jaxpr"),
+    "remat2": _call("jaxpr"),
+    "shard_map": _call("jaxpr"),
+    "closed_call": _call("call_jaxpr"),
+    "eval_jaxpr": _call("call_jaxpr"),
+    "custom_jvp_call": _call("call_jaxpr"),
+    "custom_vjp_call": _call("call_jaxpr"),
+    "custom_vmap_call": _call("call"),
+    "scan": _scan,
+    "while": _while,
+    "cond": _cond,
+    "custom_linear_solve": _linear_solve,
+}
+
+
+def bodies_of(eqn: JaxprEqn) -> list[Body]:
+    """A linear solve has None for a jaxpr that its caller did not give."""
+    if eqn.primitive.name not in _BODIES or versions.is_placed_elsewhere(eqn):
+        return []
+    try:
+        return _BODIES[eqn.primitive.name](eqn)
+    except KeyError:
+        return []  # A later JAX has renamed a parameter.
+
+
+def with_bodies(eqn: JaxprEqn, bodies: Sequence[Body]) -> dict[str, Any]:
+    """The equation's parameters, with the jaxprs of `bodies`."""
+    params = dict(eqn.params)
+    for name, group in itertools.groupby(bodies, lambda body: body.parameter):
+        jaxprs, old = [body.jaxpr for body in group], params[name]
+        params[name] = getattr(old, "_make", tuple)(jaxprs) if isinstance(old, tuple) else jaxprs[0]
+    return params

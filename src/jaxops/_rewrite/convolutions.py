@@ -1,0 +1,131 @@
+"""Turns a direct convolution with a large filter into `fftconvolve`."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import JaxprEqn
+
+from jaxops._core import versions
+from jaxops._rewrite.graph import Graph
+from jaxops._rewrite.report import Note
+from jaxops._rewrite.setting import Setting
+from jaxops._rewrite.site import Site, Verdict
+from jaxops._signal.fftconvolve import fftconvolve
+
+
+class _Costs(NamedTuple):
+    """In multiplications of XLA's convolution with one output channel."""
+
+    per_point: int  # Of one channel by one filter, through FFTs.
+    per_call: int
+    # XLA's convolution is a matrix product, which runs faster with up to this many output channels.
+    width: int
+
+
+_COSTS = {"cpu": _Costs(24, 1 << 14, 64), "cuda": _Costs(96, 1 << 24, 128)}
+# Each pair of channels is convolved apart and then summed, so their results are all in memory.
+_MAX_SUMMED_POINTS = 1 << 26
+_PARAMETERS = {
+    *("window_strides", "padding", "lhs_dilation", "rhs_dilation", "dimension_numbers"),
+    *("feature_group_count", "batch_group_count", "precision", "preferred_element_type"),
+    "out_sharding",
+}
+
+
+def rewrite_convolutions(graph: Graph, is_enabled: bool) -> None:
+    for eqn in graph.equations():
+        x = eqn.invars[0].aval if eqn.invars else None
+        if eqn.primitive.name == "jaxops_convolve":
+            action = eqn.params["implementation"] or "native"
+            graph.note(eqn, Note(eqn.source_info.traceback, "fftconvolve", x, action, "as written"))
+        if eqn.primitive.name != "conv_general_dilated":
+            continue
+        note = Note(eqn.source_info.traceback, "convolution", x, "xla", _why_not(eqn))
+        if not note.reason:
+            result = eqn.outvars[0].aval
+            site = Site(
+                note.operation,
+                functools.partial(eqn.primitive.bind, **eqn.params),
+                functools.partial(_by_fft, dtype=result.dtype, **eqn.params),
+                result,
+                functools.partial(_judge, eqn, is_enabled),
+                linear_operands=2,
+            )
+            note = note._replace(site=site)
+            eqn = graph.replace_by_site(eqn, eqn.invars, site) if is_enabled else eqn
+        graph.note(eqn, note)
+
+
+def _why_not(eqn: JaxprEqn) -> str:
+    avals = [x.aval for x in (*eqn.invars, *eqn.outvars)]
+    if not set(eqn.params) <= _PARAMETERS:
+        return "jaxops does not know this form of it"
+    if versions.is_placed_elsewhere(eqn):
+        return "it is under compute_on"
+    if not all(jnp.issubdtype(x.dtype, jnp.inexact) and x.dtype.itemsize > 1 for x in avals):
+        return "an FFT would not keep its dtype exact"
+    if not all(isinstance(x.size, int) and x.size and x.ndim > 2 for x in avals):
+        return "it is empty, or its shape is symbolic"
+    if any(any(x.sharding.spec) for x in avals):
+        return "it is sharded"
+    return ""
+
+
+def _judge(eqn: JaxprEqn, is_enabled: bool, setting: Setting, copies: Any) -> Verdict:
+    if setting.is_partitioned or not isinstance(copies, int):
+        return Verdict(False, "XLA may shard it, or its batch is symbolic")
+    params, costs = eqn.params, _COSTS[setting.platform]
+    _, filter_axes, result_axes = params["dimension_numbers"]
+    filters, inputs, *taps = (eqn.invars[1].aval.shape[axis] for axis in filter_axes)
+    batch, _, *outputs = (eqn.outvars[0].aval.shape[axis] for axis in result_axes)
+    spans = zip(outputs, params["window_strides"], taps, params["rhs_dilation"], strict=True)
+    points = math.prod((n - 1) * stride + (m - 1) * gap + 1 for n, stride, m, gap in spans)
+    pairs = copies * batch * filters * inputs
+    width = min(
+        filters // params["feature_group_count"] // params["batch_group_count"], costs.width
+    )
+    direct = (
+        pairs * math.prod(outputs) * math.prod(taps) / math.prod(params["lhs_dilation"]) / width
+    )
+    if direct < pairs * points * costs.per_point + costs.per_call:
+        return Verdict(False, "its filter is too small for an FFT to pay")
+    if inputs > 1 and pairs * points > _MAX_SUMMED_POINTS:
+        return Verdict(False, "by FFT, its many channels would take too much memory")
+    if not is_enabled:
+        return Verdict(False, "its filter is large: large_convolutions=True would pay")
+    return Verdict(True, "its filter is large, so it becomes fftconvolve")
+
+
+def _by_fft(signal: jax.Array, taps: jax.Array, *, dtype: np.dtype, **params: Any) -> jax.Array:
+    signal_axes, filter_axes, result_axes = params["dimension_numbers"]
+    working = jnp.promote_types(dtype, np.float32)
+    signal = signal.transpose(signal_axes).astype(working)
+    taps = taps.transpose(filter_axes).astype(working)
+
+    def padded(x: jax.Array, edges: Any, dilation: Any) -> jax.Array:
+        widths = [(*edge, gap - 1) for edge, gap in zip(edges, dilation, strict=True)]
+        return lax.pad(x, np.zeros((), working), [(0, 0, 0), (0, 0, 0), *widths])
+
+    signal = padded(signal, params["padding"], params["lhs_dilation"])
+    taps = padded(taps, [(0, 0)] * (taps.ndim - 2), params["rhs_dilation"])
+
+    # Both get the axes (batch, group, output channel, input channel, ...), and broadcast.
+    groups, inputs = params["feature_group_count"] * params["batch_group_count"], taps.shape[1]
+    if params["batch_group_count"] > 1:
+        signal = signal.reshape(groups, -1, 1, inputs, *signal.shape[2:]).swapaxes(0, 1)
+    else:
+        signal = signal.reshape(-1, groups, 1, inputs, *signal.shape[2:])
+    taps = taps.reshape(1, groups, -1, inputs, *taps.shape[2:])
+    axes = tuple(range(4, taps.ndim))
+    # XLA's convolution is a correlation.
+    result = fftconvolve(signal, jnp.flip(taps, axes), "valid", axes).sum(3)
+    result = lax.slice(
+        result, (0,) * result.ndim, result.shape, (1, 1, 1, *params["window_strides"])
+    )
+    result = result.reshape(result.shape[0], -1, *result.shape[3:])
+    return result.transpose(np.argsort(result_axes).tolist()).astype(dtype)

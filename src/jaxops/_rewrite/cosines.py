@@ -1,0 +1,152 @@
+"""Recognises `jax.scipy.fft`'s cosine transforms, and their gradients.
+
+Each is some thirty equations around an FFT, and different ones in each version of JAX. So the
+installed function is traced for the shape at hand, and the program must match that template,
+equation for equation and constant for constant.
+"""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.scipy.fft
+import numpy as np
+from jax.extend.core import JaxprEqn, Var
+
+from jaxops._fourier.dct_arguments import DCT, IDCT, dct_of
+from jaxops._rewrite.constants import Constants
+from jaxops._rewrite.graph import Graph
+from jaxops._rewrite.region import Region, region_of
+
+_JAX_FILE = os.path.join("jax", "_src", "scipy", "fft.py")
+# They only say how a result is typed, which the region's two ends settle.
+_IGNORED_PARAMETERS = ("sharding", "out_sharding")
+_MAX_STEPS_FROM_TRANSPOSE = 4
+
+
+class _Template(NamedTuple):
+    source: Var
+    equations: list[JaxprEqn]  # Those that depend on the source.
+    constants: Constants
+    depth: int  # The most steps from the source to the FFT.
+
+
+def find_cosine_transform(fft: JaxprEqn, graph: Graph, constants: Constants) -> Region | None:
+    """The region of the DCT that `fft` is a part of, if any."""
+    # The traceback only saves tracing templates for every other FFT.
+    codes: Any = fft.source_info.traceback.raw_frames()[0] if fft.source_info.traceback else ()
+    callers = {code.co_name for code in codes if code.co_filename.endswith(_JAX_FILE)}
+    if not callers or fft.primitive.name != "fft":
+        return None
+    # The template for one norm may match a part of the other.
+    regions = _matching_regions(fft, "idct" in callers, graph, constants)
+    return max(regions, key=lambda region: len(region.equations), default=None)
+
+
+def _matching_regions(
+    fft: JaxprEqn, is_inverse: bool, graph: Graph, constants: Constants
+) -> Iterator[Region]:
+    lengths, dtype = fft.params["fft_lengths"], np.finfo(fft.invars[0].aval.dtype).dtype
+    shape = (*fft.invars[0].aval.shape[: -len(lengths)], *lengths)
+    if not all(isinstance(size, int) for size in shape):
+        return
+    forms = itertools.product(_orders(fft, graph, constants), ("ortho", None), (False, True))
+    for order, norm, is_transposed in forms:
+        axes = order[-len(lengths) :]
+        x = jax.ShapeDtypeStruct(tuple(shape[i] for i in np.argsort(order)), dtype)
+        template = _template(x, axes, is_inverse, norm, is_transposed, jax.config.jax_enable_x64)
+        for source in _ancestors(fft, graph, constants, template.depth):
+            if (source.aval.shape, source.aval.dtype) != (x.shape, x.dtype):
+                continue
+            equations = _match(template, source, graph, constants)
+            if fft in equations and not any(source.aval.sharding.spec[i] for i in axes):
+                dct = dct_of("dct", IDCT if is_inverse else DCT, x.shape, 2, None, axes, norm)
+                region = region_of(source, dct.transposed(x) if is_transposed else dct, equations)
+                yield region._replace(folded=("the steps around its FFT",))
+
+
+def _orders(fft: JaxprEqn, graph: Graph, constants: Constants) -> Iterator[tuple[int, ...]]:
+    """How the DCT's axes may have come last for the FFT: by the nearest transpose, or by none."""
+    for x in _ancestors(fft, graph, constants, _MAX_STEPS_FROM_TRANSPOSE):
+        if (eqn := graph.producer(x)) and eqn.primitive.name == "transpose":
+            if x.aval.ndim == fft.invars[0].aval.ndim:
+                yield tuple(map(int, eqn.params["permutation"]))
+            break
+    yield tuple(range(fft.invars[0].aval.ndim))
+
+
+@functools.lru_cache(maxsize=256)
+def _template(
+    x: Any, axes: tuple[int, ...], is_inverse: bool, norm: Any, is_transposed: bool, x64: bool
+) -> _Template:
+    def function(x: jax.Array) -> jax.Array:
+        return (jax.scipy.fft.idctn if is_inverse else jax.scipy.fft.dctn)(x, axes=axes, norm=norm)
+
+    def transposed(x: jax.Array) -> jax.Array:
+        return jax.vjp(function, x)[1](x)[0]
+
+    traced = jax.make_jaxpr(transposed if is_transposed else function)(x)
+    graph, (source,) = Graph(traced.jaxpr), traced.jaxpr.invars
+    depths, equations = {source: 0}, []
+    for eqn in graph.equations():
+        if reached := [depths[y] for y in eqn.invars if isinstance(y, Var) and y in depths]:
+            depths.update(dict.fromkeys(eqn.outvars, max(reached) + 1))
+            equations.append(eqn)
+    depth = max(depths[eqn.outvars[0]] for eqn in equations if eqn.primitive.name == "fft")
+    return _Template(
+        source, equations, Constants(traced.jaxpr, traced.consts, graph.producer), depth
+    )
+
+
+def _ancestors(eqn: JaxprEqn, graph: Graph, constants: Constants, depth: int) -> Iterator[Var]:
+    """Any one path of data leads back to the source."""
+    step: JaxprEqn | None = eqn
+    for _ in range(depth):
+        data = (x for x in step.invars if constants(x) is None) if step else iter(())
+        if not isinstance(x := next(data, None), Var):
+            return
+        yield x
+        step = graph.producer(x)
+
+
+def _match(
+    template: _Template, source: Var, graph: Graph, constants: Constants
+) -> tuple[JaxprEqn, ...]:
+    """The program's equations for those of the template; none unless all are there."""
+    found, equations = {template.source: source}, []
+
+    def is_same_operand(wanted: Any, actual: Any) -> bool:
+        if isinstance(wanted, Var) and wanted in found:
+            return found[wanted] is actual
+        first, second = template.constants(wanted), constants(actual)
+        if first is None or second is None:
+            return False
+        try:
+            return bool((first == second).all())
+        except ValueError:
+            return False
+
+    def is_same(wanted: JaxprEqn, actual: JaxprEqn) -> bool:
+        return _signature(wanted) == _signature(actual) and all(
+            map(is_same_operand, wanted.invars, actual.invars)
+        )
+
+    for wanted in template.equations:
+        operand = next(found[x] for x in wanted.invars if isinstance(x, Var) and x in found)
+        actual = next((eqn for eqn in graph.users(operand) if is_same(wanted, eqn)), None)
+        if actual is None:
+            return ()
+        found.update(zip(wanted.outvars, actual.outvars, strict=True))
+        equations.append(actual)
+    inside = [x for eqn in equations[:-1] for x in eqn.outvars]
+    is_private = all(graph.is_used_only_by(x, equations) for x in inside)
+    return tuple(equations) if is_private else ()
+
+
+def _signature(eqn: JaxprEqn) -> Any:
+    params = {name: v for name, v in eqn.params.items() if name not in _IGNORED_PARAMETERS}
+    results = [(x.aval.shape, x.aval.dtype) for x in eqn.outvars]
+    return eqn.primitive, len(eqn.invars), results, params

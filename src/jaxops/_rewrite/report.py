@@ -1,0 +1,77 @@
+"""The notes that the rules take, and the report that `explain` makes of them."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxops._rewrite.setting import Setting
+from jaxops._rewrite.site import Site
+
+_LIBRARIES = (f"{Path(jax.__file__).parent}{os.sep}", f"{Path(__file__).parents[1]}{os.sep}")
+
+
+class Note(NamedTuple):
+    """With a site, its verdict gives the reason, and `action` holds if that is not native."""
+
+    traceback: Any
+    operation: str
+    operand: Any  # Its abstract value.
+    action: str
+    reason: str = ""
+    site: Site | None = None
+
+
+class Row(NamedTuple):
+    source: str
+    operation: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    action: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    platform: str
+    rows: tuple[Row, ...]
+
+    def __repr__(self) -> str:
+        if not self.rows:
+            return "The program has no transform, transpose, band, diagonal or convolution."
+        table = [
+            (*Row._fields[:-1], f"reason (on {self.platform})"),
+            *((Path(row.source).name, *map(str, row[1:])) for row in self.rows),
+        ]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
+
+
+def is_library_file(name: str) -> bool:
+    return name.startswith(_LIBRARIES)
+
+
+def _source_line(traceback: Any) -> str:
+    for code, instruction in zip(*traceback.raw_frames() if traceback else ((), ()), strict=True):
+        if not is_library_file(code.co_filename) and not code.co_filename.endswith("contextlib.py"):
+            return f"{code.co_filename}:{traceback.code_addr2line(code, instruction)}"
+    return "unknown"
+
+
+def _row(note: Note, setting: Setting) -> Row:
+    action, reason = note.action, note.reason
+    if note.site:
+        is_native, reason = note.site.verdict(setting)
+        action = "native" if is_native else action
+    if action == "native" and setting.no_kernels:
+        action, reason = "xla", setting.no_kernels
+    x = note.operand
+    return Row(_source_line(note.traceback), note.operation, x.shape, x.dtype, action, reason)
+
+
+def report_of(notes: Sequence[Note], setting: Setting) -> Report:
+    return Report(setting.platform, tuple(_row(note, setting) for note in notes))

@@ -1,0 +1,75 @@
+"""Where a program runs. That is known only when it is lowered, long after it was rewritten."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import sdy
+from jax.interpreters import mlir
+
+from jaxops._core import native, versions
+from jaxops._core.partitioning import is_split_over_devices
+
+
+class Setting(NamedTuple):
+    platform: str
+    no_kernels: str  # Why there are none, or empty if there are.
+    is_partitioned: bool  # Whether XLA's partitioner will split this part of the program.
+    # The sizes of the sharded axes of the program's arguments and results. Shardings that types do
+    # not show are settled by XLA after lowering, and these sizes are the only hint of them.
+    sharded_sizes: frozenset[int]
+
+    @classmethod
+    def of_lowering(cls, platform: str | None, ctx: mlir.LoweringRuleContext) -> Self:
+        platform = platform or "this platform"
+        is_partitioned = is_split_over_devices(ctx)
+        has_hints = is_partitioned and versions.uses_shardy()
+        sizes = _sharded_sizes(ctx.module_context.module) if has_hints else ()
+        return cls(platform, _why_no_kernels(platform), is_partitioned, frozenset(sizes))
+
+    @classmethod
+    def of_arguments(cls, platform: str | None, arrays: Sequence[Any]) -> Self:
+        placed = [
+            x
+            for x in arrays
+            if not isinstance(x, jax.core.Tracer) and getattr(x, "sharding", None) is not None
+        ]
+        devices = (x.devices() for x in placed if isinstance(x, jax.Array) and x.committed)
+        platform = platform or next((min(d, key=str).platform for d in devices), None)
+        platform = platform or jax.default_backend()
+        has_gpu = jax.default_backend() == "gpu"
+        if platform == "gpu":
+            is_amd = has_gpu and "rocm" in jax.devices()[0].client.platform_version
+            platform = "rocm" if is_amd else "cuda"
+        # A GPU that is not here is taken to have its module.
+        no_kernels = "" if platform == "cuda" and not has_gpu else _why_no_kernels(platform)
+        is_partitioned = jax.sharding.get_abstract_mesh().size > 1 or any(
+            x.sharding.num_devices > 1 for x in placed
+        )
+        sizes = (
+            size
+            for x in placed
+            for size, local in zip(x.shape, x.sharding.shard_shape(x.shape), strict=True)
+            if size != local and versions.uses_shardy()
+        )
+        return cls(platform, no_kernels, is_partitioned, frozenset(sizes))
+
+
+def _why_no_kernels(platform: str) -> str:
+    if (backend := native.BACKENDS.get(platform)) is None:
+        return f"jaxops has no kernels for {platform}"
+    return "" if backend.module else f"the {platform.upper()} module is not loaded: {backend.why}"
+
+
+def _sharded_sizes(module: Any) -> Iterator[int]:
+    main: Any = ir.SymbolTable(module.operation)["main"]
+    for name, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
+        if name not in main.attributes:
+            continue
+        for attributes, tensor in zip(main.attributes[name], types, strict=True):
+            if "sdy.sharding" in attributes:
+                axes = sdy.TensorShardingAttr(attributes["sdy.sharding"]).dimension_shardings
+                for axis, size in zip(axes, getattr(tensor, "shape", ()), strict=True):
+                    if sdy.DimensionShardingAttr(axis).axes:
+                        yield size
