@@ -1,7 +1,6 @@
 """Each operation as a benchmark case: its input, and how every contender computes it."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -203,17 +202,5 @@ def causal_gradient(shape: Shape) -> Case:
         with_gradient(jaxops.fftconvolve),
         with_gradient(_xla_convolve),
         tolerance=tolerance_of("float32"),
-        read_share=None,
-    )
-
-
-def fusion(label: str, shapes: Sequence[Shape], dtype: str, function: Function) -> Case:
-    """A larger program, once with the native kernels and once with implementation="xla"."""
-    return Case(
-        case_name(label, shapes[0], dtype),
-        random_inputs(dtype, *shapes),
-        lambda *inputs: function(*inputs, implementation="native"),
-        lambda *inputs: function(*inputs, implementation="xla"),
-        tolerance=1e-2,
         read_share=None,
     )

@@ -1,11 +1,10 @@
-"""Whole programs of the kinds that people run, written as they write them.
+"""Whole programs of the kinds that people run, in plain JAX, with and without `accelerate`.
 
-Each takes the functions to build on, and whether to use the sizes for a GPU. It returns the
-function to time and the maker of its inputs.
+Each takes whether to use the sizes for a GPU. It returns the function to time and the maker of its
+inputs.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +14,7 @@ from jax import Array, lax
 import jaxops
 from case import Case, Function, Inputs, Noise, random_inputs
 
-
-class Ops(NamedTuple):
-    fft: Any
-    tril: Function
-    transpose: Function
-
-
 Program = tuple[Function, Inputs]
-
-PLAIN = Ops(jnp.fft, jnp.tril, jnp.matrix_transpose)
-SWAPPED = Ops(jaxops.fft, lambda x: jaxops.band_part(x, -1, 0), jaxops.matrix_transpose)
 
 
 def wavenumbers(n: int, rank: int, real: bool = True) -> list[Array]:
@@ -45,7 +34,7 @@ def repeat(step: Callable[[Array], Array], state: Array, count: int) -> Array:
     return lax.scan(lambda s, _: (step(s), None), state, length=count)[0]
 
 
-def navier_stokes_2d(ops: Ops, large: bool) -> Program:
+def navier_stokes_2d(large: bool) -> Program:
     """Vorticity form, two-thirds dealiasing, Heun steps."""
     n, steps = (2048, 10) if large else (512, 4)
 
@@ -57,20 +46,20 @@ def navier_stokes_2d(ops: Ops, large: bool) -> Program:
 
         def rate(w: Array) -> Array:
             psi = w / jnp.where(k2 == 0, 1, k2)
-            u, v = ops.fft.irfft2(dy * psi), ops.fft.irfft2(-dx * psi)
-            wx, wy = ops.fft.irfft2(dx * w), ops.fft.irfft2(dy * w)
-            return -ops.fft.rfft2(u * wx + v * wy) * keep - 1e-4 * k2 * w
+            u, v = jnp.fft.irfft2(dy * psi), jnp.fft.irfft2(-dx * psi)
+            wx, wy = jnp.fft.irfft2(dx * w), jnp.fft.irfft2(dy * w)
+            return -jnp.fft.rfft2(u * wx + v * wy) * keep - 1e-4 * k2 * w
 
         def step(w: Array) -> Array:
             first = rate(w)
             return w + 5e-4 * (first + rate(w + 1e-3 * first))
 
-        return ops.fft.irfft2(repeat(step, ops.fft.rfft2(vorticity), steps))
+        return jnp.fft.irfft2(repeat(step, jnp.fft.rfft2(vorticity), steps))
 
     return run, random_inputs("float32", (n, n))
 
 
-def kuramoto_sivashinsky(ops: Ops, large: bool) -> Program:
+def kuramoto_sivashinsky(large: bool) -> Program:
     """An ensemble of 1-D trajectories, by exponential time differencing, under vmap."""
     members, n = (16384, 512) if large else (512, 256)
 
@@ -81,14 +70,14 @@ def kuramoto_sivashinsky(ops: Ops, large: bool) -> Program:
         weight = 0.05 * jnp.where(abs(growth) < 1e-6, 1, jnp.expm1(growth) / growth)
 
         def step(v: Array) -> Array:
-            return jnp.exp(growth) * v - 0.5 * dx * weight * ops.fft.rfft(ops.fft.irfft(v) ** 2)
+            return jnp.exp(growth) * v - 0.5 * dx * weight * jnp.fft.rfft(jnp.fft.irfft(v) ** 2)
 
-        return ops.fft.irfft(repeat(step, ops.fft.rfft(u), 20))
+        return jnp.fft.irfft(repeat(step, jnp.fft.rfft(u), 20))
 
     return jax.vmap(trajectory), lambda noise: [0.1 * noise((members, n), "float32")]
 
 
-def small_rollout(ops: Ops, large: bool) -> Program:
+def small_rollout(large: bool) -> Program:
     """One short Burgers trajectory of many Runge-Kutta steps: only the cost of a call counts."""
     n = 256
 
@@ -97,7 +86,7 @@ def small_rollout(ops: Ops, large: bool) -> Program:
         dx = derivative(k, n)
 
         def rate(v: Array) -> Array:
-            return -0.5 * dx * ops.fft.rfft(ops.fft.irfft(v * (k < n / 3)) ** 2) - 0.01 * k**2 * v
+            return -0.5 * dx * jnp.fft.rfft(jnp.fft.irfft(v * (k < n / 3)) ** 2) - 0.01 * k**2 * v
 
         def step(v: Array) -> Array:
             a = rate(v)
@@ -105,25 +94,25 @@ def small_rollout(ops: Ops, large: bool) -> Program:
             c = rate(v + 5e-4 * b)
             return v + 1e-3 / 6 * (a + 2 * b + 2 * c + rate(v + 1e-3 * c))
 
-        return ops.fft.irfft(repeat(step, ops.fft.rfft(u), 200))
+        return jnp.fft.irfft(repeat(step, jnp.fft.rfft(u), 200))
 
     return run, random_inputs("float32", (n,))
 
 
-def particle_mesh(ops: Ops, large: bool) -> Program:
+def particle_mesh(large: bool) -> Program:
     """The gravitational force on a 3-D density grid."""
     n = 384 if large else 96
 
     def force(density: Array) -> Array:
         k = wavenumbers(n, 3)
         k2 = k[0] ** 2 + k[1] ** 2 + k[2] ** 2
-        potential = ops.fft.rfftn(density) * jnp.where(k2 == 0, 0, -1 / k2)
-        return jnp.stack([ops.fft.irfftn(-derivative(c, n) * potential) for c in k])
+        potential = jnp.fft.rfftn(density) * jnp.where(k2 == 0, 0, -1 / k2)
+        return jnp.stack([jnp.fft.irfftn(-derivative(c, n) * potential) for c in k])
 
     return force, random_inputs("float32", (n, n, n))
 
 
-def split_step(ops: Ops, large: bool) -> Program:
+def split_step(large: bool) -> Program:
     """The Gross-Pitaevskii equation, in double precision."""
     n = 2048 if large else 384
 
@@ -132,7 +121,7 @@ def split_step(ops: Ops, large: bool) -> Program:
         kinetic = jnp.exp(-1e-5j * (kx**2 + ky**2).astype("float64"))
 
         def step(psi: Array) -> Array:
-            psi = ops.fft.ifft2(kinetic * ops.fft.fft2(psi))
+            psi = jnp.fft.ifft2(kinetic * jnp.fft.fft2(psi))
             return psi * jnp.exp(-1e-3j * abs(psi) ** 2)
 
         return repeat(step, psi, 10)
@@ -140,13 +129,13 @@ def split_step(ops: Ops, large: bool) -> Program:
     return run, lambda noise: [noise((n, n), "complex128") / 2**0.5]
 
 
-def wave_optics(ops: Ops, large: bool) -> Program:
+def wave_optics(large: bool) -> Program:
     """The gradient of a point spread function's misfit, through padding and shifts, in colour."""
     n, colours = (1000, 16) if large else (250, 4)
 
     def intensity(phase: Array, wavelength: Array) -> Array:
         pupil = jnp.pad(jnp.exp(1j * phase / wavelength), n // 2)
-        field = ops.fft.fftshift(ops.fft.fft2(ops.fft.ifftshift(pupil))) / n
+        field = jnp.fft.fftshift(jnp.fft.fft2(jnp.fft.ifftshift(pupil))) / n
         return abs(field[n // 2 : -n // 2, n // 2 : -n // 2]) ** 2
 
     def loss(phase: Array, target: Array) -> Array:
@@ -161,15 +150,15 @@ def wave_optics(ops: Ops, large: bool) -> Program:
     ]
 
 
-def richardson_lucy(ops: Ops, large: bool) -> Program:
+def richardson_lucy(large: bool) -> Program:
     """Deconvolution of channels-last video frames."""
     shape = (8, 1080, 1920, 3) if large else (1, 360, 640, 3)
 
     def run(observed: Array, blur: Array) -> Array:
-        transfer = ops.fft.rfft2(blur / blur.sum(), s=shape[1:3])[..., None]
+        transfer = jnp.fft.rfft2(blur / blur.sum(), s=shape[1:3])[..., None]
 
         def apply(image: Array, h: Array) -> Array:
-            return ops.fft.irfft2(ops.fft.rfft2(image, axes=(1, 2)) * h, s=shape[1:3], axes=(1, 2))
+            return jnp.fft.irfft2(jnp.fft.rfft2(image, axes=(1, 2)) * h, s=shape[1:3], axes=(1, 2))
 
         return repeat(
             lambda x: x * apply(observed / (apply(x, transfer) + 1e-3), transfer.conj()),
@@ -180,13 +169,13 @@ def richardson_lucy(ops: Ops, large: bool) -> Program:
     return run, lambda noise: [1 + noise(shape, "float32") ** 2, noise((15, 15), "float32") ** 2]
 
 
-def gated_long_convolution(ops: Ops, large: bool) -> Program:
+def gated_long_convolution(large: bool) -> Program:
     """Forward and backward through a Hyena-style layer with bfloat16 activations."""
     batch, channels, n = (8, 768, 8192) if large else (2, 64, 4096)
 
     def loss(u: Array, gate: Array, taps: Array) -> Array:
-        spectrum = ops.fft.rfft((u * gate).astype("float32"), 2 * n) * ops.fft.rfft(taps, 2 * n)
-        y = ops.fft.irfft(spectrum, 2 * n)[..., :n].astype(u.dtype) * jax.nn.silu(gate)
+        spectrum = jnp.fft.rfft((u * gate).astype("float32"), 2 * n) * jnp.fft.rfft(taps, 2 * n)
+        y = jnp.fft.irfft(spectrum, 2 * n)[..., :n].astype(u.dtype) * jax.nn.silu(gate)
         return (y.astype("float32") ** 2).sum()
 
     def inputs(noise: Noise) -> list[Array]:
@@ -196,7 +185,7 @@ def gated_long_convolution(ops: Ops, large: bool) -> Program:
     return jax.grad(loss, (0, 1, 2)), inputs
 
 
-def neural_operator(ops: Ops, large: bool) -> Program:
+def neural_operator(large: bool) -> Program:
     """The weights' gradient of a Fourier neural operator: channels last, 16 modes kept."""
     batch, n, width, modes = (32, 256, 32, 16) if large else (4, 128, 16, 16)
     # Mixing column 0 would leave the spectrum non-Hermitian, and XLA's GPU result undefined.
@@ -204,13 +193,13 @@ def neural_operator(ops: Ops, large: bool) -> Program:
 
     def loss(weights: list[Array], x: Array) -> Array:
         for w in weights:
-            spectrum = ops.fft.rfft2(x, axes=(1, 2))
+            spectrum = jnp.fft.rfft2(x, axes=(1, 2))
             low = jnp.einsum("bxyi,xyio->bxyo", spectrum[:, :modes, kept], w[0])
             high = jnp.einsum("bxyi,xyio->bxyo", spectrum[:, -modes:, kept], w[1])
             mixed = (
                 jnp.zeros_like(spectrum).at[:, :modes, kept].set(low).at[:, -modes:, kept].set(high)
             )
-            x = jax.nn.gelu(x + ops.fft.irfft2(mixed, s=(n, n), axes=(1, 2)))
+            x = jax.nn.gelu(x + jnp.fft.irfft2(mixed, s=(n, n), axes=(1, 2)))
         return (x**2).mean()
 
     def inputs(noise: Noise) -> tuple[list[Array], Array]:
@@ -221,13 +210,13 @@ def neural_operator(ops: Ops, large: bool) -> Program:
     return jax.grad(loss), inputs
 
 
-def spectrogram_loss(ops: Ops, large: bool) -> Program:
+def spectrogram_loss(large: bool) -> Program:
     """The gradient of a multi-resolution STFT loss, with frames gathered by index."""
     batch, n = (64, 96000) if large else (4, 48000)
 
     def magnitude(x: Array, size: int) -> Array:
         frames = x[:, np.arange(0, n - size + 1, size // 4)[:, None] + np.arange(size)]
-        spectrum = ops.fft.rfft(frames * jnp.hanning(size).astype(x.dtype))
+        spectrum = jnp.fft.rfft(frames * jnp.hanning(size).astype(x.dtype))
         return jnp.sqrt(spectrum.real**2 + spectrum.imag**2 + 1e-3)
 
     def loss(x: Array, target: Array) -> Array:
@@ -239,24 +228,23 @@ def spectrogram_loss(ops: Ops, large: bool) -> Program:
     return jax.grad(loss), random_inputs("float32", (batch, n), (batch, n))
 
 
-def variational_gaussians(ops: Ops, large: bool) -> Program:
+def variational_gaussians(large: bool) -> Program:
     """Gradients of many small covariance factors, under vmap. There is no FFT in it."""
     count, n = (8192, 48) if large else (512, 48)
 
     def loss(raw: Array, target: Array) -> Array:
-        factor = ops.tril(raw) + n * jnp.eye(n, dtype=raw.dtype)
-        return ((factor @ ops.transpose(factor) - target) ** 2).mean() - jnp.log(
-            jnp.diagonal(factor)
-        ).sum()
+        factor = jnp.tril(raw) + n * jnp.eye(n, dtype=raw.dtype)
+        return ((factor @ factor.T - target) ** 2).mean() - jnp.log(jnp.diagonal(factor)).sum()
 
     return jax.vmap(jax.grad(loss)), random_inputs("float32", (count, n, n), (count, n, n))
 
 
 def _case(
-    program: Callable[[Ops, bool], Program], large: bool, tolerance: float, x64: bool = False
+    program: Callable[[bool], Program], large: bool, tolerance: float, x64: bool = False
 ) -> Case:
-    (plain, inputs), (swapped, _) = program(PLAIN, large), program(SWAPPED, large)
-    return Case(program.__name__, inputs, swapped, plain, {}, tolerance, read_share=None, x64=x64)
+    plain, inputs = program(large)
+    fast = jaxops.accelerate(plain)
+    return Case(program.__name__, inputs, fast, plain, {}, tolerance, read_share=None, x64=x64)
 
 
 def suite(gpu: bool) -> list[Case]:

@@ -11,7 +11,7 @@ import raw
 from sections import SECTIONS
 
 MACHINES = {"CPU": "cpu", "H100": "h100"}
-PAGES = ("README.md", "docs/benchmarks.md", "docs/fusion.md")
+PAGES = ("README.md", "docs/benchmarks.md")
 BLOCK = re.compile(r"(<!-- (table|chart): (\S+) -->\n).*?(<!-- end -->)", re.S)
 
 

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 import cases
-import jaxops
 import loops
+import placement
 import programs
 from case import Case
 from cases import band, fft, transpose
@@ -107,28 +105,6 @@ def tiny(gpu: bool) -> list[Case]:
         cases.diag_part((8, 8), "float32"),
         fft("fft", "fftn", (8, 8), "complex64", (1,)),
         cases.diag_part((128 if gpu else 64,) * 4, "float32"),
-    ]
-
-
-def fusion(gpu: bool) -> list[Case]:
-    def masked(x: jax.Array, **options: Any) -> jax.Array:
-        return jnp.exp(jaxops.band_part(2 * x, -1, 0, **options))
-
-    def gram(x: jax.Array, y: jax.Array, **options: Any) -> jax.Array:
-        return jaxops.matrix_transpose(x, **options) @ y
-
-    def spectrum(x: jax.Array, **options: Any) -> jax.Array:
-        return jnp.fft.rfft2(jaxops.nhwc_to_nchw(x, **options))
-
-    def normalised(x: jax.Array, **options: Any) -> jax.Array:
-        return jaxops.nhwc_to_nchw(x, **options).astype("float32") / 255
-
-    n = 8 if gpu else 1
-    return [
-        cases.fusion("exp(tril(2 * x))", [(64 * n, 512, 512)], "float32", masked),
-        cases.fusion("x.T @ y", [(16384 * n, 1024), (16384 * n, 64)], "float32", gram),
-        cases.fusion("rfft2(nchw(x))", [(4 * n, 256, 256, 32)], "float32", spectrum),
-        cases.fusion("nchw(x) / 255", [(4 * n, 1080, 1920, 3)], "uint8", normalised),
     ]
 
 
@@ -261,6 +237,7 @@ def scaling(gpu: bool) -> list[Case]:
 
 SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "programs": programs.suite,
+    "placement": placement.suite,
     "loops": loops.suite,
     "fft": ffts,
     "random-fft": random_ffts,
@@ -275,7 +252,6 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "cached-movement": lambda gpu: [] if gpu else _movement(0),
     "cached-permutations": lambda gpu: [] if gpu else _permutations(lambda seed: 1 + seed % 8),
     "tiny": tiny,
-    "fusion": fusion,
     "scaling": scaling,
     "around-32-mib": around_32_mib,
 }

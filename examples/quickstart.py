@@ -1,10 +1,7 @@
-"""Blurs a photograph, and recovers it by gradient descent through FFTs."""
+"""Blurs a photograph, and recovers it by gradient descent through FFTs, under `accelerate`."""
 
 import argparse
-import functools
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,26 +15,16 @@ from timing import compare, timed
 STEPS, MOMENTUM, BLUR_PIXELS, MAX_SIDE = 60, 0.9, 2.0, 1024
 
 
-class Library(NamedTuple):
-    to_nchw: Callable[[jax.Array], jax.Array]
-    to_nhwc: Callable[[jax.Array], jax.Array]
-    fft: Any
-
-
-JAXOPS = Library(jaxops.nhwc_to_nchw, jaxops.nchw_to_nhwc, jaxops.fft)
-JAX_NUMPY = Library(lambda x: jnp.moveaxis(x, -1, 1), lambda x: jnp.moveaxis(x, 1, -1), jnp.fft)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def blur_and_recover(library: Library, photos: jax.Array) -> tuple[jax.Array, jax.Array]:
+def blur_and_recover(photos: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Plain JAX, with no mention of jaxops."""
     height, width = size = photos.shape[1:3]
     frequency_squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
     gaussian = jnp.exp(-2 * (jnp.pi * BLUR_PIXELS) ** 2 * frequency_squared)
 
     def blur(planes: jax.Array) -> jax.Array:
-        return library.fft.irfft2(library.fft.rfft2(planes) * gaussian, s=size)
+        return jnp.fft.irfft2(jnp.fft.rfft2(planes) * gaussian, s=size)
 
-    blurred = blur(library.to_nchw(photos))
+    blurred = blur(jnp.moveaxis(photos, -1, 1))
     gradient = jax.grad(lambda guess: jnp.sum((blur(guess) - blurred) ** 2) / 2)
 
     def step(_: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -46,7 +33,7 @@ def blur_and_recover(library: Library, photos: jax.Array) -> tuple[jax.Array, ja
         return guess + velocity, velocity
 
     recovered, _ = jax.lax.fori_loop(0, STEPS, step, (blurred, jnp.zeros_like(blurred)))
-    return library.to_nhwc(blurred), library.to_nhwc(recovered)
+    return jnp.moveaxis(blurred, 1, -1), jnp.moveaxis(recovered, 1, -1)
 
 
 def decibels(image: jax.Array, original: jax.Array) -> float:
@@ -68,8 +55,9 @@ def main() -> None:
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     photos = jnp.asarray(np.asarray(image, np.float32)[None] / 255)
 
-    (blurred, recovered), ours = timed(blur_and_recover, JAXOPS, photos)
-    (_, reference), theirs = timed(blur_and_recover, JAX_NUMPY, photos)
+    print(jaxops.explain(blur_and_recover)(photos), end="\n\n")
+    (blurred, recovered), ours = timed(jax.jit(jaxops.accelerate(blur_and_recover)), photos)
+    (_, reference), theirs = timed(jax.jit(blur_and_recover), photos)
     np.testing.assert_allclose(recovered, reference, atol=1e-3)
 
     picture = jnp.concatenate([blurred[0], recovered[0]], axis=1).clip(0, 1)

@@ -27,6 +27,7 @@ def test_quickstart_on_a_users_picture(tmp_path):
         "examples/quickstart.py", tmp_path / "grey.png", "--output", tmp_path / "out.png"
     )
     assert "matches jax.numpy" in output.stdout
+    assert re.search(r"quickstart.py:\d+ +rfftn .* native", output.stdout)
     assert Image.open(tmp_path / "out.png").size == (202, 67)
 
 

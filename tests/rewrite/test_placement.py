@@ -184,5 +184,6 @@ def test_the_report_for_other_platforms():
 
     assert (actions("cuda"), actions("tpu")) == (["native"], ["xla"])
     assert not jaxops.explain(jnp.sin)(LARGE).rows
+    assert jaxops.explain(jnp.fft.fft)(LARGE).rows[0].source.startswith(__file__)
     with pytest.raises(ValueError, match=r"explain: platform must be one of .* got 'h100'"):
         jaxops.explain(jnp.sin, platform="h100")

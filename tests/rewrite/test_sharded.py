@@ -22,13 +22,14 @@ def filtered(x):
     return jnp.fft.irfft2(jnp.fft.rfft2(x, s=(12, 20), norm="ortho") ** 2)
 
 
+# Each has the axes that it transforms.
 PROGRAMS = {
-    "fft": lambda x: jnp.fft.fft(x * 1j),
-    "middle axis": lambda x: jnp.fft.ifft(x, axis=1, norm="ortho") * x,
-    "gradient": jax.grad(lambda x: (abs(jnp.fft.fft2(x)) ** 4).sum()),
-    "filter": filtered,
-    "dct": lambda x: jax.scipy.fft.dct(x, axis=1),
-    "movement": lambda x: jnp.fft.fft(x, axis=0).mT,
+    "fft": (lambda x: jnp.fft.fft(x * 1j), {2}),
+    "middle axis": (lambda x: jnp.fft.ifft(x, axis=1, norm="ortho") * x, {1}),
+    "gradient": (jax.grad(lambda x: (abs(jnp.fft.fft2(x)) ** 4).sum()), {1, 2}),
+    "filter": (filtered, {1, 2}),
+    "dct": (lambda x: jax.scipy.fft.dct(x, axis=1), {1}),
+    "movement": (lambda x: jnp.fft.fft(x, axis=0).mT, {0}),
 }
 
 
@@ -39,23 +40,23 @@ def run(function, x):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.parametrize("spec", [P("a"), P(None, "a"), P(None, None, "a")], ids=str)
+@pytest.mark.parametrize("sharded", range(3))
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=lambda kind: kind.name)
-def test_shardings_and_collectives(name, spec, kind):
-    function, mesh = PROGRAMS[name], jax.make_mesh((4,), ("a",), axis_types=(kind,))
-    x = jax.device_put(X, jax.NamedSharding(mesh, spec))
+def test_shardings_and_collectives(name, sharded, kind):
+    (function, axes), mesh = PROGRAMS[name], jax.make_mesh((4,), ("a",), axis_types=(kind,))
+    if sharded in axes and jax.__version_info__ < (0, 11):
+        pytest.skip("this XLA can crash on its own FFT of a sharded axis")
+    if kind == AxisType.Explicit and sharded in axes and name in ("filter", "dct"):
+        pytest.skip("the plain program is refused")
+    x = jax.device_put(X, jax.NamedSharding(mesh, P(*[None] * sharded, "a")))
     with jax.set_mesh(mesh):
-        try:
-            expected, before, _ = run(function, x)
-        except Exception:
-            assert spec != P("a") or name == "movement"
-            pytest.skip("this JAX cannot run the plain program with a transformed axis sharded")
+        expected, before, _ = run(function, x)
         actual, after, is_native = run(jaxops.accelerate(function), x)
         assert is_native == any(row.action == "native" for row in jaxops.explain(function)(x).rows)
     assert not after - before
     assert actual.sharding.is_equivalent_to(expected.sharding, 3)
     assert_close(actual, plain_result(function, X), slack=20)
-    assert is_native or spec != P("a") or name == "movement"
+    assert is_native == (sharded not in axes)
 
 
 @pytest.mark.parametrize("manual", [{"a"}, {"a", "b"}], ids=["partly", "wholly"])

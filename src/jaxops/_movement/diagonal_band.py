@@ -9,6 +9,9 @@ from jax import lax
 
 from jaxops._movement.bits import on_bits
 
+# XLA vectorises a selection from a broadcast row, but not a gather. Each diagonal takes one.
+_MAX_BROADCAST_DIAGONALS = 5
+
 
 class Band(NamedTuple):
     """Diagonals `lowest` to `highest`. The fields are the custom calls' ``band`` attribute."""
@@ -60,13 +63,28 @@ def _scalar(padding: bytes, dtype: np.dtype) -> jax.Array:
     return jnp.asarray(np.frombuffer(padding, dtype)[0])
 
 
+def _under_its_columns(packed: jax.Array, band: Band, k: int, rows: int, columns: int) -> jax.Array:
+    """Diagonal `k` as one row, with each entry in the column that it has in the matrix."""
+    entries = min(rows + min(k, 0), columns - max(k, 0))
+    is_right = band.right_align_superdiagonals if k >= 0 else band.right_align_subdiagonals
+    before = max(k, 0) - (packed.shape[-1] - entries if is_right else 0)
+    row = lax.slice_in_dim(packed, band.highest - k, band.highest - k + 1, axis=packed.ndim - 2)
+    widths = [(0, 0, 0)] * (row.ndim - 1) + [(before, columns - before - row.shape[-1], 0)]
+    return lax.pad(row, np.zeros((), row.dtype), widths)
+
+
 @on_bits
 def set_diagonals(x: jax.Array, packed: jax.Array, *, band: Band) -> jax.Array:
     rows, columns = x.shape[-2:]
     row, column = _indices((rows, columns))
     diagonal = column - row
-    position = band.positions(diagonal, rows, columns)[0] + jnp.minimum(row, column)
     packed = packed.reshape(*x.shape[:-2], band.diagonals, packed.shape[-1])
+    if isinstance(rows + columns, int) and band.diagonals <= _MAX_BROADCAST_DIAGONALS:
+        for k in range(band.lowest, band.highest + 1):
+            values = _under_its_columns(packed, band, k, rows, columns)
+            x = _select(diagonal == k, jnp.broadcast_to(values, x.shape), x)
+        return x
+    position = band.positions(diagonal, rows, columns)[0] + jnp.minimum(row, column)
     values = packed.at[..., band.highest - diagonal, position].get(mode="clip")
     return _select((band.lowest <= diagonal) & (diagonal <= band.highest), values, x)
 

@@ -88,7 +88,7 @@ def fold_resize(region: Region, step: Step, is_before: bool) -> Region | str:
         full = region.full_extent(axes.index(axis), is_before)
         middle, outer = (new[axis], old[axis]) if is_before else (old[axis], new[axis])
         if middle < min(full, outer):
-            return "a crop that is padded again"
+            return ""
         region = _named(region, "zero padding" if new[axis] > old[axis] else "cropping")
     return region if is_before else region.changed(out_extents=tuple(new[i] for i in axes))
 

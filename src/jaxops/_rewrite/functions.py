@@ -107,7 +107,9 @@ def _rewritten(
         return values
 
     on_arrays.__name__ = _name_of(f)
-    traced = jax.make_jaxpr(on_arrays)(*arrays)
+    # As one call, the result need not be traced again equation by equation. Outside any jit, that
+    # call would be compiled each time, whereas single equations find their compiled forms.
+    traced = jax.make_jaxpr(jax.jit(on_arrays) if arguments.is_immutable else on_arrays)(*arrays)
     jaxpr, notes = Rewriter(large_convolutions).rewrite_program(traced)
     return jaxpr, skeletons[-1], notes
 

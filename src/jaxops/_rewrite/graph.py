@@ -4,6 +4,7 @@ It is first brought to the form that XLA would see: small jits are inlined, and 
 equations are dropped. Otherwise a rule would miss neighbours, or split a result that XLA shares.
 """
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -26,8 +27,8 @@ _REPEATABLE = {"pvary", "stack", "split"} | {
 
 
 class Graph:
-    def __init__(self, jaxpr: Jaxpr) -> None:
-        self._jaxpr = jaxpr
+    def __init__(self, jaxpr: Jaxpr, inlines: bool = True) -> None:
+        self._jaxpr, self._inlines = jaxpr, inlines
         # The equations in order. Each keeps its position, and None marks one that was removed.
         self._order: list[JaxprEqn | None] = []
         self._positions: dict[JaxprEqn, int] = {}
@@ -107,7 +108,11 @@ class Graph:
             eqn = original.replace(invars=renamed(original.invars))
             if call:
                 eqn = _moved_to(eqn, call, jaxpr)
-            if eqn.primitive.name == "jit" and _may_inline(eqn, calls[eqn.params["jaxpr"]]):
+            if (
+                self._inlines
+                and eqn.primitive.name == "jit"
+                and _may_inline(eqn, calls[eqn.params["jaxpr"]])
+            ):
                 body = eqn.params["jaxpr"].jaxpr
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
             else:
@@ -169,7 +174,9 @@ def as_function(
 
 def is_library_code(jaxpr: Jaxpr) -> bool:
     """Such a jaxpr is cached, so its source lines are those of whoever called it first."""
-    return is_library_file(jaxpr.debug_info.func_filename or "")
+    name = jaxpr.debug_info.func_filename or ""
+    # The jits that accelerate itself makes hold the user's own lines.
+    return is_library_file(name) and not name.startswith(os.path.dirname(__file__))
 
 
 def _variables(atoms: Sequence[Atom]) -> Iterator[Var]:

@@ -113,15 +113,13 @@ def _why_not_native(eqn: JaxprEqn, graph: Graph, inputs: set[Var], is_program: b
         if user is None and not is_program:
             return "XLA may fuse it with what follows this loop, branch or call"
         if user and not _is_unfusable(user):
-            return f"XLA can make it part of the {user.primitive.name} after it"
+            return f"XLA may absorb it in the {user.primitive.name} after it"
     while (producer := graph.producer(x)) and producer.primitive.name in _VIEWS:
         x = producer.invars[0]
     if producer:
         is_in_memory = _is_unfusable(producer)
         return (
-            ""
-            if is_in_memory
-            else f"XLA can make it part of the {producer.primitive.name} before it"
+            "" if is_in_memory else f"XLA may absorb it in the {producer.primitive.name} before it"
         )
     is_in_memory = isinstance(x, Var) and x in inputs
     return "" if is_in_memory else "XLA may fuse it with what makes its operand"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend import source_info_util
 
 from jaxops._rewrite.setting import Setting
 from jaxops._rewrite.site import Site
@@ -59,7 +60,7 @@ def _source_line(traceback: Any) -> str:
     for code, instruction in zip(*traceback.raw_frames() if traceback else ((), ()), strict=True):
         if not is_library_file(code.co_filename) and not code.co_filename.endswith("contextlib.py"):
             return f"{code.co_filename}:{traceback.code_addr2line(code, instruction)}"
-    return "unknown"
+    return ""
 
 
 def _row(note: Note, setting: Setting) -> Row:
@@ -70,7 +71,9 @@ def _row(note: Note, setting: Setting) -> Row:
     if action == "native" and setting.no_kernels:
         action, reason = "xla", setting.no_kernels
     x = note.operand
-    return Row(_source_line(note.traceback), note.operation, x.shape, x.dtype, action, reason)
+    # A function such as jnp.fft.fft has no line of the user's, so the call of explain stands in.
+    source = _source_line(note.traceback) or _source_line(source_info_util.current().traceback)
+    return Row(source, note.operation, x.shape, x.dtype, action, reason)
 
 
 def report_of(notes: Sequence[Note], setting: Setting) -> Report:

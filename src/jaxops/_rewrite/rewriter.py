@@ -1,5 +1,6 @@
 """Runs the rules over a jaxpr, and over every jaxpr inside it."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,22 +26,28 @@ class Rewriter:
         self._rewritten: dict[Any, tuple[Any, list[Note]]] = {}
 
     def rewrite_program(self, program: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Note]]:
-        return self._rewrite(program, (), is_program=True)
+        # The many small objects made here would start full collections, which double the time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return self._rewrite(program, (), is_program=True)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def _rewrite(
         self, whole: Any, known: Sequence[Any], is_program: bool
     ) -> tuple[Any, list[Note]]:
         """`whole` is an open or closed jaxpr, and `known` has the values of its first inputs."""
         jaxpr, consts = opened(whole)
-        graph = Graph(jaxpr)
+        is_wrapper = is_program and [eqn.primitive.name for eqn in jaxpr.eqns] in (
+            ["jit"],
+            ["shard_map"],
+        )
+        graph = Graph(jaxpr, inlines=not is_wrapper)
         constants = Constants(jaxpr, [*consts, *known], graph.producer)
-        equations = graph.equations()
-        for eqn in equations:
-            # accelerate(jit(f)), and accelerate(accelerate(f)), are one call.
-            is_whole = (
-                is_program and len(equations) == 1 and eqn.primitive.name in ("jit", "shard_map")
-            )
-            self._rewrite_inside(eqn, graph, constants, is_whole)
+        for eqn in graph.equations():
+            self._rewrite_inside(eqn, graph, constants, is_program=is_wrapper)
         rewrite_transforms(graph, constants)
         rewrite_convolutions(graph, self._large_convolutions)
         place_movement(graph, set(jaxpr.invars if is_program else ()), is_program)

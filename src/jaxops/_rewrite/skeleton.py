@@ -18,10 +18,12 @@ class _Dict(OrderedDict):
     """A plain dict, as a pytree that keeps its order. JAX would sort its keys."""
 
 
+def _rebuild(keys: Any, values: Any) -> Any:
+    return dict(zip(keys, values, strict=True))
+
+
 jax.tree_util.register_pytree_node(
-    _Dict,
-    lambda items: ([_in_order(value) for value in items.values()], tuple(items)),
-    lambda keys, values: dict(zip(keys, values, strict=True)),
+    _Dict, lambda items: (list(map(_in_order, items.values())), tuple(items)), _rebuild
 )
 
 

@@ -34,6 +34,7 @@ def _scalings(name: str) -> list[tuple[str, Any]]:
 
 
 _IDIOMS = [*_scalings("mul"), *_scalings("div"), ("convert_element_type", ("complex", "x", 0))]
+_IDIOM_ENDS = {pattern[0] for _, pattern in _IDIOMS}
 _LONGEST_PATH = 6  # From an idiom's operand to its result.
 
 
@@ -44,7 +45,7 @@ class Steps:
     def before(self, x: Var) -> Step | None:
         if (eqn := self._graph.producer(x)) is None or not 0 < len(eqn.invars) <= 2:
             return None
-        for name, pattern in _IDIOMS:
+        for name, pattern in _IDIOMS if eqn.primitive.name in _IDIOM_ENDS else ():
             names: dict[str, Any] = {}
             equations: dict[JaxprEqn, None] = {}
             if self._matches(pattern, x, names, equations):

@@ -1,0 +1,56 @@
+"""Measures how long `accelerate` takes to rewrite long programs."""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import jaxops
+import machine
+import raw
+import tables
+
+STEPS: dict[str, Callable[[Array], Array]] = {
+    "a spectral step": lambda x: jnp.fft.irfft(jnp.fft.rfft(x, axis=0, norm="ortho") ** 2, axis=0),
+    "nothing but FFTs": jnp.fft.fft,
+    "masks and transposes": lambda x: jaxops.tril(x.T),
+}
+SIZES = (10_000, 40_000)
+
+
+def added_seconds(step: Callable[[Array], Array], equations: int) -> float:
+    x = jax.ShapeDtypeStruct((8, 8), "float32")
+    count = equations // len(jax.make_jaxpr(step)(x).eqns)
+
+    @jax.jit
+    def program(x: Array) -> Array:
+        for _ in range(count):
+            x = step(x)
+        return x
+
+    program.trace(x)  # JAX keeps this trace, so only the rewriting is timed.
+    start = time.perf_counter()
+    jax.jit(jaxops.accelerate(program)).trace(x)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    raw.add_output_option(parser)
+    output = parser.parse_args().output or raw.path_of(machine.name())
+    rows: raw.Rows = {
+        name: {f"{size:,}": added_seconds(step, size) for size in SIZES}
+        for name, step in STEPS.items()
+    }
+    record = raw.Record(
+        hardware=machine.hardware(), versions=machine.versions(), unit="s", cases=rows
+    )
+    raw.save(output, "rewriting", record)
+    print(tables.columns(rows))
+
+
+if __name__ == "__main__":
+    main()
