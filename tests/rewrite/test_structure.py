@@ -204,6 +204,17 @@ def test_another_librarys_primitive_is_not_entered():
     assert_same_program(function, X)
 
 
+def test_the_report_accounts_for_the_solver_of_a_custom_root():
+    def function(x):
+        return lax.custom_root(lambda y: y - x, x, lambda _, y: x + 0 * step(y), lambda _, y: y)
+
+    rows = [row for row in jaxops.explain(function)(X).rows if "fft" in row.operation]
+    left = [row for row in rows if row.action == "xla"]
+    assert len(rows) == 2
+    assert len(left) == operations(jaxops.accelerate(function), X)["fft"]
+    assert_same_program(function, X)
+
+
 def test_a_long_function_that_is_called_often_stays_one_function():
     @jax.jit
     def long(x):

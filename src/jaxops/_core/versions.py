@@ -69,3 +69,10 @@ def is_placed_elsewhere(eqn: JaxprEqn) -> bool:
 def _names_a_compute_type(context: Any) -> bool:
     # Newer versions show it nowhere else.
     return bool(re.search(r"\bcompute_\w+=(?!None)", repr(context)))
+
+
+def name_and_parameters(eqn: JaxprEqn) -> tuple[str, dict[str, Any]]:
+    """From JAX 0.11 on, operations such as custom_root share one primitive, which holds them."""
+    if held := eqn.params.get("_prim"):
+        return type(held).__name__, getattr(held, "params", {})
+    return eqn.primitive.name, eqn.params

@@ -7,6 +7,7 @@ from typing import Any
 from jax.extend import linear_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
+from jaxops._core import versions
 from jaxops._rewrite.bodies import Body, bodies_of, opened, with_bodies
 from jaxops._rewrite.constants import Constants, is_small
 from jaxops._rewrite.convolutions import rewrite_convolutions
@@ -63,8 +64,9 @@ class Rewriter:
         if site := eqn.params.get("site") if eqn.primitive.name == "jaxops_site" else None:
             graph.note(eqn, Note(traceback, site.operation, eqn.invars[0].aval, "xla", site=site))
         if not (bodies := bodies_of(eqn)):
-            reason = f"it is inside {eqn.primitive.name}, which jaxops does not enter"
-            for x in _fft_operands(tuple(eqn.params.values())):
+            name, params = versions.name_and_parameters(eqn)
+            reason = f"it is inside {name}, which jaxops does not enter"
+            for x in _fft_operands(tuple(params.values())):
                 graph.note(eqn, Note(traceback, "fft", x.aval, "xla", reason))
             return
         rewritten = []
@@ -114,4 +116,4 @@ def _fft_operands(parameter: Any) -> Iterator[Any]:
     elif isinstance(parameter, Jaxpr | ClosedJaxpr):
         for eqn in opened(parameter)[0].eqns:
             yield from eqn.invars if eqn.primitive.name == "fft" else ()
-            yield from _fft_operands(tuple(eqn.params.values()))
+            yield from _fft_operands(tuple(versions.name_and_parameters(eqn)[1].values()))
