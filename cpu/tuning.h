@@ -38,7 +38,10 @@ constexpr int64_t kMinSliceGroupsPerWorker = 4;
 
 // Choosing how many lanes a pass uses.
 
-// A 16-byte vector of lines takes as long as a single line, plus this much of that for each lane.
+// With small primes, a line that goes alone takes this many times as long as one in a full buffer.
+constexpr double kCostOfSingleLine = 2.5;
+// In ducc0, a 16-byte vector of lines takes as long as a single line, plus this much of that for
+// each lane.
 constexpr double kCostPerNarrowLane = 0.2;
 // A wide vector takes this fraction of the time of its subvectors, unless memory holds it back.
 constexpr double kWideVectorDiscount = 0.6;
@@ -69,17 +72,58 @@ constexpr int kMinConflictingLines = 16;
 constexpr int64_t kMinThreadedLength = 10'000;
 // A table of this many split twiddles stays in L1, and spares most look-ups of roots.
 constexpr int64_t kFineTwiddles = 32;
-// Few programs use more lengths than this with one kind of transform.
-constexpr size_t kMaxCachedPlans = 64;
+// Few programs use more plans than this.
+constexpr size_t kMaxCachedPlans = 256;
 // The plans of long transforms have large tables, so the cache is bounded in bytes too.
-constexpr int64_t kMaxCachedPlanBytes = 64 << 20;
+constexpr int64_t kMaxCachedPlanBytes = 256 << 20;
+
+// Transforming columns. Costs are in stages, each of which loads and stores every point once.
+
+// A butterfly's loop and addresses cost this much, which its points share.
+constexpr double kCostPerButterfly = 0.5;
+// Each vector of a butterfly that finds no register costs this much.
+constexpr double kCostPerSpilledVector = 0.03;
+// Smaller parts go through each stage together, since a call for each would cost more than it
+// saves.
+constexpr int64_t kMinSeparatePartBytes = 2 << 10;
+// A strip of columns this small stays in L1 beside its source, its target and its twiddles.
+constexpr int64_t kMaxStripBytes = 8 << 10;
+// A larger array comes from beyond L2, so its strips are widened to read it in longer runs.
+constexpr int64_t kMaxNarrowStripArrayBytes = 256 << 10;
+// Such a strip still has to stay in L2.
+constexpr int64_t kMaxWideStripBytes = 256 << 10;
+
+// Transforming rows, each as a matrix.
+
+// Each of the two column transforms bears this much for the transpose between them.
+constexpr double kCostOfHalfTranspose = 0.5;
+// The columns of a more lopsided matrix are too long to be worth pricing.
+constexpr int64_t kMaxAspectRatio = 8;
+// A longer row's twiddles would crowd it out of the cache, so each is a product of two smaller
+// ones.
+constexpr int64_t kMaxWholeTwiddleBytes = 64 << 10;
+// A row this long is transposed into its output, which spares the cache a third copy of it.
+constexpr int64_t kMinBytesTransposedIntoOutput = 1 << 20;
+// The next row is prefetched only if it stays in the cache until its turn.
+constexpr int64_t kMaxPrefetchedRowBytes = 64 << 10;
+// Workers share a row this long, so that it needs work space once and stays in their shared cache.
+constexpr int64_t kMinSharedLineBytes = 4 << 20;
+
+// Choosing between single rows and a buffer of them, by how well each fills its vectors.
+
+// A buffer this small stays in L1, and has less overhead than its rows have alone.
+constexpr int64_t kMaxShortRowBufferBytes = 8 << 10;
+// So those rows go alone only if that fills vectors this many times as well.
+constexpr double kMinShortRowOccupancy = 1.5;
+// Longer rows go alone if that fills vectors about as well.
+constexpr double kMinRowOccupancy = 0.95;
+// Rows whose buffer would be larger than this always go alone.
+constexpr int64_t kMaxBufferedRowBytes = 64 << 10;
 
 // Convolution.
 
 // A buffer of blocks, their spectra and their filters' should fit in L2 together.
 constexpr int64_t kMaxConvolveBufferBytes = 512 << 10;
-// A part of a spectrum this small stays in L1 through all its remaining stages.
-constexpr int64_t kMaxCachedSpectrumBytes = 16 << 10;
 // This many points between a worker's spectra keep them out of each other's cache sets.
 constexpr int64_t kSpectrumStaggerPoints = 5;
 // A sum is cut into parts until each worker has this many full buffers, to balance their load.

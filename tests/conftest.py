@@ -24,8 +24,11 @@ def pytest_report_header():
     return f"jax {jax.__version__} on {jax.devices()[0].device_kind}"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
+        if "select_kernels" in item.fixturenames:
+            item.add_marker(pytest.mark.sweeps_kernels)
         if item.get_closest_marker("cuda") and not ON_GPU:
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
         if item.get_closest_marker("large") and not config.getoption("--large"):
@@ -46,12 +49,27 @@ def _kernel_sets():
     return [cpu.active_instruction_set()] if os.getenv("JAXOPS_ISA") else cpu.instruction_sets()
 
 
-@pytest.fixture(params=_kernel_sets())
-def kernels(request):
-    """Runs a test once for each set of kernels that the device has, or that JAXOPS_ISA names."""
+@pytest.fixture
+def select_kernels():
     cpu = native.cpu_module()
     previous = cpu.active_instruction_set()
-    if not ON_GPU:
-        cpu.select_instruction_set(request.param)
-    yield request.param
+
+    def select(name):
+        if not ON_GPU:
+            cpu.select_instruction_set(name)
+        return name
+
+    yield select
     cpu.select_instruction_set(previous)
+
+
+@pytest.fixture(params=_kernel_sets())
+def kernels(request, select_kernels):
+    """Runs a test once for each set of kernels that the device has, or that JAXOPS_ISA names."""
+    return select_kernels(request.param)
+
+
+@pytest.fixture
+def every_kernel_set(select_kernels):
+    """For a loop within a test, where compiling or the expected values take most of the time."""
+    return lambda: map(select_kernels, _kernel_sets())

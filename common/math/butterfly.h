@@ -20,15 +20,6 @@ JAXOPS_ARITHMETIC void unroll(Body&& body) {
   }
 }
 
-namespace butterfly_detail {
-
-JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
-  if (n > 4 && n % 4 == 0) return 4;
-  int factor = 2;
-  while (n % factor != 0) ++factor;
-  return factor;
-}
-
 // value * exp(-2 pi i K / N)
 template <class Real, int K, int N, class T>
 JAXOPS_ARITHMETIC Complex<T> rotate(const Complex<T>& value) {
@@ -44,21 +35,30 @@ JAXOPS_ARITHMETIC Complex<T> rotate(const Complex<T>& value) {
   }
 }
 
+namespace butterfly_detail {
+
+JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
+  if (n > 4 && n % 4 == 0) return 4;
+  int factor = 2;
+  while (n % factor != 0) ++factor;
+  return factor;
+}
+
 // Outputs k and N - k share their cosine terms, and their sine terms up to sign.
 template <class Real, int N, class T>
 JAXOPS_ARITHMETIC void odd_prime(Complex<T> (&values)[N]) {
   constexpr int kHalf = N / 2;
   Complex<T> sums[kHalf], differences[kHalf];
   const Complex<T> first = values[0];
-  unroll<kHalf>([&](auto j) {
+  unroll<kHalf>([&](auto j) JAXOPS_INLINED {
     sums[j.value] = values[j.value + 1] + values[N - 1 - j.value];
     differences[j.value] = values[j.value + 1] - values[N - 1 - j.value];
     values[0] = values[0] + sums[j.value];
   });
-  unroll<kHalf>([&](auto output) {
+  unroll<kHalf>([&](auto output) JAXOPS_INLINED {
     constexpr int kOutput = decltype(output)::value + 1;
     Complex<T> even = first, odd{};
-    unroll<kHalf>([&](auto input) {
+    unroll<kHalf>([&](auto input) JAXOPS_INLINED {
       constexpr int kInput = decltype(input)::value;
       constexpr Real kCos = cos_turns(kOutput * (kInput + 1), N);
       constexpr Real kSin = sin_turns(kOutput * (kInput + 1), N);
@@ -85,21 +85,24 @@ JAXOPS_ARITHMETIC void butterfly(Complex<T> (&values)[N]) {
     odd_prime<Real>(values);
   } else {
     Complex<T> rows[kRows][kColumns];
-    unroll<kColumns>([&](auto column) {
+    unroll<kColumns>([&](auto column) JAXOPS_INLINED {
       constexpr int kColumn = decltype(column)::value;
       Complex<T> part[kRows];
-      unroll<kRows>([&](auto row) { part[row.value] = values[row.value * kColumns + kColumn]; });
+      unroll<kRows>([&](auto row) JAXOPS_INLINED {
+        part[row.value] = values[row.value * kColumns + kColumn];
+      });
       butterfly<Real>(part);
-      unroll<kRows>([&](auto row) {
+      unroll<kRows>([&](auto row) JAXOPS_INLINED {
         constexpr int kRow = decltype(row)::value;
         rows[kRow][kColumn] = rotate<Real, kRow * kColumn, N>(part[kRow]);
       });
     });
-    unroll<kRows>([&](auto row) {
+    unroll<kRows>([&](auto row) JAXOPS_INLINED {
       constexpr int kRow = decltype(row)::value;
       butterfly<Real>(rows[kRow]);
-      unroll<kColumns>(
-          [&](auto column) { values[kRow + kRows * column.value] = rows[kRow][column.value]; });
+      unroll<kColumns>([&](auto column) JAXOPS_INLINED {
+        values[kRow + kRows * column.value] = rows[kRow][column.value];
+      });
     });
   }
 }

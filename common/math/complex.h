@@ -4,8 +4,11 @@
 
 #ifdef __CUDACC__
 #define JAXOPS_ARITHMETIC __device__ __forceinline__
+#define JAXOPS_INLINED
 #else
 #define JAXOPS_ARITHMETIC [[gnu::always_inline]] inline
+// For lambdas, which GCC does not inline of its own accord once a function has grown large.
+#define JAXOPS_INLINED __attribute__((always_inline))
 #endif
 
 namespace jaxops {

@@ -1,12 +1,12 @@
-// How the CUDA line kernel factors a length into stages. Kernels for one length ask at compile
-// time, and the planner asks at run time.
+// The radices of both backends, and how the CUDA line kernel factors a length into them. Kernels
+// for one length ask at compile time, and the planner asks at run time.
 #pragma once
 
 #include "common/math/integers.h"
 
 namespace jaxops {
 
-// The butterflies that the kernel has, largest first.
+// The butterflies that the kernels have, largest first.
 #define JAXOPS_FOR_EACH_RADIX(X) \
   X(16) X(15) X(13) X(12) X(11) X(10) X(9) X(8) X(7) X(6) X(5) X(4) X(3) X(2)
 
@@ -20,13 +20,13 @@ struct Radices {
   JAXOPS_HOST_DEVICE constexpr int last() const { return count ? of_stage[count - 1] : 1; }
 };
 
-namespace radices_detail {
-
 JAXOPS_HOST_DEVICE constexpr bool is_radix(int value) {
 #define JAXOPS_OR_IS(radix) || value == radix
   return false JAXOPS_FOR_EACH_RADIX(JAXOPS_OR_IS);
 #undef JAXOPS_OR_IS
 }
+
+namespace radices_detail {
 
 // Extends `chosen` in every descending way whose product is `rest`, and keeps the best.
 JAXOPS_HOST_DEVICE constexpr void search(int64_t rest, Radices chosen, Radices& best) {
@@ -49,7 +49,7 @@ JAXOPS_HOST_DEVICE constexpr void search(int64_t rest, Radices chosen, Radices& 
 // Whether `length` is a product of the radices.
 JAXOPS_HOST_DEVICE constexpr bool has_radices(int64_t length) {
   for (int radix = 2; radix <= kMaxRadix; ++radix) {
-    while (radices_detail::is_radix(radix) && length % radix == 0) length /= radix;
+    while (is_radix(radix) && length % radix == 0) length /= radix;
   }
   return length == 1;
 }

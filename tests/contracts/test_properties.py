@@ -19,6 +19,7 @@ FAMILIES = {
     "fft": (120, {"fft", "lines"}),
     "chain": (60, {"chain"}),
     "dct": (80, {"dct", "lines"}),
+    "layouts": (30, {"layouts"}),
     "convolve": (60, {"convolve"}),
 }
 # They need instructions that the portable kernels may not have.
@@ -26,7 +27,7 @@ WIDE_ONLY = {
     "transpose: byte shuffle",
     "transpose: word shuffle",
     "transpose: streamed swap",
-    "lines: narrow vectors",
+    "layouts: narrow vectors",
 }
 
 
@@ -54,6 +55,8 @@ def test_random_calls(family, round, kernels):
         platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
     ):
         pytest.skip("the sizes are made for Hopper's L2")
+    if family == "layouts" and platform == "cuda":
+        pytest.skip("the shapes are made for the CPU")
     module = native.BACKENDS[platform].module
     module.start_recording_routes()
     for seed in range(round * count, (round + 1) * count):

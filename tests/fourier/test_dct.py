@@ -19,15 +19,17 @@ def check(name, x, implementation=None, **arguments):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("type", TYPES)
 @pytest.mark.parametrize("name", ["dct", "dst"])
-def test_lengths(name, type, dtype, kernels):
+def test_lengths(name, type, dtype, every_kernel_set):
     shortest = 2 if (name, type) == ("dct", 1) else 1
     lengths = [*range(shortest, 40), 127, 255, 256, 257, 512, 1000, 1009, 2048, 4096, 8192, 30030]
     inputs = [
         random_values(shape, dtype) for n in lengths for shape in ((1, n), (9, n), (2, n, 17))
     ]
-    results = jax.jit(lambda xs: [getattr(jaxops.fft, name)(x, type, axis=1) for x in xs])(inputs)
-    for x, result in zip(inputs, results, strict=True):
-        assert_close(result, getattr(scipy.fft, name)(widened(x), type, axis=1), x.shape)
+    transform_all = jax.jit(lambda xs: [getattr(jaxops.fft, name)(x, type, axis=1) for x in xs])
+    expected = [getattr(scipy.fft, name)(widened(x), type, axis=1) for x in inputs]
+    for kernels in every_kernel_set():
+        for result, want in zip(transform_all(inputs), expected, strict=True):
+            assert_close(result, want, f"{want.shape} on {kernels}")
 
 
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)

@@ -12,6 +12,7 @@ from support import (
     assert_close,
     compiled_text,
     random_values,
+    seeds,
     widened,
 )
 
@@ -33,45 +34,57 @@ def check(name, x, implementation=None, **arguments):
     assert_close(result, expected, f"{name} of {x.shape} {x.dtype} with {arguments}")
 
 
+# The axes before and after the transformed one: rows, columns and a single line.
+BATCHES = [((9,), ()), ((2,), (17,)), ((), ())]
+
+
+def check_lengths(lengths, precision, sets, names=("ifft", "rfft", "irfft"), batches=BATCHES):
+    calls = [
+        (name, input_for(name, (*before, points, *after), precision), n, len(before))
+        for n in lengths
+        for name in names
+        for points in [n // 2 + 1 if name == "irfft" else n]
+        for before, after in batches
+    ]
+    transform_all = jax.jit(
+        lambda xs: [
+            getattr(jaxops.fft, name)(x, n, axis)
+            for (name, _, n, axis), x in zip(calls, xs, strict=True)
+        ]
+    )
+    expected = [getattr(np.fft, name)(widened(x), n, axis) for name, x, n, axis in calls]
+    for kernels in sets():
+        results = transform_all([x for _, x, _, _ in calls])
+        for (name, x, n, _), result, want in zip(calls, results, expected, strict=True):
+            assert_close(result, want, f"{name} {x.shape} n={n} on {kernels}")
+
+
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("first", range(1, 513, 32))
-def test_every_short_length(first, precision, kernels):
-    """Rows, columns and a single line take different routes."""
-    calls = [
-        (name, input_for(name, shape, precision), n, axis)
-        for n in range(first, first + 32)
-        for name, points in (("ifft", n), ("rfft", n), ("irfft", n // 2 + 1))
-        for shape, axis in (((9, points), 1), ((2, points, 9), 1), ((points,), 0))
-    ]
-    results = _transform_all(
-        tuple((name, n, axis) for name, _, n, axis in calls), [c[1] for c in calls]
-    )
-    for (name, x, n, axis), result in zip(calls, results, strict=True):
-        assert_close(result, getattr(np.fft, name)(widened(x), n, axis), f"{name} {x.shape} n={n}")
+def test_every_short_length(first, precision, every_kernel_set):
+    check_lengths(range(first, first + 32), precision, every_kernel_set)
 
 
-@jax.jit(static_argnums=0)
-def _transform_all(calls, inputs):
-    return [
-        getattr(jaxops.fft, name)(x, n, axis)
-        for (name, n, axis), x in zip(calls, inputs, strict=True)
-    ]
+@pytest.mark.parametrize("part", seeds(2))
+def test_lengths_with_small_primes(part, every_kernel_set):
+    """Each has its own radices. Sixteen parts cover them all up to 4096, in both precisions."""
+    lengths = [n for n in range(513, 4097) if 30030**12 % n == 0]
+    check_lengths(lengths[part // 2 % 8 :: 8], PRECISIONS[part % 2], every_kernel_set)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     "n", [1000, 1009, 1024, 2187, 3125, 4095, 4096, 4099, 8192, 15015, 16384, 49951, 65536, 200000]
 )
-def test_longer_lengths(n, precision, kernels):
-    for name in ("fft", "ifft", "rfft", "irfft"):
-        points = n // 2 + 1 if name == "irfft" else n
-        for shape, axis in (
-            ((points,), 0),
-            ((5, points), 1),
-            ((2, points, 5), 1),
-            ((points, 3), 0),
-        ):
-            check(name, input_for(name, shape, precision), n=n, axis=axis)
+def test_longer_lengths(n, precision, every_kernel_set):
+    batches = [((), ()), ((5,), ()), ((2,), (5,)), ((), (3,))]
+    check_lengths([n], precision, every_kernel_set, ONE_AXIS[:4], batches)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("n", [2**20, 2 * 3**12, 720720])
+def test_lines_beyond_the_cache(n, precision, every_kernel_set):
+    check_lengths([n], precision, every_kernel_set, batches=[((), ())])
 
 
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
@@ -94,11 +107,19 @@ def test_norms_with_cropping_and_padding(name, norm, implementation):
         ((6, 20000), (0, 1)),
         ((30000, 3), (0, 1)),
         ((70, 1024), (0, 1)),
+        ((16, 96, 130), (0, 1, 2)),
     ],
     ids=str,
 )
 def test_arrays_large_enough_for_threads(name, shape, axes, kernels):
     check(name, input_for(name, shape, np.float32), axes=axes)
+
+
+@pytest.mark.parametrize("name", MANY_AXES)
+def test_short_columns_in_place_that_fill_no_whole_vectors(name, kernels):
+    """The last vector overlaps the one before, whose results must not be transformed again."""
+    for precision, rows in itertools.product(PRECISIONS, (5, 16, 40)):
+        check(name, input_for(name, (rows, 37), precision))
 
 
 @pytest.mark.cuda

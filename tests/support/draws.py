@@ -119,9 +119,9 @@ def transform_arguments(rng):
     return shape, {"s": s, "axes": axes, "norm": pick(rng, NORMS)}
 
 
-def fft(rng):
+def fft(rng, arguments=transform_arguments):
     name = pick(rng, ["fftn", "ifftn", "rfftn", "irfftn"])
-    shape, options = transform_arguments(rng)
+    shape, options = arguments(rng)
     x = random_values(shape, pick(rng, INEXACT), rng.integers(1000))
     x = x.real.copy() if name == "rfftn" else x
     expected = getattr(np.fft, name)(widened(x), **options)
@@ -153,15 +153,23 @@ def chain(rng):
     return Draw(jax.jit(function), [x], getattr(np.fft, name)(widened(x), **options), assert_close)
 
 
-def dct(rng):
+def dct(rng, arguments=transform_arguments):
     name = pick(rng, ["dctn", "idctn", "dstn", "idstn"])
-    shape, options = transform_arguments(rng)
+    shape, options = arguments(rng)
     options |= {"type": pick(rng, [1, 2, 2, 3, 4]), "orthogonalize": pick(rng, [None, True, False])}
     x = random_values(shape, pick(rng, ["f4", "f4", *INEXACT]), rng.integers(1000))
     # SciPy ignores `orthogonalize` for complex input.
     real, imaginary = (getattr(scipy.fft, name)(widened(v), **options) for v in (x.real, x.imag))
     expected = real + 1j * imaginary if x.dtype.kind == "c" else real
     return Draw(partial(getattr(jaxops.fft, name), **options), [x], expected, assert_close)
+
+
+def layouts(rng):
+    """Layouts that the CPU treats specially: a few lines of prime length, planes and volumes."""
+    few_lines = [pick(rng, [2, 3]), pick(rng, [101, 257, 1009])], [1]
+    stack = [pick(rng, [16, 32]), pick(rng, [96, 128]), pick(rng, [128, 130])]
+    shape, axes = pick(rng, [few_lines, (stack, [1, 2]), (stack, [0, 1, 2])])
+    return pick(rng, [fft, dct])(rng, lambda _: (shape, {"axes": axes}))
 
 
 def convolve(rng):

@@ -7,8 +7,8 @@
 
 #include "common/base/routes.h"
 #include "common/fourier/plan.h"
+#include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
-#include "cpu/kernels/lines/ducc.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/pass.h"
 #include "cpu/kernels/lines/steps.h"
@@ -51,13 +51,16 @@ struct AxisPass {
   }
 };
 
-// The lanes of a 16-byte vector, which serves where there are too few lines for wide ones.
-template <class T>
-constexpr int kNarrowLanes = std::min<int>(kLanes<T>, kSubvectorBytes / sizeof(T));
+// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
+inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inverse) {
+  if (pass.kind == FftKind::kRealToHalf) return {pass.store_weights, inverse};
+  return {pass.load_weights, !inverse};
+}
 
 // Picks one lane, a narrow vector or a wide one, so that the busiest worker finishes first.
+// `core_length` is that of the complex transform within each line's.
 template <class T>
-int choose_lanes(const FftPass& pass, const Threads& threads) {
+int choose_lanes(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
   const int64_t lines = pass.lines();
   const int64_t line_bytes =
@@ -67,8 +70,15 @@ int choose_lanes(const FftPass& pass, const Threads& threads) {
     const bool fits = lanes == 1 || lanes * line_bytes <= kMaxBufferBytes;
     return fits ? buffer_cost * ceil_div(lines, lanes * workers) : HUGE_VAL;
   };
-  // A single line costs 1. Wide vectors are cheaper for each lane while their buffer is in cache,
-  // and also along a strided axis, where they use more of each cache line.
+  if (has_small_primes(core_length)) {
+    // The stages fill their vectors either way, but lines that go one at a time cost more to move.
+    const bool spills =
+        pass.has_contiguous_lines() && kLanes<T> * line_bytes > kMaxCachedBufferBytes;
+    const double single = kCostOfSingleLine * lines / workers, wide = time(kLanes<T>, kLanes<T>);
+    return (spills || single < wide) && RowFft<T>::takes(core_length) ? 1 : kLanes<T>;
+  }
+  // For ducc0, a single line costs 1. Wide vectors are cheaper for each lane while their buffer is
+  // in cache, and also along a strided axis, where they use more of each cache line.
   const bool wide_pays =
       !pass.has_contiguous_lines() || kLanes<T> * line_bytes <= kMaxCachedBufferBytes;
   const double discount = wide_pays ? kWideVectorDiscount : 1;
@@ -81,13 +91,13 @@ int choose_lanes(const FftPass& pass, const Threads& threads) {
 
 // Calls `body` with that number of lanes, as a constant.
 template <class T, class Body>
-void with_lanes(const AxisPass<T>& pass, Body&& body) {
-  const int lanes = choose_lanes<T>(pass.planned, pass.threads);
+void with_lanes(const AxisPass<T>& pass, int64_t core_length, Body&& body) {
+  const int lanes = choose_lanes<T>(pass.planned, core_length, pass.threads);
   if (lanes == 1) {
     take_route("lines: one at a time");
     body(std::integral_constant<int, 1>{});
   } else if (lanes < kLanes<T>) {
-    take_route("lines: narrow vectors");
+    take_route("layouts: narrow vectors");
     body(std::integral_constant<int, kNarrowLanes<T>>{});
   } else {
     take_route(pass.planned.has_contiguous_lines() ? "lines: rows" : "lines: columns");

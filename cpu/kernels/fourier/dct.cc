@@ -2,8 +2,8 @@
 // every transpose that a derivative needs, is that core between factors on the first and last
 // points of a line, and then a scale.
 #include "common/base/routes.h"
+#include "cpu/kernels/cores/dct_core.h"
 #include "cpu/kernels/fourier/axis_pass.h"
-#include "cpu/kernels/fourier/cores.h"
 #include "cpu/kernels/fourier/run_plan.h"
 #include "cpu/kernels/kernels.h"
 
@@ -25,11 +25,12 @@ void run(const Dct& problem, const Threads& threads) {
   const DctKind& kind = problem.kind;
   take_route(kind.type == 4 ? "dct: type 4" : kind.type == 1 ? "dct: type 1" : "dct: type 2 or 3");
   run_plan<T>(problem.layout, threads, [&](const AxisPass<T>& pass) {
-    with_lanes(pass, [&](auto lanes) {
+    const int64_t points = core_length_of(fourier_length(pass.length(), kind), kind.type != 4);
+    with_lanes(pass, points, [&](auto lanes) {
       pass.template run<lanes.value>(
           pass.load(Pad{pass.length()}, WeighEdges{kind.in_edges}),
-          DctCore<T, lanes.value>(pass.length(), kind),
-          pass.store(WeighEdges{kind.out_edges}, Scale{pass.planned.store_weights.ends}));
+          DctCore<T, lanes.value>(pass.length(), kind, pass.planned.store_weights.ends),
+          pass.store(WeighEdges{kind.out_edges}));
     });
   });
 }

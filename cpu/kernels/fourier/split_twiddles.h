@@ -8,8 +8,8 @@
 
 #include "common/fourier/plan.h"
 #include "common/math/complex.h"
+#include "cpu/kernels/cores/roots.h"
 #include "cpu/kernels/lines/bundle.h"
-#include "cpu/kernels/lines/ducc.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -18,11 +18,10 @@ template <class T>
 class SplitTwiddles {
  public:
   SplitTwiddles(const SplitPass& split, bool inverse)
-      : roots_(split.rows * split.columns),
+      : roots_(split.rows * split.columns, inverse),
         columns_(split.columns),
         lines_per_column_(split.lines_per_column),
-        lines_(split.first.lines()),
-        inverse_(inverse) {}
+        lines_(split.first.lines()) {}
 
   template <int Lanes, class Place>
   void operator()(Buffer<T, Lanes, Place>& buffer) const {
@@ -35,9 +34,9 @@ class SplitTwiddles {
     const auto roots_at = [&](int64_t k) {
       alignas(Point) T parts[2][Lanes];
       for (int lane = 0; lane < Lanes; ++lane) {
-        const ducc::Cmplx<T> root = roots_[k * columns[lane]];
-        parts[0][lane] = root.r;
-        parts[1][lane] = inverse_ ? root.i : -root.i;
+        const Complex<T> root = roots_(k * columns[lane]);
+        parts[0][lane] = root.re;
+        parts[1][lane] = root.im;
       }
       return Point{load<LineVector<T, Lanes>>(parts[0]), load<LineVector<T, Lanes>>(parts[1])};
     };
@@ -54,9 +53,8 @@ class SplitTwiddles {
   }
 
  private:
-  ducc::UnityRoots<T, ducc::Cmplx<T>> roots_;
+  Roots<T> roots_;
   int64_t columns_, lines_per_column_, lines_;
-  bool inverse_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

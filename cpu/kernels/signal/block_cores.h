@@ -15,16 +15,13 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-template <class T>
-constexpr int kBlockLanes = kVectorBytes / sizeof(T);
-
 // What the cores share.
 template <class T, int Width>
 struct BlockTransform {
   using Fft = BlockFft<T, Width == 1>;
-  using Point = typename Fft::Point;
-  using Work = Workspace<T, kBlockLanes<T>>;
-  using Windows = BufferWindows<T, kBlockLanes<T>, Width>;
+  using Point = Points<T>;
+  using Work = Workspace<T, kLanes<T>>;
+  using Windows = BufferWindows<T, kLanes<T>, Width>;
 
   const Fft& fft;
 
@@ -35,12 +32,12 @@ struct BlockTransform {
 
   // The work space is a row of `spectra`.
   CoreNeeds needs(int spectra, int64_t transforms) const {
-    return {vectors(), 2 * spectra * pitch(), false, transforms};
+    return {2 * fft.room(), 2 * spectra * pitch(), false, transforms};
   }
   Point* spectrum(const Work& work, int index) const {
     return reinterpret_cast<Point*>(work.data) + index * pitch();
   }
-  int64_t pitch() const { return fft.length() + cpu_tuning::kSpectrumStaggerPoints; }
+  int64_t pitch() const { return fft.room() + cpu_tuning::kSpectrumStaggerPoints; }
 
   // Shared spectra lie one after another in an array.
   Sequence stored_spectra(const T* data) const { return {data, elements(), 1, false}; }
@@ -81,7 +78,11 @@ struct FilterCore {
         return transform.stored_spectrum(task.filter);
       }).read(&filter->re, transform.elements());
     }
-    transform.fft.forward(buffer.data, transform.spectrum(work, 0), filter);
+    auto* const spectrum = transform.spectrum(work, 0);
+    transform.fft.forward(buffer.data, spectrum);
+    for (int64_t i = 0, n = transform.fft.length(); i < n; ++i)
+      spectrum[i] = spectrum[i] * filter[i];
+    transform.fft.inverse(spectrum, buffer.data);
   }
 };
 
@@ -105,9 +106,9 @@ struct SummingCore {
     Point* const filter = transform.spectrum(work, 2);
     Vector<T>* const block = work.data;
     for (int64_t iteration = 0; iteration < plan.terms_per_part; ++iteration) {
-      Term lanes[kBlockLanes<T>];
+      Term lanes[kLanes<T>];
 #pragma GCC unroll 1
-      for (int lane = 0; lane < kBlockLanes<T>; ++lane) {
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
         const Task& task = buffer.places[lane];
         const int64_t term = task.part * plan.terms_per_part + iteration;
         // The last part may be short of terms. Empty windows add nothing to it.
@@ -121,7 +122,7 @@ struct SummingCore {
         return term.signal;
       }).read(block, blocking.size);
       transform.fft.forward(block, signal);
-      for (int64_t i = 0; i < length; ++i) sum[i] = sum[i] + (signal[i] * filter[i]).conj();
+      for (int64_t i = 0; i < length; ++i) sum[i] = sum[i] + signal[i] * filter[i];
     }
     transform.normalise()(buffer);
     transform.fft.inverse(sum, block);

@@ -50,7 +50,7 @@ class Convolver {
   }
 
  private:
-  static constexpr int kTasksAtOnce = kBlockLanes<T>;
+  static constexpr int kTasksAtOnce = kLanes<T>;
 
   static ConvolveLimits limits(const Threads& threads) {
     // The sizes are the powers of two from 32 to the largest that fits, and two between each pair.

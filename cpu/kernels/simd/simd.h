@@ -28,6 +28,17 @@ constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
 #endif
+#if defined(__AVX512BW__) || defined(__aarch64__)
+constexpr int kVectorRegisters = 32;
+#else
+constexpr int kVectorRegisters = 16;
+#endif
+
+// The lanes of a vector, and of a subvector.
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+template <class T>
+constexpr int kNarrowLanes = kSubvectorBytes / sizeof(T);
 
 template <class T, int Bytes>
 struct VectorOf {

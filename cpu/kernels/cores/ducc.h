@@ -1,7 +1,7 @@
 // ducc0's one-dimensional plans. ducc.cc alone compiles their implementation, which is slow.
 #pragma once
 
-#include "cpu/runtime/threads.h"
+#include "cpu/kernels/lines/pass.h"
 #include "ducc0/fft/fft.h"
 #include "ducc0/infra/simd.h"
 
@@ -10,12 +10,13 @@ namespace jaxops::JAXOPS_ISA {
 namespace ducc = ::DUCC0_NAMESPACE;
 
 template <class T>
-using ComplexPlan = ducc::detail_fft::pocketfft_c<T>;
+struct DuccComplexPlan : ducc::detail_fft::pocketfft_c<T> {
+  using ducc::detail_fft::pocketfft_c<T>::pocketfft_c;
+};
 template <class T>
-using RealPlan = ducc::detail_fft::pocketfft_r<T>;
-
-template <class T>
-constexpr int kLanes = ducc::native_simd<T>::size();
+struct DuccRealPlan : ducc::detail_fft::pocketfft_r<T> {
+  using ducc::detail_fft::pocketfft_r<T>::pocketfft_r;
+};
 
 // ducc0's type for a vector of that many lanes.
 template <class T, int Lanes>
@@ -33,5 +34,17 @@ class LendThreads {
   LendThreads(const LendThreads&) = delete;
   LendThreads& operator=(const LendThreads&) = delete;
 };
+
+// Calls execute(line, spare) with pointers to ducc0's `Element`, and returns where the result lies.
+template <class Element, class V, class T, int Lanes, class Execute>
+V* run_ducc(V* data, const Workspace<T, Lanes>& work, const Execute& execute) {
+  const auto run = [&] {
+    return reinterpret_cast<V*>(
+        execute(reinterpret_cast<Element*>(data), reinterpret_cast<Element*>(work.data)));
+  };
+  if (Lanes > 1 || work.workers == 1) return run();
+  const LendThreads lend(work.threads);
+  return run();
+}
 
 }  // namespace jaxops::JAXOPS_ISA

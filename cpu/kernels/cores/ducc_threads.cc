@@ -2,7 +2,7 @@
 // such loops only inside the transform of a single long line.
 #include <utility>
 
-#include "cpu/kernels/lines/ducc.h"
+#include "cpu/kernels/cores/ducc.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {

@@ -1,0 +1,130 @@
+#include "cpu/kernels/cores/column_fft.h"
+
+#include <cmath>
+
+#include "common/math/radices.h"
+#include "cpu/kernels/cores/roots.h"
+#include "cpu/tuning.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+struct Factors {
+  double cost = HUGE_VAL;
+  std::vector<int> radices;  // Ascending, since the last stage has no twiddles to hold.
+};
+
+double stage_cost(int radix) {
+  const int spilled = larger(2 * radix - kVectorRegisters, 0);
+  return 1 + cpu_tuning::kCostPerSpilledVector * spilled + cpu_tuning::kCostPerButterfly / radix;
+}
+
+// The cheapest radices of at most `largest` whose product is `length`.
+Factors factor(int64_t length, int largest = kMaxRadix) {
+  if (length == 1) return {0, {}};
+  Factors best;
+  for (int radix = largest; radix > 1; --radix) {
+    if (!is_radix(radix) || length % radix != 0) continue;
+    Factors factors = factor(length / radix, radix);
+    factors.cost += stage_cost(radix);
+    factors.radices.push_back(radix);
+    if (factors.cost < best.cost) best = std::move(factors);
+  }
+  return best;
+}
+
+}  // namespace
+
+template <class T>
+double ColumnFft<T>::cost(int64_t length) {
+  return factor(length).cost;
+}
+
+template <class T>
+ColumnFft<T>::ColumnFft(int64_t length) : length_(length), positions_{0} {
+  const Roots<T> roots(length);
+  int64_t parts = 1;
+  for (int radix : length == 1 ? std::vector{1} : factor(length).radices) {
+    Stage& stage =
+        stages_.emplace_back(Stage{radix, length / parts / radix, stage_kernels<T>(radix), {}});
+    for (int64_t t = 0; t < stage.span; ++t) {
+      for (int q = 1; q < radix; ++q) stage.twiddles.push_back(roots(q * t * parts));
+    }
+    parts *= radix;
+  }
+  for (size_t i = 0; i + 1 < stages_.size(); ++i) {
+    std::vector<int32_t> finer;
+    for (int32_t position : positions_) {
+      for (int q = 0; q < stages_[i].radix; ++q) finer.push_back(position + q * positions_.size());
+    }
+    positions_ = std::move(finer);
+  }
+}
+
+template <class T>
+void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines, bool inverse,
+                       T scale, Points<T>* work) const {
+  constexpr int64_t kVector = 2 * kLanes<T>;
+  const int64_t width = ceil_div(lines, kLanes<T>), point = width * kVector;
+  const auto last_vector = [&](bool is_interleaved) {
+    return is_interleaved ? 2 * (lines - kLanes<T>) : point - kVector;
+  };
+  const Stage &first = stages_.front(), &last = stages_.back();
+  const int64_t butterflies = positions_.size();
+  const int64_t step = inverse ? -target.stride : target.stride;
+  const StageSide<const T> in{source.data, first.span * source.stride, source.stride,
+                              last_vector(source.is_interleaved), source.ahead};
+  LastStage<T> finish{in,
+                      {target.data + (inverse ? length_ * target.stride : 0), butterflies * step,
+                       step, last_vector(target.is_interleaved), target.ahead},
+                      target.data,
+                      width,
+                      1,
+                      positions_.data(),
+                      scale};
+  if (&first == &last) {
+    if (source.data != target.data || lines % kLanes<T> == 0) {
+      return last.kernels.last[source.is_interleaved][target.is_interleaved](finish);
+    }
+    // In place, a single stage would overwrite lines that the overlapping vector has yet to read.
+    const int64_t tail = last_vector(true);
+    for (int64_t i = 0; i < length_; ++i)
+      work[i] = load_points<true>(source.data + i * source.stride + tail);
+    run(source, target, lines / kLanes<T> * kLanes<T>, inverse, scale, nullptr);
+    return run({reinterpret_cast<T*>(work), kVector, false},
+               {target.data + tail, target.stride, true}, kLanes<T>, inverse, scale, nullptr);
+  }
+
+  // Large parts take their turns, and a vector between them keeps them out of each other's cache
+  // sets.
+  const int64_t part_bytes = first.span * point * sizeof(T);
+  const bool takes_turns = part_bytes >= cpu_tuning::kMinSeparatePartBytes;
+  const int64_t pitch = first.span * point + (takes_turns ? kVector : 0);
+  T* part = reinterpret_cast<T*>(work);
+  first.kernels.twiddled[source.is_interleaved](
+      {in, part, pitch, width, first.span, 1, first.twiddles.data()});
+
+  finish.in.leg = point;
+  finish.count = takes_turns ? butterflies / first.radix : butterflies;
+  for (int turn = 0; turn < (takes_turns ? first.radix : 1); ++turn, part += pitch) {
+    int64_t groups = takes_turns ? 1 : first.radix;
+    for (const Stage* stage = &first + 1; stage < &last; groups *= stage++->radix) {
+      const int64_t leg = stage->span * point;
+      stage->kernels.twiddled[0]({{part, leg, point, point - kVector},
+                                  part,
+                                  leg,
+                                  width,
+                                  stage->span,
+                                  groups,
+                                  stage->twiddles.data()});
+    }
+    finish.in.data = part;
+    last.kernels.last[0][target.is_interleaved](finish);
+    finish.positions += finish.count;
+  }
+}
+
+template class ColumnFft<float>;
+template class ColumnFft<double>;
+
+}  // namespace jaxops::JAXOPS_ISA

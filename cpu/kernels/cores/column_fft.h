@@ -1,0 +1,97 @@
+// The transform of lines that lie side by side, one to a lane, like the columns of a matrix. Their
+// length has no prime above 13.
+//
+// The first stage reads the source, and cuts the lines into parts that are independent from then
+// on. Each part goes through its other stages in place while it is in L1, and the last stage puts
+// its points where they belong in the target:
+//
+//   source  [               1               ]     numbers give the order of the work
+//   work    [   2   |   4   |   6   |   8   ]
+//   target  [3 5 7 9 3 5 7 9 3 5 7 9 3 5 7 9]
+//
+// The inverse transform is the same, with the target's points in reverse order.
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels/cores/stages.h"
+#include "cpu/tuning.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// Whether `length` has no prime above 13.
+constexpr bool has_small_primes(int64_t length) {
+  length >>= __builtin_ctzll(length);
+#pragma GCC unroll 5
+  for (int prime : {3, 5, 7, 11, 13}) {
+    while (length % prime == 0) length /= prime;
+  }
+  return length == 1;
+}
+
+template <class T>
+struct Columns {
+  T* data;
+  int64_t stride;       // Between the points of a line, in real numbers.
+  bool is_interleaved;  // Otherwise they are Points, and fill whole vectors.
+  int64_t ahead = 0;    // Where the lines that come next lie, which are worth prefetching.
+};
+
+// Cuts `columns`, at least a vector of them, into strips of `width` vectors. Columns that fill no
+// vector join the last strip, because their vector overlaps the one before.
+template <class T>
+struct Strips {
+  int64_t columns, width;
+
+  int64_t count() const { return ceil_div(columns / kLanes<T>, width); }
+  int64_t step() const { return 2 * width * kLanes<T>; }  // In real numbers.
+  int64_t widest() const { return smaller(width + 1, ceil_div(columns, kLanes<T>)); }
+  Range operator[](int64_t strip) const {
+    const int64_t begin = strip * width * kLanes<T>, end = begin + width * kLanes<T>;
+    return {begin, end + kLanes<T> > columns ? columns : end};
+  }
+};
+
+// For columns of that length, in an array of that size.
+template <class T>
+Strips<T> strips_for(int64_t columns, int64_t length, int64_t array_bytes) {
+  using namespace cpu_tuning;
+  constexpr int64_t kBytes = sizeof(Points<T>);
+  const int64_t for_l1 = kMaxStripBytes / (length * kBytes);
+  const int64_t for_memory =
+      smaller(kStridedRunBytes / kBytes, kMaxWideStripBytes / (length * kBytes));
+  return {columns,
+          larger(larger(for_l1, array_bytes > kMaxNarrowStripArrayBytes ? for_memory : 0), 1)};
+}
+
+template <class T>
+class ColumnFft {
+ public:
+  explicit ColumnFft(int64_t length);
+
+  // The time that a point takes, in stages.
+  static double cost(int64_t length);
+
+  int64_t length() const { return length_; }
+  int64_t footprint() const { return length_ * (2 * sizeof(Complex<T>) + sizeof(int32_t)); }
+  // In Points, for lines that span `width` vectors.
+  int64_t work_size(int64_t width = 1) const { return length_ * width + stages_[0].radix; }
+
+  // `source` and `target` may be the same.
+  void run(Columns<const T> source, Columns<T> target, int64_t lines, bool inverse, T scale,
+           Points<T>* work) const;
+
+ private:
+  struct Stage {
+    int radix;
+    int64_t span;  // The length of the transforms that it leaves.
+    StageKernels<T> kernels;
+    std::vector<Complex<T>> twiddles;
+  };
+
+  int64_t length_;
+  std::vector<Stage> stages_;
+  std::vector<int32_t> positions_;  // Of the first result of each of the last stage's butterflies.
+};
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,87 @@
+// The cores of Fourier passes. Lengths with no prime above 13 run on jaxops' own stages. ducc0
+// takes the others, and several real lines of odd length, for which it has stages at half the cost.
+//
+// With several lanes, both run a scalar algorithm on vectors. With one, they vectorise along the
+// line instead, and can spread a long line over workers.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/lines/pass.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+template <class T>
+struct DuccComplexPlan;
+template <class T>
+struct DuccRealPlan;
+
+template <class T, int Lanes>
+class ComplexCore {
+ public:
+  using V = LineVector<T, Lanes>;
+
+  ComplexCore(int64_t length, bool inverse, double scale = 1);
+
+  CoreNeeds needs() const;
+  // Returns where the result lies.
+  V* transform(V* data, const Workspace<T, Lanes>& work) const;
+
+  template <class Buffer>
+  void operator()(Buffer& buffer, const Workspace<T, Lanes>& work) const {
+    buffer.data = transform(buffer.data, work);
+  }
+
+ private:
+  int64_t length_;
+  bool inverse_;
+  T scale_;
+  // One of them is set.
+  std::shared_ptr<const std::conditional_t<Lanes == 1, RowFft<T>, ColumnFft<T>>> stages_;
+  std::shared_ptr<const DuccComplexPlan<T>> ducc_;
+};
+
+// In vectors. It is up to two more than the line's length, for which a buffer's guards leave room.
+constexpr int64_t half_spectrum_size(int64_t length) { return 2 * (length / 2 + 1); }
+
+// From real lines to half spectra, or back. A half spectrum is the first length / 2 + 1 complex
+// points. The first (DC) and, if the length is even, the last (Nyquist) are its ends, which are
+// real.
+template <class T, int Lanes>
+class RealCore {
+ public:
+  using V = LineVector<T, Lanes>;
+
+  // `scale` is for the real points of an inverse transform.
+  RealCore(int64_t length, bool to_half, HalfSpectrumFactors factors = {}, double scale = 1);
+
+  CoreNeeds needs() const;
+  // Returns where the result lies.
+  V* transform(V* data, const Workspace<T, Lanes>& work) const;
+
+  template <class Buffer>
+  void operator()(Buffer& buffer, const Workspace<T, Lanes>& work) const {
+    buffer.data = transform(buffer.data, work);
+    buffer.size = to_half_ ? half_spectrum_size(length_) : length_;
+  }
+
+ private:
+  using Pairs = std::conditional_t<Lanes == 1, RealRowFft<T>, RealColumnFft<T>>;
+
+  V* as_complex(V* data, const Workspace<T, Lanes>& work) const;
+  V* by_ducc(V* data, const Workspace<T, Lanes>& work) const;
+  void weigh(V* spectrum, T extra_interior_weight = 1) const;
+
+  int64_t length_;
+  bool to_half_;
+  HalfSpectrumFactors factors_;
+  T scale_;
+  // One of them is set.
+  std::shared_ptr<const Pairs> pairs_;
+  std::optional<ComplexCore<T, Lanes>> complex_;
+  std::shared_ptr<const DuccRealPlan<T>> ducc_;
+};
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,158 @@
+#include "cpu/kernels/cores/real_fft.h"
+
+#include "cpu/kernels/cores/roots.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+// The spectrum of the pairs is halved as it is made, so that no sum is larger than its result.
+constexpr double kHalved = 0.5;
+
+template <class V>
+struct Mirrored {
+  Complex<V> low, high;  // Points k and n - k.
+};
+
+// Turns the spectrum of the pairs into the half spectrum, or back.
+template <bool ToHalf, class T>
+struct Mixer {
+  T ends, real, imaginary;
+
+  explicit Mixer(const HalfSpectrumFactors& factors)
+      : ends(factors.weights.ends / (ToHalf ? kHalved : 1)),
+        real(factors.weights.interior),
+        imaginary(factors.conjugate ? -real : real) {}
+
+  template <class V, class Twiddle>
+  JAXOPS_INLINE Mirrored<V> operator()(Complex<V> low, Complex<V> high,
+                                       const Twiddle& twiddle) const {
+    if (!ToHalf)
+      low = {low.re * real, low.im * imaginary}, high = {high.re * real, high.im * imaginary};
+    const Complex<V> even{low.re + high.re, low.im - high.im};
+    const Complex<V> odd = Complex<V>{low.re - high.re, low.im + high.im} * twiddle;
+    low = even + odd, high = {even.re - odd.re, odd.im - even.im};
+    if (ToHalf)
+      low = {low.re * real, low.im * imaginary}, high = {high.re * real, high.im * imaginary};
+    return {low, high};
+  }
+
+  // DC and Nyquist share point 0 of the pairs' spectrum. Their imaginary parts are never read.
+  template <class V>
+  JAXOPS_INLINE void mix_ends(const V* in, V* out, int64_t pairs) const {
+    if constexpr (ToHalf) {
+      const V first = in[0], second = in[1];
+      out[0] = (first + second) * ends, out[2 * pairs] = (first - second) * ends;
+      out[1] = out[2 * pairs + 1] = V{};
+    } else {
+      const V first = in[0] * ends, second = in[2 * pairs] * ends;
+      out[0] = first + second, out[1] = first - second;
+    }
+  }
+};
+
+// -i exp(-2 pi i k / length), or its conjugate on the way back.
+template <class T>
+auto mixing_twiddles(int64_t length, bool to_half) {
+  return [roots = Roots<T>(length), to_half](int64_t k) {
+    const Complex<T> root = roots(k);
+    return Complex<T>{root.im, to_half ? -root.re : root.re};
+  };
+}
+
+template <bool ToHalf, class T>
+void mix_columns(Points<T>* data, int64_t pairs, const Complex<T>* twiddles,
+                 const Mixer<ToHalf, T> mixer) {
+  mixer.mix_ends(&data->re, &data->re, pairs);
+  for (int64_t k = 1; 2 * k <= pairs; ++k) {
+    const auto [low, high] = mixer(data[k], data[pairs - k], twiddles[k]);
+    data[k] = low, data[pairs - k] = high;
+  }
+}
+
+struct Reverse {
+  static constexpr int source(int lane, int count) { return count - 1 - lane; }
+};
+
+template <class V>
+JAXOPS_INLINE Complex<V> reversed(const Complex<V>& points) {
+  return {shuffle<Reverse>(points.re, points.re), shuffle<Reverse>(points.im, points.im)};
+}
+
+}  // namespace
+
+template <class T>
+RealColumnFft<T>::RealColumnFft(int64_t length, bool to_half)
+    : to_half_(to_half), complex_(length / 2) {
+  const auto twiddle = mixing_twiddles<T>(length, to_half);
+  for (int64_t k = 0; 4 * k <= length; ++k) twiddles_.push_back(twiddle(k));
+}
+
+template <class T>
+void RealColumnFft<T>::run(Points<T>* data, const HalfSpectrumFactors& factors, T scale,
+                           Points<T>* work) const {
+  constexpr int64_t kStride = 2 * kLanes<T>;
+  T* const reals = reinterpret_cast<T*>(data);
+  const int64_t pairs = complex_.length();
+  if (!to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<false, T>(factors));
+  complex_.run({reals, kStride, false}, {reals, kStride, false}, kLanes<T>, !to_half_,
+               to_half_ ? kHalved : scale, work);
+  if (to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<true, T>(factors));
+}
+
+template <class T>
+RealRowFft<T>::RealRowFft(int64_t length, bool to_half)
+    : to_half_(to_half), complex_(length / 2, !to_half) {
+  const auto twiddle = mixing_twiddles<T>(length, to_half);
+  cover(length / 4, kLanes<T>, [&](int64_t first) {
+    twiddles_.push_back(make_points<T>([&](int i) { return twiddle(1 + first + i); }));
+  });
+}
+
+template <class T>
+void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
+                        const RowResources<T>& resources) const {
+  if (!to_half_) mix<false>(in, out, factors, resources);
+  RowResources<T> rest = resources;
+  if (!to_half_) rest.next_row.in = rest.next_row.out;
+  complex_.run(to_half_ ? in : out, out, to_half_ ? kHalved : scale, rest);
+  if (to_half_) mix<true>(out, out, factors, resources);
+}
+
+template <class T>
+template <bool ToHalf>
+void RealRowFft<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
+                        const RowResources<T>& resources) const {
+  const int workers = resources.workers;
+  const Mixer<ToHalf, T> mixer(factors);
+  const int64_t pairs = complex_.length(), vectors = twiddles_.size() - 1;
+  const auto mirror = [=](int64_t k) { return 2 * (pairs - k - kLanes<T> + 1); };
+  const auto mixed = [=](int64_t k, const Points<T>& twiddle) __attribute__((always_inline)) {
+    return mixer(load_points<true>(in + 2 * k), reversed(load_points<true>(in + mirror(k))),
+                 twiddle);
+  };
+  const auto write = [=](int64_t k, const Mirrored<Vector<T>>& points)
+                         __attribute__((always_inline)) {
+                           store_points<true>(out + 2 * k, points.low);
+                           store_points<true>(out + mirror(k), reversed(points.high));
+                         };
+  // The middle vector may overlap the one before, so it is read before that is overwritten.
+  const int64_t middle = pairs / 2 - kLanes<T> + 1;
+  const Mirrored<Vector<T>> last = mixed(middle, twiddles_.back());
+  const auto some = [=, twiddles = twiddles_.data()](int, int64_t begin, int64_t end) {
+    // Copies, which the stores cannot be taken to change.
+    const auto [read_one, write_one] = std::pair(mixed, write);
+    for (int64_t i = begin; i < end; ++i) {
+      write_one(1 + i * kLanes<T>, read_one(1 + i * kLanes<T>, twiddles[i]));
+    }
+  };
+  workers == 1 ? some(0, 0, vectors) : resources.threads.for_ranges(workers, vectors, some);
+  write(middle, last);
+  mixer.mix_ends(in, out, pairs);
+}
+
+template class RealColumnFft<float>;
+template class RealColumnFft<double>;
+template class RealRowFft<float>;
+template class RealRowFft<double>;
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,207 @@
+#include "cpu/kernels/lines/move_lines.h"
+
+#include "cpu/kernels/lines/bundle.h"
+#include "cpu/runtime/memory.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+// A bundle of short lines covers one small stretch of memory, in an order that hardware prefetchers
+// do not follow. So this fetches the stretch after it, where the next bundle is likely to lie.
+template <class T, int Lanes>
+void prefetch_next(const LineAddresses<T, Lanes>& array) {
+  const T* const end = array.lines[array.buffers - 1][Lanes - 1] + array.points * array.stride;
+  const int64_t stretch = (end - array.lines[0][0]) * sizeof(T);
+  if (stretch > cpu_tuning::kMaxPrefetchedStretchBytes) return;
+  for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
+}
+
+// Moves `count` real numbers of contiguous lines, `Steps` subvectors of each line at a time.
+template <bool Read, int Steps, class T, int Lanes>
+void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
+  constexpr int kSide = kSubvectorBytes / sizeof(T);
+  using V = Vector<T, Lanes * sizeof(T)>;
+  cover(count, Steps * kSide, [&](int64_t at) __attribute__((always_inline)) {
+    V blocks[Steps][kSide];
+    const auto transfer = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 16
+      for (int k = 0; k < kSide * Steps; ++k) {
+        const int i = k / Steps, step = k % Steps;
+        const auto address = [&](int subvector) {
+          return lines[subvector * kSide + i] + at + step * kSide;
+        };
+        if constexpr (Read) {
+          blocks[step][i] = load_subvectors<V>(address);
+        } else {
+          store_subvectors(blocks[step][i], address);
+        }
+      }
+    };
+    if constexpr (Read) transfer();
+#pragma GCC unroll 4
+    for (int step = 0; step < Steps; ++step) {
+      T* const vectors = buffer + (at + step * kSide) * Lanes;
+      for (int i = 0; !Read && i < kSide; ++i) blocks[step][i] = load<V>(vectors + i * Lanes);
+      transpose_subvectors(blocks[step]);
+      for (int i = 0; Read && i < kSide; ++i) store(vectors + i * Lanes, blocks[step][i]);
+    }
+    if constexpr (!Read) transfer();
+  });
+}
+
+// Many lines at a critical stride evict each other from the cache. Such lines are moved a whole
+// cache line at a time, so that none has to be fetched twice.
+template <bool Read, class T, int Lanes>
+void move_rows(T* const (&lines)[Lanes], int64_t count, T* buffer) {
+  if constexpr (Lanes >= cpu_tuning::kMinConflictingLines) {
+    if ((lines[1] - lines[0]) * sizeof(T) % cpu_tuning::kCriticalStrideBytes == 0 &&
+        count * sizeof(T) >= kCacheLine) {
+      return move_along<Read, kCacheLine / kSubvectorBytes>(lines, count, buffer);
+    }
+  }
+  move_along<Read, 1>(lines, count, buffer);
+}
+
+// Moves one point of each line. Complex points fill two vectors, and transfer(i, vector) moves the
+// i-th from or to the array. Real and imaginary parts alternate there, but not in the buffer:
+//
+//   array   | a.re a.im b.re b.im | c.re c.im d.re d.im |
+//   buffer  | a.re b.re c.re d.re | a.im b.im c.im d.im |
+template <bool Read, int Width, class T, int Lanes, class Transfer>
+JAXOPS_INLINE void move_point(T* buffer, Transfer&& transfer) {
+  using V = Vector<T, Lanes * sizeof(T)>;
+  V parts[Width];
+  for (int i = 0; i < Width; ++i) {
+    if constexpr (Read) {
+      transfer(i, parts[i]);
+    } else {
+      parts[i] = load<V>(buffer + i * Lanes);
+    }
+  }
+  if constexpr (Width == 2) {
+    const V first = parts[0], second = parts[1];
+    parts[0] = Read ? shuffle<Unzip<0>>(first, second) : shuffle<Zip<Lanes, 0>>(first, second);
+    parts[1] = Read ? shuffle<Unzip<1>>(first, second) : shuffle<Zip<Lanes, 1>>(first, second);
+  }
+  for (int i = 0; i < Width; ++i) {
+    if constexpr (Read) {
+      store(buffer + i * Lanes, parts[i]);
+    } else {
+      transfer(i, parts[i]);
+    }
+  }
+}
+
+// Moves a vector from or to points of `Bytes` each, point i being at address(i).
+template <bool Read, int Bytes, class V, class Address>
+JAXOPS_INLINE void move_scattered(V& value, Address&& address) {
+  if constexpr (Bytes == kSubvectorBytes) {
+    if constexpr (Read) {
+      value = load_subvectors<V>(address);
+    } else {
+      store_subvectors(value, address);
+    }
+  } else {
+    using Point = std::conditional_t<Bytes == 4, float, double>;
+    auto points = Read ? Vector<Point, sizeof(V)>{} : (Vector<Point, sizeof(V)>)value;
+#pragma GCC unroll 16
+    for (int i = 0; i < static_cast<int>(sizeof(V) / Bytes); ++i) {
+      if constexpr (Read) {
+        points[i] = load<Point>(address(i));
+      } else {
+        store<Point>(address(i), points[i]);
+      }
+    }
+    value = (V)points;
+  }
+}
+
+template <bool Read, int Width, class T, int Lanes>
+void move_strided(const LineAddresses<T, Lanes>& array, T* const* data) {
+  const int buffers = array.buffers;
+  const int64_t points = array.points, stride = array.stride;
+  bool side_by_side[cpu_tuning::kMaxBundleBuffers];
+  for (int buffer = 0; buffer < buffers; ++buffer)
+    side_by_side[buffer] = array.side_by_side(buffer);
+  if (stride < buffers * Lanes * Width) prefetch_next(array);
+  // Hardware prefetchers do not follow long strides.
+  const int64_t distance = smaller(
+      larger(points / cpu_tuning::kPrefetchDistanceDivisor, cpu_tuning::kMinPrefetchDistance),
+      cpu_tuning::kMaxPrefetchDistance);
+  for (int64_t point = 0; point < points; ++point) {
+    const int64_t ahead = smaller(point + distance, points - 1) * stride;
+    for (int buffer = 0; buffer < buffers; ++buffer) {
+      T* const* lines = array.lines[buffer];
+      T* vectors = data[buffer] + point * Width * Lanes;
+      prefetch(lines[Lanes - 1] + ahead);
+      const int64_t at = point * stride;
+      if constexpr (Lanes == 1) {
+        std::memcpy(Read ? vectors : lines[0] + at, Read ? lines[0] + at : vectors,
+                    Width * sizeof(T));
+      } else if (side_by_side[buffer]) {
+        if (buffer == 0 || Width * Lanes * sizeof(T) > kCacheLine) prefetch(lines[0] + ahead);
+        move_point<Read, Width, T, Lanes>(vectors, [&](int half, auto& value) {
+          T* const run = lines[0] + at + half * Lanes;
+          if constexpr (Read) {
+            value = load<std::decay_t<decltype(value)>>(run);
+          } else {
+            store(run, value);
+          }
+        });
+      } else {
+        move_point<Read, Width, T, Lanes>(vectors, [&](int half, auto& value) {
+          move_scattered<Read, Width * sizeof(T)>(
+              value, [&](int i) { return lines[half * Lanes / 2 + i] + at; });
+        });
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <bool Read, class T, int Lanes>
+void move_lines(const LineAddresses<T, Lanes>& array, T* const* data) {
+  const int64_t count = array.points * array.width;
+  if (array.stride == array.width && count * sizeof(T) >= kSubvectorBytes) {
+    prefetch_next(array);
+    for (int buffer = 0; buffer < array.buffers; ++buffer) {
+      if constexpr (Lanes > 1) {
+        move_rows<Read>(array.lines[buffer], count, data[buffer]);
+      } else {
+        T* line = array.lines[buffer][0];
+        std::memcpy(Read ? data[buffer] : line, Read ? line : data[buffer], count * sizeof(T));
+      }
+    }
+  } else if (array.width == 1) {
+    move_strided<Read, 1>(array, data);
+  } else {
+    move_strided<Read, 2>(array, data);
+  }
+}
+
+template <class T, int Lanes>
+void clear_tail(const LineAddresses<T, Lanes>& array, int64_t end) {
+  const bool contiguous = array.stride == array.width;
+  const int64_t step = contiguous ? end - array.points : 1;
+  for (int64_t point = array.points; point < end; point += step) {
+    for (int buffer = 0; buffer < array.buffers; ++buffer) {
+      for (T* line : array.lines[buffer]) {
+        T* const first = line + point * array.stride;
+        if (contiguous) {
+          std::memset(first, 0, step * array.width * sizeof(T));
+        } else {
+          first[0] = first[array.width - 1] = 0;
+        }
+      }
+    }
+  }
+}
+
+#define JAXOPS_COMPILE(T, Lanes)                                              \
+  template void move_lines<true>(const LineAddresses<T, Lanes>&, T* const*);  \
+  template void move_lines<false>(const LineAddresses<T, Lanes>&, T* const*); \
+  template void clear_tail(const LineAddresses<T, Lanes>&, int64_t);
+JAXOPS_FOR_EACH_BUFFER(JAXOPS_COMPILE)
+
+}  // namespace jaxops::JAXOPS_ISA
