@@ -44,7 +44,7 @@ def run(function, x):
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=lambda kind: kind.name)
 def test_shardings_and_collectives(name, sharded, kind):
     (function, axes), mesh = PROGRAMS[name], jax.make_mesh((4,), ("a",), axis_types=(kind,))
-    if sharded in axes and jax.__version_info__ < (0, 11):
+    if sharded in axes and jax.__version_info__ < (0, 12):
         pytest.skip("this XLA can crash on its own FFT of a sharded axis")
     if kind == AxisType.Explicit and sharded in axes and name in ("filter", "dct"):
         pytest.skip("the plain program is refused")
