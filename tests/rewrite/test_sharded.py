@@ -84,6 +84,7 @@ def test_shard_map_in_either_order(manual):
 
 
 def test_a_jit_that_names_its_shardings_keeps_them():
-    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:4], "a"), P(None, "a"))
+    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:4], "a"), P("a"))
     result = jaxops.accelerate(jax.jit(filtered, out_shardings=sharding))(X)
     assert result.sharding.is_equivalent_to(sharding, 3)
+    assert_close(result, plain_result(filtered, X), slack=20)
