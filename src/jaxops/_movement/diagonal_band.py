@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxops._movement.bits import on_bits
 
-# XLA vectorises a selection from a broadcast row, but not a gather. Each diagonal takes one.
+# XLA vectorises a selection from a broadcast, but not a gather. Each diagonal takes one.
 _MAX_BROADCAST_DIAGONALS = 5
 
 
@@ -63,14 +63,17 @@ def _scalar(padding: bytes, dtype: np.dtype) -> jax.Array:
     return jnp.asarray(np.frombuffer(padding, dtype)[0])
 
 
-def _under_its_columns(packed: jax.Array, band: Band, k: int, rows: int, columns: int) -> jax.Array:
-    """Diagonal `k` as one row, with each entry in the column that it has in the matrix."""
+def _broadcastable(packed: jax.Array, band: Band, k: int, rows: int, columns: int) -> jax.Array:
+    """Diagonal `k` as one row or one column, with each entry where it has to be broadcast from."""
     entries = min(rows + min(k, 0), columns - max(k, 0))
     is_right = band.right_align_superdiagonals if k >= 0 else band.right_align_subdiagonals
-    before = max(k, 0) - (packed.shape[-1] - entries if is_right else 0)
-    row = lax.slice_in_dim(packed, band.highest - k, band.highest - k + 1, axis=packed.ndim - 2)
-    widths = [(0, 0, 0)] * (row.ndim - 1) + [(before, columns - before - row.shape[-1], 0)]
-    return lax.pad(row, np.zeros((), row.dtype), widths)
+    # XLA may fuse the making of a lone diagonal. As a column, that is done once for each row rather
+    # than for each element. Several diagonals are faster as rows, if the matrices are small.
+    start, size, across = (-k, rows, -1) if band.diagonals == 1 else (k, columns, -2)
+    before = max(start, 0) - (packed.shape[-1] - entries if is_right else 0)
+    values = lax.index_in_dim(packed, band.highest - k, packed.ndim - 2, keepdims=False)
+    widths = [(0, 0, 0)] * (values.ndim - 1) + [(before, size - before - values.shape[-1], 0)]
+    return jnp.expand_dims(lax.pad(values, np.zeros((), values.dtype), widths), across)
 
 
 @on_bits
@@ -81,7 +84,7 @@ def set_diagonals(x: jax.Array, packed: jax.Array, *, band: Band) -> jax.Array:
     packed = packed.reshape(*x.shape[:-2], band.diagonals, packed.shape[-1])
     if isinstance(rows + columns, int) and band.diagonals <= _MAX_BROADCAST_DIAGONALS:
         for k in range(band.lowest, band.highest + 1):
-            values = _under_its_columns(packed, band, k, rows, columns)
+            values = _broadcastable(packed, band, k, rows, columns)
             x = _select(diagonal == k, jnp.broadcast_to(values, x.shape), x)
         return x
     position = band.positions(diagonal, rows, columns)[0] + jnp.minimum(row, column)
