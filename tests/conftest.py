@@ -1,5 +1,6 @@
 """The suite runs on JAX's default device; beside a GPU, JAX_PLATFORMS=cpu picks the CPU."""
 
+import itertools
 import os
 
 # Several test processes share one GPU.
@@ -14,10 +15,13 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
 
 ON_GPU = jax.default_backend() == "gpu"
+UNOPTIMISED = "--xla_backend_optimization_level=0" in os.getenv("XLA_FLAGS", "")
+LOSES_BFLOAT16_NANS = UNOPTIMISED and jax.__version_info__ < (0, 12)
 
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="run the tests that need many gigabytes")
+    parser.addoption("--every", type=int, default=1, help="run only every n-th case of each test")
 
 
 def pytest_report_header():
@@ -26,7 +30,11 @@ def pytest_report_header():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    tests = itertools.groupby(items, lambda item: item.nodeid.split("[")[0])
+    items[:] = [item for _, cases in tests for item in list(cases)[:: config.getoption("--every")]]
     for item in items:
+        if LOSES_BFLOAT16_NANS and "bit_exact[bfloat16" in item.name:
+            item.add_marker(pytest.mark.skip(reason="this XLA rewrites NaNs when unoptimised"))
         if "select_kernels" in item.fixturenames:
             item.add_marker(pytest.mark.sweeps_kernels)
         if item.get_closest_marker("cuda") and not ON_GPU:
