@@ -90,9 +90,11 @@ void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines
     const int64_t tail = last_vector(true);
     for (int64_t i = 0; i < length_; ++i)
       work[i] = load_points<true>(source.data + i * source.stride + tail);
-    run(source, target, lines / kLanes<T> * kLanes<T>, inverse, scale, nullptr);
-    return run({reinterpret_cast<T*>(work), kVector, false},
-               {target.data + tail, target.stride, true}, kLanes<T>, inverse, scale, nullptr);
+    finish.width = width - 1;
+    last.kernels.last[true][true](finish);
+    finish.in = {reinterpret_cast<T*>(work), kVector, kVector, 0};
+    finish.out.data += tail, finish.origin += tail, finish.width = 1;
+    return last.kernels.last[false][true](finish);
   }
 
   // Large parts take their turns, and a vector between them keeps them out of each other's cache
