@@ -81,6 +81,13 @@ class ColumnFft {
   void run(Columns<const T> source, Columns<T> target, int64_t lines, bool inverse, T scale,
            Points<T>* work) const;
 
+  // One vector of lines, in place.
+  void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {
+    T* const data = reinterpret_cast<T*>(points);
+    run({data, 2 * kLanes<T>, false}, {data, 2 * kLanes<T>, false}, kLanes<T>, inverse, scale,
+        work);
+  }
+
  private:
   struct Stage {
     int radix;

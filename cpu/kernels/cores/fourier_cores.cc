@@ -60,8 +60,7 @@ LineVector<T, Lanes>* ComplexCore<T, Lanes>::transform(V* data,
   } else if constexpr (Lanes == 1) {
     stages_->run(reals, reals, scale_, {aligned_points(work), work.threads, work.workers});
   } else {
-    stages_->run({reals, 2 * Lanes, false}, {reals, 2 * Lanes, false}, Lanes, inverse_, scale_,
-                 aligned_points(work));
+    stages_->run(reinterpret_cast<Points<T>*>(data), inverse_, scale_, aligned_points(work));
   }
   return data;
 }

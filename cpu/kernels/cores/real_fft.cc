@@ -90,12 +90,9 @@ RealColumnFft<T>::RealColumnFft(int64_t length, bool to_half)
 template <class T>
 void RealColumnFft<T>::run(Points<T>* data, const HalfSpectrumFactors& factors, T scale,
                            Points<T>* work) const {
-  constexpr int64_t kStride = 2 * kLanes<T>;
-  T* const reals = reinterpret_cast<T*>(data);
   const int64_t pairs = complex_.length();
   if (!to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<false, T>(factors));
-  complex_.run({reals, kStride, false}, {reals, kStride, false}, kLanes<T>, !to_half_,
-               to_half_ ? kHalved : scale, work);
+  complex_.run(data, !to_half_, to_half_ ? kHalved : scale, work);
   if (to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<true, T>(factors));
 }
 
@@ -126,15 +123,14 @@ void RealRowFft<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
   const Mixer<ToHalf, T> mixer(factors);
   const int64_t pairs = complex_.length(), vectors = twiddles_.size() - 1;
   const auto mirror = [=](int64_t k) { return 2 * (pairs - k - kLanes<T> + 1); };
-  const auto mixed = [=](int64_t k, const Points<T>& twiddle) __attribute__((always_inline)) {
+  const auto mixed = [=](int64_t k, const Points<T>& twiddle) JAXOPS_INLINED {
     return mixer(load_points<true>(in + 2 * k), reversed(load_points<true>(in + mirror(k))),
                  twiddle);
   };
-  const auto write = [=](int64_t k, const Mirrored<Vector<T>>& points)
-                         __attribute__((always_inline)) {
-                           store_points<true>(out + 2 * k, points.low);
-                           store_points<true>(out + mirror(k), reversed(points.high));
-                         };
+  const auto write = [=](int64_t k, const Mirrored<Vector<T>>& points) JAXOPS_INLINED {
+    store_points<true>(out + 2 * k, points.low);
+    store_points<true>(out + mirror(k), reversed(points.high));
+  };
   // The middle vector may overlap the one before, so it is read before that is overwritten.
   const int64_t middle = pairs / 2 - kLanes<T> + 1;
   const Mirrored<Vector<T>> last = mixed(middle, twiddles_.back());

@@ -34,12 +34,12 @@ class BlockFft {
       spectrum[j] = IsReal ? Points<T>{block[j], -block[j + n]} * twist[j]
                            : Points<T>{block[2 * j], block[2 * j + 1]};
     }
-    transform(spectrum, false, block);
+    fft_.run(spectrum, false, 1, reinterpret_cast<Points<T>*>(block));
   }
 
   // It does not divide by length().
   void inverse(Points<T>* spectrum, Vector<T>* block) const {
-    transform(spectrum, true, block);
+    fft_.run(spectrum, true, 1, reinterpret_cast<Points<T>*>(block));
     const int64_t n = length();
     const Complex<T>* const twist = twist_.data();
     for (int64_t j = 0; j < n; ++j) {
@@ -50,12 +50,6 @@ class BlockFft {
   }
 
  private:
-  void transform(Points<T>* points, bool inverse, Vector<T>* work) const {
-    T* const data = reinterpret_cast<T*>(points);
-    fft_.run({data, 2 * kLanes<T>, false}, {data, 2 * kLanes<T>, false}, kLanes<T>, inverse, 1,
-             reinterpret_cast<Points<T>*>(work));
-  }
-
   ColumnFft<T> fft_;
   std::vector<Complex<T>> twist_;
 };
