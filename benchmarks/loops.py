@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 import jaxops
+import peers
 import planned_peers
 from case import Case, Function, Shape, case_name, is_double, random_inputs, tolerance_of
 from shapes import random_shape, with_random_factors
@@ -63,7 +64,7 @@ def _drawn(seed: int) -> tuple[int, Shape, str]:
     return rank, with_random_factors(rng, shape, axes), (C64, F32, F64, C128)[seed % 4]
 
 
-def round_trips(rank: int, shape: Shape, dtype: str, iterations: int) -> Case:
+def round_trips(rank: int, shape: Shape, dtype: str, iterations: int, gpu: bool) -> Case:
     real, axes = dtype in (F32, F64), tuple(range(len(shape) - rank, len(shape)))
     forward, inverse = ("rfftn", "irfftn") if real else ("fftn", "ifftn")
 
@@ -79,12 +80,15 @@ def round_trips(rank: int, shape: Shape, dtype: str, iterations: int) -> Case:
         # With a count that is known when compiling, a GPU need not report back after each trip.
         return lambda x: lax.fori_loop(0, iterations, step, x)
 
+    # On a GPU, a loop in Python would time only the launches.
+    trips = (forward, inverse, axes, iterations)
+    rivals = {} if gpu else planned_peers.round_trips(*trips) | peers.round_trips(*trips)
     return Case(
         case_name(f"{'r' * real}fft{('', '2', 'n')[rank - 1]}", shape, dtype),
         random_inputs(dtype, shape),
         loop(jaxops.fft),
         loop(jnp.fft),
-        planned_peers.round_trips(forward, inverse, axes, iterations),
+        rivals,
         tolerance_of(dtype) * iterations,
         read_share=None,
         iterations=iterations,
@@ -96,6 +100,6 @@ def suite(gpu: bool) -> list[Case]:
     """The sizes are the same on every device. Only the number of trips in a call differs."""
     points_per_call = 60_000_000 if gpu else 2_000_000
     return [
-        round_trips(rank, shape, dtype, min(max(points_per_call // math.prod(shape), 4), 200))
+        round_trips(rank, shape, dtype, min(max(points_per_call // math.prod(shape), 4), 200), gpu)
         for rank, shape, dtype in [*_CHOSEN, *map(_drawn, range(6))]
     ]

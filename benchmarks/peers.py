@@ -41,6 +41,19 @@ def fft(function: str, shape: Shape, axes: Shape) -> dict[str, Peer]:
     )
 
 
+def round_trips(forward: str, inverse: str, axes: Shape, iterations: int) -> dict[str, Peer]:
+    """On x86 processors PyTorch's FFT is MKL's, also for real transforms over several axes."""
+
+    def loop(torch: Any, x: Any) -> Any:
+        there, back = getattr(torch.fft, forward), getattr(torch.fft, inverse)
+        lengths = [x.shape[axis] for axis in axes]
+        for _ in range(iterations):
+            x = back(there(x, dim=axes), lengths, axes)
+        return x.contiguous()
+
+    return pytorch(loop)
+
+
 def dct(function: str, axes: Shape) -> dict[str, Peer]:
     kind, norm = (3, 2) if function == "idctn" else (2, 0)
     return _peers(

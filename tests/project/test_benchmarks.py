@@ -108,7 +108,7 @@ def test_both_transforms_stay_inside_the_loop():
     """A round trip returns its input, so checking the result would not notice their loss."""
     from loops import round_trips
 
-    case = round_trips(1, (64,), "complex64", 10)
+    case = round_trips(1, (64,), "complex64", 10, gpu=False)
     for function in (case.xla, case.jaxops):
         hlo = jax.jit(function).lower(np.ones(64, "complex64")).compile().as_text()
         transforms = re.findall(r" (?:fft|custom-call)\(.*", hlo)
