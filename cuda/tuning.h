@@ -73,12 +73,19 @@ constexpr int kConvolveWaves = 4;
 constexpr int kMoveThreads = 256;
 // Enough loads in flight to reach a copy's speed.
 constexpr int kCopyPointsPerThread = 4, kBandChunksPerThread = 2;
-// A transpose's tile is 20 KiB, and six such blocks share a multiprocessor.
-constexpr int kTransposeChunksPerThread = 5, kTransposeBlocksPerMultiprocessor = 6;
+// A transpose's tile is up to 40 KiB, and three such blocks share a multiprocessor.
+constexpr int kTransposeThreads = 512, kTransposeChunksPerThread = 5;
+constexpr int kTransposeBlocksPerMultiprocessor = 3;
+// A smaller tile does not repay filling its tables.
+constexpr int64_t kMinTransposeTileBytes = 16 << 10;
+// With their tables, three blocks of this size still fit on Hopper, and one on any GPU.
+constexpr int64_t kMaxTransposeSharedBytes = 64 << 10;
+// A sector that two tiles each write in part costs about this many times one that both read.
+constexpr int64_t kRaggedOutputWeight = 6;
 // Shorter runs, read one by one from far apart, waste DRAM bursts; tiles gather their neighbours.
 constexpr int64_t kMinRunBytes = 128;
-// Every block tabulates the columns of an output row, so longer rows are cut.
-constexpr int64_t kMaxTransposeColumns = 256;
+// An output row costs a block as much as tabulating this many columns.
+constexpr int64_t kColumnsPerTransposeRow = 12;
 
 // Replaying a call that XLA has left out of its graphs.
 

@@ -25,10 +25,10 @@ int extend_run(TransposePlan& plan, const std::vector<int>& order, int64_t run_b
   return -1;
 }
 
-void set_runs(TransposePlan& plan, int64_t run_bytes) {
+void set_runs(TransposePlan& plan, int64_t input_bytes, int64_t output_bytes) {
   for (TransposeAxis& axis : plan.axes) axis.tile = 1;
-  extend_run(plan, plan.input_order, run_bytes);
-  extend_run(plan, plan.output_order, run_bytes);
+  extend_run(plan, plan.input_order, input_bytes);
+  extend_run(plan, plan.output_order, output_bytes);
 }
 
 // The largest extent up to `limit` that keeps tiles aligned, evened out so that the last tile
@@ -59,6 +59,17 @@ int64_t TransposePlan::run_bytes(const std::vector<int>& order) const {
   int64_t bytes = element_size;
   for (int i = 0, rank = run_rank(order); i < rank; ++i) bytes *= axes[order[i]].tile;
   return bytes;
+}
+
+int64_t TransposePlan::run_alignment(const std::vector<int>& order) const {
+  int64_t bits = run_bytes(order);
+  const size_t rank = run_rank(order);
+  for (size_t i = 0; i < order.size(); ++i) {
+    const TransposeAxis& axis = axes[order[i]];
+    const int64_t stride = &order == &input_order ? axis.in_stride : axis.out_stride;
+    bits |= i < rank ? (axis.size - axis.tile) * stride : stride;
+  }
+  return bits & -bits;
 }
 
 int64_t TransposePlan::tile_bytes() const {
@@ -120,17 +131,17 @@ TransposePlan reduce_permutation(const Shape& shape, const Shape& permutation,
   return plan;
 }
 
-void choose_tile(TransposePlan& plan, int64_t budget) {
+void choose_tile(TransposePlan& plan, int64_t budget, int64_t output_weight) {
   for (TransposeAxis& axis : plan.axes) axis.tile = axis.size;
   if (plan.tile_bytes() <= budget) return;
 
-  int64_t fits = plan.element_size, too_long = budget + 1;
+  int64_t fits = plan.element_size, too_long = budget * output_weight + 1;
   while (too_long - fits > 1) {
     const int64_t run_bytes = (fits + too_long) / 2;
-    set_runs(plan, run_bytes);
+    set_runs(plan, run_bytes / output_weight, run_bytes);
     (plan.tile_bytes() <= budget ? fits : too_long) = run_bytes;
   }
-  set_runs(plan, fits);
+  set_runs(plan, fits / output_weight, fits);
 
   // Align the input run, give the output run what that leaves, and the input run the remainder.
   auto refit = [&](const std::vector<int>& order, bool may_grow) {

@@ -46,6 +46,8 @@ struct TransposePlan {
   // How many leading axes of `order` make up one contiguous run of a tile.
   int run_rank(const std::vector<int>& order) const;
   int64_t run_bytes(const std::vector<int>& order) const;
+  // The largest power of two that divides where all those runs start and end, in every tile.
+  int64_t run_alignment(const std::vector<int>& order) const;
   int64_t tile_bytes() const;
   int64_t tile_count() const;
   std::string describe() const;
@@ -55,8 +57,9 @@ struct TransposePlan {
 TransposePlan reduce_permutation(const Shape& shape, const Shape& permutation,
                                  int64_t element_size);
 
-// Picks the tile of at most `budget` bytes with the longest runs in both input and output.
-void choose_tile(TransposePlan& plan, int64_t budget);
+// Picks the tile of at most `budget` bytes with the longest runs in both input and output. Those
+// in the output are about `output_weight` times as long.
+void choose_tile(TransposePlan& plan, int64_t budget, int64_t output_weight = 1);
 
 // For kSwap: how many innermost axes of the tile form the sides of a matrix to transpose. The
 // sides share no axis, and both are zero unless each has at least a vector's worth of bytes.

@@ -10,18 +10,6 @@ namespace {
 constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4;
 constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
 
-// Whether all runs along `order`, in every tile, are made of whole, aligned chunks.
-bool runs_are_aligned(const TransposePlan& plan, const std::vector<int>& order,
-                      int64_t TransposeAxis::* stride) {
-  int64_t bits = plan.run_bytes(order);
-  const size_t rank = plan.run_rank(order);
-  for (size_t i = 0; i < order.size(); ++i) {
-    const TransposeAxis& axis = plan.axes[order[i]];
-    bits |= i < rank ? (axis.size - axis.tile) * (axis.*stride) : axis.*stride;
-  }
-  return bits % kChunkBytes == 0;
-}
-
 // The most distinct words that one bank must serve for these accesses.
 int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count) {
   int64_t words[kWarp];
@@ -33,42 +21,44 @@ int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count
   return *std::max_element(served, served + kBanks);
 }
 
-// Every block tabulates the columns of an output row, so a long row is cut into equal parts.
+// Every block tabulates the rows of its output and the columns of one row. Cutting a long row into
+// equal parts trades columns for rows, so this takes the cut that costs least.
 void shorten_output_run(TileLayout& layout) {
-  constexpr int64_t kMaxColumns = cuda_tuning::kMaxTransposeColumns;
   std::vector<Loop>& run = layout.output_run;
-  while (iteration_count(run) > kMaxColumns) {
-    Loop& outer = run.back();
-    const int64_t inner_columns = iteration_count(run) / outer.size;
-    const auto is_cut = [&](int64_t iterations) {
-      const int64_t bytes = iterations * outer.out_stride;
-      return outer.size % iterations == 0 && bytes >= cuda_tuning::kMinRunBytes &&
-             (!layout.aligned_output || bytes % kChunkBytes == 0);
-    };
-    int64_t iterations = larger(kMaxColumns / inner_columns, 1);
-    while (iterations > 0 && !is_cut(iterations)) --iterations;
-    if (iterations == 0) {
-      for (iterations = 1; iterations < outer.size && !is_cut(iterations);) ++iterations;
+  const int64_t elements = iteration_count(run) * iteration_count(layout.output_rows);
+  const auto cost = [&](int64_t columns) {
+    return columns + cuda_tuning::kColumnsPerTransposeRow * (elements / columns);
+  };
+  int64_t least = cost(iteration_count(run)), kept = 0, inner = 1;
+  size_t cut_loop = 0;
+  for (size_t loop = 0; loop < run.size(); inner *= run[loop++].size) {
+    for (int64_t count = 1; count <= run[loop].size && inner * count < least; ++count) {
+      const bool stays_aligned = count * run[loop].out_stride % kChunkBytes == 0;
+      if (run[loop].size % count == 0 && (stays_aligned || !layout.aligned_output) &&
+          cost(inner * count) < least) {
+        least = cost(inner * count), kept = count, cut_loop = loop;
+      }
     }
-    if (iterations >= outer.size) return;
-    layout.output_rows.insert(
-        layout.output_rows.begin(),
-        {outer.size / iterations, iterations * outer.in_stride, iterations * outer.out_stride});
-    outer.size = iterations;
-    if (iterations > 1) return;
-    run.pop_back();
   }
+  if (kept == 0) return;
+  Loop& cut = run[cut_loop];
+  std::vector<Loop> rows;
+  add_outer_loop(rows, {cut.size / kept, kept * cut.in_stride, kept * cut.out_stride});
+  rows.insert(rows.end(), run.begin() + cut_loop + 1, run.end());
+  layout.output_rows.insert(layout.output_rows.begin(), rows.begin(), rows.end());
+  cut.size = kept;
+  run.resize(cut_loop + 1);
 }
 
 }  // namespace
 
 TileLayout lay_out_tile(const TransposePlan& plan) {
   TileLayout layout;
-  const bool aligned_input = runs_are_aligned(plan, plan.input_order, &TransposeAxis::in_stride);
+  const bool aligned_input = plan.run_alignment(plan.input_order) >= kChunkBytes;
   const int64_t overhang = aligned_input ? 0 : kChunkBytes - plan.element_size;
   layout.input_run_bytes = plan.run_bytes(plan.input_order);
   layout.chunks_per_row = ceil_div(layout.input_run_bytes + overhang, kChunkBytes);
-  layout.aligned_output = runs_are_aligned(plan, plan.output_order, &TransposeAxis::out_stride);
+  layout.aligned_output = plan.run_alignment(plan.output_order) >= kChunkBytes;
   layout.pad_shift = kNoPadding;
   layout.pad_bytes = static_cast<int>(larger(plan.element_size, kBankBytes));
 

@@ -22,6 +22,16 @@ struct TileLayout {
 
   int64_t chunks() const { return iteration_count(input_rows) * chunks_per_row; }
   int64_t padded(int64_t address) const { return address + (address >> pad_shift) * pad_bytes; }
+
+  // After the tile come its origin, 8 bytes for each row, and 2 for each column of an output row.
+  int64_t origin_at() const { return round_up(padded(bytes), 32); }
+  int64_t rows_at() const { return origin_at() + sizeof(Offsets); }
+  int64_t columns_at() const {
+    const int64_t rows = iteration_count(output_rows) + iteration_count(input_rows);
+    return round_up(rows_at() + 8 * rows, 32);
+  }
+  // The window of an unaligned store reaches a little past the last column.
+  int64_t shared_bytes() const { return columns_at() + 2 * (iteration_count(output_run) + 8); }
 };
 
 // Elements that one thread gathers and stores together.

@@ -14,8 +14,9 @@
 namespace jaxops {
 namespace {
 
-constexpr int kThreads = cuda_tuning::kMoveThreads,
-              kChunksPerThread = cuda_tuning::kTransposeChunksPerThread;
+constexpr int kThreads = cuda_tuning::kTransposeThreads,
+              kChunksPerThread = cuda_tuning::kTransposeChunksPerThread,
+ kBlocksPerMultiprocessor = cuda_tuning::kTransposeBlocksPerMultiprocessor;
 constexpr int kMaxTileAxes = 16;
 
 struct GridAxis {
@@ -160,7 +161,7 @@ __device__ void load_rows(const TileParams& params, const SharedTile<T>& tile, c
 }
 
 template <class T, bool Aligned>
-__global__ void __launch_bounds__(kThreads, cuda_tuning::kTransposeBlocksPerMultiprocessor)
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     tile_kernel(const __grid_constant__ TileParams params, const Buffers buffers) {
   extern __shared__ __align__(16) char shared[];
   auto& origin = *reinterpret_cast<Offsets*>(shared + params.origin_at);
@@ -174,9 +175,9 @@ __global__ void __launch_bounds__(kThreads, cuda_tuning::kTransposeBlocksPerMult
   };
   const auto pack = [](Offsets start) { return start.out << 16 | start.in; };
   fill(0, params.input_row_count, [&](int i) { input_rows[i] = pack(params.input_rows.at(i)); });
-  fill(64, params.output_row_count,
+  fill(kThreads / 4, params.output_row_count,
        [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
-  fill(128, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
+  fill(kThreads / 2, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
   fill(kThreads - 1, 1, [&](int) { origin = tile_origin(params, blockIdx.x); });
   __syncthreads();
 
@@ -187,12 +188,22 @@ __global__ void __launch_bounds__(kThreads, cuda_tuning::kTransposeBlocksPerMult
                          buffers[Buffer::kResult] + origin.out);
 }
 
-// Shrinks the tile until the chunks that cover its rows fit the threads' registers.
-TileLayout fit_tile(TransposePlan& plan) {
-  for (int64_t budget = kThreads * kChunksPerThread * kChunkBytes;; budget -= budget / 16) {
+// Shrinks the tile until the chunks that cover its rows fit the threads' registers, and its tables
+// fit beside it.
+TileLayout fit_tile(TransposePlan& plan, int64_t array_bytes) {
+  constexpr int64_t kMaxChunks = kThreads * kChunksPerThread, kMaxBytes = kMaxChunks * kChunkBytes;
+  // A small array gets smaller tiles, to keep all multiprocessors at work.
+  const int64_t share = array_bytes / (multiprocessors() * kBlocksPerMultiprocessor);
+  for (int64_t budget = std::clamp(share, cuda_tuning::kMinTransposeTileBytes, kMaxBytes);;
+       budget -= budget / 16) {
     choose_tile(plan, budget);
+    if (plan.run_alignment(plan.output_order) < kSectorBytes) {
+      choose_tile(plan, budget, cuda_tuning::kRaggedOutputWeight);
+    }
     TileLayout layout = lay_out_tile(plan);
-    if (layout.chunks() <= kThreads * kChunksPerThread) return layout;
+    if (layout.chunks() > kMaxChunks) continue;
+    choose_padding(layout, plan.element_size);
+    if (layout.shared_bytes() <= cuda_tuning::kMaxTransposeSharedBytes) return layout;
   }
 }
 
@@ -213,9 +224,7 @@ std::vector<int> grid_order(const TransposePlan& plan) {
 }  // namespace
 
 void add_tiled_transpose(Plan& plan, const Transpose& problem, TransposePlan tiling) {
-  TileLayout layout = fit_tile(tiling);
-  choose_padding(layout, tiling.element_size);
-
+  const TileLayout layout = fit_tile(tiling, problem.bytes());
   take_route(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
 
   TileParams params;
@@ -233,12 +242,9 @@ void add_tiled_transpose(Plan& plan, const Transpose& problem, TransposePlan til
   params.input_rows = loop_nest<int32_t, kMaxTileAxes>(layout.input_rows);
   params.output_rows = loop_nest<int32_t, kMaxTileAxes>(layout.output_rows);
   params.output_run = loop_nest<int32_t, kMaxTileAxes>(layout.output_run);
-  params.origin_at = static_cast<int>(round_up(layout.padded(layout.bytes), 32));
-  params.rows_at = params.origin_at + sizeof(Offsets);
-  params.columns_at = static_cast<int>(
-      round_up(params.rows_at + 8 * (params.output_row_count + params.input_row_count), 32));
-  // The window of an unaligned store reaches a little past the last column.
-  const int64_t shared_bytes = params.columns_at + 2 * (params.output_run_length + 8);
+  params.origin_at = static_cast<int>(layout.origin_at());
+  params.rows_at = static_cast<int>(layout.rows_at());
+  params.columns_at = static_cast<int>(layout.columns_at());
 
   params.grid_rank = 0;
   for (int index : grid_order(tiling)) {
@@ -251,7 +257,7 @@ void add_tiled_transpose(Plan& plan, const Transpose& problem, TransposePlan til
   with_element_type<Chunk>(tiling.element_size, [&](auto element) {
     using T = decltype(element);
     plan.launch(layout.aligned_output ? tile_kernel<T, true> : tile_kernel<T, false>,
-                {tiling.tile_count(), kThreads, shared_bytes}, params);
+                {tiling.tile_count(), kThreads, layout.shared_bytes()}, params);
   });
 }
 
