@@ -46,11 +46,12 @@ JAXOPS_HOST_DEVICE constexpr void search(int64_t rest, Radices chosen, Radices& 
 
 }  // namespace radices_detail
 
-// Whether `length` is a product of the radices.
+// Whether `length` is a product of the radices, which is to say that it has no prime above 13.
 JAXOPS_HOST_DEVICE constexpr bool has_radices(int64_t length) {
-  for (int radix = 2; radix <= kMaxRadix; ++radix) {
-    while (is_radix(radix) && length % radix == 0) length /= radix;
-  }
+#define JAXOPS_DIVIDE_OUT(radix) \
+  while (length % radix == 0) length /= radix;
+  JAXOPS_FOR_EACH_RADIX(JAXOPS_DIVIDE_OUT)
+#undef JAXOPS_DIVIDE_OUT
   return length == 1;
 }
 

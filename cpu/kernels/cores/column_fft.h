@@ -14,20 +14,11 @@
 
 #include <vector>
 
+#include "common/math/radices.h"
 #include "cpu/kernels/cores/stages.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
-
-// Whether `length` has no prime above 13.
-constexpr bool has_small_primes(int64_t length) {
-  length >>= __builtin_ctzll(length);
-#pragma GCC unroll 5
-  for (int prime : {3, 5, 7, 11, 13}) {
-    while (length % prime == 0) length /= prime;
-  }
-  return length == 1;
-}
 
 template <class T>
 struct Columns {

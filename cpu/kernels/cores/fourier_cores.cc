@@ -12,7 +12,7 @@ namespace {
 // Whether the stages take a complex transform of that length, with that many lanes.
 template <class T, int Lanes>
 bool has_stages(int64_t length) {
-  return Lanes == 1 ? RowFft<T>::takes(length) : Lanes == kLanes<T> && has_small_primes(length);
+  return Lanes == 1 ? RowFft<T>::takes(length) : Lanes == kLanes<T> && has_radices(length);
 }
 
 // The vectors that hold that many Points, wherever they start.

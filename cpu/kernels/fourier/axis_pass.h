@@ -70,7 +70,7 @@ int choose_lanes(const FftPass& pass, int64_t core_length, const Threads& thread
     const bool fits = lanes == 1 || lanes * line_bytes <= kMaxBufferBytes;
     return fits ? buffer_cost * ceil_div(lines, lanes * workers) : HUGE_VAL;
   };
-  if (has_small_primes(core_length)) {
+  if (has_radices(core_length)) {
     // The stages fill their vectors either way, but lines that go one at a time cost more to move.
     const bool spills =
         pass.has_contiguous_lines() && kLanes<T> * line_bytes > kMaxCachedBufferBytes;

@@ -109,7 +109,7 @@ bool run_directly(const AxisPass<T>& pass, bool inverse) {
   if (!is_complex || axis.length > cpu_tuning::kMaxCachedLength || planned.batch.empty())
     return false;
   const auto [columns, in_step, out_step] = planned.batch[0];
-  if (columns < kLanes<T> || in_step != 1 || out_step != 1 || !has_small_primes(axis.length))
+  if (columns < kLanes<T> || in_step != 1 || out_step != 1 || !has_radices(axis.length))
     return false;
   run_columns(pass, inverse);
   return true;
