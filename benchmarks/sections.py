@@ -28,13 +28,14 @@ DESCRIPTIONS = {
     "convolution-gradient": "causal convolution with both gradients",
     "movement": "band part, transposes, order switches, diagonals",
     "permutations": "random ones of rank 2 to 10; 40 MB, or 500 MB on a GPU",
+    "float-permutations": "random ones of float32, rank 2 to 6 and 200 MB",
     "awkward": "tiny axes and matrices, odd strides",
     "cached-movement": "`movement` at 1 to 8 MB",
     "cached-permutations": "`permutations` at 1 to 8 MB",
     "tiny": "calls that are all overhead",
 }
 YARDSTICKS = {
-    "a copy": (("copy",), ("movement", "permutations", "awkward")),
+    "a copy": (("copy",), ("movement", "permutations", "float-permutations", "awkward")),
     "PyTorch": (("PyTorch",), ("fft", "random-fft", "movement")),
     "FFTW": (("FFTW",), ("loops", "fft", "random-fft")),
     "MKL": (("MKL",), ("loops", "fft", "random-fft")),

@@ -62,17 +62,24 @@ def _movement(size: int) -> list[Case]:
     ]
 
 
+def _permutation(seed: int, rank: int, dtype: str, megabytes: float) -> Case:
+    rng = np.random.default_rng(seed)
+    shape = random_shape(rng, rank, megabytes * 1e6 / np.dtype(dtype).itemsize)
+    axes = identity = tuple(range(rank))
+    while axes == identity:
+        axes = tuple(rng.permutation(rank).tolist())
+    return transpose(f"T ({''.join(map(str, axes))})", shape, dtype, axes)
+
+
 def _permutations(megabytes: Callable[[int], float]) -> list[Case]:
-    result = []
-    for seed in range(40):
-        rng, rank = np.random.default_rng(seed), 2 + seed % 9
-        dtype = ("uint8", "float16", "float32", "complex64", "complex128")[seed % 5]
-        shape = random_shape(rng, rank, megabytes(seed) * 1e6 / np.dtype(dtype).itemsize)
-        axes = identity = tuple(range(rank))
-        while axes == identity:
-            axes = tuple(rng.permutation(rank).tolist())
-        result.append(transpose(f"T ({''.join(map(str, axes))})", shape, dtype, axes))
-    return result
+    dtypes = ("uint8", "float16", "float32", "complex64", "complex128")
+    return [_permutation(i, 2 + i % 9, dtypes[i % 5], megabytes(i)) for i in range(40)]
+
+
+def float_permutations(gpu: bool) -> list[Case]:
+    """The sizes and ranks that libraries for transposing tensors are usually compared at."""
+    chosen = transpose("T (13042)", (28, 28, 48, 28, 48), "float32", (1, 3, 0, 4, 2))
+    return [chosen, *(_permutation(100 + i, 2 + i % 5, "float32", 200) for i in range(19))]
 
 
 def awkward(gpu: bool) -> list[Case]:
@@ -247,6 +254,7 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "convolution-gradient": convolution_gradients,
     "movement": lambda gpu: _movement(2 if gpu else 1),
     "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
+    "float-permutations": float_permutations,
     "awkward": awkward,
     # At these sizes a GPU would time only the launch, which `tiny` covers.
     "cached-movement": lambda gpu: [] if gpu else _movement(0),

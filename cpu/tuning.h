@@ -14,10 +14,17 @@ constexpr int64_t kBytesPerWorker = 256 << 10;
 constexpr int64_t kCopiesPerTransform = 4;
 // With this many pieces each, workers finish close together, and claiming them costs little.
 constexpr int64_t kPiecesPerWorker = 16;
-// The last pieces usually end sooner than a sleeping thread would wake, so the caller spins first.
-constexpr int kSpinsBeforeSleep = 200;
+// The last pieces usually end sooner than a sleeping thread would wake, so workers spin this long.
+constexpr int kMicrosecondsForLastPieces = 200;
+// A worker then waits this long for another loop. That spans the gap between two passes or calls,
+// and delays XLA's own tasks less than waking a thread would.
+constexpr int kMicrosecondsInSeat = 15;
 // A buffer of this size holds a whole huge page wherever it starts.
 constexpr int64_t kMinHugePageBytes = 4 << 20;
+// A call that needs more work space than this takes far longer than allocating it.
+constexpr int64_t kSmallScratchBytes = 64 << 10;
+// A transform uses this many blocks of work space at once.
+constexpr int kSpareScratchBlocks = 3;
 // Addresses a multiple of this apart compete for the same few cache sets.
 constexpr int64_t kCriticalStrideBytes = 2048;
 
@@ -40,14 +47,13 @@ constexpr int64_t kMinSliceGroupsPerWorker = 4;
 
 // With small primes, a line that goes alone takes this many times as long as one in a full buffer.
 constexpr double kCostOfSingleLine = 2.5;
-// In ducc0, a 16-byte vector of lines takes as long as a single line, plus this much of that for
-// each lane.
-constexpr double kCostPerNarrowLane = 0.2;
-// A wide vector takes this fraction of the time of its subvectors, unless memory holds it back.
-constexpr double kWideVectorDiscount = 0.6;
-// Memory does hold it back once a buffer of contiguous lines is larger than L2.
+// With a large prime there is more arithmetic to each move, so a single line is less behind.
+constexpr double kCostOfSingleChirp = 1.5;
+// A shorter line would be padded too far to go alone by a chirp.
+constexpr int64_t kMinSingleChirpLength = 100;
+// Contiguous lines go alone if their buffer would be larger than L2.
 constexpr int64_t kMaxCachedBufferBytes = 1 << 20;
-// Rather than give every worker a larger buffer than this, a pass uses fewer lanes.
+// Rather than give every worker a larger buffer than this, a pass takes its lines one at a time.
 constexpr int64_t kMaxBufferBytes = 16 << 20;
 
 // Moving and transforming lines.
@@ -68,7 +74,7 @@ constexpr int64_t kMaxPrefetchDistance = 32;
 constexpr int64_t kMaxPrefetchedStretchBytes = 64 << 10;
 // This many lines at a critical stride are more than a set of L1 holds.
 constexpr int kMinConflictingLines = 16;
-// ducc0 spreads a complex transform over threads only above this length.
+// Only a longer line repays sharing its transform among workers.
 constexpr int64_t kMinThreadedLength = 10'000;
 // A table of this many split twiddles stays in L1, and spares most look-ups of roots.
 constexpr int64_t kFineTwiddles = 32;
@@ -76,6 +82,8 @@ constexpr int64_t kFineTwiddles = 32;
 constexpr size_t kMaxCachedPlans = 256;
 // The plans of long transforms have large tables, so the cache is bounded in bytes too.
 constexpr int64_t kMaxCachedPlanBytes = 256 << 20;
+// A chirp has the largest tables: itself, and a filter and twiddles of twice its length or more.
+constexpr int64_t kMaxTablePointsPerPoint = 6;
 
 // Transforming columns. Costs are in stages, each of which loads and stores every point once.
 
@@ -109,6 +117,22 @@ constexpr int64_t kMaxPrefetchedRowBytes = 64 << 10;
 // Workers share a row this long, so that it needs work space once and stays in their shared cache.
 constexpr int64_t kMinSharedLineBytes = 4 << 20;
 
+// Large primes and odd lengths.
+
+// A matrix butterfly's time and rounding error grow with its prime, which is at most this.
+constexpr int kMaxStagePrime = 109;
+// Each leg of such a butterfly costs every point this many stages.
+constexpr double kCostPerMatrixLeg = 0.06;
+// A convolution with a chirp takes as long as this many transforms of the line.
+constexpr int64_t kTransformsPerChirp = 4;
+// Its multiplications add this many stages to each of its two transforms.
+constexpr double kCostOfChirps = 1;
+// A shorter real line of odd length is one butterfly, since calls for its parts would take longer.
+constexpr int64_t kMaxUncutOddLength = 63;
+// ducc0 convolves only the large prime, and a chirp the whole line. That is the better way from
+// this factor between the two on.
+constexpr int64_t kMinDuccCofactor = 8;
+
 // Choosing between single rows and a buffer of them, by how well each fills its vectors.
 
 // A buffer this small stays in L1, and has less overhead than its rows have alone.
@@ -137,22 +161,26 @@ constexpr int64_t kCopiesPerCompensatedSum = 4;
 
 // Fewer elements are moved sooner than their transpose is planned.
 constexpr int64_t kMaxUnplannedElements = 256;
-// An array up to this size is likely to be in the last level of cache.
-constexpr int64_t kMaxCachedArrayBytes = 12 << 20;
-// A shuffled tile is passed over several times, so it has to stay in L1.
-constexpr int64_t kShuffleTileBytes = 16 << 10;
-// When the array is in cache, a swap gains most from a tile that stays in L1.
-constexpr int64_t kCachedSwapTileBytes = 32 << 10;
-// Otherwise its tile is as large as L2 allows, because main memory favours long runs.
-constexpr int64_t kSwapTileBytes = 128 << 10;
-// A tile of runs is passed over once, so it need only fit in L2.
-constexpr int64_t kRunTileBytes = 64 << 10;
+// An array up to this size is likely to stay in the last level of cache beside its transpose.
+constexpr int64_t kMaxCachedArrayBytes = 16 << 20;
+// An array up to this size is likely to stay in the workers' L2.
+constexpr int64_t kMaxNearArrayBytes = 2 << 20;
+// A tile that stays in L1. That suits a shuffle, which passes over it several times, and an array
+// in a far cache, where a short wait for the prefetches is enough.
+constexpr int64_t kSmallTileBytes = 16 << 10;
+// Any other stays in L2 beside its staged copies and the next tile.
+constexpr int64_t kTileBytes = 64 << 10;
+// A swap takes wide steps unless their overlap makes this many times the work.
+constexpr double kMaxSwapOverlap = 1.6;
+// The addresses of this many rows fit the general registers beside those of the columns.
+constexpr int kMaxRowsInRegisters = 8;
+// The prefetcher gets its turn after each row of runs, so longer rows would make it fetch in
+// bursts.
+constexpr int64_t kMaxRowOfRunsBytes = 512;
+// Fewer runs do not repay starting the loop over them.
+constexpr int64_t kMinRunsPerRow = 4;
 // From this size on, memcpy's faster loop repays its call.
 constexpr int64_t kMinMemcpyBytes = 1 << 10;
-// Copying this many rows to the staging buffer takes about as long as a prefetch needs.
-constexpr int64_t kStagedRowsAhead = 4;
-// An output this large leaves the cache anyway, so it is written without being fetched first.
-constexpr int64_t kMinStreamedBytes = 32 << 20;
 // Building a shuffle's tables costs about as much as moving this much one element at a time.
 constexpr int64_t kMinShuffledBytes = 16 << 10;
 // A longer period needs too many tables.

@@ -123,7 +123,7 @@ TransposePlan reduce_permutation(const Shape& shape, const Shape& permutation,
 
   if (is_copy) return plan;
   const bool innermost_stays = plan.input_order[0] == 0;
-  if (innermost_stays || element_size == kVectorBytes) {
+  if (innermost_stays) {
     plan.kind = TransposeKind::kRuns;
   } else {
     plan.kind = swap_sides(plan).input_rank > 0 ? TransposeKind::kSwap : TransposeKind::kShuffle;

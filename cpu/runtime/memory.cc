@@ -14,6 +14,19 @@ namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
 
+// AddressSanitizer sees an overrun only at the true end of a block.
+#ifdef JAXOPS_SANITIZE
+constexpr int64_t kSmallBytes = 0;
+#else
+constexpr int64_t kSmallBytes = cpu_tuning::kSmallScratchBytes;
+#endif
+
+struct SpareBlocks {
+  std::unique_ptr<char[]> blocks[cpu_tuning::kSpareScratchBlocks];
+  int count = 0;
+};
+thread_local SpareBlocks spare_blocks;
+
 }  // namespace
 
 bool huge_pages_enabled() {
@@ -39,13 +52,32 @@ void prefer_huge_pages([[maybe_unused]] void* data, int64_t bytes) {
 #endif
 }
 
-Scratch::Scratch(int64_t bytes) {
+bool last_cache_is_near() {
+#ifdef JAXOPS_X86_KERNELS
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+Scratch::Scratch(int64_t bytes) : is_small_(bytes > 0 && bytes <= kSmallBytes) {
   if (bytes == 0) return;
   const int64_t alignment = bytes < cpu_tuning::kMinHugePageBytes ? kCacheLine : kHugePage;
-  allocation_.reset(new char[bytes + alignment]);
+  if (SpareBlocks& spare = spare_blocks; is_small_ && spare.count > 0) {
+    allocation_ = std::move(spare.blocks[--spare.count]);
+  } else {
+    allocation_.reset(new char[larger(bytes, kSmallBytes) + alignment]);
+  }
   aligned_ =
       reinterpret_cast<void*>(round_up(reinterpret_cast<intptr_t>(allocation_.get()), alignment));
   prefer_huge_pages(aligned_, bytes);
+}
+
+Scratch::~Scratch() {
+  if (!is_small_) return;
+  SpareBlocks& spare = spare_blocks;
+  if (spare.count < cpu_tuning::kSpareScratchBlocks)
+    spare.blocks[spare.count++] = std::move(allocation_);
 }
 
 }  // namespace jaxops

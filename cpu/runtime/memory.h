@@ -14,10 +14,16 @@ constexpr int64_t kCacheLine = 64;
 void prefer_huge_pages(void* data, int64_t bytes);
 bool huge_pages_enabled();
 
-// Uninitialised memory, aligned to a cache line, and on huge pages if it is large.
+// Whether L3 answers so quickly that prefetching from it costs more than it saves. That holds for
+// AMD's, which serves a few cores, and not for one that all cores share over a mesh.
+bool last_cache_is_near();
+
+// Uninitialised memory, aligned to a cache line, and on huge pages if it is large. Small blocks are
+// kept for the thread's next call, which would otherwise spend much of its time in malloc.
 class Scratch {
  public:
   explicit Scratch(int64_t bytes);
+  ~Scratch();
 
   template <class T = char>
   T* data() const {
@@ -27,6 +33,7 @@ class Scratch {
  private:
   std::unique_ptr<char[]> allocation_;
   void* aligned_ = nullptr;
+  bool is_small_;
 };
 
 }  // namespace jaxops

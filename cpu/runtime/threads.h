@@ -18,6 +18,8 @@ class Threads {
   // The same threads, but their loops keep subnormal numbers, which XLA's threads flush to zero.
   Threads with_gradual_underflow() const;
 
+  int count() const { return count_; }
+
   // How many workers repay being woken for as much work as copying `bytes` in cache.
   int workers_for(int64_t bytes) const;
 

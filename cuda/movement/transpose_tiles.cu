@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kThreads = cuda_tuning::kTransposeThreads,
               kChunksPerThread = cuda_tuning::kTransposeChunksPerThread,
- kBlocksPerMultiprocessor = cuda_tuning::kTransposeBlocksPerMultiprocessor;
+              kBlocksPerMultiprocessor = cuda_tuning::kTransposeBlocksPerMultiprocessor;
 constexpr int kMaxTileAxes = 16;
 
 struct GridAxis {
@@ -177,7 +177,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   fill(0, params.input_row_count, [&](int i) { input_rows[i] = pack(params.input_rows.at(i)); });
   fill(kThreads / 4, params.output_row_count,
        [&](int i) { output_rows[i] = pack(params.output_rows.at(i)); });
-  fill(kThreads / 2, params.output_run_length, [&](int i) { columns[i] = params.output_run.at(i).in; });
+  fill(kThreads / 2, params.output_run_length,
+       [&](int i) { columns[i] = params.output_run.at(i).in; });
   fill(kThreads - 1, 1, [&](int) { origin = tile_origin(params, blockIdx.x); });
   __syncthreads();
 

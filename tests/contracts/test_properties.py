@@ -26,8 +26,7 @@ FAMILIES = {
 WIDE_ONLY = {
     "transpose: byte shuffle",
     "transpose: word shuffle",
-    "transpose: streamed swap",
-    "layouts: narrow vectors",
+    "transpose: streamed",
 }
 
 

@@ -73,6 +73,13 @@ def test_lengths_with_small_primes(part, every_kernel_set):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
+def test_lengths_with_larger_primes(precision, every_kernel_set):
+    """Several stages for primes, odd parts that need a chirp, and large primes among others."""
+    lengths = [17 * 17 * 4, 17 * 19 * 23, 109 * 32, 3 * 5 * 127, 113 * 16, 113 * 27, 113 * 127]
+    check_lengths(lengths, precision, every_kernel_set)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     "n", [1000, 1009, 1024, 2187, 3125, 4095, 4096, 4099, 8192, 15015, 16384, 49951, 65536, 200000]
 )

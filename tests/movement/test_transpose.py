@@ -30,6 +30,10 @@ CASES = [
     ((301, 32, 32), (0, 2, 1)),
     ((7, 6, 9, 8, 11, 10), (5, 4, 3, 2, 1, 0)),
     ((3, 2, 10007), (0, 2, 1)),
+    ((70, 3, 13649), (0, 2, 1)),
+    ((41, 113, 36, 3), (0, 3, 2, 1)),
+    ((67, 2048), (1, 0)),
+    *(((5, rows, columns), (0, 2, 1)) for rows in (2, 3, 9) for columns in (7, 11)),
     ((2,) * 20, QUBITS),
     ((3,) * 11, (9, 0, 10, 2, 7, 4, 1, 8, 3, 6, 5)),
 ]
@@ -49,6 +53,25 @@ def test_every_kind_of_permutation(shape, axes, dtype, kernels):
     assert_same_bits(jaxops.transpose(x, axes), x.transpose(axes))
     expected = conjugated(x) if dtype.kind == "c" else x
     assert_same_bits(jaxops.transpose(x, axes, conjugate=True), expected.transpose(axes))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype"),
+    [
+        ((2001, 2203), (1, 0), "f4"),
+        ((4399, 4096), (1, 0), "u1"),
+        ((13, 3, 229, 241), (2, 0, 3, 1), "c8"),
+        ((3, 1999, 1001, 3), (0, 3, 1, 2), "u1"),
+        ((2333, 2477, 3), (1, 0, 2), "u1"),
+        ((59, 61, 307), (1, 0, 2), "c16"),
+    ],
+    ids=str,
+)
+def test_arrays_beyond_the_cache_whose_runs_split_cache_lines(shape, axes, dtype, every_kernel_set):
+    x = random_bits(shape, dtype)
+    expected = (conjugated(x) if x.dtype.kind == "c" else x).transpose(axes).copy()
+    for _ in every_kernel_set():
+        assert_same_bits(jaxops.transpose(x, axes, conjugate=True), expected)
 
 
 @pytest.mark.parametrize(

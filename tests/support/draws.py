@@ -165,10 +165,10 @@ def dct(rng, arguments=transform_arguments):
 
 
 def layouts(rng):
-    """Layouts that the CPU treats specially: a few lines of prime length, planes and volumes."""
-    few_lines = [pick(rng, [2, 3]), pick(rng, [101, 257, 1009])], [1]
+    """Layouts that the CPU treats specially: lines with a large prime, planes and volumes."""
+    rows = [pick(rng, [2, 33]), pick(rng, [257, 113 * 16, 127 * 32])], [1]
     stack = [pick(rng, [16, 32]), pick(rng, [96, 128]), pick(rng, [128, 130])]
-    shape, axes = pick(rng, [few_lines, (stack, [1, 2]), (stack, [0, 1, 2])])
+    shape, axes = pick(rng, [rows, (stack, [1, 2]), (stack, [0, 1, 2])])
     return pick(rng, [fft, dct])(rng, lambda _: (shape, {"axes": axes}))
 
 

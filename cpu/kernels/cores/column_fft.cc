@@ -15,17 +15,18 @@ struct Factors {
 };
 
 double stage_cost(int radix) {
+  if (radix > kMaxRadix) return 1 + cpu_tuning::kCostPerMatrixLeg * radix;
   const int spilled = larger(2 * radix - kVectorRegisters, 0);
   return 1 + cpu_tuning::kCostPerSpilledVector * spilled + cpu_tuning::kCostPerButterfly / radix;
 }
 
 // The cheapest radices of at most `largest` whose product is `length`.
-Factors factor(int64_t length, int largest = kMaxRadix) {
+Factors factor_smooth(int64_t length, int largest = kMaxRadix) {
   if (length == 1) return {0, {}};
   Factors best;
   for (int radix = largest; radix > 1; --radix) {
     if (!is_radix(radix) || length % radix != 0) continue;
-    Factors factors = factor(length / radix, radix);
+    Factors factors = factor_smooth(length / radix, radix);
     factors.cost += stage_cost(radix);
     factors.radices.push_back(radix);
     if (factors.cost < best.cost) best = std::move(factors);
@@ -33,7 +34,30 @@ Factors factor(int64_t length, int largest = kMaxRadix) {
   return best;
 }
 
+// Each prime above 13 takes a stage of its own.
+Factors factor(int64_t length) {
+  int64_t rest = length;
+  std::vector<int> primes;
+  for (int divisor = 2; rest > 1; ++divisor) {
+    for (; rest % divisor == 0; rest /= divisor) {
+      if (divisor > kMaxRadix) primes.push_back(divisor), length /= divisor;
+    }
+  }
+  Factors factors = factor_smooth(length);
+  for (int prime : primes) factors.cost += stage_cost(prime), factors.radices.push_back(prime);
+  return factors;
+}
+
 }  // namespace
+
+int64_t part_without_stages(int64_t length) {
+  if (has_radices(length)) return 1;
+  for (int factor = 2; factor <= cpu_tuning::kMaxStagePrime && factor * factor <= length;
+       ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length <= cpu_tuning::kMaxStagePrime ? 1 : length;
+}
 
 template <class T>
 double ColumnFft<T>::cost(int64_t length) {
@@ -46,10 +70,11 @@ ColumnFft<T>::ColumnFft(int64_t length) : length_(length), positions_{0} {
   int64_t parts = 1;
   for (int radix : length == 1 ? std::vector{1} : factor(length).radices) {
     Stage& stage =
-        stages_.emplace_back(Stage{radix, length / parts / radix, stage_kernels<T>(radix), {}});
+        stages_.emplace_back(Stage{radix, length / parts / radix, stage_kernels<T>(radix), {}, {}});
     for (int64_t t = 0; t < stage.span; ++t) {
       for (int q = 1; q < radix; ++q) stage.twiddles.push_back(roots(q * t * parts));
     }
+    if (radix > kMaxRadix) stage.roots = half_matrix_of_roots<T>(radix);
     parts *= radix;
   }
   for (size_t i = 0; i + 1 < stages_.size(); ++i) {
@@ -59,6 +84,13 @@ ColumnFft<T>::ColumnFft(int64_t length) : length_(length), positions_{0} {
     }
     positions_ = std::move(finer);
   }
+}
+
+template <class T>
+int64_t ColumnFft<T>::footprint() const {
+  int64_t points = 0;
+  for (const Stage& stage : stages_) points += stage.twiddles.size() + stage.roots.size();
+  return points * sizeof(Complex<T>) + positions_.size() * sizeof(int32_t);
 }
 
 template <class T>
@@ -81,7 +113,8 @@ void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines
                       width,
                       1,
                       positions_.data(),
-                      scale};
+                      scale,
+                      last.matrix()};
   if (&first == &last) {
     if (source.data != target.data || lines % kLanes<T> == 0) {
       return last.kernels.last[source.is_interleaved][target.is_interleaved](finish);
@@ -104,7 +137,7 @@ void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines
   const int64_t pitch = first.span * point + (takes_turns ? kVector : 0);
   T* part = reinterpret_cast<T*>(work);
   first.kernels.twiddled[source.is_interleaved](
-      {in, part, pitch, width, first.span, 1, first.twiddles.data()});
+      {in, part, pitch, width, first.span, 1, first.twiddles.data(), first.matrix()});
 
   finish.in.leg = point;
   finish.count = takes_turns ? butterflies / first.radix : butterflies;
@@ -118,7 +151,8 @@ void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines
                                   width,
                                   stage->span,
                                   groups,
-                                  stage->twiddles.data()});
+                                  stage->twiddles.data(),
+                                  stage->matrix()});
     }
     finish.in.data = part;
     last.kernels.last[0][target.is_interleaved](finish);

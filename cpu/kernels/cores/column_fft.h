@@ -1,5 +1,4 @@
-// The transform of lines that lie side by side, one to a lane, like the columns of a matrix. Their
-// length has no prime above 13.
+// The transform of lines that lie side by side, one to a lane, like the columns of a matrix.
 //
 // The first stage reads the source, and cuts the lines into parts that are independent from then
 // on. Each part goes through its other stages in place while it is in L1, and the last stage puts
@@ -14,11 +13,13 @@
 
 #include <vector>
 
-#include "common/math/radices.h"
 #include "cpu/kernels/cores/stages.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
+
+// The product of those primes of `length` that are too large for a stage.
+int64_t part_without_stages(int64_t length);
 
 template <class T>
 struct Columns {
@@ -64,7 +65,7 @@ class ColumnFft {
   static double cost(int64_t length);
 
   int64_t length() const { return length_; }
-  int64_t footprint() const { return length_ * (2 * sizeof(Complex<T>) + sizeof(int32_t)); }
+  int64_t footprint() const;
   // In Points, for lines that span `width` vectors.
   int64_t work_size(int64_t width = 1) const { return length_ * width + stages_[0].radix; }
 
@@ -84,7 +85,9 @@ class ColumnFft {
     int radix;
     int64_t span;  // The length of the transforms that it leaves.
     StageKernels<T> kernels;
-    std::vector<Complex<T>> twiddles;
+    std::vector<Complex<T>> twiddles, roots;
+
+    PrimeMatrix<T> matrix() const { return {radix, roots.data()}; }
   };
 
   int64_t length_;

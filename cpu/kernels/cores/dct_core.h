@@ -57,7 +57,8 @@ class DctCore {
   }
 
   CoreNeeds needs() const {
-    return {length_, fourier_work_start() + fourier_.work_size, fourier_.can_share_line};
+    return {length_, fourier_work_start() + fourier_.work_size, fourier_.can_share_line,
+            fourier_.transforms};
   }
 
   template <class Buffer>

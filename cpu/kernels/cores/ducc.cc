@@ -1,11 +1,57 @@
-// ducc0's own instantiation files are not under its BSD licence, so the templates are named here.
+// ducc0's own instantiation files are not under its BSD licence, so its templates are used here.
+#include "cpu/kernels/cores/ducc.h"
+
+#include <utility>
+
 #include "ducc0/fft/fft1d_impl.h"
 
-namespace DUCC0_NAMESPACE::detail_fft {
+namespace ducc = ::DUCC0_NAMESPACE;
 
-template class cfftpass<float>;
-template class cfftpass<double>;
-template class rfftpass<float>;
-template class rfftpass<double>;
+// The only threading call in its transforms. Defining it here keeps ducc0's own pool out.
+void ducc::detail_threading::execStatic(size_t count, size_t, size_t,
+                                        std::function<void(Scheduler&)> body) {
+  struct WholeRange : Scheduler {
+    Range left;
 
-}  // namespace DUCC0_NAMESPACE::detail_fft
+    size_t num_threads() const override { return 1; }
+    size_t thread_num() const override { return 0; }
+    Range getNext() override { return std::exchange(left, {}); }
+  } scheduler;
+  scheduler.left = {0, count};
+  body(scheduler);
+}
+
+namespace jaxops::JAXOPS_ISA {
+
+template <class T>
+struct DuccFft<T>::Plan : ducc::detail_fft::pocketfft_c<T> {
+  using ducc::detail_fft::pocketfft_c<T>::pocketfft_c;
+};
+
+template <class T>
+DuccFft<T>::DuccFft(int64_t length) : plan_(std::make_unique<Plan>(length)) {}
+
+template <class T>
+DuccFft<T>::~DuccFft() = default;
+
+template <class T>
+int64_t DuccFft<T>::footprint() const {
+  return plan_->footprint();
+}
+
+template <class T>
+int64_t DuccFft<T>::work_size() const {
+  return plan_->bufsize();
+}
+
+template <class T>
+Points<T>* DuccFft<T>::run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {
+  using Point = ducc::Cmplx<typename ducc::simd_select<T, kLanes<T>>::type>;
+  return reinterpret_cast<Points<T>*>(plan_->exec(reinterpret_cast<Point*>(points),
+                                                  reinterpret_cast<Point*>(work), scale, !inverse));
+}
+
+template class DuccFft<float>;
+template class DuccFft<double>;
+
+}  // namespace jaxops::JAXOPS_ISA

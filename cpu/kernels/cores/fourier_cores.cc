@@ -1,19 +1,15 @@
 #include "cpu/kernels/cores/fourier_cores.h"
 
+#include <algorithm>
+
 #include "common/base/routes.h"
-#include "cpu/kernels/cores/ducc.h"
+#include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/lines/plan_cache.h"
 #include "cpu/kernels/lines/steps.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
-
-// Whether the stages take a complex transform of that length, with that many lanes.
-template <class T, int Lanes>
-bool has_stages(int64_t length) {
-  return Lanes == 1 ? RowFft<T>::takes(length) : Lanes == kLanes<T> && has_radices(length);
-}
 
 // The vectors that hold that many Points, wherever they start.
 template <class T, int Lanes>
@@ -26,14 +22,23 @@ Points<T>* aligned_points(const Workspace<T, Lanes>& work) {
   return reinterpret_cast<Points<T>*>(round_up(reinterpret_cast<intptr_t>(work.data), kCacheLine));
 }
 
+template <class T, int Lanes>
+RowResources<T> resources_of(const Workspace<T, Lanes>& work) {
+  return {aligned_points(work), work.threads, work.workers};
+}
+
 }  // namespace
 
 template <class T, int Lanes>
 ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
     : length_(length), inverse_(inverse), scale_(scale) {
-  if (!has_stages<T, Lanes>(length)) {
-    take_route("fft: complex by ducc0");
-    ducc_ = cached_plan<DuccComplexPlan<T>>(length, Lanes == 1);
+  const Method method = Lanes == 1 ? method_for_row<T>(length) : method_for_columns(length);
+  if (method == Method::kChirp) {
+    take_route("fft: complex by chirp");
+    chirp_ = cached_plan<ChirpFft<T, Lanes == 1>>(length);
+  } else if (method == Method::kDucc) {
+    take_route("layouts: by ducc0");
+    ducc_ = cached_plan<DuccFft<T>>(length);
   } else if constexpr (Lanes == 1) {
     stages_ = cached_plan<RowFft<T>>(length, inverse);
   } else {
@@ -43,24 +48,27 @@ ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
 
 template <class T, int Lanes>
 CoreNeeds ComplexCore<T, Lanes>::needs() const {
-  const int64_t work_size =
-      ducc_ ? 2 * ducc_->bufsize() : room_for_points<T, Lanes>(stages_->work_size());
-  return {2 * length_, work_size, length_ > cpu_tuning::kMinThreadedLength};
+  const int64_t work_size = room_for_points<T, Lanes>(chirp_  ? chirp_->work_size()
+                                                      : ducc_ ? ducc_->work_size()
+                                                              : stages_->work_size());
+  const int64_t transforms = stages_ ? 1 : cpu_tuning::kTransformsPerChirp;
+  return {2 * length_, work_size, transforms * length_ > cpu_tuning::kMinThreadedLength,
+          transforms};
 }
 
 template <class T, int Lanes>
 LineVector<T, Lanes>* ComplexCore<T, Lanes>::transform(V* data,
                                                        const Workspace<T, Lanes>& work) const {
   T* const reals = reinterpret_cast<T*>(data);
-  if (ducc_) {
-    using Point = ducc::Cmplx<typename DuccVector<T, Lanes>::type>;
-    return run_ducc<Point>(data, work, [&](Point* line, Point* spare) {
-      return ducc_->exec(line, spare, scale_, !inverse_, work.workers);
-    });
+  auto* const points = reinterpret_cast<Points<T>*>(data);
+  if (ducc_)
+    return reinterpret_cast<V*>(ducc_->run(points, inverse_, scale_, aligned_points(work)));
+  if (chirp_) {
+    chirp_->run(reals, inverse_, scale_, resources_of(work));
   } else if constexpr (Lanes == 1) {
-    stages_->run(reals, reals, scale_, {aligned_points(work), work.threads, work.workers});
+    stages_->run(reals, reals, scale_, resources_of(work));
   } else {
-    stages_->run(reinterpret_cast<Points<T>*>(data), inverse_, scale_, aligned_points(work));
+    stages_->run(points, inverse_, scale_, aligned_points(work));
   }
   return data;
 }
@@ -69,39 +77,70 @@ template <class T, int Lanes>
 RealCore<T, Lanes>::RealCore(int64_t length, bool to_half, HalfSpectrumFactors factors,
                              double scale)
     : length_(length), to_half_(to_half), factors_(factors), scale_(scale) {
-  if (length % 2 == 0 && has_stages<T, Lanes>(length / 2)) {
+  if (length % 2 == 0) {
     take_route("fft: real in pairs");
-    pairs_ = cached_plan<Pairs>(length, to_half);
-  } else if (Lanes == 1 && length % 2 == 1 &&
-             (length > cpu_tuning::kMinThreadedLength || has_stages<T, Lanes>(length))) {
-    // A single real line of odd length gets neither vectors nor threads. A complex one gets both,
-    // and is therefore faster despite being twice the work.
+    complex_.emplace(length / 2, !to_half, to_half ? kScaleOfPairs : scale);
+    mixer_ = cached_plan<Mixer>(length, to_half);
+  } else if (Lanes > 1 && odd_real_radix(length) > 0) {
+    take_route("fft: real in parts");
+    parts_ = cached_plan<OddRealParts<T>>(length);
+    complex_.emplace(parts_->part_length(), !to_half);
+  } else {
+    // Twice the work, but a single line gets vectors and threads that way.
     take_route("fft: real as complex");
     complex_.emplace(length, !to_half, scale);
-  } else {
-    take_route("fft: real by ducc0");
-    ducc_ = cached_plan<DuccRealPlan<T>>(length, Lanes == 1);
   }
 }
 
 template <class T, int Lanes>
 CoreNeeds RealCore<T, Lanes>::needs() const {
-  if (complex_) return complex_->needs();
-  const int64_t work_size =
-      ducc_ ? ducc_->bufsize() : room_for_points<T, Lanes>(pairs_->work_size());
-  return {length_, work_size, length_ > 2 * cpu_tuning::kMinThreadedLength};
+  CoreNeeds needs = complex_->needs();
+  if (!parts_) return needs;
+  return {length_, needs.work_size + 2 * parts_->work_size(), false, needs.transforms};
 }
 
 template <class T, int Lanes>
 LineVector<T, Lanes>* RealCore<T, Lanes>::transform(V* data,
                                                     const Workspace<T, Lanes>& work) const {
-  if (complex_) return as_complex(data, work);
-  if (ducc_) return by_ducc(data, work);
+  if (length_ % 2 == 0) return in_pairs(data, work);
+  return parts_ ? in_parts(data, work) : as_complex(data, work);
+}
+
+template <class T, int Lanes>
+LineVector<T, Lanes>* RealCore<T, Lanes>::in_pairs(V* data, const Workspace<T, Lanes>& work) const {
+  if (to_half_) data = complex_->transform(data, work);
   if constexpr (Lanes == 1) {
-    pairs_->run(data, data, factors_, scale_, {aligned_points(work), work.threads, work.workers});
+    mixer_->run(data, data, factors_, resources_of(work));
   } else {
-    pairs_->run(reinterpret_cast<Points<T>*>(data), factors_, scale_, aligned_points(work));
+    mixer_->run(reinterpret_cast<Points<T>*>(data), factors_);
   }
+  return to_half_ ? data : complex_->transform(data, work);
+}
+
+template <class T, int Lanes>
+LineVector<T, Lanes>* RealCore<T, Lanes>::in_parts(V* data, const Workspace<T, Lanes>& work) const {
+  auto* const parts = reinterpret_cast<Points<T>*>(work.data);
+  auto* const line = reinterpret_cast<Vector<T>*>(data);
+  auto* const spectrum = reinterpret_cast<Points<T>*>(data);
+  const Workspace<T, Lanes> rest{work.data + 2 * parts_->work_size(), work.threads, 1};
+  const int64_t span = parts_->part_length();
+  const auto transform_part = [&](Points<T>* part) {
+    return span == 1 ? part
+                     : reinterpret_cast<Points<T>*>(
+                           complex_->transform(reinterpret_cast<V*>(part), rest));
+  };
+  to_half_ ? parts_->cut(line, parts) : weigh(data);
+  for (int64_t q = 0; q < parts_->count(); ++q) {
+    Points<T>* const part = parts + q * span;
+    if (to_half_) {
+      parts_->scatter(q, transform_part(part), spectrum);
+    } else {
+      parts_->gather(q, spectrum, part);
+      if (const auto* result = transform_part(part); result != part)
+        std::copy_n(result, span, part);
+    }
+  }
+  to_half_ ? weigh(data) : parts_->join(parts, scale_, line);
   return data;
 }
 
@@ -130,30 +169,7 @@ LineVector<T, Lanes>* RealCore<T, Lanes>::as_complex(V* data,
   return line.data;
 }
 
-// ducc0 leaves out the imaginary parts of the ends. So a single move converts to its layout:
-//
-//   complex   r0  0   r1  i1  r2  i2  r3  0
-//   ducc0         r0  r1  i1  r2  i2  r3
-template <class T, int Lanes>
-LineVector<T, Lanes>* RealCore<T, Lanes>::by_ducc(V* data, const Workspace<T, Lanes>& work) const {
-  using Element = typename DuccVector<T, Lanes>::type;
-  if (!to_half_) {
-    weigh(data);
-    data[1] = data[0];
-    ++data;
-  }
-  data = run_ducc<Element>(data, work, [&](Element* line, Element* spare) {
-    return ducc_->exec(line, spare, scale_, to_half_, work.workers);
-  });
-  if (to_half_) {
-    --data;
-    data[0] = data[1];
-    data[1] = data[length_ + 1] = V{};
-    weigh(data);
-  }
-  return data;
-}
-
+// For an odd length, which has no Nyquist point. The mixers do this for an even one.
 template <class T, int Lanes>
 void RealCore<T, Lanes>::weigh(V* spectrum, T extra_interior_weight) const {
   const T ends = factors_.weights.ends, real = factors_.weights.interior * extra_interior_weight;
@@ -164,7 +180,6 @@ void RealCore<T, Lanes>::weigh(V* spectrum, T extra_interior_weight) const {
     spectrum[2 * k] *= real;
     spectrum[2 * k + 1] *= imaginary;
   }
-  if (length_ % 2 == 0) spectrum[length_] *= ends;
 }
 
 #define JAXOPS_COMPILE(T, Lanes)        \

@@ -1,22 +1,20 @@
-// The cores of Fourier passes. Lengths with no prime above 13 run on jaxops' own stages. ducc0
-// takes the others, and several real lines of odd length, for which it has stages at half the cost.
+// The cores of Fourier passes. A complex transform goes by one of the methods in method.h, and a
+// real one is made of complex ones.
 //
-// With several lanes, both run a scalar algorithm on vectors. With one, they vectorise along the
+// With several lanes, they run a scalar algorithm on vectors. With one, they vectorise along the
 // line instead, and can spread a long line over workers.
 #pragma once
 
 #include <memory>
 #include <optional>
 
+#include "cpu/kernels/cores/chirp_fft.h"
+#include "cpu/kernels/cores/ducc.h"
+#include "cpu/kernels/cores/odd_real.h"
 #include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/pass.h"
 
 namespace jaxops::JAXOPS_ISA {
-
-template <class T>
-struct DuccComplexPlan;
-template <class T>
-struct DuccRealPlan;
 
 template <class T, int Lanes>
 class ComplexCore {
@@ -40,7 +38,8 @@ class ComplexCore {
   T scale_;
   // One of them is set.
   std::shared_ptr<const std::conditional_t<Lanes == 1, RowFft<T>, ColumnFft<T>>> stages_;
-  std::shared_ptr<const DuccComplexPlan<T>> ducc_;
+  std::shared_ptr<const ChirpFft<T, Lanes == 1>> chirp_;
+  std::shared_ptr<const DuccFft<T>> ducc_;
 };
 
 // In vectors. It is up to two more than the line's length, for which a buffer's guards leave room.
@@ -68,20 +67,21 @@ class RealCore {
   }
 
  private:
-  using Pairs = std::conditional_t<Lanes == 1, RealRowFft<T>, RealColumnFft<T>>;
+  using Mixer = std::conditional_t<Lanes == 1, RowMixer<T>, ColumnMixer<T>>;
 
+  V* in_pairs(V* data, const Workspace<T, Lanes>& work) const;
+  V* in_parts(V* data, const Workspace<T, Lanes>& work) const;
   V* as_complex(V* data, const Workspace<T, Lanes>& work) const;
-  V* by_ducc(V* data, const Workspace<T, Lanes>& work) const;
   void weigh(V* spectrum, T extra_interior_weight = 1) const;
 
   int64_t length_;
   bool to_half_;
   HalfSpectrumFactors factors_;
   T scale_;
-  // One of them is set.
-  std::shared_ptr<const Pairs> pairs_;
+  // At most one of them is set.
+  std::shared_ptr<const Mixer> mixer_;
+  std::shared_ptr<const OddRealParts<T>> parts_;
   std::optional<ComplexCore<T, Lanes>> complex_;
-  std::shared_ptr<const DuccRealPlan<T>> ducc_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

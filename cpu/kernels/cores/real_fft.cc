@@ -5,21 +5,17 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The spectrum of the pairs is halved as it is made, so that no sum is larger than its result.
-constexpr double kHalved = 0.5;
-
 template <class V>
 struct Mirrored {
   Complex<V> low, high;  // Points k and n - k.
 };
 
-// Turns the spectrum of the pairs into the half spectrum, or back.
 template <bool ToHalf, class T>
 struct Mixer {
   T ends, real, imaginary;
 
   explicit Mixer(const HalfSpectrumFactors& factors)
-      : ends(factors.weights.ends / (ToHalf ? kHalved : 1)),
+      : ends(factors.weights.ends / (ToHalf ? kScaleOfPairs : 1)),
         real(factors.weights.interior),
         imaginary(factors.conjugate ? -real : real) {}
 
@@ -81,24 +77,19 @@ JAXOPS_INLINE Complex<V> reversed(const Complex<V>& points) {
 }  // namespace
 
 template <class T>
-RealColumnFft<T>::RealColumnFft(int64_t length, bool to_half)
-    : to_half_(to_half), complex_(length / 2) {
+ColumnMixer<T>::ColumnMixer(int64_t length, bool to_half) : pairs_(length / 2), to_half_(to_half) {
   const auto twiddle = mixing_twiddles<T>(length, to_half);
   for (int64_t k = 0; 4 * k <= length; ++k) twiddles_.push_back(twiddle(k));
 }
 
 template <class T>
-void RealColumnFft<T>::run(Points<T>* data, const HalfSpectrumFactors& factors, T scale,
-                           Points<T>* work) const {
-  const int64_t pairs = complex_.length();
-  if (!to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<false, T>(factors));
-  complex_.run(data, !to_half_, to_half_ ? kHalved : scale, work);
-  if (to_half_) mix_columns(data, pairs, twiddles_.data(), Mixer<true, T>(factors));
+void ColumnMixer<T>::run(Points<T>* points, const HalfSpectrumFactors& factors) const {
+  to_half_ ? mix_columns(points, pairs_, twiddles_.data(), Mixer<true, T>(factors))
+           : mix_columns(points, pairs_, twiddles_.data(), Mixer<false, T>(factors));
 }
 
 template <class T>
-RealRowFft<T>::RealRowFft(int64_t length, bool to_half)
-    : to_half_(to_half), complex_(length / 2, !to_half) {
+RowMixer<T>::RowMixer(int64_t length, bool to_half) : pairs_(length / 2), to_half_(to_half) {
   const auto twiddle = mixing_twiddles<T>(length, to_half);
   cover(length / 4, kLanes<T>, [&](int64_t first) {
     twiddles_.push_back(make_points<T>([&](int i) { return twiddle(1 + first + i); }));
@@ -106,22 +97,18 @@ RealRowFft<T>::RealRowFft(int64_t length, bool to_half)
 }
 
 template <class T>
-void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
-                        const RowResources<T>& resources) const {
-  if (!to_half_) mix<false>(in, out, factors, resources);
-  RowResources<T> rest = resources;
-  if (!to_half_) rest.next_row.in = rest.next_row.out;
-  complex_.run(to_half_ ? in : out, out, to_half_ ? kHalved : scale, rest);
-  if (to_half_) mix<true>(out, out, factors, resources);
+void RowMixer<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
+                      const RowResources<T>& resources) const {
+  to_half_ ? mix<true>(in, out, factors, resources) : mix<false>(in, out, factors, resources);
 }
 
 template <class T>
 template <bool ToHalf>
-void RealRowFft<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
-                        const RowResources<T>& resources) const {
+void RowMixer<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
+                      const RowResources<T>& resources) const {
   const int workers = resources.workers;
   const Mixer<ToHalf, T> mixer(factors);
-  const int64_t pairs = complex_.length(), vectors = twiddles_.size() - 1;
+  const int64_t pairs = pairs_, vectors = twiddles_.size() - 1;
   const auto mirror = [=](int64_t k) { return 2 * (pairs - k - kLanes<T> + 1); };
   const auto mixed = [=](int64_t k, const Points<T>& twiddle) JAXOPS_INLINED {
     return mixer(load_points<true>(in + 2 * k), reversed(load_points<true>(in + mirror(k))),
@@ -146,8 +133,20 @@ void RealRowFft<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
   mixer.mix_ends(in, out, pairs);
 }
 
-template class RealColumnFft<float>;
-template class RealColumnFft<double>;
+template <class T>
+void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
+                        const RowResources<T>& resources) const {
+  if (!to_half_) mixer_.run(in, out, factors, resources);
+  RowResources<T> rest = resources;
+  if (!to_half_) rest.next_row.in = rest.next_row.out;
+  complex_.run(to_half_ ? in : out, out, to_half_ ? kScaleOfPairs : scale, rest);
+  if (to_half_) mixer_.run(out, out, factors, resources);
+}
+
+template class ColumnMixer<float>;
+template class ColumnMixer<double>;
+template class RowMixer<float>;
+template class RowMixer<double>;
 template class RealRowFft<float>;
 template class RealRowFft<double>;
 

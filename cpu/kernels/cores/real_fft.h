@@ -4,7 +4,6 @@
 #pragma once
 
 #include "common/fourier/plan.h"
-#include "cpu/kernels/cores/column_fft.h"
 #include "cpu/kernels/cores/row_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -16,37 +15,34 @@ struct HalfSpectrumFactors {
   bool conjugate = false;
 };
 
-// One line in each lane.
+// The spectrum of the pairs is halved as it is made, so that no sum is larger than its result.
+constexpr double kScaleOfPairs = 0.5;
+
+// Turns the spectrum of the pairs into the half spectrum, or back, with one line in each lane.
 template <class T>
-class RealColumnFft {
+class ColumnMixer {
  public:
-  RealColumnFft(int64_t length, bool to_half);
+  ColumnMixer(int64_t length, bool to_half);
 
-  int64_t footprint() const { return 2 * complex_.footprint(); }
-  int64_t work_size() const { return complex_.work_size(); }
+  int64_t footprint() const { return twiddles_.size() * sizeof(Complex<T>); }
 
-  // In place. `scale` is for the real points of an inverse transform.
-  void run(Points<T>* data, const HalfSpectrumFactors& factors, T scale, Points<T>* work) const;
+  void run(Points<T>* points, const HalfSpectrumFactors& factors) const;
 
  private:
+  int64_t pairs_;
   bool to_half_;
-  ColumnFft<T> complex_;
   std::vector<Complex<T>> twiddles_;
 };
 
-// One contiguous line. RowFft must take half of its length.
+// The same for one contiguous line, each half of whose pairs must fill a vector.
 template <class T>
-class RealRowFft {
+class RowMixer {
  public:
-  RealRowFft(int64_t length, bool to_half);
+  RowMixer(int64_t length, bool to_half);
 
-  int64_t footprint() const { return complex_.footprint() + twiddles_.size() * sizeof(Points<T>); }
-  double occupancy() const { return complex_.occupancy(); }
-  int64_t work_size(bool in_place = true) const {
-    return complex_.work_size(in_place || !to_half_);
-  }
+  int64_t footprint() const { return twiddles_.size() * sizeof(Points<T>); }
 
-  void run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
+  void run(const T* in, T* out, const HalfSpectrumFactors& factors,
            const RowResources<T>& resources) const;
 
  private:
@@ -54,9 +50,30 @@ class RealRowFft {
   void mix(const T* in, T* out, const HalfSpectrumFactors& factors,
            const RowResources<T>& resources) const;
 
+  int64_t pairs_;
+  bool to_half_;
+  std::vector<Points<T>> twiddles_;
+};
+
+// One contiguous line, from one array to another. RowFft must take half of its length.
+template <class T>
+class RealRowFft {
+ public:
+  RealRowFft(int64_t length, bool to_half)
+      : to_half_(to_half), complex_(length / 2, !to_half), mixer_(length, to_half) {}
+
+  int64_t footprint() const { return complex_.footprint() + mixer_.footprint(); }
+  double occupancy() const { return complex_.occupancy(); }
+  int64_t work_size(bool in_place) const { return complex_.work_size(in_place || !to_half_); }
+
+  // `scale` is for the real points of an inverse transform.
+  void run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
+           const RowResources<T>& resources) const;
+
+ private:
   bool to_half_;
   RowFft<T> complex_;
-  std::vector<Points<T>> twiddles_;
+  RowMixer<T> mixer_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "common/math/complex.h"
 #include "ducc0/math/unity_roots.h"
 
@@ -26,5 +28,18 @@ class Roots {
   ::DUCC0_NAMESPACE::UnityRoots<T, Pair> roots_;
   bool inverse_;
 };
+
+// The quarter of an odd length's DFT matrix that gives the rest by symmetry: rows and columns 1 to
+// length / 2.
+template <class T>
+std::vector<Complex<T>> half_matrix_of_roots(int64_t length) {
+  const Roots<T> roots(length);
+  std::vector<Complex<T>> matrix;
+  for (int64_t row = 1; 2 * row < length; ++row) {
+    for (int64_t column = 1; 2 * column < length; ++column)
+      matrix.push_back(roots(row * column % length));
+  }
+  return matrix;
+}
 
 }  // namespace jaxops::JAXOPS_ISA

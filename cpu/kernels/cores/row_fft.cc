@@ -45,7 +45,7 @@ int64_t choose_rows(int64_t length) {
 
 template <class T>
 bool RowFft<T>::takes(int64_t length) {
-  if (!has_radices(length)) return false;
+  if (part_without_stages(length) > 1) return false;
   for (int64_t side = kLanes<T>; side * side <= length; ++side) {
     if (length % side == 0) return true;
   }

@@ -22,7 +22,7 @@ struct RowResources {
 template <class T>
 class RowFft {
  public:
-  // Whether `length` has no prime above 13, and makes a matrix whose sides each fill a vector.
+  // Whether `length` has stages, and makes a matrix whose sides each fill a vector.
   static bool takes(int64_t length);
 
   RowFft(int64_t length, bool inverse);

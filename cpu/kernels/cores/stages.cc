@@ -5,6 +5,7 @@
 #include "common/math/butterfly.h"
 #include "common/math/radices.h"
 #include "cpu/runtime/memory.h"
+#include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
@@ -75,28 +76,77 @@ JAXOPS_INLINE void streamed_butterfly(Read&& read, Write&& write) {
   });
 }
 
+// Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
+// pairs are summed at once, so that they share each load.
+template <class T, class Read, class Write>
+JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write&& write) {
+  constexpr int kPairs = kVectorRegisters < 32 ? 2 : 4;
+  const int radix = matrix.radix, half = radix / 2;
+  Points<T> sums[cpu_tuning::kMaxStagePrime / 2], differences[cpu_tuning::kMaxStagePrime / 2];
+  const Points<T> first = read(0);
+  Points<T> total = first;
+  for (int j = 0; j < half; ++j) {
+    const Points<T> low = read(j + 1), high = read(radix - 1 - j);
+    sums[j] = low + high, differences[j] = low - high;
+    total = total + sums[j];
+  }
+  write(0, total);
+  cover(half, kPairs, [&](int q) JAXOPS_INLINED {
+    Points<T> even[kPairs], odd[kPairs];
+    unroll<kPairs>([&](auto i)
+                       JAXOPS_INLINED { even[i.value] = first, odd[i.value] = Points<T>{}; });
+    // The matrix is symmetric, so the pairs' roots can be read from one row.
+    const Complex<T>* roots = matrix.roots + q;
+    for (int j = 0; j < half; ++j, roots += half) {
+      unroll<kPairs>([&](auto i) JAXOPS_INLINED {
+        even[i.value] = even[i.value] + sums[j] * roots[i.value].re;
+        odd[i.value] = odd[i.value] + differences[j] * roots[i.value].im;
+      });
+    }
+    unroll<kPairs>([&](auto i) JAXOPS_INLINED {
+      write(q + i.value + 1, even[i.value] + odd[i.value].times_i());
+      write(radix - 1 - q - i.value, even[i.value] - odd[i.value].times_i());
+    });
+  });
+}
+
+// The kernels for this radix take theirs from the stage's matrix.
+constexpr int kAnyPrime = 0;
+
+template <class T, int Radix, class Read, class Write>
+JAXOPS_INLINE void run_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write&& write) {
+  if constexpr (Radix == kAnyPrime) {
+    matrix_butterfly(matrix, read, write);
+  } else {
+    streamed_butterfly<T, Radix>(read, write);
+  }
+}
+
 // Both kernels count points and their vectors in a single loop. With two, the compiler would hoist
 // the twiddles out of the inner one, only to spill them.
 template <class T, int Radix, bool Interleaved>
 void run_twiddled(const TwiddledStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;
+  const PrimeMatrix<T> matrix = stage.matrix;
+  const int radix = Radix == kAnyPrime ? matrix.radix : Radix;
   const StageSide<const T> in = stage.in;
   const int64_t leg = stage.out_leg, width = stage.width, span = stage.span;
   for (int64_t group = 0; group < stage.groups; ++group) {
-    const T* point = in.data + group * Radix * in.leg;
+    const T* point = in.data + group * radix * in.leg;
     const Complex<T>* twiddles = stage.twiddles;
-    T* out = stage.out + group * Radix * leg;
+    T* out = stage.out + group * radix * leg;
     T* const end = out + span * width * kVector;
     for (int64_t vector = 0; out < end; out += kVector) {
       const T* const from = opaque(point + smaller(vector, in.last_vector));
       T* const to = opaque(out);
-      streamed_butterfly<T, Radix>(
+      run_butterfly<T, Radix>(
+          matrix,
           [&](int q) JAXOPS_INLINED { return read_leg<Interleaved>(from + q * in.leg, in.ahead); },
           [&](int q, const Points<T>& value) JAXOPS_INLINED {
             store_points<false>(to + q * leg, q == 0 ? value : value * twiddles[q - 1]);
           });
       if ((vector += kVector) == width * kVector) {
-        vector = 0, point += in.step, twiddles += Radix - 1;
+        vector = 0, point += in.step, twiddles += radix - 1;
       }
     }
   }
@@ -105,6 +155,8 @@ void run_twiddled(const TwiddledStage<T>& stage) {
 template <class T, int Radix, bool InterleavedIn, bool InterleavedOut>
 void run_last(const LastStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;
+  const PrimeMatrix<T> matrix = stage.matrix;
+  const int radix = Radix == kAnyPrime ? matrix.radix : Radix;
   const StageSide<const T> in = stage.in;
   const StageSide<T> out = stage.out;
   const int64_t vectors = stage.width * kVector;
@@ -117,13 +169,14 @@ void run_last(const LastStage<T>& stage) {
         opaque(point + (InterleavedIn ? smaller(vector, in.last_vector) : vector));
     T* const to = opaque(out.data + *position * out.step + offset);
     T* const first = *position == 0 ? stage.origin + offset : to;
-    streamed_butterfly<T, Radix>(
+    run_butterfly<T, Radix>(
+        matrix,
         [&](int q) JAXOPS_INLINED { return read_leg<InterleavedIn>(from + q * in.leg, in.ahead); },
         [&](int q, const Points<T>& value) JAXOPS_INLINED {
           if (InterleavedOut) prefetch_points(to + q * out.leg + out.ahead);
           store_points<InterleavedOut>(q == 0 ? first : to + q * out.leg, value * scale);
         });
-    if ((vector += kVector) == vectors) vector = 0, point += Radix * in.leg, ++position;
+    if ((vector += kVector) == vectors) vector = 0, point += radix * in.leg, ++position;
   }
 }
 
@@ -141,7 +194,7 @@ StageKernels<T> stage_kernels(int radix) {
   if (radix == value) return kKernels<T, value>;
   JAXOPS_FOR_EACH_RADIX(JAXOPS_RETURN_IF)
 #undef JAXOPS_RETURN_IF
-  return kKernels<T, 1>;
+  return radix == 1 ? kKernels<T, 1> : kKernels<T, kAnyPrime>;
 }
 
 template StageKernels<float> stage_kernels(int);

@@ -1,5 +1,6 @@
 // The kernels of a transform with one line in each lane. A stage of radix R runs butterflies of R
-// legs, each of which is loaded once, stays in registers and is stored once.
+// legs, each of which is loaded once, stays in registers and is stored once. A prime above 13 has
+// too many legs for that, and its butterfly is a product with a matrix.
 #pragma once
 
 #include "cpu/kernels/cores/points.h"
@@ -17,6 +18,13 @@ struct StageSide {
   int64_t ahead = 0;  // Where the next lines lie, which are prefetched if they are interleaved.
 };
 
+// Rows q and columns j of the matrix run from 1 to radix / 2, and hold exp(-2 pi i q j / radix).
+template <class T>
+struct PrimeMatrix {
+  int radix;
+  const Complex<T>* roots;
+};
+
 // Cuts each of `groups` transforms into R shorter ones of `span` points: butterflies, and then
 // twiddles. It writes points with their parts apart, and may do so in place.
 template <class T>
@@ -25,6 +33,7 @@ struct TwiddledStage {
   T* out;
   int64_t out_leg, width, span, groups;
   const Complex<T>* twiddles;
+  PrimeMatrix<T> matrix;
 };
 
 // Finishes `count` transforms of R points, scales them, and starts the i-th at point positions[i].
@@ -36,6 +45,7 @@ struct LastStage {
   int64_t width, count;
   const int32_t* positions;
   T scale;
+  PrimeMatrix<T> matrix;
 };
 
 // The indices say whether the input, and then the output, is interleaved.
@@ -45,7 +55,7 @@ struct StageKernels {
   void (*last[2][2])(const LastStage<T>&);
 };
 
-// `radix` is 1 or one of those in common/math/radices.h.
+// `radix` is 1, one of those in common/math/radices.h, or a prime up to cpu_tuning::kMaxStagePrime.
 template <class T>
 StageKernels<T> stage_kernels(int radix);
 

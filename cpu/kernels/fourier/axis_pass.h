@@ -2,11 +2,12 @@
 // reads and writes, and the number of lanes to run it with.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "common/base/routes.h"
 #include "common/fourier/plan.h"
+#include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
 #include "cpu/kernels/lines/loop_geometry.h"
@@ -51,58 +52,54 @@ struct AxisPass {
   }
 };
 
+// A pass whose cores and tables have been chosen, for any arrays.
+template <class T>
+using PreparedPass = std::function<void(const T* in, T* out, const Threads&)>;
+
+// `body` takes the AxisPass.
+template <class T, class Body>
+PreparedPass<T> prepared(const FftPass& planned, Body body) {
+  return [planned, body = std::move(body)](const T* in, T* out, const Threads& threads) {
+    body(AxisPass<T>{planned, in, out, threads});
+  };
+}
+
 // The real cores have one sign of the exponent for each direction. Conjugation gives the other.
 inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inverse) {
   if (pass.kind == FftKind::kRealToHalf) return {pass.store_weights, inverse};
   return {pass.load_weights, !inverse};
 }
 
-// Picks one lane, a narrow vector or a wide one, so that the busiest worker finishes first.
+// Whether the busiest worker finishes sooner if it takes lines one at a time than one to a lane.
 // `core_length` is that of the complex transform within each line's.
 template <class T>
-int choose_lanes(const FftPass& pass, int64_t core_length, const Threads& threads) {
+bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
-  const int64_t lines = pass.lines();
+  const bool has_stages = method_for_row<T>(core_length) == Method::kStages;
+  if (!has_stages && (core_length < kMinSingleChirpLength || has_radices(core_length)))
+    return false;
+  const Method method = method_for_columns(core_length);
+  const int64_t lines = pass.lines(), copies = method == Method::kChirp ? kTransformsPerChirp : 1;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  const int workers = threads.workers_for(kCopiesPerTransform * lines * line_bytes);
-  const auto time = [&](int lanes, double buffer_cost) {
-    const bool fits = lanes == 1 || lanes * line_bytes <= kMaxBufferBytes;
-    return fits ? buffer_cost * ceil_div(lines, lanes * workers) : HUGE_VAL;
-  };
-  if (has_radices(core_length)) {
-    // The stages fill their vectors either way, but lines that go one at a time cost more to move.
-    const bool spills =
-        pass.has_contiguous_lines() && kLanes<T> * line_bytes > kMaxCachedBufferBytes;
-    const double single = kCostOfSingleLine * lines / workers, wide = time(kLanes<T>, kLanes<T>);
-    return (spills || single < wide) && RowFft<T>::takes(core_length) ? 1 : kLanes<T>;
-  }
-  // For ducc0, a single line costs 1. Wide vectors are cheaper for each lane while their buffer is
-  // in cache, and also along a strided axis, where they use more of each cache line.
-  const bool wide_pays =
-      !pass.has_contiguous_lines() || kLanes<T> * line_bytes <= kMaxCachedBufferBytes;
-  const double discount = wide_pays ? kWideVectorDiscount : 1;
-  const double narrow_cost = 1 + kCostPerNarrowLane * kNarrowLanes<T>;
-  const double wide_cost = narrow_cost * std::max(1.0, discount * kLanes<T> / kNarrowLanes<T>);
-  const double single = time(1, 1), narrow = time(kNarrowLanes<T>, narrow_cost),
-               wide = time(kLanes<T>, wide_cost);
-  return wide < std::min(single, narrow) ? kLanes<T> : narrow < single ? kNarrowLanes<T> : 1;
+  const int64_t limit = pass.has_contiguous_lines() ? kMaxCachedBufferBytes : kMaxBufferBytes;
+  if (kLanes<T> * copies * line_bytes > limit) return true;
+  // Vectors are full either way, but lines that go one at a time cost more to move.
+  const int workers = threads.workers_for(kCopiesPerTransform * copies * lines * line_bytes);
+  const double cost = method == Method::kStages ? kCostOfSingleLine : kCostOfSingleChirp;
+  return cost * lines / workers < kLanes<T> * ceil_div(lines, kLanes<T> * workers);
 }
 
-// Calls `body` with that number of lanes, as a constant.
-template <class T, class Body>
-void with_lanes(const AxisPass<T>& pass, int64_t core_length, Body&& body) {
-  const int lanes = choose_lanes<T>(pass.planned, core_length, pass.threads);
-  if (lanes == 1) {
+// Returns what `prepare` does for the best number of lanes, which it gets as a constant.
+template <class T, class Prepare>
+PreparedPass<T> with_lanes(const FftPass& pass, int64_t core_length, const Threads& threads,
+                           Prepare&& prepare) {
+  if (goes_alone<T>(pass, core_length, threads)) {
     take_route("lines: one at a time");
-    body(std::integral_constant<int, 1>{});
-  } else if (lanes < kLanes<T>) {
-    take_route("layouts: narrow vectors");
-    body(std::integral_constant<int, kNarrowLanes<T>>{});
-  } else {
-    take_route(pass.planned.has_contiguous_lines() ? "lines: rows" : "lines: columns");
-    body(std::integral_constant<int, kLanes<T>>{});
+    return prepare(std::integral_constant<int, 1>{});
   }
+  take_route(pass.has_contiguous_lines() ? "lines: rows" : "lines: columns");
+  return prepare(std::integral_constant<int, kLanes<T>>{});
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -24,15 +24,22 @@ template <class T>
 void run(const Dct& problem, const Threads& threads) {
   const DctKind& kind = problem.kind;
   take_route(kind.type == 4 ? "dct: type 4" : kind.type == 1 ? "dct: type 1" : "dct: type 2 or 3");
-  run_plan<T>(problem.layout, threads, [&](const AxisPass<T>& pass) {
-    const int64_t points = core_length_of(fourier_length(pass.length(), kind), kind.type != 4);
-    with_lanes(pass, points, [&](auto lanes) {
-      pass.template run<lanes.value>(
-          pass.load(Pad{pass.length()}, WeighEdges{kind.in_edges}),
-          DctCore<T, lanes.value>(pass.length(), kind, pass.planned.store_weights.ends),
-          pass.store(WeighEdges{kind.out_edges}));
+  const auto prepare = [&kind](const FftPass& planned, const Threads& threads) {
+    const int64_t length = planned.axes[0].length;
+    const int64_t points = core_length_of(fourier_length(length, kind), kind.type != 4);
+    return with_lanes<T>(planned, points, threads, [&](auto lanes) {
+      constexpr int kCount = decltype(lanes)::value;
+      const DctCore<T, kCount> core(length, kind, planned.store_weights.ends);
+      return prepared<T>(planned, [core, kind](const AxisPass<T>& pass) {
+        pass.template run<kCount>(pass.load(Pad{pass.length()}, WeighEdges{kind.in_edges}), core,
+                                  pass.store(WeighEdges{kind.out_edges}));
+      });
     });
-  });
+  };
+  run_plan<T>(problem.layout, threads,
+              {prepare,
+               {double(kind.type), double(kind.sine), kind.in_edges.first, kind.in_edges.last,
+                kind.out_edges.first, kind.out_edges.last}});
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Returns false, having done nothing, if the pass is not of that kind or is faster through buffers.
+// Empty if the pass is not of that kind, or is faster through buffers.
 template <class T>
-bool run_directly(const AxisPass<T>& pass, bool inverse);
+PreparedPass<T> prepare_direct(const FftPass& planned, bool inverse, const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

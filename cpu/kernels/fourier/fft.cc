@@ -18,50 +18,57 @@ auto complex_load(const AxisPass<T>& pass) {
   return pass.load(only_if(pass.planned.real_input, PromoteToComplex{}), Pad{2 * pass.length()});
 }
 
-template <int Lanes, class T>
-void run_complex(const AxisPass<T>& pass, bool inverse) {
-  pass.template run<Lanes>(
-      complex_load(pass),
-      ComplexCore<T, Lanes>(pass.length(), inverse, pass.planned.store_weights.ends),
-      pass.store(only_if(pass.planned.real_output, KeepRealPart{})));
+template <class T, int Lanes>
+PreparedPass<T> prepare_complex(const FftPass& planned, bool inverse) {
+  const ComplexCore<T, Lanes> core(planned.axes[0].length, inverse, planned.store_weights.ends);
+  return prepared<T>(planned, [core](const AxisPass<T>& pass) {
+    pass.template run<Lanes>(complex_load(pass), core,
+                             pass.store(only_if(pass.planned.real_output, KeepRealPart{})));
+  });
 }
 
-template <int Lanes, class T>
-void run_real(const AxisPass<T>& pass, bool inverse) {
-  const FftPass& planned = pass.planned;
-  const int64_t length = pass.length();
+template <class T, int Lanes>
+PreparedPass<T> prepare_real(const FftPass& planned, bool inverse) {
+  const int64_t length = planned.axes[0].length;
   const bool to_half = planned.kind == FftKind::kRealToHalf;
-  pass.template run<Lanes>(
-      pass.load(Pad{to_half ? length : half_spectrum_size(length)}),
-      RealCore<T, Lanes>(length, to_half, half_spectrum_factors(planned, inverse),
-                         to_half ? 1 : planned.store_weights.ends),
-      pass.store());
+  const RealCore<T, Lanes> core(length, to_half, half_spectrum_factors(planned, inverse),
+                                to_half ? 1 : planned.store_weights.ends);
+  const Pad pad{to_half ? length : half_spectrum_size(length)};
+  return prepared<T>(planned, [core, pad](const AxisPass<T>& pass) {
+    pass.template run<Lanes>(pass.load(pad), core, pass.store());
+  });
 }
 
 template <class T>
-void run_split(const AxisPass<T>& pass, bool inverse) {
+PreparedPass<T> prepare_split(const FftPass& planned, bool inverse, const Threads& threads) {
   take_route("fft: split");
-  const SplitPass split = split_pass(pass.planned);
-  const Scratch packed(pass.planned.packed_elements() * 2 * sizeof(T));
-  T* const between = pass.planned.pack ? packed.data<T>() : pass.out;
-  const AxisPass<T> first{split.first, pass.in, between, pass.threads};
-  const SplitTwiddles<T> twiddles(split, inverse);
-  first.template run<kLanes<T>>(complex_load(first), ComplexCore<T, kLanes<T>>(split.rows, inverse),
-                                first.store(std::cref(twiddles)));
-  const AxisPass<T> second{split.second, between, pass.out, pass.threads};
-  if (!run_directly(second, inverse)) run_complex<kLanes<T>>(second, inverse);
+  const SplitPass split = split_pass(planned);
+  const PreparedPass<T> first = prepared<T>(
+      split.first, [core = ComplexCore<T, kLanes<T>>(split.rows, inverse),
+                    twiddles = SplitTwiddles<T>(split, inverse)](const AxisPass<T>& pass) {
+        pass.template run<kLanes<T>>(complex_load(pass), core, pass.store(std::cref(twiddles)));
+      });
+  PreparedPass<T> second = prepare_direct<T>(split.second, inverse, threads);
+  if (!second) second = prepare_complex<T, kLanes<T>>(split.second, inverse);
+  return prepared<T>(planned, [first, second](const AxisPass<T>& pass) {
+    const Scratch packed(pass.planned.packed_elements() * 2 * sizeof(T));
+    T* const between = pass.planned.pack ? packed.data<T>() : pass.out;
+    first(pass.in, between, pass.threads);
+    second(between, pass.out, pass.threads);
+  });
 }
 
 template <class T>
 void run(const Fft& problem, const Threads& threads) {
-  run_plan<T>(problem, threads, [inverse = problem.inverse](const AxisPass<T>& pass) {
-    if (run_directly(pass, inverse)) return;
-    if (pass.planned.engine == FftEngine::kSplit) return run_split(pass, inverse);
-    with_lanes(pass, pass.planned.core_length(), [&](auto lanes) {
-      pass.planned.kind == FftKind::kComplex ? run_complex<lanes.value>(pass, inverse)
-                                             : run_real<lanes.value>(pass, inverse);
+  const auto prepare = [inverse = problem.inverse](const FftPass& planned, const Threads& threads) {
+    if (PreparedPass<T> direct = prepare_direct<T>(planned, inverse, threads)) return direct;
+    if (planned.engine == FftEngine::kSplit) return prepare_split<T>(planned, inverse, threads);
+    return with_lanes<T>(planned, planned.core_length(), threads, [&](auto lanes) {
+      return planned.kind == FftKind::kComplex ? prepare_complex<T, lanes.value>(planned, inverse)
+                                               : prepare_real<T, lanes.value>(planned, inverse);
     });
-  });
+  };
+  run_plan<T>(problem, threads, {prepare});
 }
 
 }  // namespace

@@ -1,36 +1,50 @@
 #include "cpu/kernels/fourier/run_plan.h"
 
 #include <numeric>
+#include <string>
 
 #include "common/base/lru_cache.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-struct KeptPlan : FftPlan {
-  int64_t footprint() const { return passes.size() * sizeof(FftPass); }
+template <class T>
+struct KeptPlan {
+  FftPlan planned;
+  std::vector<PreparedPass<T>> passes;
+
+  // No core's tables are larger than this, and the plan keeps them alive.
+  int64_t footprint() const {
+    int64_t points = 0;
+    for (const FftPass& pass : planned.passes) points += pass.axes[0].length;
+    return cpu_tuning::kMaxTablePointsPerPoint * points * sizeof(Complex<T>);
+  }
 };
 
-// Planning takes as long as a transform of a thousand points.
-std::shared_ptr<const KeptPlan> plan_of(const Fft& fft) {
-  static auto& cache = *new LruCache<Shape, const KeptPlan>(cpu_tuning::kMaxCachedPlans,
-                                                            cpu_tuning::kMaxCachedPlanBytes);
-  const int64_t options[] = {static_cast<int64_t>(fft.kind),
-                             fft.real_input,
-                             fft.real_output,
-                             fft.double_precision,
-                             fft.inverse,
-                             load<int64_t>(&fft.scale),
-                             load<int64_t>(&fft.interior_weight),
-                             static_cast<int64_t>(fft.axes.size())};
-  Shape key;
-  key.reserve(std::size(options) + 4 * fft.in_shape.size());
-  for (const Shape* part : {&fft.in_shape, &fft.out_shape, &fft.axes, &fft.lengths}) {
-    key.insert(key.end(), part->begin(), part->end());
-  }
-  key.insert(key.end(), std::begin(options), std::end(options));
-  return cache.get(
-      key, [&] { return std::make_shared<const KeptPlan>(KeptPlan{plan_fft(fft, Device{})}); });
+// Planning and preparing take as long as a transform of a few thousand points.
+template <class T>
+std::shared_ptr<const KeptPlan<T>> plan_of(const Fft& fft, const Threads& threads,
+                                           const PassPreparer<T>& preparer) {
+  static auto& cache = *new LruCache<std::string, const KeptPlan<T>>(
+      cpu_tuning::kMaxCachedPlans, cpu_tuning::kMaxCachedPlanBytes);
+  const double options[] = {
+      double(fft.kind), double(fft.real_input), double(fft.real_output), double(fft.inverse),
+      fft.scale,        fft.interior_weight,    double(fft.axes.size()), double(threads.count())};
+  std::string key;
+  key.reserve(sizeof(options) + sizeof(preparer.settings) +
+              4 * fft.in_shape.size() * sizeof(int64_t));
+  const auto append = [&](const auto& values) {
+    key.append(reinterpret_cast<const char*>(std::data(values)),
+               std::size(values) * sizeof(values[0]));
+  };
+  append(options), append(preparer.settings);
+  for (const Shape* part : {&fft.in_shape, &fft.out_shape, &fft.axes, &fft.lengths}) append(*part);
+  return cache.get(key, [&] {
+    const auto plan = std::make_shared<KeptPlan<T>>(KeptPlan<T>{plan_fft(fft, Device{}), {}});
+    for (const FftPass& pass : plan->planned.passes)
+      plan->passes.push_back(preparer.prepare(pass, threads));
+    return plan;
+  });
 }
 
 // Calls body(range) on one worker for each group of `count` parts, which have that size. Returns
@@ -62,18 +76,21 @@ int64_t count_planes(const FftPass& first, const FftPass& second) {
 }
 
 template <class T>
-void run_planes(const AxisPass<T>& pass, Range range, int64_t planes, const RunPass<T>& run_pass) {
+void run_planes(const AxisPass<T>& pass, Range range, int64_t planes,
+                const PassPreparer<T>& preparer) {
   FftPass part = pass.planned;
   Loop& outer = part.batch.back();
   const int64_t per_plane = outer.size / planes, first = range.begin * per_plane;
   outer.size = (range.end - range.begin) * per_plane;
-  run_pass({part, pass.in + first * outer.in_stride * (part.real_input ? 1 : 2),
-            pass.out + first * outer.out_stride * (part.real_output ? 1 : 2), Threads()});
+  preparer.prepare(part, Threads())(
+      pass.in + first * outer.in_stride * (part.real_input ? 1 : 2),
+      pass.out + first * outer.out_stride * (part.real_output ? 1 : 2), Threads());
 }
 
 // Returns false if they are better run one after the other.
 template <class T>
-bool run_together(const AxisPass<T>& first, const AxisPass<T>& second, const RunPass<T>& run_pass) {
+bool run_together(const AxisPass<T>& first, const AxisPass<T>& second,
+                  const PassPreparer<T>& preparer) {
   const int64_t planes = count_planes(first.planned, second.planned);
   if (planes == 1) return false;
   const Loop& outer = first.planned.batch.back();
@@ -81,25 +98,26 @@ bool run_together(const AxisPass<T>& first, const AxisPass<T>& second, const Run
       outer.size / planes * outer.out_stride * (first.planned.real_output ? 1 : 2) * sizeof(T);
   return for_groups_in_cache(planes, bytes, first.threads, [&](Range range) {
     take_route("layouts: planes in cache");
-    run_planes(first, range, planes, run_pass);
-    run_planes(second, range, planes, run_pass);
+    run_planes(first, range, planes, preparer);
+    run_planes(second, range, planes, preparer);
   });
 }
 
 template <class T>
-void run_passes(const Fft& problem, const Threads& threads, const RunPass<T>& run_pass) {
-  const std::shared_ptr<const FftPlan> plan = plan_of(problem);
-  const Scratch temporary(plan->temporary_elements * 2 * sizeof(T));
+void run_passes(const Fft& problem, const Threads& threads, const PassPreparer<T>& preparer) {
+  const auto plan = plan_of(problem, threads, preparer);
+  const Scratch temporary(plan->planned.temporary_elements * 2 * sizeof(T));
   const auto pass = [&](size_t i) {
-    const FftPass& planned = plan->passes[i];
+    const FftPass& planned = plan->planned.passes[i];
     return AxisPass<T>{planned, static_cast<const T*>(planned.source_in(problem, temporary.data())),
                        static_cast<T*>(planned.target_in(problem, temporary.data())), threads};
   };
   for (size_t i = 0; i < plan->passes.size(); ++i) {
-    if (i + 1 < plan->passes.size() && run_together(pass(i), pass(i + 1), run_pass)) {
+    if (i + 1 < plan->passes.size() && run_together(pass(i), pass(i + 1), preparer)) {
       ++i;
     } else {
-      run_pass(pass(i));
+      const AxisPass<T> arrays = pass(i);
+      plan->passes[i](arrays.in, arrays.out, threads);
     }
   }
 }
@@ -107,21 +125,21 @@ void run_passes(const Fft& problem, const Threads& threads, const RunPass<T>& ru
 }  // namespace
 
 template <class T>
-void run_plan(const Fft& problem, const Threads& xla_threads, const RunPass<T>& run_pass) {
+void run_plan(const Fft& problem, const Threads& xla_threads, const PassPreparer<T>& preparer) {
   const Threads threads =
       problem.keeps_subnormals ? xla_threads.with_gradual_underflow() : xla_threads;
   if (problem.axes.size() > 1) {
     const int64_t slices = problem.leading_batch();
     const auto run_slices = [&](Range range) {
       take_route("layouts: slices in cache");
-      run_passes(problem.slice(range), Threads(), run_pass);
+      run_passes(problem.slice(range), Threads(), preparer);
     };
     if (for_groups_in_cache(slices, problem.output_bytes() / slices, threads, run_slices)) return;
   }
-  run_passes(problem, threads, run_pass);
+  run_passes(problem, threads, preparer);
 }
 
-template void run_plan(const Fft&, const Threads&, const RunPass<float>&);
-template void run_plan(const Fft&, const Threads&, const RunPass<double>&);
+template void run_plan(const Fft&, const Threads&, const PassPreparer<float>&);
+template void run_plan(const Fft&, const Threads&, const PassPreparer<double>&);
 
 }  // namespace jaxops::JAXOPS_ISA

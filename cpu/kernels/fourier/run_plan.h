@@ -5,6 +5,7 @@
 // larger transform, two passes that both stay within planes are run in that way, plane by plane.
 #pragma once
 
+#include <array>
 #include <functional>
 
 #include "cpu/kernels/fourier/axis_pass.h"
@@ -12,9 +13,13 @@
 namespace jaxops::JAXOPS_ISA {
 
 template <class T>
-using RunPass = std::function<void(const AxisPass<T>&)>;
+struct PassPreparer {
+  std::function<PreparedPass<T>(const FftPass&, const Threads&)> prepare;
+  // Prepared passes are kept, so this holds whatever they depend on besides the problem.
+  std::array<double, 6> settings = {};
+};
 
 template <class T>
-void run_plan(const Fft& problem, const Threads& threads, const RunPass<T>& run_pass);
+void run_plan(const Fft& problem, const Threads& threads, const PassPreparer<T>& preparer);
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -22,13 +22,8 @@ template <class T, int Lanes>
 using LineVector = std::conditional_t<Lanes == 1, T, Vector<T, Lanes * sizeof(T)>>;
 
 // Each precision and number of lanes that a pass may have, for the files that compile them all.
-#define JAXOPS_FOR_EACH_NARROW_BUFFER(X) X(float, 1) X(double, 1) X(float, 4) X(double, 2)
-#ifdef __AVX2__
 #define JAXOPS_FOR_EACH_BUFFER(X) \
-  JAXOPS_FOR_EACH_NARROW_BUFFER(X) X(float, kLanes<float>) X(double, kLanes<double>)
-#else
-#define JAXOPS_FOR_EACH_BUFFER(X) JAXOPS_FOR_EACH_NARROW_BUFFER(X)
-#endif
+  X(float, 1) X(double, 1) X(float, kLanes<float>) X(double, kLanes<double>)
 
 // Vectors that may be used before the start of a buffer or of the work space, and after its end.
 constexpr int64_t kGuardVectors = 2;

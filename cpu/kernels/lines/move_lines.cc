@@ -16,9 +16,14 @@ void prefetch_next(const LineAddresses<T, Lanes>& array) {
   for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
-// Moves `count` real numbers of contiguous lines, `Steps` subvectors of each line at a time.
+// Moves `count` real numbers of contiguous lines, `Steps` subvectors of each line at a time. The
+// lines that follow are prefetched at the same pace, since a burst of prefetches would stall.
 template <bool Read, int Steps, class T, int Lanes>
-void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
+void move_along(T* const (&shared_lines)[Lanes], int64_t count, T* buffer) {
+  // A copy, which the stores cannot be taken to change.
+  T* lines[Lanes];
+  for (int i = 0; i < Lanes; ++i) lines[i] = shared_lines[i];
+  const T* const next = lines[Lanes - 1] + (lines[1] - lines[0]);
   constexpr int kSide = kSubvectorBytes / sizeof(T);
   using V = Vector<T, Lanes * sizeof(T)>;
   cover(count, Steps * kSide, [&](int64_t at) __attribute__((always_inline)) {
@@ -38,6 +43,9 @@ void move_along(T* const (&lines)[Lanes], int64_t count, T* buffer) {
       }
     };
     if constexpr (Read) transfer();
+    for (size_t byte = 0; byte < Steps * Lanes * kSubvectorBytes; byte += kCacheLine) {
+      prefetch(next + at * Lanes + byte / sizeof(T));
+    }
 #pragma GCC unroll 4
     for (int step = 0; step < Steps; ++step) {
       T* const vectors = buffer + (at + step * kSide) * Lanes;
@@ -164,7 +172,7 @@ template <bool Read, class T, int Lanes>
 void move_lines(const LineAddresses<T, Lanes>& array, T* const* data) {
   const int64_t count = array.points * array.width;
   if (array.stride == array.width && count * sizeof(T) >= kSubvectorBytes) {
-    prefetch_next(array);
+    if (Lanes == 1) prefetch_next(array);
     for (int buffer = 0; buffer < array.buffers; ++buffer) {
       if constexpr (Lanes > 1) {
         move_rows<Read>(array.lines[buffer], count, data[buffer]);

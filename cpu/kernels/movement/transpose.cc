@@ -1,9 +1,16 @@
 // Permutes the axes of an array. The array is cut into tiles of one shape, small enough to stay in
 // cache and with long contiguous runs in both the input and the output. This file picks the tile
 // and walks over the tiles; transpose_tile.h has the ways to move one.
+//
+// A large array keeps main memory at work all the time. While one tile is permuted into a buffer
+// and streamed out from there, the next is prefetched:
+//
+//   in cache    | permute 1 | stream 1 | permute 2 | stream 2 |
+//   prefetch    |        input 2       |        input 3       |
 #include "common/base/element.h"
 #include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/kernels/movement/transpose_side.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
@@ -12,39 +19,127 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Moves tiles [begin, end), counted in the output's order.
-void move_tiles(const Transpose& problem, const TransposePlan& plan, const TileMover& move,
-                char* staging, int64_t begin, int64_t end) {
-  struct Cursor {
-    TransposeAxis axis;
-    int64_t start;
-  };
-  Cursor cursors[kMaxMergedAxes];
-  int rank = 0;
-  const char* in = problem.input;
-  char* out = problem.output;
-  const auto seek = [&](Cursor& cursor, int64_t start) {
-    start = smaller(start, cursor.axis.size - cursor.axis.tile);
-    in += (start - cursor.start) * cursor.axis.in_stride;
-    out += (start - cursor.start) * cursor.axis.out_stride;
-    cursor.start = start;
-  };
-  int64_t rest = begin;
-  for (const TransposeAxis& axis : plan.axes) {
-    if (axis.tile == axis.size) continue;
-    cursors[rank] = {axis, 0};
-    seek(cursors[rank++], rest % axis.tile_count() * axis.tile);
-    rest /= axis.tile_count();
+// Counts through the tiles in the output's order.
+class TileCursor {
+ public:
+  TileCursor(const TransposePlan& plan, int64_t tile) {
+    for (const TransposeAxis& axis : plan.axes) {
+      if (axis.tile == axis.size) continue;
+      levels_[rank_] = {axis, 0};
+      seek(levels_[rank_++], tile % axis.tile_count() * axis.tile);
+      tile /= axis.tile_count();
+    }
   }
-  for (int64_t tile = begin; tile < end; ++tile) {
-    move(in, out, staging);
-    for (int i = 0; i < rank; ++i) {
-      const int64_t next = cursors[i].start + cursors[i].axis.tile;
-      const bool wraps = next == cursors[i].axis.size;
-      seek(cursors[i], wraps ? 0 : next);
+
+  Offsets origin() const { return origin_; }
+
+  // The first tile follows the last.
+  void advance() {
+    for (int i = 0; i < rank_; ++i) {
+      const int64_t next = levels_[i].start + levels_[i].axis.tile;
+      const bool wraps = next == levels_[i].axis.size;
+      seek(levels_[i], wraps ? 0 : next);
       if (!wraps) break;
     }
   }
+
+ private:
+  struct Level {
+    TransposeAxis axis;
+    int64_t start;
+  };
+
+  void seek(Level& level, int64_t start) {
+    start = smaller(start, level.axis.size - level.axis.tile);
+    origin_.in += (start - level.start) * level.axis.in_stride;
+    origin_.out += (start - level.start) * level.axis.out_stride;
+    level.start = start;
+  }
+
+  Level levels_[kMaxMergedAxes];
+  int rank_ = 0;
+  Offsets origin_{0, 0};
+};
+
+// Everything that is the same for all tiles.
+struct Pipeline {
+  TileSide input, output;
+  TileMover move;
+
+  // A worker has both staged sides, and then its list of lines to prefetch.
+  int64_t scratch_bytes() const {
+    const int64_t lines = input.prefetched_lines() + output.prefetched_lines() + 1;
+    return input.staged_bytes() + output.staged_bytes() +
+           round_up(lines * sizeof(char*), kCacheLine);
+  }
+};
+
+// Where an array of this size is likely to lie.
+enum class Distance { kNearCache, kFarCache, kMemory };
+
+Distance distance_of(const Transpose& problem, const TransposePlan& plan) {
+  // A plain copy is left to the hardware's prefetchers.
+  if (plan.kind == TransposeKind::kCopy) return Distance::kNearCache;
+  if (problem.bytes() > cpu_tuning::kMaxCachedArrayBytes) return Distance::kMemory;
+  const bool is_near = problem.bytes() <= cpu_tuning::kMaxNearArrayBytes || last_cache_is_near();
+  return is_near ? Distance::kNearCache : Distance::kFarCache;
+}
+
+// With narrow elements, a step of a swap reads a small part of a cache line from each of many rows.
+// At a critical stride these evict each other before the rest is read.
+bool rows_conflict(const TransposePlan& plan) {
+  return plan.kind == TransposeKind::kSwap && plan.element_size <= 2 &&
+         plan.axes[0].in_stride % cpu_tuning::kCriticalStrideBytes == 0 &&
+         plan.axes[0].tile >= cpu_tuning::kMinConflictingLines &&
+         plan.run_bytes(plan.input_order) >= kCacheLine;
+}
+
+Pipeline make_pipeline(const Transpose& problem, TransposePlan plan) {
+  using Prefetch = TileSide::Prefetch;
+  const Distance distance = distance_of(problem, plan);
+  const bool streams = kHasStreamingStores && distance == Distance::kMemory;
+  const bool stages_input = rows_conflict(plan);
+  if (streams) take_route("transpose: streamed");
+  if (stages_input) take_route("transpose: staged input");
+  const Prefetch prefetch =
+      distance == Distance::kNearCache ? Prefetch::kNothing : Prefetch::kAllLines;
+  TileSide input(plan, plan.input_order, &TransposeAxis::in_stride, prefetch, stages_input);
+  TileSide output(plan, plan.output_order, &TransposeAxis::out_stride,
+                  streams ? Prefetch::kPartialLines : prefetch, streams);
+  const auto make_mover = plan.kind == TransposeKind::kSwap      ? swap_mover
+                          : plan.kind == TransposeKind::kShuffle ? shuffle_mover
+                                                                 : run_mover;
+  return {std::move(input), std::move(output), make_mover(problem, plan)};
+}
+
+void move_tiles(const Transpose& problem, const TransposePlan& plan, const Pipeline& pipeline,
+                char* scratch, Range tiles) {
+  const auto& [input, output, move] = pipeline;
+  char *const staged_input = scratch, *const staged_output = scratch + input.staged_bytes();
+  auto* const list = reinterpret_cast<const char**>(staged_output + output.staged_bytes());
+  const int64_t tile_bytes = plan.tile_bytes();
+  TileCursor cursor(plan, tiles.begin);
+  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    const char* in = problem.input + cursor.origin().in;
+    char* const out = problem.output + cursor.origin().out;
+    cursor.advance();
+    // A streamed output needs only the lines that it writes in part, and only after the move.
+    const char** end =
+        output.list_lines(output.is_staged() ? out : problem.output + cursor.origin().out, list);
+    end = input.list_lines(problem.input + cursor.origin().in, end);
+    *end = in;
+    Prefetcher prefetcher(list, end);
+    prefetcher.spread_over(tile_bytes * (1 + input.is_staged() + output.is_staged()));
+
+    if (input.is_staged()) input.read(std::exchange(in, staged_input), staged_input, prefetcher);
+    move(in, output.is_staged() ? staged_output : out, prefetcher);
+    if (output.is_staged()) {
+      // Steps that overlap have moved more than the tile.
+      prefetcher.spread_over(tile_bytes);
+      output.stream(staged_output, out, prefetcher);
+    }
+  }
+  if (output.is_staged()) finish_streaming();
 }
 
 // For arrays so small that planning would take longer than moving them.
@@ -65,14 +160,15 @@ void move_elements(const Transpose& problem, const int64_t* in_strides, size_t a
 
 TransposePlan plan_transpose(const Transpose& problem) {
   TransposePlan plan = reduce_permutation(problem.shape, problem.permutation, problem.element_size);
+  const int64_t budget = distance_of(problem, plan) == Distance::kFarCache
+                             ? cpu_tuning::kSmallTileBytes
+                             : cpu_tuning::kTileBytes;
   if (plan.kind == TransposeKind::kSwap) {
-    const bool cached = problem.bytes() <= cpu_tuning::kMaxCachedArrayBytes;
-    choose_tile(plan, cached ? cpu_tuning::kCachedSwapTileBytes : cpu_tuning::kSwapTileBytes);
+    choose_tile(plan, budget);
     if (swap_sides(plan).input_rank > 0) return plan;
     plan.kind = TransposeKind::kShuffle;
   }
-  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? cpu_tuning::kShuffleTileBytes
-                                                         : cpu_tuning::kRunTileBytes);
+  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? cpu_tuning::kSmallTileBytes : budget);
   return plan;
 }
 
@@ -87,15 +183,13 @@ void transpose(const Transpose& problem, const Threads& threads) {
     });
   }
   const TransposePlan plan = plan_transpose(problem);
-  const Mover mover = plan.kind == TransposeKind::kSwap      ? swap_mover(problem, plan)
-                      : plan.kind == TransposeKind::kShuffle ? Mover{shuffle_mover(problem, plan)}
-                                                             : Mover{run_mover(problem, plan)};
+  const Pipeline pipeline = make_pipeline(problem, plan);
   const int workers = threads.workers_for(problem.bytes());
-  const Scratch staging(workers * mover.staging_bytes);
+  const int64_t share = pipeline.scratch_bytes();
+  const Scratch scratch(workers * share);
   // Where tiles overlap, two workers may store the same bytes to the same place.
   threads.for_ranges(workers, plan.tile_count(), [&](int worker, int64_t begin, int64_t end) {
-    move_tiles(problem, plan, mover.move, staging.data() + worker * mover.staging_bytes, begin,
-               end);
+    move_tiles(problem, plan, pipeline, scratch.data() + worker * share, {begin, end});
   });
 }
 

@@ -12,20 +12,27 @@ namespace {
 // A tile as rows that are contiguous in the output, each made of equal runs of the input.
 struct RunTile {
   int64_t run_bytes;
-  std::vector<Offsets> runs, rows;
+  std::vector<int64_t> runs;  // Where each starts in the input.
+  std::vector<Offsets> rows;
 };
 
-template <class Copy>
+template <bool AreLong = false, class Copy>
 TileMover each_run(RunTile tile, Copy copy) {
-  return [tile = std::move(tile), copy](const char* in, char* out, char*) {
-    const int64_t bytes = tile.run_bytes;
+  return [tile = std::move(tile), copy](const char* in, char* out, Prefetcher& shared) {
+    Prefetcher prefetcher = shared;
+    const int64_t bytes = tile.run_bytes, row_bytes = bytes * tile.runs.size();
     for (const Offsets row : tile.rows) {
+      const char* const from = in + row.in;
       char* to = out + row.out;
-      for (const Offsets& run : tile.runs) {
-        copy(to, in + row.in + run.in, bytes);
+#pragma GCC unroll 4
+      for (const int64_t run : tile.runs) {
+        copy(to, from + run, bytes);
         to += bytes;
+        if (AreLong) prefetcher.moved(bytes);
       }
+      if (!AreLong) prefetcher.moved(row_bytes);
     }
+    shared = prefetcher;
   };
 }
 
@@ -53,7 +60,7 @@ TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
   }
   using Words = Vector<uint64_t, kSubvectorBytes>;
   const Words flip{problem.flip_low(), problem.flip_high()};
-  return each_run(std::move(tile), [flip](char* to, const char* from, int64_t bytes) {
+  return each_run<true>(std::move(tile), [flip](char* to, const char* from, int64_t bytes) {
     cover(bytes, kSubvectorBytes,
           [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
   });
@@ -63,9 +70,16 @@ TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
 
 TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   const bool innermost_stays = !plan.axes.empty() && plan.input_order[0] == 0;
-  const int first = innermost_stays, rank = std::max(first, plan.run_rank(plan.output_order));
   const int64_t bytes = plan.element_size * (innermost_stays ? plan.axes[0].tile : 1);
-  RunTile tile{bytes, tile_offsets(plan, slice(plan.output_order, first, rank)),
+  const int first = innermost_stays;
+  int rank = first;
+  // Rows are kept short, and so is the table of their runs.
+  for (int64_t runs = 1; rank < plan.run_rank(plan.output_order); runs *= plan.axes[rank++].tile) {
+    const bool is_long = runs * plan.axes[rank].tile * bytes > cpu_tuning::kMaxRowOfRunsBytes;
+    if (is_long && runs >= cpu_tuning::kMinRunsPerRow) break;
+  }
+  RunTile tile{bytes,
+               tile_offsets(plan, slice(plan.output_order, first, rank), &TransposeAxis::in_stride),
                tile_offsets(plan, slice(plan.output_order, rank))};
   take_route(problem.conjugate ? "transpose: conjugated runs"
              : bytes <= 32     ? "transpose: short runs"
@@ -78,14 +92,15 @@ TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   if (bytes < 8) return each_short_run<uint32_t>(std::move(tile));
   if (bytes == 8) return each_element<uint64_t>(std::move(tile));
   if (bytes < 16) return each_short_run<uint64_t>(std::move(tile));
-  if (bytes == 16) return each_element<Subvector>(std::move(tile));
   if (bytes <= 32) return each_short_run<Subvector>(std::move(tile));
   if (bytes < cpu_tuning::kMinMemcpyBytes) {
-    return each_run(std::move(tile),
-                    [](char* to, const char* from, int64_t size) { copy_vectors(to, from, size); });
+    return each_run<true>(std::move(tile), [](char* to, const char* from, int64_t size) {
+      copy_vectors(to, from, size);
+    });
   }
-  return each_run(std::move(tile),
-                  [](char* to, const char* from, int64_t size) { std::memcpy(to, from, size); });
+  return each_run<true>(std::move(tile), [](char* to, const char* from, int64_t size) {
+    std::memcpy(to, from, size);
+  });
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -23,10 +23,7 @@ class ShuffleTile {
  public:
   static constexpr int64_t kBytes = sizeof(typename Lookup::Units);
 
-  explicit ShuffleTile(const TransposePlan& plan)
-      : element_size_(plan.element_size),
-        tile_bytes_(plan.tile_bytes()),
-        input_is_dense_(plan.run_bytes(plan.input_order) == tile_bytes_) {
+  explicit ShuffleTile(const TransposePlan& plan) : element_size_(plan.element_size) {
     // A row's pattern repeats along its outermost axis. Axes beyond a short period become rows.
     int rank = 1;
     while (rank < plan.run_rank(plan.output_order) &&
@@ -42,14 +39,15 @@ class ShuffleTile {
                                    : kBytes / std::gcd(stride, kBytes);
     rows_ = tile_offsets(plan, slice(plan.output_order, rank));
     period_ = {iterations * outermost.in_stride, iterations * stride};
-    const std::vector<Offsets> inner = tile_offsets(plan, slice(plan.output_order, 0, rank - 1));
+    const std::vector<int64_t> inner =
+        tile_offsets(plan, slice(plan.output_order, 0, rank - 1), &TransposeAxis::in_stride);
 
     const auto add_vector = [&](int64_t at, int64_t repeats) {
       Offsets elements[kBytes];
       int64_t iteration = at / stride;
       size_t index = at % stride / element_size_;
       for (int64_t i = 0; i * element_size_ < kBytes; ++i) {
-        elements[i] = {inner[index].in + iteration * outermost.in_stride, i * element_size_};
+        elements[i] = {inner[index] + iteration * outermost.in_stride, i * element_size_};
         if (++index == inner.size()) index = 0, ++iteration;
       }
       add_step(at, elements, repeats);
@@ -68,12 +66,10 @@ class ShuffleTile {
   // How far past the start of a tile the loads go.
   int64_t reach() const { return reach_; }
 
-  void move(const char* in, char* out) const {
+  void move(const char* in, char* out, Prefetcher& prefetcher) const {
     static constexpr auto kKernels = kernels(std::make_integer_sequence<int, kBytes / kUnit>{});
-    // Only the first step touches new memory, so every step prefetches a share of the next tile.
-    const char* ahead = (input_is_dense_ ? in : out) + tile_bytes_;
     for (const Step& step : steps_) {
-      ahead = (this->*kKernels[step.source_count - 1])(step, in, out + step.out_offset, ahead);
+      (this->*kKernels[step.source_count - 1])(step, in, out + step.out_offset, prefetcher);
     }
   }
 
@@ -117,7 +113,8 @@ class ShuffleTile {
   }
 
   template <int Count>
-  const char* run_step(const Step& step, const char* in, char* out, const char* ahead) const {
+  void run_step(const Step& step, const char* in, char* out, Prefetcher& shared) const {
+    Prefetcher prefetcher = shared;
     Source sources[Count];
     std::copy_n(&sources_[step.first_source], Count, sources);
     const Offsets period = period_;
@@ -132,10 +129,10 @@ class ShuffleTile {
           units = Lookup::merge(units, load<Units>(from + source.offset), source.indices);
         }
         store(to, units);
-        prefetch(ahead += kBytes);
+        prefetcher.moved(kBytes);
       }
     }
-    return ahead;
+    shared = prefetcher;
   }
 
   template <int... I>
@@ -143,8 +140,7 @@ class ShuffleTile {
     return std::array{&ShuffleTile::run_step<I + 1>...};
   }
 
-  int64_t element_size_, tile_bytes_, reach_ = 0;
-  bool input_is_dense_;
+  int64_t element_size_, reach_ = 0;
   std::vector<Offsets> rows_;
   Offsets period_{};
   std::vector<Step> steps_;
@@ -160,9 +156,10 @@ TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_
     take_route(std::is_same_v<Lookup, ByteLookup> ? "transpose: byte shuffle"
                                                   : "transpose: word shuffle");
     return [tile = std::move(tile), one_by_one = run_mover(problem, plan),
-            end = problem.input + problem.bytes()](const char* in, char* out, char* staging) {
+            end = problem.input + problem.bytes()](const char* in, char* out,
+                                                   Prefetcher& prefetcher) {
       // A load takes more bytes than it needs, which at the very end of the input are not there.
-      tile.reach() > end - in ? one_by_one(in, out, staging) : tile.move(in, out);
+      tile.reach() > end - in ? one_by_one(in, out, prefetcher) : tile.move(in, out, prefetcher);
     };
   }
   return {};

@@ -6,36 +6,44 @@
 #include <vector>
 
 #include "common/movement/transpose.h"
+#include "cpu/kernels/movement/prefetcher.h"
 
 namespace jaxops::JAXOPS_ISA {
 
-// Moves the tile that starts at `in` to `out`.
-using TileMover = std::function<void(const char* in, char* out, char* staging)>;
-
-struct Mover {
-  TileMover move;
-  int64_t staging_bytes = 0;
-};
+// Moves the tile that starts at `in` to `out`, and tells the prefetcher of its progress.
+using TileMover = std::function<void(const char* in, char* out, Prefetcher&)>;
 
 // Copies runs or single elements, one at a time.
 TileMover run_mover(const Transpose& problem, const TransposePlan& plan);
 // Transposes square blocks in registers.
-Mover swap_mover(const Transpose& problem, const TransposePlan& plan);
+TileMover swap_mover(const Transpose& problem, const TransposePlan& plan);
 // Assembles each vector of output from a few loads and shuffles.
 TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan);
 
-// The offsets of every position of the tile along `axes`, the first of which varies fastest.
-inline std::vector<Offsets> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes) {
-  std::vector<Offsets> offsets{{0, 0}};
+// The offsets on one side of every position of the tile along `axes`, the first of which varies
+// fastest.
+inline std::vector<int64_t> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes,
+                                         int64_t TransposeAxis::* stride) {
+  int64_t count = 1, inner = 1;
+  for (int index : axes) count *= plan.axes[index].tile;
+  std::vector<int64_t> offsets(count);
   for (int index : axes) {
-    const TransposeAxis& axis = plan.axes[index];
-    const size_t inner = offsets.size();
-    offsets.resize(inner * axis.tile);
-    for (size_t i = inner; i < offsets.size(); ++i) {
-      offsets[i] = {offsets[i - inner].in + axis.in_stride,
-                    offsets[i - inner].out + axis.out_stride};
+    const int64_t step = plan.axes[index].*stride, extent = plan.axes[index].tile;
+    for (int64_t i = 0; i < inner; ++i) {
+      const int64_t start = offsets[i];
+      for (int64_t k = 1; k < extent; ++k) offsets[k * inner + i] = start + k * step;
     }
+    inner *= extent;
   }
+  return offsets;
+}
+
+// The same on both sides.
+inline std::vector<Offsets> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes) {
+  const std::vector<int64_t> in = tile_offsets(plan, axes, &TransposeAxis::in_stride),
+                             out = tile_offsets(plan, axes, &TransposeAxis::out_stride);
+  std::vector<Offsets> offsets(in.size());
+  for (size_t i = 0; i < in.size(); ++i) offsets[i] = {in[i], out[i]};
   return offsets;
 }
 

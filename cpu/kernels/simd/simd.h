@@ -61,7 +61,11 @@ JAXOPS_INLINE void store(void* to, const T& value) {
 }
 
 // Fetches into L2. In L1, cache lines at a power-of-two stride would evict each other.
-JAXOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+JAXOPS_INLINE void prefetch(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  // Without this, GCC deletes a loop that does nothing but prefetch.
+  asm volatile("");
+}
 
 template <class Pick, class V, int... I>
 JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {

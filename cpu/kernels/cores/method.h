@@ -1,0 +1,30 @@
+// Which method takes a complex transform. It depends on the largest primes of the length, and on
+// whether the vectors run along one line (a row) or hold one line in each lane (columns).
+//
+//                                            row            columns
+//   all primes up to kMaxStagePrime          stages (*)     stages
+//   a larger prime, with little beside it    chirp          chirp
+//   a larger prime, with much beside it      chirp          ducc0
+//
+// (*) or chirp, if the length makes no matrix whose sides fill a vector.
+#pragma once
+
+#include "cpu/kernels/cores/row_fft.h"
+#include "cpu/tuning.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+enum class Method { kStages, kChirp, kDucc };
+
+template <class T>
+Method method_for_row(int64_t length) {
+  return RowFft<T>::takes(length) ? Method::kStages : Method::kChirp;
+}
+
+inline Method method_for_columns(int64_t length) {
+  const int64_t large = part_without_stages(length);
+  if (large == 1) return Method::kStages;
+  return length / large >= cpu_tuning::kMinDuccCofactor ? Method::kDucc : Method::kChirp;
+}
+
+}  // namespace jaxops::JAXOPS_ISA

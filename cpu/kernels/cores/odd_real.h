@@ -1,0 +1,43 @@
+// Real transforms of odd length, at little more than half the cost of complex ones. A butterfly of
+// odd radix r cuts the line into r complex parts, and part q holds the spectrum's points q, q + r,
+// q + 2r and so on. Part r - q mirrors part q, so only the first (r + 1) / 2 are made.
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels/cores/points.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// The radix to cut a line of odd length by, or 0 if none is small enough.
+int64_t odd_real_radix(int64_t length);
+
+// The steps around the parts' transforms, with one line in each lane. Part q starts at parts[q *
+// part_length()].
+template <class T>
+class OddRealParts {
+ public:
+  explicit OddRealParts(int64_t length);
+
+  int64_t count() const { return half_ + 1; }
+  int64_t part_length() const { return span_; }
+  // In Points: the parts, and then one butterfly's.
+  int64_t work_size() const { return count() * span_ + half_; }
+  int64_t footprint() const { return (roots_.size() + twiddles_.size()) * sizeof(Complex<T>); }
+
+  void cut(const Vector<T>* line, Points<T>* parts) const;
+  void scatter(int64_t q, const Points<T>* part, Points<T>* half_spectrum) const;
+
+  void gather(int64_t q, const Points<T>* half_spectrum, Points<T>* part) const;
+  void join(Points<T>* parts, T scale, Vector<T>* line) const;
+
+ private:
+  template <int Block = 4, class Emit>
+  void multiply_by_roots(const Points<T>* values, Emit&& emit) const;
+
+  int64_t radix_, half_, span_;
+  std::vector<Complex<T>> roots_;     // Of the butterfly, as a square of side half_.
+  std::vector<Complex<T>> twiddles_;  // By point of a part, and then by part.
+};
+
+}  // namespace jaxops::JAXOPS_ISA
