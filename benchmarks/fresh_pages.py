@@ -11,7 +11,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     raw.add_output_option(parser)
     options = parser.parse_args()
-    warm = ["around-32-mib"]
+    warm = ["around-32-mib", "--no-peers"]
     default = [*warm, "--default-allocator"]
     record = side_by_side(
         {

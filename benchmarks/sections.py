@@ -34,11 +34,11 @@ DESCRIPTIONS = {
     "cached-permutations": "`permutations` at 1 to 8 MB",
     "tiny": "calls that are all overhead",
 }
+FFTW_AND_MKL = ("FFTW", "MKL", "PyTorch")  # On x86, PyTorch's FFT is MKL's.
 YARDSTICKS = {
     "a copy": (("copy",), ("movement", "permutations", "float-permutations", "awkward")),
     "PyTorch": (("PyTorch",), ("fft", "random-fft", "movement")),
-    "FFTW": (("FFTW",), ("loops", "fft", "random-fft")),
-    "MKL": (("MKL",), ("loops", "fft", "random-fft")),
+    "the faster of FFTW and MKL": (FFTW_AND_MKL, ("loops", "fft", "random-fft")),
     "the best of SciPy and ducc0": (
         ("SciPy", "ducc0", "oaconvolve"),
         ("fft", "random-fft", "dct", "convolution"),
@@ -114,6 +114,20 @@ def yardsticks(machines: Machines) -> str:
         for suite in suites
     ]
     return markdown(["Against", "Suite", *machines], _measured(rows, 2), labels=2)
+
+
+def instruction_sets(machines: Machines) -> str:
+    rivals = {"XLA": ("XLA",), "FFTW": ("FFTW",), "MKL": FFTW_AND_MKL[1:], "faster": FFTW_AND_MKL}
+    rows = [
+        [
+            record["hardware"],
+            suite.rsplit("-", 1)[1],
+            *(mean_and_worst(ratios.speedups(record["cases"], names)) for names in rivals.values()),
+        ]
+        for suite, record in machines["CPU"].items()
+        if suite.startswith("loops-")
+    ]
+    return markdown(["Hardware", "Held to", *rivals], rows, labels=2)
 
 
 def losses(machines: Machines) -> str:
@@ -202,6 +216,7 @@ SECTIONS: dict[str, Section] = {
     "setups": setups,
     "summary": summary,
     "yardsticks": yardsticks,
+    "instruction-sets": instruction_sets,
     "losses": losses,
     "first-calls": first_calls,
     "programs": lambda m: _across_machines(m, "programs", "Program", "accelerated", "plain"),

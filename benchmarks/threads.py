@@ -18,7 +18,7 @@ def main() -> None:
     options = parser.parse_args()
     cores = sorted(os.sched_getaffinity(0))
     counts = [2**power for power in range(len(cores).bit_length())]
-    arguments = [*SUITES, "--match", options.match]
+    arguments = [*SUITES, "--no-peers", "--match", options.match]
     record = side_by_side({str(count): run_on_cpu(arguments, cores[:count]) for count in counts})
     raw.save(options.output or raw.path_of("cpu"), "threads", record)
     print("Milliseconds per call by number of threads, with XLA's in brackets.\n")

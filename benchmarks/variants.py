@@ -14,11 +14,11 @@ import raw
 def run_on_cpu(
     arguments: Sequence[str], cores: Sequence[int] = (), **environment: str
 ) -> raw.Record:
-    """Runs run.py without peers, and joins its suites. XLA sizes its pool by the affinity."""
+    """Runs run.py, and joins its suites. XLA sizes its pool by the affinity."""
     with tempfile.TemporaryDirectory() as folder:
         script, output = Path(__file__).with_name("run.py"), Path(folder, "results.json")
         subprocess.run(
-            [sys.executable, script, *arguments, "--no-peers", "--output", output],
+            [sys.executable, script, *arguments, "--output", output],
             env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment,
             preexec_fn=functools.partial(os.sched_setaffinity, 0, cores) if cores else None,
             stdout=subprocess.DEVNULL,
