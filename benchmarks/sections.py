@@ -108,8 +108,10 @@ def summary(machines: Machines) -> str:
 
 
 def yardsticks(machines: Machines) -> str:
+    # On a GPU, PyTorch's FFT is not MKL's.
+    cpu_only = {name: results if name == "CPU" else {} for name, results in machines.items()}
     rows = [
-        [label, f"`{suite}`", *_means(machines, suite, rivals)]
+        [label, f"`{suite}`", *_means(cpu_only if "MKL" in rivals else machines, suite, rivals)]
         for label, (rivals, suites) in YARDSTICKS.items()
         for suite in suites
     ]
