@@ -144,6 +144,25 @@ constexpr double kMinRowOccupancy = 0.95;
 // Rows whose buffer would be larger than this always go alone.
 constexpr int64_t kMaxBufferedRowBytes = 64 << 10;
 
+// Fused kernels. Costs are in actions, each of which does one instruction to one vector.
+
+// A value's block of this size repays the call of an action, and a dozen or two stay in L1.
+constexpr int64_t kBlockBytes = 1024;
+// The last block may grow to this size, since half spectra are one point longer than a power of two.
+constexpr int64_t kMaxBlockBytes = kBlockBytes + 192;
+// Copying a vector in cache takes as long as this many actions.
+constexpr int64_t kActionsPerCopy = 2;
+// Calling an action costs this much.
+constexpr double kActionsPerCall = 8;
+// A transform costs this much for each vector in its buffer.
+constexpr double kActionsPerTransformedVector = 7;
+// It costs this many times as much if that buffer is far larger than L1.
+constexpr double kCostOfLeavingL1 = 1.3;
+// With vectors along the line it costs this many times as much, for the transpose in the middle.
+constexpr double kCostOfRowStages = 1.15;
+// Its calls then add this much to each line.
+constexpr double kActionsPerRow = 100;
+
 // Convolution.
 
 // A buffer of blocks, their spectra and their filters' should fit in L2 together.

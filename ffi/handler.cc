@@ -62,8 +62,8 @@ ffi::Error guarded(const Target& target, const std::function<void()>& body) {
 CallFrame::CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::RemainingRets results,
                      ffi::Dictionary attributes)
     : attributes_(attributes) {
-  const bool has_spare = results.size() == target.results + 1;
-  require(operands.size() == target.operands && (has_spare || results.size() == target.results),
+  const bool has_spare = results.size() > target.results;
+  require(target.takes(operands.size(), results.size() - has_spare),
           "needs ", target.operands, " operands and ", target.results, " results, got ",
           operands.size(), " and ", results.size());
   for (size_t i = 0; i < operands.size(); ++i) {

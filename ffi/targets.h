@@ -1,11 +1,12 @@
 // The custom-call targets. Their names and attributes are stored in exported functions: add to
-// them, but never rename, remove or reinterpret one.
+// them, but never rename, remove or reinterpret one. Only jaxops_fused is never exported.
 #pragma once
 
 #include <variant>
 
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
+#include "common/fusion/program.h"
 #include "common/movement/band_part.h"
 #include "common/movement/diagonal.h"
 #include "common/movement/order_switch.h"
@@ -16,7 +17,10 @@
 namespace jaxops {
 
 using Problem = std::variant<BandPart, Transpose, CudnnOrderSwitch, WriteDiagonals, ReadDiagonals,
-                             Fft, Dct, Convolve>;
+                             Fft, Dct, Convolve, Fused>;
+
+// For a target that takes any number of operands or results. It has no spare result.
+constexpr size_t kAnyCount = SIZE_MAX;
 
 struct Target {
   const char* name;   // After "jaxops_".
@@ -26,16 +30,20 @@ struct Target {
   Problem (*read)(const Call& call);
   // Whether its plan only enqueues work, so that XLA may record it into a CUDA graph.
   bool is_capturable = true;
+
+  bool takes(size_t operand_count, size_t result_count) const {
+    return operands == kAnyCount || (operand_count == operands && result_count == results);
+  }
 };
 
 extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
-    kFft, kDct, kConvolve;
+    kFft, kDct, kConvolve, kFused;
 
 inline constexpr const Target* kTargets[] = {
     &kBandPart,   &kDynamicBandPart,  &kTriangle,      &kTranspose,
     &kRelayout,   &kCudnnOrderSwitch, &kTensorDiag,    &kTensorDiagPart,
     &kMatrixDiag, &kMatrixDiagPart,   &kMatrixSetDiag, &kFft,
-    &kDct,        &kConvolve};
+    &kDct,        &kConvolve, &kFused};
 
 }  // namespace jaxops

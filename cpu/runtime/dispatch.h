@@ -6,6 +6,7 @@
 
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
+#include "common/fusion/program.h"
 #include "common/movement/band_part.h"
 #include "common/movement/diagonal.h"
 #include "common/movement/transpose.h"
@@ -23,6 +24,7 @@ struct Kernels {
   void (*fft)(const Fft&, const Threads&);
   void (*dct)(const Dct&, const Threads&);
   void (*convolve)(const Convolve&, const Threads&);
+  void (*fused)(const Fused&, const Threads&);
 };
 
 // Those that were compiled and that this processor has, from the narrowest to the widest.

@@ -2,6 +2,7 @@
 #include "cpu/runtime/backend.h"
 #include "cpu/runtime/dispatch.h"
 #include "cpu/runtime/memory.h"
+#include "cpu/runtime/vector_library.h"
 #include "ffi/checks.h"
 #include "ffi/python.h"
 #include "ffi/staging.h"
@@ -29,6 +30,17 @@ std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Sh
   return plan_fft(fft, device).describe();
 }
 
+// Each instruction's name, and its numbers of inputs and outputs, in the order of the opcodes.
+std::vector<std::tuple<std::string, int, int>> instructions() {
+  std::vector<std::tuple<std::string, int, int>> table;
+  for (const auto& [name, inputs, outputs] : kSignatures) table.emplace_back(name, inputs, outputs);
+  return table;
+}
+
+bool has_vector_function(const std::string& name, int arguments) {
+  return vector_function(name.c_str(), arguments, sizeof(float), 16) != nullptr;
+}
+
 // XLA's CPU backend never slices a call's buffers, so the tests of staging place them by hand.
 void call_at(const std::string& target, const PythonCall::Arrays& operands,
              const PythonCall::Arrays& results, const nb::dict& attributes) {
@@ -51,4 +63,8 @@ NB_MODULE(_cpu, module) {
   module.def("huge_pages_enabled", huge_pages_enabled);
   module.def("describe_transpose", describe_transpose);
   module.def("describe_fft", describe_fft);
+  module.def("instructions", instructions);
+  module.def("has_vector_function", has_vector_function);
+  module.attr("PROGRAM_VERSION") = kProgramVersion;
+  module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
 }

@@ -5,6 +5,7 @@
 #include "common/base/device.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
+#include "common/fusion/program.h"
 #include "common/movement/band_part.h"
 #include "common/movement/diagonal.h"
 #include "common/movement/order_switch.h"
@@ -23,6 +24,7 @@ void add_steps(Plan& plan, const Fft& problem, Address input = {Buffer::kOperand
                Address output = {Buffer::kResult});
 void add_steps(Plan& plan, const Dct& problem);
 void add_steps(Plan& plan, const Convolve& problem);
+inline void add_steps(Plan&, const Fused&) { require(false, "needs the CPU, got a CUDA device"); }
 
 Device describe_device();
 

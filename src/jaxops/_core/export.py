@@ -18,5 +18,6 @@ def export_safety_checks() -> list[jax.export.DisabledSafetyCheck]:
         >>> jax.export.deserialize(data).call(jnp.ones((2, 3))).shape
         (3, 2)
     """
-    targets = (name for name in native.cpu_module().handlers() if native.CAPTURABLE not in name)
+    names = native.cpu_module().handlers()
+    targets = (name for name in names if native.CAPTURABLE not in name and name != native.FUSED)
     return [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]

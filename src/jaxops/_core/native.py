@@ -16,6 +16,7 @@ import jaxlib
 from jaxops._core.versions import try_handler
 
 CAPTURABLE = "_capturable"  # Ends the names of the targets that XLA may put into CUDA graphs.
+FUSED = "jaxops_fused"  # The target of fused kernels, which is never exported.
 
 # In dependency order, relative to the `nvidia` namespace package.
 _NVIDIA_LIBRARIES = ("cu13/lib/libnvJitLink.so.13", "cu13/lib/libcufft.so.12")

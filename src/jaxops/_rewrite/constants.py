@@ -88,6 +88,19 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 
+def evaluate(eqn: JaxprEqn, operands: Sequence[np.ndarray]) -> Constant:
+    """For a primitive in the tables above."""
+    name = eqn.primitive.name
+    with np.errstate(all="ignore"):
+        if name not in _ELEMENTWISE:
+            value = (_DENSE.get(name) or _LAYOUT[name])(eqn, *operands)
+        elif np.broadcast(*operands).size <= _MAX_ELEMENTS:
+            value = _ELEMENTWISE[name](*operands)
+        else:
+            return None
+        return np.asarray(value).astype(eqn.outvars[0].aval.dtype)
+
+
 @functools.lru_cache(maxsize=64)
 def _producers(jaxpr: Jaxpr) -> dict[Var, JaxprEqn]:
     return {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}
@@ -138,14 +151,7 @@ class Constants:
             if (value := self(operand, steps)) is None:
                 return None
             operands.append(value)
-        with np.errstate(all="ignore"):
-            if name not in _ELEMENTWISE:
-                value = (_DENSE.get(name) or _LAYOUT[name])(eqn, *operands)
-            elif np.broadcast(*operands).size <= _MAX_ELEMENTS:
-                value = _ELEMENTWISE[name](*operands)
-            else:
-                return None
-            return np.asarray(value).astype(x.aval.dtype)
+        return evaluate(eqn, operands)
 
     def _leaving(self, eqn: JaxprEqn, index: int, steps: int) -> Constant:
         """A gradient's forward pass hands its constants to the backward pass as results."""

@@ -115,6 +115,11 @@ class Graph:
             ):
                 body = eqn.params["jaxpr"].jaxpr
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
+            elif eqn.primitive.name == "jaxops_cluster":
+                # Accelerated code may have new neighbours here.
+                body = eqn.params["jaxpr"]
+                results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), call)
+                self.is_edited = True
             else:
                 results = self._add(eqn).outvars
             names.update(zip(original.outvars, results, strict=True))
@@ -205,12 +210,16 @@ def _is_short(jaxpr: Jaxpr) -> bool:
     return room >= 0
 
 
-def _identity(eqn: JaxprEqn) -> Any:
-    """Equal for equations that are known to compute the same; None for any other kind."""
+def is_pure_array_operation(eqn: JaxprEqn) -> bool:
     name = eqn.primitive.name
     if eqn.effects or not (name in _REPEATABLE or name.startswith("jaxops_")):
-        return None
-    if next(jaxprs_in_params(eqn.params), None) is not None:
+        return False
+    return next(jaxprs_in_params(eqn.params), None) is None
+
+
+def _identity(eqn: JaxprEqn) -> Any:
+    """Equal for equations that are known to compute the same; None for any other kind."""
+    if not is_pure_array_operation(eqn):
         return None
     operands = (
         (x.aval, np.asarray(x.val).tobytes()) if isinstance(x, Literal) else x for x in eqn.invars

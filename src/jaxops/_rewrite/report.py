@@ -2,14 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend import source_info_util
+from jax.extend.core import Jaxpr
 
+from jaxops._rewrite.cluster import plan_of, why_no_fusion
+from jaxops._rewrite.fusion.describing import outcomes
 from jaxops._rewrite.setting import Setting
 from jaxops._rewrite.site import Site
 
@@ -25,6 +28,7 @@ class Note(NamedTuple):
     action: str
     reason: str = ""
     site: Site | None = None
+    cluster: Jaxpr | None = None  # Its plan gives the rows, and any traceback here their source.
 
 
 class Row(NamedTuple):
@@ -76,5 +80,19 @@ def _row(note: Note, setting: Setting) -> Row:
     return Row(source, note.operation, x.shape, x.dtype, action, reason)
 
 
+def _with_kernels(notes: Sequence[Note], setting: Setting) -> Iterator[Note]:
+    for note in notes:
+        if note.cluster is None:
+            yield note
+        elif not (reason := why_no_fusion(setting)):
+            for traceback, x, is_fused, reason in outcomes(plan_of(note.cluster, setting)):
+                action = "fused" if is_fused else "unfused"
+                yield Note(note.traceback or traceback, note.operation, x, action, reason)
+        elif len(note.cluster.eqns) > 1 and not setting.no_kernels:
+            traceback = note.traceback or note.cluster.eqns[0].source_info.traceback
+            yield Note(traceback, note.operation, note.operand, "unfused", reason)
+
+
 def report_of(notes: Sequence[Note], setting: Setting) -> Report:
-    return Report(setting.platform, tuple(_row(note, setting) for note in notes))
+    rows = (_row(note, setting) for note in _with_kernels(notes, setting))
+    return Report(setting.platform, tuple(rows))

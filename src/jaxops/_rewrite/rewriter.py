@@ -9,6 +9,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jaxops._core import versions
 from jaxops._rewrite.bodies import Body, bodies_of, opened, with_bodies
+from jaxops._rewrite.clustering import clustered
 from jaxops._rewrite.constants import Constants, is_small
 from jaxops._rewrite.convolutions import rewrite_convolutions
 from jaxops._rewrite.graph import Graph, is_library_code
@@ -21,8 +22,8 @@ _RULE_TRACERS = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk")
 
 
 class Rewriter:
-    def __init__(self, large_convolutions: bool) -> None:
-        self._large_convolutions = large_convolutions
+    def __init__(self, large_convolutions: bool, fuses: bool = True) -> None:
+        self._large_convolutions, self._fuses = large_convolutions, fuses
         # A body that is called many times stays one body, so that it is compiled once.
         self._rewritten: dict[Any, tuple[Any, list[Note]]] = {}
 
@@ -52,10 +53,12 @@ class Rewriter:
         rewrite_transforms(graph, constants)
         rewrite_convolutions(graph, self._large_convolutions)
         place_movement(graph, set(jaxpr.invars if is_program else ()), is_program)
-        if not graph.is_edited:
-            return whole, graph.notes()
-        rewritten = graph.to_jaxpr()
-        return rewritten if whole is jaxpr else ClosedJaxpr(rewritten, consts), graph.notes()
+        rewritten, notes = graph.to_jaxpr(), graph.notes()
+        rewritten, clusters = clustered(rewritten) if self._fuses else (rewritten, [])
+        if not graph.is_edited and not clusters:
+            return whole, notes
+        notes += clusters
+        return rewritten if whole is jaxpr else ClosedJaxpr(rewritten, consts), notes
 
     def _rewrite_inside(
         self, eqn: JaxprEqn, graph: Graph, constants: Constants, is_program: bool
@@ -103,7 +106,7 @@ class Rewriter:
         def trace(*zeros: bool) -> tuple[Any, ...]:
             jaxpr, consts, *rest = tracer.call_wrapped(*zeros)
             known = [] if opened(jaxpr)[1] else consts
-            rewriter = Rewriter(self._large_convolutions)
+            rewriter = Rewriter(self._large_convolutions, fuses=False)
             return rewriter._rewrite(jaxpr, known, is_program=False)[0], consts, *rest
 
         return linear_util.wrap_init(trace, debug_info=tracer.debug_info)

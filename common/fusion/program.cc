@@ -1,0 +1,193 @@
+#include "common/fusion/program.h"
+
+#include <atomic>
+#include <cmath>
+#include <cstring>
+
+#include "common/base/errors.h"
+#include "common/base/lru_cache.h"
+#include "common/math/radices.h"
+
+namespace jaxops {
+namespace {
+
+// These are far beyond what Python writes, and keep all sums and products within 64 bits.
+constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
+constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
+
+constexpr size_t kMaxCachedPrograms = 1024;
+constexpr int64_t kMaxCachedProgramBytes = 256 << 20;
+
+// Each word has an odd weight of its own, so a change to any one of them changes the sum.
+int64_t checksum(const int64_t* begin, const int64_t* end) {
+  uint64_t sum = 0, weight = 1;
+  for (; begin < end; ++begin, weight += 2) sum += weight * static_cast<uint64_t>(*begin);
+  return static_cast<int64_t>(sum);
+}
+
+class Reader {
+ public:
+  Reader(const Shape& words, const std::vector<ArrayType>& arrays, int64_t operands)
+      : next_(words.data()), end_(next_ + words.size()), operands_(operands) {
+    program_.arrays = arrays;
+    program_.words = words.size();
+  }
+
+  Program read() && {
+    check(program_.words <= kMaxWords, "it has ", program_.words, " words");
+    const int64_t version = word("the version");
+    require(version == kProgramVersion, "the program has version ", version,
+            ", and this jaxops runs version ", kProgramVersion,
+            "; clear JAX's compilation cache, which holds another release's programs");
+    const int64_t sum = word("the checksum");
+    check(sum == checksum(next_, end_), "its checksum is wrong");
+    program_.double_precision = integer("the precision", 0, 1);
+    read_batch();
+    program_.buffers = integer("the number of buffers", 0, kMaxBuffers);
+    program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
+    for (int64_t phases = count("the number of phases"); phases > 0; --phases) {
+      if (integer("the kind of a phase", 0, 1) == 0) {
+        program_.phases.emplace_back(read_map());
+      } else {
+        program_.phases.emplace_back(read_transform());
+      }
+    }
+    check(next_ == end_, "words follow its last phase");
+    return std::move(program_);
+  }
+
+ private:
+  template <class... Parts>
+  static void check(bool condition, const Parts&... cause) {
+    require(condition, "the program is damaged: ", cause...);
+  }
+
+  int64_t word(const char* what) {
+    check(next_ < end_, "it ends before ", what);
+    return *next_++;
+  }
+
+  int64_t integer(const char* what, int64_t least, int64_t most) {
+    const int64_t value = word(what);
+    check(least <= value && value <= most, what, " must be from ", least, " to ", most, ", got ",
+          value);
+    return value;
+  }
+
+  int64_t count(const char* what) { return integer(what, 1, end_ - next_); }
+  int64_t distance(const char* what) { return integer(what, -kMaxDistance, kMaxDistance); }
+
+  double real(const char* what) {
+    const int64_t bits = word(what);
+    double value;
+    std::memcpy(&value, &bits, sizeof(value));
+    return value;
+  }
+
+  // Each line writes something, so there are no more of them than the largest result has room for.
+  void read_batch() {
+    int64_t room = 0;
+    for (size_t i = operands_; i < program_.arrays.size(); ++i) {
+      room = larger(room, program_.arrays[i].size);
+    }
+    check(room > 0, "it has no result");
+    for (int64_t rank = integer("the rank", 0, kMaxBatchRank); rank > 0; --rank) {
+      room /= program_.batch.emplace_back(integer("a size of the batch", 1, room));
+    }
+  }
+
+  MapPhase read_map() {
+    MapPhase map{integer("the number of points", 1, program_.buffer_size), 0, {}};
+    std::vector<bool> is_read(program_.buffers), is_written(program_.buffers);
+    for (int64_t left = count("the number of instructions"); left > 0; --left) {
+      Instruction& instruction = map.instructions.emplace_back();
+      const Opcode opcode = Opcode(integer("an opcode", 0, std::size(kSignatures) - 1));
+      const Signature& signature = signature_of(opcode);
+      instruction.opcode = opcode;
+      for (int i = 0; i < signature.inputs; ++i) {
+        instruction.inputs[i] = integer("an input", 0, map.values - 1);
+      }
+      instruction.output = map.values;
+      map.values += signature.outputs;
+      if (opcode == Opcode::kConstant) instruction.constant = real("a constant");
+      if (!is_load(opcode) && !is_store(opcode)) continue;
+      const Access& access = instruction.access =
+          read_access(is_load(opcode), signature.inputs + signature.outputs, map.count);
+      if (!access.is_buffer) continue;
+      (is_load(opcode) ? is_read : is_written)[access.array] = true;
+      check(!is_read[access.array] || !is_written[access.array], "a map reads and writes buffer ",
+            access.array);
+    }
+    return map;
+  }
+
+  Access read_access(bool loads, int width, int64_t points) {
+    const int64_t arrays = program_.arrays.size();
+    const int64_t number = integer("an array", 0, arrays + program_.buffers - 1);
+    const bool is_buffer = number >= arrays;
+    Access access{is_buffer, is_buffer ? number - arrays : number, width, distance("an offset"),
+                  distance("a step"), {}};
+    const Scalar own = program_.double_precision ? Scalar::kFloat64 : Scalar::kFloat32;
+    const ArrayType type =
+        is_buffer ? ArrayType{own, program_.buffer_size} : program_.arrays[number];
+    check(is_buffer || loads == (number < operands_), "it ", loads ? "reads" : "writes", " array ",
+          number);
+    check(width == 1 || type.scalar == own, "array ", number, " is not of its precision");
+
+    __int128 lowest = access.offset, highest = access.offset + width - 1;
+    const auto reach = [&](int64_t stride, int64_t size) {
+      (stride < 0 ? lowest : highest) += static_cast<__int128>(stride) * (size - 1);
+    };
+    reach(access.step, points);
+    for (size_t axis = 0; !is_buffer && axis < program_.batch.size(); ++axis) {
+      reach(access.strides.emplace_back(distance("a stride")), program_.batch[axis]);
+    }
+    check(lowest >= 0 && highest < type.size, "it reaches outside array ", number);
+    return access;
+  }
+
+  TransformPhase read_transform() {
+    const TransformPhase transform{integer("a buffer", 0, program_.buffers - 1),
+                                   FftKind(integer("the kind of a transform", 0, 2)),
+                                   integer("a length", 1, program_.buffer_size),
+                                   integer("a direction", 0, 1) == 1,
+                                   real("a scale"),
+                                   real("a weight")};
+    check(has_radices(transform.length), "length ", transform.length, " has a prime above 13");
+    check(transform.size() <= program_.buffer_size, "a transform is longer than its buffer");
+    check(std::isfinite(transform.scale * transform.interior_weight), "a scale is not finite");
+    return transform;
+  }
+
+  const int64_t *next_, *const end_;
+  const int64_t operands_;
+  Program program_{};
+};
+
+}  // namespace
+
+std::shared_ptr<const Program> read_program(const Shape& words, const std::vector<ArrayType>& arrays,
+                                            size_t operands) {
+  static auto& cache =
+      *new LruCache<std::string, const Program>(kMaxCachedPrograms, kMaxCachedProgramBytes);
+  static std::atomic<int64_t> serials;
+  std::string key;
+  key.reserve((2 + 2 * arrays.size() + words.size()) * sizeof(int64_t));
+  const auto append = [&](const int64_t* values, size_t count) {
+    key.append(reinterpret_cast<const char*>(values), count * sizeof(int64_t));
+  };
+  const int64_t counts[] = {static_cast<int64_t>(operands), static_cast<int64_t>(arrays.size())};
+  append(counts, 2);
+  for (const ArrayType& array : arrays) {
+    const int64_t type[] = {static_cast<int64_t>(array.scalar), array.size};
+    append(type, 2);
+  }
+  append(words.data(), words.size());
+  return cache.get(key, [&] {
+    const auto program = std::make_shared<Program>(Reader(words, arrays, operands).read());
+    program->serial = serials++;
+    return program;
+  });
+}
+
+}  // namespace jaxops

@@ -1,0 +1,112 @@
+// What a fused kernel does to each of its lines: a list of phases, which hand the line on to each
+// other in buffers. A phase is a map or a transform:
+//
+//   map        runs its instructions for each of `count` points
+//   transform  turns a buffer into its Fourier transform
+//
+// A program travels as 64-bit words, with real numbers as the bits of a double:
+//
+//   program      version checksum is_double rank batch... buffers buffer_size phases phase...
+//   map          0 count instructions instruction...
+//   transform    1 buffer kind length inverse scale interior_weight
+//   instruction  opcode input... [constant | access]
+//   access       array offset step [stride...]
+//
+// An input is the number of an earlier output in the same map. Arrays are numbered through the
+// operands, the results and the buffers, and a buffer's access has no strides.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "common/fourier/fft.h"
+#include "common/fusion/instructions.h"
+
+namespace jaxops {
+
+constexpr int64_t kProgramVersion = 1;
+constexpr int kMaxBatchRank = 8;
+
+// What an array is made of. A complex array counts as one of real numbers, and twice as large.
+enum class Scalar {
+  kBool,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kFloat16,
+  kBfloat16,
+  kFloat32,
+  kFloat64
+};
+
+struct ArrayType {
+  Scalar scalar;
+  int64_t size;
+};
+
+// Point i of the line at `index` in the batch lies at offset + i * step + index . strides.
+struct Access {
+  bool is_buffer;
+  int64_t array;  // Among the buffers, or else among the operands and results.
+  int width;      // 1 for real points, 2 for complex ones.
+  int64_t offset, step;
+  Shape strides;
+};
+
+struct Instruction {
+  Opcode opcode;
+  int inputs[kMaxInputs];
+  int output;  // The first, if it has two.
+  double constant;
+  Access access;
+};
+
+// It never reads a buffer that it writes, so its points may be taken in any order, or twice.
+struct MapPhase {
+  int64_t count;
+  int values;
+  std::vector<Instruction> instructions;
+};
+
+struct TransformPhase {
+  int64_t buffer;
+  FftKind kind;
+  int64_t length;
+  bool inverse;
+  double scale, interior_weight;
+
+  // In real numbers: the larger of the line and its spectrum.
+  int64_t size() const { return kind == FftKind::kComplex ? 2 * length : length / 2 * 2 + 2; }
+  // Of the complex transform within it.
+  int64_t core_length() const {
+    return kind != FftKind::kComplex && length % 2 == 0 ? length / 2 : length;
+  }
+};
+
+struct Program {
+  int64_t serial;  // No other program has it, so plans can be cached by it.
+  bool double_precision;
+  Shape batch;
+  std::vector<ArrayType> arrays;
+  int64_t buffers, buffer_size;
+  std::vector<std::variant<MapPhase, TransformPhase>> phases;
+  int64_t words;
+
+  int64_t footprint() const { return words * sizeof(Instruction); }
+};
+
+// Throws unless the program is whole, and stays within its buffers and within the arrays, of which
+// the first `operands` may only be read and the others only written.
+std::shared_ptr<const Program> read_program(const Shape& words, const std::vector<ArrayType>& arrays,
+                                            size_t operands);
+
+struct Fused {
+  std::shared_ptr<const Program> program;
+  std::vector<char*> arrays;
+};
+
+}  // namespace jaxops

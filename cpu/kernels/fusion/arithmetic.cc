@@ -1,0 +1,105 @@
+// The actions that compute. An output may have the home of an input.
+#include <functional>
+
+#include "cpu/kernels/fusion/complex_functions.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+template <class T, class Function, int... I>
+JAXOPS_INLINE void apply(const Action<T>& action, const Block<T>& block, Function function,
+                         std::integer_sequence<int, I...>) {
+  const Vectors<T> in[] = {{action.in[I], block}...};
+  const Vectors<T> first(action.out[0], block), second(action.out[1], block);
+#pragma GCC unroll 2
+  for (int64_t i = 0, count = block.vectors; i < count; ++i) {
+    const auto result = function(in[I][i]...);
+    if constexpr (sizeof(result) == sizeof(Vector<T>)) {
+      first[i] = result;
+    } else {
+      first[i] = result.re, second[i] = result.im;
+    }
+  }
+}
+
+// `function` captures nothing, so one copy of it serves all calls.
+template <int Inputs, class T, class Function>
+typename Action<T>::Run action_of(Function function) {
+  static const Function kept = function;
+  return [](const Action<T>& action, const Block<T>& block) __attribute__((flatten)) {
+    apply(action, block, kept, std::make_integer_sequence<int, Inputs>{});
+  };
+}
+
+template <class V>
+JAXOPS_INLINE V truth(Mask<V> mask) {
+  return mask ? splat<RealOf<V>>(1) : V{};
+}
+
+}  // namespace
+
+template <class T>
+typename Action<T>::Run copy_action() {
+  return action_of<1, T>([](Vector<T> x) { return x; });
+}
+
+template <class T>
+typename Action<T>::Run arithmetic_action(Opcode opcode) {
+  using V = Vector<T>;
+#define JAXOPS_CASE(opcode, ...) \
+  case Opcode::opcode:           \
+    return action_of<signature_of(Opcode::opcode).inputs, T>(__VA_ARGS__);
+#define JAXOPS_LIBRARY_CASE(opcode, name) JAXOPS_CASE(opcode, JAXOPS_LIBRARY_FUNCTION(opcode, name))
+  switch (opcode) {
+    JAXOPS_CASE(kAdd, [](V a, V b) { return a + b; })
+    JAXOPS_CASE(kSubtract, [](V a, V b) { return a - b; })
+    JAXOPS_CASE(kMultiply, [](V a, V b) { return a * b; })
+    JAXOPS_CASE(kMultiplyAdd, [](V a, V b, V c) { return a * b + c; })
+    JAXOPS_CASE(kDivide, [](V a, V b) { return a / b; })
+    JAXOPS_CASE(kNegate, [](V x) { return -x; })
+    JAXOPS_CASE(kAbs, [](V x) { return magnitude(x); })
+    JAXOPS_CASE(kCopySign, [](V x, V sign) { return copy_sign(x, sign); })
+    JAXOPS_CASE(kSqrt, [](V x) { return square_root(x); })
+    JAXOPS_CASE(kMaximum, [](V a, V b) { return maximum(a, b); })
+    JAXOPS_CASE(kMinimum, [](V a, V b) { return -maximum(-a, -b); })
+    JAXOPS_CASE(kLess, [](V a, V b) { return truth<V>(a < b); })
+    JAXOPS_CASE(kLessEqual, [](V a, V b) { return truth<V>(a <= b); })
+    JAXOPS_CASE(kEqual, [](V a, V b) { return truth<V>(a == b); })
+    JAXOPS_CASE(kSelect, [](V which, V if_zero, V otherwise) { return which == 0 ? if_zero : otherwise; })
+    JAXOPS_CASE(kRoundToInteger, [](V x) { return round_to_integer(x); })
+    JAXOPS_CASE(kRoundToFloat32, [](V x) { return round_to_float32(x); })
+    JAXOPS_CASE(kRoundToFloat16, [](V x) { return round_to_float16(x); })
+    JAXOPS_CASE(kRoundToBfloat16, [](V x) { return round_to_bfloat16(x); })
+    JAXOPS_CASE(kExp, [](V x) { return exponential(x); })
+    JAXOPS_LIBRARY_CASE(kExpm1, expm1)
+    JAXOPS_LIBRARY_CASE(kLog, log)
+    JAXOPS_LIBRARY_CASE(kLog1p, log1p)
+    JAXOPS_LIBRARY_CASE(kSin, sin)
+    JAXOPS_LIBRARY_CASE(kCos, cos)
+    JAXOPS_LIBRARY_CASE(kTanh, tanh)
+    JAXOPS_LIBRARY_CASE(kErf, erf)
+    JAXOPS_LIBRARY_CASE(kErfc, erfc)
+    JAXOPS_LIBRARY_CASE(kPow, pow)
+    JAXOPS_LIBRARY_CASE(kAtan2, atan2)
+    JAXOPS_CASE(kMultiplyComplex, [](V a, V b, V c, V d) { return Complex<V>{a, b} * Complex<V>{c, d}; })
+    JAXOPS_CASE(kDivideComplex, [](V a, V b, V c, V d) { return divide_complex(a, b, c, d); })
+    JAXOPS_CASE(kAbsComplex, [](V re, V im) { return abs_complex(re, im); })
+    JAXOPS_CASE(kExpComplex, [](V re, V im) { return exp_complex(re, im); })
+    case Opcode::kConstant:
+    case Opcode::kLoad:
+    case Opcode::kLoadComplex:
+    case Opcode::kStore:
+    case Opcode::kStoreComplex:
+      break;
+  }
+  return nullptr;
+#undef JAXOPS_LIBRARY_CASE
+#undef JAXOPS_CASE
+}
+
+template Action<float>::Run copy_action<float>();
+template Action<double>::Run copy_action<double>();
+template Action<float>::Run arithmetic_action<float>(Opcode);
+template Action<double>::Run arithmetic_action<double>(Opcode);
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,209 @@
+// Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
+#include "common/base/routes.h"
+#include "cpu/kernels/fusion/places.h"
+#include "cpu/kernels/fusion/transform_plan.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/lines/plan_cache.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+using namespace cpu_tuning;
+
+using Runner = std::function<void(const std::vector<char*>& arrays, const Threads&)>;
+
+template <class T, int Lines>
+class Kernel {
+ public:
+  explicit Kernel(const Program& program) : batch_(program.batch), lines_(product(batch_)) {
+    int64_t buffer_size = program.buffer_size, work_size = 0;
+    for (const auto& phase : program.phases) {
+      const auto* const transform = std::get_if<TransformPhase>(&phase);
+      if (transform == nullptr) {
+        phases_.emplace_back();
+        continue;
+      }
+      const auto plan = plan_transform<T, Lines>(*transform);
+      buffer_size = larger(buffer_size, plan.needs.buffer_size);
+      work_size = larger(work_size, plan.needs.work_size);
+      can_share_line_ |= Lines == 1 && plan.needs.can_share_line;
+      line_work_ += kCopiesPerTransform * transform->size() * sizeof(T);
+      phases_.emplace_back(plan);
+    }
+    // An odd number of cache lines between buffers keeps them from evicting each other.
+    const auto padded = [](int64_t size) {
+      return round_up(size * sizeof(V) + kGuardBytes, kCacheLine) | kCacheLine;
+    };
+    pitch_ = padded(buffer_size);
+    work_offset_ = kGuardBytes + program.buffers * pitch_;
+    homes_offset_ = work_offset_ + padded(work_size);
+
+    MapMemory memory{Lines > 1, (kGuardBytes - homes_offset_) / kVectorBytes, pitch_ / kVectorBytes};
+    size_t places = 0;
+    for (size_t i = 0; i < phases_.size(); ++i) {
+      const auto* const map = std::get_if<MapPhase>(&program.phases[i]);
+      if (map == nullptr) continue;
+      const auto& plan = std::get<MapPlan<T>>(phases_[i] = plan_map<T>(*map, program, memory));
+      places = std::max(places, plan.reaches.size());
+      line_work_ += map->count * plan.each_block.size() * sizeof(T) / kActionsPerCopy;
+    }
+    for (const auto& [bits, offset] : memory.constants) {
+      constants_.emplace_back(offset, static_cast<T>(load<double>(&bits)));
+    }
+    places_offset_ = memory.vectors * kVectorBytes;
+    homes_bytes_ = round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine);
+  }
+
+  void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
+    const int64_t bundles = ceil_div(lines_, Lines), share = homes_offset_ + homes_bytes_;
+    const int workers = threads.workers_for(lines_ * line_work_);
+    if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
+      take_route("fused: workers share a line");
+      const Scratch scratch(homes_offset_ + workers * homes_bytes_);
+      return run_bundles({arrays, scratch.data(), threads, workers}, 0, bundles);
+    }
+    take_route(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
+    const Scratch scratch(smaller(workers, bundles) * share);
+    threads.for_ranges(workers, bundles, [&](int worker, int64_t begin, int64_t end) {
+      run_bundles({arrays, scratch.data() + worker * share, threads, 1}, begin, end);
+    });
+  }
+
+ private:
+  using V = LineVector<T, Lines>;
+  static constexpr int64_t kGuardBytes = kGuardVectors * kCacheLine, kPace = kLanes<T> / Lines;
+
+  // The workers that take lines through the phases together. Each has homes of its own.
+  struct Team {
+    const std::vector<char*>& arrays;
+    char* memory;
+    const Threads& threads;
+    int workers;
+  };
+
+  char* buffer(const Team& team, int64_t number) const {
+    return team.memory + kGuardBytes + number * pitch_;
+  }
+
+  char* homes(const Team& team, int worker) const {
+    return team.memory + homes_offset_ + worker * homes_bytes_;
+  }
+
+  void run_bundles(const Team& team, int64_t begin, int64_t end) const {
+    for (int worker = 0; worker < team.workers; ++worker) {
+      auto* const vectors = reinterpret_cast<Vector<T>*>(homes(team, worker));
+      for (const auto& [offset, value] : constants_) vectors[offset] = splat(value);
+    }
+    const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
+                                   team.workers};
+    for (int64_t bundle = begin; bundle < end; ++bundle) {
+      const HeldLines<T, Lines> lines(batch_, bundle * Lines, lines_);
+      for (const auto& phase : phases_) {
+        if (const auto* const transform = std::get_if<TransformPlan<T, Lines>>(&phase)) {
+          transform->run(reinterpret_cast<V*>(buffer(team, transform->buffer)), work);
+          continue;
+        }
+        const auto& map = std::get<MapPlan<T>>(phase);
+        const int64_t vectors = ceil_div(map.count, kPace);
+        if (team.workers == 1) {
+          run_map(map, lines, team, 0, {0, vectors});
+        } else {
+          team.threads.for_ranges(team.workers, vectors, [&](int worker, int64_t from, int64_t to) {
+            run_map(map, lines, team, worker, {from, to});
+          });
+        }
+      }
+    }
+  }
+
+  void run_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team, int worker,
+               Range vectors) const {
+    char* const memory = homes(team, worker);
+    auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
+    for (size_t i = 0; i < map.reaches.size(); ++i) {
+      const Access& access = map.reaches[i].access;
+      char* const array = access.is_buffer ? buffer(team, access.array) : team.arrays[access.array];
+      lines.locate(map.reaches[i], array, map.count, places[i]);
+    }
+    Block<T> block{reinterpret_cast<Vector<T>*>(memory), places, 0, 1, kPace,
+                   larger(map.count - kPace, 0)};
+    for (const Action<T>& action : map.once) action.run(action, block);
+    for (int64_t done = vectors.begin; done < vectors.end; done += block.vectors) {
+      const int64_t left = vectors.end - done;
+      block.first = done * kPace;
+      block.vectors = left <= kMaxBlockBytes / kVectorBytes ? left : kBlockBytes / kVectorBytes;
+      for (const Action<T>& action : map.each_block) action.run(action, block);
+    }
+  }
+
+  Shape batch_;
+  int64_t lines_;
+  std::vector<std::variant<MapPlan<T>, TransformPlan<T, Lines>>> phases_;
+  std::vector<std::pair<int64_t, T>> constants_;
+  bool can_share_line_ = false;
+  int64_t line_work_ = 0;  // As the bytes of a copy that takes as long.
+  int64_t pitch_, work_offset_, homes_offset_, homes_bytes_, places_offset_;  // In bytes.
+};
+
+// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
+template <class T>
+bool goes_alone(const Program& program) {
+  const int64_t lines = product(program.batch);
+  if (const char* forced = std::getenv("ROWS")) return *forced == '1';
+  const int64_t buffer_bytes = program.buffer_size * kVectorBytes;
+  if (buffer_bytes > kMaxBufferBytes) return true;
+  // The times of one line, in those of an action on one vector.
+  double alone = 0, in_lanes = 0;
+  for (const auto& phase : program.phases) {
+    if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
+      const double cost = kActionsPerTransformedVector * transform->size();
+      in_lanes += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
+      alone += has_row_stages<T>(*transform) ? cost * kCostOfRowStages / kLanes<T> + kActionsPerRow
+                                             : cost;
+      continue;
+    }
+    const MapPhase& map = std::get<MapPhase>(phase);
+    const int64_t vectors = ceil_div(map.count, kLanes<T>);
+    for (const Instruction& instruction : map.instructions) {
+      const Access& access = instruction.access;
+      if (instruction.opcode == Opcode::kConstant) continue;
+      double along = 1, across = 1;
+      if (is_load(instruction.opcode) || is_store(instruction.opcode)) {
+        const bool is_contiguous = access.step == access.width || access.step == 0;
+        const int64_t to_next_line = access.strides.empty() ? 0 : access.strides.back();
+        const bool is_beside = to_next_line == access.width || to_next_line == 0;
+        along = is_contiguous ? access.width : kLanes<T>;
+        across = access.is_buffer ? 0
+                 : is_beside      ? access.width
+                 : is_contiguous  ? 2 * access.width
+                                  : kLanes<T>;
+      }
+      alone += along * vectors + kActionsPerCall;
+      in_lanes += across * map.count;
+    }
+  }
+  return alone * lines < in_lanes * ceil_div(lines, kLanes<T>);
+}
+
+template <class T>
+Runner runner_of(const Program& program) {
+  if (goes_alone<T>(program)) return Kernel<T, 1>(program);
+  return Kernel<T, kLanes<T>>(program);
+}
+
+}  // namespace
+
+void fused(const Fused& problem, const Threads& threads) {
+  static char type;
+  const Program& program = *problem.program;
+  const auto runner = find_plan({reinterpret_cast<intptr_t>(&type), program.serial}, [&] {
+    const int64_t tables = kMaxTablePointsPerPoint * program.buffer_size * sizeof(double);
+    return AnyPlan{std::make_shared<const Runner>(program.double_precision
+                                                      ? runner_of<double>(program)
+                                                      : runner_of<float>(program)),
+                   program.footprint() + tables};
+  });
+  (*static_cast<const Runner*>(runner.get()))(problem.arrays, threads);
+}
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,42 @@
+// Turns a map into actions, and gives each of its values a home in the worker's memory:
+//
+//   | buffers | work space of the transforms | constants and registers |
+//                                            ^ homes count from here
+//
+// With a line in each lane, the buffers are vectors too. Values are then read where they lie in a
+// buffer, and made where they belong in one.
+#pragma once
+
+#include <map>
+
+#include "cpu/kernels/fusion/action.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// What the maps of one kernel share.
+struct MapMemory {
+  bool has_line_in_each_lane;
+  int64_t first_buffer, buffer_pitch;  // In vectors, if there is a line in each lane.
+  int64_t vectors = 0;                 // Taken by constants and registers so far.
+  std::map<int64_t, int64_t> constants = {};  // Their offsets, by their bits as doubles.
+  std::vector<int64_t> registers = {};        // The offsets of those that hold a block.
+};
+
+// A load or store that needs a Place.
+struct Reach {
+  Access access;
+  int64_t scalar_bytes;
+};
+
+template <class T>
+struct MapPlan {
+  int64_t count;
+  std::vector<Reach> reaches;
+  std::vector<Action<T>> once;  // Those whose values are the same all along the line.
+  std::vector<Action<T>> each_block;
+};
+
+template <class T>
+MapPlan<T> plan_map(const MapPhase& map, const Program& program, MapMemory& memory);
+
+}  // namespace jaxops::JAXOPS_ISA

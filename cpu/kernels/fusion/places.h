@@ -1,0 +1,80 @@
+// Finds where the lines that a worker holds lie in each array. `Lines` is 1 or a vector's lanes.
+#pragma once
+
+#include "cpu/kernels/fusion/map_plan.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/tuning.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+template <class T, int Lines>
+class HeldLines {
+ public:
+  // Lanes past the last line repeat it.
+  HeldLines(const Shape& batch, int64_t first, int64_t lines) : rank_(batch.size()) {
+    for (int64_t axis = rank_, rest = first; axis-- > 0; rest /= batch[axis]) {
+      indices_[0][axis] = rest % batch[axis];
+    }
+    are_in_one_run_ = rank_ > 0 && indices_[0][rank_ - 1] + Lines <= batch.back();
+    for (int lane = 1; lane < Lines && !are_in_one_run_; ++lane) {
+      bool carries = first + lane < lines;
+      for (int axis = rank_; axis-- > 0;) {
+        const int64_t index = indices_[lane - 1][axis] + carries;
+        carries = index == batch[axis];
+        indices_[lane][axis] = carries ? 0 : index;
+      }
+    }
+  }
+
+  // `array` is where the array or buffer starts, and `count` is the number of points.
+  void locate(const Reach& reach, char* array, int64_t count, Place<T>& place) const {
+    const Access& access = reach.access;
+    const int64_t bytes = reach.scalar_bytes, point = access.width * bytes;
+    const int64_t first = offset_of(0, access) * bytes, step = access.step * bytes;
+    const int64_t to_next_line = access.strides.empty() ? 0 : access.strides.back() * bytes;
+    place.start = array + access.offset * bytes + first;
+    place.step = step;
+    place.ahead = 0;
+    if constexpr (Lines == 1) {
+      place.spread = step == 0                            ? Spread::kShared
+                     : step == point && count >= kLanes<T> ? Spread::kAdjacent
+                                                          : Spread::kScattered;
+      if (count * point <= cpu_tuning::kMaxPrefetchedRowBytes) place.ahead = to_next_line;
+      if (place.spread == Spread::kAdjacent) return;
+      for (int lane = 0; lane < kLanes<T>; ++lane) place.lanes[lane] = smaller(lane, count - 1) * step;
+    } else {
+      bool are_adjacent = true, are_shared = true;
+      for (int lane = 0; lane < Lines; ++lane) {
+        place.lanes[lane] =
+            are_in_one_run_ ? lane * to_next_line : offset_of(lane, access) * bytes - first;
+        are_adjacent &= place.lanes[lane] == lane * point;
+        are_shared &= place.lanes[lane] == 0;
+      }
+      place.spread = are_adjacent    ? Spread::kAdjacent
+                     : are_shared    ? Spread::kShared
+                     : step == point ? Spread::kRows
+                                     : Spread::kScattered;
+      place.ahead = place.lanes[Lines - 1] + to_next_line;
+      if (!are_adjacent) return;
+      // The next lines would leave the few cache sets of such a step before their turn.
+      const bool is_critical = step % cpu_tuning::kCriticalStrideBytes == 0;
+      place.ahead = is_critical ? cpu_tuning::kMaxPrefetchDistance * step
+                                : larger(place.ahead, kCacheLine) + kCacheLine - 1;
+    }
+  }
+
+ private:
+  int64_t offset_of(int lane, const Access& access) const {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < access.strides.size(); ++axis) {
+      offset += indices_[lane][axis] * access.strides[axis];
+    }
+    return offset;
+  }
+
+  int rank_;
+  bool are_in_one_run_;  // Along the last axis of the batch. Then only lane 0 has indices.
+  int64_t indices_[Lines][kMaxBatchRank];
+};
+
+}  // namespace jaxops::JAXOPS_ISA

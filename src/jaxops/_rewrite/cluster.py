@@ -1,0 +1,115 @@
+"""The primitive that stands for a stretch of equations around transforms, until it is lowered.
+
+Only then is it known whether there are kernels to fuse it into. Everywhere else it is its equations:
+where it runs eagerly, is differentiated, exported or partitioned, or is lowered for another platform.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import Jaxpr, JaxprEqn, Primitive, Var, set_current_trace
+from jax.interpreters import ad, batching, mlir
+from jax.interpreters import partial_eval as pe
+
+from jaxops._rewrite.bodies import bodies_of
+from jaxops._rewrite.fusion import running
+from jaxops._rewrite.fusion.plan import Plan
+from jaxops._rewrite.setting import Setting
+
+
+def why_no_fusion(setting: Setting) -> str:
+    if setting.platform != "cpu":
+        return "only the CPU has fused kernels"
+    return setting.no_kernels or "XLA partitions this program" * setting.is_partitioned
+
+
+def plan_of(jaxpr: Jaxpr, setting: Setting) -> Plan:
+    def expand(eqn: JaxprEqn) -> Any:
+        if eqn.primitive is cluster_p:
+            return eqn.params["jaxpr"]
+        if eqn.primitive.name == "jaxops_site":
+            site = eqn.params["site"]
+            form = site.native if site.verdict(setting).is_native else site.reference
+            return jax.make_jaxpr(form)(*(x.aval for x in eqn.invars))
+        return bodies[0].jaxpr if (bodies := bodies_of(eqn)) else None
+
+    return Plan(jaxpr, expand)
+
+
+def _unfused(*operands: Any, jaxpr: Jaxpr) -> list[Any]:
+    return jax.core.eval_jaxpr(jaxpr, (), *operands)
+
+
+class _Cluster(Primitive):
+    def bind_with_trace(self, trace: Any, operands: Sequence[Any], *rest: Any) -> Any:
+        """Only staging and vmap keep it whole, so it needs no rules for any other transformation."""
+        if type(trace).__name__ in ("DynamicJaxprTrace", "BatchTrace"):
+            return super().bind_with_trace(trace, operands, *rest)
+        with set_current_trace(trace):
+            return _unfused(*operands, **rest[-1])
+
+
+def _lower_on_cpu(ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr) -> Any:
+    setting, form = Setting.of_lowering("cpu", ctx), functools.partial(_unfused, jaxpr=jaxpr)
+    # The program of a kernel is not a stored format, so an exported function gets plain calls.
+    is_exported = ctx.module_context.lowering_parameters.for_export
+    if not is_exported and not why_no_fusion(setting) and (plan := plan_of(jaxpr, setting)).kernels:
+        form = functools.partial(running.run, plan)
+    return mlir.lower_fun(form)(ctx, *operands)
+
+
+def _batch(
+    axis_data: Any, operands: Sequence[Any], mapped: Sequence[int | None], *, jaxpr: Jaxpr
+) -> tuple[Sequence[Any], list[int | None]]:
+    varying = {x for x, axis in zip(jaxpr.invars, mapped, strict=True) if axis is not None}
+    if not varying:
+        return cluster_p.bind(*operands, jaxpr=jaxpr), [None] * len(jaxpr.outvars)
+    for eqn in jaxpr.eqns:
+        if any(isinstance(x, Var) and x in varying for x in eqn.invars):
+            varying.update(eqn.outvars)
+    axes = [0 if x in varying else None for x in jaxpr.outvars]
+    function = jax.vmap(functools.partial(_unfused, jaxpr=jaxpr), tuple(mapped), axes)
+    batched = jax.make_jaxpr(function)(*operands)
+    if batched.consts or not all(is_plain(x.aval) for x in (*batched.jaxpr.invars, *batched.jaxpr.outvars)):
+        return function(*operands), axes
+    return cluster_p.bind(*operands, jaxpr=batched.jaxpr), axes
+
+
+def is_plain(aval: Any) -> bool:
+    """Whether it is an array of numbers, of a known size, that no mesh has a say in."""
+    return (
+        isinstance(aval, jax.core.ShapedArray)
+        and jax.dtypes.issubdtype(aval.dtype, jax.numpy.number) | (aval.dtype == bool)
+        and all(isinstance(size, int) and size > 0 for size in aval.shape)
+        and aval.sharding.mesh.empty
+    )
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, jaxpr: Jaxpr) -> list[Any]:
+    unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
+
+    def linear(xs: dict[int, jax.Array]) -> list[Any]:
+        return _unfused(*(xs.get(i, x) for i, x in enumerate(operands)), jaxpr=jaxpr)
+
+    (pulled,) = jax.linear_transpose(linear, unknown)(list(map(ad.instantiate_zeros, cotangents)))
+    return [pulled.get(i) for i in range(len(operands))]
+
+
+def _drop_unused(is_used: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
+    eqn = rest[-1]  # Newer versions of JAX pass more before it.
+    jaxpr, is_needed = pe.dce_jaxpr(eqn.params["jaxpr"], is_used)
+    invars = [x for x, keep in zip(eqn.invars, is_needed, strict=True) if keep]
+    outvars = [x for x, keep in zip(eqn.outvars, is_used, strict=True) if keep]
+    return is_needed, eqn.replace(invars=invars, outvars=outvars, params={"jaxpr": jaxpr}) if outvars else None
+
+
+cluster_p = _Cluster("jaxops_cluster")
+cluster_p.multiple_results = True
+cluster_p.def_abstract_eval(lambda *operands, jaxpr: [x.aval for x in jaxpr.outvars])
+batching.fancy_primitive_batchers[cluster_p] = _batch
+ad.primitive_transposes[cluster_p] = _transpose
+pe.dce_rules[cluster_p] = _drop_unused
+mlir.register_lowering(cluster_p, mlir.lower_fun(_unfused))
+mlir.register_lowering(cluster_p, _lower_on_cpu, platform="cpu")

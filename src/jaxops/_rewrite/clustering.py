@@ -1,0 +1,90 @@
+"""Gathers each stretch of plain array operations that has a transform into a cluster."""
+
+import functools
+from collections.abc import Sequence
+
+from jax.extend.core import Jaxpr, JaxprEqn, Var
+
+from jaxops._core import versions
+from jaxops._rewrite.bodies import bodies_of, opened
+from jaxops._rewrite.cluster import cluster_p, is_plain
+from jaxops._rewrite.graph import is_pure_array_operation
+from jaxops._rewrite.report import Note
+
+# By the time that a cluster is lowered, nothing asks for their derivatives any more.
+_WRAPPERS = ("custom_jvp_call", "custom_vjp_call")
+_TRANSFORMS = ("jaxops_fft", "jaxops_site")
+
+
+def clustered(jaxpr: Jaxpr) -> tuple[Jaxpr, list[Note]]:
+    """Also returns a note for each cluster."""
+    if not any(eqn.primitive.name in _TRANSFORMS for eqn in jaxpr.eqns):
+        return jaxpr, []
+    stretches: list[list[JaxprEqn] | JaxprEqn] = []
+    members: list[JaxprEqn] = []
+    made: set[Var] = set()
+    for eqn in jaxpr.eqns:
+        if _is_member(eqn):
+            members.append(eqn)
+            made.update(eqn.outvars)
+            continue
+        # An equation that needs nothing from the stretch goes before it, and does not end it.
+        if any(isinstance(x, Var) and x in made for x in eqn.invars):
+            stretches.append(members)
+            members, made = [], set()
+        stretches.append(eqn)
+    stretches.append(members)
+
+    equations: list[JaxprEqn] = []
+    clusters = []
+    needed = {x for x in jaxpr.outvars if isinstance(x, Var)}
+    for stretch in reversed(stretches):
+        part = stretch if isinstance(stretch, list) else [stretch]
+        if isinstance(stretch, list) and any(map(_is_transform, part)):
+            x = next(filter(_is_transform, part)).invars[0].aval
+            part = [_cluster(jaxpr, part, needed)]
+            clusters.append(Note(None, "kernel", x, "fused", cluster=part[0].params["jaxpr"]))
+        needed.update(x for eqn in part for x in eqn.invars if isinstance(x, Var))
+        equations += reversed(part)
+    if not clusters:
+        return jaxpr, []
+    return jaxpr.replace(eqns=equations[::-1], debug_info=jaxpr.debug_info), clusters[::-1]
+
+
+def _is_transform(eqn: JaxprEqn) -> bool:
+    if eqn.primitive.name == "jaxops_site":
+        return "fft" in eqn.params["site"].operation
+    return eqn.primitive.name in _TRANSFORMS
+
+
+def _is_member(eqn: JaxprEqn) -> bool:
+    if eqn.effects or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn):
+        return False
+    if not all(_is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
+        return False
+    if eqn.primitive.name in _WRAPPERS and (bodies := bodies_of(eqn)):
+        body, consts = opened(bodies[0].jaxpr)
+        return not consts and all(_is_member(x) and not _is_transform(x) for x in body.eqns)
+    return eqn.primitive.name.startswith("scatter") or is_pure_array_operation(eqn)
+
+
+_is_plain = functools.lru_cache(maxsize=1024)(is_plain)
+
+
+def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var]) -> JaxprEqn:
+    made = [x for eqn in members for x in eqn.outvars]
+    inside = set(made)
+    used = (x for eqn in members for x in eqn.invars if isinstance(x, Var) and x not in inside)
+    operands, results = list(dict.fromkeys(used)), [x for x in made if x in needed]
+    debug_info = whole.debug_info.with_unknown_names()
+    body = Jaxpr((), operands, results, list(members), debug_info=debug_info)
+    first = next(filter(_is_transform, members))
+    # The equations keep their own names, which JAX would otherwise put under this one's.
+    source_info = first.source_info.replace(name_stack=type(first.source_info.name_stack)())
+    return first.replace(
+        primitive=cluster_p,
+        invars=operands,
+        outvars=results,
+        params={"jaxpr": body},
+        source_info=source_info,
+    )

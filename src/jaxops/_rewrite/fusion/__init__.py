@@ -1,0 +1,1 @@
+"""Fuses the steps around transforms into them. docs/architecture.md has the order of the files."""

@@ -1,0 +1,176 @@
+"""Splits each transform by axis, and gathers the parts and their neighbours into groups.
+
+A group becomes one kernel, and owns the nodes that it computes from its transforms' results. Groups
+run in rounds. Each takes only what earlier rounds have made, so that no cycle can arise.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jax import lax
+
+from jaxops._fourier.fft import Kind
+from jaxops._rewrite.fusion import costs, runs
+from jaxops._rewrite.fusion.elementwise import fits
+from jaxops._rewrite.fusion.nodes import (
+    AxisTransform,
+    Elementwise,
+    Fourier,
+    Node,
+    Selected,
+    Shape,
+    all_of,
+    changed_at,
+    in_order,
+    plain_selections,
+    users_of,
+)
+
+_MAX_TRANSFORMS = 24  # In a kernel. Each may need a buffer in cache.
+_MAX_SOURCES = 8  # That are followed for each node. It keeps the search linear.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lines:
+    axis: int
+    batch: Shape  # With 1 at that axis.
+    precision: np.dtype
+
+
+@dataclasses.dataclass(eq=False)
+class Group:
+    lines: Lines
+    round: int
+    nodes: list[Node] = dataclasses.field(default_factory=list)
+    transforms: int = 0
+
+
+class Grouping:
+    def __init__(self, results: Sequence[Node]) -> None:
+        order = in_order(results)
+        users = users_of(order)
+        self.owners: dict[Node, Group] = {}
+        self.rounds: dict[Node, int] = {}  # After which each node can be had.
+        self.left_to_xla = costs.steps_left_to_xla(order, users)
+        # The arrays that a node without an owner is computed from, and the groups that read each.
+        self._sources: dict[Node, Sequence[Node]] = {}
+        self._readers: dict[tuple[Node, Lines, int], Group] = {}
+
+        replaced: dict[Node, Node] = {}
+        whole = {x for x in order if isinstance(x, Fourier) and self._stands_alone(x, users[x])}
+        for node in order:
+            node.operands = tuple(replaced[x] for x in node.operands)
+            splits = isinstance(node, Fourier) and node not in whole
+            replaced[node] = self._split(node) if splits else self._add(node)
+        self.results = [replaced[x] for x in results]
+
+    def is_fusable(self, node: Node) -> bool:
+        return costs.is_step(node) and node not in self.left_to_xla
+
+    def _stands_alone(self, node: Fourier, users: Sequence[Node]) -> bool:
+        """Then the plain transform is as fast, and can finish several axes in cache."""
+        (x,), transform = node.operands, node.transform
+        is_plain = all(
+            (node.before[axis], node.after[axis])
+            == plain_selections(transform, axis, x.shape[axis], node.shape[axis])
+            for axis in transform.axes
+        )
+        neighbours = (*node.operands, *users)
+        return is_plain and not any(self.is_fusable(x) or isinstance(x, Fourier) for x in neighbours)
+
+    def _split(self, node: Fourier) -> Node:
+        transform, x = node.transform, node.operands[0]
+        precision = np.finfo(node.dtype).dtype
+        complex_ = np.result_type(precision, np.complex64)
+        if transform.kind != Kind.REAL_TO_HALF and x.dtype != complex_:
+            params = {"new_dtype": complex_, "weak_type": False, "sharding": None}
+            x = self._add(Elementwise(x.shape, complex_, (x,), lax.convert_element_type_p, params))
+        axes = self._order_of_axes(node, self.owners.get(x))
+        for axis in axes:
+            kind = transform.kind if axis == transform.axes[-1] else Kind.COMPLEX
+            length = transform.lengths[transform.axes.index(axis)]
+            x = self._select(x, axis, node.before[axis])
+            shape = changed_at(x.shape, axis, length // 2 + 1 if kind == Kind.REAL_TO_HALF else length)
+            dtype = precision if kind == Kind.HALF_TO_REAL else complex_
+            # Scaling a small spectrum down any earlier could make it subnormal.
+            scale = transform.scale if axis == axes[-1] else 1.0
+            weight = 1.0 if kind == Kind.COMPLEX else transform.interior_weight
+            x = self._add(AxisTransform(shape, dtype, (x,), node, axis, kind, length, scale, weight))
+            x = self._select(x, axis, node.after[axis])
+        if x.dtype != node.dtype:
+            x = self._add(Elementwise(x.shape, node.dtype, (x,), lax.real_p, {}))
+        return x
+
+    def _order_of_axes(self, node: Fourier, owner: Group | None) -> list[int]:
+        """It starts where the transform before it ended, and otherwise where the data shrinks most."""
+        transform, shape = node.transform, node.operands[0].shape
+
+        def rank(axis: int) -> tuple[int, bool, float, int]:
+            is_real = axis == transform.axes[-1] and transform.kind != Kind.COMPLEX
+            place = is_real * (1 if transform.kind == Kind.HALF_TO_REAL else -1)
+            meets = owner is not None and owner.lines.axis == axis
+            # Kernels at the ends have the most arrays, which contiguous lines move fastest.
+            return place, not meets, node.shape[axis] / shape[axis], axis if owner else -axis
+
+        return sorted(transform.axes, key=rank)
+
+    def _select(self, x: Node, axis: int, line: runs.Selection) -> Node:
+        if line == runs.whole(x.shape[axis]):
+            return x
+        shape = changed_at(x.shape, axis, runs.size_of(line))
+        return self._add(Selected(shape, x.dtype, (x,), changed_at(all_of(x.shape), axis, line)))
+
+    def _add(self, node: Node) -> Node:
+        round = max((self.rounds[x] for x in node.operands), default=0)
+        latest = [self.owners.get(x) for x in node.operands if self.rounds[x] == round]
+        if isinstance(node, AxisTransform):
+            group = self._group_for(node, latest[0], round)
+            group.transforms += 1
+            self._give(node, group)
+        elif self.is_fusable(node) and (merged := self._merged(node, latest)):
+            self._give(node, merged)
+        else:
+            self.rounds[node] = round
+            if self.is_fusable(node):
+                sources = (y for x in node.operands for y in self._sources_of(x))
+                self._sources[node] = list(dict.fromkeys(sources))[:_MAX_SOURCES]
+        return node
+
+    def _sources_of(self, x: Node) -> Sequence[Node]:
+        return self._sources.get(x, [x] if x.operands or type(x) is Node else [])
+
+    def _give(self, node: Node, group: Group) -> None:
+        self.owners[node], self.rounds[node] = group, group.round
+        group.nodes.append(node)
+
+    def _group_for(self, node: AxisTransform, owner: Group | None, round: int) -> Group:
+        lines = Lines(node.axis, changed_at(node.shape, node.axis, 1), np.finfo(node.dtype).dtype)
+        if owner and owner.lines == lines and owner.transforms < _MAX_TRANSFORMS:
+            return owner
+        # Transforms of the same array go together, so that it is read once.
+        keys = [(x, lines, round) for x in self._sources_of(node.operands[0])]
+        siblings = (self.owners[self._readers[key].nodes[0]] for key in keys if key in self._readers)
+        group = next((g for g in siblings if g.transforms < _MAX_TRANSFORMS), Group(lines, round + 1))
+        self._readers.update(dict.fromkeys(keys, group))
+        return group
+
+    def _merged(self, node: Node, owners: Sequence[Group | None]) -> Group | None:
+        """The one group that can compute it, made by joining those that own its operands."""
+        groups = [group for group in dict.fromkeys(owners) if group]
+        if not all(owners) or len({group.lines for group in groups}) != 1:
+            return None
+        lines = groups[0].lines
+        if isinstance(node, Selected):
+            batch = changed_at(node.selections, lines.axis, runs.whole(1))
+            return groups[0] if batch == all_of(lines.batch) else None
+        assert isinstance(node, Elementwise)
+        if not fits(node, lines.precision) or sum(g.transforms for g in groups) > _MAX_TRANSFORMS:
+            return None
+        largest = max(groups, key=lambda group: len(group.nodes))
+        for group in groups:
+            if group is not largest:
+                largest.transforms += group.transforms
+                for member in group.nodes:
+                    self._give(member, largest)
+        return largest

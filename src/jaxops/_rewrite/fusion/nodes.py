@@ -1,0 +1,196 @@
+"""A cluster's arrays as a graph, in terms that say what a kernel can do with each."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend.core import JaxprEqn, Primitive
+
+from jaxops._fourier.fft import Kind, Transform
+from jaxops._rewrite.fusion import runs
+from jaxops._rewrite.fusion.runs import Selection
+
+Shape = tuple[int, ...]
+Selections = tuple[Selection, ...]  # One for each axis.
+
+MAX_RUNS = 8  # In a selection. A kernel repeats its instructions for each.
+
+_node = dataclasses.dataclass(eq=False, repr=False)
+
+
+@_node
+class Node:
+    """Without a subclass, it is one of the cluster's operands."""
+
+    shape: Shape
+    dtype: np.dtype
+    operands: tuple["Node", ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@_node
+class Constant(Node):
+    value: np.ndarray  # It broadcasts to the shape.
+
+
+@_node
+class Opaque(Node):
+    """An equation that only XLA runs. If it has several results, each is a Part."""
+
+    eqn: JaxprEqn
+
+
+@_node
+class Part(Node):
+    index: int
+
+
+@_node
+class Update(Opaque):
+    """Its first operand, with another written over the box that `box` selects."""
+
+    box: Selections
+    position: int  # Of that other operand.
+
+
+@_node
+class Elementwise(Node):
+    """Its operands all have its shape."""
+
+    primitive: Primitive
+    params: dict[str, Any]
+
+
+@_node
+class Broadcast(Node):
+    axes: Shape  # Where those of its operand go.
+
+
+@_node
+class Selected(Node):
+    selections: Selections
+
+
+@_node
+class Fourier(Node):
+    """Along each transformed axis it selects a line, transforms that, and selects from the result."""
+
+    transform: Transform
+    before: dict[int, Selection]
+    after: dict[int, Selection]
+    traceback: Any
+
+
+@_node
+class AxisTransform(Node):
+    """The part of a Fourier along one axis, without the selections."""
+
+    origin: Fourier
+    axis: int
+    kind: Kind
+    length: int
+    scale: float
+    interior_weight: float
+
+
+def plain_selections(transform: Transform, axis: int, before: int, after: int) -> Selections:
+    """How the FFT's primitive pads or crops along that axis, given the sizes of its arrays."""
+    length = transform.lengths[transform.axes.index(axis)]
+    kind = transform.kind if axis == transform.axes[-1] else Kind.COMPLEX
+    read = length // 2 + 1 if kind == Kind.HALF_TO_REAL else length
+    made = length // 2 + 1 if kind == Kind.REAL_TO_HALF else length
+    return runs.padded(before, 0, read - before), runs.padded(made, 0, after - made)
+
+
+def in_order(results: Iterable[Node]) -> list[Node]:
+    """All that the results depend on, with each node after its operands."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    pending = [(node, False) for node in reversed(list(results))]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending += [(node, True), *((x, False) for x in reversed(node.operands))]
+    return order
+
+
+def users_of(order: Sequence[Node]) -> dict[Node, list[Node]]:
+    users: dict[Node, list[Node]] = {node: [] for node in order}
+    for node in order:
+        for x in dict.fromkeys(node.operands):
+            users[x].append(node)
+    return users
+
+
+def uniform(shape: Shape, dtype: np.dtype, value: Any) -> Constant:
+    return Constant(shape, dtype, (), np.asarray(value, dtype).reshape([1] * len(shape)))
+
+
+def uniform_value(x: Node) -> Any:
+    """None unless all its elements are known to be the same."""
+    return x.value.item() if isinstance(x, Constant) and x.value.size == 1 else None
+
+
+def broadcast(x: Node, shape: Shape, axes: Shape) -> Node:
+    if x.shape == shape:
+        return x
+    if uniform_value(x) is not None:
+        return uniform(shape, x.dtype, x.value)
+    if isinstance(x, Broadcast):
+        x, axes = x.operands[0], tuple(axes[axis] for axis in x.axes)
+    return Broadcast(shape, x.dtype, (x,), axes)
+
+
+def all_of(shape: Shape) -> Selections:
+    return tuple(map(runs.whole, shape))
+
+
+def shape_of(selections: Selections) -> Shape:
+    return tuple(map(runs.size_of, selections))
+
+
+def changed_at(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def as_selected(x: Node) -> tuple[Node, Selections]:
+    return (x.operands[0], x.selections) if isinstance(x, Selected) else (x, all_of(x.shape))
+
+
+def selected(x: Node, selections: Selections) -> Node:
+    """Goes as near to the data's source as costs nothing."""
+    shape, has_zeros = shape_of(selections), any(map(runs.has_zeros, selections))
+    if selections == all_of(x.shape):
+        return x
+    if not all(map(runs.without_zeros, selections)) or (has_zeros and is_zero(x)):
+        return uniform(shape, x.dtype, 0)
+    if uniform_value(x) is not None and not has_zeros:
+        return uniform(shape, x.dtype, x.value)
+    while isinstance(x, Update) and not all(map(runs.overlap, selections, x.box)):
+        x = x.operands[0]
+    if isinstance(x, Selected):
+        both = tuple(map(runs.composed, selections, x.selections))
+        if max(map(len, both)) <= MAX_RUNS:
+            return selected(x.operands[0], both)
+    if isinstance(x, Broadcast) and not has_zeros:
+        pairs = zip(x.axes, x.operands[0].shape, strict=True)
+        inner = tuple(selections[axis] if size > 1 else runs.whole(1) for axis, size in pairs)
+        return broadcast(selected(x.operands[0], inner), shape, x.axes)
+    return Selected(shape, x.dtype, (x,), selections)
+
+
+def is_zero(x: Node) -> bool:
+    """Whether it is zeros with no minus sign, as padding is."""
+    return uniform_value(x) is not None and not any(x.value.tobytes())

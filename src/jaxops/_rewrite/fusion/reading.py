@@ -1,0 +1,107 @@
+"""Turns a cluster's equations into nodes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
+
+from jaxops._rewrite import constants
+from jaxops._rewrite.bodies import opened
+from jaxops._rewrite.fusion import costs, elementwise, indexing
+from jaxops._rewrite.fusion.nodes import (
+    Constant,
+    Elementwise,
+    Fourier,
+    Node,
+    Opaque,
+    Part,
+    broadcast,
+    plain_selections,
+)
+
+# The jaxpr that an equation stands for, or None if it is to be taken as it is.
+Expand = Callable[[JaxprEqn], Any]
+
+_MAX_FOLDED_SIZE = 16  # Enough for the indices of a gather or scatter.
+# NumPy and XLA agree on these to the bit.
+_FOLDED = {"broadcast_in_dim", "convert_element_type", "concatenate", "reshape", "squeeze", "lt"}
+_FOLDED |= {"add", "sub", "mul", "neg", "complex", "real", "imag", "conj", "select_n"}
+
+
+def read(
+    jaxpr: Jaxpr, operands: Sequence[Node], expand: Expand, caller: JaxprEqn | None = None
+) -> list[Node]:
+    """Returns its results. `operands` are its consts and then its inputs."""
+    nodes: dict[Any, Node] = dict(zip((*jaxpr.constvars, *jaxpr.invars), operands, strict=True))
+
+    def node_of(x: Any) -> Node:
+        return _constant(x.aval, x.val) if isinstance(x, Literal) else nodes[x]
+
+    for eqn in jaxpr.eqns:
+        inputs = [node_of(x) for x in eqn.invars]
+        if (body := expand(eqn)) is not None:
+            inner, consts = opened(body)
+            known = [_constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)]
+            results = read(inner, [*known, *inputs], expand, caller or eqn)
+        else:
+            results = _results(eqn, inputs, caller or eqn)
+        nodes.update(zip(eqn.outvars, results, strict=True))
+    return [node_of(x) for x in jaxpr.outvars]
+
+
+def _constant(aval: Any, value: Any) -> Constant:
+    return Constant(aval.shape, aval.dtype, (), np.asarray(value).astype(aval.dtype))
+
+
+def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn) -> list[Node]:
+    name = eqn.primitive.name
+    if name == "split":
+        return indexing.split(eqn, *operands)
+    if eqn.primitive.multiple_results:
+        call = Opaque((), np.dtype(bool), tuple(operands), eqn)
+        return [Part(x.aval.shape, x.aval.dtype, (call,), i) for i, x in enumerate(eqn.outvars)]
+    result = eqn.outvars[0].aval
+    shape, dtype = result.shape, result.dtype
+    if folded := _folded(eqn, operands):
+        return [folded]
+    if name == "stop_gradient" or (name == "convert_element_type" and operands[0].dtype == dtype):
+        return operands
+    if name == "transpose" and list(axes := eqn.params["permutation"]) == sorted(axes):
+        return operands
+    if name == "broadcast_in_dim" and list(axes := eqn.params["broadcast_dimensions"]) == sorted(axes):
+        return [broadcast(operands[0], shape, tuple(map(int, axes)))]
+    if name == "jaxops_fft" and not costs.why_unfused(eqn):
+        return [_fourier(eqn, operands[0], caller)]
+    if indexed := indexing.recognised(eqn, operands):
+        return [indexed]
+    if elementwise.is_supported(eqn):
+        whole = tuple(broadcast(x, shape, tuple(range(len(x.shape)))) for x in operands)
+        return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
+    if name == "jaxops_fft":
+        eqn = eqn.replace(source_info=caller.source_info)
+    return [Opaque(shape, dtype, tuple(operands), eqn)]
+
+
+def _folded(eqn: JaxprEqn, operands: Sequence[Node]) -> Constant | None:
+    name, result = eqn.primitive.name, eqn.outvars[0].aval
+    if name not in _FOLDED or not all(isinstance(x, Constant) for x in operands):
+        return None
+    is_uniform = all(x.value.size == 1 for x in operands) and name not in ("concatenate", "reshape")
+    saturates = result.dtype.kind in "iu" and operands[-1].dtype.kind not in "biu"
+    if saturates or not (is_uniform or result.size <= _MAX_FOLDED_SIZE):
+        return None
+    if name == "complex":  # NumPy's sum of the parts would lose infinities, and the sign of a zero.
+        value = np.stack(np.broadcast_arrays(*(x.value for x in operands)), -1).view(result.dtype)
+        return _constant(result, value[..., 0])
+    value = constants.evaluate(eqn, [x.value for x in operands])
+    return None if value is None else _constant(result, value)
+
+
+def _fourier(eqn: JaxprEqn, x: Node, caller: JaxprEqn) -> Fourier:
+    transform, result = eqn.params["transform"], eqn.outvars[0].aval
+    before, after = {}, {}
+    for axis in transform.axes:
+        before[axis], after[axis] = plain_selections(transform, axis, x.shape[axis], result.shape[axis])
+    traceback = caller.source_info.traceback
+    return Fourier(result.shape, result.dtype, (x,), transform, before, after, traceback)
