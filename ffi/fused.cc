@@ -33,6 +33,6 @@ Problem read_fused(const Call& call) {
 
 }  // namespace
 
-const Target kFused{"fused", "fused kernel", kAnyCount, kAnyCount, read_fused, false};
+const Target kFused{"fused", "fused kernel", kAnyCount, kAnyCount, read_fused, false, true};
 
 }  // namespace jaxops

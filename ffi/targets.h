@@ -30,6 +30,8 @@ struct Target {
   Problem (*read)(const Call& call);
   // Whether its plan only enqueues work, so that XLA may record it into a CUDA graph.
   bool is_capturable = true;
+  // Whether a result may be the very memory of an operand. Any other overlap is staged.
+  bool works_in_place = false;
 
   bool takes(size_t operand_count, size_t result_count) const {
     return operands == kAnyCount || (operand_count == operands && result_count == results);

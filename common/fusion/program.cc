@@ -127,7 +127,7 @@ class Reader {
     const bool is_buffer = number >= arrays;
     Access access{is_buffer, is_buffer ? number - arrays : number, width, distance("an offset"),
                   distance("a step"), {}};
-    const Scalar own = program_.double_precision ? Scalar::kFloat64 : Scalar::kFloat32;
+    const Scalar own = program_.scalar();
     const ArrayType type =
         is_buffer ? ArrayType{own, program_.buffer_size} : program_.arrays[number];
     check(is_buffer || loads == (number < operands_), "it ", loads ? "reads" : "writes", " array ",

@@ -13,7 +13,8 @@
 //   access       array offset step [stride...]
 //
 // An input is the number of an earlier output in the same map. Arrays are numbered through the
-// operands, the results and the buffers, and a buffer's access has no strides.
+// operands, the results and the buffers, and a buffer's access has no strides. A result may be an
+// operand's own memory, if each line stores only where it has done loading.
 #pragma once
 
 #include <memory>
@@ -96,6 +97,7 @@ struct Program {
   std::vector<std::variant<MapPhase, TransformPhase>> phases;
   int64_t words;
 
+  Scalar scalar() const { return double_precision ? Scalar::kFloat64 : Scalar::kFloat32; }
   int64_t footprint() const { return words * sizeof(Instruction); }
 };
 

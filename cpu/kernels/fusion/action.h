@@ -2,11 +2,12 @@
 // block is long enough to repay the call, and short enough for all its values to stay in L1.
 //
 // The lanes of a vector are either one point of several lines, as in a bundle, or several points
-// of one line. Arithmetic is the same for both, and only the places of loads and stores differ.
+// of one line. Arithmetic is the same for both, and only the places of loads and stores differ. Either
+// way they are in the order of cores/points.h.
 #pragma once
 
 #include "common/fusion/program.h"
-#include "cpu/kernels/simd/simd.h"
+#include "cpu/kernels/cores/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -32,7 +33,7 @@ struct Place {
   int64_t step;   // Between points.
   int64_t ahead;  // From a point to one that is worth prefetching.
   Spread spread;
-  int64_t lanes[kLanes<T>];
+  int64_t offsets[kLanes<T>];  // Of the points in a vector, in their own order.
 };
 
 template <class T>

@@ -1,5 +1,6 @@
 // Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
 #include "common/base/routes.h"
+#include "cpu/kernels/fusion/ends.h"
 #include "cpu/kernels/fusion/places.h"
 #include "cpu/kernels/fusion/transform_plan.h"
 #include "cpu/kernels/kernels.h"
@@ -10,25 +11,29 @@ namespace {
 
 using namespace cpu_tuning;
 
+constexpr int64_t kMinBundlesPerRun = 12;
 using Runner = std::function<void(const std::vector<char*>& arrays, const Threads&)>;
 
 template <class T, int Lines>
 class Kernel {
  public:
   explicit Kernel(const Program& program) : batch_(program.batch), lines_(product(batch_)) {
+    // Bundles start afresh in each long run, where they then keep their alignment.
+    const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinBundlesPerRun * Lines;
+    run_ = has_long_runs ? batch_.back() : lines_;
     int64_t buffer_size = program.buffer_size, work_size = 0;
-    for (const auto& phase : program.phases) {
-      const auto* const transform = std::get_if<TransformPhase>(&phase);
-      if (transform == nullptr) {
-        phases_.emplace_back();
-        continue;
-      }
-      const auto plan = plan_transform<T, Lines>(*transform);
+    phases_.resize(program.phases.size());
+    for (size_t i = 0; i < phases_.size(); ++i) {
+      const auto* const transform = std::get_if<TransformPhase>(&program.phases[i]);
+      if (transform == nullptr) continue;
+      const auto& plan = phases_[i].transform = plan_transform<T, Lines>(*transform);
       buffer_size = larger(buffer_size, plan.needs.buffer_size);
       work_size = larger(work_size, plan.needs.work_size);
       can_share_line_ |= Lines == 1 && plan.needs.can_share_line;
       line_work_ += kCopiesPerTransform * transform->size() * sizeof(T);
-      phases_.emplace_back(plan);
+      if (!plan.takes_ends) continue;
+      if (takes_over(program, i, true)) phases_[i - 1].is_source = true;
+      if (takes_over(program, i, false)) phases_[i + 1].is_target = true;
     }
     // An odd number of cache lines between buffers keeps them from evicting each other.
     const auto padded = [](int64_t size) {
@@ -43,7 +48,7 @@ class Kernel {
     for (size_t i = 0; i < phases_.size(); ++i) {
       const auto* const map = std::get_if<MapPhase>(&program.phases[i]);
       if (map == nullptr) continue;
-      const auto& plan = std::get<MapPlan<T>>(phases_[i] = plan_map<T>(*map, program, memory));
+      const auto& plan = phases_[i].map = plan_map<T>(*map, program, memory);
       places = std::max(places, plan.reaches.size());
       line_work_ += map->count * plan.each_block.size() * sizeof(T) / kActionsPerCopy;
     }
@@ -51,11 +56,11 @@ class Kernel {
       constants_.emplace_back(offset, static_cast<T>(load<double>(&bits)));
     }
     places_offset_ = memory.vectors * kVectorBytes;
-    homes_bytes_ = round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine);
+    homes_bytes_ = round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + 4096;
   }
 
   void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
-    const int64_t bundles = ceil_div(lines_, Lines), share = homes_offset_ + homes_bytes_;
+    const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines), share = homes_offset_ + homes_bytes_;
     const int workers = threads.workers_for(lines_ * line_work_);
     if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
       take_route("fused: workers share a line");
@@ -72,6 +77,14 @@ class Kernel {
  private:
   using V = LineVector<T, Lines>;
   static constexpr int64_t kGuardBytes = kGuardVectors * kCacheLine, kPace = kLanes<T> / Lines;
+
+  // It has a map or a transform.
+  struct Phase {
+    MapPlan<T> map;
+    TransformPlan<T, Lines> transform;
+    // Whether the transform after this map, or the one before it, can take it over.
+    bool is_source = false, is_target = false;
+  };
 
   // The workers that take lines through the phases together. Each has homes of its own.
   struct Team {
@@ -94,26 +107,46 @@ class Kernel {
       auto* const vectors = reinterpret_cast<Vector<T>*>(homes(team, worker));
       for (const auto& [offset, value] : constants_) vectors[offset] = splat(value);
     }
+    const int64_t per_run = ceil_div(run_, Lines);
+    for (int64_t bundle = begin; bundle < end; ++bundle) {
+      const int64_t run = bundle / per_run * run_;
+      run_phases(HeldLines<T, Lines>(batch_, {run + bundle % per_run * Lines, run + run_}), team);
+    }
+  }
+
+  void run_phases(const HeldLines<T, Lines>& lines, const Team& team) const {
     const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
                                    team.workers};
-    for (int64_t bundle = begin; bundle < end; ++bundle) {
-      const HeldLines<T, Lines> lines(batch_, bundle * Lines, lines_);
-      for (const auto& phase : phases_) {
-        if (const auto* const transform = std::get_if<TransformPlan<T, Lines>>(&phase)) {
-          transform->run(reinterpret_cast<V*>(buffer(team, transform->buffer)), work);
-          continue;
+    // Says whether the array of such a map can be an end of its transform for these lines.
+    const auto locate_end = [&](const MapPlan<T>& map, Place<T>& place) {
+      const Reach& reach = map.reaches[map.reaches[0].access.is_buffer];
+      lines.locate(reach, team.arrays[reach.access.array], map.count, place);
+      return place.spread == Spread::kAdjacent;
+    };
+    Place<T> source, target;
+    Ends<T> ends;
+    for (auto phase = phases_.begin(); phase < phases_.end(); ++phase) {
+      if (const TransformPlan<T, Lines>& transform = phase->transform; transform.run) {
+        const auto next = phase + 1;
+        if (next < phases_.end() && next->is_target && locate_end(next->map, target)) {
+          ends.target = &target, ++phase;
         }
-        const auto& map = std::get<MapPlan<T>>(phase);
-        const int64_t vectors = ceil_div(map.count, kPace);
-        if (team.workers == 1) {
-          run_map(map, lines, team, 0, {0, vectors});
-        } else {
-          team.threads.for_ranges(team.workers, vectors, [&](int worker, int64_t from, int64_t to) {
-            run_map(map, lines, team, worker, {from, to});
-          });
-        }
+        transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work, std::exchange(ends, {}));
+      } else if (phase->is_source && locate_end(phase->map, source)) {
+        ends.source = &source;
+      } else {
+        share_map(phase->map, lines, team);
       }
     }
+  }
+
+  void share_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team) const {
+    const int64_t vectors = ceil_div(map.count, kPace), parts = larger(vectors - 1, 1);
+    if (team.workers == 1) return run_map(map, lines, team, 0, {0, vectors});
+    // The last two vectors may overlap. In place, both must be loaded before either is stored.
+    team.threads.for_ranges(team.workers, parts, [&](int worker, int64_t begin, int64_t end) {
+      run_map(map, lines, team, worker, {begin, end == parts ? vectors : end});
+    });
   }
 
   void run_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team, int worker,
@@ -137,8 +170,8 @@ class Kernel {
   }
 
   Shape batch_;
-  int64_t lines_;
-  std::vector<std::variant<MapPlan<T>, TransformPlan<T, Lines>>> phases_;
+  int64_t lines_, run_;
+  std::vector<Phase> phases_;
   std::vector<std::pair<int64_t, T>> constants_;
   bool can_share_line_ = false;
   int64_t line_work_ = 0;  // As the bytes of a copy that takes as long.

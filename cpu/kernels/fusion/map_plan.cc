@@ -76,8 +76,7 @@ class MapPlanner {
     bool varies = false;
     if (action.run == nullptr) {
       const Access& access = instruction.access;
-      const Scalar own = sizeof(T) == 8 ? Scalar::kFloat64 : Scalar::kFloat32;
-      const Scalar scalar = access.is_buffer ? own : program_.arrays[access.array].scalar;
+      const Scalar scalar = access.is_buffer ? program_.scalar() : program_.arrays[access.array].scalar;
       action.run = move_action<T>(opcode, scalar);
       action.place = plan_.reaches.size();
       plan_.reaches.push_back({access, size_of<T>(scalar)});

@@ -15,55 +15,41 @@ JAXOPS_INLINE void move(Value& value, char* address) {
   }
 }
 
-// Moves a vector whose elements of type E lie at `start` plus each of `offsets`.
-template <bool Loads, class E, class V, int... I>
-JAXOPS_INLINE void move_scattered(V& value, char* start, const int64_t* offsets,
-                                  std::integer_sequence<int, I...>) {
+// Between the order of a vector's points and that of its lanes.
+template <class T, bool ToLanes>
+struct Reorder {
+  static constexpr int source(int i, int) {
+    int lane = 0;
+    while (point_in_lane<T>(lane) != i) ++lane;
+    return ToLanes ? point_in_lane<T>(i) : lane;
+  }
+};
+
+// Moves a vector whose element i, of type E, lies at address(i).
+template <bool Loads, class E, class V, class Address, int... I>
+JAXOPS_INLINE void move_scattered(V& value, Address address, std::integer_sequence<int, I...>) {
   using Elements = Vector<E, sizeof(V)>;
   if constexpr (Loads) {
-    value = (V)Elements{load<E>(start + offsets[I])...};
+    value = (V)Elements{load<E>(address(I))...};
   } else {
-    (store<E>(start + offsets[I], ((Elements)value)[I]), ...);
+    (store<E>(address(I), ((Elements)value)[I]), ...);
   }
 }
 
-template <bool Loads, class E, class V>
-JAXOPS_INLINE void move_scattered(V& value, char* start, const int64_t* offsets) {
-  move_scattered<Loads, E>(value, start, offsets,
-                           std::make_integer_sequence<int, sizeof(V) / sizeof(E)>{});
+template <bool Loads, class E, class V, class Address>
+JAXOPS_INLINE void move_scattered(V& value, Address address) {
+  move_scattered<Loads, E>(value, address, std::make_integer_sequence<int, sizeof(V) / sizeof(E)>{});
 }
 
-// Real points of any format. transfer(vector, address) moves one vector as the array stores it.
-template <bool Loads, class Format, class T, class Transfer>
-JAXOPS_INLINE void move_reals(const Vectors<T> values, const Block<T> block, const Place<T>& place,
-                              Transfer transfer) {
+// Calls body(i, address) for each vector of the block.
+template <class T, class Body>
+JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes, Body body) {
   char* const start = place.start;
   const int64_t step = place.step, ahead = place.ahead;
   for (int64_t i = 0; i < block.vectors; ++i) {
     char* const address = start + block.point(i) * step;
-    prefetch(address + ahead);
-    LanesOf<typename Format::Stored, T> stored;
-    if constexpr (!Loads) stored = Format::narrow(values[i]);
-    transfer(stored, address);
-    if constexpr (Loads) values[i] = Format::widen(stored);
-  }
-}
-
-// transfer(vector, address, half) moves the points of half of the lanes, with their parts in turn.
-template <bool Loads, class T, class Transfer>
-JAXOPS_INLINE void move_complex(const Vectors<T> re, const Vectors<T> im, const Block<T> block,
-                                const Place<T>& place, Transfer transfer) {
-  char* const start = place.start;
-  const int64_t step = place.step, ahead = place.ahead;
-  for (int64_t i = 0; i < block.vectors; ++i) {
-    char* const address = start + block.point(i) * step;
-    for (int byte = 0; byte < 2 * kVectorBytes; byte += kCacheLine) prefetch(address + ahead + byte);
-    Vector<T> low, high;
-    if constexpr (!Loads) {
-      low = shuffle<Zip<kLanes<T>, 0>>(re[i], im[i]), high = shuffle<Zip<kLanes<T>, 1>>(re[i], im[i]);
-    }
-    transfer(low, address, 0), transfer(high, address, 1);
-    if constexpr (Loads) re[i] = shuffle<Unzip<0>>(low, high), im[i] = shuffle<Unzip<1>>(low, high);
+    for (int byte = 0; byte < bytes; byte += kCacheLine) prefetch(address + ahead + byte);
+    body(i, address);
   }
 }
 
@@ -74,7 +60,7 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
   constexpr int kSide = kNarrowLanes<T>, kPointBytes = Width * sizeof(T);
   char* const start = place.start + block.first * kPointBytes;
   int64_t rows[kLanes<T>];
-  std::memcpy(rows, place.lanes, sizeof(rows));
+  for (int lane = 0; lane < kLanes<T>; ++lane) rows[lane] = place.offsets[point_in_lane<T>(lane)];
   // The rows that come next are likely to lie one after another, and are fetched at the same pace.
   const char* const next = place.start + place.ahead + block.first * kPointBytes * kLanes<T>;
   cover(block.vectors, kSide / Width, [&](int64_t at) __attribute__((always_inline)) {
@@ -102,19 +88,31 @@ template <bool Loads, class Format, class T>
   using S = typename Format::Stored;
   const Place<T>& place = block.places[action.place];
   const Vectors<T> values(Loads ? action.out[0] : action.in[0], block);
-  const auto run = [&](auto transfer) { move_reals<Loads, Format>(values, block, place, transfer); };
+  const auto run = [&](auto body) { for_each_address(block, place, 1, body); };
   if (place.spread == Spread::kAdjacent) {
-    return run([](auto& stored, char* address) { move<Loads>(stored, address); });
+    return run([values](int64_t i, char* address) {
+      if constexpr (Loads) {
+        const Vector<T> points = Format::widen(load<LanesOf<S, T>>(address));
+        values[i] = shuffle<Reorder<T, true>>(points, points);
+      } else {
+        store(address, Format::narrow(shuffle<Reorder<T, false>>(values[i], values[i])));
+      }
+    });
   }
   if constexpr (std::is_same_v<S, T>) {
     if (Loads && place.spread == Spread::kShared) {
-      return run([](auto& stored, char* address) { stored = splat(load<T>(address)); });
+      return run([values](int64_t i, char* address) { values[i] = splat(load<T>(address)); });
     }
     if (place.spread == Spread::kRows && block.vectors >= kNarrowLanes<T>) {
       return move_rows<Loads, 1>(values, values, block, place);
     }
   }
-  run([&](auto& stored, char* address) { move_scattered<Loads, S>(stored, address, place.lanes); });
+  run([values, &place](int64_t i, char* address) {
+    LanesOf<S, T> stored;
+    if constexpr (!Loads) stored = Format::narrow(values[i]);
+    move_scattered<Loads, S>(stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
+    if constexpr (Loads) values[i] = Format::widen(stored);
+  });
 }
 
 template <bool Loads, class T>
@@ -122,24 +120,34 @@ template <bool Loads, class T>
   const Place<T>& place = block.places[action.place];
   const Home* const homes = Loads ? action.out : action.in;
   const Vectors<T> re(homes[0], block), im(homes[1], block);
-  const auto run = [&](auto transfer) { move_complex<Loads>(re, im, block, place, transfer); };
+  const auto run = [&](auto body) { for_each_address(block, place, 2 * kVectorBytes, body); };
+  // transfer(vector, address, half) moves half of the points, interleaved as they are in an array.
+  const auto in_halves = [&](auto transfer) {
+    run([re, im, transfer](int64_t i, char* address) {
+      Vector<T> halves[2];
+      if constexpr (!Loads) store_points<true>(reinterpret_cast<T*>(halves), {re[i], im[i]});
+      transfer(halves[0], address, 0), transfer(halves[1], address, 1);
+      if constexpr (Loads) {
+        const Points<T> points = load_points<true>(reinterpret_cast<T*>(halves));
+        re[i] = points.re, im[i] = points.im;
+      }
+    });
+  };
   if (place.spread == Spread::kAdjacent) {
-    run([](auto& points, char* address, int half) {
+    in_halves([](Vector<T>& points, char* address, int half) {
       move<Loads>(points, address + half * kVectorBytes);
     });
   } else if (Loads && place.spread == Spread::kShared) {
-    const char* const start = place.start + block.first * place.step;
-    for (int64_t i = 0, count = block.vectors, step = place.step; i < count; ++i) {
-      re[i] = splat(load<T>(start + i * step)), im[i] = splat(load<T>(start + i * step + sizeof(T)));
-    }
+    for_each_address(block, place, 0, [re, im](int64_t i, char* address) {
+      re[i] = splat(load<T>(address)), im[i] = splat(load<T>(address + sizeof(T)));
+    });
   } else if (place.spread == Spread::kRows && 2 * block.vectors >= kNarrowLanes<T>) {
     move_rows<Loads, 2>(re, im, block, place);
   } else {
-    run([&](auto& points, char* address, int half) {
-      const int64_t* const offsets = place.lanes + half * kLanes<T> / 2;
-      const auto point = [&](int i) { return address + offsets[i]; };
+    in_halves([&place](Vector<T>& points, char* address, int half) {
+      const auto point = [&](int i) { return address + place.offsets[half * kLanes<T> / 2 + i]; };
       if constexpr (sizeof(T) == sizeof(float)) {
-        move_scattered<Loads, double>(points, address, offsets);
+        move_scattered<Loads, double>(points, point);
       } else if constexpr (Loads) {
         points = load_subvectors<Vector<T>>(point);
       } else {

@@ -10,14 +10,15 @@ namespace jaxops::JAXOPS_ISA {
 template <class T, int Lines>
 class HeldLines {
  public:
-  // Lanes past the last line repeat it.
-  HeldLines(const Shape& batch, int64_t first, int64_t lines) : rank_(batch.size()) {
+  // If there are too few, the last is repeated.
+  HeldLines(const Shape& batch, Range lines) : rank_(batch.size()) {
+    const int64_t first = lines.begin;
     for (int64_t axis = rank_, rest = first; axis-- > 0; rest /= batch[axis]) {
       indices_[0][axis] = rest % batch[axis];
     }
     are_in_one_run_ = rank_ > 0 && indices_[0][rank_ - 1] + Lines <= batch.back();
     for (int lane = 1; lane < Lines && !are_in_one_run_; ++lane) {
-      bool carries = first + lane < lines;
+      bool carries = first + lane < lines.end;
       for (int axis = rank_; axis-- > 0;) {
         const int64_t index = indices_[lane - 1][axis] + carries;
         carries = index == batch[axis];
@@ -41,25 +42,22 @@ class HeldLines {
                                                           : Spread::kScattered;
       if (count * point <= cpu_tuning::kMaxPrefetchedRowBytes) place.ahead = to_next_line;
       if (place.spread == Spread::kAdjacent) return;
-      for (int lane = 0; lane < kLanes<T>; ++lane) place.lanes[lane] = smaller(lane, count - 1) * step;
+      for (int lane = 0; lane < kLanes<T>; ++lane) place.offsets[lane] = smaller(lane, count - 1) * step;
     } else {
       bool are_adjacent = true, are_shared = true;
       for (int lane = 0; lane < Lines; ++lane) {
-        place.lanes[lane] =
+        place.offsets[lane] =
             are_in_one_run_ ? lane * to_next_line : offset_of(lane, access) * bytes - first;
-        are_adjacent &= place.lanes[lane] == lane * point;
-        are_shared &= place.lanes[lane] == 0;
+        are_adjacent &= place.offsets[lane] == lane * point;
+        are_shared &= place.offsets[lane] == 0;
       }
       place.spread = are_adjacent    ? Spread::kAdjacent
                      : are_shared    ? Spread::kShared
                      : step == point ? Spread::kRows
                                      : Spread::kScattered;
-      place.ahead = place.lanes[Lines - 1] + to_next_line;
-      if (!are_adjacent) return;
-      // The next lines would leave the few cache sets of such a step before their turn.
-      const bool is_critical = step % cpu_tuning::kCriticalStrideBytes == 0;
-      place.ahead = is_critical ? cpu_tuning::kMaxPrefetchDistance * step
-                                : larger(place.ahead, kCacheLine) + kCacheLine - 1;
+      place.ahead = place.offsets[Lines - 1] + to_next_line;
+      // Adjacent points may straddle cache lines, of which the last is the one not yet fetched.
+      if (are_adjacent) place.ahead = larger(place.ahead, kCacheLine) + kCacheLine - sizeof(T);
     }
   }
 

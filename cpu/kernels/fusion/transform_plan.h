@@ -6,8 +6,16 @@
 #include "common/fusion/program.h"
 #include "cpu/kernels/cores/fourier_cores.h"
 #include "cpu/kernels/cores/method.h"
+#include "cpu/kernels/fusion/action.h"
+#include "cpu/kernels/lines/plan_cache.h"
 
 namespace jaxops::JAXOPS_ISA {
+
+// Where the first stage reads or the last one writes, if that is an array and not the buffer.
+template <class T>
+struct Ends {
+  const Place<T>*source = nullptr, *target = nullptr;
+};
 
 template <class T, int Lines>
 struct TransformPlan {
@@ -15,7 +23,8 @@ struct TransformPlan {
 
   int64_t buffer;
   CoreNeeds needs;
-  std::function<void(V*, const Workspace<T, Lines>&)> run;
+  bool takes_ends;  // If the points there are adjacent.
+  std::function<void(V*, const Workspace<T, Lines>&, Ends<T>)> run;
 };
 
 template <class T>
@@ -23,13 +32,54 @@ bool has_row_stages(const TransformPhase& transform) {
   return method_for_row<T>(transform.core_length()) == Method::kStages;
 }
 
-template <class T, int Lines, class Core>
-TransformPlan<T, Lines> plan_with(const TransformPhase& transform, const Core& core) {
-  return {transform.buffer, core.needs(),
-          [core, size = transform.size()](auto* data, const Workspace<T, Lines>& work) {
-            const auto* const result = core.transform(data, work);
-            if (result != data) std::memmove(data, result, size * sizeof(*data));
-          }};
+// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
+inline HalfSpectrumFactors half_spectrum_factors(const TransformPhase& transform) {
+  const auto [buffer, kind, length, inverse, scale, weight] = transform;
+  if (kind == FftKind::kRealToHalf) return {{scale, scale * weight}, inverse};
+  return {{1, weight}, !inverse};
+}
+
+template <class T>
+TransformPlan<T, kLanes<T>> plan_complex_columns(const TransformPhase& transform) {
+  const auto fft = cached_plan<ColumnFft<T>>(transform.length);
+  const auto run = [=](Vector<T>* data, const Workspace<T, kLanes<T>>& work, Ends<T> ends) {
+    const auto columns = [&](const Place<T>* place) -> Columns<T> {
+      if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, false};
+      constexpr int64_t kBytes = sizeof(T);
+      return {reinterpret_cast<T*>(place->start), place->step / kBytes, true, place->ahead / kBytes};
+    };
+    const auto [source, stride, is_interleaved, ahead] = columns(ends.source);
+    fft->run({source, stride, is_interleaved, ahead}, columns(ends.target), kLanes<T>,
+             transform.inverse, transform.scale, reinterpret_cast<Points<T>*>(work.data));
+  };
+  return {transform.buffer, {transform.size(), 2 * fft->work_size(), false}, true, run};
+}
+
+// `arguments` go to the plan's run(), after the arrays.
+template <class T, class Plan, class... Arguments>
+TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
+                             Arguments... arguments) {
+  const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T> ends) {
+    const auto line = [&](const Place<T>* place) { return place ? reinterpret_cast<T*>(place->start) : data; };
+    const auto ahead = [](const Place<T>* place) { return place ? place->ahead / int64_t{sizeof(T)} : 0; };
+    plan->run(line(ends.source), line(ends.target), arguments...,
+              {reinterpret_cast<Points<T>*>(work.data), work.threads, work.workers,
+               {ahead(ends.source), ahead(ends.target)}});
+  };
+  const bool can_share_line = transform.core_length() > cpu_tuning::kMinThreadedLength;
+  return {transform.buffer, {transform.size(), 2 * kLanes<T> * plan->work_size(true), can_share_line}, true, run};
+}
+
+template <class T, int Lines>
+TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
+  const bool to_half = transform.kind == FftKind::kRealToHalf;
+  const RealCore<T, Lines> core(transform.length, to_half, half_spectrum_factors(transform),
+                                to_half ? 1 : transform.scale);
+  const auto run = [core, size = transform.size()](auto* data, const Workspace<T, Lines>& work, Ends<T>) {
+    const auto* const result = core.transform(data, work);
+    if (result != data) std::memmove(data, result, size * sizeof(*data));
+  };
+  return {transform.buffer, core.needs(), false, run};
 }
 
 // A line that is too short for vectors along it takes one lane of the work space.
@@ -37,30 +87,29 @@ template <class T>
 TransformPlan<T, 1> in_one_lane(const TransformPlan<T, kLanes<T>>& wide, int64_t size) {
   const int64_t room = larger(size, wide.needs.buffer_size) + 2 * kGuardVectors;
   const int64_t work_size = (room + wide.needs.work_size + 2 * kGuardVectors) * kLanes<T>;
-  return {wide.buffer, {size, work_size, false}, [=](T* data, const Workspace<T, 1>& work) {
-            auto* const line = reinterpret_cast<Vector<T>*>(work.data) + kGuardVectors;
-            for (int64_t i = 0; i < size; ++i) line[i] = Vector<T>{data[i]};
-            wide.run(line, {line + room, work.threads, 1});
-            for (int64_t i = 0; i < size; ++i) data[i] = line[i][0];
-          }};
+  const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T>) {
+    auto* const line = reinterpret_cast<Vector<T>*>(work.data) + kGuardVectors;
+    for (int64_t i = 0; i < size; ++i) line[i] = Vector<T>{data[i]};
+    wide.run(line, {line + room, work.threads, 1}, {});
+    for (int64_t i = 0; i < size; ++i) data[i] = line[i][0];
+  };
+  return {wide.buffer, {size, work_size, false}, false, run};
 }
 
 template <class T, int Lines>
 TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
-  if constexpr (Lines == 1) {
-    if (!has_row_stages<T>(transform)) {
-      return in_one_lane(plan_transform<T, kLanes<T>>(transform), transform.size());
-    }
-  }
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
-  if (kind == FftKind::kComplex) {
-    return plan_with<T, Lines>(transform, ComplexCore<T, Lines>(length, inverse, scale));
+  if constexpr (Lines > 1) {
+    if (kind == FftKind::kComplex) return plan_complex_columns<T>(transform);
+  } else if (!has_row_stages<T>(transform)) {
+    return in_one_lane(plan_transform<T, kLanes<T>>(transform), transform.size());
+  } else if (kind == FftKind::kComplex) {
+    return plan_row<T>(transform, cached_plan<RowFft<T>>(length, inverse), static_cast<T>(scale));
+  } else if (length % 2 == 0) {
+    return plan_row<T>(transform, cached_plan<RealRowFft<T>>(length, kind == FftKind::kRealToHalf),
+                       half_spectrum_factors(transform), static_cast<T>(scale));
   }
-  // The real cores have one sign of the exponent for each direction. Conjugation gives the other.
-  return plan_with<T, Lines>(
-      transform, kind == FftKind::kRealToHalf
-                     ? RealCore<T, Lines>(length, true, {{scale, scale * weight}, inverse})
-                     : RealCore<T, Lines>(length, false, {{1, weight}, !inverse}, scale));
+  return plan_real_core<T, Lines>(transform);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

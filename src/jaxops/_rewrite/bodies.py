@@ -17,6 +17,7 @@ class Body(NamedTuple):
     jaxpr: Any  # Open or closed.
     # For its first inputs, the operand that each is or is a slice of; None if it is neither.
     operands: Sequence[Any]
+    carries: range = range(0)  # Of a loop, among its inputs.
 
 
 def opened(jaxpr: Any) -> tuple[Jaxpr, Sequence[Any]]:
@@ -38,14 +39,15 @@ def _scan(eqn: JaxprEqn) -> list[Body]:
     pairs = zip(eqn.invars, body.jaxpr.invars, strict=True)
     end = sum(getattr(x.aval, "ndim", 0) == getattr(y.aval, "ndim", 0) for x, y in pairs)
     operands = [None if end - carries <= i < end else x for i, x in enumerate(eqn.invars)]
-    return [Body("jaxpr", body, operands)]
+    return [Body("jaxpr", body, operands, range(end - carries, end))]
 
 
 def _while(eqn: JaxprEqn) -> list[Body]:
     first, second = eqn.params["cond_nconsts"], eqn.params["body_nconsts"]
+    carries = range(second, second + len(eqn.outvars))
     return [
         Body("cond_jaxpr", eqn.params["cond_jaxpr"], eqn.invars[:first]),
-        Body("body_jaxpr", eqn.params["body_jaxpr"], eqn.invars[first : first + second]),
+        Body("body_jaxpr", eqn.params["body_jaxpr"], eqn.invars[first : first + second], carries),
     ]
 
 

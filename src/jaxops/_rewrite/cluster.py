@@ -4,11 +4,14 @@ Only then is it known whether there are kernels to fuse it into. Everywhere else
 where it runs eagerly, is differentiated, exported or partitioned, or is lowered for another platform.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Primitive, Var, set_current_trace
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
@@ -19,26 +22,32 @@ from jaxops._rewrite.fusion.plan import Plan
 from jaxops._rewrite.setting import Setting
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Facts:
+    """What the program around a cluster tells about one of its operands."""
+
+    is_spent_carry: bool  # It is a loop's carry, and nothing after the cluster needs it.
+    indices: np.ndarray | None = dataclasses.field(repr=False)  # Its value, if it is constant integers.
+
+
 def why_no_fusion(setting: Setting) -> str:
     if setting.platform != "cpu":
         return "only the CPU has fused kernels"
     return setting.no_kernels or "XLA partitions this program" * setting.is_partitioned
 
 
-def plan_of(jaxpr: Jaxpr, setting: Setting) -> Plan:
+def plan_of(jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting) -> Plan:
     def expand(eqn: JaxprEqn) -> Any:
-        if eqn.primitive is cluster_p:
-            return eqn.params["jaxpr"]
         if eqn.primitive.name == "jaxops_site":
             site = eqn.params["site"]
             form = site.native if site.verdict(setting).is_native else site.reference
             return jax.make_jaxpr(form)(*(x.aval for x in eqn.invars))
         return bodies[0].jaxpr if (bodies := bodies_of(eqn)) else None
 
-    return Plan(jaxpr, expand)
+    return Plan(jaxpr, expand, [x.indices for x in facts])
 
 
-def _unfused(*operands: Any, jaxpr: Jaxpr) -> list[Any]:
+def _unfused(*operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts] = ()) -> list[Any]:
     return jax.core.eval_jaxpr(jaxpr, (), *operands)
 
 
@@ -51,21 +60,21 @@ class _Cluster(Primitive):
             return _unfused(*operands, **rest[-1])
 
 
-def _lower_on_cpu(ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr) -> Any:
+def _lower_on_cpu(ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts]) -> Any:
     setting, form = Setting.of_lowering("cpu", ctx), functools.partial(_unfused, jaxpr=jaxpr)
     # The program of a kernel is not a stored format, so an exported function gets plain calls.
     is_exported = ctx.module_context.lowering_parameters.for_export
-    if not is_exported and not why_no_fusion(setting) and (plan := plan_of(jaxpr, setting)).kernels:
-        form = functools.partial(running.run, plan)
+    if not is_exported and not why_no_fusion(setting) and (plan := plan_of(jaxpr, facts, setting)).kernels:
+        form = functools.partial(running.run, plan, [x.is_spent_carry for x in facts])
     return mlir.lower_fun(form)(ctx, *operands)
 
 
 def _batch(
-    axis_data: Any, operands: Sequence[Any], mapped: Sequence[int | None], *, jaxpr: Jaxpr
+    axis_data: Any, operands: Sequence[Any], mapped: Sequence[int | None], *, jaxpr: Jaxpr, facts: Sequence[Facts]
 ) -> tuple[Sequence[Any], list[int | None]]:
     varying = {x for x, axis in zip(jaxpr.invars, mapped, strict=True) if axis is not None}
     if not varying:
-        return cluster_p.bind(*operands, jaxpr=jaxpr), [None] * len(jaxpr.outvars)
+        return cluster_p.bind(*operands, jaxpr=jaxpr, facts=facts), [None] * len(jaxpr.outvars)
     for eqn in jaxpr.eqns:
         if any(isinstance(x, Var) and x in varying for x in eqn.invars):
             varying.update(eqn.outvars)
@@ -74,7 +83,7 @@ def _batch(
     batched = jax.make_jaxpr(function)(*operands)
     if batched.consts or not all(is_plain(x.aval) for x in (*batched.jaxpr.invars, *batched.jaxpr.outvars)):
         return function(*operands), axes
-    return cluster_p.bind(*operands, jaxpr=batched.jaxpr), axes
+    return cluster_p.bind(*operands, jaxpr=batched.jaxpr, facts=facts), axes
 
 
 def is_plain(aval: Any) -> bool:
@@ -87,11 +96,11 @@ def is_plain(aval: Any) -> bool:
     )
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, jaxpr: Jaxpr) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, **params: Any) -> list[Any]:
     unknown = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
 
     def linear(xs: dict[int, jax.Array]) -> list[Any]:
-        return _unfused(*(xs.get(i, x) for i, x in enumerate(operands)), jaxpr=jaxpr)
+        return _unfused(*(xs.get(i, x) for i, x in enumerate(operands)), **params)
 
     (pulled,) = jax.linear_transpose(linear, unknown)(list(map(ad.instantiate_zeros, cotangents)))
     return [pulled.get(i) for i in range(len(operands))]
@@ -100,14 +109,14 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, jaxpr: Jaxpr) -> list[
 def _drop_unused(is_used: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
     eqn = rest[-1]  # Newer versions of JAX pass more before it.
     jaxpr, is_needed = pe.dce_jaxpr(eqn.params["jaxpr"], is_used)
-    invars = [x for x, keep in zip(eqn.invars, is_needed, strict=True) if keep]
-    outvars = [x for x, keep in zip(eqn.outvars, is_used, strict=True) if keep]
-    return is_needed, eqn.replace(invars=invars, outvars=outvars, params={"jaxpr": jaxpr}) if outvars else None
+    invars, outvars = list(compress(eqn.invars, is_needed)), list(compress(eqn.outvars, is_used))
+    params = {"jaxpr": jaxpr, "facts": tuple(compress(eqn.params["facts"], is_needed))}
+    return is_needed, eqn.replace(invars=invars, outvars=outvars, params=params) if outvars else None
 
 
 cluster_p = _Cluster("jaxops_cluster")
 cluster_p.multiple_results = True
-cluster_p.def_abstract_eval(lambda *operands, jaxpr: [x.aval for x in jaxpr.outvars])
+cluster_p.def_abstract_eval(lambda *operands, jaxpr, facts: [x.aval for x in jaxpr.outvars])
 batching.fancy_primitive_batchers[cluster_p] = _batch
 ad.primitive_transposes[cluster_p] = _transpose
 pe.dce_rules[cluster_p] = _drop_unused

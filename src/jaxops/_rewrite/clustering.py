@@ -7,7 +7,8 @@ from jax.extend.core import Jaxpr, JaxprEqn, Var
 
 from jaxops._core import versions
 from jaxops._rewrite.bodies import bodies_of, opened
-from jaxops._rewrite.cluster import cluster_p, is_plain
+from jaxops._rewrite.cluster import Facts, cluster_p, is_plain
+from jaxops._rewrite.constants import Constants, is_integer
 from jaxops._rewrite.graph import is_pure_array_operation
 from jaxops._rewrite.report import Note
 
@@ -16,8 +17,8 @@ _WRAPPERS = ("custom_jvp_call", "custom_vjp_call")
 _TRANSFORMS = ("jaxops_fft", "jaxops_site")
 
 
-def clustered(jaxpr: Jaxpr) -> tuple[Jaxpr, list[Note]]:
-    """Also returns a note for each cluster."""
+def clustered(jaxpr: Jaxpr, carries: Sequence[Var], constants: Constants) -> tuple[Jaxpr, list[Note]]:
+    """Also returns a note for each cluster. `carries` are the inputs that a loop writes anew."""
     if not any(eqn.primitive.name in _TRANSFORMS for eqn in jaxpr.eqns):
         return jaxpr, []
     stretches: list[list[JaxprEqn] | JaxprEqn] = []
@@ -42,8 +43,8 @@ def clustered(jaxpr: Jaxpr) -> tuple[Jaxpr, list[Note]]:
         part = stretch if isinstance(stretch, list) else [stretch]
         if isinstance(stretch, list) and any(map(_is_transform, part)):
             x = next(filter(_is_transform, part)).invars[0].aval
-            part = [_cluster(jaxpr, part, needed)]
-            clusters.append(Note(None, "kernel", x, "fused", cluster=part[0].params["jaxpr"]))
+            part = [_cluster(jaxpr, part, needed, set(carries), constants)]
+            clusters.append(Note(None, "kernel", x, "fused", cluster=part[0]))
         needed.update(x for eqn in part for x in eqn.invars if isinstance(x, Var))
         equations += reversed(part)
     if not clusters:
@@ -71,13 +72,18 @@ def _is_member(eqn: JaxprEqn) -> bool:
 _is_plain = functools.lru_cache(maxsize=1024)(is_plain)
 
 
-def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var]) -> JaxprEqn:
+def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var], carries: set[Var], constants: Constants) -> JaxprEqn:
     made = [x for eqn in members for x in eqn.outvars]
     inside = set(made)
     used = (x for eqn in members for x in eqn.invars if isinstance(x, Var) and x not in inside)
     operands, results = list(dict.fromkeys(used)), [x for x in made if x in needed]
     debug_info = whole.debug_info.with_unknown_names()
     body = Jaxpr((), operands, results, list(members), debug_info=debug_info)
+    gathers = any(eqn.primitive.name == "gather" for eqn in members)
+    facts = tuple(
+        Facts(x in carries and x not in needed, constants(x) if gathers and is_integer(x) else None)
+        for x in operands
+    )
     first = next(filter(_is_transform, members))
     # The equations keep their own names, which JAX would otherwise put under this one's.
     source_info = first.source_info.replace(name_stack=type(first.source_info.name_stack)())
@@ -85,6 +91,6 @@ def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var]) -> Jax
         primitive=cluster_p,
         invars=operands,
         outvars=results,
-        params={"jaxpr": body},
+        params={"jaxpr": body, "facts": facts},
         source_info=source_info,
     )

@@ -173,6 +173,10 @@ def is_small(x: Any) -> bool:
     return sum(size != 1 for size in getattr(x.aval, "shape", (0, 0))) <= 1
 
 
+def is_integer(x: Any) -> bool:
+    return getattr(getattr(x.aval, "dtype", None), "kind", None) in ("i", "u")
+
+
 def _on_host(value: Any) -> Constant:
     """An array on a device is not read, since that would be a transfer."""
     if value is None or isinstance(value, jax.Array | jax.core.Tracer | jax.Ref):

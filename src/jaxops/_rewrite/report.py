@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.extend import source_info_util
-from jax.extend.core import Jaxpr
+from jax.extend.core import JaxprEqn
 
 from jaxops._rewrite.cluster import plan_of, why_no_fusion
 from jaxops._rewrite.fusion.describing import outcomes
@@ -28,7 +28,7 @@ class Note(NamedTuple):
     action: str
     reason: str = ""
     site: Site | None = None
-    cluster: Jaxpr | None = None  # Its plan gives the rows, and any traceback here their source.
+    cluster: JaxprEqn | None = None  # Its plan gives the rows, and any traceback here their source.
 
 
 class Row(NamedTuple):
@@ -85,11 +85,11 @@ def _with_kernels(notes: Sequence[Note], setting: Setting) -> Iterator[Note]:
         if note.cluster is None:
             yield note
         elif not (reason := why_no_fusion(setting)):
-            for traceback, x, is_fused, reason in outcomes(plan_of(note.cluster, setting)):
+            for traceback, x, is_fused, reason in outcomes(plan_of(setting=setting, **note.cluster.params)):
                 action = "fused" if is_fused else "unfused"
                 yield Note(note.traceback or traceback, note.operation, x, action, reason)
-        elif len(note.cluster.eqns) > 1 and not setting.no_kernels:
-            traceback = note.traceback or note.cluster.eqns[0].source_info.traceback
+        elif len(note.cluster.params["jaxpr"].eqns) > 1 and not setting.no_kernels:
+            traceback = note.traceback or note.cluster.source_info.traceback
             yield Note(traceback, note.operation, note.operand, "unfused", reason)
 
 

@@ -56,6 +56,8 @@ def _step_cost(node: Node) -> float:
     if not isinstance(node, Elementwise) or (name := node.primitive.name) in _FREE_STEPS:
         return 0
     widest = max((node, *node.operands), key=lambda x: x.bytes)
+    if widest.dtype.itemsize == 2:
+        return 0  # XLA converts every operand and result.
     if widest.dtype.kind == "c":
         return _COMPLEX_STEP * widest.bytes
     cost = _LIBRARY_STEP if name in (*LIBRARY_FUNCTIONS, "logistic") else _REAL_STEP
@@ -65,7 +67,7 @@ def _step_cost(node: Node) -> float:
 def _needs_an_array(x: Node) -> bool:
     if isinstance(x, Selected):
         return not all(map(runs.is_strided_slice, x.selections[:-1]))
-    return isinstance(x, Opaque) and x.eqn.primitive.name in _MADE_IN_PLACE
+    return type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
 
 
 def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> set[Node]:

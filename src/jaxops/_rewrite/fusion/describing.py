@@ -13,6 +13,7 @@ from jaxops._rewrite.fusion.nodes import (
     Fourier,
     Node,
     Opaque,
+    Reshaped,
     Selected,
 )
 from jaxops._rewrite.fusion.plan import Plan
@@ -30,11 +31,13 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
     for task in plan.tasks:
         if isinstance(task, Kernel):
             first = next(x for x in task.group.nodes if isinstance(x, AxisTransform))
-            yield Outcome(first.origin.traceback, first.operands[0], True, _described(task, plan))
+            yield Outcome(first.traceback, first.operands[0], True, _described(task, plan))
             continue
         is_call = isinstance(task, Opaque) and task.eqn.primitive.name == "jaxops_fft"
         neighbours = (*task.operands, *plan.users[task])
         if not (is_call or isinstance(task, Fourier)) or not any(map(costs.is_step, neighbours)):
+            continue
+        if not is_call and plan.grouping.left_to_xla.isdisjoint(neighbours):
             continue
         if isinstance(task, Fourier):
             yield Outcome(task.traceback, task.operands[0], False, "XLA runs the steps beside it faster")
@@ -79,7 +82,7 @@ def _name(node: Node) -> str:
     match node:
         case AxisTransform():
             names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
-            return names.get(node.kind, "ifft" if node.origin.transform.inverse else "fft")
+            return names.get(node.transform.kind, "ifft" if node.transform.inverse else "fft")
         case Elementwise():
             return {"convert_element_type": "cast", "select_n": "where", "add_any": "add"}.get(
                 node.primitive.name, node.primitive.name
@@ -90,4 +93,4 @@ def _name(node: Node) -> str:
             return "cropping" if node.size < node.operands[0].size else "reordering"
         case Opaque():
             return node.eqn.primitive.name.removeprefix("jaxops_")
-    return "a broadcast" if isinstance(node, Broadcast) else "an unfused transform"
+    return {Broadcast: "a broadcast", Reshaped: "a reshape"}.get(type(node), "a plain transform")

@@ -5,6 +5,7 @@ run in rounds. Each takes only what earlier rounds have made, so that no cycle c
 """
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Selected,
     Shape,
+    Strided,
     all_of,
     changed_at,
     in_order,
@@ -58,46 +60,56 @@ class Grouping:
         self._readers: dict[tuple[Node, Lines, int], Group] = {}
 
         replaced: dict[Node, Node] = {}
-        whole = {x for x in order if isinstance(x, Fourier) and self._stands_alone(x, users[x])}
+        # Whether each transform has something to fuse with before it, and after it.
+        sides = {
+            x: (self._may_meet(x.operands[0]) or isinstance(x.operands[0], Strided), any(map(self._may_meet, users[x])))
+            for x in order
+            if isinstance(x, Fourier)
+        }
         for node in order:
             node.operands = tuple(replaced[x] for x in node.operands)
-            splits = isinstance(node, Fourier) and node not in whole
-            replaced[node] = self._split(node) if splits else self._add(node)
+            replaced[node] = self._split(node, *sides[node]) if isinstance(node, Fourier) else self._add(node)
         self.results = [replaced[x] for x in results]
 
     def is_fusable(self, node: Node) -> bool:
         return costs.is_step(node) and node not in self.left_to_xla
 
-    def _stands_alone(self, node: Fourier, users: Sequence[Node]) -> bool:
-        """Then the plain transform is as fast, and can finish several axes in cache."""
-        (x,), transform = node.operands, node.transform
-        is_plain = all(
-            (node.before[axis], node.after[axis])
-            == plain_selections(transform, axis, x.shape[axis], node.shape[axis])
-            for axis in transform.axes
-        )
-        neighbours = (*node.operands, *users)
-        return is_plain and not any(self.is_fusable(x) or isinstance(x, Fourier) for x in neighbours)
+    def _may_meet(self, node: Node) -> bool:
+        return self.is_fusable(node) or isinstance(node, Fourier)
 
-    def _split(self, node: Fourier) -> Node:
-        transform, x = node.transform, node.operands[0]
-        precision = np.finfo(node.dtype).dtype
-        complex_ = np.result_type(precision, np.complex64)
-        if transform.kind != Kind.REAL_TO_HALF and x.dtype != complex_:
+    def _split(self, node: Fourier, meets_before: bool, meets_after: bool) -> Node:
+        """Axes that have nothing to fuse stay one plain transform, which can finish them in cache."""
+        x = node.operands[0]
+        axes = self._order_of_axes(node, self.owners.get(x))
+        may_be_plain = axes[meets_before : len(axes) - meets_after]
+        sizes = {axis: (x.shape[axis], node.shape[axis]) for axis in may_be_plain}
+        plain = {
+            axis
+            for axis in may_be_plain
+            if (node.before[axis], node.after[axis]) == plain_selections(node.transform, axis, *sizes[axis])
+        }
+        # Beside a kernel, one axis gains more from the layout of their array than from being plain.
+        if len(plain) == 1 < len(axes):
+            plain = set()
+        for is_plain, some in itertools.groupby(axes, plain.__contains__):
+            for part in [list(some)] if is_plain else ([axis] for axis in some):
+                fourier = _along(node, x, part, is_last=axes[-1] in part)
+                x = self._add(fourier) if is_plain else self._add_in_steps(fourier)
+        return x
+
+    def _add_in_steps(self, node: Fourier) -> Node:
+        """It has one axis."""
+        transform, (x,) = node.transform, node.operands
+        (axis,), (length,), kind = transform.axes, transform.lengths, transform.kind
+        complex_ = np.result_type(node.dtype, np.complex64)
+        if kind != Kind.REAL_TO_HALF and x.dtype != complex_:
             params = {"new_dtype": complex_, "weak_type": False, "sharding": None}
             x = self._add(Elementwise(x.shape, complex_, (x,), lax.convert_element_type_p, params))
-        axes = self._order_of_axes(node, self.owners.get(x))
-        for axis in axes:
-            kind = transform.kind if axis == transform.axes[-1] else Kind.COMPLEX
-            length = transform.lengths[transform.axes.index(axis)]
-            x = self._select(x, axis, node.before[axis])
-            shape = changed_at(x.shape, axis, length // 2 + 1 if kind == Kind.REAL_TO_HALF else length)
-            dtype = precision if kind == Kind.HALF_TO_REAL else complex_
-            # Scaling a small spectrum down any earlier could make it subnormal.
-            scale = transform.scale if axis == axes[-1] else 1.0
-            weight = 1.0 if kind == Kind.COMPLEX else transform.interior_weight
-            x = self._add(AxisTransform(shape, dtype, (x,), node, axis, kind, length, scale, weight))
-            x = self._select(x, axis, node.after[axis])
+        x = self._select(x, axis, node.before[axis])
+        shape = changed_at(x.shape, axis, length // 2 + 1 if kind == Kind.REAL_TO_HALF else length)
+        dtype = node.dtype if kind == Kind.HALF_TO_REAL else complex_
+        x = self._add(AxisTransform(shape, dtype, (x,), transform, node.traceback))
+        x = self._select(x, axis, node.after[axis])
         if x.dtype != node.dtype:
             x = self._add(Elementwise(x.shape, node.dtype, (x,), lax.real_p, {}))
         return x
@@ -145,7 +157,8 @@ class Grouping:
         group.nodes.append(node)
 
     def _group_for(self, node: AxisTransform, owner: Group | None, round: int) -> Group:
-        lines = Lines(node.axis, changed_at(node.shape, node.axis, 1), np.finfo(node.dtype).dtype)
+        (axis,) = node.transform.axes
+        lines = Lines(axis, changed_at(node.shape, axis, 1), np.finfo(node.dtype).dtype)
         if owner and owner.lines == lines and owner.transforms < _MAX_TRANSFORMS:
             return owner
         # Transforms of the same array go together, so that it is read once.
@@ -174,3 +187,23 @@ class Grouping:
                 for member in group.nodes:
                     self._give(member, largest)
         return largest
+
+
+def _along(node: Fourier, x: Node, some: Sequence[int], is_last: bool) -> Fourier:
+    """The part of a transform along some of its axes, applied to `x`."""
+    whole = node.transform
+    axes = tuple(axis for axis in whole.axes if axis in some)
+    has_half = whole.axes[-1] in axes
+    transform = dataclasses.replace(
+        whole,
+        axes=axes,
+        lengths=tuple(whole.lengths[whole.axes.index(axis)] for axis in axes),
+        out_extents=tuple(node.shape[axis] for axis in axes),
+        kind=whole.kind if has_half else Kind.COMPLEX,
+        interior_weight=whole.interior_weight if has_half else 1.0,
+        real_output=whole.real_output and is_last,
+        # Scaling a small spectrum down any earlier could make it subnormal.
+        scale=whole.scale if is_last else 1.0,
+    )
+    shape, _, dtype = transform.result(x)[:3]
+    return dataclasses.replace(node, shape=shape, dtype=dtype, operands=(x,), transform=transform)

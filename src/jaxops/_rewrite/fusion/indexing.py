@@ -30,7 +30,7 @@ def split(eqn: JaxprEqn, x: Node) -> list[Node]:
 
 
 def _slice(eqn: JaxprEqn, x: Node) -> Node:
-    steps = eqn.params["strides"] or [1] * len(x.shape)
+    steps = eqn.params["strides"] or [1] * x.ndim
     axes = zip(eqn.outvars[0].aval.shape, eqn.params["start_indices"], steps, strict=True)
     return selected(x, tuple(runs.joined([Run(*map(int, axis))]) for axis in axes))
 
@@ -85,29 +85,29 @@ def _box(x: Node, axes: Sequence[int], indices: Sequence[Node], sizes: Sequence[
 
 
 def _dynamic_slice(eqn: JaxprEqn, x: Node, *starts: Node) -> Node | None:
-    box = _box(x, range(len(x.shape)), starts, eqn.params["slice_sizes"])
+    box = _box(x, range(x.ndim), starts, eqn.params["slice_sizes"])
     return None if box is None else selected(x, box)
 
 
 def _gather(eqn: JaxprEqn, x: Node, indices: Node) -> Node | None:
     numbers = eqn.params["dimension_numbers"]
-    if len(indices.shape) != 1 or len(numbers.offset_dims) != len(x.shape):
+    if indices.ndim != 1 or len(numbers.offset_dims) != x.ndim:
         return None
     box = _box(x, numbers.start_index_map, [indices], eqn.params["slice_sizes"])
     return None if box is None else selected(x, box)
 
 
 def _dynamic_update(eqn: JaxprEqn, x: Node, update: Node, *starts: Node) -> Node | None:
-    box = _box(x, range(len(x.shape)), starts, update.shape)
+    box = _box(x, range(x.ndim), starts, update.shape)
     return None if box is None else Update(x.shape, x.dtype, (x, update, *starts), eqn, box, 1)
 
 
 def _scatter(eqn: JaxprEqn, x: Node, indices: Node, update: Node) -> Node | None:
     numbers = eqn.params["dimension_numbers"]
-    if len(indices.shape) != 1 or numbers.operand_batching_dims:
+    if indices.ndim != 1 or numbers.operand_batching_dims:
         return None
     window = iter(update.shape)
-    sizes = [1 if axis in numbers.inserted_window_dims else next(window) for axis in range(len(x.shape))]
+    sizes = [1 if axis in numbers.inserted_window_dims else next(window) for axis in range(x.ndim)]
     box = _box(x, numbers.scatter_dims_to_operand_dims, [indices], sizes)
     return None if box is None else Update(x.shape, x.dtype, (x, indices, update), eqn, box, 2)
 

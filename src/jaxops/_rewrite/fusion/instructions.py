@@ -1,10 +1,9 @@
-"""Writes the instructions of a map. common/fusion/program.h has their format."""
+"""Writes the instructions of a map, which common/fusion/instructions.h lists."""
 
 import dataclasses
 import functools
 import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jaxops._core import native
@@ -116,16 +115,3 @@ class Writer:
                     break
             kept.append((instruction, outputs))
         return kept[::-1]
-
-
-def encoded(
-    instructions: Sequence[tuple[Instruction, tuple[Real, ...]]], words_of: Callable[[Any], list[int]]
-) -> list[int]:
-    """`words_of` encodes an access."""
-    numbers: dict[Real, int] = {}
-    words = [len(instructions)]
-    for (name, inputs, detail), outputs in instructions:
-        words += [signatures()[name].opcode, *(numbers[x] for x in inputs)]
-        words += [detail] if name == "constant" else words_of(detail) if detail else []
-        numbers.update({x: len(numbers) + i for i, x in enumerate(outputs)})
-    return words

@@ -1,47 +1,58 @@
-"""Writes the program of one group. common/fusion/program.h has its format.
+"""Turns a group into the phases of a kernel.
 
 The group's nodes have levels. Each level is its transforms, and then the maps that compute its other
 nodes. A node that a later level needs waits in a buffer.
 """
 
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxops._core import native
-from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion import elementwise, runs
-from jaxops._rewrite.fusion.elementwise import DOUBLE, Value
+from jaxops._rewrite.fusion.elementwise import Value
 from jaxops._rewrite.fusion.grouping import Group
-from jaxops._rewrite.fusion.instructions import Writer, bits_of, encoded
+from jaxops._rewrite.fusion.instructions import Instruction, Real, Writer
 from jaxops._rewrite.fusion.nodes import (
     AxisTransform,
-    Broadcast,
     Elementwise,
     Node,
     Selected,
     Shape,
     uniform_value,
 )
+from jaxops._rewrite.fusion.views import as_view
 
 # For each axis of a node, its index at the map's first point or line, and the step to the next.
 Index = tuple[tuple[int, int], ...]
 
 
 class Access(NamedTuple):
-    array: Node | int  # Or the number of a buffer.
-    offset: int
-    step: int
-    strides: Shape = ()  # For each axis of the batch.
+    array: Any  # A node, or the number of a buffer.
+    # For each axis of the array: the first index, and then the step for each axis of the kernel.
+    index: tuple[Shape, ...]
+    part: int = 0  # 1 for the imaginary parts alone.
+
+
+class Map(NamedTuple):
+    points: int
+    instructions: Sequence[tuple[Instruction, tuple[Real, ...]]]  # Each with its outputs.
+
+
+class Transform(NamedTuple):
+    node: AxisTransform
+    buffer: int
 
 
 class Output(NamedTuple):
     node: Node
     buffer: int | None  # None if it is a result.
+
+
+def width_of(node: Node) -> int:
+    return 2 if node.dtype.kind == "c" else 1
 
 
 def levels_of(group: Group) -> dict[Node, int]:
@@ -63,74 +74,84 @@ class Kernel:
 
     def __init__(self, group: Group, results: Sequence[Node], computes: Callable[[Node], bool]) -> None:
         self.group, self.results, self._computes = group, results, computes
+        self.phases: list[Map | Transform] = []
         self.absorbed: dict[Node, None] = {}
         self.levels_with_steps = 0  # XLA would run a loop for each.
+        self.buffers = self.longest_kept_line = 0
         self._axis, self._precision = group.lines.axis, group.lines.precision
         self._levels = levels_of(group)
         self._buffers: dict[Node, int] = {}  # Those that hold a node of an earlier phase.
         self._free: list[int] = []
-        self._buffer_count = self._buffer_size = 0
-        self._phases: list[tuple[list[int], list]] = []  # The first words, and any instructions.
         self._write_levels()
-        self._accesses = [
-            instruction.detail
-            for _, instructions in self._phases
-            for instruction, _ in instructions
-            if isinstance(instruction.detail, Access) and isinstance(instruction.detail.array, Node)
-        ]
-        arrays = dict.fromkeys(access.array for access in self._accesses)
+        arrays = dict.fromkeys(access.array for _, access in self.array_moves())
         self.operands = [x for x in arrays if x not in self._levels]
 
+    def array_moves(self) -> Iterator[tuple[int, Access]]:
+        """The loads and stores of arrays in order, each with the number of its phase."""
+        for number, phase in enumerate(self.phases):
+            for (_, _, access), _ in phase.instructions if isinstance(phase, Map) else ():
+                if isinstance(access, Access) and isinstance(access.array, Node):
+                    yield number, access
+
     def _write_levels(self) -> None:
-        levels = self._levels
+        levels, users = self._levels, defaultdict(list)
         by_level: dict[int, list[Node]] = defaultdict(list)
         last_use = dict(levels)
         for node, level in levels.items():
             by_level[level].append(node)
             for x in levels.keys() & node.operands:
+                users[x].append(node)
                 last_use[x] = max(last_use[x], level - isinstance(node, AxisTransform))
+        # A map that only copies a line stands right beside its transform, which may take it over.
+        copied_out = {x for x in self.results if isinstance(x, AxisTransform) and not users[x]}
         for level in range(max(by_level) + 1):
             transforms = [x for x in by_level[level + 1] if isinstance(x, AxisTransform)]
+            copied_in = [x for x in transforms if not self._is_computed(x.operands[0]) and level == 0]
             kept = [x for x in by_level[level] if last_use[x] > level and x not in self._buffers]
-            filled = {node: self._take_buffer() for node in (*transforms, *kept)}
-            outputs = [Output(x.operands[0], filled[x]) for x in transforms]
-            outputs += [Output(x, filled[x]) for x in kept]
-            outputs += [Output(x, None) for x in self.results if levels[x] == level]
+            filled = {x: self._take_buffer() for x in (*transforms, *kept) if x not in copied_in}
+            outputs = [Output(x if x in kept else x.operands[0], buffer) for x, buffer in filled.items()]
+            outputs += [Output(x, None) for x in self.results if levels[x] == level and x not in copied_out]
             steps = len(self.absorbed)
-            for size in dict.fromkeys(node.shape[self._axis] for node, _ in outputs):
-                self._write_maps([y for y in outputs if y.node.shape[self._axis] == size], size)
+            self._write_maps(outputs)
             self.levels_with_steps += len(self.absorbed) > steps
             for node in [x for x in self._buffers if last_use[x] == level]:
                 self._free.append(self._buffers.pop(node))
             self._buffers |= filled
-            for transform in transforms:
-                self._write_transform(transform, filled[transform])
+            for node in transforms:
+                if node in copied_in:
+                    self._buffers[node] = self._take_buffer()
+                    self._write_maps([Output(node.operands[0], self._buffers[node])])
+                self.phases.append(Transform(node, self._buffers[node]))
+                if node in copied_out:
+                    self._write_maps([Output(node, None)])
+                    self._free.append(self._buffers.pop(node))
+
+    def _is_computed(self, node: Node) -> bool:
+        return node in self._levels or self._computes(node)
 
     def _take_buffer(self) -> int:
         if not self._free:
-            self._free.append(self._buffer_count)
-            self._buffer_count += 1
+            self._free.append(self.buffers)
+            self.buffers += 1
         return self._free.pop()
 
-    def _write_transform(self, node: AxisTransform, buffer: int) -> None:
-        size = 2 * (node.length if node.kind == Kind.COMPLEX else node.length // 2 + 1)
-        self._buffer_size = max(self._buffer_size, size)
-        factors = map(bits_of, (node.scale, node.interior_weight))
-        words = [1, buffer, int(node.kind), node.length, int(node.origin.transform.inverse), *factors]
-        self._phases.append((words, []))
-
-    def _write_maps(self, outputs: Sequence[Output], size: int) -> None:
+    def _write_maps(self, outputs: Sequence[Output]) -> None:
         """One for each stretch of points in which every selection stays within one run."""
-        first = 0
-        while first < size:
-            self._writer, self._count = Writer(), size - first
-            self._values: dict[tuple[Node, Index], Value] = {}
-            index = tuple((first * (axis == self._axis), 1) for axis in range(len(self.group.lines.batch)))
-            for node, buffer in outputs:
-                self._move(node if buffer is None else buffer, node, index, self._value(node, index))
-                self._buffer_size = max(self._buffer_size, size * (1 if buffer is None else _width(node)))
-            self._phases.append(([0, self._count], self._writer.finished()))
-            first += self._count
+        axes = range(len(self.group.lines.batch))
+        for size in dict.fromkeys(node.shape[self._axis] for node, _ in outputs):
+            first = 0
+            while first < size:
+                self._writer, self._points = Writer(), size - first
+                self._values: dict[tuple[Node, Index], Value] = {}
+                index = tuple((first * (axis == self._axis), 1) for axis in axes)
+                made = [(y, self._value(y.node, index)) for y in outputs if y.node.shape[self._axis] == size]
+                # Stores come after all loads, so that a result can take an operand's memory.
+                for (node, buffer), value in made:
+                    self._move(node, buffer, index, value)
+                    if buffer is not None:
+                        self.longest_kept_line = max(self.longest_kept_line, size * width_of(node))
+                self.phases.append(Map(self._points, self._writer.finished()))
+                first += self._points
 
     def _value(self, root: Node, index: Index) -> Value:
         """It keeps a stack of its own, since an expression may be deeper than Python's."""
@@ -151,12 +172,12 @@ class Kernel:
             if isinstance(node, Elementwise):
                 values[key] = elementwise.write(node, [values[x] for x in needed], self._precision)
             else:
-                values[key] = values[needed[0]] if needed else (self._writer.real(0),) * _width(node)
+                values[key] = values[needed[0]] if needed else (self._writer.real(0),) * width_of(node)
         return values[root, index]
 
     def _operands(self, node: Node, index: Index) -> list[tuple[Node, Index]] | None:
         """None if the node is loaded. A selection has none where it is zeros."""
-        if node in self._buffers or not (node in self._levels or self._computes(node)):
+        if node in self._buffers or not self._is_computed(node):
             return None
         if isinstance(node, Elementwise):
             return [(x, index) for x in node.operands] if elementwise.fits(node, self._precision) else None
@@ -165,8 +186,8 @@ class Kernel:
             return None
         inner = []
         for axis, (line, at) in enumerate(zip(lines, index, strict=True)):
-            size, start, step = runs.follow(line, runs.Run(self._count, *at))
-            self._count = size if axis == self._axis else self._count
+            size, start, step = runs.follow(line, runs.Run(self._points, *at))
+            self._points = size if axis == self._axis else self._points
             if start is None:
                 return []
             inner.append((start, step))
@@ -174,64 +195,31 @@ class Kernel:
 
     def _leaf(self, node: Node, index: Index) -> Value:
         if (value := uniform_value(node)) is not None:
-            return tuple(map(self._writer.real, (value.real, value.imag)[: _width(node)]))
-        return self._move(self._buffers.get(node, node), node, index)
+            return tuple(map(self._writer.real, (value.real, value.imag)[: width_of(node)]))
+        return self._move(node, self._buffers.get(node), index)
 
-    def _move(self, array: Node | int, node: Node, index: Index, value: Value = ()) -> Value:
+    def _move(self, node: Node, buffer: int | None, index: Index, value: Value = ()) -> Value:
         """Stores the value if there is one, and otherwise loads it."""
-        width, name = _width(node), "store" if value else "load"
-        if isinstance(array, Node):
-            access = self._access(array, index)
+        width, name = width_of(node), "store" if value else "load"
+        if buffer is not None:
+            access = Access(buffer, (tuple(width * number for number in index[self._axis]),))
         else:
-            access = Access(array, *(width * number for number in index[self._axis]))
-        if width == 2 and (isinstance(array, int) or np.finfo(node.dtype).dtype == self._precision):
+            rows = [(start, *(step * (i == axis) for i in range(len(index)))) for axis, (start, step) in enumerate(index)]
+            access = Access(node, tuple(rows)) if value else _through_views(node, rows)
+        if width == 2 and (buffer is not None or np.finfo(node.dtype).dtype == self._precision):
             return self._writer.write(f"{name}_complex", *value, detail=access)
         parts = (
-            self._writer.write(name, *value[i : i + 1], detail=access._replace(offset=access.offset + i))
-            for i in range(width)
+            self._writer.write(name, *value[part : part + 1], detail=access._replace(part=part))
+            for part in range(width)
         )
         return tuple(itertools.chain.from_iterable(parts))
 
-    def _access(self, node: Node, index: Index) -> Access:
-        array, axes = (node.operands[0], node.axes) if isinstance(node, Broadcast) else (node, range(len(index)))
-        offset, strides = 0, [0] * len(index)
-        for i, axis in enumerate(axes):
-            stride = _width(array) * math.prod(array.shape[i + 1 :]) * (array.shape[i] > 1)
-            offset += index[axis][0] * stride
-            strides[axis] = index[axis][1] * stride
-        return Access(array, offset, strides[self._axis], tuple(strides))
 
-    def program(self) -> np.ndarray:
-        # An axis merges with the next wherever every access steps through them as through one.
-        sizes, axes = [], []
-        for axis, size in enumerate(self.group.lines.batch):
-            if size == 1:
-                continue
-            if axes and all(a.strides[axes[-1]] == a.strides[axis] * size for a in self._accesses):
-                size *= sizes.pop()
-                axes.pop()
-            sizes.append(size)
-            axes.append(axis)
-        numbers = {x: i for i, x in enumerate((*self.operands, *self.results))}
-
-        def words_of(access: Access) -> list[int]:
-            if isinstance(access.array, int):
-                return [len(numbers) + access.array, access.offset, access.step]
-            return [numbers[access.array], access.offset, access.step, *(access.strides[i] for i in axes)]
-
-        words = [int(self._precision == DOUBLE), len(sizes), *sizes]
-        words += [self._buffer_count, self._buffer_size, len(self._phases)]
-        for start, instructions in self._phases:
-            words += start + (encoded(instructions, words_of) if instructions else [])
-        return sealed(words)
-
-
-def sealed(words: Sequence[int]) -> np.ndarray:
-    """Puts the version and the checksum in front."""
-    body = np.array(words, np.int64)
-    checksum = (body * np.arange(1, 2 * len(body), 2)).sum()
-    return np.concatenate([[native.cpu_module().PROGRAM_VERSION, checksum], body])
-
-
-def _width(node: Node) -> int:
-    return 2 if node.dtype.kind == "c" else 1
+def _through_views(node: Node, index: Sequence[Shape]) -> Access:
+    """Goes to the array whose elements these are, so that XLA need not make the node."""
+    rows = np.array(index, np.int64).reshape(node.ndim, node.ndim + 1)
+    while (view := as_view(node)) is not None:
+        node, (starts, steps) = node.operands[0], view
+        rows = steps @ rows
+        rows[:, 0] += starts
+    return Access(node, tuple(map(tuple, rows.tolist())))

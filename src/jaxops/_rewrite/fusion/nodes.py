@@ -29,6 +29,10 @@ class Node:
     operands: tuple["Node", ...]
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -76,6 +80,19 @@ class Broadcast(Node):
 
 
 @_node
+class Reshaped(Node):
+    """Its operand, with other axes of size 1."""
+
+
+@_node
+class Strided(Opaque):
+    """Its element at `index` is its first operand's at `starts + steps @ index`."""
+
+    starts: Shape
+    steps: tuple[Shape, ...]
+
+
+@_node
 class Selected(Node):
     selections: Selections
 
@@ -92,14 +109,10 @@ class Fourier(Node):
 
 @_node
 class AxisTransform(Node):
-    """The part of a Fourier along one axis, without the selections."""
+    """A transform along one axis, in a kernel. Its selections and casts are nodes of their own."""
 
-    origin: Fourier
-    axis: int
-    kind: Kind
-    length: int
-    scale: float
-    interior_weight: float
+    transform: Transform
+    traceback: Any
 
 
 def plain_selections(transform: Transform, axis: int, before: int, after: int) -> Selections:
@@ -143,9 +156,30 @@ def uniform_value(x: Node) -> Any:
     return x.value.item() if isinstance(x, Constant) and x.value.size == 1 else None
 
 
-def broadcast(x: Node, shape: Shape, axes: Shape) -> Node:
+def long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size > 1]
+
+
+def reshaped(x: Node, shape: Shape) -> Node:
+    """Only axes of size 1 may come or go."""
+    if isinstance(x, Reshaped):
+        (x,) = x.operands
     if x.shape == shape:
         return x
+    places = dict(zip(long_axes(x.shape), long_axes(shape), strict=True))
+    if isinstance(x, Constant):
+        sizes = {places[axis]: x.value.shape[axis] for axis in places}
+        return Constant(shape, x.dtype, (), x.value.reshape([sizes.get(i, 1) for i in range(len(shape))]))
+    if isinstance(x, Broadcast):
+        (source,), axes = x.operands, long_axes(x.operands[0].shape)
+        source = reshaped(source, tuple(source.shape[axis] for axis in axes))
+        return broadcast(source, shape, tuple(places[x.axes[axis]] for axis in axes))
+    return Reshaped(shape, x.dtype, (x,))
+
+
+def broadcast(x: Node, shape: Shape, axes: Shape) -> Node:
+    if x.size == math.prod(shape):
+        return reshaped(x, shape)
     if uniform_value(x) is not None:
         return uniform(shape, x.dtype, x.value)
     if isinstance(x, Broadcast):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from jax.extend.core import Jaxpr
 
@@ -11,15 +12,17 @@ from jaxops._rewrite.fusion.kernel import Kernel, levels_of
 from jaxops._rewrite.fusion.nodes import AxisTransform, Node, Selected, in_order, users_of
 from jaxops._rewrite.fusion.padding import absorb_padding
 from jaxops._rewrite.fusion.reading import Expand, read
+from jaxops._rewrite.fusion.squeezing import drop_unit_axes
 
 # A longer chain of steps that several maps need is computed once, by XLA.
 _MAX_REPEATED_DEPTH = 10
 
 
 class Plan:
-    def __init__(self, jaxpr: Jaxpr, expand: Expand) -> None:
+    def __init__(self, jaxpr: Jaxpr, expand: Expand, values: Sequence[Any]) -> None:
         self.operands = [Node(x.aval.shape, x.aval.dtype, ()) for x in jaxpr.invars]
-        results = absorb_cropping(absorb_padding(read(jaxpr, self.operands, expand)))
+        results = absorb_cropping(absorb_padding(read(jaxpr, self.operands, expand, values)))
+        results = drop_unit_axes(results)
         self.grouping = grouping = Grouping(results)
         self.results = grouping.results
         order = in_order(self.results)

@@ -8,7 +8,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 from jaxops._rewrite import constants
 from jaxops._rewrite.bodies import opened
-from jaxops._rewrite.fusion import costs, elementwise, indexing
+from jaxops._rewrite.fusion import costs, elementwise, indexing, views
 from jaxops._rewrite.fusion.nodes import (
     Constant,
     Elementwise,
@@ -30,9 +30,10 @@ _FOLDED |= {"add", "sub", "mul", "neg", "complex", "real", "imag", "conj", "sele
 
 
 def read(
-    jaxpr: Jaxpr, operands: Sequence[Node], expand: Expand, caller: JaxprEqn | None = None
+    jaxpr: Jaxpr, operands: Sequence[Node], expand: Expand, values: Sequence[Any], caller: JaxprEqn | None = None
 ) -> list[Node]:
-    """Returns its results. `operands` are its consts and then its inputs."""
+    """Returns its results. `operands` are its consts and then its inputs, and `values` those known."""
+    known = constants.Constants(jaxpr, values, {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}.get)
     nodes: dict[Any, Node] = dict(zip((*jaxpr.constvars, *jaxpr.invars), operands, strict=True))
 
     def node_of(x: Any) -> Node:
@@ -42,10 +43,10 @@ def read(
         inputs = [node_of(x) for x in eqn.invars]
         if (body := expand(eqn)) is not None:
             inner, consts = opened(body)
-            known = [_constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)]
-            results = read(inner, [*known, *inputs], expand, caller or eqn)
+            fixed = [_constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)]
+            results = read(inner, [*fixed, *inputs], expand, (), caller or eqn)
         else:
-            results = _results(eqn, inputs, caller or eqn)
+            results = _results(eqn, inputs, caller or eqn, known)
         nodes.update(zip(eqn.outvars, results, strict=True))
     return [node_of(x) for x in jaxpr.outvars]
 
@@ -54,7 +55,7 @@ def _constant(aval: Any, value: Any) -> Constant:
     return Constant(aval.shape, aval.dtype, (), np.asarray(value).astype(aval.dtype))
 
 
-def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn) -> list[Node]:
+def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn, known: constants.Constants) -> list[Node]:
     name = eqn.primitive.name
     if name == "split":
         return indexing.split(eqn, *operands)
@@ -67,16 +68,12 @@ def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn) -> list[Node
         return [folded]
     if name == "stop_gradient" or (name == "convert_element_type" and operands[0].dtype == dtype):
         return operands
-    if name == "transpose" and list(axes := eqn.params["permutation"]) == sorted(axes):
-        return operands
-    if name == "broadcast_in_dim" and list(axes := eqn.params["broadcast_dimensions"]) == sorted(axes):
-        return [broadcast(operands[0], shape, tuple(map(int, axes)))]
     if name == "jaxops_fft" and not costs.why_unfused(eqn):
         return [_fourier(eqn, operands[0], caller)]
-    if indexed := indexing.recognised(eqn, operands):
-        return [indexed]
+    if found := indexing.recognised(eqn, operands) or views.recognised(eqn, operands, known):
+        return [found]
     if elementwise.is_supported(eqn):
-        whole = tuple(broadcast(x, shape, tuple(range(len(x.shape)))) for x in operands)
+        whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
         return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
     if name == "jaxops_fft":
         eqn = eqn.replace(source_info=caller.source_info)

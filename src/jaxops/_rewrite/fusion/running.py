@@ -1,6 +1,6 @@
 """Runs a plan on tracers: each kernel as a custom call, and every other node as JAX's operations."""
 
-import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +10,8 @@ from jax import lax
 
 from jaxops._core import native
 from jaxops._fourier.fft import fourier
-from jaxops._rewrite.fusion import runs
+from jaxops._rewrite.fusion import memory, runs
+from jaxops._rewrite.fusion.encoding import program_of
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.nodes import (
     Broadcast,
@@ -20,19 +21,24 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Opaque,
     Part,
+    Reshaped,
     Selected,
     changed_at,
 )
 from jaxops._rewrite.fusion.plan import Plan
 
 
-def run(plan: Plan, *operands: jax.Array) -> list[jax.Array]:
+def run(plan: Plan, carries: Sequence[bool], *operands: jax.Array) -> list[jax.Array]:
+    """`carries` says which operands are a loop's, and have no user after the cluster."""
+    layouts = memory.layouts_of(plan)
+    aliases = memory.aliases_of(plan, layouts, set(itertools.compress(plan.operands, carries)))
     values: dict[Node, Any] = dict(zip(plan.operands, operands, strict=True))
     for task in plan.tasks:
         arrays = [values[x] for x in task.operands]
         if isinstance(task, Kernel):
-            types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in task.results]
-            results = jax.ffi.ffi_call(native.FUSED, types)(*arrays, program=task.program())
+            types = [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in task.results]
+            call = jax.ffi.ffi_call(native.FUSED, types, input_output_aliases=aliases[task])
+            results = call(*arrays, program=program_of(task, layouts))
             values.update(zip(task.results, results, strict=True))
         elif task not in values:
             values[task] = _in_xla(task, arrays)
@@ -42,9 +48,11 @@ def run(plan: Plan, *operands: jax.Array) -> list[jax.Array]:
 def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
     match node:
         case Constant():
-            return lax.broadcast_in_dim(node.value, node.shape, range(len(node.shape)))
+            return lax.broadcast_in_dim(node.value, node.shape, range(node.ndim))
         case Broadcast():
             return lax.broadcast_in_dim(operands[0], node.shape, node.axes)
+        case Reshaped():
+            return lax.reshape(operands[0], node.shape)
         case Elementwise():
             return node.primitive.bind(*operands, **node.params)
         case Opaque():
@@ -58,9 +66,7 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
                 x = _select(x, axis, lines[axis])
             return x
     assert isinstance(node, Fourier)
-    extents = tuple(node.shape[axis] for axis in node.transform.axes)
-    transform = dataclasses.replace(node.transform, out_extents=extents)
-    return fourier(operands[0], transform=transform, implementation=None)
+    return fourier(operands[0], transform=node.transform, implementation=None)
 
 
 def _select(x: jax.Array, axis: int, line: runs.Selection) -> jax.Array:
