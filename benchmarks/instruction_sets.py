@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("instruction_set", choices=SETTINGS)
     raw.add_output_option(parser)
     options = parser.parse_args()
-    record = run_on_cpu(["loops"], **SETTINGS[options.instruction_set])
+    record = run_on_cpu(["loops"], (), **SETTINGS[options.instruction_set])
     suite = f"loops-{machine.THREADS}-{options.instruction_set}"
     raw.save(options.output or raw.path_of("cpu"), suite, record)
     print(tables.timings(record["cases"], scale=1e3))

@@ -148,8 +148,13 @@ constexpr int64_t kMaxBufferedRowBytes = 64 << 10;
 
 // A value's block of this size repays the call of an action, and a dozen or two stay in L1.
 constexpr int64_t kBlockBytes = 1024;
-// The last block may grow to this size, since half spectra are one point longer than a power of two.
+// The last block may grow to this size, since half spectra are one point longer than a power of
+// two.
 constexpr int64_t kMaxBlockBytes = kBlockBytes + 192;
+// Prefetchers run on past a worker's memory, and would take the next one's cache lines from it.
+constexpr int64_t kWorkerGapBytes = 4 << 10;
+// A run of lines that fills this many bundles wastes little if its last one is not full.
+constexpr int64_t kMinBundlesPerRun = 12;
 // Copying a vector in cache takes as long as this many actions.
 constexpr int64_t kActionsPerCopy = 2;
 // Calling an action costs this much.
@@ -159,7 +164,7 @@ constexpr double kActionsPerTransformedVector = 7;
 // It costs this many times as much if that buffer is far larger than L1.
 constexpr double kCostOfLeavingL1 = 1.3;
 // With vectors along the line it costs this many times as much, for the transpose in the middle.
-constexpr double kCostOfRowStages = 1.15;
+constexpr double kCostOfRowStages = 1.4;
 // Its calls then add this much to each line.
 constexpr double kActionsPerRow = 100;
 

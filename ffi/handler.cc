@@ -63,9 +63,9 @@ CallFrame::CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::Rem
                      ffi::Dictionary attributes)
     : attributes_(attributes) {
   const bool has_spare = results.size() > target.results;
-  require(target.takes(operands.size(), results.size() - has_spare),
-          "needs ", target.operands, " operands and ", target.results, " results, got ",
-          operands.size(), " and ", results.size());
+  require(target.takes(operands.size(), results.size() - has_spare), "needs ", target.operands,
+          " operands and ", target.results, " results, got ", operands.size(), " and ",
+          results.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     call.operands.push_back(array_of(value_of(operands.get<ffi::AnyBuffer>(i), "an operand")));
   }

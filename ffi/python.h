@@ -29,8 +29,7 @@ class PythonCall final : public Attributes {
       : target(find_target(name)),
         call{arrays_of(operands), arrays_of(results), *this},
         attributes_(std::move(attributes)) {
-    require(target.takes(operands.size(), results.size()),
-            "wrong number of arrays for ", name);
+    require(target.takes(operands.size(), results.size()), "wrong number of arrays for ", name);
   }
   PythonCall(const PythonCall&) = delete;
 

@@ -60,7 +60,8 @@ void execute(Backend& backend, const Target& target, Call call, const Array& spa
   for (Array& result : call.results) {
     if (is_misaligned(result)) stage_result(result);
     for (Array& operand : call.operands) {
-      if (!overlap(operand, result) || (target.works_in_place && operand.data == result.data)) continue;
+      if (!overlap(operand, result) || (target.works_in_place && operand.data == result.data))
+        continue;
       // Moving either one parts them, so the smaller one moves.
       operand.bytes() < result.bytes() ? stage_operand(operand) : stage_result(result);
     }

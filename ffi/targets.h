@@ -46,6 +46,6 @@ inline constexpr const Target* kTargets[] = {
     &kBandPart,   &kDynamicBandPart,  &kTriangle,      &kTranspose,
     &kRelayout,   &kCudnnOrderSwitch, &kTensorDiag,    &kTensorDiagPart,
     &kMatrixDiag, &kMatrixDiagPart,   &kMatrixSetDiag, &kFft,
-    &kDct,        &kConvolve, &kFused};
+    &kDct,        &kConvolve,         &kFused};
 
 }  // namespace jaxops

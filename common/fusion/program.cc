@@ -125,8 +125,12 @@ class Reader {
     const int64_t arrays = program_.arrays.size();
     const int64_t number = integer("an array", 0, arrays + program_.buffers - 1);
     const bool is_buffer = number >= arrays;
-    Access access{is_buffer, is_buffer ? number - arrays : number, width, distance("an offset"),
-                  distance("a step"), {}};
+    Access access{is_buffer,
+                  is_buffer ? number - arrays : number,
+                  width,
+                  distance("an offset"),
+                  distance("a step"),
+                  {}};
     const Scalar own = program_.scalar();
     const ArrayType type =
         is_buffer ? ArrayType{own, program_.buffer_size} : program_.arrays[number];
@@ -166,8 +170,8 @@ class Reader {
 
 }  // namespace
 
-std::shared_ptr<const Program> read_program(const Shape& words, const std::vector<ArrayType>& arrays,
-                                            size_t operands) {
+std::shared_ptr<const Program> read_program(const Shape& words,
+                                            const std::vector<ArrayType>& arrays, size_t operands) {
   static auto& cache =
       *new LruCache<std::string, const Program>(kMaxCachedPrograms, kMaxCachedProgramBytes);
   static std::atomic<int64_t> serials;

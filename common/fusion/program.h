@@ -103,8 +103,8 @@ struct Program {
 
 // Throws unless the program is whole, and stays within its buffers and within the arrays, of which
 // the first `operands` may only be read and the others only written.
-std::shared_ptr<const Program> read_program(const Shape& words, const std::vector<ArrayType>& arrays,
-                                            size_t operands);
+std::shared_ptr<const Program> read_program(const Shape& words,
+                                            const std::vector<ArrayType>& arrays, size_t operands);
 
 struct Fused {
   std::shared_ptr<const Program> program;

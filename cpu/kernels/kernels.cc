@@ -2,7 +2,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-extern const Kernels kKernels{band_part, transpose, plan_transpose, write_diagonals, read_diagonals,
-                              fft,       dct,       convolve, fused};
+extern const Kernels kKernels{
+    band_part, transpose, plan_transpose, write_diagonals, read_diagonals, fft,
+    dct,       convolve,  fused};
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -15,8 +15,9 @@ void* vector_function(const char* name, int arguments, int real_size, int vector
 #else
   const char set = vector_bytes == 64 ? 'e' : vector_bytes == 32 ? 'd' : 'b';
 #endif
-  const std::string symbol = concat("_ZGV", set, "N", vector_bytes / real_size,
-                                    std::string(arguments, 'v'), "_", name, real_size == 4 ? "f" : "");
+  const std::string symbol =
+      concat("_ZGV", set, "N", vector_bytes / real_size, std::string(arguments, 'v'), "_", name,
+             real_size == 4 ? "f" : "");
   return dlsym(library, symbol.c_str());
 }
 

@@ -79,10 +79,10 @@ def test_symbolic_matrices(function):
 
 
 def test_every_target_has_a_stored_function():
-    """The capturable forms are sized for one GPU, and an export may not hold them."""
+    """An export may hold neither fused kernels nor the capturable forms, which suit one GPU."""
     exportable = {check.is_custom_call() for check in jaxops.export_safety_checks()}
     assert {f"jaxops_{name}" for name in PROGRAMS} == exportable
-    targets = native.cpu_module().handlers()
+    targets = native.cpu_module().handlers().keys() - {native.FUSED}
     assert {target.removesuffix(native.CAPTURABLE) for target in targets} == exportable
 
 

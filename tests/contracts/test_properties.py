@@ -74,5 +74,5 @@ def test_random_calls(family, round, kernels):
 
 @pytest.mark.parametrize("folder", ["cpu", "cuda"])
 def test_every_route_belongs_to_a_family(folder):
-    groups = {"stream"}.union(*(groups for _, groups in FAMILIES.values()))
+    groups = {"stream", "fused"}.union(*(groups for _, groups in FAMILIES.values()))
     assert {route.split(":")[0] for route in routes_in_source(folder)} <= groups

@@ -59,3 +59,11 @@ def test_power_spectrum_example(tmp_path):
     )
     assert "Parseval" in output.stdout
     assert Image.open(tmp_path / "out.png").width > 100
+
+
+def test_turbulence_example(tmp_path):
+    arguments = ("--size", 48, "--steps", 5, "--output", tmp_path / "out.png")
+    output = run_python("examples/turbulence.py", *arguments).stdout
+    assert float(re.search(r"differs from jax.numpy's by (\S+)\. ", output)[1]) < 1e-5
+    assert re.search(r"turbulence.py:\d+ +kernel ", output)
+    assert Image.open(tmp_path / "out.png").width > 100

@@ -166,7 +166,7 @@ def test_the_report_names_the_users_lines():
     jnp.fft.rfft(jnp.ones((4, 9)))  # JAX caches this trace, with this line in it.
     report = jaxops.explain(function)(jax.ShapeDtypeStruct((7, 4), np.float32), n=9)
     first = inspect.getsourcelines(function)[1]
-    assert [row.source for row in report.rows] == [
+    assert [row.source for row in report.rows if row.operation != "kernel"] == [
         f"{__file__}:{first + i}" for i in (1, 1, 1, 2, 3)
     ]
     assert report.rows[3][1:] == (
@@ -175,7 +175,9 @@ def test_the_report_names_the_users_lines():
     )
     header, *lines = str(report).splitlines()
     assert header.split()[:6] == ["source", "operation", "shape", "dtype", "action", "reason"]
-    assert lines[3].startswith(f"test_placement.py:{first + 2}  rfft") and len(lines) == 5
+    assert lines[3].startswith(f"test_placement.py:{first + 2}  rfft") and len(lines) == len(
+        report.rows
+    )
 
 
 def test_the_report_for_other_platforms():

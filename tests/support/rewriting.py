@@ -2,11 +2,14 @@
 
 import itertools
 from collections import Counter
+from contextlib import nullcontext
+from unittest import mock
 
 import jax
 import numpy as np
 
 import jaxops
+from jaxops._rewrite import cluster
 from support import assert_close, random_values
 
 
@@ -18,9 +21,11 @@ def inputs(*types):
     ]
 
 
-def operations(function, *arguments, platform="cpu"):
+def operations(function, *arguments, platform="cpu", fuses=False):
     """Counts the steps of the lowered program that depend on its arguments."""
-    module = jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).compiler_ir()
+    traced = jax.jit(lambda *arrays: function(*arrays)).trace(*arguments)
+    with nullcontext() if fuses else mock.patch.object(cluster, "why_no_fusion", lambda _: "no"):
+        module = traced.lower(lowering_platforms=(platform,)).compiler_ir()
     functions = {f.attributes["sym_name"].value: f for f in module.body if f.regions}
     counts = Counter()
 

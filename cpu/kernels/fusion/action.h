@@ -2,8 +2,8 @@
 // block is long enough to repay the call, and short enough for all its values to stay in L1.
 //
 // The lanes of a vector are either one point of several lines, as in a bundle, or several points
-// of one line. Arithmetic is the same for both, and only the places of loads and stores differ. Either
-// way they are in the order of cores/points.h.
+// of one line. Arithmetic is the same for both, and only the places of loads and stores differ.
+// Either way they are in the order of cores/points.h.
 #pragma once
 
 #include "common/fusion/program.h"

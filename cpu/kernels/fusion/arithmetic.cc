@@ -65,7 +65,8 @@ typename Action<T>::Run arithmetic_action(Opcode opcode) {
     JAXOPS_CASE(kLess, [](V a, V b) { return truth<V>(a < b); })
     JAXOPS_CASE(kLessEqual, [](V a, V b) { return truth<V>(a <= b); })
     JAXOPS_CASE(kEqual, [](V a, V b) { return truth<V>(a == b); })
-    JAXOPS_CASE(kSelect, [](V which, V if_zero, V otherwise) { return which == 0 ? if_zero : otherwise; })
+    JAXOPS_CASE(kSelect,
+                [](V which, V if_zero, V otherwise) { return which == 0 ? if_zero : otherwise; })
     JAXOPS_CASE(kRoundToInteger, [](V x) { return round_to_integer(x); })
     JAXOPS_CASE(kRoundToFloat32, [](V x) { return round_to_float32(x); })
     JAXOPS_CASE(kRoundToFloat16, [](V x) { return round_to_float16(x); })
@@ -81,7 +82,8 @@ typename Action<T>::Run arithmetic_action(Opcode opcode) {
     JAXOPS_LIBRARY_CASE(kErfc, erfc)
     JAXOPS_LIBRARY_CASE(kPow, pow)
     JAXOPS_LIBRARY_CASE(kAtan2, atan2)
-    JAXOPS_CASE(kMultiplyComplex, [](V a, V b, V c, V d) { return Complex<V>{a, b} * Complex<V>{c, d}; })
+    JAXOPS_CASE(kMultiplyComplex,
+                [](V a, V b, V c, V d) { return Complex<V>{a, b} * Complex<V>{c, d}; })
     JAXOPS_CASE(kDivideComplex, [](V a, V b, V c, V d) { return divide_complex(a, b, c, d); })
     JAXOPS_CASE(kAbsComplex, [](V re, V im) { return abs_complex(re, im); })
     JAXOPS_CASE(kExpComplex, [](V re, V im) { return exp_complex(re, im); })

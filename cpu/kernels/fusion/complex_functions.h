@@ -11,8 +11,8 @@ namespace jaxops::JAXOPS_ISA {
 
 // Replaces the lanes of `result` in `mask` by function(z...).
 template <class V, class Function, class... Arguments>
-[[gnu::noinline, gnu::cold]] Complex<V> redo_lanes(Complex<V> result, Mask<V> mask, Function function,
-                                                  Arguments... zs) {
+[[gnu::noinline, gnu::cold]] Complex<V> redo_lanes(Complex<V> result, Mask<V> mask,
+                                                   Function function, Arguments... zs) {
   using Number = std::complex<RealOf<V>>;
   for (int lane = 0; lane < kLanes<RealOf<V>>; ++lane) {
     if (!mask[lane]) continue;
@@ -31,7 +31,9 @@ JAXOPS_INLINE Complex<V> divide_complex(V a, V b, V c, V d) {
   const V slope = small / large, divisor = large + small * slope;
   const V turn = is_steep ? -slope : slope;
   const V re = (first + second * turn) / divisor, im = (second - first * turn) / divisor;
-  const auto is_lost = (re != re) & (im != im);
+  using Limits = std::numeric_limits<RealOf<V>>;
+  const auto is_lost =
+      ((re != re) & (im != im)) | (magnitude(large) < Limits::min() / Limits::epsilon());
   if (!any_lane(is_lost)) return {re, im};
   return redo_lanes<V>({re, im}, is_lost, std::divides<>(), Complex<V>{a, b}, Complex<V>{c, d});
 }
@@ -40,7 +42,8 @@ template <class V>
 JAXOPS_INLINE V abs_complex(V re, V im) {
   using Limits = std::numeric_limits<RealOf<V>>;
   const V square = re * re + im * im, result = square_root(square);
-  const auto is_ordinary = (square >= Limits::min() / Limits::epsilon()) & (square <= Limits::max());
+  const auto is_ordinary =
+      (square >= Limits::min() / Limits::epsilon()) & (square <= Limits::max());
   const auto is_lost = ~(is_ordinary | ((re == 0) & (im == 0)));
   if (!any_lane(is_lost)) return result;
   const auto length = [](auto z) { return std::abs(z); };

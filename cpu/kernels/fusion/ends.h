@@ -40,11 +40,12 @@ inline bool takes_over(const Program& program, size_t phase, bool is_before) {
   const bool is_real = transform.kind == (is_before ? FftKind::kRealToHalf : FftKind::kHalfToReal);
   const int width = is_real ? 1 : 2;
   const int64_t points = is_real ? transform.length : transform.size() / 2;
-  const Access &array = (is_before ? load : store).access, &line = (is_before ? store : load).access;
+  const Access &array = (is_before ? load : store).access,
+               &line = (is_before ? store : load).access;
   const bool is_copy = map->count == points && array.width == width && line.width == width &&
                        store.inputs[width - 1] == width - 1 && store.inputs[0] == 0;
-  const bool is_whole = line.is_buffer && line.array == transform.buffer && line.offset == 0 &&
-                        line.step == width;
+  const bool is_whole =
+      line.is_buffer && line.array == transform.buffer && line.offset == 0 && line.step == width;
   return is_copy && is_whole && !array.is_buffer &&
          program.arrays[array.array].scalar == program.scalar() &&
          (is_before || is_spent(program, transform.buffer, other + 1));

@@ -10,15 +10,39 @@ namespace jaxops::JAXOPS_ISA {
 template <class S, class T>
 using LanesOf = Vector<S, kLanes<T> * sizeof(S)>;
 
+// Converts each lane, as a cast does. GCC does that poorly between 32 bits and fewer with AVX2.
+template <class To, class From>
+JAXOPS_INLINE To converted(From x) {
+#if defined(__AVX2__) && !defined(__AVX512BW__)
+  using Source = RealOf<From>;
+  using Target = RealOf<To>;
+  constexpr bool kAreIntegers = std::is_integral_v<Source> && std::is_integral_v<Target>;
+  if constexpr (kAreIntegers && sizeof(To) == 32 && sizeof(Target) == 4 && sizeof(Source) < 4) {
+    __m128i packed{};
+    std::memcpy(&packed, &x, sizeof(x));
+    constexpr bool kIsSigned = std::is_signed_v<Source>;
+    if (sizeof(Source) == 1)
+      return (To)(kIsSigned ? _mm256_cvtepi8_epi32(packed) : _mm256_cvtepu8_epi32(packed));
+    return (To)(kIsSigned ? _mm256_cvtepi16_epi32(packed) : _mm256_cvtepu16_epi32(packed));
+  }
+  if constexpr (kAreIntegers && sizeof(From) == 32 && sizeof(Source) == 4 && sizeof(Target) < 4) {
+    const auto low = (__m256i)(x & ((1 << 8 * sizeof(Target)) - 1));
+    __m128i packed =
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    if (sizeof(Target) == 1) packed = _mm_packus_epi16(packed, packed);
+    return load<To>(&packed);
+  }
+#endif
+  return __builtin_convertvector(x, To);
+}
+
 template <class S, class T>
 struct NumberFormat {
   using Stored = S;
   // Small integers convert by way of 32 bits, for which there are instructions.
   using Between = LanesOf<std::conditional_t<(sizeof(S) < 4), int32_t, S>, T>;
 
-  static Vector<T> widen(LanesOf<S, T> x) {
-    return __builtin_convertvector(__builtin_convertvector(x, Between), Vector<T>);
-  }
+  static Vector<T> widen(LanesOf<S, T> x) { return converted<Vector<T>>(converted<Between>(x)); }
 
   static LanesOf<S, T> narrow(Vector<T> x) {
     if constexpr (std::is_integral_v<S>) {
@@ -26,10 +50,10 @@ struct NumberFormat {
       constexpr S kLeast = std::numeric_limits<S>::min(), kMost = std::numeric_limits<S>::max();
       const auto is_most = x >= static_cast<T>(kMost);
       const Vector<T> others = (x >= static_cast<T>(kLeast)) & ~is_most ? x : Vector<T>{};
-      const Between most = __builtin_convertvector(is_most, Between) & kMost;
-      return __builtin_convertvector(__builtin_convertvector(others, Between) | most, LanesOf<S, T>);
+      const Between most = converted<Between>(is_most) & kMost;
+      return converted<LanesOf<S, T>>(converted<Between>(others) | most);
     } else {
-      return __builtin_convertvector(x, LanesOf<S, T>);
+      return converted<LanesOf<S, T>>(x);
     }
   }
 };
@@ -39,15 +63,14 @@ template <class T>
 struct Bfloat16Format {
   using Stored = uint16_t;
   using Bits = LanesOf<uint32_t, T>;
+  using Float = LanesOf<float, T>;
 
   static Vector<T> widen(LanesOf<Stored, T> x) {
-    return __builtin_convertvector((LanesOf<float, T>)(__builtin_convertvector(x, Bits) << 16),
-                                   Vector<T>);
+    return converted<Vector<T>>((Float)(converted<Bits>(x) << 16));
   }
 
   static LanesOf<Stored, T> narrow(Vector<T> x) {
-    return __builtin_convertvector((Bits) __builtin_convertvector(x, LanesOf<float, T>) >> 16,
-                                   LanesOf<Stored, T>);
+    return converted<LanesOf<Stored, T>>((Bits)converted<Float>(x) >> 16);
   }
 };
 
@@ -60,21 +83,20 @@ struct Float16Format {
   static constexpr int kShift = 13, kRebias = (127 - 15) << 23;
 
   static Vector<T> widen(LanesOf<Stored, T> x) {
-    const Bits bits = __builtin_convertvector(x, Bits), size = bits & 0x7fff;
-    const Bits normal = (size << kShift) + (size >= 0x7c00 ? 2 * kRebias + Bits{} : kRebias + Bits{});
-    const Float value =
-        size < 0x400 ? __builtin_convertvector(size, Float) * 0x1p-24f : (Float)normal;
-    return __builtin_convertvector(bits > 0x7fff ? -value : value, Vector<T>);
+    const Bits bits = converted<Bits>(x), size = bits & 0x7fff;
+    const Bits normal = (size << kShift) + kRebias + ((size >= 0x7c00) & kRebias);
+    const Float value = size < 0x400 ? converted<Float>(size) * 0x1p-24f : (Float)normal;
+    return converted<Vector<T>>(bits > 0x7fff ? -value : value);
   }
 
   static LanesOf<Stored, T> narrow(Vector<T> x) {
-    const Bits bits = (Bits) __builtin_convertvector(x, Float), size = bits & 0x7fffffff;
+    const Bits bits = (Bits)converted<Float>(x), size = bits & 0x7fffffff;
     const Bits is_small = size < kRebias + (1 << 23);
-    const Bits small = __builtin_convertvector((Float)(size & is_small) * 0x1p24f, Bits);
+    const Bits small = converted<Bits>((Float)(size & is_small) * 0x1p24f);
     const Bits finite = is_small ? small : (size - kRebias) >> kShift;
     const Bits special = 0x7c00 | ((size > 0x7f800000) & 0x200);
-    return __builtin_convertvector((size >= 0x7f800000 ? special : finite) | (bits >> 16 & 0x8000),
-                                   LanesOf<Stored, T>);
+    const Bits sign = bits >> 16 & 0x8000;
+    return converted<LanesOf<Stored, T>>((size >= 0x7f800000 ? special : finite) | sign);
   }
 };
 
@@ -110,7 +132,8 @@ auto with_format(Scalar scalar, Body body) {
 
 template <class T>
 int64_t size_of(Scalar scalar) {
-  return with_format<T>(scalar, [](auto format) { return sizeof(typename decltype(format)::Stored); });
+  return with_format<T>(scalar,
+                        [](auto format) { return sizeof(typename decltype(format)::Stored); });
 }
 
 }  // namespace jaxops::JAXOPS_ISA

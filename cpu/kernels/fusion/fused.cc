@@ -1,6 +1,7 @@
 // Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
 #include "common/base/routes.h"
 #include "cpu/kernels/fusion/ends.h"
+#include "cpu/kernels/fusion/lanes.h"
 #include "cpu/kernels/fusion/places.h"
 #include "cpu/kernels/fusion/transform_plan.h"
 #include "cpu/kernels/kernels.h"
@@ -11,7 +12,6 @@ namespace {
 
 using namespace cpu_tuning;
 
-constexpr int64_t kMinBundlesPerRun = 12;
 using Runner = std::function<void(const std::vector<char*>& arrays, const Threads&)>;
 
 template <class T, int Lines>
@@ -43,7 +43,8 @@ class Kernel {
     work_offset_ = kGuardBytes + program.buffers * pitch_;
     homes_offset_ = work_offset_ + padded(work_size);
 
-    MapMemory memory{Lines > 1, (kGuardBytes - homes_offset_) / kVectorBytes, pitch_ / kVectorBytes};
+    MapMemory memory{Lines > 1, (kGuardBytes - homes_offset_) / kVectorBytes,
+                     pitch_ / kVectorBytes};
     size_t places = 0;
     for (size_t i = 0; i < phases_.size(); ++i) {
       const auto* const map = std::get_if<MapPhase>(&program.phases[i]);
@@ -56,11 +57,13 @@ class Kernel {
       constants_.emplace_back(offset, static_cast<T>(load<double>(&bits)));
     }
     places_offset_ = memory.vectors * kVectorBytes;
-    homes_bytes_ = round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + 4096;
+    homes_bytes_ =
+        round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + kWorkerGapBytes;
   }
 
   void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
-    const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines), share = homes_offset_ + homes_bytes_;
+    const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines),
+                  share = homes_offset_ + homes_bytes_;
     const int workers = threads.workers_for(lines_ * line_work_);
     if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
       take_route("fused: workers share a line");
@@ -131,7 +134,8 @@ class Kernel {
         if (next < phases_.end() && next->is_target && locate_end(next->map, target)) {
           ends.target = &target, ++phase;
         }
-        transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work, std::exchange(ends, {}));
+        transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work,
+                      std::exchange(ends, {}));
       } else if (phase->is_source && locate_end(phase->map, source)) {
         ends.source = &source;
       } else {
@@ -149,8 +153,8 @@ class Kernel {
     });
   }
 
-  void run_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team, int worker,
-               Range vectors) const {
+  void run_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team,
+               int worker, Range vectors) const {
     char* const memory = homes(team, worker);
     auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
     for (size_t i = 0; i < map.reaches.size(); ++i) {
@@ -178,46 +182,6 @@ class Kernel {
   int64_t pitch_, work_offset_, homes_offset_, homes_bytes_, places_offset_;  // In bytes.
 };
 
-// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
-template <class T>
-bool goes_alone(const Program& program) {
-  const int64_t lines = product(program.batch);
-  if (const char* forced = std::getenv("ROWS")) return *forced == '1';
-  const int64_t buffer_bytes = program.buffer_size * kVectorBytes;
-  if (buffer_bytes > kMaxBufferBytes) return true;
-  // The times of one line, in those of an action on one vector.
-  double alone = 0, in_lanes = 0;
-  for (const auto& phase : program.phases) {
-    if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
-      const double cost = kActionsPerTransformedVector * transform->size();
-      in_lanes += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
-      alone += has_row_stages<T>(*transform) ? cost * kCostOfRowStages / kLanes<T> + kActionsPerRow
-                                             : cost;
-      continue;
-    }
-    const MapPhase& map = std::get<MapPhase>(phase);
-    const int64_t vectors = ceil_div(map.count, kLanes<T>);
-    for (const Instruction& instruction : map.instructions) {
-      const Access& access = instruction.access;
-      if (instruction.opcode == Opcode::kConstant) continue;
-      double along = 1, across = 1;
-      if (is_load(instruction.opcode) || is_store(instruction.opcode)) {
-        const bool is_contiguous = access.step == access.width || access.step == 0;
-        const int64_t to_next_line = access.strides.empty() ? 0 : access.strides.back();
-        const bool is_beside = to_next_line == access.width || to_next_line == 0;
-        along = is_contiguous ? access.width : kLanes<T>;
-        across = access.is_buffer ? 0
-                 : is_beside      ? access.width
-                 : is_contiguous  ? 2 * access.width
-                                  : kLanes<T>;
-      }
-      alone += along * vectors + kActionsPerCall;
-      in_lanes += across * map.count;
-    }
-  }
-  return alone * lines < in_lanes * ceil_div(lines, kLanes<T>);
-}
-
 template <class T>
 Runner runner_of(const Program& program) {
   if (goes_alone<T>(program)) return Kernel<T, 1>(program);
@@ -231,10 +195,10 @@ void fused(const Fused& problem, const Threads& threads) {
   const Program& program = *problem.program;
   const auto runner = find_plan({reinterpret_cast<intptr_t>(&type), program.serial}, [&] {
     const int64_t tables = kMaxTablePointsPerPoint * program.buffer_size * sizeof(double);
-    return AnyPlan{std::make_shared<const Runner>(program.double_precision
-                                                      ? runner_of<double>(program)
-                                                      : runner_of<float>(program)),
-                   program.footprint() + tables};
+    return AnyPlan{
+        std::make_shared<const Runner>(program.double_precision ? runner_of<double>(program)
+                                                                : runner_of<float>(program)),
+        program.footprint() + tables};
   });
   (*static_cast<const Runner*>(runner.get()))(problem.arrays, threads);
 }

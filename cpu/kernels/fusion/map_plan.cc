@@ -76,7 +76,8 @@ class MapPlanner {
     bool varies = false;
     if (action.run == nullptr) {
       const Access& access = instruction.access;
-      const Scalar scalar = access.is_buffer ? program_.scalar() : program_.arrays[access.array].scalar;
+      const Scalar scalar =
+          access.is_buffer ? program_.scalar() : program_.arrays[access.array].scalar;
       action.run = move_action<T>(opcode, scalar);
       action.place = plan_.reaches.size();
       plan_.reaches.push_back({access, size_of<T>(scalar)});

@@ -16,8 +16,8 @@ namespace jaxops::JAXOPS_ISA {
 // What the maps of one kernel share.
 struct MapMemory {
   bool has_line_in_each_lane;
-  int64_t first_buffer, buffer_pitch;  // In vectors, if there is a line in each lane.
-  int64_t vectors = 0;                 // Taken by constants and registers so far.
+  int64_t first_buffer, buffer_pitch;         // In vectors, if there is a line in each lane.
+  int64_t vectors = 0;                        // Taken by constants and registers so far.
   std::map<int64_t, int64_t> constants = {};  // Their offsets, by their bits as doubles.
   std::vector<int64_t> registers = {};        // The offsets of those that hold a block.
 };

@@ -38,12 +38,14 @@ JAXOPS_INLINE void move_scattered(V& value, Address address, std::integer_sequen
 
 template <bool Loads, class E, class V, class Address>
 JAXOPS_INLINE void move_scattered(V& value, Address address) {
-  move_scattered<Loads, E>(value, address, std::make_integer_sequence<int, sizeof(V) / sizeof(E)>{});
+  move_scattered<Loads, E>(value, address,
+                           std::make_integer_sequence<int, sizeof(V) / sizeof(E)>{});
 }
 
 // Calls body(i, address) for each vector of the block.
 template <class T, class Body>
-JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes, Body body) {
+JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes,
+                                    Body body) {
   char* const start = place.start;
   const int64_t step = place.step, ahead = place.ahead;
   for (int64_t i = 0; i < block.vectors; ++i) {
@@ -71,13 +73,17 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
     Vector<T> square[kSide];
 #pragma GCC unroll 4
     for (int i = 0; i < kSide; ++i) {
-      const auto address = [&](int part) { return start + at * kPointBytes + rows[part * kSide + i]; };
+      const auto address = [&](int part) {
+        return start + at * kPointBytes + rows[part * kSide + i];
+      };
       square[i] = Loads ? load_subvectors<Vector<T>>(address) : value(i);
     }
     transpose_subvectors(square);
 #pragma GCC unroll 4
     for (int i = 0; i < kSide; ++i) {
-      const auto address = [&](int part) { return start + at * kPointBytes + rows[part * kSide + i]; };
+      const auto address = [&](int part) {
+        return start + at * kPointBytes + rows[part * kSide + i];
+      };
       Loads ? void(value(i) = square[i]) : store_subvectors(square[i], address);
     }
   });
@@ -110,7 +116,8 @@ template <bool Loads, class Format, class T>
   run([values, &place](int64_t i, char* address) {
     LanesOf<S, T> stored;
     if constexpr (!Loads) stored = Format::narrow(values[i]);
-    move_scattered<Loads, S>(stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
+    move_scattered<Loads, S>(
+        stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
     if constexpr (Loads) values[i] = Format::widen(stored);
   });
 }

@@ -37,12 +37,13 @@ class HeldLines {
     place.step = step;
     place.ahead = 0;
     if constexpr (Lines == 1) {
-      place.spread = step == 0                            ? Spread::kShared
+      place.spread = step == 0                             ? Spread::kShared
                      : step == point && count >= kLanes<T> ? Spread::kAdjacent
-                                                          : Spread::kScattered;
+                                                           : Spread::kScattered;
       if (count * point <= cpu_tuning::kMaxPrefetchedRowBytes) place.ahead = to_next_line;
       if (place.spread == Spread::kAdjacent) return;
-      for (int lane = 0; lane < kLanes<T>; ++lane) place.offsets[lane] = smaller(lane, count - 1) * step;
+      for (int lane = 0; lane < kLanes<T>; ++lane)
+        place.offsets[lane] = smaller(lane, count - 1) * step;
     } else {
       bool are_adjacent = true, are_shared = true;
       for (int lane = 0; lane < Lines; ++lane) {

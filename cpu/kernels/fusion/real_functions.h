@@ -86,7 +86,7 @@ JAXOPS_INLINE V round_to_float32(V x) {
 template <class V>
 JAXOPS_INLINE V round_to_bfloat16(V x) {
   using Bits = Vector<uint32_t, sizeof(Floats<V>)>;
-  const Bits bits = (Bits)__builtin_convertvector(x, Floats<V>);
+  const Bits bits = (Bits) __builtin_convertvector(x, Floats<V>);
   const Bits rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
   return x == x ? __builtin_convertvector((Floats<V>)rounded, V) : x;
 }
@@ -114,8 +114,10 @@ JAXOPS_INLINE V from_library(Scalar scalar, V x, Others... others) {
 }
 
 // A generic lambda, for a function of C's that has an instruction.
-#define JAXOPS_LIBRARY_FUNCTION(opcode, name) \
-  [](auto... xs) { return from_library<Opcode::opcode>([](auto... ys) { return std::name(ys...); }, xs...); }
+#define JAXOPS_LIBRARY_FUNCTION(opcode, name)                                                \
+  [](auto... xs) {                                                                           \
+    return from_library<Opcode::opcode>([](auto... ys) { return std::name(ys...); }, xs...); \
+  }
 
 // The library takes results that underflow one at a time. XLA flushes them to zero anyway.
 template <class V>

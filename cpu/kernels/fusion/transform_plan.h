@@ -46,7 +46,8 @@ TransformPlan<T, kLanes<T>> plan_complex_columns(const TransformPhase& transform
     const auto columns = [&](const Place<T>* place) -> Columns<T> {
       if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, false};
       constexpr int64_t kBytes = sizeof(T);
-      return {reinterpret_cast<T*>(place->start), place->step / kBytes, true, place->ahead / kBytes};
+      return {reinterpret_cast<T*>(place->start), place->step / kBytes, true,
+              place->ahead / kBytes};
     };
     const auto [source, stride, is_interleaved, ahead] = columns(ends.source);
     fft->run({source, stride, is_interleaved, ahead}, columns(ends.target), kLanes<T>,
@@ -60,14 +61,23 @@ template <class T, class Plan, class... Arguments>
 TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
                              Arguments... arguments) {
   const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T> ends) {
-    const auto line = [&](const Place<T>* place) { return place ? reinterpret_cast<T*>(place->start) : data; };
-    const auto ahead = [](const Place<T>* place) { return place ? place->ahead / int64_t{sizeof(T)} : 0; };
+    const auto line = [&](const Place<T>* place) {
+      return place ? reinterpret_cast<T*>(place->start) : data;
+    };
+    const auto ahead = [](const Place<T>* place) {
+      return place ? place->ahead / int64_t{sizeof(T)} : 0;
+    };
     plan->run(line(ends.source), line(ends.target), arguments...,
-              {reinterpret_cast<Points<T>*>(work.data), work.threads, work.workers,
+              {reinterpret_cast<Points<T>*>(work.data),
+               work.threads,
+               work.workers,
                {ahead(ends.source), ahead(ends.target)}});
   };
   const bool can_share_line = transform.core_length() > cpu_tuning::kMinThreadedLength;
-  return {transform.buffer, {transform.size(), 2 * kLanes<T> * plan->work_size(true), can_share_line}, true, run};
+  return {transform.buffer,
+          {transform.size(), 2 * kLanes<T> * plan->work_size(true), can_share_line},
+          true,
+          run};
 }
 
 template <class T, int Lines>
@@ -75,7 +85,8 @@ TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
   const bool to_half = transform.kind == FftKind::kRealToHalf;
   const RealCore<T, Lines> core(transform.length, to_half, half_spectrum_factors(transform),
                                 to_half ? 1 : transform.scale);
-  const auto run = [core, size = transform.size()](auto* data, const Workspace<T, Lines>& work, Ends<T>) {
+  const auto run = [core, size = transform.size()](auto* data, const Workspace<T, Lines>& work,
+                                                   Ends<T>) {
     const auto* const result = core.transform(data, work);
     if (result != data) std::memmove(data, result, size * sizeof(*data));
   };

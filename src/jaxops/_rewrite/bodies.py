@@ -65,6 +65,7 @@ _BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
     "jit": _call("jaxpr"),
     "remat2": _call("jaxpr"),
     "shard_map": _call("jaxpr"),
+    "jaxops_cluster": _call("jaxpr"),
     "closed_call": _call("call_jaxpr"),
     "eval_jaxpr": _call("call_jaxpr"),
     "custom_jvp_call": _call("call_jaxpr"),

@@ -1,7 +1,7 @@
 """The primitive that stands for a stretch of equations around transforms, until it is lowered.
 
-Only then is it known whether there are kernels to fuse it into. Everywhere else it is its equations:
-where it runs eagerly, is differentiated, exported or partitioned, or is lowered for another platform.
+Only then is it known whether there are kernels to fuse it into. It is just its equations where it
+runs eagerly, is differentiated, exported or partitioned, or is lowered for another platform.
 """
 
 import dataclasses
@@ -27,7 +27,9 @@ class Facts:
     """What the program around a cluster tells about one of its operands."""
 
     is_spent_carry: bool  # It is a loop's carry, and nothing after the cluster needs it.
-    indices: np.ndarray | None = dataclasses.field(repr=False)  # Its value, if it is constant integers.
+    indices: np.ndarray | None = dataclasses.field(
+        repr=False
+    )  # Its value, if a gather may need it.
 
 
 def why_no_fusion(setting: Setting) -> str:
@@ -53,24 +55,35 @@ def _unfused(*operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts] = ()) -> list[
 
 class _Cluster(Primitive):
     def bind_with_trace(self, trace: Any, operands: Sequence[Any], *rest: Any) -> Any:
-        """Only staging and vmap keep it whole, so it needs no rules for any other transformation."""
+        """Only staging and vmap keep it whole, so other transformations need no rules."""
         if type(trace).__name__ in ("DynamicJaxprTrace", "BatchTrace"):
             return super().bind_with_trace(trace, operands, *rest)
         with set_current_trace(trace):
             return _unfused(*operands, **rest[-1])
 
 
-def _lower_on_cpu(ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts]) -> Any:
+def _lower_on_cpu(
+    ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts]
+) -> Any:
     setting, form = Setting.of_lowering("cpu", ctx), functools.partial(_unfused, jaxpr=jaxpr)
     # The program of a kernel is not a stored format, so an exported function gets plain calls.
     is_exported = ctx.module_context.lowering_parameters.for_export
-    if not is_exported and not why_no_fusion(setting) and (plan := plan_of(jaxpr, facts, setting)).kernels:
+    if (
+        not is_exported
+        and not why_no_fusion(setting)
+        and (plan := plan_of(jaxpr, facts, setting)).kernels
+    ):
         form = functools.partial(running.run, plan, [x.is_spent_carry for x in facts])
     return mlir.lower_fun(form)(ctx, *operands)
 
 
 def _batch(
-    axis_data: Any, operands: Sequence[Any], mapped: Sequence[int | None], *, jaxpr: Jaxpr, facts: Sequence[Facts]
+    axis_data: Any,
+    operands: Sequence[Any],
+    mapped: Sequence[int | None],
+    *,
+    jaxpr: Jaxpr,
+    facts: Sequence[Facts],
 ) -> tuple[Sequence[Any], list[int | None]]:
     varying = {x for x, axis in zip(jaxpr.invars, mapped, strict=True) if axis is not None}
     if not varying:
@@ -81,7 +94,9 @@ def _batch(
     axes = [0 if x in varying else None for x in jaxpr.outvars]
     function = jax.vmap(functools.partial(_unfused, jaxpr=jaxpr), tuple(mapped), axes)
     batched = jax.make_jaxpr(function)(*operands)
-    if batched.consts or not all(is_plain(x.aval) for x in (*batched.jaxpr.invars, *batched.jaxpr.outvars)):
+    if batched.consts or not all(
+        is_plain(x.aval) for x in (*batched.jaxpr.invars, *batched.jaxpr.outvars)
+    ):
         return function(*operands), axes
     return cluster_p.bind(*operands, jaxpr=batched.jaxpr, facts=facts), axes
 
@@ -111,7 +126,9 @@ def _drop_unused(is_used: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn 
     jaxpr, is_needed = pe.dce_jaxpr(eqn.params["jaxpr"], is_used)
     invars, outvars = list(compress(eqn.invars, is_needed)), list(compress(eqn.outvars, is_used))
     params = {"jaxpr": jaxpr, "facts": tuple(compress(eqn.params["facts"], is_needed))}
-    return is_needed, eqn.replace(invars=invars, outvars=outvars, params=params) if outvars else None
+    return is_needed, eqn.replace(
+        invars=invars, outvars=outvars, params=params
+    ) if outvars else None
 
 
 cluster_p = _Cluster("jaxops_cluster")

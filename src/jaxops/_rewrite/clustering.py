@@ -8,7 +8,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Var
 from jaxops._core import versions
 from jaxops._rewrite.bodies import bodies_of, opened
 from jaxops._rewrite.cluster import Facts, cluster_p, is_plain
-from jaxops._rewrite.constants import Constants, is_integer
+from jaxops._rewrite.constants import Constants, may_index
 from jaxops._rewrite.graph import is_pure_array_operation
 from jaxops._rewrite.report import Note
 
@@ -17,7 +17,9 @@ _WRAPPERS = ("custom_jvp_call", "custom_vjp_call")
 _TRANSFORMS = ("jaxops_fft", "jaxops_site")
 
 
-def clustered(jaxpr: Jaxpr, carries: Sequence[Var], constants: Constants) -> tuple[Jaxpr, list[Note]]:
+def clustered(
+    jaxpr: Jaxpr, carries: Sequence[Var], constants: Constants
+) -> tuple[Jaxpr, list[Note]]:
     """Also returns a note for each cluster. `carries` are the inputs that a loop writes anew."""
     if not any(eqn.primitive.name in _TRANSFORMS for eqn in jaxpr.eqns):
         return jaxpr, []
@@ -72,7 +74,13 @@ def _is_member(eqn: JaxprEqn) -> bool:
 _is_plain = functools.lru_cache(maxsize=1024)(is_plain)
 
 
-def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var], carries: set[Var], constants: Constants) -> JaxprEqn:
+def _cluster(
+    whole: Jaxpr,
+    members: Sequence[JaxprEqn],
+    needed: set[Var],
+    carries: set[Var],
+    constants: Constants,
+) -> JaxprEqn:
     made = [x for eqn in members for x in eqn.outvars]
     inside = set(made)
     used = (x for eqn in members for x in eqn.invars if isinstance(x, Var) and x not in inside)
@@ -81,7 +89,7 @@ def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var], carrie
     body = Jaxpr((), operands, results, list(members), debug_info=debug_info)
     gathers = any(eqn.primitive.name == "gather" for eqn in members)
     facts = tuple(
-        Facts(x in carries and x not in needed, constants(x) if gathers and is_integer(x) else None)
+        Facts(x in carries and x not in needed, constants(x) if gathers and may_index(x) else None)
         for x in operands
     )
     first = next(filter(_is_transform, members))
@@ -89,7 +97,7 @@ def _cluster(whole: Jaxpr, members: Sequence[JaxprEqn], needed: set[Var], carrie
     source_info = first.source_info.replace(name_stack=type(first.source_info.name_stack)())
     return first.replace(
         primitive=cluster_p,
-        invars=operands,
+        invars=[*operands],
         outvars=results,
         params={"jaxpr": body, "facts": facts},
         source_info=source_info,

@@ -139,7 +139,7 @@ class Constants:
 
     def _evaluate(self, eqn: JaxprEqn, x: Any, steps: int) -> Constant:
         name = eqn.primitive.name
-        if name in ("jit", "scan", "remat2", "shard_map"):
+        if name in ("jit", "scan", "remat2", "shard_map", "jaxops_cluster"):
             return self._leaving(eqn, eqn.outvars.index(x), steps)
         if name not in _DENSE and name not in _LAYOUT and name not in _ELEMENTWISE:
             return None
@@ -173,8 +173,9 @@ def is_small(x: Any) -> bool:
     return sum(size != 1 for size in getattr(x.aval, "shape", (0, 0))) <= 1
 
 
-def is_integer(x: Any) -> bool:
-    return getattr(getattr(x.aval, "dtype", None), "kind", None) in ("i", "u")
+def may_index(x: Any) -> bool:
+    """Whether it has integers or truth values, which the indices of a gather are made from."""
+    return getattr(getattr(x.aval, "dtype", None), "kind", None) in ("i", "u", "b")
 
 
 def _on_host(value: Any) -> Constant:

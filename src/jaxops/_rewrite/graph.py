@@ -90,8 +90,6 @@ class Graph:
         return [note for _, note in sorted(self._notes, key=lambda pair: pair[0])]
 
     def to_jaxpr(self) -> Jaxpr:
-        if not self.is_edited:
-            return self._jaxpr
         debug_info = self._jaxpr.debug_info
         return self._jaxpr.replace(
             eqns=self.equations(), outvars=self._results, debug_info=debug_info

@@ -85,7 +85,9 @@ def _with_kernels(notes: Sequence[Note], setting: Setting) -> Iterator[Note]:
         if note.cluster is None:
             yield note
         elif not (reason := why_no_fusion(setting)):
-            for traceback, x, is_fused, reason in outcomes(plan_of(setting=setting, **note.cluster.params)):
+            for traceback, x, is_fused, reason in outcomes(
+                plan_of(setting=setting, **note.cluster.params)
+            ):
                 action = "fused" if is_fused else "unfused"
                 yield Note(note.traceback or traceback, note.operation, x, action, reason)
         elif len(note.cluster.params["jaxpr"].eqns) > 1 and not setting.no_kernels:

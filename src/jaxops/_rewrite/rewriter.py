@@ -10,7 +10,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 from jaxops._core import versions
 from jaxops._rewrite.bodies import Body, bodies_of, opened, with_bodies
 from jaxops._rewrite.clustering import clustered
-from jaxops._rewrite.constants import Constants, is_integer, is_small
+from jaxops._rewrite.constants import Constants, is_small, may_index
 from jaxops._rewrite.convolutions import rewrite_convolutions
 from jaxops._rewrite.graph import Graph, is_library_code
 from jaxops._rewrite.movement import place_movement
@@ -55,7 +55,9 @@ class Rewriter:
         place_movement(graph, set(jaxpr.invars if is_program else ()), is_program)
         rewritten, notes = graph.to_jaxpr(), graph.notes()
         carried = [jaxpr.invars[i] for i in carries]
-        rewritten, clusters = clustered(rewritten, carried, constants) if self._fuses else (rewritten, [])
+        rewritten, clusters = (
+            clustered(rewritten, carried, constants) if self._fuses else (rewritten, [])
+        )
         if not graph.is_edited and not clusters:
             return whole, notes
         notes += clusters
@@ -94,9 +96,17 @@ class Rewriter:
         if body.jaxpr is None:
             return None, []
         inputs = opened(body.jaxpr)[0].invars
-        small = [x if is_small(y) or is_integer(y) else None for x, y in zip(body.operands, inputs, strict=False)]
+        small = [
+            x if is_small(y) or may_index(y) else None
+            for x, y in zip(body.operands, inputs, strict=False)
+        ]
         known = constants.entering(body._replace(operands=small))
-        key = (body.jaxpr, is_program, body.carries, *(x if x is None else (x.shape, x.tobytes()) for x in known))
+        key = (
+            body.jaxpr,
+            is_program,
+            body.carries,
+            *(x if x is None else (x.shape, x.tobytes()) for x in known),
+        )
         if key not in self._rewritten:
             self._rewritten[key] = self._rewrite(body.jaxpr, known, is_program, body.carries)
         return self._rewritten[key]

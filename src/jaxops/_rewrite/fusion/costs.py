@@ -12,18 +12,20 @@ from jax.extend.core import JaxprEqn
 from jaxops._core import native
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.elementwise import DOUBLE, LIBRARY_FUNCTIONS, SINGLE, fits
-from jaxops._rewrite.fusion.nodes import Elementwise, Fourier, Node, Opaque, Selected
+from jaxops._rewrite.fusion.nodes import Elementwise, Fourier, Node, Opaque, Selected, Stacked
 
 _TRIP = 6.0  # Writing an array and reading it again.
 _CALL_BYTES = 4096  # A call costs as much as a trip of this many bytes.
 _REAL_STEP, _LIBRARY_STEP, _COMPLEX_STEP = 0.7, 6.0, -2.0  # Beyond what XLA takes.
+# Splitting a transform by axis costs this much for each line, which the shortest bear most of.
+_SPLIT = 96.0
 _FREE_STEPS = ("real", "imag", "complex")
 
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
 _MAX_STRIDED_LENGTH = 8192  # Longer ones leave the cache, and a plain transform splits them.
 # XLA makes these within the loop of their user, but a kernel needs them in memory.
 _MADE_IN_PLACE = {"iota", "transpose", "gather", "concatenate", "pad", "dynamic_slice", "select_n"}
-_MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "stack"}
+_MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
 
 
 def why_unfused(eqn: JaxprEqn) -> str:
@@ -64,10 +66,16 @@ def _step_cost(node: Node) -> float:
     return cost * max(widest.bytes, 4 * node.size)
 
 
+def _split_cost(node: Fourier) -> float:
+    lengths = node.transform.lengths
+    calls = _TRIP * _CALL_BYTES * (len(lengths) - 1)
+    return calls and calls + _SPLIT / min(lengths) * node.bytes
+
+
 def _needs_an_array(x: Node) -> bool:
     if isinstance(x, Selected):
         return not all(map(runs.is_strided_slice, x.selections[:-1]))
-    return type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
+    return isinstance(x, Stacked) or (type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE)
 
 
 def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> set[Node]:
@@ -86,8 +94,12 @@ def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> s
         operands = {x for node in region if isinstance(node, Elementwise) for x in node.operands}
         saved = {x for node in region for x in node.operands if isinstance(x, Fourier)}
         saved |= {node for node in region if any(isinstance(y, Fourier) for y in users[node])}
-        gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved)
-        loss = sum(map(_step_cost, region)) + _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
+        beside = {x for node in region for x in (*node.operands, *users[node])}
+        transforms = [x for x in beside if isinstance(x, Fourier)]
+        gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved) - sum(map(_split_cost, transforms))
+        loss = sum(map(_step_cost, region)) + _TRIP * sum(
+            x.bytes for x in operands if _needs_an_array(x)
+        )
         if loss >= gain:
             left.update(region)
     return left

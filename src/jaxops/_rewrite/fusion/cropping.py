@@ -70,7 +70,11 @@ def _enough(node: Node, asked: Sequence[Selections]) -> Selections:
         line = runs.covered(*lines)
         # A transform gains nothing from reordering its lines.
         may_reorder = not isinstance(node, Fourier) or axis in node.after
-        if may_reorder and len(lines) == 1 and runs.size_of(only := lines.pop()) <= runs.size_of(line):
+        if (
+            may_reorder
+            and len(lines) == 1
+            and runs.size_of(only := lines.pop()) <= runs.size_of(line)
+        ):
             line = only
         return line if 0 < len(line) <= MAX_RUNS else runs.whole(size)
 
@@ -105,4 +109,6 @@ def _cropped(node: Fourier, kept: Selections, x: Node) -> Fourier:
         for axis, line in node.before.items()
     }
     after = {axis: runs.composed(kept[axis], line) for axis, line in node.after.items()}
-    return dataclasses.replace(node, shape=shape_of(kept), operands=(x,), before=before, after=after)
+    return dataclasses.replace(
+        node, shape=shape_of(kept), operands=(x,), before=before, after=after
+    )

@@ -15,6 +15,7 @@ from jaxops._rewrite.fusion.nodes import (
     Opaque,
     Reshaped,
     Selected,
+    Stacked,
 )
 from jaxops._rewrite.fusion.plan import Plan
 
@@ -40,9 +41,13 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
         if not is_call and plan.grouping.left_to_xla.isdisjoint(neighbours):
             continue
         if isinstance(task, Fourier):
-            yield Outcome(task.traceback, task.operands[0], False, "XLA runs the steps beside it faster")
+            yield Outcome(
+                task.traceback, task.operands[0], False, "XLA runs the steps beside it faster"
+            )
         else:
-            yield Outcome(task.eqn.source_info.traceback, task.operands[0], False, costs.why_unfused(task.eqn))
+            yield Outcome(
+                task.eqn.source_info.traceback, task.operands[0], False, costs.why_unfused(task.eqn)
+            )
 
 
 def _described(kernel: Kernel, plan: Plan) -> str:
@@ -93,4 +98,6 @@ def _name(node: Node) -> str:
             return "cropping" if node.size < node.operands[0].size else "reordering"
         case Opaque():
             return node.eqn.primitive.name.removeprefix("jaxops_")
-    return {Broadcast: "a broadcast", Reshaped: "a reshape"}.get(type(node), "a plain transform")
+    return {Broadcast: "a broadcast", Reshaped: "a reshape", Stacked: "stack"}.get(
+        type(node), "a plain transform"
+    )

@@ -70,7 +70,19 @@ def _convert(x: Value, dtype: np.dtype) -> Value:
 
 
 # Each has an instruction of its name, which the vector library may have a function for.
-LIBRARY_FUNCTIONS = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "pow", "atan2")
+LIBRARY_FUNCTIONS = (
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sin",
+    "cos",
+    "tanh",
+    "erf",
+    "erfc",
+    "pow",
+    "atan2",
+)
 # These work on each part of a complex number.
 _PARTWISE: dict[str, Callable[..., Real]] = {
     "add": operator.add,
@@ -126,7 +138,19 @@ _GENERAL: dict[str, Callable[..., Value]] = {
     "convert_element_type": lambda node, x: _convert(x, node.dtype),
 }
 # Their results need no rounding.
-_EXACT = {"neg", "abs", "conj", "real", "imag", "complex", "select_n", "max", "min", "clamp", "sign"}
+_EXACT = {
+    "neg",
+    "abs",
+    "conj",
+    "real",
+    "imag",
+    "complex",
+    "select_n",
+    "max",
+    "min",
+    "clamp",
+    "sign",
+}
 # A parameter that is not listed must be None. A later JAX may add one that changes the meaning.
 _PARAMETERS = {"new_dtype", "weak_type", "sharding", "y", "input_dtype", "rounding_method"}
 
@@ -162,7 +186,9 @@ def is_supported(eqn: JaxprEqn) -> bool:
 @functools.cache
 def _fits(dtypes: tuple[np.dtype, ...], precision: np.dtype) -> bool:
     names = [dtype.name for dtype in dtypes]
-    rounds_twice = precision == DOUBLE and names[0] == "int64" and names[-1] in ("float32", "complex64")
+    rounds_twice = (
+        precision == DOUBLE and names[0] == "int64" and names[-1] in ("float32", "complex64")
+    )
     return set(names) <= _DTYPES[precision] and not rounds_twice
 
 

@@ -28,7 +28,7 @@ def program_of(kernel: Kernel, layouts: Mapping[Node, Layout]) -> np.ndarray:
 
     def words_of(access: Access) -> list[int]:
         if isinstance(access.array, int):
-            ((start, step),) = access.index
+            ((start, step),) = access.rows
             return [len(numbers) + access.array, start, step]
         offset, strides = places[access]
         return [numbers[access.array], offset, strides[lines.axis], *(strides[i] for i in axes)]
@@ -38,7 +38,13 @@ def program_of(kernel: Kernel, layouts: Mapping[Node, Layout]) -> np.ndarray:
     for phase in kernel.phases:
         if isinstance(phase, Transform):
             transform = phase.node.transform
-            words += [1, phase.buffer, int(transform.kind), *transform.lengths, int(transform.inverse)]
+            words += [
+                1,
+                phase.buffer,
+                int(transform.kind),
+                *transform.lengths,
+                int(transform.inverse),
+            ]
             words += map(bits_of, (transform.scale, transform.interior_weight))
             continue
         values: dict[Real, int] = {}
@@ -52,7 +58,7 @@ def program_of(kernel: Kernel, layouts: Mapping[Node, Layout]) -> np.ndarray:
 
 def _place(access: Access, layout: Layout, rank: int) -> tuple[int, list[int]]:
     """In real numbers, its offset and its stride along each axis of the kernel."""
-    rows = np.array(access.index, np.int64).reshape(-1, rank + 1)
+    rows = np.array(access.rows, np.int64).reshape(-1, rank + 1)
     offset, *strides = (np.array(layout.strides, np.int64) @ rows * width_of(access.array)).tolist()
     return offset + access.part, strides
 
@@ -74,7 +80,9 @@ def _batch(
     axes: list[int] = []
     for axis in order:
         size = batch[axis]
-        if axes and all(strides[axes[-1]] == strides[axis] * size for _, strides in places.values()):
+        if axes and all(
+            strides[axes[-1]] == strides[axis] * size for _, strides in places.values()
+        ):
             size *= sizes.pop()
             axes.pop()
         sizes.append(size)

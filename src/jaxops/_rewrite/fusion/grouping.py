@@ -21,6 +21,7 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Selected,
     Shape,
+    Stacked,
     Strided,
     all_of,
     changed_at,
@@ -62,13 +63,18 @@ class Grouping:
         replaced: dict[Node, Node] = {}
         # Whether each transform has something to fuse with before it, and after it.
         sides = {
-            x: (self._may_meet(x.operands[0]) or isinstance(x.operands[0], Strided), any(map(self._may_meet, users[x])))
+            x: (
+                self._may_meet(x.operands[0]) or isinstance(x.operands[0], Strided),
+                any(self._may_meet(y) or isinstance(y, Stacked) for y in users[x]),
+            )
             for x in order
             if isinstance(x, Fourier)
         }
         for node in order:
             node.operands = tuple(replaced[x] for x in node.operands)
-            replaced[node] = self._split(node, *sides[node]) if isinstance(node, Fourier) else self._add(node)
+            replaced[node] = (
+                self._split(node, *sides[node]) if isinstance(node, Fourier) else self._add(node)
+            )
         self.results = [replaced[x] for x in results]
 
     def is_fusable(self, node: Node) -> bool:
@@ -78,15 +84,16 @@ class Grouping:
         return self.is_fusable(node) or isinstance(node, Fourier)
 
     def _split(self, node: Fourier, meets_before: bool, meets_after: bool) -> Node:
-        """Axes that have nothing to fuse stay one plain transform, which can finish them in cache."""
+        """Axes with nothing to fuse stay one plain transform, which can finish them in cache."""
         x = node.operands[0]
-        axes = self._order_of_axes(node, self.owners.get(x))
+        axes = self._order_of_axes(node, self._holder(x))
         may_be_plain = axes[meets_before : len(axes) - meets_after]
         sizes = {axis: (x.shape[axis], node.shape[axis]) for axis in may_be_plain}
         plain = {
             axis
             for axis in may_be_plain
-            if (node.before[axis], node.after[axis]) == plain_selections(node.transform, axis, *sizes[axis])
+            if (node.before[axis], node.after[axis])
+            == plain_selections(node.transform, axis, *sizes[axis])
         }
         # Beside a kernel, one axis gains more from the layout of their array than from being plain.
         if len(plain) == 1 < len(axes):
@@ -115,7 +122,7 @@ class Grouping:
         return x
 
     def _order_of_axes(self, node: Fourier, owner: Group | None) -> list[int]:
-        """It starts where the transform before it ended, and otherwise where the data shrinks most."""
+        """It starts where the transform before it ended, or else where the data shrinks most."""
         transform, shape = node.transform, node.operands[0].shape
 
         def rank(axis: int) -> tuple[int, bool, float, int]:
@@ -135,12 +142,14 @@ class Grouping:
 
     def _add(self, node: Node) -> Node:
         round = max((self.rounds[x] for x in node.operands), default=0)
-        latest = [self.owners.get(x) for x in node.operands if self.rounds[x] == round]
+        latest = [self._holder(x) for x in node.operands if self.rounds[x] == round]
         if isinstance(node, AxisTransform):
             group = self._group_for(node, latest[0], round)
             group.transforms += 1
             self._give(node, group)
-        elif self.is_fusable(node) and (merged := self._merged(node, latest)):
+        elif (self.is_fusable(node) or self._may_stack(node)) and (
+            merged := self._merged(node, latest)
+        ):
             self._give(node, merged)
         else:
             self.rounds[node] = round
@@ -148,6 +157,14 @@ class Grouping:
                 sources = (y for x in node.operands for y in self._sources_of(x))
                 self._sources[node] = list(dict.fromkeys(sources))[:_MAX_SOURCES]
         return node
+
+    def _holder(self, node: Node) -> Group | None:
+        """The group that can go on from it. A stack is whole only in memory."""
+        return None if isinstance(node, Stacked) else self.owners.get(node)
+
+    def _may_stack(self, node: Node) -> bool:
+        rounds = {self.rounds[x] for x in node.operands}
+        return isinstance(node, Stacked) and node.axis < node.ndim - 1 and len(rounds) == 1
 
     def _sources_of(self, x: Node) -> Sequence[Node]:
         return self._sources.get(x, [x] if x.operands or type(x) is Node else [])
@@ -163,8 +180,12 @@ class Grouping:
             return owner
         # Transforms of the same array go together, so that it is read once.
         keys = [(x, lines, round) for x in self._sources_of(node.operands[0])]
-        siblings = (self.owners[self._readers[key].nodes[0]] for key in keys if key in self._readers)
-        group = next((g for g in siblings if g.transforms < _MAX_TRANSFORMS), Group(lines, round + 1))
+        siblings = (
+            self.owners[self._readers[key].nodes[0]] for key in keys if key in self._readers
+        )
+        group = next(
+            (g for g in siblings if g.transforms < _MAX_TRANSFORMS), Group(lines, round + 1)
+        )
         self._readers.update(dict.fromkeys(keys, group))
         return group
 
@@ -177,8 +198,8 @@ class Grouping:
         if isinstance(node, Selected):
             batch = changed_at(node.selections, lines.axis, runs.whole(1))
             return groups[0] if batch == all_of(lines.batch) else None
-        assert isinstance(node, Elementwise)
-        if not fits(node, lines.precision) or sum(g.transforms for g in groups) > _MAX_TRANSFORMS:
+        is_fit = not isinstance(node, Elementwise) or fits(node, lines.precision)
+        if not is_fit or sum(g.transforms for g in groups) > _MAX_TRANSFORMS:
             return None
         largest = max(groups, key=lambda group: len(group.nodes))
         for group in groups:
@@ -205,5 +226,6 @@ def _along(node: Fourier, x: Node, some: Sequence[int], is_last: bool) -> Fourie
         # Scaling a small spectrum down any earlier could make it subnormal.
         scale=whole.scale if is_last else 1.0,
     )
-    shape, _, dtype = transform.result(x)[:3]
+    result = transform.result(x)
+    shape, dtype = result.shape, np.dtype(result.dtype)
     return dataclasses.replace(node, shape=shape, dtype=dtype, operands=(x,), transform=transform)

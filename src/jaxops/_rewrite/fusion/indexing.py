@@ -26,7 +26,9 @@ from jaxops._rewrite.fusion.runs import Run
 def split(eqn: JaxprEqn, x: Node) -> list[Node]:
     sizes, axis = list(map(int, eqn.params["sizes"])), eqn.params["axis"]
     starts = itertools.accumulate(sizes, initial=0)
-    return [selected(x, changed_at(all_of(x.shape), axis, (run,))) for run in map(Run, sizes, starts)]
+    return [
+        selected(x, changed_at(all_of(x.shape), axis, (run,))) for run in map(Run, sizes, starts)
+    ]
 
 
 def _slice(eqn: JaxprEqn, x: Node) -> Node:
@@ -37,7 +39,9 @@ def _slice(eqn: JaxprEqn, x: Node) -> Node:
 
 def _reverse(eqn: JaxprEqn, x: Node) -> Node:
     backwards = eqn.params["dimensions"]
-    lines = (Run(n, n - 1, -1) if axis in backwards else Run(n, 0) for axis, n in enumerate(x.shape))
+    lines = (
+        Run(n, n - 1, -1) if axis in backwards else Run(n, 0) for axis, n in enumerate(x.shape)
+    )
     return selected(x, tuple(runs.joined([run]) for run in lines))
 
 
@@ -73,7 +77,9 @@ def _add(eqn: JaxprEqn, *terms: Node) -> Node | None:
     return None
 
 
-def _box(x: Node, axes: Sequence[int], indices: Sequence[Node], sizes: Sequence[int]) -> Selections | None:
+def _box(
+    x: Node, axes: Sequence[int], indices: Sequence[Node], sizes: Sequence[int]
+) -> Selections | None:
     """None unless it is known, and within `x`, where every mode of indexing agrees."""
     if not all(isinstance(index, Constant) for index in indices):
         return None

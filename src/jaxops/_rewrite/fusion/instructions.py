@@ -57,7 +57,9 @@ class Real:
 
     def __mul__(self, other: "Real | float") -> "Real":
         other = self.writer.real(other)
-        return other if self.equals(1) else self if other.equals(1) else self.apply("multiply", other)
+        return (
+            other if self.equals(1) else self if other.equals(1) else self.apply("multiply", other)
+        )
 
     def __truediv__(self, other: "Real | float") -> "Real":
         return self.apply("divide", other)
@@ -108,7 +110,9 @@ class Writer:
         for instruction, outputs in reversed(self._outputs.items()):
             if outputs and not any(uses[x] for x in outputs):
                 continue
-            for product, term in (instruction.inputs, instruction.inputs[::-1]) if instruction.name == "add" else ():
+            for product, term in (
+                (instruction.inputs, instruction.inputs[::-1]) if instruction.name == "add" else ()
+            ):
                 if product.instruction.name == "multiply" and uses[product] == 1:
                     instruction = Instruction("multiply_add", (*product.instruction.inputs, term))
                     uses[product] = 0

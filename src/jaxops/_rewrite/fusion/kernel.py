@@ -1,7 +1,7 @@
 """Turns a group into the phases of a kernel.
 
-The group's nodes have levels. Each level is its transforms, and then the maps that compute its other
-nodes. A node that a later level needs waits in a buffer.
+The group's nodes have levels. Each level is its transforms, and then the maps that compute its
+other nodes. A node that a later level needs waits in a buffer.
 """
 
 import itertools
@@ -21,6 +21,7 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Selected,
     Shape,
+    Stacked,
     uniform_value,
 )
 from jaxops._rewrite.fusion.views import as_view
@@ -32,7 +33,7 @@ Index = tuple[tuple[int, int], ...]
 class Access(NamedTuple):
     array: Any  # A node, or the number of a buffer.
     # For each axis of the array: the first index, and then the step for each axis of the kernel.
-    index: tuple[Shape, ...]
+    rows: tuple[Shape, ...]
     part: int = 0  # 1 for the imaginary parts alone.
 
 
@@ -48,7 +49,8 @@ class Transform(NamedTuple):
 
 class Output(NamedTuple):
     node: Node
-    buffer: int | None  # None if it is a result.
+    buffer: int | None = None  # None if it goes to a result.
+    place: tuple[Stacked, int] | None = None  # If it is only a part of that result.
 
 
 def width_of(node: Node) -> int:
@@ -72,7 +74,9 @@ def levels_of(group: Group) -> dict[Node, int]:
 class Kernel:
     """`computes` says whether it computes a node that it does not own, or else loads it."""
 
-    def __init__(self, group: Group, results: Sequence[Node], computes: Callable[[Node], bool]) -> None:
+    def __init__(
+        self, group: Group, results: Sequence[Node], computes: Callable[[Node], bool]
+    ) -> None:
         self.group, self.results, self._computes = group, results, computes
         self.phases: list[Map | Transform] = []
         self.absorbed: dict[Node, None] = {}
@@ -94,25 +98,35 @@ class Kernel:
                     yield number, access
 
     def _write_levels(self) -> None:
-        levels, users = self._levels, defaultdict(list)
+        levels = {x: level for x, level in self._levels.items() if not isinstance(x, Stacked)}
         by_level: dict[int, list[Node]] = defaultdict(list)
-        last_use = dict(levels)
+        last_use, is_used = dict(levels), set()
         for node, level in levels.items():
             by_level[level].append(node)
             for x in levels.keys() & node.operands:
-                users[x].append(node)
+                is_used.add(x)
                 last_use[x] = max(last_use[x], level - isinstance(node, AxisTransform))
-        # A map that only copies a line stands right beside its transform, which may take it over.
-        copied_out = {x for x in self.results if isinstance(x, AxisTransform) and not users[x]}
+        stores: dict[Node, list[Output]] = defaultdict(list)
+        for x in self.results:
+            parts = (
+                [Output(y, None, (x, i)) for i, y in enumerate(x.operands)]
+                if isinstance(x, Stacked)
+                else [Output(x)]
+            )
+            for output in parts:
+                stores[output.node].append(output)
+
         for level in range(max(by_level) + 1):
             transforms = [x for x in by_level[level + 1] if isinstance(x, AxisTransform)]
-            copied_in = [x for x in transforms if not self._is_computed(x.operands[0]) and level == 0]
+            # A map that only copies a line stands beside its transform, which may take it over.
+            copied_in = [x for x in transforms if not self._is_computed(x.operands[0])]
             kept = [x for x in by_level[level] if last_use[x] > level and x not in self._buffers]
             filled = {x: self._take_buffer() for x in (*transforms, *kept) if x not in copied_in}
-            outputs = [Output(x if x in kept else x.operands[0], buffer) for x, buffer in filled.items()]
-            outputs += [Output(x, None) for x in self.results if levels[x] == level and x not in copied_out]
+            outputs = [
+                Output(x if x in kept else x.operands[0], buffer) for x, buffer in filled.items()
+            ]
             steps = len(self.absorbed)
-            self._write_maps(outputs)
+            self._write_maps([*outputs, *(y for x in by_level[level] for y in stores.pop(x, ()))])
             self.levels_with_steps += len(self.absorbed) > steps
             for node in [x for x in self._buffers if last_use[x] == level]:
                 self._free.append(self._buffers.pop(node))
@@ -122,8 +136,8 @@ class Kernel:
                     self._buffers[node] = self._take_buffer()
                     self._write_maps([Output(node.operands[0], self._buffers[node])])
                 self.phases.append(Transform(node, self._buffers[node]))
-                if node in copied_out:
-                    self._write_maps([Output(node, None)])
+                if node not in is_used:
+                    self._write_maps(stores.pop(node, ()))
                     self._free.append(self._buffers.pop(node))
 
     def _is_computed(self, node: Node) -> bool:
@@ -138,18 +152,20 @@ class Kernel:
     def _write_maps(self, outputs: Sequence[Output]) -> None:
         """One for each stretch of points in which every selection stays within one run."""
         axes = range(len(self.group.lines.batch))
-        for size in dict.fromkeys(node.shape[self._axis] for node, _ in outputs):
+        for size in dict.fromkeys(y.node.shape[self._axis] for y in outputs):
             first = 0
             while first < size:
                 self._writer, self._points = Writer(), size - first
                 self._values: dict[tuple[Node, Index], Value] = {}
                 index = tuple((first * (axis == self._axis), 1) for axis in axes)
-                made = [(y, self._value(y.node, index)) for y in outputs if y.node.shape[self._axis] == size]
+                made = [
+                    (y, self._value(y.node, index))
+                    for y in outputs
+                    if y.node.shape[self._axis] == size
+                ]
                 # Stores come after all loads, so that a result can take an operand's memory.
-                for (node, buffer), value in made:
-                    self._move(node, buffer, index, value)
-                    if buffer is not None:
-                        self.longest_kept_line = max(self.longest_kept_line, size * width_of(node))
+                for output, value in made:
+                    self._store(output, index, value)
                 self.phases.append(Map(self._points, self._writer.finished()))
                 first += self._points
 
@@ -172,7 +188,9 @@ class Kernel:
             if isinstance(node, Elementwise):
                 values[key] = elementwise.write(node, [values[x] for x in needed], self._precision)
             else:
-                values[key] = values[needed[0]] if needed else (self._writer.real(0),) * width_of(node)
+                values[key] = (
+                    values[needed[0]] if needed else (self._writer.real(0),) * width_of(node)
+                )
         return values[root, index]
 
     def _operands(self, node: Node, index: Index) -> list[tuple[Node, Index]] | None:
@@ -180,9 +198,15 @@ class Kernel:
         if node in self._buffers or not self._is_computed(node):
             return None
         if isinstance(node, Elementwise):
-            return [(x, index) for x in node.operands] if elementwise.fits(node, self._precision) else None
+            return (
+                [(x, index) for x in node.operands]
+                if elementwise.fits(node, self._precision)
+                else None
+            )
         lines = node.selections
-        if not all(runs.is_strided_slice(line) for axis, line in enumerate(lines) if axis != self._axis):
+        if not all(
+            runs.is_strided_slice(line) for axis, line in enumerate(lines) if axis != self._axis
+        ):
             return None
         inner = []
         for axis, (line, at) in enumerate(zip(lines, index, strict=True)):
@@ -196,23 +220,47 @@ class Kernel:
     def _leaf(self, node: Node, index: Index) -> Value:
         if (value := uniform_value(node)) is not None:
             return tuple(map(self._writer.real, (value.real, value.imag)[: width_of(node)]))
-        return self._move(node, self._buffers.get(node), index)
+        if node in self._buffers:
+            return self._move(node, self._in_buffer(node, self._buffers[node], index))
+        return self._move(node, _through_views(node, _rows(index)))
 
-    def _move(self, node: Node, buffer: int | None, index: Index, value: Value = ()) -> Value:
+    def _store(self, output: Output, index: Index, value: Value) -> None:
+        (node, buffer, place), rows = output, _rows(index)
+        if buffer is not None:
+            access = self._in_buffer(node, buffer, index)
+        elif place is None:
+            access = Access(node, rows)
+        else:
+            stack, position = place
+            row = (position, *[0] * node.ndim)
+            access = Access(stack, (*rows[: stack.axis], row, *rows[stack.axis :]))
+        self._move(node, access, value)
+
+    def _in_buffer(self, node: Node, buffer: int, index: Index) -> Access:
+        width = width_of(node)
+        self.longest_kept_line = max(self.longest_kept_line, node.shape[self._axis] * width)
+        return Access(buffer, (tuple(width * number for number in index[self._axis]),))
+
+    def _move(self, node: Node, access: Access, value: Value = ()) -> Value:
         """Stores the value if there is one, and otherwise loads it."""
         width, name = width_of(node), "store" if value else "load"
-        if buffer is not None:
-            access = Access(buffer, (tuple(width * number for number in index[self._axis]),))
-        else:
-            rows = [(start, *(step * (i == axis) for i in range(len(index)))) for axis, (start, step) in enumerate(index)]
-            access = Access(node, tuple(rows)) if value else _through_views(node, rows)
-        if width == 2 and (buffer is not None or np.finfo(node.dtype).dtype == self._precision):
+        if width == 2 and (
+            isinstance(access.array, int) or np.finfo(node.dtype).dtype == self._precision
+        ):
             return self._writer.write(f"{name}_complex", *value, detail=access)
         parts = (
             self._writer.write(name, *value[part : part + 1], detail=access._replace(part=part))
             for part in range(width)
         )
         return tuple(itertools.chain.from_iterable(parts))
+
+
+def _rows(index: Index) -> tuple[Shape, ...]:
+    """As an Access has it."""
+    axes = range(len(index))
+    return tuple(
+        (start, *(step * (i == axis) for i in axes)) for axis, (start, step) in enumerate(index)
+    )
 
 
 def _through_views(node: Node, index: Sequence[Shape]) -> Access:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from jaxops._rewrite.fusion.kernel import Kernel
-from jaxops._rewrite.fusion.nodes import Fourier, Node, Shape
+from jaxops._rewrite.fusion.nodes import Fourier, Node, Shape, Stacked, long_axes
 from jaxops._rewrite.fusion.plan import Plan
 
 _CACHE_LINE = 64
@@ -35,7 +35,8 @@ def _readers(plan: Plan) -> dict[Node, list[Kernel | Node | None]]:
 
 def layouts_of(plan: Plan) -> dict[Node, Layout]:
     """An array that only kernels touch is free to lie as suits them."""
-    readers, layouts = _readers(plan), {}
+    readers = _readers(plan)
+    layouts: dict[Node, Layout] = {}
     for kernel in plan.kernels:
         for x in (*kernel.operands, *kernel.results):
             layouts.setdefault(x, Layout(x.shape, _strides(x.shape)))
@@ -72,15 +73,29 @@ def aliases_of(
     aliases: dict[Kernel, dict[int, int]] = {kernel: {} for kernel in plan.kernels}
     for kernel, pairs in aliases.items():
         for i, x in enumerate(kernel.operands):
-            are_done = all(reader is kernel or _precedes(reader, kernel, plan) for reader in readers[x])
-            if not are_done or not (x in carries or x in plan.grouping.owners or isinstance(x, Fourier)):
+            are_done = all(
+                reader is kernel or _precedes(reader, kernel, plan) for reader in readers[x]
+            )
+            if not are_done or not (
+                x in carries or x in plan.grouping.owners or isinstance(x, Fourier)
+            ):
                 continue
             for j, y in enumerate(kernel.results):
-                is_alike = (x.shape, x.dtype, layouts[x]) == (y.shape, y.dtype, layouts[y])
-                if is_alike and j not in pairs.values() and _may_overwrite(kernel, x, y):
+                is_alike = _form(x, layouts[x]) == _form(y, layouts[y])
+                if (
+                    is_alike
+                    and not isinstance(y, Stacked)
+                    and j not in pairs.values()
+                    and _may_overwrite(kernel, x, y)
+                ):
                     pairs[i] = j
                     break
     return aliases
+
+
+def _form(node: Node, layout: Layout) -> tuple:
+    axes = [(node.shape[axis], layout.strides[axis]) for axis in long_axes(node.shape)]
+    return node.dtype, math.prod(layout.shape), axes
 
 
 def _precedes(reader: Kernel | Node | None, kernel: Kernel, plan: Plan) -> bool:
@@ -97,8 +112,8 @@ def _may_overwrite(kernel: Kernel, x: Node, y: Node) -> bool:
     for phase, access in kernel.array_moves():
         if access.array is not x:
             continue
-        axes = enumerate(zip(access.index, first.index, strict=True))
-        differ = {axis for axis, (loaded, stored) in axes if loaded != stored}
+        axes = zip(long_axes(x.shape), long_axes(y.shape), strict=True)
+        differ = {j for i, j in axes if access.rows[i] != first.rows[j]}
         may_differ = {kernel.group.lines.axis} if phase < first_phase else set()
         if phase > first_phase or not differ <= may_differ:
             return False

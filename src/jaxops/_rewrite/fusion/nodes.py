@@ -17,10 +17,8 @@ Selections = tuple[Selection, ...]  # One for each axis.
 
 MAX_RUNS = 8  # In a selection. A kernel repeats its instructions for each.
 
-_node = dataclasses.dataclass(eq=False, repr=False)
 
-
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Node:
     """Without a subclass, it is one of the cluster's operands."""
 
@@ -41,24 +39,24 @@ class Node:
         return self.size * self.dtype.itemsize
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Constant(Node):
     value: np.ndarray  # It broadcasts to the shape.
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Opaque(Node):
     """An equation that only XLA runs. If it has several results, each is a Part."""
 
     eqn: JaxprEqn
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Part(Node):
     index: int
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Update(Opaque):
     """Its first operand, with another written over the box that `box` selects."""
 
@@ -66,7 +64,7 @@ class Update(Opaque):
     position: int  # Of that other operand.
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Elementwise(Node):
     """Its operands all have its shape."""
 
@@ -74,17 +72,17 @@ class Elementwise(Node):
     params: dict[str, Any]
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Broadcast(Node):
     axes: Shape  # Where those of its operand go.
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Reshaped(Node):
     """Its operand, with other axes of size 1."""
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Strided(Opaque):
     """Its element at `index` is its first operand's at `starts + steps @ index`."""
 
@@ -92,14 +90,19 @@ class Strided(Opaque):
     steps: tuple[Shape, ...]
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
+class Stacked(Node):
+    axis: int  # The new one.
+
+
+@dataclasses.dataclass(eq=False, repr=False)
 class Selected(Node):
     selections: Selections
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class Fourier(Node):
-    """Along each transformed axis it selects a line, transforms that, and selects from the result."""
+    """Along each of its axes it selects a line, transforms that, and selects from the result."""
 
     transform: Transform
     before: dict[int, Selection]
@@ -107,7 +110,7 @@ class Fourier(Node):
     traceback: Any
 
 
-@_node
+@dataclasses.dataclass(eq=False, repr=False)
 class AxisTransform(Node):
     """A transform along one axis, in a kernel. Its selections and casts are nodes of their own."""
 
@@ -169,7 +172,9 @@ def reshaped(x: Node, shape: Shape) -> Node:
     places = dict(zip(long_axes(x.shape), long_axes(shape), strict=True))
     if isinstance(x, Constant):
         sizes = {places[axis]: x.value.shape[axis] for axis in places}
-        return Constant(shape, x.dtype, (), x.value.reshape([sizes.get(i, 1) for i in range(len(shape))]))
+        return Constant(
+            shape, x.dtype, (), x.value.reshape([sizes.get(i, 1) for i in range(len(shape))])
+        )
     if isinstance(x, Broadcast):
         (source,), axes = x.operands, long_axes(x.operands[0].shape)
         source = reshaped(source, tuple(source.shape[axis] for axis in axes))

@@ -35,7 +35,17 @@ from jaxops._rewrite.fusion.nodes import (
 # transform may take one for the other.
 Compact = tuple[Node, Selections]
 
-_KEEP_ZEROS = {"add", "add_any", "sub", "neg", "conj", "real", "imag", "complex", "convert_element_type"}
+_KEEP_ZEROS = {
+    "add",
+    "add_any",
+    "sub",
+    "neg",
+    "conj",
+    "real",
+    "imag",
+    "complex",
+    "convert_element_type",
+}
 
 
 def absorb_padding(results: Sequence[Node]) -> list[Node]:
@@ -61,7 +71,9 @@ def absorb_padding(results: Sequence[Node]) -> list[Node]:
 
 def _on_compact(node: Fourier, source: Node, selections: Selections) -> Node:
     before = {axis: runs.composed(line, selections[axis]) for axis, line in node.before.items()}
-    if not all(0 < len(runs.without_zeros(line)) <= len(line) <= MAX_RUNS for line in before.values()):
+    if not all(
+        0 < len(runs.without_zeros(line)) <= len(line) <= MAX_RUNS for line in before.values()
+    ):
         return node
     inner, outer, shape = all_of(source.shape), all_of(node.shape), node.shape
     for axis, line in enumerate(selections):
@@ -111,7 +123,12 @@ def _keeps_zeros(node: Elementwise) -> bool:
     if name not in ("mul", "div"):
         return name in _KEEP_ZEROS and not any(values)
     factor = values[1] if name == "div" or values[0] is None else values[0]
-    return bool(factor) and cmath.isfinite(factor) and (name == "mul" or values[0] is None) and abs(factor) > 1e-37
+    return (
+        bool(factor)
+        and cmath.isfinite(factor)
+        and (name == "mul" or values[0] is None)
+        and abs(factor) > 1e-37
+    )
 
 
 def _compact_update(node: Update, compact: dict[Node, Compact]) -> Compact | None:
@@ -143,5 +160,7 @@ def _combined(node: Elementwise, forms: Sequence[Compact | Node]) -> Compact | N
     if outer == all_of(shape) or not is_simple:
         return None
     parts = (selected(source, lines) for (source, _), lines in zip(arrays, inner, strict=True))
-    operands = tuple(uniform(shape, x.dtype, x.value) if isinstance(x, Node) else next(parts) for x in forms)
+    operands = tuple(
+        uniform(shape, x.dtype, x.value) if isinstance(x, Node) else next(parts) for x in forms
+    )
     return dataclasses.replace(node, shape=shape, operands=operands), outer

@@ -16,8 +16,10 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Opaque,
     Part,
+    Stacked,
     broadcast,
     plain_selections,
+    reshaped,
 )
 
 # The jaxpr that an equation stands for, or None if it is to be taken as it is.
@@ -30,10 +32,16 @@ _FOLDED |= {"add", "sub", "mul", "neg", "complex", "real", "imag", "conj", "sele
 
 
 def read(
-    jaxpr: Jaxpr, operands: Sequence[Node], expand: Expand, values: Sequence[Any], caller: JaxprEqn | None = None
+    jaxpr: Jaxpr,
+    operands: Sequence[Node],
+    expand: Expand,
+    values: Sequence[Any],
+    caller: JaxprEqn | None = None,
 ) -> list[Node]:
-    """Returns its results. `operands` are its consts and then its inputs, and `values` those known."""
-    known = constants.Constants(jaxpr, values, {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}.get)
+    """`operands` are its consts and then its inputs, and `values` has those that are known."""
+    known = constants.Constants(
+        jaxpr, values, {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}.get
+    )
     nodes: dict[Any, Node] = dict(zip((*jaxpr.constvars, *jaxpr.invars), operands, strict=True))
 
     def node_of(x: Any) -> Node:
@@ -43,7 +51,9 @@ def read(
         inputs = [node_of(x) for x in eqn.invars]
         if (body := expand(eqn)) is not None:
             inner, consts = opened(body)
-            fixed = [_constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)]
+            fixed = [
+                _constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)
+            ]
             results = read(inner, [*fixed, *inputs], expand, (), caller or eqn)
         else:
             results = _results(eqn, inputs, caller or eqn, known)
@@ -55,7 +65,9 @@ def _constant(aval: Any, value: Any) -> Constant:
     return Constant(aval.shape, aval.dtype, (), np.asarray(value).astype(aval.dtype))
 
 
-def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn, known: constants.Constants) -> list[Node]:
+def _results(
+    eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn, known: constants.Constants
+) -> list[Node]:
     name = eqn.primitive.name
     if name == "split":
         return indexing.split(eqn, *operands)
@@ -72,12 +84,22 @@ def _results(eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn, known: const
         return [_fourier(eqn, operands[0], caller)]
     if found := indexing.recognised(eqn, operands) or views.recognised(eqn, operands, known):
         return [found]
+    if (axis := _stacked_axis(eqn, operands)) is not None:
+        parts = tuple(reshaped(x, (*shape[:axis], *shape[axis + 1 :])) for x in operands)
+        return [Stacked(shape, dtype, parts, axis)]
     if elementwise.is_supported(eqn):
         whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
         return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
     if name == "jaxops_fft":
         eqn = eqn.replace(source_info=caller.source_info)
     return [Opaque(shape, dtype, tuple(operands), eqn)]
+
+
+def _stacked_axis(eqn: JaxprEqn, operands: Sequence[Node]) -> int | None:
+    axis = {"stack": "axis", "concatenate": "dimension"}.get(eqn.primitive.name)
+    if axis is None or not eqn.outvars[0].aval.shape[eqn.params[axis]] == len(operands) > 1:
+        return None
+    return int(eqn.params[axis])
 
 
 def _folded(eqn: JaxprEqn, operands: Sequence[Node]) -> Constant | None:
@@ -91,14 +113,16 @@ def _folded(eqn: JaxprEqn, operands: Sequence[Node]) -> Constant | None:
     if name == "complex":  # NumPy's sum of the parts would lose infinities, and the sign of a zero.
         value = np.stack(np.broadcast_arrays(*(x.value for x in operands)), -1).view(result.dtype)
         return _constant(result, value[..., 0])
-    value = constants.evaluate(eqn, [x.value for x in operands])
-    return None if value is None else _constant(result, value)
+    folded = constants.evaluate(eqn, [x.value for x in operands])
+    return None if folded is None else _constant(result, folded)
 
 
 def _fourier(eqn: JaxprEqn, x: Node, caller: JaxprEqn) -> Fourier:
     transform, result = eqn.params["transform"], eqn.outvars[0].aval
     before, after = {}, {}
     for axis in transform.axes:
-        before[axis], after[axis] = plain_selections(transform, axis, x.shape[axis], result.shape[axis])
+        before[axis], after[axis] = plain_selections(
+            transform, axis, x.shape[axis], result.shape[axis]
+        )
     traceback = caller.source_info.traceback
     return Fourier(result.shape, result.dtype, (x,), transform, before, after, traceback)

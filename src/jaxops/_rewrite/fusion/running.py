@@ -1,10 +1,11 @@
-"""Runs a plan on tracers: each kernel as a custom call, and every other node as JAX's operations."""
+"""Runs a plan on tracers: each kernel as a custom call, and other nodes as JAX's operations."""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -23,6 +24,7 @@ from jaxops._rewrite.fusion.nodes import (
     Part,
     Reshaped,
     Selected,
+    Stacked,
     changed_at,
 )
 from jaxops._rewrite.fusion.plan import Plan
@@ -37,6 +39,8 @@ def run(plan: Plan, carries: Sequence[bool], *operands: jax.Array) -> list[jax.A
         arrays = [values[x] for x in task.operands]
         if isinstance(task, Kernel):
             types = [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in task.results]
+            for operand, result in aliases[task].items():
+                arrays[operand] = lax.reshape(arrays[operand], types[result].shape)
             call = jax.ffi.ffi_call(native.FUSED, types, input_output_aliases=aliases[task])
             results = call(*arrays, program=program_of(task, layouts))
             values.update(zip(task.results, results, strict=True))
@@ -53,6 +57,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return lax.broadcast_in_dim(operands[0], node.shape, node.axes)
         case Reshaped():
             return lax.reshape(operands[0], node.shape)
+        case Stacked():
+            return jnp.stack(operands, node.axis)
         case Elementwise():
             return node.primitive.bind(*operands, **node.params)
         case Opaque():

@@ -52,7 +52,11 @@ def _continued(first: Run, second: Run) -> Run | None:
         return Run(size, None) if first.start == second.start else None
     step = second.step if first.size == 1 else first.step
     follows = first.start + first.size * step == second.start
-    return Run(size, first.start, step) if follows and (second.size == 1 or second.step == step) else None
+    return (
+        Run(size, first.start, step)
+        if follows and (second.size == 1 or second.step == step)
+        else None
+    )
 
 
 def padded(size: int, low: int, high: int) -> Selection:

@@ -11,7 +11,7 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Reshaped,
     Selected,
-    Shape,
+    Stacked,
     broadcast,
     in_order,
     long_axes,
@@ -40,11 +40,15 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
         old, axes = node.operands[0].shape, long_axes(node.shape)
         places = tuple(axes.index(node.axes[axis]) for axis in long_axes(old))
         return broadcast(reshaped(made[0], _at(old, long_axes(old))), _at(node.shape, axes), places)
+    if isinstance(node, Stacked):
+        old, axes = node.operands[0].shape, long_axes(node.shape)
+        parts = tuple(reshaped(x, _at(old, long_axes(old))) for x in made)
+        return Stacked(_at(node.shape, axes), node.dtype, parts, axes.index(node.axis))
     if not isinstance(node, Elementwise | Selected | Fourier):
         operands = tuple(reshaped(new, x.shape) for new, x in zip(made, node.operands, strict=True))
         return dataclasses.replace(node, operands=operands) if operands else node
 
-    old: Shape = node.operands[0].shape
+    old = node.operands[0].shape
     transformed = node.transform.axes if isinstance(node, Fourier) else ()
     axes = sorted({*long_axes(node.shape), *long_axes(old), *transformed})
     operands = tuple(reshaped(x, _at(old, axes)) for x in made)

@@ -1,4 +1,4 @@
-"""Recognises the equations whose result a kernel can read from their operand, with other strides."""
+"""Recognises the equations whose result a kernel can read from their operand, by strides."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,17 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 
 from jaxops._rewrite.fusion import runs
-from jaxops._rewrite.fusion.nodes import Broadcast, Elementwise, Node, Reshaped, Selected, Strided, broadcast, long_axes, reshaped
+from jaxops._rewrite.fusion.nodes import (
+    Broadcast,
+    Elementwise,
+    Node,
+    Reshaped,
+    Selected,
+    Strided,
+    broadcast,
+    long_axes,
+    reshaped,
+)
 
 _RESHAPES = ("reshape", "squeeze", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min")
 
@@ -24,16 +34,22 @@ def as_view(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
         # XLA would compute only the slice of an elementwise operand.
         if isinstance(x, Elementwise) or not all(map(runs.is_strided_slice, node.selections)):
             return None
-        for axis, ((_, start, step),) in enumerate(node.selections):
-            starts[axis], steps[axis, axis] = start, step
+        starts[:] = np.array([run.start for (run,) in node.selections])
+        steps[:] = np.diag([run.step for (run,) in node.selections])
     else:
         sources = long_axes(x.shape)
-        is_broadcast = isinstance(node, Broadcast)
-        steps[sources, [node.axes[i] for i in sources] if is_broadcast else long_axes(node.shape)] = 1
+        axes = (
+            node.axes
+            if isinstance(node, Broadcast)
+            else dict(zip(sources, long_axes(node.shape), strict=True))
+        )
+        steps[sources, [axes[i] for i in sources]] = 1
     return starts, steps
 
 
-def recognised(eqn: JaxprEqn, operands: Sequence[Node], value_of: Callable[[Any], Any]) -> Node | None:
+def recognised(
+    eqn: JaxprEqn, operands: Sequence[Node], value_of: Callable[[Any], Any]
+) -> Node | None:
     """`value_of` gives an atom's value if that is a constant, and otherwise None."""
     name, params, result = eqn.primitive.name, eqn.params, eqn.outvars[0].aval
     if name == "broadcast_in_dim":
@@ -42,7 +58,7 @@ def recognised(eqn: JaxprEqn, operands: Sequence[Node], value_of: Callable[[Any]
     if name == "transpose":
         return _transpose(eqn, *operands)
     if name == "gather":
-        return _frames(eqn, *operands, value_of)
+        return _frames(eqn, operands[0], operands[1], value_of)
     if name in _RESHAPES and params.get("dimensions" if name == "reshape" else "") is None:
         old, new = ([n for n in shape if n > 1] for shape in (operands[0].shape, result.shape))
         return reshaped(operands[0], result.shape) if old == new else None
@@ -83,4 +99,6 @@ def _frames(eqn: JaxprEqn, x: Node, indices: Node, value_of: Callable[[Any], Any
             return None
     if steps[:, -1].tolist() != [0] * (x.ndim - 1) + [1]:
         return None
-    return Strided(shape, x.dtype, (x, indices), eqn, tuple(starts.tolist()), tuple(map(tuple, steps.tolist())))
+    return Strided(
+        shape, x.dtype, (x, indices), eqn, tuple(starts.tolist()), tuple(map(tuple, steps.tolist()))
+    )

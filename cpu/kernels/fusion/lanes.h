@@ -1,0 +1,53 @@
+// Chooses what the lanes of a fused kernel's vectors hold: several lines, or points of one line.
+#pragma once
+
+#include "cpu/kernels/fusion/transform_plan.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// The time that an instruction takes for one vector, in actions.
+struct VectorCosts {
+  double along, across;
+};
+
+template <class T>
+VectorCosts costs_of(const Instruction& instruction, const Program& program) {
+  if (!is_load(instruction.opcode) && !is_store(instruction.opcode)) return {1, 1};
+  const Access& access = instruction.access;
+  const double whole = access.width, scattered = kLanes<T>;
+  const auto is_adjacent = [&](int64_t step) { return step == access.width || step == 0; };
+  const double along = is_adjacent(access.step) ? whole : scattered;
+  if (access.is_buffer) return {along, 0};
+  if (access.strides.empty() || is_adjacent(access.strides.back())) return {along, whole};
+  const bool transposes =
+      is_adjacent(access.step) && program.arrays[access.array].scalar == program.scalar();
+  return {along, transposes ? 2 * whole : scattered};
+}
+
+// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
+template <class T>
+bool goes_alone(const Program& program) {
+  using namespace cpu_tuning;
+  const int64_t lines = product(program.batch), buffer_bytes = program.buffer_size * kVectorBytes;
+  if (program.buffers * buffer_bytes > kMaxBufferBytes) return true;
+  double one_line = 0, one_bundle = 0;
+  for (const auto& phase : program.phases) {
+    if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
+      const double cost = kActionsPerTransformedVector * transform->size();
+      const double in_row = cost * kCostOfRowStages / kLanes<T> + kActionsPerRow;
+      one_bundle += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
+      one_line += has_row_stages<T>(*transform) ? in_row : cost;
+      continue;
+    }
+    const MapPhase& map = std::get<MapPhase>(phase);
+    for (const Instruction& instruction : map.instructions) {
+      if (instruction.opcode == Opcode::kConstant) continue;
+      const auto [along, across] = costs_of<T>(instruction, program);
+      one_line += along * ceil_div(map.count, kLanes<T>) + kActionsPerCall;
+      one_bundle += across * map.count;
+    }
+  }
+  return one_line * lines < one_bundle * ceil_div(lines, kLanes<T>);
+}
+
+}  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,99 @@
+"""A compilation cache may hand a kernel any words at all. Run this under scripts/sanitize too."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import seeds
+from support.rewriting import inputs
+
+import jaxops
+from jaxops._core import native
+from jaxops._rewrite.fusion import running
+from jaxops._rewrite.fusion.encoding import sealed
+
+GUARD = 256
+
+
+def function(u, k):
+    spectrum = jnp.fft.rfft(jnp.pad(u.astype("f4"), ((0, 0), (0, 0), (5, 3)))[::-1])
+    return jnp.fft.ifft(spectrum * jnp.exp(k), 30), abs(spectrum).astype("f2")
+
+
+@pytest.fixture
+def call(monkeypatch):
+    """Runs a program on arrays of the example's types, and checks the bytes around them."""
+    recorded, program_of = [], running.program_of
+
+    def record(kernel, layouts):
+        recorded.append((program_of(kernel, layouts), kernel))
+        return recorded[-1][0]
+
+    monkeypatch.setattr(running, "program_of", record)
+    jax.jit(jaxops.accelerate(lambda *x: function(*x))).lower(*inputs("3 7 40 bfloat16", "7 25 c8"))
+    ((program, kernel),) = recorded
+
+    def run(words):
+        memory = [
+            np.full(x.bytes + 2 * GUARD, 7, np.uint8) for x in (*kernel.operands, *kernel.results)
+        ]
+        operands, results = (
+            [(m.ctypes.data + GUARD, x.shape, x.dtype) for m, x in zip(some, nodes, strict=False)]
+            for some, nodes in (
+                (memory, kernel.operands),
+                (memory[len(kernel.operands) :], kernel.results),
+            )
+        )
+        native.cpu_module().call_at(
+            native.FUSED, operands, results, {"program": list(map(int, words))}
+        )
+        assert all((m == 7).all() for m in memory[: len(operands)])
+        assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in memory)
+
+    run(program)
+    return run, program
+
+
+def test_any_changed_word_is_refused(call):
+    run, program = call
+    for position in range(1, len(program)):
+        words = program.copy()
+        words[position] ^= 1 << position % 63
+        with pytest.raises(ValueError, match="damaged: its checksum is wrong"):
+            run(words)
+
+
+def test_a_program_that_ends_early_or_late_is_refused(call):
+    run, program = call
+    for words in [
+        *(sealed(program[2:end]) for end in range(2, len(program))),
+        sealed([*program[2:], 0]),
+        [],
+    ]:
+        with pytest.raises(ValueError, match="the program is damaged"):
+            run(words)
+
+
+def test_another_version_is_refused_through_xla(call):
+    words = np.r_[99, call[1][1:]]
+    kernel = jax.ffi.ffi_call(native.FUSED, jax.ShapeDtypeStruct((4,), "f4"))
+    with pytest.raises(
+        Exception, match=r"fused kernel: .*version 99.*clear JAX's compilation cache"
+    ):
+        kernel(jnp.ones(4), program=words).block_until_ready()
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_damage_with_a_right_checksum_stays_within_the_arrays(seed, call, every_instruction_set):
+    (run, program), rng, outcomes = call, np.random.default_rng(seed), set()
+    for _ in (name for name in every_instruction_set() for _ in range(1000)):
+        words = program[2:].copy()
+        for position in rng.integers(len(words), size=rng.integers(1, 4)):
+            choices = [0, 1, -1, 2**31, 2**62, -(2**63), rng.integers(50), rng.choice(words)]
+            words[position] = rng.choice(choices) if rng.random() < 0.6 else words[position] ^ 1
+        try:
+            run(sealed(words))
+            outcomes.add("ran")
+        except ValueError as error:
+            outcomes.add(str(error).split(":")[0])
+    assert outcomes == {"ran", "the program is damaged"}

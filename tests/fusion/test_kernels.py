@@ -1,0 +1,292 @@
+"""What becomes a kernel, what each one reads and writes, and what is left alone."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import assert_close, compiled_text, random_values
+from support.rewriting import assert_same_program, inputs, operations
+
+import jaxops
+from jaxops._core import native
+
+fft = jnp.fft
+
+
+def rows(function, *arguments, action="fused"):
+    report = jaxops.explain(function, platform="cpu")(*arguments)
+    return [row for row in report.rows if row.action == action]
+
+
+def lowered(function, *arguments):
+    return operations(jaxops.accelerate(function), *arguments, fuses=True)
+
+
+def velocities(w, k):
+    spectrum = fft.rfft2(w)
+    return fft.rfft2(fft.irfft2(1j * k * spectrum) * fft.irfft2(spectrum / k))
+
+
+def shifted(x):
+    return abs(fft.fftshift(fft.fft2(fft.ifftshift(jnp.pad(x, 16)))))[24:-24, 24:-24]
+
+
+def framed(x):
+    return abs(fft.rfft(x[:, np.arange(0, 200, 16)[:, None] + np.arange(64)]))
+
+
+# Each with its inputs and its number of kernels. XLA is left nothing to do.
+WHOLLY_FUSED = {
+    "a filter": (lambda u, k: fft.ifft2(k * fft.fft2(u * u)), ["64 48 c8", "64 48 c8"], 3),
+    "a filter of volumes": (
+        lambda u, k: fft.irfftn(k * fft.rfftn(u)) + u,
+        ["48 40 64 f8", "48 1 33 c16"],
+        4,
+    ),
+    "one line that feeds several": (velocities, ["64 64 f4", "64 33 c8"], 4),
+    "jaxops' own transforms": (
+        lambda u, k: jaxops.fft.ifft(k * jaxops.fft.fft(u, axis=0), axis=0),
+        ["60 20 c8", "60 1 c8"],
+        1,
+    ),
+    "padding, shifts and a crop": (shifted, ["32 48 c8"], 2),
+    "half precision": (
+        lambda u, g: (
+            fft.irfft(fft.rfft((u * g).astype("f4"), 128) * 1j)[:, :64].astype(u.dtype) * g
+        ),
+        ["20 64 bfloat16", "20 64 bfloat16"],
+        1,
+    ),
+    "a mean of zero": (
+        lambda u, k: fft.irfft2((fft.rfft2(u) / k).at[0, 0].set(0)),
+        ["64 64 f4", "64 33 c8"],
+        3,
+    ),
+    "axes of size 1": (
+        lambda u, k: fft.irfft(fft.rfft(u)[:, None] * k).sum(1) * u,
+        ["20 64 f4", "1 1 33 c8"],
+        1,
+    ),
+    "frames": (framed, ["3 300 f4"], 1),
+    "a stack": (lambda u: jnp.stack([fft.ifft(u * u), fft.ifft(u + 1j)]), ["20 64 c8"], 1),
+    "a long line": (lambda u, k: fft.irfft(fft.rfft(u) * k) * u, ["80000 f4", "40001 c8"], 1),
+}
+
+
+@pytest.mark.parametrize("name", WHOLLY_FUSED)
+def test_programs_are_kernels_alone(name, every_instruction_set):
+    function, types, kernels = WHOLLY_FUSED[name]
+    arguments = inputs(*types)
+    counts = lowered(function, *arguments)
+    assert set(counts) <= {"jaxops_fused", "jaxops_fft", "reshape"}
+    assert counts["jaxops_fused"] == len(rows(function, *arguments))
+    assert counts["jaxops_fused"] + counts["jaxops_fft"] == kernels
+    fast, expected = jax.jit(jaxops.accelerate(function)), jax.jit(function)(*arguments)
+    for instruction_set in every_instruction_set():
+        assert_close(fast(*arguments), np.asarray(expected), instruction_set, slack=20)
+
+
+def test_lines_of_padding_and_cropped_lines_are_not_transformed():
+    def low_modes(x, w):
+        spectrum = fft.rfft2(x)
+        low, high = spectrum[:4, :6] * w, spectrum[-4:, :6] * w
+        return fft.irfft2(jnp.zeros_like(spectrum).at[:4, :6].set(low).at[-4:, :6].set(high))
+
+    arguments = inputs("64 64 f4", "4 6 c8")
+    for function in (low_modes, jax.grad(lambda x, w: (low_modes(x, w) ** 2).sum())):
+        columns = [
+            row.shape for row in rows(function, *arguments) if "fft along axis 0" in row.reason
+        ]
+        assert columns and set(columns) == {(64, 6)}
+        assert_same_program(function, *arguments)
+    assert [row.shape for row in rows(shifted, *inputs("32 48 c8"))] == [(64, 48), (16, 80)]
+
+
+def test_zeros_that_are_not_padding_keep_their_signs_and_nans():
+    def function(x, scale):
+        padded = -jnp.pad(x, ((0, 8), (0, 0)))
+        return 1 / padded, fft.fft2(padded), fft.fft2(jnp.pad(x, 4) * scale)
+
+    reciprocal, _, spectrum = jax.jit(jaxops.accelerate(function))(jnp.ones((56, 56)), jnp.inf)
+    assert (reciprocal[56:] == -np.inf).all()
+    assert np.isnan(spectrum).all()
+
+
+def test_a_kernel_overwrites_only_what_is_spent():
+    def loop(u, k):
+        def step(u, _):
+            return fft.ifft(k * fft.fft(u)) + u, None
+
+        return lax.scan(step, u, length=3)[0]
+
+    def reading_others(u, k):
+        def step(u, _):
+            return fft.ifft(k * fft.fft(u)) + u[::-1] + u.reshape(64, 40).reshape(40, 64), None
+
+        return lax.scan(step, u, length=3)[0]
+
+    def reading_behind(u, k):
+        def step(u, _):
+            return fft.ifft(k * fft.fft(u)) + jnp.roll(u, 1, 1), u.sum()
+
+        return lax.scan(step, u, length=3)
+
+    arguments = inputs("40 64 c8", "64 c8")
+    for function, aliases in ((loop, 1), (reading_others, 0), (reading_behind, 0)):
+        assert_same_program(function, *arguments)
+        text = compiled_text(jaxops.accelerate(function), *arguments)
+        assert len(re.findall(r"jaxops_fused.*output_to_operand_aliasing", text)) == aliases
+
+
+@pytest.mark.parametrize("shape", [(131,), (3, 131), (200, 131), (40001,)])
+def test_overlapping_vectors_in_place(shape, every_instruction_set):
+    def function(v):
+        return lax.fori_loop(0, 3, lambda _, v: v * 1j + fft.rfft(fft.irfft(v) ** 2), v)
+
+    v = random_values(shape, "c16")
+    fast, expected = jax.jit(jaxops.accelerate(function)), np.asarray(jax.jit(function)(v))
+    for instruction_set in every_instruction_set():
+        assert_close(fast(v), expected, instruction_set, slack=20)
+
+
+def test_every_route_is_taken():
+    cpu = native.cpu_module()
+    cpu.start_recording_routes()
+    for shape in [(64, 64), (2048,), (1 << 17,)]:
+        jax.jit(jaxops.accelerate(lambda x: fft.fft(x * x)))(
+            np.ones(shape, "c8")
+        ).block_until_ready()
+    taken = {route for route in cpu.stop_recording_routes() if route.startswith("fused")}
+    assert taken == {
+        "fused: a line in each lane",
+        "fused: a line at a time",
+        "fused: workers share a line",
+    }
+
+
+def step(u, k):
+    return fft.irfft(k * fft.rfft(jnp.sin(u))) * u
+
+
+@pytest.mark.parametrize(
+    ("outside", "is_fused"),
+    [
+        (lambda f: jax.vmap(f, (0, None)), True),
+        (lambda f: lambda u, k: jax.vmap(f, (None, 0))(u, jnp.stack([k, 2 * k])), True),
+        (jaxops.accelerate, True),
+        (jax.checkpoint, True),
+        (lambda f: jax.grad(lambda u, k: f(u, k).sum()), False),
+        (lambda f: lambda u, k: jax.jvp(f, (u, k), (u, k)), False),
+    ],
+)
+def test_transformations_from_outside(outside, is_fused):
+    arguments = inputs("6 20 64 f8", "33 c16")
+    fast = outside(jaxops.accelerate(step))
+    counts = operations(fast, *arguments, fuses=True)
+    assert (counts["jaxops_fused"] > 0, counts["fft"]) == (is_fused, 0)
+    assert_same_program(outside(step), *arguments, accelerated=fast)
+
+
+def test_vmap_leaves_alone_what_does_not_depend_on_the_mapped_axis():
+    def function(u, k):
+        return step(u, k), fft.fft(k * k)
+
+    u, k = inputs("6 64 f8", "33 c16")
+    actual, expected = (
+        jax.jit(jax.vmap(f, (0, None), (0, None)))(u, k)
+        for f in (jaxops.accelerate(function), function)
+    )
+    jax.tree.map(lambda x, y: assert_close(x, np.asarray(y), slack=20), actual, expected)
+
+
+def test_a_linear_cluster_transposes():
+    u, k = inputs("20 64 c16", "64 c16")
+
+    def linear(u):
+        return fft.ifft(k * fft.fft(u))
+
+    actual, expected = (
+        jax.linear_transpose(f, u)(u)[0] for f in (jaxops.accelerate(linear), linear)
+    )
+    assert_close(actual, np.asarray(expected), slack=20)
+
+
+def test_a_backward_pass_fuses():
+    gradient = jax.grad(lambda u, k: (step(u, k) ** 2).sum())
+    arguments = inputs("20 64 f4", "33 c8")
+    assert lowered(gradient, *arguments)["jaxops_fused"] == 1
+    assert_same_program(gradient, *arguments)
+
+
+def test_an_unused_result_is_not_computed():
+    fast = jaxops.accelerate(lambda u, k: (u + 1, step(u, k)))
+    counts = operations(lambda u, k: fast(u, k)[0], *inputs("20 64 f4", "33 c8"), fuses=True)
+    assert set(counts) == {"add"}
+
+
+def test_an_export_has_plain_calls():
+    arguments = inputs("20 64 f4", "33 c8")
+    export = jax.export.export(
+        jax.jit(jaxops.accelerate(step)),
+        platforms=["cpu"],
+        disabled_checks=jaxops.export_safety_checks(),
+    )
+    exported = export(*arguments)
+    assert set(re.findall(r"@(jaxops_\w+)\(.*backend_config", exported.mlir_module())) == {
+        "jaxops_fft"
+    }
+    assert_close(exported.call(*arguments), np.asarray(step(*arguments)), slack=20)
+
+
+def test_long_chains_and_stencils_make_programs_of_linear_size(fuse_all):
+    def function(u):
+        for _ in range(25):
+            u = jnp.roll(u, 1) + jnp.roll(u, -3) * 0.5
+        spectrum = fft.fft(u)
+        for _ in range(25):
+            spectrum = jnp.roll(spectrum, 2) - jnp.roll(spectrum, -1) * 0.5
+        for _ in range(1200):
+            spectrum = spectrum * 1j
+        return spectrum
+
+    (u,) = inputs("64 c16")
+    assert len(jax.jit(jaxops.accelerate(function)).lower(u).as_text()) < 500_000
+    assert_same_program(function, u)
+
+
+def many_steps(x):
+    for _ in range(20):
+        x = x * x + 0.25
+    return fft.rfft(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "reason"),
+    [
+        (lambda x: fft.rfft(x * x), 34, "length 34 has a prime factor above 13"),
+        (lambda x: fft.rfft(x * x), 4, "length 4 is too short"),
+        (lambda x: jaxops.fft.rfft(x * x, implementation="native"), 64, "names its implementation"),
+        (many_steps, 512, "XLA runs the steps beside it faster"),
+    ],
+)
+def test_the_report_says_why_it_did_not_fuse(function, size, reason):
+    x = jax.ShapeDtypeStruct((1000, size), "f4")
+    assert not lowered(function, x)["jaxops_fused"]
+    (row,) = rows(function, x, action="unfused")
+    assert reason in row.reason
+    assert row.source.startswith(__file__)
+
+
+def test_the_report_describes_each_kernel():
+    def function(u, k):
+        return fft.ifft2(k * fft.fft2(u)).sum()
+
+    assert [row.reason for row in rows(function, *inputs("64 48 c8", "48 c8"))] == [
+        "fft along axis 1; 1 pass over memory; stops at a kernel along axis 0",
+        "fft, ifft along axis 0; absorbs mul; 1 pass over memory in place of 3; "
+        "stops at a kernel along axis 1",
+        "ifft along axis 1; 1 pass over memory; stops at reduce_sum",
+    ]

@@ -1,0 +1,154 @@
+"""Seeded random programs of all that fuses, against the plain ones, in values and gradients."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from support import random_values, seeds
+from support.draws import pick
+from support.rewriting import operations
+
+import jaxops
+
+LENGTHS = [1, 2, 3, 5, 8, 12, 16, 17, 21, 26, 33, 40, 64, 75, 128]
+LONG_LENGTHS = [100, 256, 308, 405, 1024, 1155]
+
+
+def transform(rng, x, earlier):
+    axes = rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist()
+    name = pick(rng, ["fftn", "ifftn", "fftn", "rfftn", "irfftn"])
+    lengths = [x.shape[axis] for axis in axes]
+    if name == "irfftn":
+        lengths[-1] = max(2 * lengths[-1] - pick(rng, [1, 2, 2]), 2)
+    if rng.random() < 0.3:
+        lengths[0] = jaxops.fft.next_fast_len(max(lengths[0] + int(rng.integers(-3, 6)), 2))
+    library = pick(rng, [jnp.fft, jnp.fft, jaxops.fft])
+    return getattr(library, name)(x.real if name == "rfftn" else x, lengths, axes, "ortho")
+
+
+def like(rng, x):
+    """A constant that broadcasts to it."""
+    shape = [size if rng.random() < 0.6 else 1 for size in x.shape]
+    dtype = pick(rng, [x.dtype, x.real.dtype])
+    return jnp.asarray(random_values(shape[rng.integers(x.ndim) :], dtype, rng.integers(99)))
+
+
+def elementwise(rng, x, earlier):
+    steps = [
+        jnp.conj,
+        jnp.real,
+        jnp.negative,
+        lambda x: 2 * x + 0j,
+        lambda x: x / 3,
+        lambda x: x * like(rng, x),
+        lambda x: x - like(rng, x),
+        lambda x: x / (1 + abs(x + 0.3) ** 2),
+        lambda x: x * jnp.exp(0.3j * x.real),
+        lambda x: jnp.where(like(rng, x).real > 0, x, 0),
+        lambda x: x * lax.broadcasted_iota(x.real.dtype, x.shape, x.ndim - 1) / x.shape[-1],
+        lambda x: jax.nn.softplus(x.real) + 1j * jnp.tanh(x.imag),
+    ]
+    return pick(rng, steps)(x)
+
+
+def combine(rng, x, earlier):
+    other = pick(rng, [y for y in earlier if y.shape == x.shape])
+    return pick(rng, [jnp.add, jnp.subtract, lambda a, b: a * b / (1 + b * b.conj())])(x, other)
+
+
+def select(rng, x, earlier):
+    axis = int(rng.integers(x.ndim))
+    size, along = x.shape[axis], lambda index: (*[slice(None)] * axis, index)
+    cut, widths = int(rng.integers(size)), [(0, 0)] * x.ndim
+    widths[axis] = tuple(rng.integers(0, 5, 2).tolist())
+    first, last = along(slice(None, size // 3 + 1)), along(slice(-size // 3, None))
+    steps = [
+        lambda: jnp.fft.fftshift(x),
+        lambda: jnp.fft.ifftshift(x, axis),
+        lambda: jnp.roll(x, cut, axis),
+        lambda: jnp.roll(x, 1, axis) - jnp.roll(x, -1, axis),
+        lambda: jnp.flip(x, axis),
+        lambda: x[along(slice(cut // 2, None))],
+        lambda: x[along(slice(None, cut + 1))],
+        lambda: x[along(slice(cut % 2, None, 2))],
+        lambda: jnp.pad(x, widths),
+        lambda: jnp.pad(x, 2),
+        lambda: jnp.pad(x, widths, pick(rng, ["reflect", "wrap", "edge"])),
+        lambda: jnp.pad(x, widths, constant_values=1),
+        lambda: jnp.zeros_like(x).at[first].set(x[first]).at[last].set(2 * x[last]),
+        lambda: jnp.concatenate([x[first], jnp.zeros_like(x[first]), x[last]], axis),
+        lambda: x.at[(0,) * x.ndim].set(0),
+        lambda: x.at[along(slice(cut, None))].set(1),
+        lambda: lax.dynamic_update_slice_in_dim(jnp.zeros_like(x), x[first], cut, axis),
+    ]
+    return pick(rng, steps)()
+
+
+def rearrange(rng, x, earlier):
+    axis = int(rng.integers(x.ndim))
+    steps = [
+        lambda: jnp.expand_dims(x, axis),
+        lambda: jnp.stack([x, 2 * x.conj()], axis),
+        lambda: x[
+            ..., np.arange(0, x.shape[-1] // 2 + 1, 3)[:3, None] + np.arange((x.shape[-1] + 1) // 2)
+        ],
+    ] * (x.ndim < 4) + [
+        lambda: x.sum(axis),
+        lambda: x[0],
+        lambda: jnp.swapaxes(x, 0, -2),
+        lambda: x.T,
+    ] * (x.ndim > 1)
+    return pick(rng, steps)()
+
+
+def loop(rng, x, earlier):
+    seed, axes = rng.integers(2**30), rng.permutation(x.ndim)[:2].tolist()
+
+    def step(x, _):
+        rng = np.random.default_rng(seed)
+        spectrum = elementwise(rng, jnp.fft.fftn(x, axes=axes, norm="ortho"), [])
+        other = jnp.roll(x, pick(rng, [0, 0, 1]), axes[0])
+        return (jnp.fft.ifftn(spectrum, axes=axes, norm="ortho") + other) / 2, None
+
+    return lax.scan(step, x + 0j, length=2)[0]
+
+
+KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, loop]
+
+
+def program(seed):
+    def function(x):
+        rng, values = np.random.default_rng(seed), [x]
+        for kind in [*(pick(rng, KINDS) for _ in range(11)), transform, elementwise]:
+            values.append(kind(rng, values[-1], values))
+        return [values[-1], *(y for y in values[:-1] if rng.random() < 0.1)]
+
+    return function
+
+
+def with_gradient(function):
+    def both(x):
+        results, pull_back = jax.vjp(function, x)
+        return results, pull_back([jnp.asarray(random_values(y.shape, y.dtype)) for y in results])
+
+    return both
+
+
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("seed", seeds(30))
+def test_random_program(seed, every_instruction_set):
+    rng, function = np.random.default_rng([seed, 1]), program(seed)
+    shape = [pick(rng, LENGTHS) for _ in range(rng.integers(1, 4))]
+    if len(shape) < 3 and rng.random() < 0.5:
+        shape[-1] = pick(rng, LONG_LENGTHS)
+    x = random_values(shape, pick(rng, ["f4", "c8", "f8", "c16"]), seed)
+    function = with_gradient(function) if seed % 2 else function
+    fast = jax.jit(jaxops.accelerate(function))
+    assert operations(fast, x, fuses=True)["fft"] == 0
+    expected = jax.tree.leaves(jax.jit(function)(x))
+    for instruction_set in every_instruction_set():
+        for y, wanted in zip(jax.tree.leaves(fast(x)), expected, strict=True):
+            assert (y.shape, y.dtype) == (wanted.shape, wanted.dtype)
+            bound = 3000 * np.finfo(x.dtype).eps * max(1, abs(wanted).max())
+            np.testing.assert_allclose(y, wanted, 0, bound, err_msg=instruction_set)
