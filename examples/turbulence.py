@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import jaxops
 from timing import compare, timed
 
-VISCOSITY, COURANT_NUMBER = 1e-4, 0.4
+VISCOSITY, COURANT_NUMBER = 5e-4, 0.4
 
 
 def solve(vorticity: jax.Array, steps: int) -> jax.Array:

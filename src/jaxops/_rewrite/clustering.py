@@ -1,7 +1,7 @@
 """Gathers each stretch of plain array operations that has a transform into a cluster."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from jax.extend.core import Jaxpr, JaxprEqn, Var
 
@@ -23,11 +23,21 @@ def clustered(
     """Also returns a note for each cluster. `carries` are the inputs that a loop writes anew."""
     if not any(eqn.primitive.name in _TRANSFORMS for eqn in jaxpr.eqns):
         return jaxpr, []
+    # Many variables share an abstract value, and hashing one takes as long as looking at it.
+    verdicts: dict[int, bool] = {}
+
+    def is_plain_once(aval: Any) -> bool:
+        return (
+            verdicts[id(aval)]
+            if id(aval) in verdicts
+            else verdicts.setdefault(id(aval), is_plain(aval))
+        )
+
     stretches: list[list[JaxprEqn] | JaxprEqn] = []
     members: list[JaxprEqn] = []
     made: set[Var] = set()
     for eqn in jaxpr.eqns:
-        if _is_member(eqn):
+        if _is_member(eqn, is_plain_once):
             members.append(eqn)
             made.update(eqn.outvars)
             continue
@@ -60,18 +70,17 @@ def _is_transform(eqn: JaxprEqn) -> bool:
     return eqn.primitive.name in _TRANSFORMS
 
 
-def _is_member(eqn: JaxprEqn) -> bool:
+def _is_member(eqn: JaxprEqn, is_plain: Callable[[Any], bool]) -> bool:
     if eqn.effects or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn):
         return False
-    if not all(_is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
+    if not all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
         return False
     if eqn.primitive.name in _WRAPPERS and (bodies := bodies_of(eqn)):
         body, consts = opened(bodies[0].jaxpr)
-        return not consts and all(_is_member(x) and not _is_transform(x) for x in body.eqns)
+        return not consts and all(
+            _is_member(x, is_plain) and not _is_transform(x) for x in body.eqns
+        )
     return eqn.primitive.name.startswith("scatter") or is_pure_array_operation(eqn)
-
-
-_is_plain = functools.lru_cache(maxsize=1024)(is_plain)
 
 
 def _cluster(

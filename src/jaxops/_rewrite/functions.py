@@ -23,7 +23,7 @@ _jitted_runs: weakref.WeakKeyDictionary[Function, dict[bool, Function]] = (
 
 
 def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -> Function:
-    """Returns ``f`` with its FFTs made native, and its data movement done where that is faster.
+    """Returns ``f`` with native, fused FFTs, and its data movement done where that is faster.
 
     The results are those of ``f``, to rounding. Arrays among the arguments are traced, and all
     else stays static. Apply it to the whole program, with only ``jit`` around it. It also works as

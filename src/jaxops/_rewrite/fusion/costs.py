@@ -92,7 +92,7 @@ def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> s
             seen.update(neighbours)
             region += dict.fromkeys(neighbours)
         operands = {x for node in region if isinstance(node, Elementwise) for x in node.operands}
-        saved = {x for node in region for x in node.operands if isinstance(x, Fourier)}
+        saved: set[Node] = {x for node in region for x in node.operands if isinstance(x, Fourier)}
         saved |= {node for node in region if any(isinstance(y, Fourier) for y in users[node])}
         beside = {x for node in region for x in (*node.operands, *users[node])}
         transforms = [x for x in beside if isinstance(x, Fourier)]
