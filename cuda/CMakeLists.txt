@@ -28,7 +28,10 @@ set(ENV{LIBRARY_PATH} "${nvcc_lib}:$ENV{LIBRARY_PATH}")
 enable_language(CUDA)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc *.cu)
-nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/DeviceHeaders.cmake)
+set(device_headers ${CMAKE_CURRENT_BINARY_DIR}/device_headers.cc)
+embed_device_headers(${device_headers})
+nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS ${sources} ${device_headers})
 target_include_directories(_cuda SYSTEM PRIVATE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")

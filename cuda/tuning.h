@@ -60,6 +60,23 @@ constexpr double kMaxChainShareOfL2 = 2.0 / 3;
 // A sector that two tiles each write in part costs extra, which only small planes repay.
 constexpr double kMaxRaggedPlaneShareOfL2 = 1.0 / 32;
 
+// Fused kernels.
+
+// A tile grows only while three blocks still share a multiprocessor.
+constexpr int64_t kFusedTileBytes = 72 << 10;
+// Nor does it grow once that would leave fewer blocks than two for each multiprocessor.
+constexpr int64_t kMinFusedBlocks = 256;
+// Fewer threads leave the GPU waiting, so the lines then get spare ones for their maps.
+constexpr int64_t kBusyThreads = 32 << 10, kMaxSpareThreads = 256;
+// With fewer threads on a multiprocessor, several smaller kernels are faster than one.
+constexpr int64_t kMinResidentThreads = 256;
+// The driver takes this much shared memory for each block, and every GPU runs this many at once.
+constexpr int64_t kReservedSharedBytes = 1 << 10, kMaxResidentBlocks = 16;
+// A run of lines that fills this many tiles wastes little if its last one is not full.
+constexpr int64_t kMinTilesPerRun = 8;
+// A longer map would take seconds to compile once for each point of a thread.
+constexpr unsigned kMaxUnrolledInstructions = 96;
+
 // Convolution.
 
 // Blocks have 2^bits complex points: at least two stages, and at most what fits on the chip thrice.

@@ -39,6 +39,14 @@ struct Call {
   std::vector<Array> operands, results;
   const Attributes& attributes;
 
+  // Of the operands, and then of the results.
+  std::vector<char*> pointers() const {
+    std::vector<char*> pointers;
+    for (const Array& operand : operands) pointers.push_back(operand.data);
+    for (const Array& result : results) pointers.push_back(result.data);
+    return pointers;
+  }
+
   bool has_nothing_to_write() const {
     for (const Array& result : results) {
       if (product(result.shape) > 0) return false;

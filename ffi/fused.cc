@@ -19,20 +19,15 @@ ArrayType type_of(const Array& array) {
 }
 
 Problem read_fused(const Call& call) {
-  Fused problem;
   std::vector<ArrayType> types;
-  for (const std::vector<Array>* arrays : {&call.operands, &call.results}) {
-    for (const Array& array : *arrays) {
-      types.push_back(type_of(array));
-      problem.arrays.push_back(array.data);
-    }
-  }
-  problem.program = read_program(call.attributes.integers("program"), types, call.operands.size());
-  return problem;
+  for (const Array& operand : call.operands) types.push_back(type_of(operand));
+  for (const Array& result : call.results) types.push_back(type_of(result));
+  return Fused{read_program(call.attributes.integers("program"), types, call.operands.size()),
+               call.pointers()};
 }
 
 }  // namespace
 
-const Target kFused{"fused", "fused kernel", kAnyCount, kAnyCount, read_fused, false, true};
+const Target kFused{"fused", "fused kernel", kAnyCount, kAnyCount, read_fused, true, true};
 
 }  // namespace jaxops

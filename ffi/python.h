@@ -59,6 +59,7 @@ class PythonCall final : public Attributes {
   // Any other dtype is only ever moved, so an unsigned integer of its size stands for it.
   static ffi::DataType type_of(const nb::object& dtype) {
     static const std::map<std::string, ffi::DataType> kByName{
+        {"int8", ffi::S8},       {"int16", ffi::S16},      {"bool", ffi::PRED},
         {"int32", ffi::S32},     {"int64", ffi::S64},      {"float16", ffi::F16},
         {"bfloat16", ffi::BF16}, {"float32", ffi::F32},    {"float64", ffi::F64},
         {"complex64", ffi::C64}, {"complex128", ffi::C128}};

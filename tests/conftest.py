@@ -5,6 +5,8 @@ import os
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The tests keep their kernels out of the user's cache.
+os.environ.setdefault("JAXOPS_CACHE_DIR", "")
 
 import jax
 import pytest

@@ -42,6 +42,7 @@ class Reader {
     const int64_t sum = word("the checksum");
     check(sum == checksum(next_, end_), "its checksum is wrong");
     program_.double_precision = integer("the precision", 0, 1);
+    read_homes();
     read_batch();
     program_.buffers = integer("the number of buffers", 0, kMaxBuffers);
     program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
@@ -59,7 +60,7 @@ class Reader {
  private:
   template <class... Parts>
   static void check(bool condition, const Parts&... cause) {
-    require(condition, "the program is damaged: ", cause...);
+    require(condition, kDamaged, cause...);
   }
 
   int64_t word(const char* what) {
@@ -82,6 +83,17 @@ class Reader {
     double value;
     std::memcpy(&value, &bits, sizeof(value));
     return value;
+  }
+
+  void read_homes() {
+    for (int64_t array = 0; array < static_cast<int64_t>(program_.arrays.size()); ++array) {
+      const int64_t home = array < operands_ ? array : integer("a home", 0, array);
+      const ArrayType own = program_.arrays[array], other = program_.arrays[home];
+      check(home == array ||
+                (home < operands_ && own.scalar == other.scalar && own.size == other.size),
+            "array ", array, " cannot take the memory of array ", home);
+      program_.homes.push_back(home);
+    }
   }
 
   // Each line writes something, so there are no more of them than the largest result has room for.
@@ -111,7 +123,7 @@ class Reader {
       map.values += signature.outputs;
       if (opcode == Opcode::kConstant) instruction.constant = real("a constant");
       if (!is_load(opcode) && !is_store(opcode)) continue;
-      const Access& access = instruction.access =
+      const Addresses& access = instruction.access =
           read_access(is_load(opcode), signature.inputs + signature.outputs, map.count);
       if (!access.is_buffer) continue;
       (is_load(opcode) ? is_read : is_written)[access.array] = true;
@@ -121,16 +133,16 @@ class Reader {
     return map;
   }
 
-  Access read_access(bool loads, int width, int64_t points) {
+  Addresses read_access(bool loads, int width, int64_t points) {
     const int64_t arrays = program_.arrays.size();
     const int64_t number = integer("an array", 0, arrays + program_.buffers - 1);
     const bool is_buffer = number >= arrays;
-    Access access{is_buffer,
-                  is_buffer ? number - arrays : number,
-                  width,
-                  distance("an offset"),
-                  distance("a step"),
-                  {}};
+    Addresses access{is_buffer,
+                     is_buffer ? number - arrays : number,
+                     width,
+                     distance("an offset"),
+                     distance("a step"),
+                     {}};
     const Scalar own = program_.scalar();
     const ArrayType type =
         is_buffer ? ArrayType{own, program_.buffer_size} : program_.arrays[number];
@@ -169,6 +181,26 @@ class Reader {
 };
 
 }  // namespace
+
+bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
+  for (const Instruction& instruction : map.instructions) {
+    const Addresses& access = instruction.access;
+    if (is_move(instruction.opcode) && access.is_buffer && access.array == buffer) return true;
+  }
+  return false;
+}
+
+bool is_spent(const Program& program, int64_t buffer, size_t phase) {
+  for (; phase < program.phases.size(); ++phase) {
+    if (const auto* const map = std::get_if<MapPhase>(&program.phases[phase])) {
+      if (touches(*map, buffer, is_load)) return false;
+      if (touches(*map, buffer, is_store)) return true;
+    } else if (std::get<TransformPhase>(program.phases[phase]).buffer == buffer) {
+      return false;
+    }
+  }
+  return true;
+}
 
 std::shared_ptr<const Program> read_program(const Shape& words,
                                             const std::vector<ArrayType>& arrays, size_t operands) {

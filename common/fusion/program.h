@@ -6,15 +6,15 @@
 //
 // A program travels as 64-bit words, with real numbers as the bits of a double:
 //
-//   program      version checksum is_double rank batch... buffers buffer_size phases phase...
-//   map          0 count instructions instruction...
-//   transform    1 buffer kind length inverse scale interior_weight
-//   instruction  opcode input... [constant | access]
-//   access       array offset step [stride...]
+//   program      version checksum is_double home... rank batch... buffers buffer_size phases
+//   phase... map          0 count instructions instruction... transform    1 buffer kind length
+//   inverse scale interior_weight instruction  opcode input... [constant | access] access array
+//   offset step [stride...]
 //
 // An input is the number of an earlier output in the same map. Arrays are numbered through the
-// operands, the results and the buffers, and a buffer's access has no strides. A result may be an
-// operand's own memory, if each line stores only where it has done loading.
+// operands, the results and the buffers, and a buffer's access has no strides. A result's home is
+// its own number, or that of the operand whose memory it takes. Each line then stores only where it
+// has done loading: at the same point of the same map, or before an earlier transform.
 #pragma once
 
 #include <memory>
@@ -50,7 +50,7 @@ struct ArrayType {
 };
 
 // Point i of the line at `index` in the batch lies at offset + i * step + index . strides.
-struct Access {
+struct Addresses {
   bool is_buffer;
   int64_t array;  // Among the buffers, or else among the operands and results.
   int width;      // 1 for real points, 2 for complex ones.
@@ -63,7 +63,7 @@ struct Instruction {
   int inputs[kMaxInputs];
   int output;  // The first, if it has two.
   double constant;
-  Access access;
+  Addresses access;
 };
 
 // It never reads a buffer that it writes, so its points may be taken in any order, or twice.
@@ -82,6 +82,10 @@ struct TransformPhase {
 
   // In real numbers: the larger of the line and its spectrum.
   int64_t size() const { return kind == FftKind::kComplex ? 2 * length : length / 2 * 2 + 2; }
+  int input_width() const { return kind == FftKind::kRealToHalf ? 1 : 2; }
+  int output_width() const { return kind == FftKind::kHalfToReal ? 1 : 2; }
+  int64_t input_points() const { return input_width() == 1 ? length : size() / 2; }
+  int64_t output_points() const { return output_width() == 1 ? length : size() / 2; }
   // Of the complex transform within it.
   int64_t core_length() const {
     return kind != FftKind::kComplex && length % 2 == 0 ? length / 2 : length;
@@ -93,6 +97,7 @@ struct Program {
   bool double_precision;
   Shape batch;
   std::vector<ArrayType> arrays;
+  Shape homes;  // For each array.
   int64_t buffers, buffer_size;
   std::vector<std::variant<MapPhase, TransformPhase>> phases;
   int64_t words;
@@ -105,6 +110,14 @@ struct Program {
 // the first `operands` may only be read and the others only written.
 std::shared_ptr<const Program> read_program(const Shape& words,
                                             const std::vector<ArrayType>& arrays, size_t operands);
+
+constexpr char kDamaged[] = "the program is damaged: ";
+
+// Whether a load or a store of the map, as `is_move` picks, is on that buffer.
+bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode));
+
+// Whether nothing from that phase on reads what the buffer holds before it.
+bool is_spent(const Program& program, int64_t buffer, size_t phase);
 
 struct Fused {
   std::shared_ptr<const Program> program;

@@ -1,4 +1,8 @@
+#include <nanobind/stl/optional.h>
+
+#include "common/base/disk_cache.h"
 #include "common/fourier/plan.h"
+#include "common/fusion/gpu_source.h"
 #include "cpu/runtime/backend.h"
 #include "cpu/runtime/dispatch.h"
 #include "cpu/runtime/memory.h"
@@ -41,6 +45,16 @@ bool has_vector_function(const std::string& name, int arguments) {
   return vector_function(name.c_str(), arguments, sizeof(float), 16) != nullptr;
 }
 
+// None if the kernel does not suit a GPU with that much shared memory.
+std::optional<std::string> gpu_source(const PythonCall::Arrays& operands,
+                                      const PythonCall::Arrays& results, const nb::dict& attributes,
+                                      int64_t shared_bytes) {
+  const PythonCall described(name_of(kFused), operands, results, attributes);
+  const auto kernel =
+      write_gpu_kernel(*std::get<Fused>(kFused.read(described.call)).program, shared_bytes);
+  return kernel ? std::optional(kernel->source) : std::nullopt;
+}
+
 // XLA's CPU backend never slices a call's buffers, so the tests of staging place them by hand.
 void call_at(const std::string& target, const PythonCall::Arrays& operands,
              const PythonCall::Arrays& results, const nb::dict& attributes) {
@@ -65,6 +79,12 @@ NB_MODULE(_cpu, module) {
   module.def("describe_fft", describe_fft);
   module.def("instructions", instructions);
   module.def("has_vector_function", has_vector_function);
+  module.def("gpu_source", gpu_source);
+  // The CUDA module's cache of kernels, for the tests of machines that have no GPU.
+  nb::class_<DiskCache>(module, "DiskCache")
+      .def(nb::init<std::string, int64_t>())
+      .def("find", &DiskCache::find)
+      .def("keep", &DiskCache::keep, nb::call_guard<nb::gil_scoped_release>());
   module.attr("PROGRAM_VERSION") = kProgramVersion;
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
 }

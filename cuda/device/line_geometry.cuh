@@ -117,21 +117,15 @@ struct FixedStage {
   FixedDivisor<kLayout.span> span;
 };
 
-template <int Bits, bool SideBySide>
-struct FixedGeometry {
-  static constexpr bool kFixed = true, kContiguous = !SideBySide, kHasConstantTwiddles = false;
-  static constexpr int length = 1 << Bits, stage_count = choose_radices(length).count;
+// The part of a geometry that follows from a length which the compiler knows.
+template <int Length>
+struct FixedStages {
+  static constexpr bool kFixed = true, kHasConstantTwiddles = false;
+  static constexpr int length = Length, stage_count = choose_radices(length).count;
   static constexpr int kFirstRadix = choose_radices(length).first();
   static constexpr int part_pitch = part_pitch_of(length / kFirstRadix);
-  JAXOPS_HOST_DEVICE static constexpr TileSize tile() {
-    return tile_size(length, kFirstRadix, sizeof(Complex<float>), SideBySide);
-  }
-  static_assert(tile().threads_per_line * cuda_tuning::kPointsPerThread == length);
 
   FixedDivisor<length / kFirstRadix> part_length;
-  FixedDivisor<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;
-
-  __device__ unsigned tile_index() const { return blockIdx.x; }
 
   __device__ int output_slot(unsigned point) const {
     int slot = 0;
@@ -158,6 +152,20 @@ struct FixedGeometry {
       if (kIndex >= begin && kIndex < stage_count - trim) with_stage<kIndex, T>(body);
     });
   }
+};
+
+template <int Bits, bool SideBySide>
+struct FixedGeometry : FixedStages<1 << Bits> {
+  static constexpr bool kContiguous = !SideBySide;
+  JAXOPS_HOST_DEVICE static constexpr TileSize tile() {
+    return tile_size(1 << Bits, FixedStages<1 << Bits>::kFirstRadix, sizeof(Complex<float>),
+                     SideBySide);
+  }
+  static_assert(tile().threads_per_line * cuda_tuning::kPointsPerThread == 1 << Bits);
+
+  FixedDivisor<SideBySide ? tile().lines : tile().threads_per_line> minor_threads;
+
+  __device__ unsigned tile_index() const { return blockIdx.x; }
 };
 
 }  // namespace jaxops

@@ -31,12 +31,13 @@ __device__ __forceinline__ const T* afresh(const T* table) {
 template <class T, class G>
 class LineTile {
  public:
-  __device__ LineTile(const G& geometry, const Complex<T>* twiddles, int64_t total_lines)
+  __device__ LineTile(const G& geometry, const Complex<T>* twiddles, int64_t total_lines,
+                      int first_slot = 0)
       : geometry_(geometry), twiddles_(twiddles), total_lines_(total_lines) {
     extern __shared__ __align__(16) char shared[];
     thread_ = position(threadIdx.x).thread;
     __builtin_assume(thread_ >= 0 && thread_ < geometry.tile().threads_per_line);
-    slots_ = reinterpret_cast<Complex<T>*>(shared) +
+    slots_ = reinterpret_cast<Complex<T>*>(shared) + first_slot +
              position(threadIdx.x).line * geometry.tile().line_pitch;
   }
 
@@ -62,7 +63,9 @@ class LineTile {
     const int step = threads();
     if constexpr (G::kFixed) {
 #pragma unroll
-      for (int first = 0; first < items; first += Count * step) body(first + thread_, step);
+      for (int first = 0; first < items; first += Count * step) {
+        if (first + step <= items || first + thread_ < items) body(first + thread_, step);
+      }
     } else {
 #pragma unroll 1
       for (int first = thread_; first < items; first += Count * step) body(first, step);

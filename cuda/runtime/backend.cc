@@ -53,6 +53,7 @@ class CudaBackend final : public Backend {
   void run(const Target&, const Call& call, WorkSpace& work_space) override {
     if (recording_routes()) take_route(is_capturing(stream_) ? "stream: captured" : "stream: live");
     ReplayedPlan& plan = state_.plan;
+    if (plan.only_step()) return plan.only_step()(call.pointers(), stream_);
     plan.run({call.operands.front().data, call.operands.back().data, call.results[0].data,
               work_space.take(plan.work_bytes())},
              stream_);

@@ -1,5 +1,6 @@
 #include <cufft.h>
 
+#include "cuda/fusion/compiler.h"
 #include "cuda/runtime/backend.h"
 #include "cuda/runtime/planners.h"
 #include "ffi/python.h"
@@ -51,6 +52,17 @@ Shape describe_gpu(int ordinal) {
   return {device.shared_bytes, device.l2_bytes, device.resident_chain_blocks};
 }
 
+int architecture_of(int ordinal) {
+  const nb::gil_scoped_release others_may_run;
+  return on_device(ordinal, architecture);
+}
+
+// So that XLA finds it ready.
+void compile_ahead(const std::string& source, int architecture) {
+  const nb::gil_scoped_release others_may_run;
+  compile(source, architecture);
+}
+
 }  // namespace
 }  // namespace jaxops
 
@@ -64,5 +76,9 @@ NB_MODULE(_cuda, module) {
   module.def("state_type", state_type);
   module.def("work_space", work_space);
   module.def("describe_gpu", describe_gpu);
+  module.def("architecture", architecture_of);
+  module.def("configure_compiler", configure_compiler);
+  module.def("why_no_compiler", why_no_compiler);
+  module.def("compile_ahead", compile_ahead);
   module.def("library_versions", library_versions);
 }

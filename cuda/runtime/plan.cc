@@ -15,18 +15,22 @@ void Plan::borrow_work_space(const std::function<void()>& add_steps) {
   reserved_bytes_ = before;
 }
 
-void Plan::add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params) {
+cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes) {
   constexpr int64_t kDefaultSharedBytes = 48 << 10;
-  require(grid.blocks <= INT32_MAX, "the array must fit a CUDA grid, got ", grid.blocks, " blocks");
-  // This loads the kernel now. Loading it at its first launch could wait for the device.
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-  if (grid.shared_bytes > kDefaultSharedBytes) {
+  if (shared_bytes > kDefaultSharedBytes) {
     // Always the same limit, so that plans which share a kernel cannot lower each other's.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                max_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes)),
           "raising the shared-memory limit");
   }
+  return attributes;
+}
+
+void Plan::add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params) {
+  require(grid.blocks <= INT32_MAX, "the array must fit a CUDA grid, got ", grid.blocks, " blocks");
+  const cudaFuncAttributes attributes = prepare_kernel(kernel, grid.shared_bytes);
   // Code that was compiled for an older GPU does not wait, even when it runs on a newer one.
   const bool early = grid.launches_early && attributes.ptxVersion >= 90;
   add([kernel, grid, early, params = std::move(params)](const Buffers& buffers,

@@ -22,6 +22,10 @@ struct Grid {
   bool launches_early = false;  // See cuda/device/early_launch.cuh.
 };
 
+// Loads the kernel now, since loading it at its first launch could wait for the device, and allows
+// it that much shared memory.
+cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes);
+
 class Plan {
  public:
   using Step = std::function<void(const Buffers&, cudaStream_t)>;
@@ -35,6 +39,11 @@ class Plan {
   void launch(void (*kernel)(Params, Buffers), const Grid& grid, const Params& params) {
     add_launch(reinterpret_cast<const void*>(kernel), grid, std::make_shared<Params>(params));
   }
+
+  // A fused kernel has more arrays than roles. It gets all operands and results, and runs alone.
+  using OnlyStep = std::function<void(const std::vector<char*>&, cudaStream_t)>;
+  void set_only_step(OnlyStep step) { only_step_ = std::move(step); }
+  const OnlyStep& only_step() const { return only_step_; }
 
   // Keeps a table for as long as the plan lives.
   template <class Resource>
@@ -60,6 +69,7 @@ class Plan {
   void add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params);
 
   std::vector<Step> steps_;
+  OnlyStep only_step_;
   std::vector<std::shared_ptr<const void>> kept_;
   int64_t reserved_bytes_ = 0, work_bytes_ = 0;
   int launches_ = 0;

@@ -5,7 +5,6 @@
 #include "common/base/device.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
-#include "common/fusion/program.h"
 #include "common/movement/band_part.h"
 #include "common/movement/diagonal.h"
 #include "common/movement/order_switch.h"
@@ -14,6 +13,8 @@
 #include "cuda/runtime/plan.h"
 
 namespace jaxops {
+
+struct Fused;
 
 void add_steps(Plan& plan, const BandPart& problem);
 void add_steps(Plan& plan, const Transpose& problem);
@@ -24,9 +25,10 @@ void add_steps(Plan& plan, const Fft& problem, Address input = {Buffer::kOperand
                Address output = {Buffer::kResult});
 void add_steps(Plan& plan, const Dct& problem);
 void add_steps(Plan& plan, const Convolve& problem);
-inline void add_steps(Plan&, const Fused&) { require(false, "needs the CPU, got a CUDA device"); }
+void add_steps(Plan& plan, const Fused& problem);
 
 Device describe_device();
+int architecture();  // As in sm_90.
 
 // Loads cuDNN if that has not happened yet, and throws if it cannot.
 size_t cudnn_version();

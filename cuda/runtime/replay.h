@@ -19,6 +19,7 @@ class ReplayedPlan {
   ReplayedPlan(Plan plan, int64_t bytes);
 
   int64_t work_bytes() const { return plan_.work_bytes(); }
+  const Plan::OnlyStep& only_step() const { return plan_.only_step(); }
 
   void run(const Buffers& buffers, cudaStream_t stream);
 

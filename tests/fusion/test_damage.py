@@ -4,14 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import seeds
+from support import on_cpu_devices, seeds
 from support.rewriting import inputs
 
 import jaxops
 from jaxops._core import native
-from jaxops._rewrite.fusion import running
+from jaxops._rewrite.fusion import calls
 from jaxops._rewrite.fusion.encoding import sealed
 
+pytestmark = on_cpu_devices
 GUARD = 256
 
 
@@ -23,13 +24,13 @@ def function(u, k):
 @pytest.fixture
 def call(monkeypatch):
     """Runs a program on arrays of the example's types, and checks the bytes around them."""
-    recorded, program_of = [], running.program_of
+    recorded, program_of = [], calls.program_of
 
-    def record(kernel, layouts):
-        recorded.append((program_of(kernel, layouts), kernel))
+    def record(kernel, *rest):
+        recorded.append((program_of(kernel, *rest), kernel))
         return recorded[-1][0]
 
-    monkeypatch.setattr(running, "program_of", record)
+    monkeypatch.setattr(calls, "program_of", record)
     jax.jit(jaxops.accelerate(lambda *x: function(*x))).lower(*inputs("3 7 40 bfloat16", "7 25 c8"))
     ((program, kernel),) = recorded
 
@@ -44,11 +45,11 @@ def call(monkeypatch):
                 (memory[len(kernel.operands) :], kernel.results),
             )
         )
-        native.cpu_module().call_at(
-            native.FUSED, operands, results, {"program": list(map(int, words))}
-        )
+        cpu, attributes = native.cpu_module(), {"program": list(map(int, words))}
+        cpu.call_at(native.FUSED, operands, results, attributes)
         assert all((m == 7).all() for m in memory[: len(operands)])
         assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in memory)
+        cpu.gpu_source(operands, results, attributes, 200_000)
 
     run(program)
     return run, program
@@ -84,9 +85,9 @@ def test_another_version_is_refused_through_xla(call):
 
 
 @pytest.mark.parametrize("seed", seeds(2))
-def test_damage_with_a_right_checksum_stays_within_the_arrays(seed, call, every_instruction_set):
+def test_damage_with_a_right_checksum_stays_within_the_arrays(seed, call, every_kernel_set):
     (run, program), rng, outcomes = call, np.random.default_rng(seed), set()
-    for _ in (name for name in every_instruction_set() for _ in range(1000)):
+    for _ in (name for name in every_kernel_set() for _ in range(1000)):
         words = program[2:].copy()
         for position in rng.integers(len(words), size=rng.integers(1, 4)):
             choices = [0, 1, -1, 2**31, 2**62, -(2**63), rng.integers(50), rng.choice(words)]

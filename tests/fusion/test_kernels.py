@@ -7,17 +7,19 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import assert_close, compiled_text, random_values
-from support.rewriting import assert_same_program, inputs, operations
+from support import assert_close, compiled_text, on_cpu_devices, random_values
+from support.rewriting import assert_same_program, inputs, operations, plain_result
 
 import jaxops
 from jaxops._core import native
 
 fft = jnp.fft
+ON_CPU = jax.default_backend() == "cpu"
+LONG = 80000 if ON_CPU else 16000  # Several workers share such a line, or it fills a block.
 
 
 def rows(function, *arguments, action="fused"):
-    report = jaxops.explain(function, platform="cpu")(*arguments)
+    report = jaxops.explain(function)(*arguments)
     return [row for row in report.rows if row.action == action]
 
 
@@ -72,21 +74,25 @@ WHOLLY_FUSED = {
     ),
     "frames": (framed, ["3 300 f4"], 1),
     "a stack": (lambda u: jnp.stack([fft.ifft(u * u), fft.ifft(u + 1j)]), ["20 64 c8"], 1),
-    "a long line": (lambda u, k: fft.irfft(fft.rfft(u) * k) * u, ["80000 f4", "40001 c8"], 1),
+    "a long line": (
+        lambda u, k: fft.irfft(fft.rfft(u) * k) * u,
+        [f"{LONG} f4", f"{LONG // 2 + 1} c8"],
+        1,
+    ),
 }
 
 
 @pytest.mark.parametrize("name", WHOLLY_FUSED)
-def test_programs_are_kernels_alone(name, every_instruction_set):
+def test_programs_are_kernels_alone(name, every_kernel_set):
     function, types, kernels = WHOLLY_FUSED[name]
     arguments = inputs(*types)
     counts = lowered(function, *arguments)
     assert set(counts) <= {"jaxops_fused", "jaxops_fft", "reshape"}
     assert counts["jaxops_fused"] == len(rows(function, *arguments))
     assert counts["jaxops_fused"] + counts["jaxops_fft"] == kernels
-    fast, expected = jax.jit(jaxops.accelerate(function)), jax.jit(function)(*arguments)
-    for instruction_set in every_instruction_set():
-        assert_close(fast(*arguments), np.asarray(expected), instruction_set, slack=20)
+    fast, expected = jax.jit(jaxops.accelerate(function)), plain_result(function, *arguments)
+    for kernel_set in every_kernel_set():
+        assert_close(fast(*arguments), np.asarray(expected), kernel_set, slack=20)
 
 
 def test_lines_of_padding_and_cropped_lines_are_not_transformed():
@@ -115,6 +121,30 @@ def test_zeros_that_are_not_padding_keep_their_signs_and_nans():
     assert np.isnan(spectrum).all()
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: fft.fft(z).at[0].apply(jnp.negative),
+        lambda z: fft.fft(jnp.pad(z, (0, 32)).at[40:50].apply(jnp.cos)),
+        lambda z: fft.fft(z).at[3:5].add(1).at[7].multiply(0),
+        lambda z: lax.convert_element_type(fft.fft(z) * 0 + 1j, bool) * z,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+def test_near_misses(function):
+    (z,) = inputs("32 c16")
+    assert_same_program(lambda z: function(z) + z[0], z)
+
+
+def test_double_precision_within_a_program_in_single():
+    def function(x):
+        with jax.enable_x64(True):
+            return fft.irfft(fft.rfft(jnp.pad(x.astype("f8"), 2)) * 2j).sum(0) * 0.1
+
+    with jax.enable_x64(False):
+        assert_same_program(function, *inputs("4 28 f4"))
+
+
 def test_a_kernel_overwrites_only_what_is_spent():
     def loop(u, k):
         def step(u, _):
@@ -141,17 +171,18 @@ def test_a_kernel_overwrites_only_what_is_spent():
         assert len(re.findall(r"jaxops_fused.*output_to_operand_aliasing", text)) == aliases
 
 
-@pytest.mark.parametrize("shape", [(131,), (3, 131), (200, 131), (40001,)])
-def test_overlapping_vectors_in_place(shape, every_instruction_set):
+@pytest.mark.parametrize("shape", [(131,), (3, 131), (200, 131), (LONG // 2 + 1,)])
+def test_overlapping_vectors_in_place(shape, every_kernel_set):
     def function(v):
         return lax.fori_loop(0, 3, lambda _, v: v * 1j + fft.rfft(fft.irfft(v) ** 2), v)
 
     v = random_values(shape, "c16")
-    fast, expected = jax.jit(jaxops.accelerate(function)), np.asarray(jax.jit(function)(v))
-    for instruction_set in every_instruction_set():
-        assert_close(fast(v), expected, instruction_set, slack=20)
+    fast, expected = jax.jit(jaxops.accelerate(function)), plain_result(function, v)
+    for kernel_set in every_kernel_set():
+        assert_close(fast(v), expected, kernel_set, slack=20)
 
 
+@on_cpu_devices
 def test_every_route_is_taken():
     cpu = native.cpu_module()
     cpu.start_recording_routes()
@@ -221,6 +252,22 @@ def test_a_backward_pass_fuses():
     assert_same_program(gradient, *arguments)
 
 
+def test_one_cluster_inlined_twice():
+    u, k = inputs("20 64 f8", "33 c16")
+    (call,) = jax.make_jaxpr(jaxops.accelerate(step))(u, k).eqns
+    while call.primitive.name == "jit":
+        (call,) = call.params["jaxpr"].eqns
+
+    def twice(u, k):
+        for _ in range(2):
+            (u,) = call.primitive.bind(u, k, **call.params)
+        return u
+
+    assert_same_program(
+        lambda u, k: step(step(u, k), k), u, k, accelerated=jaxops.accelerate(twice)
+    )
+
+
 def test_an_unused_result_is_not_computed():
     fast = jaxops.accelerate(lambda u, k: (u + 1, step(u, k)))
     counts = operations(lambda u, k: fast(u, k)[0], *inputs("20 64 f4", "33 c8"), fuses=True)
@@ -231,14 +278,13 @@ def test_an_export_has_plain_calls():
     arguments = inputs("20 64 f4", "33 c8")
     export = jax.export.export(
         jax.jit(jaxops.accelerate(step)),
-        platforms=["cpu"],
         disabled_checks=jaxops.export_safety_checks(),
     )
     exported = export(*arguments)
     assert set(re.findall(r"@(jaxops_\w+)\(.*backend_config", exported.mlir_module())) == {
         "jaxops_fft"
     }
-    assert_close(exported.call(*arguments), np.asarray(step(*arguments)), slack=20)
+    assert_close(exported.call(*arguments), plain_result(step, *arguments), slack=20)
 
 
 def test_long_chains_and_stencils_make_programs_of_linear_size(fuse_all):
@@ -269,7 +315,9 @@ def many_steps(x):
         (lambda x: fft.rfft(x * x), 34, "length 34 has a prime factor above 13"),
         (lambda x: fft.rfft(x * x), 4, "length 4 is too short"),
         (lambda x: jaxops.fft.rfft(x * x, implementation="native"), 64, "names its implementation"),
-        (many_steps, 512, "XLA runs the steps beside it faster"),
+        (many_steps, 512, "XLA runs the steps beside it faster")
+        if ON_CPU
+        else (lambda x: fft.rfft(x * x), 1 << 15, "would not stay on the chip"),
     ],
 )
 def test_the_report_says_why_it_did_not_fuse(function, size, reason):

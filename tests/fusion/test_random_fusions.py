@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from support import random_values, seeds
 from support.draws import pick
-from support.rewriting import operations
+from support.rewriting import operations, plain_result, with_gradient
 
 import jaxops
 
@@ -127,17 +127,9 @@ def program(seed):
     return function
 
 
-def with_gradient(function):
-    def both(x):
-        results, pull_back = jax.vjp(function, x)
-        return results, pull_back([jnp.asarray(random_values(y.shape, y.dtype)) for y in results])
-
-    return both
-
-
 @pytest.mark.usefixtures("fuse_all")
 @pytest.mark.parametrize("seed", seeds(30))
-def test_random_program(seed, every_instruction_set):
+def test_random_program(seed, every_kernel_set):
     rng, function = np.random.default_rng([seed, 1]), program(seed)
     shape = [pick(rng, LENGTHS) for _ in range(rng.integers(1, 4))]
     if len(shape) < 3 and rng.random() < 0.5:
@@ -146,9 +138,9 @@ def test_random_program(seed, every_instruction_set):
     function = with_gradient(function) if seed % 2 else function
     fast = jax.jit(jaxops.accelerate(function))
     assert operations(fast, x, fuses=True)["fft"] == 0
-    expected = jax.tree.leaves(jax.jit(function)(x))
-    for instruction_set in every_instruction_set():
+    expected = jax.tree.leaves(plain_result(function, x))
+    for kernel_set in every_kernel_set():
         for y, wanted in zip(jax.tree.leaves(fast(x)), expected, strict=True):
             assert (y.shape, y.dtype) == (wanted.shape, wanted.dtype)
             bound = 3000 * np.finfo(x.dtype).eps * max(1, abs(wanted).max())
-            np.testing.assert_allclose(y, wanted, 0, bound, err_msg=instruction_set)
+            np.testing.assert_allclose(y, wanted, 0, bound, err_msg=kernel_set)

@@ -87,15 +87,15 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_functions_are_accurate(name, dtype, every_instruction_set):
+def test_functions_are_accurate(name, dtype, every_kernel_set):
     arrays = [numbers(dtype, seed=seed) for seed in range(1 + (name in ("pow", "atan2")))]
     with np.errstate(all="ignore"):
         exact = FUNCTIONS[name](*(x.astype(np.longdouble) for x in arrays))
     run = in_a_kernel(getattr(lax, name), arrays, dtype)
     # SciPy's own erfc loses digits far out in double precision.
     ulps = 600 if (name, dtype) == ("erfc", "f8") else 4
-    for instruction_set in every_instruction_set():
-        assert_within_ulps(run(), exact, ulps, instruction_set)
+    for kernel_set in every_kernel_set():
+        assert_within_ulps(run(), exact, ulps, kernel_set)
 
 
 EXACT = {
@@ -117,12 +117,12 @@ EXACT = {
     [("f4", "f4"), ("f8", "f8"), ("f4", "f8"), ("f2", "f4"), ("bfloat16", "f4")],
 )
 @pytest.mark.parametrize("name", EXACT)
-def test_arithmetic_rounds_as_in_eager_mode(name, dtype, precision, every_instruction_set):
+def test_arithmetic_rounds_as_in_eager_mode(name, dtype, precision, every_kernel_set):
     arrays = [numbers(dtype, seed=seed) for seed in (0, 1)]
     expected = np.asarray(EXACT[name](*map(jnp.asarray, arrays)))
     run = in_a_kernel(EXACT[name], arrays, precision)
-    for instruction_set in every_instruction_set():
-        assert_same_values(run(), expected, instruction_set)
+    for kernel_set in every_kernel_set():
+        assert_same_values(run(), expected, kernel_set)
 
 
 INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8"]
@@ -131,7 +131,7 @@ CASTS = [*itertools.product(["f4", "f8"], INTEGERS), ("f4", "f2"), ("f4", "bfloa
 
 @pytest.mark.parametrize("lines", [1, 16])
 @pytest.mark.parametrize(("wide", "narrow"), CASTS)
-def test_casts_round_and_saturate_as_in_eager_mode(wide, narrow, lines, every_instruction_set):
+def test_casts_round_and_saturate_as_in_eager_mode(wide, narrow, lines, every_kernel_set):
     x = numbers(wide)
     x[100:110] = [65519.996, 65520, 2**-25, 3 * 2**-25, 2**31, -(2**31), 2**63, 255.9, -0.9, 2049]
     there = np.asarray(jnp.asarray(x).astype(narrow))
@@ -141,8 +141,8 @@ def test_casts_round_and_saturate_as_in_eager_mode(wide, narrow, lines, every_in
         (in_a_kernel(lambda x: x.astype(narrow).astype(wide), [x], wide, lines), back),
         (in_a_kernel(lambda x: x.astype(wide), [there], wide, lines), back),
     ]
-    for instruction_set, (run, expected) in ((s, r) for s in every_instruction_set() for r in runs):
-        assert_same_values(run(), expected, instruction_set)
+    for kernel_set, (run, expected) in ((s, r) for s in every_kernel_set() for r in runs):
+        assert_same_values(run(), expected, kernel_set)
 
 
 COMPLEX = {
@@ -158,17 +158,15 @@ COMPLEX = {
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="this XLA errs at the ends of the range")
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 @pytest.mark.parametrize("name", COMPLEX)
-def test_complex_functions_agree_with_eager_mode(name, dtype, every_instruction_set):
+def test_complex_functions_agree_with_eager_mode(name, dtype, every_kernel_set):
     arrays = [complex_numbers(dtype, seed) for seed in (0, 1)]
     expected = np.asarray(COMPLEX[name](*map(jnp.asarray, arrays)))
     is_finite = np.isfinite(expected)
     run = in_a_kernel(COMPLEX[name], arrays, np.finfo(dtype).dtype)
-    for instruction_set in every_instruction_set():
+    for kernel_set in every_kernel_set():
         actual = run()
         exact = expected[is_finite].astype(np.clongdouble)
-        assert_within_ulps(
-            actual[is_finite], exact.real if name == "abs" else exact, 8, instruction_set
-        )
+        assert_within_ulps(actual[is_finite], exact.real if name == "abs" else exact, 8, kernel_set)
         assert not np.isfinite(actual[~is_finite]).any()
 
 

@@ -8,7 +8,7 @@ import pytest
 from jax import lax
 from support import random_values, seeds
 from support.draws import pick
-from support.rewriting import operations, plain_result
+from support.rewriting import operations, plain_result, with_gradient
 
 import jaxops
 
@@ -96,14 +96,6 @@ def program(seed):
         return [values[-1], *(y for y in values[:-1] if rng.random() < 0.15)]
 
     return function
-
-
-def with_gradient(function):
-    def both(x):
-        results, pull_back = jax.vjp(function, x)
-        return results, pull_back([jnp.asarray(random_values(y.shape, y.dtype)) for y in results])
-
-    return both
 
 
 @pytest.mark.parametrize("seed", seeds(24))

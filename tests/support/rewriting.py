@@ -22,10 +22,13 @@ def inputs(*types):
 
 
 def operations(function, *arguments, platform="cpu", fuses=False):
-    """Counts the steps of the lowered program that depend on its arguments."""
+    """Counts the steps of the lowered program that depend on its arguments.
+
+    If it `fuses`, it is lowered as it would be for the default device.
+    """
     traced = jax.jit(lambda *arrays: function(*arrays)).trace(*arguments)
     with nullcontext() if fuses else mock.patch.object(cluster, "why_no_fusion", lambda _: "no"):
-        module = traced.lower(lowering_platforms=(platform,)).compiler_ir()
+        module = traced.lower(lowering_platforms=None if fuses else (platform,)).compiler_ir()
     functions = {f.attributes["sym_name"].value: f for f in module.body if f.regions}
     counts = Counter()
 
@@ -41,7 +44,7 @@ def operations(function, *arguments, platform="cpu", fuses=False):
                 results = walk(body, set(itertools.compress(body.arguments, flags)))
             elif name == "custom_call":
                 counts[step.attributes["call_target_name"].value.removesuffix("_capturable")] += 1
-            elif any(flags) or name == "fft":
+            elif (any(flags) and name != "optimization_barrier") or name == "fft":
                 counts[name] += 1
             for body in (region.blocks[0] for region in step.regions if name != "reduce"):
                 walk(body, varying | set(body.arguments))
@@ -82,3 +85,13 @@ def pull_back(function, *arguments):
         lambda cotangent: jax.vjp(function, *arguments)[1](cotangent),
         random_values(result.shape, result.dtype, seed=9),
     )
+
+
+def with_gradient(function):
+    def both(x):
+        results, pull_back = jax.vjp(function, x)
+        return results, pull_back(
+            [jax.numpy.asarray(random_values(y.shape, y.dtype)) for y in results]
+        )
+
+    return both

@@ -158,7 +158,7 @@ class Kernel {
     char* const memory = homes(team, worker);
     auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
     for (size_t i = 0; i < map.reaches.size(); ++i) {
-      const Access& access = map.reaches[i].access;
+      const Addresses& access = map.reaches[i].access;
       char* const array = access.is_buffer ? buffer(team, access.array) : team.arrays[access.array];
       lines.locate(map.reaches[i], array, map.count, places[i]);
     }

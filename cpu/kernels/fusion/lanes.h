@@ -13,7 +13,7 @@ struct VectorCosts {
 template <class T>
 VectorCosts costs_of(const Instruction& instruction, const Program& program) {
   if (!is_load(instruction.opcode) && !is_store(instruction.opcode)) return {1, 1};
-  const Access& access = instruction.access;
+  const Addresses& access = instruction.access;
   const double whole = access.width, scattered = kLanes<T>;
   const auto is_adjacent = [&](int64_t step) { return step == access.width || step == 0; };
   const double along = is_adjacent(access.step) ? whole : scattered;

@@ -33,7 +33,7 @@ class MapPlanner {
            instruction.access.is_buffer && memory_.has_line_in_each_lane;
   }
 
-  Home home_in_buffer(const Access& access, int part) const {
+  Home home_in_buffer(const Addresses& access, int part) const {
     const int64_t start = memory_.first_buffer + access.array * memory_.buffer_pitch;
     return {start + access.offset + part, access.step, access.step};
   }
@@ -75,7 +75,7 @@ class MapPlanner {
     Action<T> action{arithmetic_action<T>(opcode), {}, {}, 0};
     bool varies = false;
     if (action.run == nullptr) {
-      const Access& access = instruction.access;
+      const Addresses& access = instruction.access;
       const Scalar scalar =
           access.is_buffer ? program_.scalar() : program_.arrays[access.array].scalar;
       action.run = move_action<T>(opcode, scalar);

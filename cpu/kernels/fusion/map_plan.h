@@ -24,7 +24,7 @@ struct MapMemory {
 
 // A load or store that needs a Place.
 struct Reach {
-  Access access;
+  Addresses access;
   int64_t scalar_bytes;
 };
 

@@ -29,7 +29,7 @@ class HeldLines {
 
   // `array` is where the array or buffer starts, and `count` is the number of points.
   void locate(const Reach& reach, char* array, int64_t count, Place<T>& place) const {
-    const Access& access = reach.access;
+    const Addresses& access = reach.access;
     const int64_t bytes = reach.scalar_bytes, point = access.width * bytes;
     const int64_t first = offset_of(0, access) * bytes, step = access.step * bytes;
     const int64_t to_next_line = access.strides.empty() ? 0 : access.strides.back() * bytes;
@@ -63,7 +63,7 @@ class HeldLines {
   }
 
  private:
-  int64_t offset_of(int lane, const Access& access) const {
+  int64_t offset_of(int lane, const Addresses& access) const {
     int64_t offset = 0;
     for (size_t axis = 0; axis < access.strides.size(); ++axis) {
       offset += indices_[lane][axis] * access.strides[axis];

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +21,7 @@ FUSED = "jaxops_fused"  # The target of fused kernels, which is never exported.
 
 # In dependency order, relative to the `nvidia` namespace package.
 _NVIDIA_LIBRARIES = ("cu13/lib/libnvJitLink.so.13", "cu13/lib/libcufft.so.12")
+_NVRTC = ("cu13/lib/libnvrtc-builtins.so.13.*", "cu13/lib/libnvrtc.so.13")
 _HOW_TO_BUILD = {
     "cpu": "reinstall jaxops with `pip install .`",
     "cuda": "reinstall jaxops with JAXOPS_CUDA=ON (see docs/install.md)",
@@ -39,14 +41,27 @@ class Backend:
         return "; ".join(filter(None, (self.cause, self.cure)))
 
 
-def _preload_nvidia_libraries() -> None:
-    """Loads the copies in NVIDIA's wheels, which JAX prefers too, ahead of any system copy."""
+def _in_nvidia_wheels(libraries: Sequence[str]) -> list[str]:
+    """JAX prefers those copies too, ahead of any system copy."""
     spec = importlib.util.find_spec("nvidia")
-    for folder in (spec and spec.submodule_search_locations) or ():
-        for library in _NVIDIA_LIBRARIES:
-            # If no copy can be loaded, importing the module will name the missing library.
-            with contextlib.suppress(OSError):
-                ctypes.CDLL(str(Path(folder, library)))
+    folders = (spec and spec.submodule_search_locations) or ()
+    return [
+        str(file) for folder in folders for name in libraries for file in Path(folder).glob(name)
+    ]
+
+
+def _preload_nvidia_libraries() -> None:
+    for library in _in_nvidia_wheels(_NVIDIA_LIBRARIES):
+        # If no copy can be loaded, importing the module will name the missing library.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
+
+
+def kernel_cache_folder() -> str:
+    """Empty if there is to be none."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.environ.get("JAXOPS_CACHE_DIR", os.path.join(home, "jaxops"))
+    return folder and os.path.abspath(os.path.expanduser(folder))
 
 
 def _absent(platform: str, cause: str, cure: str) -> Backend:
@@ -75,6 +90,7 @@ def _register(platform: str, module: ModuleType) -> None:
     try_handler(f"jaxops_{platform}_trial", handlers["jaxops_transpose"]["execute"])
     if platform == "cuda":
         jax.ffi.register_ffi_type("jaxops_call_state", module.state_type(), "CUDA")
+        module.configure_compiler(_in_nvidia_wheels(_NVRTC), kernel_cache_folder())
     for target, stages in handlers.items():
         jax.ffi.register_ffi_target(target, stages, "CUDA" if platform == "cuda" else platform)
         if platform == "cpu" and not target.endswith(CAPTURABLE):

@@ -16,29 +16,42 @@ from jax.extend.core import Jaxpr, JaxprEqn, Primitive, Var, set_current_trace
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
 
+from jaxops._core import native
 from jaxops._rewrite.bodies import bodies_of
 from jaxops._rewrite.fusion import running
+from jaxops._rewrite.fusion.calls import Call, fitted
+from jaxops._rewrite.fusion.device import device_of, why_no_gpu_kernels
+from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.plan import Plan
 from jaxops._rewrite.setting import Setting
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Facts:
     """What the program around a cluster tells about one of its operands."""
 
     is_spent_carry: bool  # It is a loop's carry, and nothing after the cluster needs it.
-    indices: np.ndarray | None = dataclasses.field(
-        repr=False
-    )  # Its value, if a gather may need it.
+    indices: np.ndarray | None  # Its value, if a gather may need it.
+
+    def __repr__(self) -> str:
+        return "carry" if self.is_spent_carry else "-"
 
 
 def why_no_fusion(setting: Setting) -> str:
-    if setting.platform != "cpu":
-        return "only the CPU has fused kernels"
-    return setting.no_kernels or "XLA partitions this program" * setting.is_partitioned
+    if setting.no_kernels:
+        return setting.no_kernels
+    if setting.is_partitioned:
+        return "XLA partitions this program"
+    return why_no_gpu_kernels() if setting.platform == "cuda" else ""
 
 
-def plan_of(jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting) -> Plan:
+def plan_of(
+    jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting
+) -> tuple[Plan, dict[Kernel, Call]] | str:
+    """Or else the reason why there is none."""
+    if reason := why_no_fusion(setting):
+        return reason
+
     def expand(eqn: JaxprEqn) -> Any:
         if eqn.primitive.name == "jaxops_site":
             site = eqn.params["site"]
@@ -46,7 +59,10 @@ def plan_of(jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting) -> Plan:
             return jax.make_jaxpr(form)(*(x.aval for x in eqn.invars))
         return bodies[0].jaxpr if (bodies := bodies_of(eqn)) else None
 
-    return Plan(jaxpr, expand, [x.indices for x in facts])
+    values, device = [x.indices for x in facts], device_of(setting.platform)
+    make_plan = functools.partial(Plan, jaxpr, expand, values, device)
+    found = fitted(make_plan, [x.is_spent_carry for x in facts])
+    return found or "a kernel would not fit the GPU's shared memory"
 
 
 def _unfused(*operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts] = ()) -> list[Any]:
@@ -62,18 +78,13 @@ class _Cluster(Primitive):
             return _unfused(*operands, **rest[-1])
 
 
-def _lower_on_cpu(
-    ctx: mlir.LoweringRuleContext, *operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts]
-) -> Any:
-    setting, form = Setting.of_lowering("cpu", ctx), functools.partial(_unfused, jaxpr=jaxpr)
+def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:
+    form: Any = functools.partial(_unfused, **params)
     # The program of a kernel is not a stored format, so an exported function gets plain calls.
-    is_exported = ctx.module_context.lowering_parameters.for_export
-    if (
-        not is_exported
-        and not why_no_fusion(setting)
-        and (plan := plan_of(jaxpr, facts, setting)).kernels
-    ):
-        form = functools.partial(running.run, plan, [x.is_spent_carry for x in facts])
+    if not ctx.module_context.lowering_parameters.for_export:
+        found = plan_of(setting=Setting.of_lowering(platform, ctx), **params)
+        if not isinstance(found, str) and found[1]:
+            form = functools.partial(running.run, *found)
     return mlir.lower_fun(form)(ctx, *operands)
 
 
@@ -126,9 +137,8 @@ def _drop_unused(is_used: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn 
     jaxpr, is_needed = pe.dce_jaxpr(eqn.params["jaxpr"], is_used)
     invars, outvars = list(compress(eqn.invars, is_needed)), list(compress(eqn.outvars, is_used))
     params = {"jaxpr": jaxpr, "facts": tuple(compress(eqn.params["facts"], is_needed))}
-    return is_needed, eqn.replace(
-        invars=invars, outvars=outvars, params=params
-    ) if outvars else None
+    kept = eqn.replace(invars=invars, outvars=outvars, params=params)
+    return is_needed, kept if outvars else None
 
 
 cluster_p = _Cluster("jaxops_cluster")
@@ -138,4 +148,5 @@ batching.fancy_primitive_batchers[cluster_p] = _batch
 ad.primitive_transposes[cluster_p] = _transpose
 pe.dce_rules[cluster_p] = _drop_unused
 mlir.register_lowering(cluster_p, mlir.lower_fun(_unfused))
-mlir.register_lowering(cluster_p, _lower_on_cpu, platform="cpu")
+for _platform in native.BACKENDS:
+    mlir.register_lowering(cluster_p, functools.partial(_lower, _platform), platform=_platform)

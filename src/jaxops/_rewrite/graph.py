@@ -106,6 +106,9 @@ class Graph:
             eqn = original.replace(invars=renamed(original.invars))
             if call:
                 eqn = _moved_to(eqn, call, jaxpr)
+            if jaxpr is not self._jaxpr:
+                # A body may be inlined more than once.
+                eqn.outvars = [Var(x.aval) for x in eqn.outvars]
             if (
                 self._inlines
                 and eqn.primitive.name == "jit"
@@ -190,7 +193,7 @@ def _moved_to(eqn: JaxprEqn, call: JaxprEqn, body: Jaxpr) -> JaxprEqn:
     origin = call if is_library_code(body) else eqn
     names = call.source_info.name_stack.extend(f"jit({call.params['name']})")
     source_info = origin.source_info.replace(name_stack=names + eqn.source_info.name_stack)
-    return eqn.replace(outvars=[Var(x.aval) for x in eqn.outvars], source_info=source_info)
+    return eqn.replace(source_info=source_info)
 
 
 def _may_inline(call: JaxprEqn, count: int) -> bool:

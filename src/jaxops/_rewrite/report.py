@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import JaxprEqn
 
-from jaxops._rewrite.cluster import plan_of, why_no_fusion
+from jaxops._rewrite.cluster import plan_of
 from jaxops._rewrite.fusion.describing import outcomes
 from jaxops._rewrite.setting import Setting
 from jaxops._rewrite.site import Site
@@ -84,15 +84,13 @@ def _with_kernels(notes: Sequence[Note], setting: Setting) -> Iterator[Note]:
     for note in notes:
         if note.cluster is None:
             yield note
-        elif not (reason := why_no_fusion(setting)):
-            for traceback, x, is_fused, reason in outcomes(
-                plan_of(setting=setting, **note.cluster.params)
-            ):
+        elif not isinstance(found := plan_of(setting=setting, **note.cluster.params), str):
+            for traceback, x, is_fused, reason in outcomes(found[0]):
                 action = "fused" if is_fused else "unfused"
                 yield Note(note.traceback or traceback, note.operation, x, action, reason)
         elif len(note.cluster.params["jaxpr"].eqns) > 1 and not setting.no_kernels:
             traceback = note.traceback or note.cluster.source_info.traceback
-            yield Note(traceback, note.operation, note.operand, "unfused", reason)
+            yield Note(traceback, note.operation, note.operand, "unfused", found)
 
 
 def report_of(notes: Sequence[Note], setting: Setting) -> Report:

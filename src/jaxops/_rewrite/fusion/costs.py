@@ -1,16 +1,19 @@
-"""Decides what is worth fusing on the CPU.
+"""Decides what is worth fusing. Costs are times for one byte, in those of a simple instruction.
 
-A kernel interprets its instructions, so a step of real arithmetic takes longer there than in XLA's
-compiled loops. That is repaid by the trips through memory that it saves, and by complex arithmetic,
-which XLA hardly vectorises. Costs are times for one byte, in those of a simple instruction.
+On the CPU a kernel interprets its instructions, so a step of real arithmetic takes longer there
+than in XLA's compiled loops. That is repaid by the trips through memory that it saves, and by
+complex arithmetic, which XLA hardly vectorises. On a GPU both are compiled, and only trips count.
 """
 
 from collections.abc import Sequence
 
+import numpy as np
 from jax.extend.core import JaxprEqn
 
 from jaxops._core import native
+from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion import runs
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import DOUBLE, LIBRARY_FUNCTIONS, SINGLE, fits
 from jaxops._rewrite.fusion.nodes import Elementwise, Fourier, Node, Opaque, Selected, Stacked
 
@@ -22,13 +25,15 @@ _SPLIT = 96.0
 _FREE_STEPS = ("real", "imag", "complex")
 
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
-_MAX_STRIDED_LENGTH = 8192  # Longer ones leave the cache, and a plain transform splits them.
+# Longer lines leave the cache or the chip, and a plain transform splits them.
+_MAX_CPU_STRIDED_LENGTH, _MAX_CPU_LENGTH = 8192, 1 << 28
+_MAX_GPU_STRIDED_LENGTH, _MAX_GPU_LINE_BYTES = 4096, 64 << 10
 # XLA makes these within the loop of their user, but a kernel needs them in memory.
 _MADE_IN_PLACE = {"iota", "transpose", "gather", "concatenate", "pad", "dynamic_slice", "select_n"}
 _MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
 
 
-def why_unfused(eqn: JaxprEqn) -> str:
+def why_unfused(eqn: JaxprEqn, device: Device) -> str:
     """For a call of the FFT's primitive. It is empty if the transform may fuse."""
     transform, shape = eqn.params["transform"], eqn.invars[0].aval.shape
     if eqn.params["implementation"] is not None:
@@ -43,8 +48,14 @@ def why_unfused(eqn: JaxprEqn) -> str:
         if length < _MIN_LENGTH:
             return f"length {length} is too short to gain"
         is_strided = any(size > 1 for size in shape[axis + 1 :])
-        if length > (_MAX_STRIDED_LENGTH if is_strided else 1 << 28):
-            return f"lines of {length} points would leave the cache"
+        in_pairs = transform.kind != Kind.COMPLEX and axis == transform.axes[-1] and length % 2 == 0
+        point_bytes = np.finfo(eqn.invars[0].aval.dtype).dtype.itemsize * (1 if in_pairs else 2)
+        if device.is_gpu:
+            longest = _MAX_GPU_STRIDED_LENGTH if is_strided else _MAX_GPU_LINE_BYTES // point_bytes
+        else:
+            longest = _MAX_CPU_STRIDED_LENGTH if is_strided else _MAX_CPU_LENGTH
+        if length > longest:
+            return f"lines of {length} points would not stay on the chip"
     return ""
 
 
@@ -78,7 +89,9 @@ def _needs_an_array(x: Node) -> bool:
     return isinstance(x, Stacked) or (type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE)
 
 
-def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> set[Node]:
+def steps_left_to_xla(
+    order: Sequence[Node], users: dict[Node, list[Node]], device: Device
+) -> set[Node]:
     """Connected steps go together, since leaving any of them to XLA brings its trips back."""
     left: set[Node] = set()
     seen: set[Node] = set()
@@ -96,10 +109,10 @@ def steps_left_to_xla(order: Sequence[Node], users: dict[Node, list[Node]]) -> s
         saved |= {node for node in region if any(isinstance(y, Fourier) for y in users[node])}
         beside = {x for node in region for x in (*node.operands, *users[node])}
         transforms = [x for x in beside if isinstance(x, Fourier)]
-        gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved) - sum(map(_split_cost, transforms))
-        loss = sum(map(_step_cost, region)) + _TRIP * sum(
-            x.bytes for x in operands if _needs_an_array(x)
-        )
+        gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved)
+        loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
+        if not device.is_gpu:
+            loss += sum(map(_step_cost, region)) + sum(map(_split_cost, transforms))
         if loss >= gain:
             left.update(region)
     return left

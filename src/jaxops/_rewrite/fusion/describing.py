@@ -46,7 +46,10 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
             )
         else:
             yield Outcome(
-                task.eqn.source_info.traceback, task.operands[0], False, costs.why_unfused(task.eqn)
+                task.eqn.source_info.traceback,
+                task.operands[0],
+                False,
+                costs.why_unfused(task.eqn, plan.device),
             )
 
 

@@ -12,6 +12,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxops._core import native
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.instructions import Real, signatures
 from jaxops._rewrite.fusion.nodes import Elementwise
 
@@ -61,7 +62,7 @@ def _convert(x: Value, dtype: np.dtype) -> Value:
     if dtype.kind == "c":
         return (*x, real(0))[:2]
     if dtype.kind == "b":
-        return (1 - functools.reduce(operator.mul, (part.apply("equal", 0) for part in x)),)
+        return (_differ(re, 0),)
     if dtype.kind not in "iu":
         return (re,)
     size, limits = _floor(abs(re)), np.iinfo(dtype)
@@ -160,7 +161,7 @@ def _is_vectorised(name: str) -> bool:
     return native.cpu_module().has_vector_function(name, signatures()[name].inputs)
 
 
-def is_supported(eqn: JaxprEqn) -> bool:
+def is_supported(eqn: JaxprEqn, device: Device) -> bool:
     name, dtypes = eqn.primitive.name, [x.aval.dtype for x in eqn.invars]
     if not dtypes or len(eqn.outvars) != 1:
         return False
@@ -168,7 +169,8 @@ def is_supported(eqn: JaxprEqn) -> bool:
         return False
     kind, result = dtypes[-1].kind, eqn.outvars[0].aval.dtype
     if name == "convert_element_type":
-        return not (kind in "iu" and result.kind in "iu")
+        # Devices disagree on whether an imaginary part makes a number true.
+        return not (kind in "iu" and result.kind in "iu") and (kind, result.kind) != ("c", "b")
     if name == "select_n":
         return len(dtypes) == 3 and dtypes[0].kind == "b" and kind not in "iu"
     if kind in "iu" or len(set(dtypes)) > 1:
@@ -180,7 +182,9 @@ def is_supported(eqn: JaxprEqn) -> bool:
     if name == "round":
         return eqn.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
     function = "exp" if name == "logistic" else name
-    return name in _REAL and (function not in LIBRARY_FUNCTIONS or _is_vectorised(function))
+    return name in _REAL and (
+        device.is_gpu or function not in LIBRARY_FUNCTIONS or _is_vectorised(function)
+    )
 
 
 @functools.cache

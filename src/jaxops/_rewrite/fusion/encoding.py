@@ -20,7 +20,9 @@ def sealed(words: Sequence[int]) -> np.ndarray:
     return np.concatenate([[native.cpu_module().PROGRAM_VERSION, checksum], body])
 
 
-def program_of(kernel: Kernel, layouts: Mapping[Node, Layout]) -> np.ndarray:
+def program_of(
+    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int]
+) -> np.ndarray:
     lines = kernel.group.lines
     numbers = {x: i for i, x in enumerate((*kernel.operands, *kernel.results))}
     places = {a: _place(a, layouts[a.array], len(lines.batch)) for _, a in kernel.array_moves()}
@@ -33,7 +35,10 @@ def program_of(kernel: Kernel, layouts: Mapping[Node, Layout]) -> np.ndarray:
         offset, strides = places[access]
         return [numbers[access.array], offset, strides[lines.axis], *(strides[i] for i in axes)]
 
-    words = [int(lines.precision == DOUBLE), len(sizes), *sizes]
+    homes = [numbers[x] for x in kernel.results]
+    for operand, result in aliases.items():
+        homes[result] = operand
+    words = [int(lines.precision == DOUBLE), *homes, len(sizes), *sizes]
     words += [kernel.buffers, _buffer_size(kernel), len(kernel.phases)]
     for phase in kernel.phases:
         if isinstance(phase, Transform):

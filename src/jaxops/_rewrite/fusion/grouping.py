@@ -6,13 +6,14 @@ run in rounds. Each takes only what earlier rounds have made, so that no cycle c
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jax import lax
 
 from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion import costs, runs
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import fits
 from jaxops._rewrite.fusion.nodes import (
     AxisTransform,
@@ -50,12 +51,16 @@ class Group:
 
 
 class Grouping:
-    def __init__(self, results: Sequence[Node]) -> None:
+    def __init__(
+        self, results: Sequence[Node], device: Device, limits: Mapping[Lines, int]
+    ) -> None:
+        """`limits` has the most transforms in a group, for lines that have room for only a few."""
+        self._limits = limits
         order = in_order(results)
         users = users_of(order)
         self.owners: dict[Node, Group] = {}
         self.rounds: dict[Node, int] = {}  # After which each node can be had.
-        self.left_to_xla = costs.steps_left_to_xla(order, users)
+        self.left_to_xla = costs.steps_left_to_xla(order, users, device)
         # The arrays that a node without an owner is computed from, and the groups that read each.
         self._sources: dict[Node, Sequence[Node]] = {}
         self._readers: dict[tuple[Node, Lines, int], Group] = {}
@@ -158,6 +163,9 @@ class Grouping:
                 self._sources[node] = list(dict.fromkeys(sources))[:_MAX_SOURCES]
         return node
 
+    def _limit(self, lines: Lines) -> int:
+        return self._limits.get(lines, _MAX_TRANSFORMS)
+
     def _holder(self, node: Node) -> Group | None:
         """The group that can go on from it. A stack is whole only in memory."""
         return None if isinstance(node, Stacked) else self.owners.get(node)
@@ -176,7 +184,7 @@ class Grouping:
     def _group_for(self, node: AxisTransform, owner: Group | None, round: int) -> Group:
         (axis,) = node.transform.axes
         lines = Lines(axis, changed_at(node.shape, axis, 1), np.finfo(node.dtype).dtype)
-        if owner and owner.lines == lines and owner.transforms < _MAX_TRANSFORMS:
+        if owner and owner.lines == lines and owner.transforms < self._limit(lines):
             return owner
         # Transforms of the same array go together, so that it is read once.
         keys = [(x, lines, round) for x in self._sources_of(node.operands[0])]
@@ -184,7 +192,7 @@ class Grouping:
             self.owners[self._readers[key].nodes[0]] for key in keys if key in self._readers
         )
         group = next(
-            (g for g in siblings if g.transforms < _MAX_TRANSFORMS), Group(lines, round + 1)
+            (g for g in siblings if g.transforms < self._limit(lines)), Group(lines, round + 1)
         )
         self._readers.update(dict.fromkeys(keys, group))
         return group
@@ -199,7 +207,7 @@ class Grouping:
             batch = changed_at(node.selections, lines.axis, runs.whole(1))
             return groups[0] if batch == all_of(lines.batch) else None
         is_fit = not isinstance(node, Elementwise) or fits(node, lines.precision)
-        if not is_fit or sum(g.transforms for g in groups) > _MAX_TRANSFORMS:
+        if not is_fit or sum(g.transforms for g in groups) > self._limit(lines):
             return None
         largest = max(groups, key=lambda group: len(group.nodes))
         for group in groups:

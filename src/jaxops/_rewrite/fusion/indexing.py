@@ -110,7 +110,8 @@ def _dynamic_update(eqn: JaxprEqn, x: Node, update: Node, *starts: Node) -> Node
 
 def _scatter(eqn: JaxprEqn, x: Node, indices: Node, update: Node) -> Node | None:
     numbers = eqn.params["dimension_numbers"]
-    if indices.ndim != 1 or numbers.operand_batching_dims:
+    # With a jaxpr, it applies a function to the old values.
+    if indices.ndim != 1 or numbers.operand_batching_dims or eqn.params["update_jaxpr"] is not None:
         return None
     window = iter(update.shape)
     sizes = [1 if axis in numbers.inserted_window_dims else next(window) for axis in range(x.ndim)]

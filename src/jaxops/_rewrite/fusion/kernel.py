@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxops._rewrite.fusion import elementwise, runs
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import Value
 from jaxops._rewrite.fusion.grouping import Group
 from jaxops._rewrite.fusion.instructions import Instruction, Real, Writer
@@ -75,9 +76,14 @@ class Kernel:
     """`computes` says whether it computes a node that it does not own, or else loads it."""
 
     def __init__(
-        self, group: Group, results: Sequence[Node], computes: Callable[[Node], bool]
+        self,
+        group: Group,
+        results: Sequence[Node],
+        computes: Callable[[Node], bool],
+        device: Device,
     ) -> None:
         self.group, self.results, self._computes = group, results, computes
+        self._device = device
         self.phases: list[Map | Transform] = []
         self.absorbed: dict[Node, None] = {}
         self.levels_with_steps = 0  # XLA would run a loop for each.
@@ -100,45 +106,51 @@ class Kernel:
     def _write_levels(self) -> None:
         levels = {x: level for x, level in self._levels.items() if not isinstance(x, Stacked)}
         by_level: dict[int, list[Node]] = defaultdict(list)
-        last_use, is_used = dict(levels), set()
+        last_use: dict[Node, int] = {}  # The level of the last map that needs each node.
         for node, level in levels.items():
             by_level[level].append(node)
             for x in levels.keys() & node.operands:
-                is_used.add(x)
-                last_use[x] = max(last_use[x], level - isinstance(node, AxisTransform))
-        stores: dict[Node, list[Output]] = defaultdict(list)
-        for x in self.results:
-            parts = (
-                [Output(y, None, (x, i)) for i, y in enumerate(x.operands)]
-                if isinstance(x, Stacked)
-                else [Output(x)]
-            )
-            for output in parts:
-                stores[output.node].append(output)
+                last_use[x] = max(last_use.get(x, 0), level - isinstance(node, AxisTransform))
+        stores = _stores(self.results)
+
+        def add_transform(node: AxisTransform, buffer: int) -> None:
+            self.phases.append(Transform(node, buffer))
+            self._buffers[node] = buffer
+            if node not in last_use:
+                self._write_maps(stores.pop(node, ()))
+                self._free.append(self._buffers.pop(node))
 
         for level in range(max(by_level) + 1):
-            transforms = [x for x in by_level[level + 1] if isinstance(x, AxisTransform)]
-            # A map that only copies a line stands beside its transform, which may take it over.
-            copied_in = [x for x in transforms if not self._is_computed(x.operands[0])]
-            kept = [x for x in by_level[level] if last_use[x] > level and x not in self._buffers]
-            filled = {x: self._take_buffer() for x in (*transforms, *kept) if x not in copied_in}
-            outputs = [
-                Output(x if x in kept else x.operands[0], buffer) for x, buffer in filled.items()
-            ]
             steps = len(self.absorbed)
-            self._write_maps([*outputs, *(y for x in by_level[level] for y in stores.pop(x, ()))])
+            transforms = [x for x in by_level[level + 1] if isinstance(x, AxisTransform)]
+            for node in self._with_maps_of_their_own(transforms):
+                transforms.remove(node)
+                self._write_maps([Output(node.operands[0], buffer := self._take_buffer())])
+                add_transform(node, buffer)
+            waiting = (x for x in by_level[level] if last_use.get(x, 0) > level)
+            kept = {x: self._take_buffer() for x in waiting if x not in self._buffers}
+            filled = {x: self._take_buffer() for x in transforms}
+            self._write_maps(
+                [
+                    *(Output(x.operands[0], buffer) for x, buffer in filled.items()),
+                    *(Output(x, buffer) for x, buffer in kept.items()),
+                    *(output for x in by_level[level] for output in stores.pop(x, ())),
+                ]
+            )
             self.levels_with_steps += len(self.absorbed) > steps
-            for node in [x for x in self._buffers if last_use[x] == level]:
-                self._free.append(self._buffers.pop(node))
-            self._buffers |= filled
-            for node in transforms:
-                if node in copied_in:
-                    self._buffers[node] = self._take_buffer()
-                    self._write_maps([Output(node.operands[0], self._buffers[node])])
-                self.phases.append(Transform(node, self._buffers[node]))
-                if node not in is_used:
-                    self._write_maps(stores.pop(node, ()))
-                    self._free.append(self._buffers.pop(node))
+            for spent in [x for x in self._buffers if last_use[x] == level]:
+                self._free.append(self._buffers.pop(spent))
+            self._buffers |= kept
+            for node, buffer in filled.items():
+                add_transform(node, buffer)
+
+    def _with_maps_of_their_own(
+        self, transforms: Sequence[AxisTransform]
+    ) -> Sequence[AxisTransform]:
+        """A transform can take over the map just before it: any on a GPU, and a copy on the CPU."""
+        if self._device.is_gpu:
+            return transforms[:-1]
+        return [x for x in transforms if not self._is_computed(x.operands[0])]
 
     def _is_computed(self, node: Node) -> bool:
         return node in self._levels or self._computes(node)
@@ -152,7 +164,8 @@ class Kernel:
     def _write_maps(self, outputs: Sequence[Output]) -> None:
         """One for each stretch of points in which every selection stays within one run."""
         axes = range(len(self.group.lines.batch))
-        for size in dict.fromkeys(y.node.shape[self._axis] for y in outputs):
+        # The first output's maps come last, where they stand beside its transform.
+        for size in reversed(dict.fromkeys(y.node.shape[self._axis] for y in outputs)):
             first = 0
             while first < size:
                 self._writer, self._points = Writer(), size - first
@@ -253,6 +266,17 @@ class Kernel:
             for part in range(width)
         )
         return tuple(itertools.chain.from_iterable(parts))
+
+
+def _stores(results: Sequence[Node]) -> dict[Node, list[Output]]:
+    stores: dict[Node, list[Output]] = defaultdict(list)
+    for x in results:
+        if isinstance(x, Stacked):
+            for position, part in enumerate(x.operands):
+                stores[part].append(Output(part, None, (x, position)))
+        else:
+            stores[x].append(Output(x))
+    return stores
 
 
 def _rows(index: Index) -> tuple[Shape, ...]:

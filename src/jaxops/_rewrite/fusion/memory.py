@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from jaxops._rewrite.fusion.kernel import Kernel
+from jaxops._rewrite.fusion.kernel import Kernel, Transform
 from jaxops._rewrite.fusion.nodes import Fourier, Node, Shape, Stacked, long_axes
 from jaxops._rewrite.fusion.plan import Plan
 
@@ -114,7 +114,12 @@ def _may_overwrite(kernel: Kernel, x: Node, y: Node) -> bool:
             continue
         axes = zip(long_axes(x.shape), long_axes(y.shape), strict=True)
         differ = {j for i, j in axes if access.rows[i] != first.rows[j]}
-        may_differ = {kernel.group.lines.axis} if phase < first_phase else set()
-        if phase > first_phase or not differ <= may_differ:
+        is_parted = any(
+            isinstance(between, Transform) for between in kernel.phases[phase:first_phase]
+        )
+        if phase != first_phase and not is_parted:
+            return False
+        may_differ = {kernel.group.lines.axis} if is_parted else set()
+        if not differ <= may_differ:
             return False
     return True

@@ -1,13 +1,14 @@
 """Takes a cluster through all the stages, to a list of kernels and of nodes for XLA."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jax.extend.core import Jaxpr
 
 from jaxops._rewrite.fusion.cropping import absorb_cropping
-from jaxops._rewrite.fusion.grouping import Group, Grouping
+from jaxops._rewrite.fusion.device import Device
+from jaxops._rewrite.fusion.grouping import Group, Grouping, Lines
 from jaxops._rewrite.fusion.kernel import Kernel, levels_of
 from jaxops._rewrite.fusion.nodes import AxisTransform, Node, Selected, in_order, users_of
 from jaxops._rewrite.fusion.padding import absorb_padding
@@ -19,11 +20,19 @@ _MAX_REPEATED_DEPTH = 10
 
 
 class Plan:
-    def __init__(self, jaxpr: Jaxpr, expand: Expand, values: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        jaxpr: Jaxpr,
+        expand: Expand,
+        values: Sequence[Any],
+        device: Device,
+        limits: Mapping[Lines, int],
+    ) -> None:
+        self.device = device
         self.operands = [Node(x.aval.shape, x.aval.dtype, ()) for x in jaxpr.invars]
-        results = absorb_cropping(absorb_padding(read(jaxpr, self.operands, expand, values)))
-        results = drop_unit_axes(results)
-        self.grouping = grouping = Grouping(results)
+        results = read(jaxpr, self.operands, expand, device, values)
+        results = drop_unit_axes(absorb_cropping(absorb_padding(results)))
+        self.grouping = grouping = Grouping(results, device, limits)
         self.results = grouping.results
         order = in_order(self.results)
         self.users = users_of(order)
@@ -43,7 +52,9 @@ class Plan:
         self.tasks: list[Kernel | Node] = []
         for item in reversed(in_rounds):
             if isinstance(item, Group):
-                task = Kernel(item, [x for x in item.nodes if x in needed], computed.__contains__)
+                task = Kernel(
+                    item, [x for x in item.nodes if x in needed], computed.__contains__, device
+                )
                 self.tasks.append(task)
             elif item in needed:
                 self.tasks.append(item)

@@ -9,6 +9,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal
 from jaxops._rewrite import constants
 from jaxops._rewrite.bodies import opened
 from jaxops._rewrite.fusion import costs, elementwise, indexing, views
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.nodes import (
     Constant,
     Elementwise,
@@ -35,6 +36,7 @@ def read(
     jaxpr: Jaxpr,
     operands: Sequence[Node],
     expand: Expand,
+    device: Device,
     values: Sequence[Any],
     caller: JaxprEqn | None = None,
 ) -> list[Node]:
@@ -54,9 +56,9 @@ def read(
             fixed = [
                 _constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)
             ]
-            results = read(inner, [*fixed, *inputs], expand, (), caller or eqn)
+            results = read(inner, [*fixed, *inputs], expand, device, (), caller or eqn)
         else:
-            results = _results(eqn, inputs, caller or eqn, known)
+            results = _results(eqn, inputs, caller or eqn, known, device)
         nodes.update(zip(eqn.outvars, results, strict=True))
     return [node_of(x) for x in jaxpr.outvars]
 
@@ -66,7 +68,11 @@ def _constant(aval: Any, value: Any) -> Constant:
 
 
 def _results(
-    eqn: JaxprEqn, operands: list[Node], caller: JaxprEqn, known: constants.Constants
+    eqn: JaxprEqn,
+    operands: list[Node],
+    caller: JaxprEqn,
+    known: constants.Constants,
+    device: Device,
 ) -> list[Node]:
     name = eqn.primitive.name
     if name == "split":
@@ -80,14 +86,14 @@ def _results(
         return [folded]
     if name == "stop_gradient" or (name == "convert_element_type" and operands[0].dtype == dtype):
         return operands
-    if name == "jaxops_fft" and not costs.why_unfused(eqn):
+    if name == "jaxops_fft" and not costs.why_unfused(eqn, device):
         return [_fourier(eqn, operands[0], caller)]
     if found := indexing.recognised(eqn, operands) or views.recognised(eqn, operands, known):
         return [found]
     if (axis := _stacked_axis(eqn, operands)) is not None:
         parts = tuple(reshaped(x, (*shape[:axis], *shape[axis + 1 :])) for x in operands)
         return [Stacked(shape, dtype, parts, axis)]
-    if elementwise.is_supported(eqn):
+    if elementwise.is_supported(eqn, device):
         whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
         return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
     if name == "jaxops_fft":

@@ -1,7 +1,6 @@
 """Runs a plan on tracers: each kernel as a custom call, and other nodes as JAX's operations."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,8 +10,9 @@ from jax import lax
 
 from jaxops._core import native
 from jaxops._fourier.fft import fourier
-from jaxops._rewrite.fusion import memory, runs
-from jaxops._rewrite.fusion.encoding import program_of
+from jaxops._rewrite.fusion import runs
+from jaxops._rewrite.fusion.calls import Call
+from jaxops._rewrite.fusion.device import compile_ahead
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.nodes import (
     Broadcast,
@@ -30,23 +30,29 @@ from jaxops._rewrite.fusion.nodes import (
 from jaxops._rewrite.fusion.plan import Plan
 
 
-def run(plan: Plan, carries: Sequence[bool], *operands: jax.Array) -> list[jax.Array]:
-    """`carries` says which operands are a loop's, and have no user after the cluster."""
-    layouts = memory.layouts_of(plan)
-    aliases = memory.aliases_of(plan, layouts, set(itertools.compress(plan.operands, carries)))
+# Every dtype here is explicit, and the program may have been traced under another setting.
+@jax.enable_x64(True)
+def run(plan: Plan, calls: Mapping[Kernel, Call], *operands: jax.Array) -> list[jax.Array]:
     values: dict[Node, Any] = dict(zip(plan.operands, operands, strict=True))
     for task in plan.tasks:
         arrays = [values[x] for x in task.operands]
         if isinstance(task, Kernel):
-            types = [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in task.results]
-            for operand, result in aliases[task].items():
-                arrays[operand] = lax.reshape(arrays[operand], types[result].shape)
-            call = jax.ffi.ffi_call(native.FUSED, types, input_output_aliases=aliases[task])
-            results = call(*arrays, program=program_of(task, layouts))
-            values.update(zip(task.results, results, strict=True))
+            values.update(zip(task.results, _call(calls[task], arrays), strict=True))
         elif task not in values:
             values[task] = _in_xla(task, arrays)
     return [values[x] for x in plan.results]
+
+
+def _call(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
+    arrays = [lax.reshape(x, wanted.shape) for x, wanted in zip(arrays, call.operands, strict=True)]
+    target = native.FUSED + (native.CAPTURABLE if call.gpu_source else "")
+    kernel = jax.ffi.ffi_call(target, call.results, input_output_aliases=call.aliases)
+    if not call.gpu_source:
+        return kernel(*arrays, program=call.program)
+    compile_ahead(call.gpu_source)
+    # Barriers keep XLA from handing it slices, as for any capturable call in _core/custom_call.py.
+    results = kernel(*map(lax.optimization_barrier, arrays), program=call.program)
+    return list(map(lax.optimization_barrier, results))
 
 
 def _in_xla(node: Node, operands: Sequence[Any]) -> Any:

@@ -1,0 +1,352 @@
+// A map joins a transform where it can, so that its points stay in registers:
+//
+//   load     the maps just before a transform, which fill its buffer, feed its first stage
+//   store    the maps just after it, if nothing else needs its result, drain its last stage
+//
+// A transform's load may read the buffer that the transform then overwrites. So a kernel needs
+// fewer buffers than its program names, and here they are called slabs.
+#include "common/fusion/gpu_source.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "common/base/errors.h"
+#include "common/math/radices.h"
+#include "cuda/tuning.h"
+
+namespace jaxops {
+namespace {
+
+const char* type_name(Scalar scalar) {
+  static constexpr const char* kNames[] = {
+      "unsigned char", "signed char", "unsigned char", "short",    "uint16_t", "int32_t",
+      "uint32_t",      "int64_t",     "Float16",       "Bfloat16", "float",    "double"};
+  return kNames[static_cast<int>(scalar)];
+}
+
+std::string literal(double value) {
+  uint64_t bits;
+  std::memcpy(&bits, &value, sizeof(bits));
+  return concat("T(__longlong_as_double(0x", std::hex, bits, "ULL))");
+}
+
+// The one load or store of a map on that buffer, if it goes through its points in order.
+const Addresses* only_access(const MapPhase& map, int64_t buffer, int width) {
+  const Addresses* found = nullptr;
+  for (const Instruction& instruction : map.instructions) {
+    const Addresses& access = instruction.access;
+    if (!access.is_buffer || access.array != buffer) continue;
+    if (found || access.width != width || access.step != width || access.offset % width)
+      return nullptr;
+    found = &access;
+  }
+  return found;
+}
+
+class Writer {
+ public:
+  explicit Writer(const Program& program)
+      : program_(program),
+        has_spare_threads_(has_spare_threads(program)),
+        buffers_(program.buffers) {
+    const int64_t count = program.phases.size();
+    for (int64_t done = 0, phase = 0; done < count; ++phase) {
+      if (phase < count && !transform_at(phase)) continue;
+      const int64_t load = phase < count ? start_of_load(done, phase) : count;
+      for (; done < load; ++done) write_map(done);
+      if (phase < count) phase = (done = write_transform(load, phase)) - 1;
+    }
+  }
+
+  int slabs() const { return slabs_; }
+
+  std::string source(const GpuTile& tile) const {
+    std::ostringstream text;
+    text << "#include \"cuda/device/fused_line.cuh\"\n"
+         << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
+         << "using T = " << type_name(program_.scalar()) << ";\nusing Tile = FusedTile<T, "
+         << tile.lines << ", " << tile.threads_per_line << ", " << tile.line_pitch << ", "
+         << tile.slot_pitch << ", " << tile.buffer_slots
+         << ">;\nextern \"C\" __global__ void __launch_bounds__("
+         << tile.lines * tile.threads_per_line << ", " << tile.blocks_per_multiprocessor
+         << ") jaxops_fused(";
+    std::string aligned;
+    for (size_t i = 0; i < program_.arrays.size(); ++i) {
+      if (program_.homes[i] != static_cast<int64_t>(i)) continue;
+      const char* const type = type_name(program_.arrays[i].scalar);
+      text << (i ? ", " : "") << type << "* __restrict__ a" << i;
+      aligned += concat("a", i, " = (", type, "*)__builtin_assume_aligned(a", i, ", 16);\n");
+    }
+    for (int i = 0; i < transforms_; ++i) {
+      text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
+    }
+    text << ") {\n" << aligned;
+    // The number of lines is left out where it can be, so that other batches share the kernel.
+    if (tile.run % tile.lines == 0) {
+      text << "const bool exists = true;\nunsigned line = blockIdx.x * " << tile.lines
+           << " + Tile::line();\n";
+    } else {
+      const int64_t per_run = ceil_div(tile.run, tile.lines);
+      text << "const unsigned in_run = blockIdx.x % " << per_run << " * " << tile.lines
+           << " + Tile::line();\nconst bool exists = in_run < " << tile.run
+           << ";\nunsigned line = blockIdx.x / " << per_run << " * " << tile.run
+           << " + (exists ? in_run : 0);\n";
+    }
+    for (size_t axis = program_.batch.size(); axis-- > 0;) {
+      const int64_t size = program_.batch[axis];
+      text << "const int i" << axis
+           << (axis ? concat(" = line % ", size, "; line /= ", size) : " = line") << ";\n";
+    }
+    return text.str() + body_.str() + "}\n";
+  }
+
+ private:
+  struct Buffer {
+    int slab = -1;
+    const TransformPhase* transform = nullptr;  // Whose result it holds; null if it is in order.
+    int number = 0;                             // Of that transform.
+  };
+
+  const MapPhase* map_at(int64_t phase) const {
+    return phase < static_cast<int64_t>(program_.phases.size())
+               ? std::get_if<MapPhase>(&program_.phases[phase])
+               : nullptr;
+  }
+  const TransformPhase* transform_at(int64_t phase) const {
+    return std::get_if<TransformPhase>(&program_.phases[phase]);
+  }
+
+  static bool unrolls(const MapPhase& map) {
+    return map.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
+  }
+
+  // The first of the maps, from `earliest` on, that are the transform's load.
+  int64_t start_of_load(int64_t earliest, int64_t phase) const {
+    const TransformPhase& transform = *transform_at(phase);
+    const int width = transform.input_width();
+    int64_t start = phase, missing = transform.input_points();
+    for (; missing > 0 && start > earliest; missing -= map_at(--start)->count) {
+      const MapPhase& map = *map_at(start - 1);
+      const Addresses* const access = only_access(map, transform.buffer, width);
+      if (!access || !unrolls(map) || touches(map, transform.buffer, is_load) ||
+          access->offset / width + map.count != missing) {
+        return phase;
+      }
+    }
+    return missing == 0 ? start : phase;
+  }
+
+  // The end of the maps that are the transform's store.
+  int64_t end_of_store(int64_t phase) const {
+    const TransformPhase& transform = *transform_at(phase);
+    const int64_t count = program_.phases.size();
+    int64_t next = phase + 1, end = next;
+    if (transform.kind == FftKind::kRealToHalf || has_spare_threads_ ||
+        choose_radices(transform.core_length()).count < 2) {
+      return end;
+    }
+    while (map_at(next)) ++next;
+    for (const int64_t limit = next < count ? start_of_load(end, next) : count; end < limit;
+         ++end) {
+      const MapPhase& map = *map_at(end);
+      if (!only_access(map, transform.buffer, transform.output_width()) || !unrolls(map) ||
+          touches(map, transform.buffer, is_store) || writes_buffers(map)) {
+        break;
+      }
+    }
+    return is_spent(program_, transform.buffer, end) ? end : phase + 1;
+  }
+
+  static bool writes_buffers(const MapPhase& map) {
+    return std::any_of(map.instructions.begin(), map.instructions.end(), [](const Instruction& i) {
+      return is_store(i.opcode) && i.access.is_buffer;
+    });
+  }
+
+  void take_slab(Buffer& buffer) {
+    if (buffer.slab >= 0) return;
+    if (free_.empty()) free_.insert(slabs_++);
+    buffer.slab = free_.extract(free_.begin()).value();
+  }
+
+  // Frees those of the buffers that nothing from that phase on reads, but for any being filled.
+  void free_slabs(int64_t phase) {
+    for (int64_t i = 0; i < program_.buffers; ++i) {
+      if (buffers_[i].slab < 0 || !is_spent(program_, i, phase)) continue;
+      const MapPhase *const last = map_at(phase - 1), *const next = map_at(phase);
+      if (last && next && touches(*last, i, is_store) && touches(*next, i, is_store)) continue;
+      free_.insert(buffers_[i].slab);
+      buffers_[i] = {};
+    }
+  }
+
+  void write_map(int64_t phase) {
+    const MapPhase& map = *map_at(phase);
+    body_ << "Tile::for_each<" << map.count << ", " << unrolls(map) << ">([&](int p) {\n"
+          << instructions(map, -1) << "});\n";
+    if (phase + 1 < static_cast<int64_t>(program_.phases.size())) body_ << "__syncthreads();\n";
+    free_slabs(phase + 1);
+  }
+
+  // Returns the first phase after its store.
+  int64_t write_transform(int64_t load, int64_t phase) {
+    const TransformPhase& transform = *transform_at(phase);
+    const int number = transforms_++, width = transform.input_width();
+    const char* const type = width == 1 ? "T" : "Complex<T>";
+    Buffer& buffer = buffers_[transform.buffer];
+    bool reads_slab = load == phase;
+    if (load < phase) {
+      body_ << "const auto load" << number << " = [&](int point) {\n" << type << " value;\n";
+      for (int64_t i = load; i < phase; ++i) {
+        const MapPhase& map = *map_at(i);
+        const int64_t first = only_access(map, transform.buffer, width)->offset / width;
+        body_ << (i > load ? "else " : "")
+              << (i + 1 < phase ? concat("if (point < ", first + map.count, ") ") : "")
+              << "{\nconst int p = point - " << first << ";\n"
+              << instructions(map, transform.buffer) << "}\n";
+      }
+      body_ << "return value;\n};\n";
+      const std::set<int> idle = free_;
+      free_slabs(phase);
+      const int slabs = slabs_;
+      take_slab(buffer);
+      reads_slab = buffer.slab < slabs && idle.count(buffer.slab) == 0;
+    }
+    require(buffer.slab >= 0 && (load < phase || !buffer.transform), kDamaged,
+            "a transform's buffer is not filled");
+    buffer = {buffer.slab, &transform, number};
+    const std::string name = concat("transform", number);
+    body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
+          << transform.length << ", " << transform.inverse << "> " << name << "(" << buffer.slab
+          << ", twiddles" << number << ", half_twiddles" << number << ", "
+          << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
+
+    // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
+    const bool goes_through_slab = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
+    if (load < phase && !goes_through_slab) {
+      body_ << name << ".begin<" << reads_slab << ">(load" << number << ");\n";
+    } else {
+      if (load < phase)
+        body_ << "Tile::refill<" << transform.input_points() << ">(" << buffer.slab << ", load"
+              << number << ");\n";
+      body_ << name << ".begin<true>([](int p) { return Tile::" << (width == 1 ? "real" : "complex")
+            << "_at(" << buffer.slab << ", p); });\n";
+    }
+    return write_store(name, phase);
+  }
+
+  int64_t write_store(const std::string& name, int64_t phase) {
+    const TransformPhase& transform = *transform_at(phase);
+    const int64_t end = end_of_store(phase), width = transform.output_width();
+    if (end == phase + 1) {
+      body_ << name << ".finish();\n";
+      return end;
+    }
+    body_ << name << ".finish_into([&](int point, auto value) {\n";
+    for (int64_t i = phase + 1; i < end; ++i) {
+      const MapPhase& map = *map_at(i);
+      body_ << "if (const int p = point - "
+            << only_access(map, transform.buffer, width)->offset / width << "; "
+            << (map.count == transform.length ? "true" : concat("p >= 0 && p < ", map.count))
+            << ") {\n"
+            << instructions(map, transform.buffer) << "}\n";
+    }
+    body_ << "});\n"
+          << (end < static_cast<int64_t>(program_.phases.size()) ? "__syncthreads();\n" : "");
+    free_slabs(end);
+    return end;
+  }
+
+  // For point p. The buffer `in_registers` is the variable `value`.
+  std::string instructions(const MapPhase& map, int64_t in_registers) {
+    std::ostringstream text;
+    for (const Instruction& instruction : map.instructions) {
+      const Signature& signature = signature_of(instruction.opcode);
+      const Addresses& access = instruction.access;
+      std::string inputs, result;
+      for (int i = 0; i < signature.inputs; ++i)
+        inputs += concat(i ? ", v" : "v", instruction.inputs[i]);
+      if (instruction.opcode == Opcode::kConstant) {
+        result = literal(instruction.constant);
+      } else if (!is_load(instruction.opcode) && !is_store(instruction.opcode)) {
+        result = concat("instructions::", signature.name, "(", inputs, ")");
+      } else {
+        const bool stores = is_store(instruction.opcode),
+                   converts = !access.is_buffer && access.width == 1;
+        result = !access.is_buffer              ? element(access)
+                 : access.array == in_registers ? "value"
+                                                : slot(access, map.count, stores);
+        if (stores) {
+          text << (access.is_buffer ? "" : "if (exists) ")
+               << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
+                            : concat(result, " = {", inputs, "}"))
+               << ";\n";
+        }
+        if (converts) result = concat("instructions::widen<T>(", result, ")");
+      }
+      const int first = instruction.output;
+      if (signature.outputs == 1) text << "const T v" << first << " = " << result << ";\n";
+      if (signature.outputs == 2) {
+        text << "const Complex<T> z" << first << " = " << result << ";\nconst T v" << first
+             << " = z" << first << ".re, v" << first + 1 << " = z" << first << ".im;\n";
+      }
+    }
+    return text.str();
+  }
+
+  static void require_whole_points(const Addresses& access) {
+    int64_t bits = access.offset | access.step;
+    for (int64_t stride : access.strides) bits |= stride;
+    require(bits % access.width == 0, kDamaged, "a complex point is not aligned");
+  }
+
+  std::string element(const Addresses& access) const {
+    require_whole_points(access);
+    const char* const suffix = program_.arrays[access.array].size > INT32_MAX ? "L" : "";
+    const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
+    std::string line = number(access.offset);
+    for (size_t axis = 0; axis < access.strides.size(); ++axis)
+      line += concat(" + i", axis, " * ", number(access.strides[axis]));
+    return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.homes[access.array],
+                  " + (", line, "))[p * ", number(access.step), "]");
+  }
+
+  std::string slot(const Addresses& access, int64_t points, bool stores) {
+    require_whole_points(access);
+    Buffer& buffer = buffers_[access.array];
+    if (stores) take_slab(buffer), buffer.transform = nullptr;
+    require(buffer.slab >= 0, kDamaged, "a map reads an empty buffer");
+    const int64_t first = access.offset / access.width, step = access.step / access.width;
+    const std::string index = concat(first, " + p * ", step);
+    if (buffer.transform == nullptr) {
+      return concat("Tile::", access.width == 1 ? "real" : "complex", "_at(", buffer.slab, ", ",
+                    index, ")");
+    }
+    const TransformPhase& transform = *buffer.transform;
+    require(access.width == transform.output_width() &&
+                larger(first, first + (points - 1) * step) < transform.output_points(),
+            kDamaged, "a map reads what its transform has not made");
+    return concat("transform", buffer.number, ".at(", index, ")");
+  }
+
+  const Program& program_;
+  const bool has_spare_threads_;
+  std::vector<Buffer> buffers_;
+  std::set<int> free_;
+  int slabs_ = 0, transforms_ = 0;
+  std::ostringstream body_;
+};
+
+}  // namespace
+
+std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_shared_bytes) {
+  if (!choose_tile(program, 1, max_shared_bytes)) return {};
+  const Writer writer(program);
+  const std::optional<GpuTile> tile =
+      choose_tile(program, larger(writer.slabs(), 1), max_shared_bytes);
+  if (!tile) return {};
+  return GpuKernel{writer.source(*tile), *tile};
+}
+
+}  // namespace jaxops

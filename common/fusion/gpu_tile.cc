@@ -1,0 +1,114 @@
+#include "common/fusion/gpu_tile.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/math/radices.h"
+#include "cuda/device/stages.cuh"
+#include "cuda/tuning.h"
+
+namespace jaxops {
+namespace {
+
+using namespace cuda_tuning;
+
+// What the transforms ask of each line.
+struct LineNeeds {
+  int64_t threads = 1, slots = 0, points = 0;
+  bool are_possible = true;
+};
+
+LineNeeds needs_of(const Program& program) {
+  LineNeeds needs{1, ceil_div(program.buffer_size, 2)};
+  for (const auto& phase : program.phases) {
+    const auto* const transform = std::get_if<TransformPhase>(&phase);
+    if (transform == nullptr) continue;
+    const int64_t length = transform->core_length();
+    const Radices radices = length <= kMaxLineBytes ? choose_radices(length) : Radices{};
+    needs.are_possible &= radices.count > 0;
+    if (!needs.are_possible) break;
+    needs.threads = larger(needs.threads, length / radices.first());
+    needs.slots = larger(needs.slots, radices.first() * part_pitch_of(length / radices.first()));
+    needs.points = larger(needs.points, length);
+  }
+  return needs;
+}
+
+// The size of the narrowest points that lie side by side, if most do. Otherwise 0.
+int64_t bytes_side_by_side(const Program& program) {
+  const int64_t real_size = program.double_precision ? 8 : 4;
+  int64_t votes = 0, bytes = 2 * real_size;
+  for (const auto& phase : program.phases) {
+    const auto* const map = std::get_if<MapPhase>(&phase);
+    if (map == nullptr) continue;
+    for (const Instruction& instruction : map->instructions) {
+      const Addresses& access = instruction.access;
+      if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
+      const bool is_beside = std::abs(access.strides.back()) < std::abs(access.step);
+      votes += (is_beside ? 1 : -1) * access.width * map->count;
+      if (is_beside) bytes = smaller(bytes, access.width * real_size);
+    }
+  }
+  return votes > 0 ? bytes : 0;
+}
+
+}  // namespace
+
+bool has_spare_threads(const Program& program) {
+  return 2 * product(program.batch) * needs_of(program).threads <= kBusyThreads;
+}
+
+std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes) {
+  const LineNeeds needs = needs_of(program);
+  const int64_t lines = product(program.batch), beside_bytes = bytes_side_by_side(program);
+  const int64_t slot_bytes = program.double_precision ? 16 : 8;
+  const int64_t max_threads = program.double_precision ? kMaxDoubleThreads : kMaxSingleThreads;
+  if (!needs.are_possible || lines > INT32_MAX) return {};
+
+  // Lines side by side fill at least a sector of complex points, and at best a cache line.
+  const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
+  const int64_t fewest = beside_bytes ? smaller(kSectorBytes / slot_bytes, lines) : 1;
+  const int64_t wanted =
+      beside_bytes ? larger(kCacheLineBytes / beside_bytes, kColumnThreads / needs.threads)
+                   : kRowThreads / needs.threads;
+  const auto suits = [&](int64_t count) {
+    return count <= wanted && count * needs.threads <= max_threads / 2 &&
+           count * line_bytes <= kFusedTileBytes && count * kMinFusedBlocks <= lines;
+  };
+  int64_t count = fewest, threads = needs.threads;
+  while (suits(2 * count)) count *= 2;
+  if (has_spare_threads(program)) {
+    while (threads < needs.points && 2 * threads * count <= kMaxSpareThreads &&
+           2 * threads * lines <= kBusyThreads) {
+      threads *= 2;
+    }
+  }
+
+  // Lines that share a warp start as many banks apart as they have threads.
+  const int64_t pitch = needs.slots + (threads < 16 ? (threads - needs.slots) & 15 : 0);
+  const bool side_by_side = beside_bytes > 0 && count > 1;
+  const int64_t slots = count * (side_by_side ? needs.slots : pitch);
+  const int64_t shared_bytes = buffers * slots * slot_bytes, block_threads = count * threads;
+  if (block_threads > max_threads || shared_bytes > max_shared_bytes) return {};
+
+  const bool has_long_runs = side_by_side && program.batch.back() >= kMinTilesPerRun * count;
+  const int64_t run = has_long_runs ? program.batch.back() : lines;
+  const int64_t blocks = lines / run * ceil_div(run, count);
+  const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);
+  if (buffers > 1 && blocks > kMinFusedBlocks && resident * block_threads < kMinResidentThreads)
+    return {};
+  const int64_t by_registers = larger(max_threads / round_up(block_threads, 32), 1);
+  return GpuTile{
+      static_cast<int>(count),
+      static_cast<int>(threads),
+      static_cast<int>(side_by_side ? 1 : pitch),
+      static_cast<int>(side_by_side ? count : 1),
+      static_cast<int>(slots),
+      run,
+      blocks,
+      shared_bytes,
+      static_cast<int>(std::min(
+          {resident, by_registers, ceil_div(blocks, kMinFusedBlocks / 2), kMaxResidentBlocks}))};
+}
+
+}  // namespace jaxops

@@ -1,0 +1,23 @@
+// How a fused kernel's lines are dealt out to a GPU's blocks and threads.
+#pragma once
+
+#include <optional>
+
+#include "common/fusion/program.h"
+
+namespace jaxops {
+
+struct GpuTile {
+  int lines, threads_per_line, line_pitch, slot_pitch, buffer_slots;
+  int64_t run;  // Tiles start afresh after this many lines.
+  int64_t blocks, shared_bytes;
+  int blocks_per_multiprocessor;  // That the compiler is to leave registers for.
+};
+
+// Whether the lines are so few that each gets more threads than its first stage has butterflies.
+bool has_spare_threads(const Program& program);
+
+// None if that many buffers do not fit in `max_shared_bytes`, or leave the GPU too little to do.
+std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes);
+
+}  // namespace jaxops

@@ -1,0 +1,144 @@
+#include "cuda/fusion/compiler.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "common/base/disk_cache.h"
+#include "common/base/errors.h"
+#include "common/base/lru_cache.h"
+
+namespace jaxops {
+namespace {
+
+constexpr size_t kMaxKernelsInMemory = 512;
+constexpr int64_t kMaxBytesOnDisk = 256 << 20;
+
+struct Settings {
+  std::vector<std::string> libraries;
+  std::string cache_folder;
+};
+
+Settings& settings() {
+  static auto& settings = *new Settings;
+  return settings;
+}
+
+// NVRTC's header is not needed for the few functions of its stable C interface that this calls.
+class Nvrtc {
+ public:
+  static const Nvrtc& get() {
+    static const Nvrtc nvrtc;
+    return nvrtc;
+  }
+
+  bool is_loaded() const { return library_ != nullptr; }
+
+  // Returns its status, which is 0 for success.
+  template <class... Arguments>
+  int call(const char* name, Arguments... arguments) const {
+    const auto function =
+        reinterpret_cast<int (*)(Arguments...)>(library_ ? dlsym(library_, name) : nullptr);
+    if (function == nullptr)
+      throw std::runtime_error(concat("NVRTC is not loaded, or lacks ", name));
+    return function(arguments...);
+  }
+
+  std::string text(const char* size_getter, const char* getter, void* program) const {
+    size_t size = 0;
+    call(size_getter, program, &size);
+    std::string text(size, '\0');
+    call(getter, program, text.data());
+    return text;
+  }
+
+ private:
+  Nvrtc() {
+    for (const std::string& file : settings().libraries) dlopen(file.c_str(), RTLD_NOW);
+    library_ = dlopen("libnvrtc.so.13", RTLD_NOW);
+  }
+
+  void* library_ = nullptr;
+};
+
+std::vector<std::string> options_for(int architecture) {
+  // NVRTC 13.0 takes a generic lambda for host code, unless device code is the default.
+  return {"--std=c++17", "-default-device", concat("--gpu-architecture=sm_", architecture)};
+}
+
+std::string run_nvrtc(const std::string& source, int architecture) {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  std::vector<const char*> names, texts, options;
+  for (const auto& [name, text] : kDeviceHeaders) names.push_back(name), texts.push_back(text);
+  const std::vector<std::string> flags = options_for(architecture);
+  for (const std::string& flag : flags) options.push_back(flag.c_str());
+  void* program = nullptr;
+  int status = nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "jaxops_fused.cu",
+                          static_cast<int>(names.size()), texts.data(), names.data());
+  if (status == 0)
+    status = nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()),
+                        options.data());
+  const std::string result =
+      status == 0 ? nvrtc.text("nvrtcGetCUBINSize", "nvrtcGetCUBIN", program)
+                  : nvrtc.text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog", program);
+  nvrtc.call("nvrtcDestroyProgram", &program);
+  if (status != 0)
+    throw std::runtime_error(concat("NVRTC failed with status ", status, ": ", result.c_str()));
+  return result;
+}
+
+// All that the machine code depends on.
+std::string key_of(const std::string& source, int architecture) {
+  static const std::string compiler = [] {
+    int major = 0, minor = 0;
+    Nvrtc::get().call("nvrtcVersion", &major, &minor);
+    std::string headers;
+    for (const auto& [name, text] : kDeviceHeaders) headers += text;
+    return concat(major, ".", minor, " ", std::hash<std::string>{}(headers));
+  }();
+  std::string key = compiler;
+  for (const std::string& option : options_for(architecture)) key += " " + option;
+  return key + "\n" + source;
+}
+
+struct Compilation {
+  std::mutex mutex;
+  std::shared_ptr<const std::string> code;
+
+  int64_t footprint() const { return 0; }
+};
+
+}  // namespace
+
+void configure_compiler(std::vector<std::string> libraries, std::string cache_folder) {
+  settings() = {std::move(libraries), std::move(cache_folder)};
+}
+
+std::string why_no_compiler(int architecture) {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  if (!nvrtc.is_loaded()) return "NVRTC is not installed; run `pip install \"jax[cuda13]\"`";
+  int count = 0;
+  nvrtc.call("nvrtcGetNumSupportedArchs", &count);
+  std::vector<int> known(count);
+  nvrtc.call("nvrtcGetSupportedArchs", known.data());
+  const bool is_known = std::count(known.begin(), known.end(), architecture) > 0;
+  return is_known ? "" : concat("this NVRTC cannot compile for sm_", architecture);
+}
+
+std::shared_ptr<const std::string> compile(const std::string& source, int architecture) {
+  static auto& recent = *new LruCache<std::string, Compilation>(kMaxKernelsInMemory, 0);
+  const std::string key = key_of(source, architecture);
+  const auto make = [] { return std::make_shared<Compilation>(); };
+  const auto compilation = recent.get(key, make);
+  const std::lock_guard lock(compilation->mutex);
+  if (!compilation->code) {
+    const DiskCache disk(settings().cache_folder, kMaxBytesOnDisk);
+    std::optional<std::string> code = disk.find(key);
+    if (!code) disk.keep(key, code.emplace(run_nvrtc(source, architecture)));
+    compilation->code = std::make_shared<const std::string>(*std::move(code));
+  }
+  return compilation->code;
+}
+
+}  // namespace jaxops

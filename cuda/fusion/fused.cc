@@ -1,0 +1,70 @@
+#include "common/fusion/gpu_source.h"
+#include "cuda/fourier/roots.h"
+#include "cuda/fourier/tables.h"
+#include "cuda/fusion/compiler.h"
+#include "cuda/runtime/planners.h"
+
+namespace jaxops {
+namespace {
+
+std::shared_ptr<CUlib_st> load_library(const std::string& code) {
+  cudaLibrary_t library;
+  check(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+        "loading a fused kernel");
+  return {library, [device = current_device()](cudaLibrary_t done) {
+            release_on_device(device, [done] { cudaLibraryUnload(done); });
+          }};
+}
+
+// For each transform, its twiddles and those of its half spectrum.
+std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
+  std::vector<const void*> tables;
+  for (const auto& phase : program.phases) {
+    const auto* const transform = std::get_if<TransformPhase>(&phase);
+    if (transform == nullptr) continue;
+    const int64_t core = transform->core_length();
+    tables.push_back(plan.keep(FftTables::get(core, program.double_precision)).twiddles);
+    tables.push_back(
+        core == transform->length
+            ? nullptr
+            : plan.keep(Roots::get(2 * core, core + 1, program.double_precision)).memory.get());
+  }
+  return tables;
+}
+
+}  // namespace
+
+int architecture() {
+  return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor) +
+         device_attribute(cudaDevAttrComputeCapabilityMinor);
+}
+
+void add_steps(Plan& plan, const Fused& problem) {
+  const std::shared_ptr<const Program> program = problem.program;
+  const std::optional<GpuKernel> written = write_gpu_kernel(*program, max_shared_bytes());
+  require(written.has_value(),
+          "it does not fit this GPU's shared memory; was it compiled for another?");
+  const auto code = compile(written->source, architecture());
+  const auto library = load_library(plan.keep(code));
+  cudaKernel_t kernel;
+  check(cudaLibraryGetKernel(&kernel, library.get(), "jaxops_fused"), "finding a fused kernel");
+  const GpuTile tile = written->tile;
+  prepare_kernel(kernel, tile.shared_bytes);
+
+  plan.set_only_step([=, tables = keep_tables(plan, *program), keeps_loaded = library](
+                         const std::vector<char*>& arrays, cudaStream_t stream) {
+    std::vector<void*> arguments;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const size_t home = program->homes[i];
+      require(arrays[i] == arrays[home], "a result must have the memory of operand ", home);
+      if (home == i) arguments.push_back(const_cast<char**>(&arrays[i]));
+    }
+    for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
+    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(tile.blocks),
+                           dim3(tile.lines * tile.threads_per_line), arguments.data(),
+                           tile.shared_bytes, stream),
+          "launching a fused kernel");
+  });
+}
+
+}  // namespace jaxops

@@ -1,0 +1,74 @@
+"""Plans a cluster until all its kernels fit the device, and describes the custom call of each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxops._core import native
+from jaxops._rewrite.fusion import memory
+from jaxops._rewrite.fusion.device import Device
+from jaxops._rewrite.fusion.encoding import program_of
+from jaxops._rewrite.fusion.grouping import Lines
+from jaxops._rewrite.fusion.kernel import Kernel
+from jaxops._rewrite.fusion.plan import Plan
+
+
+class Call(NamedTuple):
+    operands: Sequence[Any]  # Their shapes and dtypes.
+    results: Sequence[Any]
+    aliases: dict[int, int]  # From operands to the results that overwrite them.
+    program: np.ndarray
+    gpu_source: str | None
+
+
+def fitted(
+    make_plan: Callable[[Mapping[Lines, int]], Plan], carries: Sequence[bool]
+) -> tuple[Plan, dict[Kernel, Call]] | None:
+    """None if even a kernel of one transform does not fit.
+
+    Args:
+        make_plan: takes the most transforms that a kernel may have, for some kinds of lines.
+        carries: which operands are a loop's, and have no user after the cluster.
+    """
+    limits: dict[Lines, int] = {}
+    while 0 not in limits.values():
+        plan = make_plan(limits)
+        calls = _calls(plan, carries)
+        too_large = [
+            k.group for k, call in calls.items() if plan.device.is_gpu and not call.gpu_source
+        ]
+        if not too_large:
+            return plan, calls
+        for group in too_large:
+            limits[group.lines] = min(
+                group.transforms * 2 // 3, limits.get(group.lines, group.transforms)
+            )
+    return None
+
+
+def _calls(plan: Plan, carries: Sequence[bool]) -> dict[Kernel, Call]:
+    layouts = memory.layouts_of(plan)
+    aliases = memory.aliases_of(plan, layouts, set(compress(plan.operands, carries)))
+    calls = {}
+    for kernel, pairs in aliases.items():
+        operands, results = (
+            [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in nodes]
+            for nodes in (kernel.operands, kernel.results)
+        )
+        for operand, result in pairs.items():
+            operands[operand] = results[result]
+        call = Call(operands, results, pairs, program_of(kernel, layouts, pairs), None)
+        calls[kernel] = call._replace(gpu_source=_gpu_source(call, plan.device))
+    return calls
+
+
+def _gpu_source(call: Call, device: Device) -> str | None:
+    if not device.is_gpu:
+        return None
+    arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, call.results))
+    return native.cpu_module().gpu_source(
+        *arrays, {"program": call.program.tolist()}, device.shared_bytes
+    )
