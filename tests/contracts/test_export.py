@@ -82,8 +82,8 @@ def test_every_target_has_a_stored_function():
     """An export may hold neither fused kernels nor the capturable forms, which suit one GPU."""
     exportable = {check.is_custom_call() for check in jaxops.export_safety_checks()}
     assert {f"jaxops_{name}" for name in PROGRAMS} == exportable
-    targets = native.cpu_module().handlers().keys() - {native.FUSED}
-    assert {target.removesuffix(native.CAPTURABLE) for target in targets} == exportable
+    targets = {name.removesuffix(native.CAPTURABLE) for name in native.cpu_module().handlers()}
+    assert targets - {native.FUSED} == exportable
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
