@@ -82,11 +82,13 @@ bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads
   const int64_t lines = pass.lines(), copies = method == Method::kChirp ? kTransformsPerChirp : 1;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  const int64_t limit = pass.has_contiguous_lines() ? kMaxCachedBufferBytes : kMaxBufferBytes;
+  // Alone, a line that ducc0 would take becomes a chirp, which costs more than leaving the cache.
+  const bool is_cheap_alone = pass.has_contiguous_lines() && method != Method::kDucc;
+  const int64_t limit = is_cheap_alone ? kMaxCachedBufferBytes : kMaxBufferBytes;
   if (kLanes<T> * copies * line_bytes > limit) return true;
   // Vectors are full either way, but lines that go one at a time cost more to move.
   const int workers = threads.workers_for(kCopiesPerTransform * copies * lines * line_bytes);
-  const double cost = method == Method::kStages ? kCostOfSingleLine : kCostOfSingleChirp;
+  const double cost = method == Method::kChirp ? kCostOfSingleChirp : kCostOfSingleLine;
   return cost * lines / workers < kLanes<T> * ceil_div(lines, kLanes<T> * workers);
 }
 
