@@ -15,6 +15,11 @@ struct HalfSpectrumFactors {
   bool conjugate = false;
 };
 
+// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
+inline HalfSpectrumFactors half_spectrum_factors(FftKind kind, bool inverse, Weights weights) {
+  return {weights, kind == FftKind::kRealToHalf ? inverse : !inverse};
+}
+
 // The spectrum of the pairs is halved as it is made, so that no sum is larger than its result.
 constexpr double kScaleOfPairs = 0.5;
 

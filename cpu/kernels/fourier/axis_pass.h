@@ -64,10 +64,10 @@ PreparedPass<T> prepared(const FftPass& planned, Body body) {
   };
 }
 
-// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
 inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inverse) {
-  if (pass.kind == FftKind::kRealToHalf) return {pass.store_weights, inverse};
-  return {pass.load_weights, !inverse};
+  const bool to_half = pass.kind == FftKind::kRealToHalf;
+  return half_spectrum_factors(pass.kind, inverse,
+                               to_half ? pass.store_weights : pass.load_weights);
 }
 
 // Whether the busiest worker finishes sooner if it takes lines one at a time than one to a lane.

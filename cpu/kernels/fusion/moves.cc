@@ -25,23 +25,6 @@ struct Reorder {
   }
 };
 
-// Moves a vector whose element i, of type E, lies at address(i).
-template <bool Loads, class E, class V, class Address, int... I>
-JAXOPS_INLINE void move_scattered(V& value, Address address, std::integer_sequence<int, I...>) {
-  using Elements = Vector<E, sizeof(V)>;
-  if constexpr (Loads) {
-    value = (V)Elements{load<E>(address(I))...};
-  } else {
-    (store<E>(address(I), ((Elements)value)[I]), ...);
-  }
-}
-
-template <bool Loads, class E, class V, class Address>
-JAXOPS_INLINE void move_scattered(V& value, Address address) {
-  move_scattered<Loads, E>(value, address,
-                           std::make_integer_sequence<int, sizeof(V) / sizeof(E)>{});
-}
-
 // Calls body(i, address) for each vector of the block.
 template <class T, class Body>
 JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes,
@@ -116,7 +99,7 @@ template <bool Loads, class Format, class T>
   run([values, &place](int64_t i, char* address) {
     LanesOf<S, T> stored;
     if constexpr (!Loads) stored = Format::narrow(values[i]);
-    move_scattered<Loads, S>(
+    move_scattered<Loads, sizeof(S)>(
         stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
     if constexpr (Loads) values[i] = Format::widen(stored);
   });
@@ -153,13 +136,7 @@ template <bool Loads, class T>
   } else {
     in_halves([&place](Vector<T>& points, char* address, int half) {
       const auto point = [&](int i) { return address + place.offsets[half * kLanes<T> / 2 + i]; };
-      if constexpr (sizeof(T) == sizeof(float)) {
-        move_scattered<Loads, double>(points, point);
-      } else if constexpr (Loads) {
-        points = load_subvectors<Vector<T>>(point);
-      } else {
-        store_subvectors(points, point);
-      }
+      move_scattered<Loads, 2 * sizeof(T)>(points, point);
     });
   }
 }

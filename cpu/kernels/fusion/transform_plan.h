@@ -32,11 +32,11 @@ bool has_row_stages(const TransformPhase& transform) {
   return method_for_row<T>(transform.core_length()) == Method::kStages;
 }
 
-// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
+// On the way back, the scale goes to the real points instead.
 inline HalfSpectrumFactors half_spectrum_factors(const TransformPhase& transform) {
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
-  if (kind == FftKind::kRealToHalf) return {{scale, scale * weight}, inverse};
-  return {{1, weight}, !inverse};
+  return half_spectrum_factors(kind, inverse,
+                               Weights{1, weight} * (kind == FftKind::kRealToHalf ? scale : 1));
 }
 
 template <class T>

@@ -100,30 +100,6 @@ JAXOPS_INLINE void move_point(T* buffer, Transfer&& transfer) {
   }
 }
 
-// Moves a vector from or to points of `Bytes` each, point i being at address(i).
-template <bool Read, int Bytes, class V, class Address>
-JAXOPS_INLINE void move_scattered(V& value, Address&& address) {
-  if constexpr (Bytes == kSubvectorBytes) {
-    if constexpr (Read) {
-      value = load_subvectors<V>(address);
-    } else {
-      store_subvectors(value, address);
-    }
-  } else {
-    using Point = std::conditional_t<Bytes == 4, float, double>;
-    auto points = Read ? Vector<Point, sizeof(V)>{} : (Vector<Point, sizeof(V)>)value;
-#pragma GCC unroll 16
-    for (int i = 0; i < static_cast<int>(sizeof(V) / Bytes); ++i) {
-      if constexpr (Read) {
-        points[i] = load<Point>(address(i));
-      } else {
-        store<Point>(address(i), points[i]);
-      }
-    }
-    value = (V)points;
-  }
-}
-
 template <bool Read, int Width, class T, int Lanes>
 void move_strided(const LineAddresses<T, Lanes>& array, T* const* data) {
   const int buffers = array.buffers;

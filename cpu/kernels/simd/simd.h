@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "common/base/sizes.h"
@@ -129,6 +130,32 @@ JAXOPS_INLINE void store_subvectors(V value, Address&& address) {
     store(address(3), _mm512_extracti32x4_epi32((__m512i)value, 3));
   }
 #endif
+}
+
+// Moves a vector from or to points of `Bytes` each, point i being at address(i).
+template <bool Read, int Bytes, class V, class Address>
+JAXOPS_INLINE void move_scattered(V& value, Address&& address) {
+  if constexpr (Bytes == kSubvectorBytes) {
+    if constexpr (Read) {
+      value = load_subvectors<V>(address);
+    } else {
+      store_subvectors(value, address);
+    }
+  } else {
+    using Small = std::conditional_t<Bytes == 1, uint8_t, uint16_t>;
+    using Point =
+        std::conditional_t<Bytes == 8, double, std::conditional_t<Bytes == 4, float, Small>>;
+    auto points = Read ? Vector<Point, sizeof(V)>{} : (Vector<Point, sizeof(V)>)value;
+#pragma GCC unroll 16
+    for (int i = 0; i < static_cast<int>(sizeof(V) / Bytes); ++i) {
+      if constexpr (Read) {
+        points[i] = load<Point>(address(i));
+      } else {
+        store<Point>(address(i), points[i]);
+      }
+    }
+    value = (V)points;
+  }
 }
 
 // Transposes the Side x Side matrix that `rows` hold in each subvector. Interleaving the first

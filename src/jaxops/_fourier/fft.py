@@ -56,6 +56,12 @@ class Transform(AlongAxes):
     keeps_subnormals: bool = False
     label: str = dataclasses.field(default="fft", kw_only=True)
 
+    @property
+    def name(self) -> str:
+        """As NumPy calls it along one axis."""
+        names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
+        return names.get(self.kind, "ifft" if self.inverse else "fft")
+
     def result(self, x: Any) -> Result:
         real = np.finfo(x.dtype).dtype
         return self.resized(x, real if self.real_output else np.result_type(real, np.complex64))

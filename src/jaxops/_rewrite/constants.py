@@ -102,7 +102,7 @@ def evaluate(eqn: JaxprEqn, operands: Sequence[np.ndarray]) -> Constant:
 
 
 @functools.lru_cache(maxsize=64)
-def _producers(jaxpr: Jaxpr) -> dict[Var, JaxprEqn]:
+def producers_of(jaxpr: Jaxpr) -> dict[Var, JaxprEqn]:
     return {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}
 
 
@@ -162,7 +162,7 @@ class Constants:
         if not is_small(jaxpr.outvars[index]):
             return None
         known = [*consts, *self.entering(bodies[0], steps + 4)]
-        value = Constants(jaxpr, known, _producers(jaxpr).get)(jaxpr.outvars[index], steps + 4)
+        value = Constants(jaxpr, known, producers_of(jaxpr).get)(jaxpr.outvars[index], steps + 4)
         if value is None or (eqn.primitive.name == "shard_map" and value.size > 1):
             return None
         return value[None] if is_scan else value

@@ -45,8 +45,7 @@ class Region(NamedTuple):
         transform, suffix = self.transform, "n" * (len(self.transform.axes) > 1)
         if isinstance(transform, Dct):
             return f"{'dst' if transform.sine else 'dct'}{suffix}, type {transform.type}"
-        names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
-        return names.get(transform.kind, "ifft" if transform.inverse else "fft") + suffix
+        return transform.name + suffix
 
     def native(self, x: jax.Array, *constants: jax.Array) -> jax.Array:
         operation = trigonometric if self.kind is None else fourier

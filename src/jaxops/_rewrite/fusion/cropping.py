@@ -18,6 +18,7 @@ from jaxops._rewrite.fusion.nodes import (
     all_of,
     changed_at,
     in_order,
+    is_transformed,
     selected,
     shape_of,
 )
@@ -29,8 +30,7 @@ def absorb_cropping(results: Sequence[Node]) -> list[Node]:
     order = in_order(results)
     transformed: set[Node] = set()
     for node in order:
-        follows = isinstance(node, Elementwise | Selected) and transformed & set(node.operands)
-        if follows or isinstance(node, Fourier):
+        if is_transformed(node, transformed):
             transformed.add(node)
 
     # Backwards, each node learns which of its points to keep from what its users ask for.

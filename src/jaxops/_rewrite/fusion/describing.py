@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion import costs, runs
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.nodes import (
@@ -34,23 +33,14 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
             first = next(x for x in task.group.nodes if isinstance(x, AxisTransform))
             yield Outcome(first.traceback, first.operands[0], True, _described(task, plan))
             continue
-        is_call = isinstance(task, Opaque) and task.eqn.primitive.name == "jaxops_fft"
         neighbours = (*task.operands, *plan.users[task])
-        if not (is_call or isinstance(task, Fourier)) or not any(map(costs.is_step, neighbours)):
-            continue
-        if not is_call and plan.grouping.left_to_xla.isdisjoint(neighbours):
-            continue
-        if isinstance(task, Fourier):
-            yield Outcome(
-                task.traceback, task.operands[0], False, "XLA runs the steps beside it faster"
-            )
-        else:
-            yield Outcome(
-                task.eqn.source_info.traceback,
-                task.operands[0],
-                False,
-                costs.why_unfused(task.eqn, plan.device),
-            )
+        if isinstance(task, Fourier) and plan.grouping.left_to_xla.intersection(neighbours):
+            reason = "XLA runs the steps beside it faster"
+            yield Outcome(task.traceback, task.operands[0], False, reason)
+        is_call = isinstance(task, Opaque) and task.eqn.primitive.name == "jaxops_fft"
+        if is_call and any(map(costs.is_step, neighbours)):
+            reason = costs.why_unfused(task.eqn, plan.device)
+            yield Outcome(task.eqn.source_info.traceback, task.operands[0], False, reason)
 
 
 def _described(kernel: Kernel, plan: Plan) -> str:
@@ -68,7 +58,7 @@ def _described(kernel: Kernel, plan: Plan) -> str:
 
 
 def _stops(result: Node, kernel: Kernel, plan: Plan) -> Iterator[str]:
-    if not plan.users[result] or result in plan.results:
+    if result in plan.results:
         yield "a result"
     for user in plan.users[result]:
         owner = plan.grouping.owners.get(user)
@@ -89,8 +79,7 @@ def _stops(result: Node, kernel: Kernel, plan: Plan) -> Iterator[str]:
 def _name(node: Node) -> str:
     match node:
         case AxisTransform():
-            names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
-            return names.get(node.transform.kind, "ifft" if node.transform.inverse else "fft")
+            return node.transform.name
         case Elementwise():
             return {"convert_element_type": "cast", "select_n": "where", "add_any": "add"}.get(
                 node.primitive.name, node.primitive.name

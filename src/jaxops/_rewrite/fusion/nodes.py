@@ -150,6 +150,12 @@ def users_of(order: Sequence[Node]) -> dict[Node, list[Node]]:
     return users
 
 
+def is_transformed(node: Node, transformed: set[Node]) -> bool:
+    """Whether the kernel of a transform may compute it, given the earlier nodes that one may."""
+    follows = isinstance(node, Elementwise | Selected) and not transformed.isdisjoint(node.operands)
+    return follows or isinstance(node, Fourier)
+
+
 def uniform(shape: Shape, dtype: np.dtype, value: Any) -> Constant:
     return Constant(shape, dtype, (), np.asarray(value, dtype).reshape([1] * len(shape)))
 

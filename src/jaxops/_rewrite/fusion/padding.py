@@ -25,6 +25,7 @@ from jaxops._rewrite.fusion.nodes import (
     broadcast,
     changed_at,
     in_order,
+    is_transformed,
     selected,
     shape_of,
     uniform,
@@ -52,7 +53,7 @@ def absorb_padding(results: Sequence[Node]) -> list[Node]:
     """Edits the nodes, and returns the new results."""
     compact: dict[Node, Compact] = {}
     replaced: dict[Node, Node] = {}
-    transformed: set[Node] = set()  # Those that the kernel of a transform may compute.
+    transformed: set[Node] = set()
     for old in in_order(results):
         node = old
         node.operands = tuple(replaced[x] for x in node.operands)
@@ -62,8 +63,7 @@ def absorb_padding(results: Sequence[Node]) -> list[Node]:
             node = _as_choice(node) or node
         if found := _compact_form(node, compact):
             compact[node] = found
-        follows = isinstance(node, Elementwise | Selected) and transformed & set(node.operands)
-        if follows or isinstance(node, Fourier):
+        if is_transformed(node, transformed):
             transformed.add(node)
         replaced[old] = node
     return [replaced[x] for x in results]
@@ -122,6 +122,7 @@ def _keeps_zeros(node: Elementwise) -> bool:
     name, values = node.primitive.name, [uniform_value(x) for x in node.operands]
     if name not in ("mul", "div"):
         return name in _KEEP_ZEROS and not any(values)
+    # A divisor small enough to be flushed would turn zeros into NaNs.
     factor = values[1] if name == "div" or values[0] is None else values[0]
     return (
         bool(factor)

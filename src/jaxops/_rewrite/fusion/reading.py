@@ -41,9 +41,7 @@ def read(
     caller: JaxprEqn | None = None,
 ) -> list[Node]:
     """`operands` are its consts and then its inputs, and `values` has those that are known."""
-    known = constants.Constants(
-        jaxpr, values, {x: eqn for eqn in jaxpr.eqns for x in eqn.outvars}.get
-    )
+    known = constants.Constants(jaxpr, values, constants.producers_of(jaxpr).get)
     nodes: dict[Any, Node] = dict(zip((*jaxpr.constvars, *jaxpr.invars), operands, strict=True))
 
     def node_of(x: Any) -> Node:
