@@ -74,6 +74,8 @@ constexpr int64_t kMinResidentThreads = 256;
 constexpr int64_t kReservedSharedBytes = 1 << 10, kMaxResidentBlocks = 16;
 // A run of lines that fills this many tiles wastes little if its last one is not full.
 constexpr int64_t kMinTilesPerRun = 8;
+// A scattered store costs about this many scattered loads.
+constexpr int kScatteredStoreWeight = 4;
 // A longer map would take seconds to compile once for each point of a thread.
 constexpr unsigned kMaxUnrolledInstructions = 96;
 

@@ -23,7 +23,7 @@ Problem read_fused(const Call& call) {
   for (const Array& operand : call.operands) types.push_back(type_of(operand));
   for (const Array& result : call.results) types.push_back(type_of(result));
   return Fused{read_program(call.attributes.integers("program"), types, call.operands.size()),
-               call.pointers()};
+               call.pointers(), call.attributes.flag("keeps_subnormals")};
 }
 
 }  // namespace

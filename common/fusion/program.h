@@ -122,6 +122,7 @@ bool is_spent(const Program& program, int64_t buffer, size_t phase);
 struct Fused {
   std::shared_ptr<const Program> program;
   std::vector<char*> arrays;
+  bool keeps_subnormals;  // As for an Fft.
 };
 
 }  // namespace jaxops

@@ -7,6 +7,7 @@
 #include "cpu/runtime/dispatch.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/vector_library.h"
+#include "cuda/tuning.h"
 #include "ffi/checks.h"
 #include "ffi/python.h"
 #include "ffi/staging.h"
@@ -87,4 +88,7 @@ NB_MODULE(_cpu, module) {
       .def("keep", &DiskCache::keep, nb::call_guard<nb::gil_scoped_release>());
   module.attr("PROGRAM_VERSION") = kProgramVersion;
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
+  module.attr("GPU_LINE_BYTES") = cuda_tuning::kMaxLineBytes;
+  module.attr("GPU_STRIDED_LENGTH") = cuda_tuning::kMaxStridedLength;
+  module.attr("GPU_SINGLE_BLOCK_LENGTH") = cuda_tuning::kMaxSingleBlockLength;
 }

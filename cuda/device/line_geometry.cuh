@@ -47,9 +47,7 @@ JAXOPS_HOST_DEVICE constexpr TileSize tile_size(int length, int first_radix, int
     lines = larger(smaller(threads / per_line, max_lines), 1);
   }
   per_line = ceil_div(per_line, ceil_div(per_line, max_line_threads(point_bytes) / lines));
-  // Lines that share a warp start as many banks apart as they have threads.
-  int pitch = first_radix * part_pitch_of(length / first_radix);
-  if (per_line < 16) pitch += (per_line - pitch) & 15;
+  const int pitch = line_pitch_of(first_radix * part_pitch_of(length / first_radix), per_line);
   return side_by_side && lines > 1 ? TileSize{lines, per_line, 1, lines}
                                    : TileSize{lines, per_line, pitch, 1};
 }

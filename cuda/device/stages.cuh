@@ -17,6 +17,11 @@ namespace jaxops {
 
 JAXOPS_HOST_DEVICE constexpr int part_pitch_of(int part_length) { return part_length | 1; }
 
+// Lines that share a warp start as many banks apart as they have threads.
+JAXOPS_HOST_DEVICE constexpr int line_pitch_of(int slots, int threads) {
+  return slots + (threads < 16 ? (threads - slots) & 15 : 0);
+}
+
 // A stage's twiddles come in groups of 32 butterflies, so that a warp's loads coalesce and those of
 // one thread lie at constant offsets.
 constexpr int kTwiddleGroup = 32;

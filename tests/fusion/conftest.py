@@ -1,15 +1,6 @@
-import os
-
-import jax
 import pytest
 
 from jaxops._rewrite.fusion import costs
-
-
-@pytest.fixture(autouse=True)
-def _device_fuses():
-    if jax.default_backend() == "gpu" and os.getenv("JAXOPS_GPU_FUSION") != "1":
-        pytest.skip("needs JAXOPS_GPU_FUSION=1")
 
 
 @pytest.fixture
@@ -19,3 +10,10 @@ def fuse_all(monkeypatch):
     monkeypatch.setattr(costs, "_split_cost", lambda node: 0)
     # A GPU has no stage for a line of two real points.
     monkeypatch.setattr(costs, "_MIN_LENGTH", 3)
+
+
+@pytest.fixture
+def split_early(fuse_all, monkeypatch):
+    """Any line of over 36 points counts as long."""
+    monkeypatch.setattr(costs, "_longest_line", lambda *_: 36)
+    monkeypatch.setattr(costs, "split_gains", lambda *_: True)

@@ -36,7 +36,6 @@ def sources_of(monkeypatch):
         return [call.gpu_source for call in calls]
 
     monkeypatch.setattr(cluster, "fitted", record)
-    monkeypatch.setenv("JAXOPS_GPU_FUSION", "1")
     return sources
 
 
@@ -100,14 +99,12 @@ def test_a_group_that_overflows_shared_memory_becomes_several(sources_of):
     assert len(sources_of(function, *[((1000, 8192), "c8")] * 4)) > 1
 
 
-@pytest.mark.parametrize(("setting", "reason"), [("", "JAXOPS_GPU_FUSION=1"), ("1", "no NVRTC")])
-def test_the_report_says_why_a_gpu_has_no_kernels(setting, reason, monkeypatch):
+def test_the_report_says_why_a_gpu_has_no_kernels(monkeypatch):
     module = mock.Mock(why_no_compiler=lambda architecture: "no NVRTC")
     monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
-    monkeypatch.setenv("JAXOPS_GPU_FUSION", setting)
     last = jaxops.explain(filtered, platform="cuda")(*inputs("60 48 f4", "64 25 c8")).rows[-1]
     assert last.action == "unfused"
-    assert reason in last.reason
+    assert "no NVRTC" in last.reason
 
 
 def test_the_cache_is_private_and_bounded(tmp_path):

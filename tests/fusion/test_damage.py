@@ -45,7 +45,8 @@ def call(monkeypatch):
                 (memory[len(kernel.operands) :], kernel.results),
             )
         )
-        cpu, attributes = native.cpu_module(), {"program": list(map(int, words))}
+        cpu = native.cpu_module()
+        attributes = {"program": list(map(int, words)), "keeps_subnormals": False}
         cpu.call_at(native.FUSED, operands, results, attributes)
         assert all((m == 7).all() for m in memory[: len(operands)])
         assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in memory)

@@ -1,6 +1,7 @@
 """What becomes a kernel, what each one reads and writes, and what is left alone."""
 
 import re
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from support.rewriting import assert_same_program, inputs, operations, plain_res
 
 import jaxops
 from jaxops._core import native
+from jaxops._rewrite import cluster, loops
 
 fft = jnp.fft
 ON_CPU = jax.default_backend() == "cpu"
@@ -111,6 +113,12 @@ def test_lines_of_padding_and_cropped_lines_are_not_transformed():
     assert [row.shape for row in rows(shifted, *inputs("32 48 c8"))] == [(64, 48), (16, 80)]
 
 
+def test_cropped_points_are_not_stored():
+    fast = jax.jit(jaxops.accelerate(lambda x: abs(fft.rfft2(x)[2:6, 3:9])))
+    (x,) = inputs("512 512 f4")
+    assert fast.lower(x).compile().memory_analysis().temp_size_in_bytes < x.nbytes / 10
+
+
 def test_zeros_that_are_not_padding_keep_their_signs_and_nans():
     def function(x, scale):
         padded = -jnp.pad(x, ((0, 8), (0, 0)))
@@ -145,7 +153,9 @@ def test_double_precision_within_a_program_in_single():
         assert_same_program(function, *inputs("4 28 f4"))
 
 
-def test_a_kernel_overwrites_only_what_is_spent():
+def test_a_kernel_overwrites_only_what_is_spent(monkeypatch):
+    monkeypatch.setattr(loops, "_MAX_ITERATIONS", 1)
+
     def loop(u, k):
         def step(u, _):
             return fft.ifft(k * fft.fft(u)) + u, None
@@ -274,6 +284,33 @@ def test_an_unused_result_is_not_computed():
     assert set(counts) == {"add"}
 
 
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16", "u1", "i2", "i4", "i8", "bool"])
+@pytest.mark.parametrize("name", ["rfft", "ifft2", "irfft"])
+def test_narrow_input_is_read_as_it_is_outside_accelerate(name, dtype):
+    x, function = (
+        jnp.asarray(9 * abs(random_values((48, 65), "f4"))).astype(dtype),
+        getattr(jaxops.fft, name),
+    )
+    assert set(operations(function, x, fuses=True)) <= {"jaxops_fused", "jaxops_fft", "reshape"}
+    assert_close(
+        function(x), np.asarray(function(x.astype("f8" if dtype == "i8" else "f4"))), slack=20
+    )
+
+
+def test_a_gpu_stores_one_array_for_an_activation_and_its_derivative():
+    def loss(x, w):
+        y = jax.nn.gelu(fft.irfft(fft.rfft(x)))
+        return (fft.rfft(y @ w).real ** 2).sum()
+
+    arguments = inputs("20 64 f8", "64 64 f8")
+    assert_same_program(jax.grad(loss), *arguments)
+    with mock.patch.object(cluster, "fitted", wraps=cluster.fitted) as fitted:
+        jaxops.explain(jax.grad(loss), platform="cuda")(*arguments)
+    plan, _ = cluster.fitted(*fitted.call_args.args)
+    # The product needs the activation itself, and the backward pass what it is made from.
+    assert len(plan.kernels[0].results) == 2
+
+
 def test_an_export_has_plain_calls():
     arguments = inputs("20 64 f4", "33 c8")
     export = jax.export.export(
@@ -317,7 +354,7 @@ def many_steps(x):
         (lambda x: jaxops.fft.rfft(x * x, implementation="native"), 64, "names its implementation"),
         (many_steps, 512, "XLA runs the steps beside it faster")
         if ON_CPU
-        else (lambda x: fft.rfft(x * x), 1 << 15, "would not stay on the chip"),
+        else (lambda x: fft.rfft(x * x), 1 << 15, "a split would save no pass"),
     ],
 )
 def test_the_report_says_why_it_did_not_fuse(function, size, reason):

@@ -111,7 +111,7 @@ def loop(rng, x, earlier):
         other = jnp.roll(x, pick(rng, [0, 0, 1]), axes[0])
         return (jnp.fft.ifftn(spectrum, axes=axes, norm="ortho") + other) / 2, None
 
-    return lax.scan(step, x + 0j, length=2)[0]
+    return lax.scan(step, x + 0j, length=pick(rng, [2, 3, 5]))[0]
 
 
 KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, loop]
@@ -128,8 +128,10 @@ def program(seed):
 
 
 @pytest.mark.usefixtures("fuse_all")
-@pytest.mark.parametrize("seed", seeds(30))
-def test_random_program(seed, every_kernel_set):
+@pytest.mark.parametrize("seed", seeds(36))
+def test_random_program(seed, every_kernel_set, request):
+    if seed % 3 == 2:
+        request.getfixturevalue("split_early")
     rng, function = np.random.default_rng([seed, 1]), program(seed)
     shape = [pick(rng, LENGTHS) for _ in range(rng.integers(1, 4))]
     if len(shape) < 3 and rng.random() < 0.5:

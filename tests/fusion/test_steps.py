@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from jax import lax
-from support.rewriting import operations
+from support.rewriting import operations, plain_result
 
 import jaxops
 
@@ -120,6 +120,8 @@ EXACT = {
 def test_arithmetic_rounds_as_in_eager_mode(name, dtype, precision, every_kernel_set):
     arrays = [numbers(dtype, seed=seed) for seed in (0, 1)]
     expected = np.asarray(EXACT[name](*map(jnp.asarray, arrays)))
+    if name == "quotient":  # XLA divides approximately on a GPU.
+        expected = plain_result(EXACT[name], *arrays)
     run = in_a_kernel(EXACT[name], arrays, precision)
     for kernel_set in every_kernel_set():
         assert_same_values(run(), expected, kernel_set)

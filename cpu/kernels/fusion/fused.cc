@@ -200,7 +200,8 @@ void fused(const Fused& problem, const Threads& threads) {
                                                                 : runner_of<float>(program)),
         program.footprint() + tables};
   });
-  (*static_cast<const Runner*>(runner.get()))(problem.arrays, threads);
+  (*static_cast<const Runner*>(runner.get()))(
+      problem.arrays, problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

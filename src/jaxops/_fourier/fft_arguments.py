@@ -1,5 +1,6 @@
 """Turns the arguments of NumPy's FFT functions into a `Transform`."""
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -9,16 +10,17 @@ import jax
 import numpy as np
 
 from jaxops._core.arguments import (
+    IMPLEMENTATIONS,
     Implementation,
     as_array,
     as_axes,
     as_integer,
     as_integers,
     check_choice,
-    check_implementation,
 )
 from jaxops._fourier.along_axes import apply
 from jaxops._fourier.fft import Gpu, Kind, Transform, fourier
+from jaxops._rewrite.cluster import fused
 
 
 class Family(NamedTuple):
@@ -108,9 +110,11 @@ def along_axes(
 ) -> jax.Array:
     x = as_array(name, a, "a")
     dtype = family.operand_dtype(name, x.dtype)
-    x = x if x.dtype == dtype else x.astype(dtype)
-    check_implementation(name, implementation, x)
+    check_choice(name, implementation, "implementation", IMPLEMENTATIONS)
     transform = family.transform(name, x.shape, s, axes, norm)
+    if transform.axes and x.dtype.kind != "c" and x.dtype not in (np.float32, np.float64):
+        return _cast_and_transform(x, dtype, transform, implementation)
+    x = x if x.dtype == dtype else x.astype(dtype)
     if not transform.axes:
         return (
             _real_part(x)
@@ -118,6 +122,14 @@ def along_axes(
             else x.astype(np.result_type(dtype, np.complex64))
         )
     return apply(fourier, x, transform, implementation)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _cast_and_transform(
+    x: jax.Array, dtype: np.dtype, transform: Transform, implementation: Implementation
+) -> jax.Array:
+    """A fused kernel reads integers and half precision as they are."""
+    return fused(lambda x: apply(fourier, x.astype(dtype), transform, implementation), x)
 
 
 def describe_plan(

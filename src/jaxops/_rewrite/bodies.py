@@ -66,6 +66,7 @@ _BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
     "remat2": _call("jaxpr"),
     "shard_map": _call("jaxpr"),
     "jaxops_cluster": _call("jaxpr"),
+    "jaxops_loop": _call("jaxpr"),
     "closed_call": _call("call_jaxpr"),
     "eval_jaxpr": _call("call_jaxpr"),
     "custom_jvp_call": _call("call_jaxpr"),

@@ -6,7 +6,7 @@ runs eagerly, is differentiated, exported or partitioned, or is lowered for anot
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -24,6 +24,8 @@ from jaxops._rewrite.fusion.device import device_of, why_no_gpu_kernels
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.plan import Plan
 from jaxops._rewrite.setting import Setting
+
+Function = Callable[..., Sequence[Any]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +71,7 @@ def _unfused(*operands: Any, jaxpr: Jaxpr, facts: Sequence[Facts] = ()) -> list[
     return jax.core.eval_jaxpr(jaxpr, (), *operands)
 
 
-class _Cluster(Primitive):
+class _Holder(Primitive):
     def bind_with_trace(self, trace: Any, operands: Sequence[Any], *rest: Any) -> Any:
         """Only staging and vmap keep it whole, so other transformations need no rules."""
         if type(trace).__name__ in ("DynamicJaxprTrace", "BatchTrace"):
@@ -78,17 +80,29 @@ class _Cluster(Primitive):
             return _unfused(*operands, **rest[-1])
 
 
-def _lower(platform: str, ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any) -> Any:
-    form: Any = functools.partial(_unfused, **params)
+def _form(jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting) -> Function:
+    found = plan_of(jaxpr, facts, setting)
+    if isinstance(found, str) or not found[1]:
+        return functools.partial(_unfused, jaxpr=jaxpr)
+    return functools.partial(running.run, *found)
+
+
+def _lower(
+    form_of: Callable[..., Function],
+    platform: str,
+    ctx: mlir.LoweringRuleContext,
+    *operands: Any,
+    **params: Any,
+) -> Any:
     # The program of a kernel is not a stored format, so an exported function gets plain calls.
-    if not ctx.module_context.lowering_parameters.for_export:
-        found = plan_of(setting=Setting.of_lowering(platform, ctx), **params)
-        if not isinstance(found, str) and found[1]:
-            form = functools.partial(running.run, *found)
+    if ctx.module_context.lowering_parameters.for_export:
+        return mlir.lower_fun(_unfused)(ctx, *operands, **params)
+    form = form_of(setting=Setting.of_lowering(platform, ctx), **params)
     return mlir.lower_fun(form)(ctx, *operands)
 
 
 def _batch(
+    primitive: Primitive,
     axis_data: Any,
     operands: Sequence[Any],
     mapped: Sequence[int | None],
@@ -98,7 +112,7 @@ def _batch(
 ) -> tuple[Sequence[Any], list[int | None]]:
     varying = {x for x, axis in zip(jaxpr.invars, mapped, strict=True) if axis is not None}
     if not varying:
-        return cluster_p.bind(*operands, jaxpr=jaxpr, facts=facts), [None] * len(jaxpr.outvars)
+        return primitive.bind(*operands, jaxpr=jaxpr, facts=facts), [None] * len(jaxpr.outvars)
     for eqn in jaxpr.eqns:
         if any(isinstance(x, Var) and x in varying for x in eqn.invars):
             varying.update(eqn.outvars)
@@ -109,7 +123,7 @@ def _batch(
         is_plain(x.aval) for x in (*batched.jaxpr.invars, *batched.jaxpr.outvars)
     ):
         return function(*operands), axes
-    return cluster_p.bind(*operands, jaxpr=batched.jaxpr, facts=facts), axes
+    return primitive.bind(*operands, jaxpr=batched.jaxpr, facts=facts), axes
 
 
 def is_plain(aval: Any) -> bool:
@@ -141,12 +155,33 @@ def _drop_unused(is_used: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn 
     return is_needed, kept if outvars else None
 
 
-cluster_p = _Cluster("jaxops_cluster")
-cluster_p.multiple_results = True
-cluster_p.def_abstract_eval(lambda *operands, jaxpr, facts: [x.aval for x in jaxpr.outvars])
-batching.fancy_primitive_batchers[cluster_p] = _batch
-ad.primitive_transposes[cluster_p] = _transpose
-pe.dce_rules[cluster_p] = _drop_unused
-mlir.register_lowering(cluster_p, mlir.lower_fun(_unfused))
-for _platform in native.BACKENDS:
-    mlir.register_lowering(cluster_p, functools.partial(_lower, _platform), platform=_platform)
+def holder(name: str, form_of: Callable[[Jaxpr, Sequence[Facts], Setting], Function]) -> Primitive:
+    """A primitive that is its equations, until it is lowered to what `form_of` picks."""
+    primitive = _Holder(name)
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(lambda *operands, jaxpr, facts: [x.aval for x in jaxpr.outvars])
+    batching.fancy_primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    ad.primitive_transposes[primitive] = _transpose
+    pe.dce_rules[primitive] = _drop_unused
+    mlir.register_lowering(primitive, mlir.lower_fun(_unfused))
+    for platform in native.BACKENDS:
+        mlir.register_lowering(
+            primitive, functools.partial(_lower, form_of, platform), platform=platform
+        )
+    return primitive
+
+
+cluster_p = holder("jaxops_cluster", _form)
+
+
+def fused(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """Calls it as one cluster, so that jaxops' own functions fuse outside `accelerate` too."""
+    if not all(is_plain(jax.typeof(x)) for x in arrays):
+        return function(*arrays)
+    traced = jax.make_jaxpr(function)(*arrays)
+    inner, operands = traced.jaxpr, [*map(jax.numpy.asarray, traced.consts), *arrays]
+    debug_info = inner.debug_info.with_unknown_names()
+    jaxpr = Jaxpr(
+        (), [*inner.constvars, *inner.invars], inner.outvars, inner.eqns, debug_info=debug_info
+    )
+    return cluster_p.bind(*operands, jaxpr=jaxpr, facts=(Facts(False, None),) * len(operands))[0]

@@ -6,6 +6,7 @@ from typing import Any
 from jax.extend.core import Jaxpr, JaxprEqn, Var
 
 from jaxops._core import versions
+from jaxops._rewrite import loops
 from jaxops._rewrite.bodies import bodies_of, opened
 from jaxops._rewrite.cluster import Facts, cluster_p, is_plain
 from jaxops._rewrite.constants import Constants, may_index
@@ -62,6 +63,17 @@ def clustered(
     if not clusters:
         return jaxpr, []
     return jaxpr.replace(eqns=equations[::-1], debug_info=jaxpr.debug_info), clusters[::-1]
+
+
+def with_loops_held(jaxpr: Jaxpr, notes: Sequence[Note]) -> tuple[Jaxpr, list[Note]]:
+    """Puts loops.py's primitive around each loop that it suits, and tells that loop's notes."""
+    scans = {eqn: cluster for eqn in jaxpr.eqns if (cluster := loops.only_cluster(eqn))}
+    if not scans:
+        return jaxpr, list(notes)
+    equations = [loops.held(eqn, jaxpr) if eqn in scans else eqn for eqn in jaxpr.eqns]
+    around = {cluster: eqn for eqn, cluster in scans.items()}
+    notes = [x._replace(loop=around[x.cluster]) if x.cluster in around else x for x in notes]
+    return jaxpr.replace(eqns=equations, debug_info=jaxpr.debug_info), notes
 
 
 def _is_transform(eqn: JaxprEqn) -> bool:

@@ -116,7 +116,7 @@ class Graph:
             ):
                 body = eqn.params["jaxpr"].jaxpr
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
-            elif eqn.primitive.name == "jaxops_cluster":
+            elif eqn.primitive.name in ("jaxops_cluster", "jaxops_loop"):
                 # Accelerated code may have new neighbours here.
                 body = eqn.params["jaxpr"]
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), call)

@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import JaxprEqn
 
+from jaxops._rewrite import loops
 from jaxops._rewrite.cluster import plan_of
 from jaxops._rewrite.fusion.describing import outcomes
 from jaxops._rewrite.setting import Setting
@@ -29,6 +30,7 @@ class Note(NamedTuple):
     reason: str = ""
     site: Site | None = None
     cluster: JaxprEqn | None = None  # Its plan gives the rows, and any traceback here their source.
+    loop: JaxprEqn | None = None  # The scan whose body that cluster is.
 
 
 class Row(NamedTuple):
@@ -80,17 +82,23 @@ def _row(note: Note, setting: Setting) -> Row:
     return Row(source, note.operation, x.shape, x.dtype, action, reason)
 
 
+def _kernels_of(note: Note, cluster: JaxprEqn, setting: Setting) -> Iterator[Note]:
+    joined = loops.joined(note.loop, setting) if note.loop else None
+    found = plan_of(setting=setting, **(joined.body.eqns[-1] if joined else cluster).params)
+    if not isinstance(found, str):
+        remark = f"; the loop runs {joined.iterations} iterations at a time" if joined else ""
+        for eqn, x, is_fused, reason in outcomes(found[0]):
+            action = "fused" if is_fused else "unfused"
+            traceback = note.traceback or eqn.source_info.traceback
+            yield Note(traceback, note.operation, x, action, reason + remark)
+    elif len(cluster.params["jaxpr"].eqns) > 1 and not setting.no_kernels:
+        traceback = note.traceback or cluster.source_info.traceback
+        yield Note(traceback, note.operation, note.operand, "unfused", found)
+
+
 def _with_kernels(notes: Sequence[Note], setting: Setting) -> Iterator[Note]:
     for note in notes:
-        if note.cluster is None:
-            yield note
-        elif not isinstance(found := plan_of(setting=setting, **note.cluster.params), str):
-            for traceback, x, is_fused, reason in outcomes(found[0]):
-                action = "fused" if is_fused else "unfused"
-                yield Note(note.traceback or traceback, note.operation, x, action, reason)
-        elif len(note.cluster.params["jaxpr"].eqns) > 1 and not setting.no_kernels:
-            traceback = note.traceback or note.cluster.source_info.traceback
-            yield Note(traceback, note.operation, note.operand, "unfused", found)
+        yield from _kernels_of(note, note.cluster, setting) if note.cluster else [note]
 
 
 def report_of(notes: Sequence[Note], setting: Setting) -> Report:

@@ -9,7 +9,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jaxops._core import versions
 from jaxops._rewrite.bodies import Body, bodies_of, opened, with_bodies
-from jaxops._rewrite.clustering import clustered
+from jaxops._rewrite.clustering import clustered, with_loops_held
 from jaxops._rewrite.constants import Constants, is_small, may_index
 from jaxops._rewrite.convolutions import rewrite_convolutions
 from jaxops._rewrite.graph import Graph, is_library_code
@@ -55,9 +55,10 @@ class Rewriter:
         place_movement(graph, set(jaxpr.invars if is_program else ()), is_program)
         rewritten, notes = graph.to_jaxpr(), graph.notes()
         carried = [jaxpr.invars[i] for i in carries]
-        rewritten, clusters = (
-            clustered(rewritten, carried, constants) if self._fuses else (rewritten, [])
-        )
+        clusters: list[Note] = []
+        if self._fuses:
+            rewritten, notes = with_loops_held(rewritten, notes)
+            rewritten, clusters = clustered(rewritten, carried, constants)
         if not graph.is_edited and not clusters:
             return whole, notes
         notes += clusters

@@ -1,4 +1,4 @@
-"""fftconvolve: one axis through the fused primitive, and any others through Fourier transforms."""
+"""fftconvolve: one axis through its own primitive, and any others through Fourier transforms."""
 
 import functools
 import math
@@ -16,12 +16,13 @@ from jaxops._fourier.along_axes import resize
 from jaxops._fourier.fast_length import next_fast_len
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._fourier.fft_arguments import inexact_dtype
+from jaxops._rewrite.cluster import fused
 from jaxops._signal.convolve import Convolution, convolve
 
 Mode = Literal["full", "same", "valid", "causal", "circular"]
 
 # A longer filter overflows a block, and whole-line transforms beat cutting it into segments.
-_MAX_FUSED_REAL_TAPS = 4096
+_MAX_BLOCKED_REAL_TAPS = 4096
 
 
 class _Window(NamedTuple):
@@ -120,7 +121,6 @@ def _fftconvolve(
     if mode == "causal":
         for axis, _, length in windows:
             b = jax.lax.slice_in_dim(b, 0, min(length, b.shape[axis]), axis=axis)
-    a, b = a.astype(working), b.astype(working)
 
     # With a single tap, convolving an axis is broadcasting it.
     needed = [
@@ -129,28 +129,43 @@ def _fftconvolve(
         if sorted((a.shape[window.axis], b.shape[window.axis])) != [1, window.length]
     ]
     require_unsharded("fftconvolve", map(jax.typeof, (a, b)), [window.axis for window in needed])
-    return _convolve(a, b, needed, mode == "circular", implementation).astype(dtype)
+    blocked = _blocked_window(a, b, needed, working)
+
+    def run(a: jax.Array, b: jax.Array) -> jax.Array:
+        operands = a.astype(working), b.astype(working)
+        return _convolve(*operands, needed, blocked, mode == "circular", implementation).astype(
+            dtype
+        )
+
+    return fused(run, a, b) if needed and not blocked else run(a, b)
+
+
+def _blocked_window(
+    a: jax.Array, b: jax.Array, windows: list[_Window], dtype: np.dtype
+) -> _Window | None:
+    """The outermost one whose filter fits a block of the convolution's primitive."""
+    max_taps = _MAX_BLOCKED_REAL_TAPS // (1 if dtype.kind != "c" and len(windows) == 1 else 2)
+    return next(
+        (w for w in windows if min(a.shape[w.axis], b.shape[w.axis], w.length) <= max_taps), None
+    )
 
 
 def _convolve(
     a: jax.Array,
     b: jax.Array,
     windows: list[_Window],
+    blocked: _Window | None,
     circular: bool,
     implementation: Implementation,
 ) -> jax.Array:
-    """Fuses the outermost axis that fits, between Fourier transforms along all the others."""
+    """Runs the primitive along `blocked`, between Fourier transforms along all other axes."""
     is_real = a.dtype.kind != "c"
-    max_taps = _MAX_FUSED_REAL_TAPS // (1 if is_real and len(windows) == 1 else 2)
-    fused = next(
-        (w for w in windows if min(a.shape[w.axis], b.shape[w.axis], w.length) <= max_taps), None
-    )
-    others = [window for window in windows if window is not fused]
+    others = [window for window in windows if window is not blocked]
 
     def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
-        if fused is None:
+        if blocked is None:
             return a * b
-        convolution = Convolution(*fused, period=fused.length if circular else 0)
+        convolution = Convolution(*blocked, period=blocked.length if circular else 0)
         return convolve(a, b, convolution=convolution, implementation=implementation)
 
     if not others:

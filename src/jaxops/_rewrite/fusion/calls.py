@@ -5,7 +5,6 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxops._core import native
 from jaxops._rewrite.fusion import memory
@@ -13,6 +12,7 @@ from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.encoding import program_of
 from jaxops._rewrite.fusion.grouping import Lines
 from jaxops._rewrite.fusion.kernel import Kernel
+from jaxops._rewrite.fusion.nodes import AxisTransform
 from jaxops._rewrite.fusion.plan import Plan
 
 
@@ -20,7 +20,7 @@ class Call(NamedTuple):
     operands: Sequence[Any]  # Their shapes and dtypes.
     results: Sequence[Any]
     aliases: dict[int, int]  # From operands to the results that overwrite them.
-    program: np.ndarray
+    attributes: dict[str, Any]
     gpu_source: str | None
 
 
@@ -60,7 +60,12 @@ def _calls(plan: Plan, carries: Sequence[bool]) -> dict[Kernel, Call]:
         )
         for operand, result in pairs.items():
             operands[operand] = results[result]
-        call = Call(operands, results, pairs, program_of(kernel, layouts, pairs), None)
+        transforms = (x.transform for x in kernel.group.nodes if isinstance(x, AxisTransform))
+        attributes = {
+            "program": program_of(kernel, layouts, pairs),
+            "keeps_subnormals": any(transform.keeps_subnormals for transform in transforms),
+        }
+        call = Call(operands, results, pairs, attributes, None)
         calls[kernel] = call._replace(gpu_source=_gpu_source(call, plan.device))
     return calls
 
@@ -69,6 +74,5 @@ def _gpu_source(call: Call, device: Device) -> str | None:
     if not device.is_gpu:
         return None
     arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, call.results))
-    return native.cpu_module().gpu_source(
-        *arrays, {"program": call.program.tolist()}, device.shared_bytes
-    )
+    attributes = call.attributes | {"program": call.attributes["program"].tolist()}
+    return native.cpu_module().gpu_source(*arrays, attributes, device.shared_bytes)

@@ -6,12 +6,13 @@ complex arithmetic, which XLA hardly vectorises. On a GPU both are compiled, and
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jax.extend.core import JaxprEqn
 
 from jaxops._core import native
-from jaxops._fourier.fft import Kind
+from jaxops._fourier.fft import Kind, Transform
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import DOUBLE, LIBRARY_FUNCTIONS, SINGLE, fits
@@ -25,9 +26,8 @@ _SPLIT = 96.0
 _FREE_STEPS = ("real", "imag", "complex")
 
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
-# Longer lines leave the cache or the chip, and a plain transform splits them.
+# Longer lines leave the cache. A GPU's limits are in cuda/tuning.h.
 _MAX_CPU_STRIDED_LENGTH, _MAX_CPU_LENGTH = 8192, 1 << 28
-_MAX_GPU_STRIDED_LENGTH, _MAX_GPU_LINE_BYTES = 4096, 64 << 10
 # XLA makes these within the loop of their user, but a kernel needs them in memory.
 _MADE_IN_PLACE = {"iota", "transpose", "gather", "concatenate", "pad", "dynamic_slice", "select_n"}
 _MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
@@ -35,28 +35,64 @@ _MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
 
 def why_unfused(eqn: JaxprEqn, device: Device) -> str:
     """For a call of the FFT's primitive. It is empty if the transform may fuse."""
-    transform, shape = eqn.params["transform"], eqn.invars[0].aval.shape
+    transform, x = eqn.params["transform"], eqn.invars[0].aval
     if eqn.params["implementation"] is not None:
         return "it names its implementation"
-    if transform.keeps_subnormals:
-        return "it must keep subnormal numbers"
-    if len(shape) > native.cpu_module().MAX_BATCH_RANK + 1:
+    long = long_axes_of(transform, x, device)
+    if x.ndim + bool(long) > native.cpu_module().MAX_BATCH_RANK + 1:
         return "it has too many axes"
     for axis, length in zip(transform.axes, transform.lengths, strict=True):
         if pow(2 * 3 * 5 * 7 * 11 * 13, length.bit_length(), length):
             return f"length {length} has a prime factor above 13"
         if length < _MIN_LENGTH:
             return f"length {length} is too short to gain"
-        is_strided = any(size > 1 for size in shape[axis + 1 :])
-        in_pairs = transform.kind != Kind.COMPLEX and axis == transform.axes[-1] and length % 2 == 0
-        point_bytes = np.finfo(eqn.invars[0].aval.dtype).dtype.itemsize * (1 if in_pairs else 2)
-        if device.is_gpu:
-            longest = _MAX_GPU_STRIDED_LENGTH if is_strided else _MAX_GPU_LINE_BYTES // point_bytes
-        else:
-            longest = _MAX_CPU_STRIDED_LENGTH if is_strided else _MAX_CPU_LENGTH
-        if length > longest:
+        if axis in long and not row_lengths(length, device):
             return f"lines of {length} points would not stay on the chip"
     return ""
+
+
+def _longest_line(device: Device, is_strided: bool, point_bytes: int) -> int:
+    if not device.is_gpu:
+        return _MAX_CPU_STRIDED_LENGTH if is_strided else _MAX_CPU_LENGTH
+    module = native.cpu_module()
+    return module.GPU_STRIDED_LENGTH if is_strided else module.GPU_LINE_BYTES // point_bytes
+
+
+def _is_strided(x: Any, axis: int) -> bool:
+    return any(size > 1 for size in x.shape[axis + 1 :])
+
+
+def long_axes_of(transform: Transform, x: Any, device: Device) -> list[int]:
+    """Those along which the lines of its operand `x` would not stay on the chip."""
+
+    def is_long(axis: int, length: int) -> bool:
+        in_pairs = transform.kind != Kind.COMPLEX and axis == transform.axes[-1] and length % 2 == 0
+        point_bytes = np.finfo(x.dtype).dtype.itemsize * (1 if in_pairs else 2)
+        return length > _longest_line(device, _is_strided(x, axis), point_bytes)
+
+    pairs = zip(transform.axes, transform.lengths, strict=True)
+    return [axis for axis, length in pairs if is_long(axis, length)]
+
+
+def row_lengths(length: int, device: Device) -> list[int]:
+    """Those with which a long line may be split."""
+    longest = _longest_line(device, True, 0)
+    # Single precision must hold the product of a row's number and a column's.
+    sizes = range(_MIN_LENGTH, longest + 1 if length <= 1 << 24 else 0)
+    return [size for size in sizes if length % size == 0 and length // size in sizes]
+
+
+def split_gains(node: Fourier, long: Sequence[int], users: Sequence[Node]) -> bool:
+    """Whether a split absorbs more passes than it adds, given the transform's long axes."""
+    transform, (x,) = node.transform, node.operands
+    lengths = dict(zip(transform.axes, transform.lengths, strict=True))
+    steps = is_step(x) + any(map(is_step, users))
+    # cuFFT takes such a line in one pass, and in another to pad, crop or scale it.
+    most = native.cpu_module().GPU_SINGLE_BLOCK_LENGTH
+    if any(_is_strided(x, axis) or lengths[axis] > most for axis in long):
+        return steps > 0
+    is_bare = transform.scale == 1 and all(map(runs.is_strided_slice, node.before.values()))
+    return steps > is_bare
 
 
 def is_step(node: Node) -> bool:
@@ -83,9 +119,13 @@ def _split_cost(node: Fourier) -> float:
     return calls and calls + _SPLIT / min(lengths) * node.bytes
 
 
-def _needs_an_array(x: Node) -> bool:
+def _needs_an_array(x: Node, line_axes: set[int]) -> bool:
+    """`line_axes` are those of the transforms beside it."""
     if isinstance(x, Selected):
-        return not all(map(runs.is_strided_slice, x.selections[:-1]))
+        free = min(line_axes) if len(line_axes) == 1 else x.ndim - 1
+        return not all(
+            runs.is_strided_slice(line) for i, line in enumerate(x.selections) if i != free
+        )
     return isinstance(x, Stacked) or (type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE)
 
 
@@ -110,7 +150,8 @@ def steps_left_to_xla(
         beside = {x for node in region for x in (*node.operands, *users[node])}
         transforms = [x for x in beside if isinstance(x, Fourier)]
         gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved)
-        loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
+        line_axes = {axis for x in transforms for axis in x.transform.axes}
+        loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x, line_axes))
         if not device.is_gpu:
             loss += sum(map(_step_cost, region)) + sum(map(_split_cost, transforms))
         if loss >= gain:

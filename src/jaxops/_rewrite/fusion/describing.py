@@ -1,7 +1,9 @@
 """Puts a plan into words, for `explain`."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from jax.extend.core import JaxprEqn
 
 from jaxops._rewrite.fusion import costs, runs
 from jaxops._rewrite.fusion.kernel import Kernel
@@ -18,9 +20,11 @@ from jaxops._rewrite.fusion.nodes import (
 )
 from jaxops._rewrite.fusion.plan import Plan
 
+_NEEDLESS_SPLIT = "its lines would not stay on the chip, and a split would save no pass"
+
 
 class Outcome(NamedTuple):
-    traceback: Any
+    eqn: JaxprEqn
     operand: Node
     is_fused: bool
     reason: str
@@ -31,16 +35,16 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
     for task in plan.tasks:
         if isinstance(task, Kernel):
             first = next(x for x in task.group.nodes if isinstance(x, AxisTransform))
-            yield Outcome(first.traceback, first.operands[0], True, _described(task, plan))
+            yield Outcome(first.eqn, first.operands[0], True, _described(task, plan))
             continue
         neighbours = (*task.operands, *plan.users[task])
         if isinstance(task, Fourier) and plan.grouping.left_to_xla.intersection(neighbours):
             reason = "XLA runs the steps beside it faster"
-            yield Outcome(task.traceback, task.operands[0], False, reason)
+            yield Outcome(task.eqn, task.operands[0], False, reason)
         is_call = isinstance(task, Opaque) and task.eqn.primitive.name == "jaxops_fft"
         if is_call and any(map(costs.is_step, neighbours)):
-            reason = costs.why_unfused(task.eqn, plan.device)
-            yield Outcome(task.eqn.source_info.traceback, task.operands[0], False, reason)
+            reason = costs.why_unfused(task.eqn, plan.device) or _NEEDLESS_SPLIT
+            yield Outcome(task.eqn, task.operands[0], False, reason)
 
 
 def _described(kernel: Kernel, plan: Plan) -> str:
@@ -89,7 +93,7 @@ def _name(node: Node) -> str:
                 return "padding"
             return "cropping" if node.size < node.operands[0].size else "reordering"
         case Opaque():
-            return node.eqn.primitive.name.removeprefix("jaxops_")
+            return node.eqn.params.get("name") or node.eqn.primitive.name.removeprefix("jaxops_")
     return {Broadcast: "a broadcast", Reshaped: "a reshape", Stacked: "stack"}.get(
         type(node), "a plain transform"
     )

@@ -24,8 +24,6 @@ def device_of(platform: str) -> Device:
 
 def why_no_gpu_kernels() -> str:
     """A GPU that is not here is taken to have NVRTC."""
-    if os.environ.get("JAXOPS_GPU_FUSION") != "1":
-        return "fused kernels for GPUs are experimental, and need JAXOPS_GPU_FUSION=1"
     gpu = native.local_gpu()
     return gpu[0].why_no_compiler(_architecture(*gpu)) if gpu else ""
 

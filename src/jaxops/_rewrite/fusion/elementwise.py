@@ -102,6 +102,7 @@ _REAL: dict[str, Callable[..., Real]] = {
     "mul": operator.mul,
     "div": operator.truediv,
     "square": lambda x: x * x,
+    "one_minus_square": lambda x: (x + 1) * (1 - x),
     "rsqrt": lambda x: 1 / x.apply("sqrt"),
     "logistic": lambda x: 1 / ((-x).apply("exp") + 1),
     "max": _instruction("maximum"),

@@ -9,10 +9,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from jax import lax
 
-from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion import costs, runs
+from jaxops._rewrite.fusion.axes import along, in_steps, place_of
 from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import fits
 from jaxops._rewrite.fusion.nodes import (
@@ -105,25 +104,8 @@ class Grouping:
             plain = set()
         for is_plain, some in itertools.groupby(axes, plain.__contains__):
             for part in [list(some)] if is_plain else ([axis] for axis in some):
-                fourier = _along(node, x, part, is_last=axes[-1] in part)
-                x = self._add(fourier) if is_plain else self._add_in_steps(fourier)
-        return x
-
-    def _add_in_steps(self, node: Fourier) -> Node:
-        """It has one axis."""
-        transform, (x,) = node.transform, node.operands
-        (axis,), (length,), kind = transform.axes, transform.lengths, transform.kind
-        complex_ = np.result_type(node.dtype, np.complex64)
-        if kind != Kind.REAL_TO_HALF and x.dtype != complex_:
-            params = {"new_dtype": complex_, "weak_type": False, "sharding": None}
-            x = self._add(Elementwise(x.shape, complex_, (x,), lax.convert_element_type_p, params))
-        x = self._select(x, axis, node.before[axis])
-        shape = changed_at(x.shape, axis, length // 2 + 1 if kind == Kind.REAL_TO_HALF else length)
-        dtype = node.dtype if kind == Kind.HALF_TO_REAL else complex_
-        x = self._add(AxisTransform(shape, dtype, (x,), transform, node.traceback))
-        x = self._select(x, axis, node.after[axis])
-        if x.dtype != node.dtype:
-            x = self._add(Elementwise(x.shape, node.dtype, (x,), lax.real_p, {}))
+                fourier = along(node, x, part, is_last=axes[-1] in part)
+                x = self._add(fourier) if is_plain else in_steps(fourier, self._add)
         return x
 
     def _order_of_axes(self, node: Fourier, owner: Group | None) -> list[int]:
@@ -131,19 +113,12 @@ class Grouping:
         transform, shape = node.transform, node.operands[0].shape
 
         def rank(axis: int) -> tuple[int, bool, float, int]:
-            is_real = axis == transform.axes[-1] and transform.kind != Kind.COMPLEX
-            place = is_real * (1 if transform.kind == Kind.HALF_TO_REAL else -1)
+            place = place_of(node, axis)
             meets = owner is not None and owner.lines.axis == axis
             # Kernels at the ends have the most arrays, which contiguous lines move fastest.
             return place, not meets, node.shape[axis] / shape[axis], axis if owner else -axis
 
         return sorted(transform.axes, key=rank)
-
-    def _select(self, x: Node, axis: int, line: runs.Selection) -> Node:
-        if line == runs.whole(x.shape[axis]):
-            return x
-        shape = changed_at(x.shape, axis, runs.size_of(line))
-        return self._add(Selected(shape, x.dtype, (x,), changed_at(all_of(x.shape), axis, line)))
 
     def _add(self, node: Node) -> Node:
         round = max((self.rounds[x] for x in node.operands), default=0)
@@ -216,24 +191,3 @@ class Grouping:
                 for member in group.nodes:
                     self._give(member, largest)
         return largest
-
-
-def _along(node: Fourier, x: Node, some: Sequence[int], is_last: bool) -> Fourier:
-    """The part of a transform along some of its axes, applied to `x`."""
-    whole = node.transform
-    axes = tuple(axis for axis in whole.axes if axis in some)
-    has_half = whole.axes[-1] in axes
-    transform = dataclasses.replace(
-        whole,
-        axes=axes,
-        lengths=tuple(whole.lengths[whole.axes.index(axis)] for axis in axes),
-        out_extents=tuple(node.shape[axis] for axis in axes),
-        kind=whole.kind if has_half else Kind.COMPLEX,
-        interior_weight=whole.interior_weight if has_half else 1.0,
-        real_output=whole.real_output and is_last,
-        # Scaling a small spectrum down any earlier could make it subnormal.
-        scale=whole.scale if is_last else 1.0,
-    )
-    result = transform.result(x)
-    shape, dtype = result.shape, np.dtype(result.dtype)
-    return dataclasses.replace(node, shape=shape, dtype=dtype, operands=(x,), transform=transform)

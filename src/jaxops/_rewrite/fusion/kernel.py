@@ -6,7 +6,7 @@ other nodes. A node that a later level needs waits in a buffer.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,16 +73,17 @@ def levels_of(group: Group) -> dict[Node, int]:
 
 
 class Kernel:
-    """`computes` says whether it computes a node that it does not own, or else loads it."""
+    """Of the nodes that it does not own, it loads all but those that are `computed`."""
 
     def __init__(
         self,
         group: Group,
         results: Sequence[Node],
-        computes: Callable[[Node], bool],
+        computed: Container[Node],
+        owned: Container[Node],
         device: Device,
     ) -> None:
-        self.group, self.results, self._computes = group, results, computes
+        self.group, self.results, self._computed, self._owned = group, results, computed, owned
         self._device = device
         self.phases: list[Map | Transform] = []
         self.absorbed: dict[Node, None] = {}
@@ -153,7 +154,7 @@ class Kernel:
         return [x for x in transforms if not self._is_computed(x.operands[0])]
 
     def _is_computed(self, node: Node) -> bool:
-        return node in self._levels or self._computes(node)
+        return node in self._levels or node in self._computed
 
     def _take_buffer(self) -> int:
         if not self._free:
@@ -235,7 +236,7 @@ class Kernel:
             return tuple(map(self._writer.real, (value.real, value.imag)[: width_of(node)]))
         if node in self._buffers:
             return self._move(node, self._in_buffer(node, self._buffers[node], index))
-        return self._move(node, _through_views(node, _rows(index)))
+        return self._move(node, _through_views(node, _rows(index), self._owned))
 
     def _store(self, output: Output, index: Index, value: Value) -> None:
         (node, buffer, place), rows = output, _rows(index)
@@ -287,10 +288,13 @@ def _rows(index: Index) -> tuple[Shape, ...]:
     )
 
 
-def _through_views(node: Node, index: Sequence[Shape]) -> Access:
-    """Goes to the array whose elements these are, so that XLA need not make the node."""
+def _through_views(node: Node, index: Sequence[Shape], owned: Container[Node]) -> Access:
+    """Goes to the array whose elements these are, so that XLA need not make the node.
+
+    A kernel that owns a crop stores only that.
+    """
     rows = np.array(index, np.int64).reshape(node.ndim, node.ndim + 1)
-    while (view := as_view(node)) is not None:
+    while node not in owned and (view := as_view(node)) is not None:
         node, (starts, steps) = node.operands[0], view
         rows = steps @ rows
         rows[:, 0] += starts

@@ -107,7 +107,7 @@ class Fourier(Node):
     transform: Transform
     before: dict[int, Selection]
     after: dict[int, Selection]
-    traceback: Any
+    eqn: JaxprEqn  # That it was read from, with the source of the user's call.
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -115,7 +115,7 @@ class AxisTransform(Node):
     """A transform along one axis, in a kernel. Its selections and casts are nodes of their own."""
 
     transform: Transform
-    traceback: Any
+    eqn: JaxprEqn
 
 
 def plain_selections(transform: Transform, axis: int, before: int, after: int) -> Selections:

@@ -75,7 +75,7 @@ def _results(
     name = eqn.primitive.name
     if name == "split":
         return indexing.split(eqn, *operands)
-    if eqn.primitive.multiple_results:
+    if len(eqn.outvars) != 1:
         call = Opaque((), np.dtype(bool), tuple(operands), eqn)
         return [Part(x.aval.shape, x.aval.dtype, (call,), i) for i, x in enumerate(eqn.outvars)]
     result = eqn.outvars[0].aval
@@ -84,8 +84,10 @@ def _results(
         return [folded]
     if name == "stop_gradient" or (name == "convert_element_type" and operands[0].dtype == dtype):
         return operands
-    if name == "jaxops_fft" and not costs.why_unfused(eqn, device):
-        return [_fourier(eqn, operands[0], caller)]
+    if name == "jaxops_fft":
+        eqn = eqn.replace(source_info=caller.source_info)
+        if not costs.why_unfused(eqn, device):
+            return [_fourier(eqn, operands[0])]
     if found := indexing.recognised(eqn, operands) or views.recognised(eqn, operands, known):
         return [found]
     if (axis := _stacked_axis(eqn, operands)) is not None:
@@ -94,8 +96,6 @@ def _results(
     if elementwise.is_supported(eqn, device):
         whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
         return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
-    if name == "jaxops_fft":
-        eqn = eqn.replace(source_info=caller.source_info)
     return [Opaque(shape, dtype, tuple(operands), eqn)]
 
 
@@ -121,12 +121,11 @@ def _folded(eqn: JaxprEqn, operands: Sequence[Node]) -> Constant | None:
     return None if folded is None else _constant(result, folded)
 
 
-def _fourier(eqn: JaxprEqn, x: Node, caller: JaxprEqn) -> Fourier:
+def _fourier(eqn: JaxprEqn, x: Node) -> Fourier:
     transform, result = eqn.params["transform"], eqn.outvars[0].aval
     before, after = {}, {}
     for axis in transform.axes:
         before[axis], after[axis] = plain_selections(
             transform, axis, x.shape[axis], result.shape[axis]
         )
-    traceback = caller.source_info.traceback
-    return Fourier(result.shape, result.dtype, (x,), transform, before, after, traceback)
+    return Fourier(result.shape, result.dtype, (x,), transform, before, after, eqn)

@@ -48,10 +48,10 @@ def _call(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
     target = native.FUSED + (native.CAPTURABLE if call.gpu_source else "")
     kernel = jax.ffi.ffi_call(target, call.results, input_output_aliases=call.aliases)
     if not call.gpu_source:
-        return kernel(*arrays, program=call.program)
+        return kernel(*arrays, **call.attributes)
     compile_ahead(call.gpu_source)
     # Barriers keep XLA from handing it slices, as for any capturable call in _core/custom_call.py.
-    results = kernel(*map(lax.optimization_barrier, arrays), program=call.program)
+    results = kernel(*map(lax.optimization_barrier, arrays), **call.attributes)
     return list(map(lax.optimization_barrier, results))
 
 
@@ -69,7 +69,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return node.primitive.bind(*operands, **node.params)
         case Opaque():
             with node.eqn.ctx.manager:
-                return node.eqn.primitive.bind(*operands, **node.eqn.params)
+                results = jax.tree.leaves(node.eqn.primitive.bind(*operands, **node.eqn.params))
+            return results[0] if len(results) == 1 else results
         case Part():
             return operands[0][node.index]
         case Selected():

@@ -1,0 +1,74 @@
+"""A loop runs several iterations at a time, if their kernels then meet."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+from support.rewriting import assert_same_program, inputs, operations
+
+import jaxops
+
+fft = jnp.fft
+
+
+def step(u, k):
+    u = fft.ifft2(k * fft.fft2(u)) / 2
+    return u * jnp.exp(0.1j * abs(u))
+
+
+def kernels(function, *arguments):
+    return operations(jaxops.accelerate(function), *arguments, fuses=True)["jaxops_fused"]
+
+
+def repeated(count, step=step):
+    return lambda u, k: lax.fori_loop(0, count, lambda _, u: step(u, k), u)
+
+
+@pytest.mark.parametrize(("count", "expected"), [(0, 0), (1, 3), (2, 5), (12, 9), (13, 9 + 3)])
+def test_the_last_kernel_joins_the_next_one(count, expected):
+    arguments = inputs("64 48 c16", "48 c16")
+    assert kernels(repeated(count), *arguments) == expected
+    assert_same_program(repeated(count), *arguments, slack=200)
+
+
+def test_the_report_shows_the_kernels_that_run():
+    rows = jaxops.explain(repeated(8))(*inputs("64 48 c16", "48 c16")).rows
+    reasons = [row.reason for row in rows if row.action == "fused"]
+    assert len(reasons) == 9
+    assert all(reason.endswith("4 iterations at a time") for reason in reasons)
+
+
+def test_a_loop_that_would_gain_nothing_stays_as_it_is():
+    function = repeated(8, lambda u, k: step(u, k).cumsum(0) / 9)
+    assert kernels(function, *inputs("64 48 c16", "48 c16")) == 3
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [6, 7])
+def test_slices_keep_their_order(length, reverse):
+    def function(u, ks):
+        def body(carry, k):
+            u, previous, count = carry
+            return (step(u, k) + previous * count / 9, u, count + 1), (u.real, k.sum(), 1.5)
+
+        return lax.scan(body, (u, u, 0.0), ks, reverse=reverse)
+
+    assert_same_program(function, *inputs("64 48 c16", f"{length} 48 c16"))
+
+
+@pytest.mark.parametrize(
+    "outside",
+    [
+        lambda f: lambda u, k: jax.vmap(f, (0, None))(jnp.stack([u, 1j * u]), k),
+        lambda f: lambda u, k: jax.vmap(f, (None, 1))(u, jnp.stack([k, 2 * k], 1)),
+        lambda f: jax.grad(lambda u, k: f(u, k).real.sum(), 1),
+        lambda f: lambda u, k: lax.map(lambda k: f(u, k), jnp.stack([k, -k])),
+        jaxops.accelerate,
+        jax.checkpoint,
+    ],
+)
+def test_transformations_from_outside(outside):
+    fast = outside(jaxops.accelerate(repeated(5)))
+    assert_same_program(
+        outside(repeated(5)), *inputs("64 48 c16", "48 c16"), accelerated=fast, slack=200
+    )
