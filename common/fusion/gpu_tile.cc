@@ -45,7 +45,9 @@ int64_t bytes_side_by_side(const Program& program) {
       const Addresses& access = instruction.access;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
       const bool is_beside = std::abs(access.strides.back()) < std::abs(access.step);
-      votes += (is_beside ? 1 : -1) * access.width * map->count;
+      // The cache gathers scattered loads, but not scattered stores.
+      const int weight = is_store(instruction.opcode) ? kScatteredStoreWeight : 1;
+      votes += (is_beside ? weight : -weight) * access.width * map->count;
       if (is_beside) bytes = smaller(bytes, access.width * real_size);
     }
   }
@@ -84,8 +86,7 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
     }
   }
 
-  // Lines that share a warp start as many banks apart as they have threads.
-  const int64_t pitch = needs.slots + (threads < 16 ? (threads - needs.slots) & 15 : 0);
+  const int64_t pitch = line_pitch_of(needs.slots, threads);
   const bool side_by_side = beside_bytes > 0 && count > 1;
   const int64_t slots = count * (side_by_side ? needs.slots : pitch);
   const int64_t shared_bytes = buffers * slots * slot_bytes, block_threads = count * threads;
@@ -95,8 +96,10 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const int64_t run = has_long_runs ? program.batch.back() : lines;
   const int64_t blocks = lines / run * ceil_div(run, count);
   const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);
-  if (buffers > 1 && blocks > kMinFusedBlocks && resident * block_threads < kMinResidentThreads)
-    return {};
+  // The loads of lines side by side take long, and only a second block can work meanwhile.
+  const bool waits =
+      resident * block_threads < kMinResidentThreads || (side_by_side && resident < 2);
+  if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};
   const int64_t by_registers = larger(max_threads / round_up(block_threads, 32), 1);
   return GpuTile{
       static_cast<int>(count),

@@ -43,6 +43,12 @@ JAXOPS_FUNCTION(T) subtract(T a, T b) { return a - b; }
 JAXOPS_FUNCTION(T) multiply(T a, T b) { return a * b; }
 JAXOPS_FUNCTION(T) multiply_add(T a, T b, T c) { return a * b + c; }
 JAXOPS_FUNCTION(T) divide(T a, T b) { return a / b; }
+// As XLA divides: within two ulps over the whole range, and several times as fast.
+template <>
+__device__ __forceinline__ float divide(float a, float b) {
+  asm("div.full.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
 JAXOPS_FUNCTION(T) negate(T x) { return -x; }
 JAXOPS_FUNCTION(T) abs(T x) { return ::fabs(x); }
 JAXOPS_FUNCTION(T) copy_sign(T x, T sign) { return ::copysign(x, sign); }
@@ -101,8 +107,10 @@ JAXOPS_FUNCTION(Complex<T>) divide_complex(T a, T b, T c, T d) {
   const bool is_steep = ::fabs(c) < ::fabs(d);
   const T large = is_steep ? d : c, small = is_steep ? c : d;
   const T first = is_steep ? b : a, second = is_steep ? -a : b;
-  const T slope = small / large, divisor = large + small * slope, turn = is_steep ? -slope : slope;
-  const Complex<T> result{(first + second * turn) / divisor, (second - first * turn) / divisor};
+  const T slope = divide(small, large), divisor = large + small * slope,
+          turn = is_steep ? -slope : slope;
+  const Complex<T> result{divide(first + second * turn, divisor),
+                          divide(second - first * turn, divisor)};
   return result.re == result.re || result.im == result.im ? result
                                                           : divide_special(a, b, c, d, result);
 }

@@ -48,7 +48,7 @@ WHOLLY_FUSED = {
     "a filter of volumes": (
         lambda u, k: fft.irfftn(k * fft.rfftn(u)) + u,
         ["48 40 64 f8", "48 1 33 c16"],
-        4,
+        4 if ON_CPU else 5,
     ),
     "one line that feeds several": (velocities, ["64 64 f4", "64 33 c8"], 4),
     "jaxops' own transforms": (

@@ -49,11 +49,13 @@ def test_slices_keep_their_order(length, reverse):
     def function(u, ks):
         def body(carry, k):
             u, previous, count = carry
-            return (step(u, k) + previous * count / 9, u, count + 1), (u.real, k.sum(), 1.5)
+            return (step(u, k) + previous * count / 9, u, count + 1), (u[0].real, k.sum(), 1.5)
 
         return lax.scan(body, (u, u, 0.0), ks, reverse=reverse)
 
-    assert_same_program(function, *inputs("64 48 c16", f"{length} 48 c16"))
+    arguments = inputs("64 48 c16", f"{length} 48 c16")
+    assert kernels(function, *arguments) == (7 if length == 6 else 3)
+    assert_same_program(function, *arguments)
 
 
 @pytest.mark.parametrize(

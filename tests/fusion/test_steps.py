@@ -120,7 +120,7 @@ EXACT = {
 def test_arithmetic_rounds_as_in_eager_mode(name, dtype, precision, every_kernel_set):
     arrays = [numbers(dtype, seed=seed) for seed in (0, 1)]
     expected = np.asarray(EXACT[name](*map(jnp.asarray, arrays)))
-    if name == "quotient":  # XLA divides approximately on a GPU.
+    if (name, precision) == ("quotient", "f8"):  # A GPU divides less exactly in single precision.
         expected = plain_result(EXACT[name], *arrays)
     run = in_a_kernel(EXACT[name], arrays, precision)
     for kernel_set in every_kernel_set():

@@ -18,6 +18,7 @@ from jaxops._rewrite.setting import Setting
 
 # More would gain little, and take long to compile. Transforms count once for each axis.
 _MAX_ITERATIONS, _MAX_TRANSFORMS = 8, 16
+_MAX_SHARE_OF_SLICES = 1 / 8  # Of the bytes that a loop carries.
 
 
 class Joined(NamedTuple):
@@ -60,21 +61,26 @@ def joined(scan: JaxprEqn, setting: Setting) -> Joined | None:
         return None
     kernels, length, carries = once[0].kernels, scan.params["length"], bodies_of(scan)[0].carries
     most = _MAX_TRANSFORMS // max(sum(kernel.group.transforms for kernel in kernels), 1)
-    # Slices of what is left over would have to be copied.
-    has_slices = carries.stop < len(scan.invars) or len(carries) < len(scan.outvars)
+    # Slices are copied to and from their stacks, so they must be small, and none be left over.
+    body = scan.params["jaxpr"].jaxpr
+    slices = (*body.invars[carries.stop :], *body.outvars[len(carries) :])
+    if _bytes_of(slices) > _MAX_SHARE_OF_SLICES * _bytes_of(body.outvars[: len(carries)]):
+        return None
     counts = [
-        n
-        for n in range(2, min(most, _MAX_ITERATIONS, length) + 1)
-        if not (has_slices and length % n)
+        n for n in range(2, min(most, _MAX_ITERATIONS, length) + 1) if not (slices and length % n)
     ]
     if not kernels or not counts:
         return None
     count = min(counts, key=lambda n: length // n + length % n)
-    body = _repeated(scan, cluster, count)
-    found = plan_of(setting=setting, **body.eqns[-1].params)
+    repeated = _repeated(scan, cluster, count)
+    found = plan_of(setting=setting, **repeated.eqns[-1].params)
     if isinstance(found, str) or len(found[0].kernels) >= count * len(kernels):
         return None
-    return Joined(count, body)
+    return Joined(count, repeated)
+
+
+def _bytes_of(atoms: Sequence[Any]) -> int:
+    return sum(x.aval.size * x.aval.dtype.itemsize for x in atoms)
 
 
 @jax.enable_x64(True)

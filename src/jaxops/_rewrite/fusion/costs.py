@@ -16,7 +16,16 @@ from jaxops._fourier.fft import Kind, Transform
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.elementwise import DOUBLE, LIBRARY_FUNCTIONS, SINGLE, fits
-from jaxops._rewrite.fusion.nodes import Elementwise, Fourier, Node, Opaque, Selected, Stacked
+from jaxops._rewrite.fusion.nodes import (
+    Broadcast,
+    Elementwise,
+    Fourier,
+    Node,
+    Opaque,
+    Reshaped,
+    Selected,
+    Stacked,
+)
 
 _TRIP = 6.0  # Writing an array and reading it again.
 _CALL_BYTES = 4096  # A call costs as much as a trip of this many bytes.
@@ -82,11 +91,21 @@ def row_lengths(length: int, device: Device) -> list[int]:
     return [size for size in sizes if length % size == 0 and length // size in sizes]
 
 
-def split_gains(node: Fourier, long: Sequence[int], users: Sequence[Node]) -> bool:
+def split_gains(node: Fourier, long: Sequence[int], users: dict[Node, list[Node]]) -> bool:
     """Whether a split absorbs more passes than it adds, given the transform's long axes."""
     transform, (x,) = node.transform, node.operands
     lengths = dict(zip(transform.axes, transform.lengths, strict=True))
-    steps = is_step(x) + any(map(is_step, users))
+    followers = list(users[node])
+    for y in followers:
+        followers += users[y] if isinstance(y, Broadcast | Reshaped) else ()
+    steps = is_step(x) + any(map(is_step, followers))
+    # A half spectrum takes a pass to be put in order, which only a step after it shares.
+    if (
+        transform.kind == Kind.REAL_TO_HALF
+        and transform.axes[-1] in long
+        and not any(map(is_step, followers))
+    ):
+        return False
     # cuFFT takes such a line in one pass, and in another to pad, crop or scale it.
     most = native.cpu_module().GPU_SINGLE_BLOCK_LENGTH
     if any(_is_strided(x, axis) or lengths[axis] > most for axis in long):

@@ -54,7 +54,7 @@ class Grouping:
         self, results: Sequence[Node], device: Device, limits: Mapping[Lines, int]
     ) -> None:
         """`limits` has the most transforms in a group, for lines that have room for only a few."""
-        self._limits = limits
+        self._device, self._limits = device, limits
         order = in_order(results)
         users = users_of(order)
         self.owners: dict[Node, Group] = {}
@@ -100,7 +100,11 @@ class Grouping:
             == plain_selections(node.transform, axis, *sizes[axis])
         }
         # Beside a kernel, one axis gains more from the layout of their array than from being plain.
-        if len(plain) == 1 < len(axes):
+        # So do several on a GPU, whose plain kernels are tuned for powers of two.
+        is_tuned = not self._device.is_gpu or all(
+            n.bit_count() == 1 for n in node.transform.lengths
+        )
+        if len(plain) < len(axes) and (len(plain) == 1 or not is_tuned):
             plain = set()
         for is_plain, some in itertools.groupby(axes, plain.__contains__):
             for part in [list(some)] if is_plain else ([axis] for axis in some):

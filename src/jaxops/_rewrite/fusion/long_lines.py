@@ -56,7 +56,7 @@ def leave_plain(results: Sequence[Node], device: Device) -> list[Node]:
     for node in order:
         node.operands = tuple(made.get(x, x) for x in node.operands)
         axes = _long_axes(node, device)
-        if isinstance(node, Fourier) and axes and not costs.split_gains(node, axes, users[node]):
+        if isinstance(node, Fourier) and axes and not costs.split_gains(node, axes, users):
             made[node] = Opaque(node.shape, node.dtype, node.operands, node.eqn)
     return [made.get(x, x) for x in results]
 

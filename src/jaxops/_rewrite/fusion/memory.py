@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.kernel import Kernel, Transform
 from jaxops._rewrite.fusion.nodes import Fourier, Node, Shape, Stacked, long_axes
 from jaxops._rewrite.fusion.plan import Plan
@@ -43,21 +44,24 @@ def layouts_of(plan: Plan) -> dict[Node, Layout]:
         for x in kernel.results:
             lines = [k.group.lines for k in (kernel, *readers[x]) if isinstance(k, Kernel)]
             if len(lines) > len(readers[x]) and all(len(y.batch) == x.ndim for y in lines):
-                layouts[x] = _between_kernels(x, {y.axis for y in lines})
+                layouts[x] = _between_kernels(x, {y.axis for y in lines}, plan.device)
     return layouts
 
 
-def _between_kernels(node: Node, line_axes: Collection[int]) -> Layout:
+def _between_kernels(node: Node, line_axes: Collection[int], device: Device) -> Layout:
     """`line_axes` are those of the kernels that write and read it."""
     order, end = list(range(node.ndim)), max(line_axes) + 1
     # A few channels after the transformed axes would keep vectors from being whole.
     if math.prod(node.shape[end:]) * node.dtype.itemsize < _CACHE_LINE:
         order = order[end:] + order[:end]
     shape = [node.shape[axis] for axis in order]
-    # Rows of an odd number of cache lines keep columns aligned, and out of each other's cache sets.
+    # Whole cache lines keep columns aligned, and an odd number keeps them out of each other's cache
+    # sets. A GPU hashes its addresses, and gains more from a size that lets XLA reuse the memory.
     row = shape[-1] * node.dtype.itemsize
     if row >= _MIN_PADDED_ROW_BYTES and set(line_axes) != {order[-1]}:
-        shape[-1] = (-(-row // _CACHE_LINE) | 1) * _CACHE_LINE // node.dtype.itemsize
+        shape[-1] = (
+            (-(-row // _CACHE_LINE) | (not device.is_gpu)) * _CACHE_LINE // node.dtype.itemsize
+        )
     strides = dict(zip(order, _strides(tuple(shape)), strict=True))
     return Layout(tuple(shape), tuple(strides[axis] for axis in range(len(order))))
 
