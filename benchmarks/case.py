@@ -26,6 +26,8 @@ class Case:
     read_share: float | None = 1.0
     iterations: int = 1  # The time of a call is divided by this.
     x64: bool = True
+    # Other ways in JAX. They follow conventions of their own, so their results are not checked.
+    rivals: dict[str, Function] = field(default_factory=dict)
 
 
 def random_inputs(dtype: str, *shapes: Shape) -> Inputs:

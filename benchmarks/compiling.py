@@ -86,7 +86,7 @@ def compile_case(case: Case) -> Compiled:
     with jax.enable_x64(case.x64):
         inputs = input_types(case)
         contenders, seconds = {}, {}
-        for name, function in (("XLA", case.xla), ("jaxops", case.jaxops)):
+        for name, function in (("XLA", case.xla), ("jaxops", case.jaxops), *case.rivals.items()):
             start = time.perf_counter()
             contenders[name] = _compile(function, *inputs)
             seconds[name] = time.perf_counter() - start

@@ -60,7 +60,7 @@ def from_jax(peer: str, x: jax.Array) -> Any:
 
 def to_jax(peer: str, y: Any) -> jax.Array:
     wait(peer)
-    return jax.dlpack.from_dlpack(y) if peer == "PyTorch" else jax.numpy.asarray(y)
+    return jax.dlpack.from_dlpack(y.contiguous()) if peer == "PyTorch" else jax.numpy.asarray(y)
 
 
 def wait(peer: str) -> None:

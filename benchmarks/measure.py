@@ -50,6 +50,7 @@ def measure(case: Case, compiled: Compiled) -> tuple[Row, float]:
             contenders[name] = Contender(call, _wait_for_jax, "XLA")
         expected = results.pop("XLA")
         distance = _distance(compiled, results.pop("jaxops"), expected)
+        results.clear()
 
         row: Row = {}
         for peer in filter(libraries.is_loaded, case.peers):

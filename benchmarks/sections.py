@@ -14,6 +14,7 @@ HEADLINES = {
     "fft": "large FFTs",
     "dct": "DCTs",
     "convolution": "convolutions",
+    "stft": "STFTs and their inverses",
     "movement": "band part, transposes, diagonals",
 }
 DESCRIPTIONS = {
@@ -26,6 +27,8 @@ DESCRIPTIONS = {
     "dct": "`dctn` and `idctn`",
     "convolution": "`fftconvolve`, 1-D to 3-D",
     "convolution-gradient": "causal convolution with both gradients",
+    "stft": "`stft` and `istft`, beside sliced frames in `jax.numpy`",
+    "signal": "programs on `jaxops.signal`, beside the same in `jax.numpy`",
     "movement": "band part, transposes, order switches, diagonals",
     "permutations": "random ones of rank 2 to 10; 40 MB, or 500 MB on a GPU",
     "float-permutations": "random ones of float32, rank 2 to 6 and 200 MB",
@@ -39,6 +42,10 @@ YARDSTICKS = {
     "a copy": (("copy",), ("movement", "permutations", "float-permutations", "awkward")),
     "PyTorch": (("PyTorch",), ("fft", "random-fft", "movement")),
     "the faster of FFTW and MKL": (FFTW_AND_MKL, ("loops", "fft", "random-fft")),
+    "the best of `jax.numpy`, `jax.scipy` and PyTorch": (
+        ("XLA", "jax.scipy", "PyTorch"),
+        ("stft",),
+    ),
     "the best of SciPy and ducc0": (
         ("SciPy", "ducc0", "oaconvolve"),
         ("fft", "random-fft", "dct", "convolution"),
@@ -224,7 +231,8 @@ SECTIONS: dict[str, Section] = {
     "programs": lambda m: _across_machines(m, "programs", "Program", "accelerated", "plain"),
     "placement": lambda m: _across_machines(m, "placement", "Program", "accelerated", "plain"),
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
-    **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "movement")},
+    **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},
+    "signal": lambda m: _across_machines(m, "signal", "Program", "jaxops", "plain"),
     "scaling": _each("scaling", _growth),
     "memory": _each("memory", tables.columns),
     "rewriting": lambda m: _cpu_only(m, "rewriting", tables.columns),

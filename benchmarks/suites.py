@@ -10,6 +10,7 @@ import cases
 import loops
 import placement
 import programs
+import signals
 from case import Case
 from cases import band, fft, transpose
 from shapes import random_shape, with_random_factors
@@ -252,6 +253,8 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "dct": dcts,
     "convolution": convolutions,
     "convolution-gradient": convolution_gradients,
+    "stft": signals.stfts,
+    "signal": signals.suite,
     "movement": lambda gpu: _movement(2 if gpu else 1),
     "permutations": lambda gpu: _permutations(lambda seed: 500 if gpu else 40),
     "float-permutations": float_permutations,

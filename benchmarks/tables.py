@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import ratios
 from raw import Row, Rows
 
-PEERS = ("PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
+PEERS = ("jax.scipy", "PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
 MISSING = "Not measured."
 
 

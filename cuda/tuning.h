@@ -46,6 +46,7 @@ constexpr int kMaxPaddingSlots = 32;
 constexpr int kMinFixedFftBits = 6, kMaxFixedFftBits = 13;
 constexpr int kMinFixedDctBits = 7, kMaxFixedDctBits = 11;
 constexpr int kMinFixedConvolveBits = 8;
+constexpr int kMinFixedFrameBits = 7, kMaxFixedFrameBits = 12;
 // They address in 32 bits, which takes one instruction and bounds the stride, in points.
 constexpr int64_t kMaxFixedStride = 0xffffffff / 8;
 
@@ -74,6 +75,8 @@ constexpr int64_t kMinResidentThreads = 256;
 constexpr int64_t kReservedSharedBytes = 1 << 10, kMaxResidentBlocks = 16;
 // A run of lines that fills this many tiles wastes little if its last one is not full.
 constexpr int64_t kMinTilesPerRun = 8;
+// A tile of frames wants this many, since its tail is as long as a few hops.
+constexpr int kFramesPerTile = 8;
 // A scattered store costs about this many scattered loads.
 constexpr int kScatteredStoreWeight = 4;
 // A longer map would take seconds to compile once for each point of a thread.

@@ -22,7 +22,7 @@ class Backend {
 };
 
 // Executes the call on the device that XLA has chosen for it.
-void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare);
+void execute_in(const ffi::Context& context, const Target& target, Call& call, const Array& spare);
 
 // The caller owns the DiagnosticEngine: `ffi::Context::get` would point its result at a dead one.
 template <class Service>

@@ -7,10 +7,14 @@
 namespace jaxops {
 namespace {
 
-Array array_of(const ffi::AnyBuffer& buffer) {
+// Allocating these afresh would take much of a small call's time.
+thread_local std::vector<Array> last_operands, last_results;
+
+void describe(const ffi::AnyBuffer& buffer, Array& array) {
   const auto dimensions = buffer.dimensions();
-  return {static_cast<char*>(buffer.untyped_data()), Shape(dimensions.begin(), dimensions.end()),
-          buffer.element_type()};
+  array.data = static_cast<char*>(buffer.untyped_data());
+  array.shape.assign(dimensions.begin(), dimensions.end());
+  array.type = buffer.element_type();
 }
 
 template <class T>
@@ -31,7 +35,7 @@ Handler bind_with_traits(const Target& target, std::initializer_list<ffi::Traits
                 ffi::Context context) {
         return guarded(target, [&] {
           CallFrame frame(target, operands, results, attributes);
-          execute_in(context, target, std::move(frame.call), frame.spare);
+          execute_in(context, target, frame.call, frame.spare);
         });
       },
       traits);
@@ -66,15 +70,19 @@ CallFrame::CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::Rem
   require(target.takes(operands.size(), results.size() - has_spare), "needs ", target.operands,
           " operands and ", target.results, " results, got ", operands.size(), " and ",
           results.size());
+  call.operands.swap(last_operands), call.results.swap(last_results);
+  call.operands.resize(operands.size()), call.results.resize(results.size() - has_spare);
   for (size_t i = 0; i < operands.size(); ++i) {
-    call.operands.push_back(array_of(value_of(operands.get<ffi::AnyBuffer>(i), "an operand")));
+    describe(value_of(operands.get<ffi::AnyBuffer>(i), "an operand"), call.operands[i]);
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    Array result = array_of(*value_of(results.get<ffi::AnyBuffer>(i), "a result"));
-    (i < target.results ? call.results.emplace_back() : spare) = std::move(result);
+    describe(*value_of(results.get<ffi::AnyBuffer>(i), "a result"),
+             i < target.results ? call.results[i] : spare);
   }
   require(spare.type == ffi::U8, "the spare result must be U8, got ", spare.type);
 }
+
+CallFrame::~CallFrame() { call.operands.swap(last_operands), call.results.swap(last_results); }
 
 bool CallFrame::flag(const char* name) const { return value_of(attributes_.get<bool>(name), name); }
 

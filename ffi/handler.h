@@ -24,6 +24,7 @@ class CallFrame final : public Attributes {
   CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::RemainingRets results,
             ffi::Dictionary attributes);
   CallFrame(const CallFrame&) = delete;
+  ~CallFrame();
 
   bool has(const char* name) const override { return attributes_.contains(name); }
   bool flag(const char* name) const override;
@@ -34,7 +35,7 @@ class CallFrame final : public Attributes {
   std::vector<uint8_t> bytes(const char* name) const override;
 
   Call call{{}, {}, *this};
-  Array spare{nullptr, {0}, ffi::U8};
+  Array spare{nullptr, {}, ffi::U8};
 
  private:
   ffi::Dictionary attributes_;

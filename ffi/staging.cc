@@ -36,7 +36,7 @@ char* WorkSpace::take(int64_t bytes) {
   return start + (round_up(address_of(start), kWorkAlignment) - address_of(start));
 }
 
-void execute(Backend& backend, const Target& target, Call call, const Array& spare) {
+void execute(Backend& backend, const Target& target, Call& call, const Array& spare) {
   if (call.has_nothing_to_write()) {
     target.read(call);  // For its checks.
     return;

@@ -21,7 +21,7 @@ class WorkSpace {
   static int64_t room_for(int64_t bytes) { return bytes == 0 ? 0 : bytes + kWorkAlignment; }
 
   WorkSpace(Backend& backend, const Array& spare)
-      : backend_(backend), next_(spare.data), left_(spare.bytes()) {}
+      : backend_(backend), next_(spare.data), left_(spare.data ? spare.bytes() : 0) {}
 
   // Aligned to kWorkAlignment.
   char* take(int64_t bytes);
@@ -32,6 +32,6 @@ class WorkSpace {
   int64_t left_;
 };
 
-void execute(Backend& backend, const Target& target, Call call, const Array& spare);
+void execute(Backend& backend, const Target& target, Call& call, const Array& spare);
 
 }  // namespace jaxops

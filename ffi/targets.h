@@ -12,12 +12,13 @@
 #include "common/movement/order_switch.h"
 #include "common/movement/transpose.h"
 #include "common/signal/convolve.h"
+#include "common/signal/stft.h"
 #include "ffi/call.h"
 
 namespace jaxops {
 
 using Problem = std::variant<BandPart, Transpose, CudnnOrderSwitch, WriteDiagonals, ReadDiagonals,
-                             Fft, Dct, Convolve, Fused>;
+                             Fft, Dct, Convolve, Stft, Fused>;
 
 // For a target that takes any number of operands or results. It has no spare result.
 constexpr size_t kAnyCount = SIZE_MAX;
@@ -40,12 +41,13 @@ struct Target {
 
 extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
-    kFft, kDct, kConvolve, kFused;
+    kFft, kDct, kConvolve, kStft, kIstft, kFused;
 
 inline constexpr const Target* kTargets[] = {
     &kBandPart,   &kDynamicBandPart,  &kTriangle,      &kTranspose,
     &kRelayout,   &kCudnnOrderSwitch, &kTensorDiag,    &kTensorDiagPart,
     &kMatrixDiag, &kMatrixDiagPart,   &kMatrixSetDiag, &kFft,
-    &kDct,        &kConvolve,         &kFused};
+    &kDct,        &kConvolve,         &kStft,          &kIstft,
+    &kFused};
 
 }  // namespace jaxops

@@ -49,13 +49,17 @@ class Writer {
   explicit Writer(const Program& program)
       : program_(program),
         has_spare_threads_(has_spare_threads(program)),
-        buffers_(program.buffers) {
+        buffers_(program.buffers),
+        tails_(program.arrays.size() - program.overlaps().size()) {
+    require(tails_ > 0, kDamaged, "its overlaps have no tails");
     const int64_t count = program.phases.size();
     for (int64_t done = 0, phase = 0; done < count; ++phase) {
-      if (phase < count && !transform_at(phase)) continue;
+      if (map_at(phase)) continue;
       const int64_t load = phase < count ? start_of_load(done, phase) : count;
       for (; done < load; ++done) write_map(done);
-      if (phase < count) phase = (done = write_transform(load, phase)) - 1;
+      if (phase == count) break;
+      done = transform_at(phase) ? write_transform(load, phase) : write_overlap(load, phase);
+      phase = done - 1;
     }
   }
 
@@ -117,19 +121,31 @@ class Writer {
     return std::get_if<TransformPhase>(&program_.phases[phase]);
   }
 
+  // What a transform or an overlap takes.
+  struct Input {
+    int64_t buffer, points;
+    int width;
+  };
+
+  Input input_of(int64_t phase) const {
+    if (const TransformPhase* const transform = transform_at(phase))
+      return {transform->buffer, transform->input_points(), transform->input_width()};
+    const OverlapPhase& overlap = std::get<OverlapPhase>(program_.phases[phase]);
+    return {overlap.buffer, overlap.framing.length, 1};
+  }
+
   static bool unrolls(const MapPhase& map) {
     return map.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
   }
 
-  // The first of the maps, from `earliest` on, that are the transform's load.
+  // The first of the maps, from `earliest` on, that are that phase's load.
   int64_t start_of_load(int64_t earliest, int64_t phase) const {
-    const TransformPhase& transform = *transform_at(phase);
-    const int width = transform.input_width();
-    int64_t start = phase, missing = transform.input_points();
+    const auto [buffer, points, width] = input_of(phase);
+    int64_t start = phase, missing = points;
     for (; missing > 0 && start > earliest; missing -= map_at(--start)->count) {
       const MapPhase& map = *map_at(start - 1);
-      const Addresses* const access = only_access(map, transform.buffer, width);
-      if (!access || !unrolls(map) || touches(map, transform.buffer, is_load) ||
+      const Addresses* const access = only_access(map, buffer, width);
+      if (!access || !unrolls(map) || touches(map, buffer, is_load) ||
           access->offset / width + map.count != missing) {
         return phase;
       }
@@ -189,32 +205,55 @@ class Writer {
     free_slabs(phase + 1);
   }
 
+  // Writes the next load function, if there are maps for it, and gives the phase's buffer a slab.
+  // Returns whether that slab still holds what the phase reads.
+  bool write_load(int64_t load, int64_t phase) {
+    const auto [number, points, width] = input_of(phase);
+    Buffer& buffer = buffers_[number];
+    if (load == phase) {
+      require(buffer.slab >= 0 && !buffer.transform, kDamaged, "a phase's buffer is not filled");
+      return true;
+    }
+    body_ << "const auto load" << loads_ << " = [&](int point) {\n"
+          << (width == 1 ? "T" : "Complex<T>") << " value;\n";
+    for (int64_t i = load; i < phase; ++i) {
+      const MapPhase& map = *map_at(i);
+      const int64_t first = only_access(map, number, width)->offset / width;
+      body_ << (i > load ? "else " : "")
+            << (i + 1 < phase ? concat("if (point < ", first + map.count, ") ") : "")
+            << "{\nconst int p = point - " << first << ";\n"
+            << instructions(map, number) << "}\n";
+    }
+    body_ << "return value;\n};\n";
+    const std::set<int> idle = free_;
+    free_slabs(phase);
+    const int slabs = slabs_;
+    take_slab(buffer);
+    return buffer.slab < slabs && idle.count(buffer.slab) == 0;
+  }
+
+  // Returns the next phase.
+  int64_t write_overlap(int64_t load, int64_t phase) {
+    const auto& [buffer, array, framing] = std::get<OverlapPhase>(program_.phases[phase]);
+    write_load(load, phase);
+    const int slab = buffers_[buffer].slab;
+    if (load < phase)
+      body_ << "Tile::refill<" << framing.length << ">(" << slab << ", load" << loads_++ << ");\n";
+    buffers_[buffer].transform = nullptr;
+    body_ << "Tile::overlap_add(" << slab << ", {" << framing.signals << ", " << framing.samples
+          << ", " << framing.frames << ", " << framing.length << ", " << framing.hop << ", "
+          << framing.lead << "}, a" << program_.homes[array] << ", (T*)a"
+          << program_.homes[tails_++] << ");\n__syncthreads();\n";
+    free_slabs(phase + 1);
+    return phase + 1;
+  }
+
   // Returns the first phase after its store.
   int64_t write_transform(int64_t load, int64_t phase) {
     const TransformPhase& transform = *transform_at(phase);
     const int number = transforms_++, width = transform.input_width();
-    const char* const type = width == 1 ? "T" : "Complex<T>";
+    const bool reads_slab = write_load(load, phase);
     Buffer& buffer = buffers_[transform.buffer];
-    bool reads_slab = load == phase;
-    if (load < phase) {
-      body_ << "const auto load" << number << " = [&](int point) {\n" << type << " value;\n";
-      for (int64_t i = load; i < phase; ++i) {
-        const MapPhase& map = *map_at(i);
-        const int64_t first = only_access(map, transform.buffer, width)->offset / width;
-        body_ << (i > load ? "else " : "")
-              << (i + 1 < phase ? concat("if (point < ", first + map.count, ") ") : "")
-              << "{\nconst int p = point - " << first << ";\n"
-              << instructions(map, transform.buffer) << "}\n";
-      }
-      body_ << "return value;\n};\n";
-      const std::set<int> idle = free_;
-      free_slabs(phase);
-      const int slabs = slabs_;
-      take_slab(buffer);
-      reads_slab = buffer.slab < slabs && idle.count(buffer.slab) == 0;
-    }
-    require(buffer.slab >= 0 && (load < phase || !buffer.transform), kDamaged,
-            "a transform's buffer is not filled");
     buffer = {buffer.slab, &transform, number};
     const std::string name = concat("transform", number);
     body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
@@ -225,11 +264,11 @@ class Writer {
     // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
     const bool goes_through_slab = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
     if (load < phase && !goes_through_slab) {
-      body_ << name << ".begin<" << reads_slab << ">(load" << number << ");\n";
+      body_ << name << ".begin<" << reads_slab << ">(load" << loads_++ << ");\n";
     } else {
       if (load < phase)
         body_ << "Tile::refill<" << transform.input_points() << ">(" << buffer.slab << ", load"
-              << number << ");\n";
+              << loads_++ << ");\n";
       body_ << name << ".begin<true>([](int p) { return Tile::" << (width == 1 ? "real" : "complex")
             << "_at(" << buffer.slab << ", p); });\n";
     }
@@ -334,7 +373,8 @@ class Writer {
   const bool has_spare_threads_;
   std::vector<Buffer> buffers_;
   std::set<int> free_;
-  int slabs_ = 0, transforms_ = 0;
+  int slabs_ = 0, transforms_ = 0, loads_ = 0;
+  int64_t tails_;  // The array for those of the next overlap.
   std::ostringstream body_;
 };
 

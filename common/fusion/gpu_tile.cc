@@ -70,9 +70,13 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   // Lines side by side fill at least a sector of complex points, and at best a cache line.
   const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
   const int64_t fewest = beside_bytes ? smaller(kSectorBytes / slot_bytes, lines) : 1;
+  // The more frames a tile holds, the less of their sums goes to its tail.
+  const int64_t row_threads = program.overlaps().empty()
+                                  ? kRowThreads
+                                  : larger(kRowThreads, kFramesPerTile * needs.threads);
   const int64_t wanted =
       beside_bytes ? larger(kCacheLineBytes / beside_bytes, kColumnThreads / needs.threads)
-                   : kRowThreads / needs.threads;
+                   : row_threads / needs.threads;
   const auto suits = [&](int64_t count) {
     return count <= wanted && count * needs.threads <= max_threads / 2 &&
            count * line_bytes <= kFusedTileBytes && count * kMinFusedBlocks <= lines;
@@ -92,7 +96,8 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const int64_t shared_bytes = buffers * slots * slot_bytes, block_threads = count * threads;
   if (block_threads > max_threads || shared_bytes > max_shared_bytes) return {};
 
-  const bool has_long_runs = side_by_side && program.batch.back() >= kMinTilesPerRun * count;
+  const bool has_long_runs =
+      program.overlaps().empty() && side_by_side && program.batch.back() >= kMinTilesPerRun * count;
   const int64_t run = has_long_runs ? program.batch.back() : lines;
   const int64_t blocks = lines / run * ceil_div(run, count);
   const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);

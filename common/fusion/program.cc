@@ -14,6 +14,8 @@ namespace {
 // These are far beyond what Python writes, and keep all sums and products within 64 bits.
 constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
 constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
+// The CPU holds a frame in every lane, however long.
+constexpr int64_t kMaxFrameBufferSize = 1 << 18;
 
 constexpr size_t kMaxCachedPrograms = 1024;
 constexpr int64_t kMaxCachedProgramBytes = 256 << 20;
@@ -47,11 +49,10 @@ class Reader {
     program_.buffers = integer("the number of buffers", 0, kMaxBuffers);
     program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
     for (int64_t phases = count("the number of phases"); phases > 0; --phases) {
-      if (integer("the kind of a phase", 0, 1) == 0) {
-        program_.phases.emplace_back(read_map());
-      } else {
-        program_.phases.emplace_back(read_transform());
-      }
+      const int64_t kind = integer("the kind of a phase", 0, 2);
+      if (kind == 0) program_.phases.emplace_back(read_map());
+      if (kind == 1) program_.phases.emplace_back(read_transform());
+      if (kind == 2) program_.phases.emplace_back(read_overlap());
     }
     check(next_ == end_, "words follow its last phase");
     return std::move(program_);
@@ -175,12 +176,36 @@ class Reader {
     return transform;
   }
 
+  OverlapPhase read_overlap() {
+    check(program_.buffer_size <= kMaxFrameBufferSize, "its buffers are too long for frames");
+    const int64_t buffer = integer("a buffer", 0, program_.buffers - 1);
+    const int64_t array = integer("a result", operands_, program_.arrays.size() - 1);
+    const int64_t lines = product(program_.batch),
+                  frames = integer("the number of frames", 1, lines);
+    const int64_t length = integer("the length of a frame", 1, program_.buffer_size);
+    const int64_t hop = integer("a hop", 1, kMaxDistance / frames),
+                  lead = integer("a lead", 0, length);
+    const auto [scalar, size] = program_.arrays[array];
+    const int64_t signals = lines / frames;
+    check(scalar == program_.scalar() && lines % frames == 0 && size % signals == 0, "array ",
+          array, " cannot hold the sums of its frames");
+    return {buffer, array, {signals, size / signals, frames, length, hop, lead}};
+  }
+
   const int64_t *next_, *const end_;
   const int64_t operands_;
   Program program_{};
 };
 
 }  // namespace
+
+std::vector<OverlapPhase> Program::overlaps() const {
+  std::vector<OverlapPhase> found;
+  for (const auto& phase : phases) {
+    if (const auto* const overlap = std::get_if<OverlapPhase>(&phase)) found.push_back(*overlap);
+  }
+  return found;
+}
 
 bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
   for (const Instruction& instruction : map.instructions) {
@@ -195,6 +220,8 @@ bool is_spent(const Program& program, int64_t buffer, size_t phase) {
     if (const auto* const map = std::get_if<MapPhase>(&program.phases[phase])) {
       if (touches(*map, buffer, is_load)) return false;
       if (touches(*map, buffer, is_store)) return true;
+    } else if (const auto* const overlap = std::get_if<OverlapPhase>(&program.phases[phase])) {
+      if (overlap->buffer == buffer) return false;
     } else if (std::get<TransformPhase>(program.phases[phase]).buffer == buffer) {
       return false;
     }

@@ -1,15 +1,19 @@
 // What a fused kernel does to each of its lines: a list of phases, which hand the line on to each
-// other in buffers. A phase is a map or a transform:
+// other in buffers. A phase is one of these:
 //
 //   map        runs its instructions for each of `count` points
 //   transform  turns a buffer into its Fourier transform
+//   overlap    adds a buffer, as a frame, to a result; the lines are the frames of all signals
 //
 // A program travels as 64-bit words, with real numbers as the bits of a double:
 //
-//   program      version checksum is_double home... rank batch... buffers buffer_size phases
-//   phase... map          0 count instructions instruction... transform    1 buffer kind length
-//   inverse scale interior_weight instruction  opcode input... [constant | access] access array
-//   offset step [stride...]
+//   program      version checksum is_double home... rank batch... buffers buffer_size
+//                phases phase...
+//   map          0 count instructions instruction...
+//   transform    1 buffer kind length inverse scale interior_weight
+//   overlap      2 buffer array frames length hop lead
+//   instruction  opcode input... [constant | access]
+//   access       array offset step [stride...]
 //
 // An input is the number of an earlier output in the same map. Arrays are numbered through the
 // operands, the results and the buffers, and a buffer's access has no strides. A result's home is
@@ -22,10 +26,11 @@
 
 #include "common/fourier/fft.h"
 #include "common/fusion/instructions.h"
+#include "common/math/framing.h"
 
 namespace jaxops {
 
-constexpr int64_t kProgramVersion = 1;
+constexpr int64_t kProgramVersion = 2;
 constexpr int kMaxBatchRank = 8;
 
 // What an array is made of. A complex array counts as one of real numbers, and twice as large.
@@ -92,6 +97,12 @@ struct TransformPhase {
   }
 };
 
+// On a GPU, a call has one more result for each, at the end and in the same order, for its tails.
+struct OverlapPhase {
+  int64_t buffer, array;
+  Framing framing;
+};
+
 struct Program {
   int64_t serial;  // No other program has it, so plans can be cached by it.
   bool double_precision;
@@ -99,10 +110,11 @@ struct Program {
   std::vector<ArrayType> arrays;
   Shape homes;  // For each array.
   int64_t buffers, buffer_size;
-  std::vector<std::variant<MapPhase, TransformPhase>> phases;
+  std::vector<std::variant<MapPhase, TransformPhase, OverlapPhase>> phases;
   int64_t words;
 
   Scalar scalar() const { return double_precision ? Scalar::kFloat64 : Scalar::kFloat32; }
+  std::vector<OverlapPhase> overlaps() const;
   int64_t footprint() const { return words * sizeof(Instruction); }
 };
 

@@ -21,6 +21,7 @@ struct Solve {
   void operator()(const Fft& problem) const { kernels.fft(problem, threads); }
   void operator()(const Dct& problem) const { kernels.dct(problem, threads); }
   void operator()(const Convolve& problem) const { kernels.convolve(problem, threads); }
+  void operator()(const Stft& problem) const { kernels.stft(problem, threads); }
   void operator()(const Fused& problem) const { kernels.fused(problem, threads); }
   void operator()(const CudnnOrderSwitch&) const {
     require(false, "cuDNN needs a CUDA device, got the CPU");
@@ -39,13 +40,13 @@ void CpuBackend::run(const Target& target, const Call& call, WorkSpace&) {
   std::visit(Solve{active_kernels(), threads_}, problem);
 }
 
-void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare) {
+void execute_in(const ffi::Context& context, const Target& target, Call& call, const Array& spare) {
   ffi::DiagnosticEngine diagnostic;
   ffi::ThreadPool pool = request<ffi::ThreadPool>(context, diagnostic);
   CpuBackend backend(
       Threads(static_cast<int>(pool.num_threads()),
               [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); }));
-  execute(backend, target, std::move(call), spare);
+  execute(backend, target, call, spare);
 }
 
 }  // namespace jaxops

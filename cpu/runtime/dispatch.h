@@ -11,6 +11,7 @@
 #include "common/movement/diagonal.h"
 #include "common/movement/transpose.h"
 #include "common/signal/convolve.h"
+#include "common/signal/stft.h"
 #include "cpu/runtime/threads.h"
 
 namespace jaxops {
@@ -24,6 +25,7 @@ struct Kernels {
   void (*fft)(const Fft&, const Threads&);
   void (*dct)(const Dct&, const Threads&);
   void (*convolve)(const Convolve&, const Threads&);
+  void (*stft)(const Stft&, const Threads&);
   void (*fused)(const Fused&, const Threads&);
 };
 

@@ -46,14 +46,16 @@ bool has_vector_function(const std::string& name, int arguments) {
   return vector_function(name.c_str(), arguments, sizeof(float), 16) != nullptr;
 }
 
-// None if the kernel does not suit a GPU with that much shared memory.
-std::optional<std::string> gpu_source(const PythonCall::Arrays& operands,
-                                      const PythonCall::Arrays& results, const nb::dict& attributes,
-                                      int64_t shared_bytes) {
+// Its source and the lines of a tile, or None if it does not suit a GPU with that much shared
+// memory.
+std::optional<std::tuple<std::string, int>> gpu_source(const PythonCall::Arrays& operands,
+                                                       const PythonCall::Arrays& results,
+                                                       const nb::dict& attributes,
+                                                       int64_t shared_bytes) {
   const PythonCall described(name_of(kFused), operands, results, attributes);
   const auto kernel =
       write_gpu_kernel(*std::get<Fused>(kFused.read(described.call)).program, shared_bytes);
-  return kernel ? std::optional(kernel->source) : std::nullopt;
+  return kernel ? std::optional(std::tuple(kernel->source, kernel->tile.lines)) : std::nullopt;
 }
 
 // XLA's CPU backend never slices a call's buffers, so the tests of staging place them by hand.
@@ -61,7 +63,8 @@ void call_at(const std::string& target, const PythonCall::Arrays& operands,
              const PythonCall::Arrays& results, const nb::dict& attributes) {
   const PythonCall described(target, operands, results, attributes);
   CpuBackend backend{Threads()};
-  execute(backend, described.target, described.call, {nullptr, {0}, ffi::U8});
+  Call call = described.call;
+  execute(backend, described.target, call, {nullptr, {}, ffi::U8});
 }
 
 }  // namespace
@@ -88,6 +91,8 @@ NB_MODULE(_cpu, module) {
       .def("keep", &DiskCache::keep, nb::call_guard<nb::gil_scoped_release>());
   module.attr("PROGRAM_VERSION") = kProgramVersion;
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
+  module.attr("MIN_FRAME_LENGTH") = kMinFrameLength;
+  module.attr("GPU_FRAME_BYTES") = kMaxGpuFrameBytes;
   module.attr("GPU_LINE_BYTES") = cuda_tuning::kMaxLineBytes;
   module.attr("GPU_STRIDED_LENGTH") = cuda_tuning::kMaxStridedLength;
   module.attr("GPU_SINGLE_BLOCK_LENGTH") = cuda_tuning::kMaxSingleBlockLength;

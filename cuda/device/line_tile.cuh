@@ -50,6 +50,17 @@ class LineTile {
   __device__ int thread() const { return thread_; }
   __device__ int threads() const { return geometry_.tile().threads_per_line; }
 
+  __device__ int line_in_tile() const { return position(threadIdx.x).line; }
+
+  // The share of another of the tile's threads, for its slots and loops alone.
+  __device__ LineTile moved_to(int line, int thread) const {
+    LineTile other = *this;
+    other.slots_ += (line - line_in_tile()) * geometry_.tile().line_pitch;
+    other.thread_ = thread;
+    __builtin_assume(thread >= 0 && thread < geometry_.tile().threads_per_line);
+    return other;
+  }
+
   __device__ Complex<T>& input(int point) const {
     const auto [part, offset] = geometry_.part_length.divide(point);
     return *slot(part * geometry_.part_pitch + offset);

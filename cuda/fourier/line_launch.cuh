@@ -81,17 +81,8 @@ int64_t max_lines_per_tile(const LineBatch& batch) {
   return smaller(2 * batch.lines - 1, larger(2 * share - 1, kSectorBytes / sizeof(Complex<T>)));
 }
 
-template <class T, bool PowersOfTwo = false>
-RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
-  take_route(batch.side_by_side ? "lines: any columns" : "lines: any rows");
-  const FftTables& tables = batch.tables;
-  const auto size = [&](int64_t max_lines) {
-    return tile_size(tables.length, tables.radices.first(), sizeof(Complex<T>), batch.side_by_side,
-                     max_lines);
-  };
-  TileSize tile = size(max_lines_per_tile<T>(batch));
-  while (!batch.fits_device<T>(tile) && tile.lines > 1) tile = size(tile.lines / 2);
-
+template <bool PowersOfTwo>
+RunTimeGeometry<PowersOfTwo> geometry_for(const FftTables& tables, TileSize tile) {
   const int part_length = tables.length / tables.radices.first();
   RunTimeGeometry<PowersOfTwo> geometry{
       tile,
@@ -112,6 +103,19 @@ RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
                           stage.twiddle_offset};
   }
   return geometry;
+}
+
+template <class T, bool PowersOfTwo = false>
+RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
+  take_route(batch.side_by_side ? "lines: any columns" : "lines: any rows");
+  const FftTables& tables = batch.tables;
+  const auto size = [&](int64_t max_lines) {
+    return tile_size(tables.length, tables.radices.first(), sizeof(Complex<T>), batch.side_by_side,
+                     max_lines);
+  };
+  TileSize tile = size(max_lines_per_tile<T>(batch));
+  while (!batch.fits_device<T>(tile) && tile.lines > 1) tile = size(tile.lines / 2);
+  return geometry_for<PowersOfTwo>(tables, tile);
 }
 
 // Calls use(geometry) with the fixed geometry that suits the batch, if its length is 2^Bits to

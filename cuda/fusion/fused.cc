@@ -3,6 +3,7 @@
 #include "cuda/fourier/tables.h"
 #include "cuda/fusion/compiler.h"
 #include "cuda/runtime/planners.h"
+#include "cuda/signal/tails.h"
 
 namespace jaxops {
 namespace {
@@ -32,6 +33,25 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   return tables;
 }
 
+// What follows the kernel for one of its overlaps.
+struct Tails {
+  int64_t array, result;
+  Plan::Step add;
+};
+
+std::vector<Tails> tails_of(const Program& program, int tile_lines) {
+  std::vector<Tails> found;
+  int64_t tails = program.arrays.size() - program.overlaps().size();
+  for (const auto& [buffer, array, framing] : program.overlaps()) {
+    const auto [scalar, size] = program.arrays[tails];
+    require(scalar == program.scalar() &&
+                size >= ceil_div(framing.lines(), tile_lines) * framing.tail_size(),
+            "the frames' tails do not fit their array; was it compiled for another GPU?");
+    found.push_back({tails++, array, tail_adder(framing, tile_lines, program.double_precision)});
+  }
+  return found;
+}
+
 }  // namespace
 
 int architecture() {
@@ -50,6 +70,7 @@ void add_steps(Plan& plan, const Fused& problem) {
   check(cudaLibraryGetKernel(&kernel, library.get(), "jaxops_fused"), "finding a fused kernel");
   const GpuTile tile = written->tile;
   prepare_kernel(kernel, tile.shared_bytes);
+  const std::vector<Tails> overlaps = tails_of(*program, tile.lines);
 
   plan.set_only_step([=, tables = keep_tables(plan, *program), keeps_loaded = library](
                          const std::vector<char*>& arrays, cudaStream_t stream) {
@@ -64,6 +85,8 @@ void add_steps(Plan& plan, const Fused& problem) {
                            dim3(tile.lines * tile.threads_per_line), arguments.data(),
                            tile.shared_bytes, stream),
           "launching a fused kernel");
+    for (const Tails& tails : overlaps)
+      tails.add({nullptr, nullptr, arrays[tails.result], arrays[tails.array]}, stream);
   });
 }
 

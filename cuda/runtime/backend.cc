@@ -98,9 +98,9 @@ Handler bind_initialize(const Target& target) {
   });
 }
 
-void execute_in(const ffi::Context& context, const Target& target, Call call, const Array& spare) {
+void execute_in(const ffi::Context& context, const Target& target, Call& call, const Array& spare) {
   CudaBackend backend(context);
-  execute(backend, target, std::move(call), spare);
+  execute(backend, target, call, spare);
 }
 
 }  // namespace jaxops

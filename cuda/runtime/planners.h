@@ -10,6 +10,7 @@
 #include "common/movement/order_switch.h"
 #include "common/movement/transpose.h"
 #include "common/signal/convolve.h"
+#include "common/signal/stft.h"
 #include "cuda/runtime/plan.h"
 
 namespace jaxops {
@@ -25,6 +26,7 @@ void add_steps(Plan& plan, const Fft& problem, Address input = {Buffer::kOperand
                Address output = {Buffer::kResult});
 void add_steps(Plan& plan, const Dct& problem);
 void add_steps(Plan& plan, const Convolve& problem);
+void add_steps(Plan& plan, const Stft& problem);
 void add_steps(Plan& plan, const Fused& problem);
 
 Device describe_device();

@@ -21,6 +21,7 @@ FAMILIES = {
     "dct": (80, {"dct", "lines"}),
     "layouts": (30, {"layouts"}),
     "convolve": (60, {"convolve"}),
+    "stft": (40, {"stft"}),
 }
 # They need instructions that the portable kernels may not have.
 WIDE_ONLY = {

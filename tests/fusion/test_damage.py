@@ -21,8 +21,14 @@ def function(u, k):
     return jnp.fft.ifft(spectrum * jnp.exp(k), 30), abs(spectrum).astype("f2")
 
 
-@pytest.fixture
-def call(monkeypatch):
+def with_an_overlap(u, k):
+    return jaxops.signal.istft(
+        k[:5] * u[0, :5, :25].astype("f4"), hop_length=3, window=np.ones(8, "f4")
+    )
+
+
+@pytest.fixture(params=[function, with_an_overlap])
+def call(request, monkeypatch):
     """Runs a program on arrays of the example's types, and checks the bytes around them."""
     recorded, program_of = [], calls.program_of
 
@@ -31,7 +37,9 @@ def call(monkeypatch):
         return recorded[-1][0]
 
     monkeypatch.setattr(calls, "program_of", record)
-    jax.jit(jaxops.accelerate(lambda *x: function(*x))).lower(*inputs("3 7 40 bfloat16", "7 25 c8"))
+    jax.jit(jaxops.accelerate(lambda *x: request.param(*x))).lower(
+        *inputs("3 7 40 bfloat16", "7 25 c8")
+    )
     ((program, kernel),) = recorded
 
     def run(words):

@@ -278,6 +278,16 @@ def test_one_cluster_inlined_twice():
     )
 
 
+def test_what_xla_computes_on_the_side_does_not_part_a_kernel():
+    def function(u, k):
+        spectrum = fft.fft(u * u)
+        return fft.ifft(spectrum * lax.cond(k[0] > 0, jnp.sin, jnp.cos, k + 1))
+
+    arguments = inputs("20 64 c8", "64 f4")
+    assert len(rows(function, *arguments)) == 1
+    assert_same_program(function, *arguments)
+
+
 def test_an_unused_result_is_not_computed():
     fast = jaxops.accelerate(lambda u, k: (u + 1, step(u, k)))
     counts = operations(lambda u, k: fast(u, k)[0], *inputs("20 64 f4", "33 c8"), fuses=True)

@@ -1,8 +1,12 @@
 """The examples and the report, run as a user runs them."""
 
 import re
+import wave
 
+import numpy as np
+import pytest
 from PIL import Image
+from scipy.io import wavfile
 from support import run_python
 
 
@@ -67,3 +71,27 @@ def test_turbulence_example(tmp_path):
     assert float(re.search(r"differs from jax.numpy's by (\S+)\. ", output)[1]) < 1e-5
     assert re.search(r"turbulence.py:\d+ +kernel ", output)
     assert Image.open(tmp_path / "out.png").width > 100
+
+
+@pytest.mark.parametrize(("width", "channels", "rate"), [(1, 1, 8000), (3, 2, 44100)])
+def test_denoise_example_on_a_users_file(tmp_path, width, channels, rate):
+    time = np.arange(rate)[:, None] / rate
+    tone = 0.5 * np.sin(2 * np.pi * 440 * time) * (time > 0.5) * np.ones(channels)
+    noisy = tone + np.random.default_rng(0).normal(0, 0.05, tone.shape)
+    words = (noisy * 2**31).astype("<i4").view("u1").reshape(-1, 4)[:, -width:]
+    with wave.open(str(tmp_path / "in.wav"), "wb") as file:
+        file.setparams((channels, width, rate, 0, "NONE", ""))
+        file.writeframes((words ^ 128 * (width == 1)).tobytes())
+    run_python("examples/denoise.py", tmp_path / "in.wav", "--output", tmp_path / "out.wav")
+    written_rate, samples = wavfile.read(tmp_path / "out.wav")
+    clean = samples / 128 - 1 if width == 1 else samples / 2**31
+    assert written_rate == rate
+    assert np.std(clean.reshape(tone.shape) - tone) < np.std(noisy - tone) / 2
+    assert Image.open(tmp_path / "out.png").width > 1000
+
+
+def test_denoise_example_names_an_unreadable_file():
+    assert (
+        "cannot read a WAV file from LICENSE"
+        in run_python("examples/denoise.py", "LICENSE", check=False).stderr
+    )

@@ -11,7 +11,15 @@ import scipy.fft
 
 import jaxops
 import support
-from support import DTYPES, assert_close, assert_same_bits, random_bits, random_values, widened
+from support import (
+    DTYPES,
+    assert_close,
+    assert_same_bits,
+    random_bits,
+    random_values,
+    stfts,
+    widened,
+)
 
 INEXACT = ["f4", "f4", "f8", "c8", "c8", "c16"]
 NORMS = [None, "ortho", "forward"]
@@ -185,3 +193,42 @@ def convolve(rng):
     expected, slack = support.convolution_and_slack(a, b, mode, axes)
     function = partial(jaxops.fftconvolve, mode=mode, axes=axes)
     return Draw(function, [a, b], expected, partial(assert_close, slack=slack))
+
+
+def stft(rng):
+    n_fft = pick(
+        rng, [log_uniform(rng, 1, 300), 2 ** int(rng.integers(2, 15)), pick(rng, [45, 400, 1155])]
+    )
+    hop, frames = (
+        max(log_uniform(rng, 1, 60) * n_fft // 40, 1),
+        log_uniform(rng, 1, 1e6 / (n_fft + 2000)),
+    )
+    options = {
+        "n_fft": n_fft,
+        "hop_length": hop,
+        "window": "hamming",
+        "center": pick(rng, [False, True]),
+    }
+    batch, dtype = (
+        [log_uniform(rng, 1, 6) for _ in range(rng.integers(3))],
+        pick(rng, ["f4", "f4", "f8"]),
+    )
+    samples = n_fft + int(rng.integers((frames - 1) * hop, frames * hop))
+    if rng.random() < 0.5:
+        y = random_values((*batch, samples), dtype, rng.integers(1000))
+        return Draw(
+            partial(jaxops.signal.stft, **options),
+            [y],
+            stfts.stft(widened(y), **options),
+            assert_close,
+        )
+    z = random_values(
+        (*batch, n_fft // 2 + 1, frames), np.result_type(dtype, "c8"), rng.integers(1000)
+    )
+    options["length"] = pick(rng, [None, samples, samples // 2 + 1, 2 * samples])
+    return Draw(
+        partial(jaxops.signal.istft, **options),
+        [z],
+        stfts.istft(widened(z), **options),
+        assert_close,
+    )

@@ -13,6 +13,7 @@ import scipy.fft
 
 import jaxops
 import support
+from support import stfts
 
 
 class Case(NamedTuple):
@@ -150,6 +151,16 @@ CASES = {
     "circular convolution in the signal": _convolution("circular", (0,), (5, 2), (3, 2), "float32"),
     "circular convolution in the filter": _convolution("circular", (0,), (4,), (6,), varies=1),
     "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), "float32", varies=1),
+    "stft": _same_arguments(jaxops.signal.stft, stfts.stft, (2, 11), n_fft=8, hop_length=3),
+    "odd stft": _same_arguments(
+        jaxops.signal.stft, stfts.stft, (9,), "float32", n_fft=5, pad_mode="reflect"
+    ),
+    "istft": _same_arguments(
+        jaxops.signal.istft, stfts.istft, (2, 4, 5), "complex128", hop_length=2
+    ),
+    "odd istft": _same_arguments(
+        jaxops.signal.istft, stfts.istft, (3, 2), "complex64", n_fft=5, window="hamming", length=6
+    ),
     # No product of small primes, so CUDA takes these through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
     "prime rfft2": _fft("rfft2", (2, 20), "float32", s=(17, 19)),

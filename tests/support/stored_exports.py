@@ -49,6 +49,8 @@ PROGRAMS = {
     "fft": Program(CASES["irfft2"]),
     "dct": Program(CASES["dst 2"]),
     "convolve": Program(CASES["convolution in the signal"]),
+    "stft": Program(CASES["stft"]),
+    "istft": Program(CASES["istft"]),
 }
 
 if __name__ == "__main__":

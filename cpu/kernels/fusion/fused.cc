@@ -1,4 +1,6 @@
 // Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
+#include <list>
+
 #include "common/base/routes.h"
 #include "cpu/kernels/fusion/ends.h"
 #include "cpu/kernels/fusion/lanes.h"
@@ -6,6 +8,7 @@
 #include "cpu/kernels/fusion/transform_plan.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lines/plan_cache.h"
+#include "cpu/kernels/signal/overlap_add.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
@@ -17,13 +20,15 @@ using Runner = std::function<void(const std::vector<char*>& arrays, const Thread
 template <class T, int Lines>
 class Kernel {
  public:
-  explicit Kernel(const Program& program) : batch_(program.batch), lines_(product(batch_)) {
+  explicit Kernel(const Program& program)
+      : batch_(program.batch), lines_(product(batch_)), overlaps_(program.overlaps()) {
     // Bundles start afresh in each long run, where they then keep their alignment.
     const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinBundlesPerRun * Lines;
-    run_ = has_long_runs ? batch_.back() : lines_;
+    run_ = has_long_runs && overlaps_.empty() ? batch_.back() : lines_;
     int64_t buffer_size = program.buffer_size, work_size = 0;
     phases_.resize(program.phases.size());
     for (size_t i = 0; i < phases_.size(); ++i) {
+      phases_[i].is_overlap = std::holds_alternative<OverlapPhase>(program.phases[i]);
       const auto* const transform = std::get_if<TransformPhase>(&program.phases[i]);
       if (transform == nullptr) continue;
       const auto& plan = phases_[i].transform = plan_transform<T, Lines>(*transform);
@@ -65,33 +70,40 @@ class Kernel {
     const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines),
                   share = homes_offset_ + homes_bytes_;
     const int workers = threads.workers_for(lines_ * line_work_);
+    std::list<OverlapAdd<T>> sums;
+    for (const OverlapPhase& overlap : overlaps_) {
+      sums.emplace_back(overlap.framing, reinterpret_cast<T*>(arrays[overlap.array]));
+    }
     if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
       take_route("fused: workers share a line");
       const Scratch scratch(homes_offset_ + workers * homes_bytes_);
-      return run_bundles({arrays, scratch.data(), threads, workers}, 0, bundles);
+      return run_bundles({arrays, sums, scratch.data(), threads, workers}, 0, bundles);
     }
     take_route(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
     const Scratch scratch(smaller(workers, bundles) * share);
     threads.for_ranges(workers, bundles, [&](int worker, int64_t begin, int64_t end) {
-      run_bundles({arrays, scratch.data() + worker * share, threads, 1}, begin, end);
+      run_bundles({arrays, sums, scratch.data() + worker * share, threads, 1}, begin, end);
     });
+    for (const OverlapAdd<T>& sum : sums) sum.finish(threads);
   }
 
  private:
   using V = LineVector<T, Lines>;
   static constexpr int64_t kGuardBytes = kGuardVectors * kCacheLine, kPace = kLanes<T> / Lines;
 
-  // It has a map or a transform.
+  // It has a map or a transform, unless it is the next overlap.
   struct Phase {
     MapPlan<T> map;
     TransformPlan<T, Lines> transform;
     // Whether the transform after this map, or the one before it, can take it over.
     bool is_source = false, is_target = false;
+    bool is_overlap = false;
   };
 
   // The workers that take lines through the phases together. Each has homes of its own.
   struct Team {
     const std::vector<char*>& arrays;
+    const std::list<OverlapAdd<T>>& sums;
     char* memory;
     const Threads& threads;
     int workers;
@@ -112,12 +124,12 @@ class Kernel {
     }
     const int64_t per_run = ceil_div(run_, Lines);
     for (int64_t bundle = begin; bundle < end; ++bundle) {
-      const int64_t run = bundle / per_run * run_;
-      run_phases(HeldLines<T, Lines>(batch_, {run + bundle % per_run * Lines, run + run_}), team);
+      const int64_t run = bundle / per_run * run_, first = run + bundle % per_run * Lines;
+      run_phases(first, HeldLines<T, Lines>(batch_, {first, run + run_}), team);
     }
   }
 
-  void run_phases(const HeldLines<T, Lines>& lines, const Team& team) const {
+  void run_phases(int64_t first_line, const HeldLines<T, Lines>& lines, const Team& team) const {
     const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
                                    team.workers};
     // Says whether the array of such a map can be an end of its transform for these lines.
@@ -128,6 +140,8 @@ class Kernel {
     };
     Place<T> source, target;
     Ends<T> ends;
+    auto overlap = overlaps_.begin();
+    auto sum = team.sums.begin();
     for (auto phase = phases_.begin(); phase < phases_.end(); ++phase) {
       if (const TransformPlan<T, Lines>& transform = phase->transform; transform.run) {
         const auto next = phase + 1;
@@ -136,6 +150,9 @@ class Kernel {
         }
         transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work,
                       std::exchange(ends, {}));
+      } else if (phase->is_overlap) {
+        sum++->add(first_line, reinterpret_cast<Vector<T>*>(buffer(team, overlap++->buffer)),
+                   /*is_shuffled=*/true);
       } else if (phase->is_source && locate_end(phase->map, source)) {
         ends.source = &source;
       } else {
@@ -175,6 +192,7 @@ class Kernel {
 
   Shape batch_;
   int64_t lines_, run_;
+  std::vector<OverlapPhase> overlaps_;
   std::vector<Phase> phases_;
   std::vector<std::pair<int64_t, T>> constants_;
   bool can_share_line_ = false;

@@ -29,6 +29,7 @@ template <class T>
 bool goes_alone(const Program& program) {
   using namespace cpu_tuning;
   const int64_t lines = product(program.batch), buffer_bytes = program.buffer_size * kVectorBytes;
+  if (!program.overlaps().empty()) return false;
   if (program.buffers * buffer_bytes > kMaxBufferBytes) return true;
   double one_line = 0, one_bundle = 0;
   for (const auto& phase : program.phases) {

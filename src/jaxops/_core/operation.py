@@ -44,6 +44,8 @@ class Operation:
         batch: the batching rule. By default, mapped axes become a leading batch axis.
         expand: for operands that broadcast, the same operation on operands that do not; XLA's
             partitioner splits all operands alike.
+        composed: takes the platform and the operands' abstract values. If the kernel does not take
+            those, it returns the same operation as a function made of other native ones.
         partition: emits the call for the partitioner, if the result's batch axes change places.
         several_results: whether it returns a list of arrays, which all have the same batch axes.
         aliases: maps the index of an operand to that of the result which the kernel writes over
@@ -61,6 +63,7 @@ class Operation:
         attributes: Callable[..., dict[str, Any]] = lambda **params: {},
         batch: Callable[..., tuple[Any, Any]] | None = None,
         expand: Callable[..., Any] | None = None,
+        composed: Callable[..., Callable[..., Any] | None] = lambda *avals, **params: None,
         partition: Callable[..., Any] | None = None,
         several_results: bool = False,
         aliases: Mapping[int, int] | None = None,
@@ -71,6 +74,7 @@ class Operation:
         self._label, self._if_sharded = label or name, if_sharded
         self._shape, self._xla, self._attributes = shape, xla, attributes
         self._expand, self._partition, self._aliases = expand, partition, dict(aliases or {})
+        self._composed = composed
         self.primitive.def_impl(self._run_eagerly)
         self.primitive.def_abstract_eval(self._abstract_eval)
         versions.define_batching(self.primitive, batch or self._batch_in_front)
@@ -135,6 +139,18 @@ class Operation:
 
         self.define_derivatives(tangent, transpose_first)
 
+    def define_bilinear(self, transpose: Callable[..., Sequence[jax.Array | None]]) -> None:
+        """For an operation that is linear in each of two operands. `transpose` is as above."""
+
+        def tangent(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+            (a, b), (da, db) = primals, tangents
+            if isinstance(da, ad.Zero):
+                return self(a, db, **params)
+            first = self(da, b, **params)
+            return first if isinstance(db, ad.Zero) else first + self(a, db, **params)
+
+        self.define_derivatives(tangent, transpose)
+
     def _listed(self, results: Any) -> Sequence[Any]:
         return results if self.primitive.multiple_results else [results]
 
@@ -181,6 +197,8 @@ class Operation:
         if (xla := self._xla) is not None and _takes_xla(platform, implementation, dtype):
             return _lower_to_xla(ctx, lambda *xs: self._listed(xla(*xs, **params)), operands)
         _require_module(self.label(**params), platform, implementation)
+        if composed := self._composed(platform, *ctx.avals_in, **params):
+            return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
         kept = [axis for axis in result.sources if axis is not None]
         target, attributes, aliases = self.primitive.name, self._attributes(**params), self._aliases

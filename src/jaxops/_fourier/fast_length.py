@@ -26,3 +26,8 @@ def next_fast_len(target: int, real: bool = False) -> int:
             if part * prime < 2 * target:
                 odd_parts.append(part * prime)
     return min(part << ((target - 1) // part).bit_length() for part in odd_parts)
+
+
+def is_smooth(length: int) -> bool:
+    """Whether it has no prime factor above 13, so that the line engine has stages for it."""
+    return pow(2 * 3 * 5 * 7 * 11 * 13, length.bit_length(), length) == 0

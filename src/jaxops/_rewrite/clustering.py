@@ -1,5 +1,6 @@
 """Gathers each stretch of plain array operations that has a transform into a cluster."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +11,13 @@ from jaxops._rewrite import loops
 from jaxops._rewrite.bodies import bodies_of, opened
 from jaxops._rewrite.cluster import Facts, cluster_p, is_plain
 from jaxops._rewrite.constants import Constants, may_index
+from jaxops._rewrite.fusion.stfts import STFTS
 from jaxops._rewrite.graph import is_pure_array_operation
 from jaxops._rewrite.report import Note
 
 # By the time that a cluster is lowered, nothing asks for their derivatives any more.
 _WRAPPERS = ("custom_jvp_call", "custom_vjp_call")
-_TRANSFORMS = ("jaxops_fft", "jaxops_site")
+_TRANSFORMS = ("jaxops_fft", "jaxops_site", *STFTS)
 
 
 def clustered(
@@ -34,21 +36,7 @@ def clustered(
             else verdicts.setdefault(id(aval), is_plain(aval))
         )
 
-    stretches: list[list[JaxprEqn] | JaxprEqn] = []
-    members: list[JaxprEqn] = []
-    made: set[Var] = set()
-    for eqn in jaxpr.eqns:
-        if _is_member(eqn, is_plain_once):
-            members.append(eqn)
-            made.update(eqn.outvars)
-            continue
-        # An equation that needs nothing from the stretch goes before it, and does not end it.
-        if any(isinstance(x, Var) and x in made for x in eqn.invars):
-            stretches.append(members)
-            members, made = [], set()
-        stretches.append(eqn)
-    stretches.append(members)
-
+    stretches = _stretches(jaxpr, functools.partial(_is_member, is_plain=is_plain_once))
     equations: list[JaxprEqn] = []
     clusters = []
     needed = {x for x in jaxpr.outvars if isinstance(x, Var)}
@@ -63,6 +51,35 @@ def clustered(
     if not clusters:
         return jaxpr, []
     return jaxpr.replace(eqns=equations[::-1], debug_info=jaxpr.debug_info), clusters[::-1]
+
+
+def _stretches(
+    jaxpr: Jaxpr, is_member: Callable[[JaxprEqn], bool]
+) -> list[list[JaxprEqn] | JaxprEqn]:
+    """Its equations in an order that they can run in, with the members in lists."""
+    stretches: list[list[JaxprEqn] | JaxprEqn] = []
+    members: dict[JaxprEqn, int] = {}  # With their positions.
+    made: dict[Var, JaxprEqn] = {}
+    transformed: set[JaxprEqn] = set()
+    for position, eqn in enumerate(jaxpr.eqns):
+        needed = [made[x] for x in eqn.invars if isinstance(x, Var) and x in made]
+        follows = not transformed.isdisjoint(needed)
+        if is_member(eqn):
+            members[eqn] = position
+            made.update(dict.fromkeys(eqn.outvars, eqn))
+            transformed.update([eqn] * (follows or _is_transform(eqn)))
+        elif follows:
+            stretches += [list(members), eqn]
+            members, made = {}, {}
+        else:
+            # It needs no transform of this stretch, so it goes before it, with what it does need.
+            moved = {}
+            for member in needed:
+                if member in members:
+                    moved[member] = members.pop(member)
+                    needed += (made[x] for x in member.invars if isinstance(x, Var) and x in made)
+            stretches += [sorted(moved, key=moved.__getitem__), eqn]
+    return [*stretches, list(members)]
 
 
 def with_loops_held(jaxpr: Jaxpr, notes: Sequence[Note]) -> tuple[Jaxpr, list[Note]]:

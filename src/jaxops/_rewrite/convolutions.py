@@ -35,14 +35,15 @@ _PARAMETERS = {
     *("feature_group_count", "batch_group_count", "precision", "preferred_element_type"),
     "out_sharding",
 }
+_OWN_OPERATIONS = {"jaxops_convolve": "fftconvolve", "jaxops_stft": "stft", "jaxops_istft": "istft"}
 
 
 def rewrite_convolutions(graph: Graph, is_enabled: bool) -> None:
     for eqn in graph.equations():
         x = eqn.invars[0].aval if eqn.invars else None
-        if eqn.primitive.name == "jaxops_convolve":
+        if name := _OWN_OPERATIONS.get(eqn.primitive.name):
             action = eqn.params["implementation"] or "native"
-            graph.note(eqn, Note(eqn.source_info.traceback, "fftconvolve", x, action, "as written"))
+            graph.note(eqn, Note(eqn.source_info.traceback, name, x, action, "as written"))
         if eqn.primitive.name != "conv_general_dilated":
             continue
         note = Note(eqn.source_info.traceback, "convolution", x, "xla", _why_not(eqn))

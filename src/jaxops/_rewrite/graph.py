@@ -21,7 +21,7 @@ Atom = Any  # A Var or a Literal.
 
 # jax.numpy's functions are shorter. Copying longer ones to each call would slow compilation down.
 _MAX_COPIED_EQUATIONS = 100
-_REPEATABLE = {"pvary", "stack", "split"} | {
+_REPEATABLE = {"pvary", "stack", "split", "tile"} | {
     primitive.name for primitive in vars(primitives).values() if isinstance(primitive, Primitive)
 } - {"rng_uniform", "create_token", "device_put"}
 

@@ -15,6 +15,7 @@ from jax.extend.core import JaxprEqn, Var
 from jaxops._core import versions
 from jaxops._core.arguments import is_packed
 from jaxops._movement.transpose import permute
+from jaxops._rewrite.fusion.stfts import STFTS
 from jaxops._rewrite.graph import Graph
 from jaxops._rewrite.report import Note
 from jaxops._rewrite.setting import Setting
@@ -70,7 +71,7 @@ def _is_unfusable(eqn: JaxprEqn) -> bool:
     name, implementation = eqn.primitive.name, eqn.params.get("implementation")
     if name == "jaxops_site":
         return eqn.params["site"].linear_operands == 1
-    if name in (*OWN_TRANSFORMS, "jaxops_convolve"):
+    if name in (*OWN_TRANSFORMS, *STFTS, "jaxops_convolve"):
         return implementation != "xla"
     return name in _OPERATIONS and implementation in ("native", "cudnn")
 

@@ -1,1 +1,1 @@
-"""Convolution."""
+"""Convolution, STFTs and other functions of signals."""

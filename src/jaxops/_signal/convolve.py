@@ -126,15 +126,6 @@ def _batch(
     return convolve(*moved, convolution=shifted, **params), place
 
 
-def _tangent(primals: Sequence[jax.Array], tangents: Sequence[Any], **params: Any) -> jax.Array:
-    """A convolution is bilinear, so this is the product rule."""
-    (a, b), (da, db) = primals, tangents
-    if isinstance(da, ad.Zero):
-        return convolve(a, db, **params)
-    first = convolve(da, b, **params)
-    return first if isinstance(db, ad.Zero) else first + convolve(a, db, **params)
-
-
 def _transpose_rule(
     cotangent: jax.Array, *operands: Any, convolution: Convolution, **params: Any
 ) -> list[Any]:
@@ -166,4 +157,4 @@ convolve = Operation(
     batch=_batch,
     expand=_without_broadcasts,
 )
-convolve.define_derivatives(_tangent, _transpose_rule)
+convolve.define_bilinear(_transpose_rule)

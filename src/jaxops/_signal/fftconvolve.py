@@ -1,9 +1,9 @@
-"""fftconvolve: one axis through its own primitive, and any others through Fourier transforms."""
+"""fftconvolve and correlate: one axis through their primitive, and any others through FFTs."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -61,35 +61,70 @@ def fftconvolve(
         >>> jaxops.fftconvolve(x, taps, "causal").round().tolist()
         [1.0, 3.0, 5.0]
     """
-    a, b = as_array("fftconvolve", in1, "in1"), as_array("fftconvolve", in2, "in2")
     check_choice("fftconvolve", mode, "mode", get_args(Mode))
+    return _checked("fftconvolve", in1, in2, mode, axes, implementation)
+
+
+def correlate(
+    in1: ArrayLike,
+    in2: ArrayLike,
+    mode: Literal["full", "same", "valid"] = "full",
+    method: Literal["auto", "direct", "fft"] = "auto",
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """Cross-correlates two arrays along all axes, as `scipy.signal.correlate` does.
+
+    It is `fftconvolve` with ``in2`` reversed and conjugated, and has its dtypes.
+
+    Args:
+        in1: the signal.
+        in2: what to look for in it, of the same rank.
+        mode: ``"full"``, ``"same"`` or ``"valid"``, as for `fftconvolve`.
+        method: any of SciPy's. All go by FFT, so the error is relative to the largest result.
+        implementation: ``"native"``, ``"xla"``, or None for the library's choice.
+
+    Example:
+        >>> x, pattern = jnp.array([1.0, 2, 4]), jnp.array([1.0, 10])
+        >>> jaxops.signal.correlate(x, pattern, "valid").round().tolist()
+        [21.0, 42.0]
+    """
+    check_choice("correlate", mode, "mode", ("full", "same", "valid"))
+    check_choice("correlate", method, "method", ("auto", "direct", "fft"))
+    return _checked("correlate", in1, in2, mode, None, implementation)
+
+
+def _checked(
+    name: str, in1: Any, in2: Any, mode: Mode, axes: Any, implementation: Implementation
+) -> jax.Array:
+    a, b = as_array(name, in1, "in1"), as_array(name, in2, "in2")
     shapes = f"shapes {a.shape} and {b.shape}"
     if a.ndim != b.ndim:
-        raise ValueError(f"fftconvolve: in1 and in2 must have the same rank, got {shapes}")
-    listed = (
+        raise ValueError(f"{name}: in1 and in2 must have the same rank, got {shapes}")
+    listed: Any = (
         range(a.ndim) if axes is None else (axes,) if isinstance(axes, int | np.integer) else axes
     )
-    chosen = sorted(as_axes("fftconvolve", listed, a.ndim))
+    chosen = sorted(as_axes(name, listed, a.ndim))
     if a.ndim and not chosen:
-        raise ValueError(f"fftconvolve: axes must name at least one axis, got {axes}")
+        raise ValueError(f"{name}: axes must name at least one axis, got {axes}")
     for axis, (n, m) in enumerate(zip(a.shape, b.shape, strict=True)):
         if axis not in chosen and n != m and 1 not in (n, m):
             raise ValueError(
-                f"fftconvolve: axis {axis} is not convolved, so it must broadcast, got {shapes}"
+                f"{name}: axis {axis} is not convolved, so it must broadcast, got {shapes}"
             )
     sizes = [(a.shape[axis], b.shape[axis]) for axis in chosen]
     if not all(isinstance(size, int) for pair in sizes for size in pair):
-        raise ValueError(f"fftconvolve: the convolved axes must have static lengths, got {shapes}")
+        raise ValueError(f"{name}: the convolved axes must have static lengths, got {shapes}")
     if mode == "valid" and len({n > m for n, m in sizes if n != m and min(n, m) > 1}) > 1:
         raise ValueError(
-            "fftconvolve: mode 'valid' needs one input to be at least as long as the other on "
+            f"{name}: mode 'valid' needs one input to be at least as long as the other on "
             f"every convolved axis, got {shapes}"
         )
     if mode == "circular" and any(m > n for n, m in sizes):
-        raise ValueError(f"fftconvolve: mode 'circular' needs in2 no longer than in1, got {shapes}")
-    check_choice("fftconvolve", implementation, "implementation", IMPLEMENTATIONS)
+        raise ValueError(f"{name}: mode 'circular' needs in2 no longer than in1, got {shapes}")
+    check_choice(name, implementation, "implementation", IMPLEMENTATIONS)
     windows = tuple(_window(axis, mode, *pair) for axis, pair in zip(chosen, sizes, strict=True))
-    return _fftconvolve(a, b, windows, mode, implementation)
+    return _fftconvolve(a, b, windows, mode, implementation, name == "correlate")
 
 
 def _window(axis: int, mode: Mode, n: int, m: int) -> _Window:
@@ -101,14 +136,17 @@ def _window(axis: int, mode: Mode, n: int, m: int) -> _Window:
 
 
 # Not inlined, or an eager gradient would run step by step and take constants from the host.
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
 def _fftconvolve(
     a: jax.Array,
     b: jax.Array,
     windows: tuple[_Window, ...],
     mode: Mode,
     implementation: Implementation,
+    correlates: bool,
 ) -> jax.Array:
+    if correlates:
+        b = jnp.flip(b).conj()
     has_floats = any(jnp.issubdtype(x.dtype, jnp.inexact) for x in (a, b))
     dtype = jnp.result_type(a, b) if has_floats else jnp.result_type(float)
     working = inexact_dtype(dtype)

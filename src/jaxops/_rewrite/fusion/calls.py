@@ -1,5 +1,6 @@
 """Plans a cluster until all its kernels fit the device, and describes the custom call of each."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -62,17 +63,30 @@ def _calls(plan: Plan, carries: Sequence[bool]) -> dict[Kernel, Call]:
             operands[operand] = results[result]
         transforms = (x.transform for x in kernel.group.nodes if isinstance(x, AxisTransform))
         attributes = {
-            "program": program_of(kernel, layouts, pairs),
+            "program": program_of(
+                kernel, layouts, pairs, len(kernel.overlaps) * plan.device.is_gpu
+            ),
             "keeps_subnormals": any(transform.keeps_subnormals for transform in transforms),
         }
         call = Call(operands, results, pairs, attributes, None)
-        calls[kernel] = call._replace(gpu_source=_gpu_source(call, plan.device))
+        calls[kernel] = _for_a_gpu(call, kernel, plan.device) if plan.device.is_gpu else call
     return calls
 
 
-def _gpu_source(call: Call, device: Device) -> str | None:
-    if not device.is_gpu:
-        return None
-    arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, call.results))
+def _for_a_gpu(call: Call, kernel: Kernel, device: Device) -> Call:
+    """With its source, if it fits, and a result for the tails of each overlap."""
+
+    def with_tails(tiles: int) -> list[Any]:
+        sizes = [max(tiles * (x.framing.length - x.framing.hop), 1) for x in kernel.overlaps]
+        return [
+            *call.results,
+            *(jax.ShapeDtypeStruct((n,), kernel.group.lines.precision) for n in sizes),
+        ]
+
+    arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, with_tails(0)))
     attributes = call.attributes | {"program": call.attributes["program"].tolist()}
-    return native.cpu_module().gpu_source(*arrays, attributes, device.shared_bytes)
+    if not (written := native.cpu_module().gpu_source(*arrays, attributes, device.shared_bytes)):
+        return call
+    source, tile_lines = written
+    tiles = -(-math.prod(kernel.group.lines.batch) // tile_lines)
+    return call._replace(results=with_tails(tiles), gpu_source=source)

@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 
 from jaxops._core import native
+from jaxops._fourier.fast_length import is_smooth
 from jaxops._fourier.fft import Kind, Transform
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.device import Device
@@ -44,14 +45,22 @@ _MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
 
 def why_unfused(eqn: JaxprEqn, device: Device) -> str:
     """For a call of the FFT's primitive. It is empty if the transform may fuse."""
-    transform, x = eqn.params["transform"], eqn.invars[0].aval
-    if eqn.params["implementation"] is not None:
+    params = eqn.params
+    return why_transform_is_unfused(
+        params["transform"], eqn.invars[0].aval, params["implementation"], device
+    )
+
+
+def why_transform_is_unfused(
+    transform: Transform, x: Any, implementation: str | None, device: Device
+) -> str:
+    if implementation is not None:
         return "it names its implementation"
     long = long_axes_of(transform, x, device)
     if x.ndim + bool(long) > native.cpu_module().MAX_BATCH_RANK + 1:
         return "it has too many axes"
     for axis, length in zip(transform.axes, transform.lengths, strict=True):
-        if pow(2 * 3 * 5 * 7 * 11 * 13, length.bit_length(), length):
+        if not is_smooth(length):
             return f"length {length} has a prime factor above 13"
         if length < _MIN_LENGTH:
             return f"length {length} is too short to gain"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jax.extend.core import JaxprEqn
 
-from jaxops._rewrite.fusion import costs, runs
+from jaxops._rewrite.fusion import costs, runs, stfts
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.nodes import (
     AxisTransform,
@@ -14,6 +14,7 @@ from jaxops._rewrite.fusion.nodes import (
     Fourier,
     Node,
     Opaque,
+    OverlapAdded,
     Reshaped,
     Selected,
     Stacked,
@@ -41,6 +42,12 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
         if isinstance(task, Fourier) and plan.grouping.left_to_xla.intersection(neighbours):
             reason = "XLA runs the steps beside it faster"
             yield Outcome(task.eqn, task.operands[0], False, reason)
+        if (
+            isinstance(task, Opaque)
+            and stfts.is_stft(task)
+            and stfts.has_a_neighbour(task, plan.users[task])
+        ):
+            yield Outcome(task.eqn, task.operands[0], False, stfts.why_whole(task, plan.device))
         is_call = isinstance(task, Opaque) and task.eqn.primitive.name == "jaxops_fft"
         if is_call and any(map(costs.is_step, neighbours)):
             reason = costs.why_unfused(task.eqn, plan.device) or _NEEDLESS_SPLIT
@@ -49,7 +56,7 @@ def outcomes(plan: Plan) -> Iterator[Outcome]:
 
 def _described(kernel: Kernel, plan: Plan) -> str:
     transforms = [_name(x) for x in kernel.group.nodes if isinstance(x, AxisTransform)]
-    steps = dict.fromkeys(_name(x) for x in kernel.absorbed)
+    steps = dict.fromkeys(_name(x) for x in (*kernel.absorbed, *kernel.overlaps))
     stops = dict.fromkeys(stop for x in kernel.results for stop in _stops(x, kernel, plan))
     before = len(transforms) + kernel.levels_with_steps
     parts = [
@@ -92,6 +99,8 @@ def _name(node: Node) -> str:
             if any(map(runs.has_zeros, node.selections)):
                 return "padding"
             return "cropping" if node.size < node.operands[0].size else "reordering"
+        case OverlapAdded():
+            return "overlap-add"
         case Opaque():
             return node.eqn.params.get("name") or node.eqn.primitive.name.removeprefix("jaxops_")
     return {Broadcast: "a broadcast", Reshaped: "a reshape", Stacked: "stack"}.get(

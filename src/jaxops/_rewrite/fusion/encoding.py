@@ -10,7 +10,7 @@ from jaxops._rewrite.fusion.elementwise import DOUBLE
 from jaxops._rewrite.fusion.instructions import Real, bits_of, signatures
 from jaxops._rewrite.fusion.kernel import Access, Kernel, Map, Transform, width_of
 from jaxops._rewrite.fusion.memory import Layout
-from jaxops._rewrite.fusion.nodes import Node
+from jaxops._rewrite.fusion.nodes import AxisTransform, Node, OverlapAdded
 
 
 def sealed(words: Sequence[int]) -> np.ndarray:
@@ -21,8 +21,9 @@ def sealed(words: Sequence[int]) -> np.ndarray:
 
 
 def program_of(
-    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int]
+    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int], tails: int
 ) -> np.ndarray:
+    """`tails` more results follow the kernel's own."""
     lines = kernel.group.lines
     numbers = {x: i for i, x in enumerate((*kernel.operands, *kernel.results))}
     places = {a: _place(a, layouts[a.array], len(lines.batch)) for _, a in kernel.array_moves()}
@@ -31,26 +32,18 @@ def program_of(
     def words_of(access: Access) -> list[int]:
         if isinstance(access.array, int):
             ((start, step),) = access.rows
-            return [len(numbers) + access.array, start, step]
+            return [len(numbers) + tails + access.array, start, step]
         offset, strides = places[access]
         return [numbers[access.array], offset, strides[lines.axis], *(strides[i] for i in axes)]
 
-    homes = [numbers[x] for x in kernel.results]
+    homes = list(range(len(kernel.operands), len(numbers) + tails))
     for operand, result in aliases.items():
         homes[result] = operand
     words = [int(lines.precision == DOUBLE), *homes, len(sizes), *sizes]
     words += [kernel.buffers, _buffer_size(kernel), len(kernel.phases)]
     for phase in kernel.phases:
         if isinstance(phase, Transform):
-            transform = phase.node.transform
-            words += [
-                1,
-                phase.buffer,
-                int(transform.kind),
-                *transform.lengths,
-                int(transform.inverse),
-            ]
-            words += map(bits_of, (transform.scale, transform.interior_weight))
+            words += _words_of_phase(*phase, numbers)
             continue
         values: dict[Real, int] = {}
         words += [0, phase.points, len(phase.instructions)]
@@ -59,6 +52,16 @@ def program_of(
             words += [detail] if name == "constant" else words_of(detail) if detail else []
             values.update({x: len(values) + i for i, x in enumerate(outputs)})
     return sealed(words)
+
+
+def _words_of_phase(node: Node, buffer: int, numbers: Mapping[Node, int]) -> list[int]:
+    if isinstance(node, OverlapAdded):
+        framing = node.framing
+        return [2, buffer, numbers[node], framing.frames, framing.length, framing.hop, framing.lead]
+    assert isinstance(node, AxisTransform)
+    transform = node.transform
+    factors = map(bits_of, (transform.scale, transform.interior_weight))
+    return [1, buffer, int(transform.kind), *transform.lengths, int(transform.inverse), *factors]
 
 
 def _place(access: Access, layout: Layout, rank: int) -> tuple[int, list[int]]:
@@ -79,7 +82,8 @@ def _batch(
         return sum(strides[axis] == width_of(a.array) for a, (_, strides) in places.items()), axis
 
     # Lanes hold the lines of the last loop, which load fastest if they lie side by side.
-    if order:
+    # An overlap takes them in their own order.
+    if order and not kernel.overlaps:
         order.append(order.pop(order.index(max(order, key=neighbours))))
     sizes: list[int] = []
     axes: list[int] = []
@@ -99,6 +103,8 @@ def _buffer_size(kernel: Kernel) -> int:
     def size(phase: Map | Transform) -> int:
         if isinstance(phase, Map):
             return phase.points
+        if not isinstance(phase.node, AxisTransform):
+            return 0
         (length,), kind = phase.node.transform.lengths, phase.node.transform.kind
         return 2 * (length if kind == Kind.COMPLEX else length // 2 + 1)
 

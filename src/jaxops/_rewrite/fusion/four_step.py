@@ -17,7 +17,7 @@ from jaxops._fourier.fft import Kind
 from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.matrices import Form, table_along, transposed
 from jaxops._rewrite.fusion.nodes import AxisTransform, Fourier, Node, changed_at, plain_selections
-from jaxops._rewrite.fusion.reading import read
+from jaxops._rewrite.fusion.reading import read_function
 
 
 def four_step(node: AxisTransform, x: Node, form: Form, device: Device) -> tuple[Form, Node]:
@@ -29,11 +29,7 @@ def four_step(node: AxisTransform, x: Node, form: Form, device: Device) -> tuple
     def steps(function: Callable[..., jax.Array], x: Node, *tables: np.ndarray) -> Node:
         """The tables run along the rows and the columns in turn."""
         operands = [x, *(table_along(axis + i % 2, t, x.shape) for i, t in enumerate(tables))]
-        with jax.enable_x64(True):
-            traced = jax.make_jaxpr(function)(
-                *(jax.ShapeDtypeStruct(y.shape, y.dtype) for y in operands)
-            )
-        return read(traced.jaxpr, operands, lambda eqn: None, device, ())[0]
+        return read_function(function, operands, device)
 
     def along_columns(x: Node, size: int, kind: Kind, scale: float) -> Node:
         extent = size // 2 + 1 if kind == Kind.REAL_TO_HALF else size

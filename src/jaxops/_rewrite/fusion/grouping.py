@@ -19,6 +19,7 @@ from jaxops._rewrite.fusion.nodes import (
     Elementwise,
     Fourier,
     Node,
+    OverlapAdded,
     Selected,
     Shape,
     Stacked,
@@ -131,6 +132,8 @@ class Grouping:
             group = self._group_for(node, latest[0], round)
             group.transforms += 1
             self._give(node, group)
+        elif isinstance(node, OverlapAdded) and latest[0] and latest[0].lines.axis == node.ndim - 1:
+            self._give(node, latest[0])
         elif (self.is_fusable(node) or self._may_stack(node)) and (
             merged := self._merged(node, latest)
         ):
@@ -146,8 +149,8 @@ class Grouping:
         return self._limits.get(lines, _MAX_TRANSFORMS)
 
     def _holder(self, node: Node) -> Group | None:
-        """The group that can go on from it. A stack is whole only in memory."""
-        return None if isinstance(node, Stacked) else self.owners.get(node)
+        """The group that can go on from it. A stack or a sum of frames is whole only in memory."""
+        return None if isinstance(node, Stacked | OverlapAdded) else self.owners.get(node)
 
     def _may_stack(self, node: Node) -> bool:
         rounds = {self.rounds[x] for x in node.operands}

@@ -17,9 +17,10 @@ from jaxops._rewrite.fusion.elementwise import Value
 from jaxops._rewrite.fusion.grouping import Group
 from jaxops._rewrite.fusion.instructions import Instruction, Real, Writer
 from jaxops._rewrite.fusion.nodes import (
-    AxisTransform,
     Elementwise,
     Node,
+    OnLines,
+    OverlapAdded,
     Selected,
     Shape,
     Stacked,
@@ -44,7 +45,9 @@ class Map(NamedTuple):
 
 
 class Transform(NamedTuple):
-    node: AxisTransform
+    """Or an overlap."""
+
+    node: OnLines
     buffer: int
 
 
@@ -65,7 +68,7 @@ def levels_of(group: Group) -> dict[Node, int]:
         level = max(levels.get(x, 0) for x in node.operands)
         is_nested = any(x in shifted and levels[x] == level for x in node.operands)
         # Selections of selections would compute the same point again and again.
-        level += isinstance(node, AxisTransform) or (isinstance(node, Selected) and is_nested)
+        level += isinstance(node, OnLines) or (isinstance(node, Selected) and is_nested)
         if isinstance(node, Selected) or (isinstance(node, Elementwise) and is_nested):
             shifted.add(node)
         levels[node] = level
@@ -97,6 +100,11 @@ class Kernel:
         arrays = dict.fromkeys(access.array for _, access in self.array_moves())
         self.operands = [x for x in arrays if x not in self._levels]
 
+    @property
+    def overlaps(self) -> list[OverlapAdded]:
+        nodes = (phase.node for phase in self.phases if isinstance(phase, Transform))
+        return [x for x in nodes if isinstance(x, OverlapAdded)]
+
     def array_moves(self) -> Iterator[tuple[int, Access]]:
         """The loads and stores of arrays in order, each with the number of its phase."""
         for number, phase in enumerate(self.phases):
@@ -111,10 +119,10 @@ class Kernel:
         for node, level in levels.items():
             by_level[level].append(node)
             for x in levels.keys() & node.operands:
-                last_use[x] = max(last_use.get(x, 0), level - isinstance(node, AxisTransform))
+                last_use[x] = max(last_use.get(x, 0), level - isinstance(node, OnLines))
         stores = _stores(self.results)
 
-        def add_transform(node: AxisTransform, buffer: int) -> None:
+        def add_transform(node: OnLines, buffer: int) -> None:
             self.phases.append(Transform(node, buffer))
             self._buffers[node] = buffer
             if node not in last_use:
@@ -123,7 +131,7 @@ class Kernel:
 
         for level in range(max(by_level) + 1):
             steps = len(self.absorbed)
-            transforms = [x for x in by_level[level + 1] if isinstance(x, AxisTransform)]
+            transforms = [x for x in by_level[level + 1] if isinstance(x, OnLines)]
             for node in self._with_maps_of_their_own(transforms):
                 transforms.remove(node)
                 self._write_maps([Output(node.operands[0], buffer := self._take_buffer())])
@@ -145,9 +153,7 @@ class Kernel:
             for node, buffer in filled.items():
                 add_transform(node, buffer)
 
-    def _with_maps_of_their_own(
-        self, transforms: Sequence[AxisTransform]
-    ) -> Sequence[AxisTransform]:
+    def _with_maps_of_their_own(self, transforms: Sequence[OnLines]) -> Sequence[OnLines]:
         """A transform can take over the map just before it: any on a GPU, and a copy on the CPU."""
         if self._device.is_gpu:
             return transforms[:-1]
@@ -275,7 +281,7 @@ def _stores(results: Sequence[Node]) -> dict[Node, list[Output]]:
         if isinstance(x, Stacked):
             for position, part in enumerate(x.operands):
                 stores[part].append(Output(part, None, (x, position)))
-        else:
+        elif not isinstance(x, OverlapAdded):
             stores[x].append(Output(x))
     return stores
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.kernel import Kernel, Transform
-from jaxops._rewrite.fusion.nodes import Fourier, Node, Shape, Stacked, long_axes
+from jaxops._rewrite.fusion.nodes import Fourier, Node, OverlapAdded, Shape, Stacked, long_axes
 from jaxops._rewrite.fusion.plan import Plan
 
 _CACHE_LINE = 64
@@ -88,7 +88,7 @@ def aliases_of(
                 is_alike = _form(x, layouts[x]) == _form(y, layouts[y])
                 if (
                     is_alike
-                    and not isinstance(y, Stacked)
+                    and not isinstance(y, Stacked | OverlapAdded)
                     and j not in pairs.values()
                     and _may_overwrite(kernel, x, y)
                 ):

@@ -11,6 +11,7 @@ from jax.extend.core import JaxprEqn, Primitive
 from jaxops._fourier.fft import Kind, Transform
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.runs import Selection
+from jaxops._signal.stft import Framing
 
 Shape = tuple[int, ...]
 Selections = tuple[Selection, ...]  # One for each axis.
@@ -111,7 +112,19 @@ class Fourier(Node):
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class AxisTransform(Node):
+class OnLines(Node):
+    """It needs each line of its operand whole, and so is a phase of a kernel to itself."""
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class OverlapAdded(OnLines):
+    """The signals that are the sums of its operand's frames, which are ``[..., point, frame]``."""
+
+    framing: Framing
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class AxisTransform(OnLines):
     """A transform along one axis, in a kernel. Its selections and casts are nodes of their own."""
 
     transform: Transform
@@ -223,8 +236,12 @@ def selected(x: Node, selections: Selections) -> Node:
         return uniform(shape, x.dtype, 0)
     if uniform_value(x) is not None and not has_zeros:
         return uniform(shape, x.dtype, x.value)
-    while isinstance(x, Update) and not all(map(runs.overlap, selections, x.box)):
-        x = x.operands[0]
+    base = x
+    while isinstance(base, Update) and not all(map(runs.overlap, selections, base.box)):
+        base = base.operands[0]
+    # XLA would copy an array in memory that is still read after it has been updated.
+    if isinstance(base, Update | Constant | Broadcast | Elementwise | Selected | Fourier):
+        x = base
     if isinstance(x, Selected):
         both = tuple(map(runs.composed, selections, x.selections))
         if max(map(len, both)) <= MAX_RUNS:

@@ -16,6 +16,7 @@ from jaxops._rewrite.fusion.nodes import Node, in_order, users_of
 from jaxops._rewrite.fusion.padding import absorb_padding
 from jaxops._rewrite.fusion.reading import Expand, read
 from jaxops._rewrite.fusion.squeezing import drop_unit_axes
+from jaxops._rewrite.fusion.stfts import open_stfts
 
 
 class Plan:
@@ -29,7 +30,8 @@ class Plan:
     ) -> None:
         self.device = device
         self.operands = [Node(x.aval.shape, x.aval.dtype, ()) for x in jaxpr.invars]
-        results = leave_plain(read(jaxpr, self.operands, expand, device, values), device)
+        results = read(jaxpr, self.operands, expand, device, values)
+        results = leave_plain(open_stfts(results, device), device)
         results = drop_unit_axes(absorb_cropping(absorb_padding(results)))
         results = split_long_lines(results, device)
         self.grouping = grouping = Grouping(results, device, limits)

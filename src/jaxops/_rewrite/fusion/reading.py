@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
@@ -59,6 +60,15 @@ def read(
             results = _results(eqn, inputs, caller or eqn, known, device)
         nodes.update(zip(eqn.outvars, results, strict=True))
     return [node_of(x) for x in jaxpr.outvars]
+
+
+@jax.enable_x64(True)
+def read_function(
+    function: Callable[..., jax.Array], operands: Sequence[Node], device: Device
+) -> Node:
+    """The result of elementwise steps that jaxops itself adds."""
+    traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands))
+    return read(traced.jaxpr, operands, lambda eqn: None, device, ())[0]
 
 
 def _constant(aval: Any, value: Any) -> Constant:

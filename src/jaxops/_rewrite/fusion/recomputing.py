@@ -4,7 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from jaxops._rewrite.fusion.grouping import Group, Grouping
 from jaxops._rewrite.fusion.kernel import levels_of
-from jaxops._rewrite.fusion.nodes import AxisTransform, Elementwise, Node, Selected, uniform_value
+from jaxops._rewrite.fusion.nodes import (
+    AxisTransform,
+    Elementwise,
+    Node,
+    OnLines,
+    Selected,
+    uniform_value,
+)
 from jaxops._rewrite.fusion.views import as_view
 
 Users = Mapping[Node, Sequence[Node]]
@@ -22,7 +29,7 @@ def without_an_owner(
     maps: dict[Node, set[tuple[Group, int]]] = {}
     for group in groups:
         for node, level in levels_of(group).items():
-            maps[node] = {(group, level - isinstance(node, AxisTransform))}
+            maps[node] = {(group, level - isinstance(node, OnLines))}
     candidates = []
     for node in reversed(order):
         is_in_memory = node in results or not all(

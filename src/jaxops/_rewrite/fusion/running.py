@@ -21,6 +21,7 @@ from jaxops._rewrite.fusion.nodes import (
     Fourier,
     Node,
     Opaque,
+    OverlapAdded,
     Part,
     Reshaped,
     Selected,
@@ -28,6 +29,7 @@ from jaxops._rewrite.fusion.nodes import (
     changed_at,
 )
 from jaxops._rewrite.fusion.plan import Plan
+from jaxops._signal import frames
 
 
 # Every dtype here is explicit, and the program may have been traced under another setting.
@@ -37,7 +39,7 @@ def run(plan: Plan, calls: Mapping[Kernel, Call], *operands: jax.Array) -> list[
     for task in plan.tasks:
         arrays = [values[x] for x in task.operands]
         if isinstance(task, Kernel):
-            values.update(zip(task.results, _call(calls[task], arrays), strict=True))
+            values.update(zip(task.results, _call(calls[task], arrays), strict=False))
         elif task not in values:
             values[task] = _in_xla(task, arrays)
     return [values[x] for x in plan.results]
@@ -71,6 +73,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             with node.eqn.ctx.manager:
                 results = jax.tree.leaves(node.eqn.primitive.bind(*operands, **node.eqn.params))
             return results[0] if len(results) == 1 else results
+        case OverlapAdded(framing=framing):
+            return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
         case Part():
             return operands[0][node.index]
         case Selected():

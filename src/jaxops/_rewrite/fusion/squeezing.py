@@ -9,6 +9,7 @@ from jaxops._rewrite.fusion.nodes import (
     Elementwise,
     Fourier,
     Node,
+    OverlapAdded,
     Reshaped,
     Selected,
     Stacked,
@@ -44,6 +45,10 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
         old, axes = node.operands[0].shape, long_axes(node.shape)
         parts = tuple(reshaped(x, _at(old, long_axes(old))) for x in made)
         return Stacked(_at(node.shape, axes), node.dtype, parts, axes.index(node.axis))
+    if isinstance(node, OverlapAdded):
+        return OverlapAdded(
+            (*made[0].shape[:-2], node.shape[-1]), node.dtype, (made[0],), node.framing
+        )
     if not isinstance(node, Elementwise | Selected | Fourier):
         operands = tuple(reshaped(new, x.shape) for new, x in zip(made, node.operands, strict=True))
         return dataclasses.replace(node, operands=operands) if operands else node

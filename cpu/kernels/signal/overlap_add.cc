@@ -1,0 +1,84 @@
+#include "cpu/kernels/signal/overlap_add.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/lines/move_lines.h"
+
+namespace jaxops::JAXOPS_ISA {
+namespace {
+
+// Where the points of one frame go: those in `range` to `data[origin + point]`.
+template <class T>
+struct Destination {
+  T* data;
+  int64_t origin;
+  Range range;
+
+  // `points` holds the frame's points in `part`.
+  void add(const T* __restrict points, const Range& part) const {
+    T* __restrict const sums = data;
+    const int64_t to = origin, from = -part.begin, end = smaller(range.end, part.end);
+    for (int64_t j = larger(range.begin, part.begin); j < end; ++j)
+      sums[to + j] += points[from + j];
+  }
+};
+
+}  // namespace
+
+template <class T>
+OverlapAdd<T>::OverlapAdd(const Framing& framing, T* output)
+    : framing_(framing),
+      output_(output),
+      groups_(ceil_div(framing.lines(), kLanes<T>)),
+      tails_(groups_ * framing.tail_size() * sizeof(T)) {}
+
+template <class T>
+void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points, bool is_shuffled) const {
+  constexpr int64_t kPart = cpu_tuning::kOverlapAddPoints;
+  const int lanes = smaller(kLanes<T>, framing_.lines() - first_line);
+  T* const tail = tails_.data<T>() + first_line / kLanes<T> * framing_.tail_size();
+  std::fill_n(tail, framing_.tail_size(), 0);
+  Destination<T> in_signal[kLanes<T>], in_tail[kLanes<T>];
+  int64_t signal = first_line / framing_.frames, frame = first_line % framing_.frames;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int64_t origin = signal * framing_.samples + framing_.start(frame), left = lanes - lane;
+    const Range own = framing_.owned(frame);
+    if (own.begin < own.end)
+      std::fill(output_ + (origin + own.begin), output_ + (origin + own.end), 0);
+    in_signal[lane] = {output_, origin, framing_.owned(frame, left)};
+    const int64_t edge = frame + left < framing_.frames ? left * framing_.hop : framing_.length;
+    in_tail[lane] = {tail, -edge, {edge, framing_.length}};
+    if (++frame == framing_.frames) frame = 0, ++signal;
+  }
+
+  alignas(kCacheLine) T rows[kLanes<T>][kPart + kCacheLine / sizeof(T)];
+  LineAddresses<T, kLanes<T>> addresses{1, 1, 0, 1, {}};
+  for (int lane = 0; lane < kLanes<T>; ++lane)
+    addresses.lines[0][lane] = rows[is_shuffled ? point_in_lane<T>(lane) : lane];
+  for (int64_t begin = 0; begin < framing_.length; begin += kPart) {
+    const Range part{begin, smaller(begin + kPart, framing_.length)};
+    T* const vectors = reinterpret_cast<T*>(const_cast<Vector<T>*>(points + begin));
+    addresses.points = part.end - begin;
+    move_lines<false>(addresses, &vectors);
+    for (int lane = 0; lane < lanes; ++lane) {
+      in_signal[lane].add(rows[lane], part);
+      in_tail[lane].add(rows[lane], part);
+    }
+  }
+}
+
+template <class T>
+void OverlapAdd<T>::finish(const Threads& threads) const {
+  const int workers = threads.workers_for(groups_ * framing_.tail_size() * sizeof(T));
+  threads.for_ranges(workers, groups_, [&](int, int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      framing_.add_tails(group, kLanes<T>, tails_.data<T>(), output_);
+    }
+  });
+}
+
+template class OverlapAdd<float>;
+template class OverlapAdd<double>;
+
+}  // namespace jaxops::JAXOPS_ISA

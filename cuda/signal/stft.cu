@@ -1,0 +1,89 @@
+// Plans an STFT or its inverse. cuda/device/frame_lines.cuh has the passes.
+#include "cuda/device/frame_lines.cuh"
+#include "cuda/fourier/line_launch.cuh"
+#include "cuda/runtime/planners.h"
+#include "cuda/signal/tails.h"
+
+namespace jaxops {
+namespace {
+
+using namespace cuda_tuning;
+
+template <class T, class G, class Pass>
+__global__ void __launch_bounds__(max_line_threads(sizeof(Complex<T>)))
+    frames_kernel(const __grid_constant__ LineKernelParams<T, G, Pass> params,
+                  const __grid_constant__ Buffers buffers) {
+  params.pass.run(LineTile<T, G>(params.geometry, params.twiddles, params.lines), buffers);
+}
+
+template <class T>
+TileSize tile_of_frames(const LineBatch& batch) {
+  const int length = batch.tables.length, radix = batch.tables.radices.first();
+  const int most = max_line_threads(sizeof(Complex<T>));
+  const int threads = smaller(length / radix, most / (kSectorBytes / sizeof(Complex<T>)));
+  const auto tile = [&](int lines) {
+    // Across the lines, each of half a warp's threads then has a bank to itself.
+    const int pitch = line_pitch_of(radix * part_pitch_of(length / radix), larger(16 / lines, 1));
+    return TileSize{lines, threads, pitch, 1};
+  };
+  const auto suits = [&](int lines) {
+    const bool is_wanted =
+        lines * sizeof(Complex<T>) <= kCacheLineBytes || lines * threads <= kColumnThreads;
+    const int64_t limit = getenv("FT") ? atoi(getenv("FT")) : most / 2;  // KNOB
+    const bool fills_sectors = lines * sizeof(Complex<T>) <= kSectorBytes;
+    return fills_sectors ||
+           (is_wanted && lines * threads <= limit && lines * multiprocessors() <= batch.lines);
+  };
+  int lines = 1;
+  while (suits(2 * lines) && batch.fits_device<T>(tile(2 * lines))) lines *= 2;
+  return tile(lines);
+}
+
+template <class T, class Pass, int Bits = kMinFixedFrameBits>
+void add_pass(Plan& plan, const LineBatch& batch, TileSize tile, const Pass& pass) {
+  const auto launch = [&](const auto& geometry) {
+    using G = std::decay_t<decltype(geometry)>;
+    const auto* const twiddles = static_cast<const Complex<T>*>(batch.tables.twiddles);
+    plan.launch(frames_kernel<T, G, Pass>, batch.grid<T>(tile),
+                {pass, geometry, twiddles, batch.lines});
+  };
+  if constexpr (sizeof(T) == 4 && Bits <= kMaxFixedFrameBits) {
+    if (pass.framing.length != 2 << Bits)
+      return add_pass<T, Pass, Bits + 1>(plan, batch, tile, pass);
+    take_route("stft: a fixed length");
+    launch(FrameGeometry<Bits>{{}, tile.lines, tile.line_pitch, {}});
+  } else {
+    take_route("stft: any length");
+    launch(geometry_for<false>(batch.tables, tile));
+  }
+}
+
+template <class T>
+void add_stft(Plan& plan, const Stft& problem) {
+  const Framing& framing = problem.framing;
+  const int64_t core = framing.length % 2 ? framing.length : framing.length / 2;
+  require(core * sizeof(Complex<T>) <= kMaxGpuFrameBytes && has_radices(core),
+          "a GPU cannot take frames of length ", framing.length);
+  const FftTables& tables = plan.keep(FftTables::get(core, problem.double_precision));
+  const LineBatch batch{tables, framing.lines(), false, true};
+  const TileSize tile = tile_of_frames<T>(batch);
+  const T weight = problem.interior_weight;
+  const Frames<T> frames{framing,
+                         Divisor<int64_t>(framing.frames),
+                         Divisor<int64_t>(problem.signals_per_window),
+                         static_cast<const Complex<T>*>(tables.half_twiddles),
+                         {weight, problem.inverse ? -weight : weight}};
+  take_route(problem.to_spectra ? "stft: to spectra" : "stft: to signals");
+  if (problem.to_spectra) return add_pass<T>(plan, batch, tile, StftPass<T>{frames});
+  plan.reserve(ceil_div(batch.lines, tile.lines) * framing.tail_size() * sizeof(T));
+  add_pass<T>(plan, batch, tile, IstftPass<T>{frames});
+  plan.add(tail_adder(framing, tile.lines, problem.double_precision));
+}
+
+}  // namespace
+
+void add_steps(Plan& plan, const Stft& problem) {
+  (problem.double_precision ? add_stft<double> : add_stft<float>)(plan, problem);
+}
+
+}  // namespace jaxops

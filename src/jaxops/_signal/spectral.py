@@ -1,0 +1,188 @@
+"""hilbert and resample: a transform, a product and a transform back, which fuse into one kernel."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxops._core.arguments import (
+    IMPLEMENTATIONS,
+    Implementation,
+    as_array,
+    as_axes,
+    as_integer,
+    check_choice,
+)
+from jaxops._core.sharding import require_unsharded
+from jaxops._fourier.along_axes import resize
+from jaxops._fourier.fft_arguments import inexact_dtype
+from jaxops._fourier.fft_functions import fft, ifft, irfft, rfft
+from jaxops._rewrite.cluster import fused
+from jaxops._signal.windows import as_window
+
+Domain = Literal["time", "freq"]
+
+
+def as_lines(name: str, x: Any, axis: Any, implementation: Implementation) -> tuple[jax.Array, int]:
+    """Checks what all functions along one axis take."""
+    x = as_array(name, x, min_rank=1)
+    (axis,) = as_axes(name, [as_integer(name, axis, "axis")], x.ndim)
+    if not isinstance(x.shape[axis], int):
+        raise ValueError(f"{name}: axis {axis} must have a static length, got {x.shape[axis]}")
+    check_choice(name, implementation, "implementation", IMPLEMENTATIONS)
+    require_unsharded(name, [jax.typeof(x)], [axis])
+    return x, axis
+
+
+def positive(name: str, value: Any, what: str) -> int:
+    if (number := as_integer(name, value, what)) < 1:
+        raise ValueError(f"{name}: {what} must be positive, got {value}")
+    return number
+
+
+def times(x: jax.Array, factors: jax.Array, axis: int) -> jax.Array:
+    """`factors` has one for each point of a line."""
+    return x * lax.expand_dims(factors.astype(x.dtype), [i for i in range(x.ndim) if i != axis])
+
+
+def hilbert(
+    x: ArrayLike,
+    N: int | None = None,
+    axis: int = -1,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """The analytic signal, as `scipy.signal.hilbert` gives it.
+
+    Args:
+        x: real signals. The result's imaginary part is their Hilbert transform.
+        N: the length that they are cropped or zero-padded to.
+        axis: the axis of time.
+        implementation: ``"native"``, ``"xla"``, or None for the library's choice.
+
+    Example:
+        >>> abs(jaxops.signal.hilbert(jnp.array([2.0, 0, -2, 0]))).tolist()
+        [2.0, 2.0, 2.0, 2.0]
+    """
+    x, axis = as_lines("hilbert", x, axis, implementation)
+    if x.dtype.kind == "c":
+        raise ValueError(f"hilbert: x must be real, got dtype {x.dtype}")
+    size = (
+        positive("hilbert", x.shape[axis], "the length of x")
+        if N is None
+        else positive("hilbert", N, "N")
+    )
+    return _hilbert(x, size, axis, implementation)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _hilbert(x: jax.Array, size: int, axis: int, implementation: Implementation) -> jax.Array:
+    def analytic(x: jax.Array) -> jax.Array:
+        x = resize(x.astype(inexact_dtype(x.dtype)), (*x.shape[:axis], size, *x.shape[axis + 1 :]))
+        bins = rfft(x, axis=axis, implementation=implementation)
+        # Times -i, the bins at DC and Nyquist are imaginary, and so the inverse drops them.
+        turned = lax.complex(bins.imag, -bins.real)
+        return lax.complex(x, irfft(turned, size, axis, implementation=implementation))
+
+    return fused(analytic, x)
+
+
+def resample(
+    x: ArrayLike,
+    num: int,
+    t: ArrayLike | None = None,
+    axis: int = 0,
+    window: Any = None,
+    domain: Domain = "time",
+    *,
+    implementation: Implementation = None,
+) -> jax.Array | tuple[jax.Array, jax.Array]:
+    """Resamples periodic signals through their spectra, as `scipy.signal.resample` does.
+
+    Args:
+        x: signals, or their spectra if ``domain`` is ``"freq"``.
+        num: the number of samples in the result.
+        t: the evenly spaced times of the samples. If it is given, the new times are returned too.
+        axis: the axis of time.
+        window: a taper for the spectrum: what `scipy.signal.get_window` takes, a function of
+            `numpy.fft.fftfreq`'s frequencies, or an array of a weight for each of them.
+        domain: ``"time"`` or ``"freq"``.
+        implementation: ``"native"``, ``"xla"``, or None for the library's choice.
+
+    Example:
+        >>> jaxops.signal.resample(jnp.array([3.0, 1]), 4).tolist()
+        [3.0, 2.0, 1.0, 2.0]
+    """
+    x, axis = as_lines("resample", x, axis, implementation)
+    size, num = (
+        positive("resample", x.shape[axis], "the length of x"),
+        positive("resample", num, "num"),
+    )
+    check_choice("resample", domain, "domain", get_args(Domain))
+    real = np.finfo(inexact_dtype(x.dtype)).dtype
+    taper = window(np.fft.fftfreq(size)) if callable(window) else window
+    tapers = [] if taper is None else [as_window("resample", taper, size, real, shifted=True)]
+    y = _resample(x, tapers, num, axis, domain, implementation)
+    if t is None:
+        return y
+    t = as_array("resample", t, "t", min_rank=1)
+    if t.ndim != 1 or len(t) < 2:
+        raise ValueError(f"resample: t must be a vector of two times or more, got shape {t.shape}")
+    return y, t[0] + (t[1] - t[0]) * (size / num) * jnp.arange(num, dtype=jnp.result_type(t, float))
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def _resample(
+    x: jax.Array,
+    tapers: list[jax.Array],
+    num: int,
+    axis: int,
+    domain: Domain,
+    implementation: Implementation,
+) -> jax.Array:
+    size, dtype = x.shape[axis], inexact_dtype(x.dtype)
+    half, is_even = min(size, num) // 2, min(size, num) % 2 == 0
+    along: Callable[..., Any] = functools.partial(
+        functools.partial, axis=axis, implementation=implementation
+    )
+
+    def weights(count: int, at_half: float) -> jax.Array:
+        """The bin at the lower Nyquist frequency is split in two, or two are joined."""
+        scale = jnp.full(count, num / size, np.finfo(dtype).dtype)
+        return jnp.where(is_even & (jnp.arange(count) == half), at_half * scale, scale)
+
+    def of_real(x: jax.Array, factors: jax.Array) -> jax.Array:
+        bins = lax.slice_in_dim(along(rfft)(x.astype(dtype)), 0, half + 1, axis=axis)
+        return along(irfft)(times(bins, factors, axis), num)
+
+    def of_complex(x: jax.Array, factors: jax.Array) -> jax.Array:
+        x = x.astype(np.result_type(dtype, np.complex64))
+        bins = times(along(fft)(x) if domain == "time" else x, factors, axis)
+
+        def placed(first: int, end: int, start: int) -> jax.Array:
+            widths = [
+                (start, num - start - end + first, 0) if i == axis else (0, 0, 0)
+                for i in range(x.ndim)
+            ]
+            return lax.pad(
+                lax.slice_in_dim(bins, first, end, axis=axis), np.zeros((), x.dtype), widths
+            )
+
+        low = placed(0, half + 1, 0)
+        return along(ifft)(low + placed(size - half, size, num - half) if half else low)
+
+    if domain == "freq" or dtype.kind == "c":
+        return fused(
+            of_complex,
+            x,
+            functools.reduce(jnp.multiply, tapers, weights(size, 1 if num < size else 0.5)),
+        )
+    factors = weights(half + 1, 1 if num == size else 2 if num < size else 0.5)
+    for taper in tapers:
+        factors *= ((taper + jnp.roll(taper[::-1], 1)) / 2)[: half + 1]
+    return fused(of_real, x, factors)

@@ -1,0 +1,11 @@
+"""Short-time Fourier transforms as in librosa, and spectral functions as in `scipy.signal`.
+
+Integers and half precision are computed in float32, and 64-bit types in float64.
+"""
+
+from jaxops._signal.czt import czt
+from jaxops._signal.fftconvolve import correlate, fftconvolve
+from jaxops._signal.spectral import hilbert, resample
+from jaxops._signal.stft_functions import istft, stft
+
+__all__ = ["correlate", "czt", "fftconvolve", "hilbert", "istft", "resample", "stft"]
