@@ -58,8 +58,8 @@ constexpr int64_t kMaxBufferBytes = 16 << 20;
 
 // Moving and transforming lines.
 
-// Frames are transposed this many points at a time, which stay in L1 until they are added up.
-constexpr int64_t kOverlapAddPoints = 256;
+// Frames are transposed this many points at a time, which stay in L1 while they are windowed.
+constexpr int64_t kFramePartPoints = 256;
 // Strided lines are read in runs of this size, which use whole cache lines and bursts of memory.
 constexpr int64_t kStridedRunBytes = 256;
 // This many buffers make such a run of 32-byte vectors.

@@ -151,8 +151,7 @@ class Kernel {
         transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work,
                       std::exchange(ends, {}));
       } else if (phase->is_overlap) {
-        sum++->add(first_line, reinterpret_cast<Vector<T>*>(buffer(team, overlap++->buffer)),
-                   /*is_shuffled=*/true);
+        sum++->add(first_line, reinterpret_cast<Vector<T>*>(buffer(team, overlap++->buffer)));
       } else if (phase->is_source && locate_end(phase->map, source)) {
         ends.source = &source;
       } else {

@@ -16,11 +16,15 @@ struct Destination {
   Range range;
 
   // `points` holds the frame's points in `part`.
-  void add(const T* __restrict points, const Range& part) const {
+  void add(const T* __restrict points, const Range& part, const T* __restrict window) const {
     T* __restrict const sums = data;
     const int64_t to = origin, from = -part.begin, end = smaller(range.end, part.end);
-    for (int64_t j = larger(range.begin, part.begin); j < end; ++j)
-      sums[to + j] += points[from + j];
+    const int64_t begin = larger(range.begin, part.begin);
+    if (window) {
+      for (int64_t j = begin; j < end; ++j) sums[to + j] += points[from + j] * window[j];
+    } else {
+      for (int64_t j = begin; j < end; ++j) sums[to + j] += points[from + j];
+    }
   }
 };
 
@@ -34,8 +38,9 @@ OverlapAdd<T>::OverlapAdd(const Framing& framing, T* output)
       tails_(groups_ * framing.tail_size() * sizeof(T)) {}
 
 template <class T>
-void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points, bool is_shuffled) const {
-  constexpr int64_t kPart = cpu_tuning::kOverlapAddPoints;
+void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points,
+                        const T* const* windows) const {
+  constexpr int64_t kPart = cpu_tuning::kFramePartPoints;
   const int lanes = smaller(kLanes<T>, framing_.lines() - first_line);
   T* const tail = tails_.data<T>() + first_line / kLanes<T> * framing_.tail_size();
   std::fill_n(tail, framing_.tail_size(), 0);
@@ -55,15 +60,15 @@ void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points, bool is_shu
   alignas(kCacheLine) T rows[kLanes<T>][kPart + kCacheLine / sizeof(T)];
   LineAddresses<T, kLanes<T>> addresses{1, 1, 0, 1, {}};
   for (int lane = 0; lane < kLanes<T>; ++lane)
-    addresses.lines[0][lane] = rows[is_shuffled ? point_in_lane<T>(lane) : lane];
+    addresses.lines[0][lane] = rows[windows ? lane : point_in_lane<T>(lane)];
   for (int64_t begin = 0; begin < framing_.length; begin += kPart) {
     const Range part{begin, smaller(begin + kPart, framing_.length)};
     T* const vectors = reinterpret_cast<T*>(const_cast<Vector<T>*>(points + begin));
     addresses.points = part.end - begin;
     move_lines<false>(addresses, &vectors);
     for (int lane = 0; lane < lanes; ++lane) {
-      in_signal[lane].add(rows[lane], part);
-      in_tail[lane].add(rows[lane], part);
+      in_signal[lane].add(rows[lane], part, windows ? windows[lane] : nullptr);
+      in_tail[lane].add(rows[lane], part, windows ? windows[lane] : nullptr);
     }
   }
 }

@@ -13,9 +13,10 @@ class OverlapAdd {
  public:
   OverlapAdd(const Framing& framing, T* output);
 
-  // Once for each buffer, in any order and on any thread. It has a frame in each lane, in the
-  // order of cores/points.h if `is_shuffled`.
-  void add(int64_t first_line, const Vector<T>* points, bool is_shuffled = false) const;
+  // Once for each buffer, in any order and on any thread. It has a frame in each lane, and
+  // `windows` the window of each. Without them it is a fused kernel's, in the order of
+  // cores/points.h.
+  void add(int64_t first_line, const Vector<T>* points, const T* const* windows = nullptr) const;
 
   void finish(const Threads& threads) const;
 

@@ -11,75 +11,68 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The signal and the frame that each lane of a buffer holds.
+// What each lane of a buffer holds.
 template <class T>
 struct Frames {
-  Frames(const Framing& framing, int64_t line) {
-    signals[0] = line / framing.frames, frames[0] = line % framing.frames;
-    for (int lane = 1; lane < kLanes<T>; ++lane) {
-      const int64_t next = frames[lane - 1] + (line + lane < framing.lines());
-      signals[lane] = signals[lane - 1] + (next == framing.frames);
-      frames[lane] = next == framing.frames ? 0 : next;
+  Frames(const Stft& problem, int64_t line) {
+    const Framing& framing = problem.framing;
+    int64_t signal = line / framing.frames, frame = line % framing.frames;
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      windows[lane] = lane > 0 && frame > 0
+                          ? windows[lane - 1]
+                          : static_cast<const T*>(problem.windows) +
+                                signal / problem.signals_per_window * framing.length;
+      origins[lane] = signal * framing.samples + framing.start(frame);
+      inside[lane] = framing.inside(frame, framing.length);
+      if (++line < framing.lines() && ++frame == framing.frames) frame = 0, ++signal;
     }
   }
 
-  int64_t signals[kLanes<T>], frames[kLanes<T>];
+  const T* windows[kLanes<T>];
+  int64_t origins[kLanes<T>];  // Of their first points, among the samples of all signals.
+  Range inside[kLanes<T>];
 };
 
 template <class T>
 struct ReadFrames {
   const Stft& problem;
 
-  void operator()(Bundle<T, kLanes<T>, Offsets>& bundle) const {
-    const Framing& framing = problem.framing;
-    const int64_t length = framing.length;
+  // As a step, it reads each buffer just before its transform, which then finds it in L1.
+  void operator()(Buffer<T, kLanes<T>, Offsets>& buffer) const {
+    const int64_t length = buffer.size = problem.framing.length;
+    const Frames<T> held(problem, buffer.first_line);
     T* const input = static_cast<T*>(const_cast<void*>(problem.input));
-    std::optional<Scratch> padded;  // For the frames that reach beyond their signal.
-    for (auto& buffer : bundle) {
-      const Frames<T> held(framing, buffer.first_line);
-      LineAddresses<T, kLanes<T>> addresses{1, 1, length, 1, {}};
+    const bool share_window = held.windows[0] == held.windows[kLanes<T> - 1];
+    alignas(kCacheLine) T copies[kLanes<T>][kPart];
+    for (int64_t first = 0; first < length; first += kPart) {
+      const int64_t end = smaller(first + kPart, length);
+      LineAddresses<T, kLanes<T>> addresses;
+      addresses.buffers = addresses.width = addresses.stride = 1, addresses.points = end - first;
       for (int lane = 0; lane < kLanes<T>; ++lane) {
-        const int64_t frame = held.frames[lane];
-        const int64_t origin = held.signals[lane] * framing.samples + framing.start(frame);
-        const auto [begin, end] = framing.inside(frame, length);
-        if (end - begin == length) {
-          addresses.lines[0][lane] = input + origin;
+        const Range inside{larger(held.inside[lane].begin, first),
+                           smaller(held.inside[lane].end, end)};
+        if (share_window && inside.end - inside.begin == end - first) {
+          addresses.lines[0][lane] = input + (held.origins[lane] + first);
           continue;
         }
-        if (!padded) padded.emplace(kLanes<T> * length * sizeof(T));
-        T* const copy = addresses.lines[0][lane] = padded->data<T>() + lane * length;
-        std::fill_n(copy, length, 0);
-        for (int64_t j = begin; j < end; ++j) copy[j] = input[origin + j];
+        T* const copy = addresses.lines[0][lane] = copies[lane];
+        std::fill_n(copy, end - first, 0);
+        for (int64_t j = inside.begin; j < inside.end; ++j) {
+          copy[j - first] =
+              input[held.origins[lane] + j] * (share_window ? 1 : held.windows[lane][j]);
+        }
       }
-      T* const data = reinterpret_cast<T*>(buffer.data);
-      move_lines<true>(addresses, &data);
-      buffer.size = length;
-    }
-  }
-};
-
-template <class T>
-struct ApplyWindow {
-  const Stft& problem;
-
-  void operator()(Buffer<T, kLanes<T>, Offsets>& buffer) const {
-    const Frames<T> held(problem.framing, buffer.first_line);
-    const int64_t length = problem.framing.length;
-    const auto window_of = [&](int lane) {
-      return static_cast<const T*>(problem.windows) +
-             held.signals[lane] / problem.signals_per_window * length;
-    };
-    Vector<T>* const data = buffer.data;
-    if (const T* const window = window_of(0); window == window_of(kLanes<T> - 1)) {
+      Vector<T>* const data = buffer.data;
+      T* const reals = reinterpret_cast<T*>(data + first);
+      move_lines<true>(addresses, &reals);
+      if (!share_window) continue;
+      const T* const window = held.windows[0];
 #pragma GCC unroll 4
-      for (int64_t j = 0; j < length; ++j) data[j] *= window[j];
-      return;
-    }
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      const T* const window = window_of(lane);
-      for (int64_t j = 0; j < length; ++j) data[j][lane] *= window[j];
+      for (int64_t j = first; j < end; ++j) data[j] *= window[j];
     }
   }
+
+  static constexpr int64_t kPart = cpu_tuning::kFramePartPoints;
 };
 
 template <class T>
@@ -96,17 +89,18 @@ void run(const Stft& problem, const Threads& threads) {
   if (problem.to_spectra) {
     take_route("stft: to spectra");
     const WriteArray<T> write{{output, 2, bins, framing.frames}};
-    return run_pass<T, kLanes<T>>(geometry, Load{ReadFrames<T>{problem}, ApplyWindow<T>{problem}},
-                                  core, Store{in_order(), write}, threads);
+    return run_pass<T, kLanes<T>>(geometry, Load{ReadNothing{}, ReadFrames<T>{problem}}, core,
+                                  Store{in_order(), write}, threads);
   }
   take_route("stft: to signals");
   const ReadArray<T> read{{static_cast<const T*>(problem.input), 2, bins, framing.frames}};
   const OverlapAdd<T> sums(framing, output);
-  const auto write = [&](const auto& bundle) {
-    for (const auto& buffer : bundle) sums.add(buffer.first_line, buffer.data);
+  // As a step, it takes each buffer while that is still in L1.
+  const auto add = [&](auto& buffer) {
+    sums.add(buffer.first_line, buffer.data, Frames<T>(problem, buffer.first_line).windows);
+    buffer.size = 0;
   };
-  run_pass<T, kLanes<T>>(geometry, Load{read, in_order()}, core,
-                         Store{ApplyWindow<T>{problem}, write}, threads);
+  run_pass<T, kLanes<T>>(geometry, Load{read, in_order()}, core, Store{add, in_order()}, threads);
   sums.finish(threads);
 }
 
