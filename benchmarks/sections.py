@@ -233,6 +233,8 @@ SECTIONS: dict[str, Section] = {
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},
     "signal": lambda m: _across_machines(m, "signal", "Program", "jaxops", "plain"),
+    **{suite: _each(suite, tables.solves) for suite in ("banded", "banded-definite")},
+    "banded-gradient": _each("banded-gradient", tables.columns),
     "scaling": _each("scaling", _growth),
     "memory": _each("memory", tables.columns),
     "rewriting": lambda m: _cpu_only(m, "rewriting", tables.columns),

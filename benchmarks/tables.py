@@ -50,6 +50,21 @@ def timings(rows: Rows, scale: float = 1) -> str:
     )
 
 
+def solves(rows: Rows) -> str:
+    names, rivals = ("jaxops", "copy", "XLA", "SciPy"), ("XLA", "SciPy")
+    table = markdown(
+        ["Case", *names, "best rival / jaxops"],
+        (
+            [case, *(figure(row, name) for name in names), ratio(ratios.speedup(row, rivals))]
+            for case, row in rows.items()
+        ),
+    )
+    summary = mean_and_worst(ratios.speedups(rows, rivals), "x")
+    return (
+        table if summary == "-" else f"{table}\n\nIn the geometric mean (and at worst): {summary}."
+    )
+
+
 def columns(rows: Rows) -> str:
     """Figures that are not times, such as memory, under their own names."""
     names = list(dict.fromkeys(name for row in rows.values() for name in row))

@@ -15,7 +15,7 @@ function(add_kernels isa)
   add_library(kernels_${isa} STATIC ${kernel_sources})
   target_compile_definitions(kernels_${isa} PRIVATE
     JAXOPS_ISA=${isa} DUCC0_NAMESPACE=ducc0_${isa} DUCC0_NO_LOWLEVEL_THREADING)
-  target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast -fno-math-errno ${ARGN})
   target_include_directories(kernels_${isa} SYSTEM PRIVATE ${DUCC0_INCLUDE_DIR})
   set_target_properties(kernels_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
   target_link_libraries(_cpu PRIVATE kernels_${isa})

@@ -233,4 +233,13 @@ constexpr int64_t kDiagonalBlockBytes = 32 << 10;
 // With this many rows, a block fills whole cache lines of each packed diagonal.
 constexpr int64_t kMinDiagonalBlockRows = 16;
 
+// Banded matrices.
+
+// A tile stays in L1 beside the state, in segments that fill cache lines.
+constexpr int64_t kBandedTileBytes = 16 << 10, kMinBandedSegment = 16;
+// A larger state for each lane would leave L1, and one line's rows fill vectors by then.
+constexpr int64_t kMaxBandedStateBytes = 12 << 10;
+// A step waits for a division, which takes as long as copying this many elements.
+constexpr int64_t kCopiesPerBandedStep = 32;
+
 }  // namespace jaxops::cpu_tuning

@@ -89,6 +89,16 @@ constexpr int kMinConvolveBits = 5, kMaxConvolveBits = 12;
 // A sum is dealt out to parts until the GPU has this many times the blocks that it runs at once.
 constexpr int kConvolveWaves = 4;
 
+// Banded matrices.
+
+// A warp reads this much of each of its lines at once. More would leave room for too few warps.
+constexpr int kBandedRunBytes = 64;
+// A block's segments have 2^bits steps: as many as leave several blocks to a multiprocessor.
+constexpr int kMinBandedSegmentBits = 2, kMaxBandedSegmentBits = 5;
+constexpr int64_t kBandedBlockBytes = 48 << 10;
+// A block has a warp for this many elements of its state.
+constexpr int kBandedStatePerWarp = 32, kMaxBandedWarps = 16;
+
 // Kernels without a transform.
 
 // Eight warps fill a multiprocessor on every architecture, with few enough threads at a barrier.

@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "common/banded/banded.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
 #include "common/fusion/program.h"
@@ -18,7 +19,7 @@
 namespace jaxops {
 
 using Problem = std::variant<BandPart, Transpose, CudnnOrderSwitch, WriteDiagonals, ReadDiagonals,
-                             Fft, Dct, Convolve, Stft, Fused>;
+                             Fft, Dct, Convolve, Stft, Banded, Fused>;
 
 // For a target that takes any number of operands or results. It has no spare result.
 constexpr size_t kAnyCount = SIZE_MAX;
@@ -41,13 +42,16 @@ struct Target {
 
 extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
-    kFft, kDct, kConvolve, kStft, kIstft, kFused;
+    kFft, kDct, kConvolve, kStft, kIstft, kBandedMatmul, kBandedSolve, kBandedLu, kBandedLuApply,
+    kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent, kFused;
 
 inline constexpr const Target* kTargets[] = {
-    &kBandPart,   &kDynamicBandPart,  &kTriangle,      &kTranspose,
-    &kRelayout,   &kCudnnOrderSwitch, &kTensorDiag,    &kTensorDiagPart,
-    &kMatrixDiag, &kMatrixDiagPart,   &kMatrixSetDiag, &kFft,
-    &kDct,        &kConvolve,         &kStft,          &kIstft,
+    &kBandPart,      &kDynamicBandPart,  &kTriangle,       &kTranspose,
+    &kRelayout,      &kCudnnOrderSwitch, &kTensorDiag,     &kTensorDiagPart,
+    &kMatrixDiag,    &kMatrixDiagPart,   &kMatrixSetDiag,  &kFft,
+    &kDct,           &kConvolve,         &kStft,           &kIstft,
+    &kBandedMatmul,  &kBandedSolve,      &kBandedLu,       &kBandedLuApply,
+    &kBandedReflect, &kBandedTriangular, &kBandedCholesky, &kBandedCholeskyTangent,
     &kFused};
 
 }  // namespace jaxops

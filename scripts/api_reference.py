@@ -10,7 +10,7 @@ from typing import Any
 
 import jaxops
 
-MODULES = (jaxops, jaxops.fft, jaxops.signal, jaxops.distributed)
+MODULES = (jaxops, jaxops.fft, jaxops.signal, jaxops.linalg, jaxops.distributed)
 HEADING = """\
 # API reference
 

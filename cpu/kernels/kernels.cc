@@ -3,7 +3,7 @@
 namespace jaxops::JAXOPS_ISA {
 
 extern const Kernels kKernels{
-    band_part, transpose, plan_transpose, write_diagonals, read_diagonals, fft, dct,
-    convolve,  stft,      fused};
+    band_part, transpose, plan_transpose, write_diagonals,  read_diagonals, fft,
+    dct,       convolve,  stft,           banded_operation, fused};
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -14,6 +14,7 @@ void fft(const Fft& problem, const Threads& threads);
 void dct(const Dct& problem, const Threads& threads);
 void convolve(const Convolve& problem, const Threads& threads);
 void stft(const Stft& problem, const Threads& threads);
+void banded_operation(const Banded& problem, const Threads& threads);
 void fused(const Fused& problem, const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

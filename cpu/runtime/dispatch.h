@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/banded/banded.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
 #include "common/fusion/program.h"
@@ -26,6 +27,7 @@ struct Kernels {
   void (*dct)(const Dct&, const Threads&);
   void (*convolve)(const Convolve&, const Threads&);
   void (*stft)(const Stft&, const Threads&);
+  void (*banded_operation)(const Banded&, const Threads&);
   void (*fused)(const Fused&, const Threads&);
 };
 

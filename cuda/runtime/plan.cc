@@ -19,7 +19,7 @@ cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes) {
   constexpr int64_t kDefaultSharedBytes = 48 << 10;
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-  if (shared_bytes > kDefaultSharedBytes) {
+  if (shared_bytes + static_cast<int64_t>(attributes.sharedSizeBytes) > kDefaultSharedBytes) {
     // Always the same limit, so that plans which share a kernel cannot lower each other's.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                max_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes)),

@@ -2,6 +2,7 @@
 // the problem's pointers, and name the call's buffers by their roles.
 #pragma once
 
+#include "common/banded/banded.h"
 #include "common/base/device.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
@@ -27,6 +28,7 @@ void add_steps(Plan& plan, const Fft& problem, Address input = {Buffer::kOperand
 void add_steps(Plan& plan, const Dct& problem);
 void add_steps(Plan& plan, const Convolve& problem);
 void add_steps(Plan& plan, const Stft& problem);
+void add_steps(Plan& plan, const Banded& problem);
 void add_steps(Plan& plan, const Fused& problem);
 
 Device describe_device();

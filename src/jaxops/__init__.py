@@ -13,7 +13,7 @@ unchanged, and takes the keyword ``implementation``:
 Data movement is bit-exact for every dtype. Bad arguments raise ValueError or TypeError when traced.
 """
 
-from jaxops import distributed, fft, signal
+from jaxops import distributed, fft, linalg, signal
 from jaxops._core.export import export_safety_checks
 from jaxops._movement.band_part import band_part
 from jaxops._movement.matrix_diagonal import matrix_diag, matrix_diag_part, matrix_set_diag
@@ -34,6 +34,7 @@ __all__ = [
     "export_safety_checks",
     "fft",
     "fftconvolve",
+    "linalg",
     "matrix_diag",
     "matrix_diag_part",
     "matrix_set_diag",

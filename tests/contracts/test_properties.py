@@ -22,6 +22,7 @@ FAMILIES = {
     "layouts": (30, {"layouts"}),
     "convolve": (60, {"convolve"}),
     "stft": (40, {"stft"}),
+    "banded": (60, {"banded"}),
 }
 # They need instructions that the portable kernels may not have.
 WIDE_ONLY = {

@@ -96,6 +96,9 @@ TRANSPOSED = {
 }
 # Cases in which some operand is a constant, or comes from the input too.
 BACKWARD_CALLS = {
+    "matmul_banded in the matrix": [],  # XLA multiplies the two vectors along each diagonal.
+    "solve_banded": ["jaxops_banded_lu_apply", "jaxops_banded_triangular"],
+    "solveh_banded": ["jaxops_banded_triangular"] * 2,
     "matrix_set_diag of both": ["jaxops_matrix_diag_part", "jaxops_matrix_set_diag"],
     "matrix_set_diag of the diagonal": ["jaxops_matrix_diag_part"],
     "image convolution": ["jaxops_convolve", "jaxops_fft", "jaxops_fft"],
@@ -105,10 +108,11 @@ BACKWARD_CALLS = {
 def test_backward_pass_is_native(case, request):
     x = random_values(case.shape, case.dtype)
     y, pull_back = jax.vjp(case.function, x)
-    expected = BACKWARD_CALLS.get(request.node.callspec.id) or [
-        TRANSPOSED.get(call, call) for call in custom_calls(case.function, x)
-    ]
-    assert expected
+    forward = custom_calls(case.function, x)
+    assert forward
+    expected = BACKWARD_CALLS.get(
+        request.node.callspec.id, [TRANSPOSED.get(call, call) for call in forward]
+    )
     for function, cotangent in ((pull_back, y), (jax.vmap(pull_back), jnp.stack([y, y]))):
         assert sorted(custom_calls(function, cotangent)) == expected
         text = jax.jit(function).lower(cotangent).as_text()

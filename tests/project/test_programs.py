@@ -95,3 +95,11 @@ def test_denoise_example_names_an_unreadable_file():
         "cannot read a WAV file from LICENSE"
         in run_python("examples/denoise.py", "LICENSE", check=False).stderr
     )
+
+
+def test_smoothing_example(tmp_path):
+    output = run_python(
+        "examples/smoothing.py", "--size", 20000, "--output", tmp_path / "out.png"
+    ).stdout
+    assert float(re.search(r"fell from 0.5 to (\S+),", output)[1]) < 0.1
+    assert Image.open(tmp_path / "out.png").width > 1000

@@ -15,6 +15,7 @@ from support import (
     DTYPES,
     assert_close,
     assert_same_bits,
+    bands,
     random_bits,
     random_values,
     stfts,
@@ -230,5 +231,43 @@ def stft(rng):
         partial(jaxops.signal.istft, **options),
         [z],
         stfts.istft(widened(z), **options),
+        assert_close,
+    )
+
+
+def banded(rng):
+    name = pick(rng, ["solve", "solve", "matmul", "solveh", "solve_triangular"])
+    widths = pick(
+        rng,
+        [
+            [1, 1],
+            [2, 2],
+            [log_uniform(rng, 1, 30) - 1 for _ in range(2)],
+            [int(rng.integers(9)), 190],
+        ],
+    )
+    size, dtype, is_lower = (
+        log_uniform(rng, 1, 60) + 200 * int(rng.random() < 0.5),
+        pick(rng, INEXACT),
+        pick(rng, [False, True]),
+    )
+    batch = [log_uniform(rng, 1, 7 if max(widths) < 99 else 1) for _ in range(rng.integers(3))]
+    function = getattr(jaxops.linalg, f"{name}_banded")
+    if name in ("solve", "matmul"):
+        function = partial(function, tuple(widths))
+    else:
+        widths, function = (
+            [widths[1], 0] if is_lower else [0, widths[1]],
+            partial(function, lower=is_lower),
+        )
+    ab = bands.dominant(
+        [pick(rng, [1, n, n]) for n in batch], *widths, size, dtype, rng.integers(1000)
+    )
+    a = bands.hermitian(ab, is_lower) if name == "solveh" else bands.dense(ab, *widths)
+    b = random_values((*batch, size, pick(rng, [1, 1, 2, 19])), dtype, rng.integers(1000))
+    return Draw(
+        partial(function, ab),
+        [b],
+        a @ b if name == "matmul" else np.linalg.solve(a, b),
         assert_close,
     )

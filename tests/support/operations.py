@@ -13,7 +13,7 @@ import scipy.fft
 
 import jaxops
 import support
-from support import stfts
+from support import bands, stfts
 
 
 class Case(NamedTuple):
@@ -56,6 +56,18 @@ def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
         shape,
         dtype,
         calls=1 if len(axes) == 1 else 4,
+    )
+
+
+def _banded(name, widths, dtype, reference, shape=(2, 4, 1), **arguments):
+    """In its vectors."""
+    ab, function = bands.dominant(shape[:-2], *widths, 4, dtype), getattr(jaxops.linalg, name)
+    leading = [] if "lower" in arguments else [widths]
+    return Case(
+        lambda x, **options: function(*leading, jax.device_put(ab), x, **arguments, **options),
+        lambda x: reference(bands.dense(ab, *widths), x),
+        shape,
+        dtype,
     )
 
 
@@ -161,6 +173,28 @@ CASES = {
     "odd istft": _same_arguments(
         jaxops.signal.istft, stfts.istft, (3, 2), "complex64", n_fft=5, window="hamming", length=6
     ),
+    "matmul_banded": _banded("matmul_banded", (1, 2), "complex64", np.matmul, (4, 2)),
+    "matmul_banded in the matrix": Case(
+        lambda x, **options: jaxops.linalg.matmul_banded(
+            (1, 1), x, jax.device_put(_MATRIX.T.astype(x.dtype)), **options
+        ),
+        lambda x: bands.dense(x, 1, 1) @ _MATRIX.T,
+        (2, 3, 4),
+    ),
+    "solve_triangular_banded": _banded(
+        "solve_triangular_banded", (2, 0), "float32", np.linalg.solve, (2, 4, 2), lower=True
+    ),
+    "solve_banded": _banded("solve_banded", (1, 2), "float64", np.linalg.solve, (4, 2))._replace(
+        calls=3
+    ),
+    "solveh_banded": _banded(
+        "solveh_banded",
+        (0, 1),
+        "complex128",
+        lambda a, x: np.linalg.solve(bands.mirrored(a), x),
+        (4,),
+        lower=False,
+    )._replace(calls=3),
     # No product of small primes, so CUDA takes these through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
     "prime rfft2": _fft("rfft2", (2, 20), "float32", s=(17, 19)),

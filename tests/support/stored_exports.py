@@ -11,9 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 
 import jaxops
+from jaxops._banded import kernels, xla_sweeps
+from jaxops._banded.band import Band
+from support import bands, random_values
 from support.operations import CASES, Case
 
 FOLDER = Path(__file__).parents[1] / "exported"
@@ -31,6 +36,36 @@ def on_two_devices(x):
     )
 
 
+def _of_matrices(function, reference, diagonal=1):
+    """Makes its input, which is (3, 6), diagonally dominant."""
+    shift = 20 * np.eye(3)[:, diagonal, None]
+    return Program(Case(lambda x: function(x + shift), lambda x: reference(x + shift), (3, 6)))
+
+
+def _step(operation, in_xla, band, *factors):
+    """One of the calls that a solve or a derivative is made of, against its XLA form."""
+    shape = (6, 2) if operation is kernels.lu_apply else (3, 6)
+    native = partial(operation, *factors, band=band, implementation=None)
+    return Program(Case(native, lambda x: np.asarray(in_xla(*factors, x, band=band)), shape))
+
+
+def _reflected(rows):
+    """The Gram matrix of the triangle, the copies' factors and a right-hand side."""
+    made = kernels.reflect(rows, np.ones((6, 1)), band=Band(2, 0), implementation=None)
+    equations = jnp.c_[jaxops.matrix_diag(made[:3], (-2, 0), implementation="xla").T, made[3:].T]
+    return jnp.matmul(equations.T, equations)
+
+
+def _reflected_in_numpy(rows):
+    equations = np.zeros((8, 11))
+    equations[:2] = np.eye(2, 11) - np.eye(2, 11, 8)
+    for i in range(6):
+        equations[2 + i, i : i + 3], equations[2 + i, 10] = rows[:, i], 1
+    return equations.T @ equations
+
+
+_LU = np.r_[random_values((4, 6), "f8"), [[1, 0, 1, 1, 0, 0]]]
+_CHOLESKY = np.nan_to_num(bands.dominant((), 2, 0, 6, "f8"))
 _SWITCH = CASES["nhwc_to_nchw"]
 PROGRAMS = {
     "band_part": Program(CASES["band_part"]),
@@ -51,6 +86,25 @@ PROGRAMS = {
     "convolve": Program(CASES["convolution in the signal"]),
     "stft": Program(CASES["stft"]),
     "istft": Program(CASES["istft"]),
+    "banded_matmul": Program(CASES["matmul_banded"]),
+    "banded_triangular": Program(CASES["solve_triangular_banded"]),
+    "banded_solve": _of_matrices(
+        lambda ab: jaxops.linalg.solve_banded((1, 1), ab, np.ones(6)),
+        lambda ab: np.linalg.solve(bands.dense(ab, 1, 1), np.ones(6)),
+    ),
+    "banded_cholesky": _of_matrices(
+        jaxops.linalg.cholesky_banded,
+        lambda ab: scipy.linalg.cholesky_banded(ab) * ~bands.corners(0, 2, 6),
+        2,
+    ),
+    "banded_lu": _step(kernels.lu, xla_sweeps.lu, Band(1, 1)),
+    "banded_lu_apply": _step(
+        kernels.lu_apply, xla_sweeps.lu_apply, Band(1, 1, transposed=True), _LU
+    ),
+    "banded_cholesky_tangent": _step(
+        kernels.cholesky_tangent, xla_sweeps.cholesky_tangent, Band(2, 0), _CHOLESKY
+    ),
+    "banded_reflect": Program(Case(_reflected, _reflected_in_numpy, (3, 6))),
 }
 
 if __name__ == "__main__":

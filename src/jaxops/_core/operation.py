@@ -88,8 +88,10 @@ class Operation:
     def label(self, **params: Any) -> str:
         return self._label(**params) if callable(self._label) else self._label
 
-    def define_derivatives(
-        self, tangent: Callable[..., Any], transpose: Callable[..., Sequence[jax.Array | None]]
+    def define_jvp(
+        self,
+        jvp: Callable[..., tuple[Any, Any]],
+        transpose: Callable[..., Sequence[jax.Array | None]] | None = None,
     ) -> None:
         """Registers both rules, and gives what they return the shardings that JAX expects.
 
@@ -97,18 +99,25 @@ class Operation:
         cannot be relied on to arrive at the right sharding.
 
         Args:
-            tangent: maps the operands and their tangents, some of which may be `ad.Zero`, to the
-                result's tangent.
+            jvp: maps the operands and their tangents, some of which may be `ad.Zero`, to the result
+                and its tangent.
             transpose: maps the cotangent and the operands to the cotangent of each operand, or to
-                None for those that are not `ad.UndefinedPrimal`.
+                None for those that are not `ad.UndefinedPrimal`. Linear operations need it.
         """
 
-        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
-            result = self(*primals, **params)
-            avals = jax.tree.map(jax.typeof, result)
+        def jvp_rule(
+            primals: Sequence[Any], tangents: Sequence[Any], **params: Any
+        ) -> tuple[Any, Any]:
             if all(isinstance(x, ad.Zero) for x in tangents):
+                result = self(*primals, **params)
+                avals = jax.tree.map(jax.typeof, result)
                 return result, jax.tree.map(lambda aval: ad.Zero(aval.to_tangent_aval()), avals)
-            return result, jax.tree.map(sharded_as, tangent(primals, tangents, **params), avals)
+            result, tangent = jvp(primals, tangents, **params)
+            return result, jax.tree.map(sharded_as, tangent, jax.tree.map(jax.typeof, result))
+
+        ad.primitive_jvps[self.primitive] = jvp_rule
+        if transpose is None:
+            return
 
         def transpose_rule(cotangent: Any, *operands: Any, **params: Any) -> list[Any]:
             if all(isinstance(x, ad.Zero) for x in self._listed(cotangent)):
@@ -116,8 +125,17 @@ class Operation:
             pulled = zip(transpose(cotangent, *operands, **params), operands, strict=True)
             return [None if y is None else sharded_as(y, x.aval) for y, x in pulled]
 
-        ad.primitive_jvps[self.primitive] = jvp
         ad.primitive_transposes[self.primitive] = transpose_rule
+
+    def define_derivatives(
+        self, tangent: Callable[..., Any], transpose: Callable[..., Sequence[jax.Array | None]]
+    ) -> None:
+        """The same, if the tangent does not depend on the result."""
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+            return self(*primals, **params), tangent(primals, tangents, **params)
+
+        self.define_jvp(jvp, transpose)
 
     def define_linear(
         self,
@@ -140,7 +158,7 @@ class Operation:
         self.define_derivatives(tangent, transpose_first)
 
     def define_bilinear(self, transpose: Callable[..., Sequence[jax.Array | None]]) -> None:
-        """For an operation that is linear in each of two operands. `transpose` is as above."""
+        """For an operation that is linear in each of two operands."""
 
         def tangent(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
             (a, b), (da, db) = primals, tangents

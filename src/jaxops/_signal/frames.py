@@ -8,22 +8,16 @@ import operator
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
+
+from jaxops._core.padding import padded
 
 _MAX_SLICES = 16  # A frame of more blocks would make a long program.
 
 
-def _padded(x: jax.Array, axis: int, before: int, size: int) -> jax.Array:
-    """To that size, which may crop it."""
-    widths = [(0, 0, 0)] * x.ndim
-    widths[axis] = (before, size - before - x.shape[axis], 0)
-    return lax.pad(x, np.zeros((), x.dtype), widths)
-
-
 def cut(x: jax.Array, frames: int, length: int, hop: int, lead: int) -> jax.Array:
     count, batch = -(-length // hop), x.shape[:-1]
-    blocks = _padded(x, -1, lead, (frames + count - 1) * hop).reshape(
+    blocks = padded(x, -1, lead, (frames + count - 1) * hop).reshape(
         *batch, frames + count - 1, hop
     )
     if count <= _MAX_SLICES:
@@ -32,7 +26,7 @@ def cut(x: jax.Array, frames: int, length: int, hop: int, lead: int) -> jax.Arra
     # In rows that are one block too long, each copy of the blocks starts a block later.
     total = frames + count - 1
     copies = jnp.broadcast_to(blocks[..., None, :, :], (*batch, count, total, hop))
-    longer = _padded(copies.reshape(*batch, count * total, hop), -2, 0, count * (total + 1))
+    longer = padded(copies.reshape(*batch, count * total, hop), -2, 0, count * (total + 1))
     shifted = longer.reshape(*batch, count, total + 1, hop)[..., :frames, :]
     return shifted.swapaxes(-3, -2).reshape(*batch, frames, count * hop)[..., :length]
 
@@ -42,14 +36,14 @@ def overlap_add(x: jax.Array, samples: int, hop: int, lead: int) -> jax.Array:
     *batch, frames, length = x.shape
     count = -(-length // hop)
     total = frames + count - 1
-    parts = _padded(x, -1, 0, count * hop).reshape(*batch, frames, count, hop)
+    parts = padded(x, -1, 0, count * hop).reshape(*batch, frames, count, hop)
     if count <= _MAX_SLICES:
         blocks = functools.reduce(
-            operator.add, (_padded(parts[..., i, :], -2, i, total) for i in range(count))
+            operator.add, (padded(parts[..., i, :], -2, i, total) for i in range(count))
         )
     else:
-        longer = _padded(parts.swapaxes(-3, -2), -2, 0, total + 1).reshape(
+        longer = padded(parts.swapaxes(-3, -2), -2, 0, total + 1).reshape(
             *batch, count * (total + 1), hop
         )
         blocks = longer[..., : count * total, :].reshape(*batch, count, total, hop).sum(-3)
-    return _padded(blocks.reshape(*batch, total * hop), -1, -lead, samples)
+    return padded(blocks.reshape(*batch, total * hop), -1, -lead, samples)

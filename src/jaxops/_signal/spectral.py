@@ -18,8 +18,8 @@ from jaxops._core.arguments import (
     as_integer,
     check_choice,
 )
+from jaxops._core.padding import padded
 from jaxops._core.sharding import require_unsharded
-from jaxops._fourier.along_axes import resize
 from jaxops._fourier.fft_arguments import inexact_dtype
 from jaxops._fourier.fft_functions import fft, ifft, irfft, rfft
 from jaxops._rewrite.cluster import fused
@@ -83,7 +83,7 @@ def hilbert(
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))
 def _hilbert(x: jax.Array, size: int, axis: int, implementation: Implementation) -> jax.Array:
     def analytic(x: jax.Array) -> jax.Array:
-        x = resize(x.astype(inexact_dtype(x.dtype)), (*x.shape[:axis], size, *x.shape[axis + 1 :]))
+        x = padded(x.astype(inexact_dtype(x.dtype)), axis, 0, size)
         bins = rfft(x, axis=axis, implementation=implementation)
         # Times -i, the bins at DC and Nyquist are imaginary, and so the inverse drops them.
         turned = lax.complex(bins.imag, -bins.real)
@@ -165,13 +165,7 @@ def _resample(
         bins = times(along(fft)(x) if domain == "time" else x, factors, axis)
 
         def placed(first: int, end: int, start: int) -> jax.Array:
-            widths = [
-                (start, num - start - end + first, 0) if i == axis else (0, 0, 0)
-                for i in range(x.ndim)
-            ]
-            return lax.pad(
-                lax.slice_in_dim(bins, first, end, axis=axis), np.zeros((), x.dtype), widths
-            )
+            return padded(lax.slice_in_dim(bins, first, end, axis=axis), axis, start, num)
 
         low = placed(0, half + 1, 0)
         return along(ifft)(low + placed(size - half, size, num - half) if half else low)

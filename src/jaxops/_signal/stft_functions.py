@@ -19,6 +19,7 @@ from jaxops._core.arguments import (
     check_choice,
     check_size,
 )
+from jaxops._core.padding import padded
 from jaxops._core.sharding import require_unsharded
 from jaxops._fourier.fft_arguments import inexact_dtype
 from jaxops._signal import frames
@@ -173,8 +174,7 @@ def _real_window(name: str, window: Any, size: int, dtype: np.dtype) -> jax.Arra
 
 
 def _centred(window: jax.Array, length: int, dtype: np.dtype) -> jax.Array:
-    spare = length - len(window)
-    return lax.pad(window.astype(dtype), np.zeros((), dtype), [(spare // 2, spare - spare // 2, 0)])
+    return padded(window.astype(dtype), 0, (length - len(window)) // 2, length)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))

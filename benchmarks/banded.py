@@ -1,0 +1,171 @@
+"""Times banded solves beside SciPy on the host and XLA's tridiagonal solve, and their gradients."""
+
+import argparse
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy
+import scipy.linalg
+
+import allocator
+import jaxops
+import machine
+import raw
+import tables
+from bursts import Contender, seconds_per_call
+from case import case_name
+from jaxops import linalg
+
+# The systems, the unknowns, the half-width and the dtype. A GPU's batches are 16 times as large.
+SOLVES = [
+    (1, 1_000_000, 1, "float64"),
+    (1, 1_000_000, 2, "float64"),
+    (1, 200_000, 4, "float64"),
+    (1, 100_000, 16, "float64"),
+    (1024, 1024, 1, "float32"),
+    (16384, 64, 1, "float32"),
+    (8, 20_000, 1, "float64"),
+    (512, 1000, 2, "float64"),
+    (128, 2000, 4, "float32"),
+    (32, 4000, 8, "float64"),
+    (16, 4000, 16, "float64"),
+]
+LIKELIHOODS = [
+    (1, 100_000, 2),
+    (1, 100_000, 4),
+    (1, 30_000, 16),
+    (64, 2000, 2),
+    (64, 2000, 8),
+    (16, 2000, 16),
+]
+
+
+def _systems(
+    count: int, size: int, lower: int, upper: int, dtype: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Diagonally dominant, which XLA needs on a GPU, where it does not pivot batches."""
+    rng = np.random.default_rng(0)
+    ab, b = (
+        rng.random((count, *shape), np.dtype(dtype))
+        for shape in ((lower + upper + 1, size), (size, 1))
+    )
+    ab[:, upper] += 2 * (lower + upper)
+    return ab, b
+
+
+def _milliseconds(calls: dict[str, tuple[Any, ...]]) -> raw.Row:
+    """Each is a function and its arguments."""
+    contenders = {}
+    for name, (function, *arguments) in calls.items():
+        call = functools.partial(jax.jit(function), *jax.device_put(arguments))
+        jax.block_until_ready(call())
+        contenders[name] = Contender(call, jax.block_until_ready, "XLA")
+    return {name: 1e3 * seconds for name, seconds in seconds_per_call(contenders).items()}
+
+
+def _solve_row(
+    solve: Callable[..., Any],
+    in_scipy: Callable[..., Any],
+    ab: np.ndarray,
+    b: np.ndarray,
+    **calls: Any,
+) -> raw.Row:
+    moved = np.zeros((ab.size + 2 * b.size) // 2, ab.dtype)
+    row = _milliseconds({"jaxops": (solve, ab, b), "copy": (jaxops.transpose, moved), **calls})
+    # SciPy takes one system after another, so some of them stand for all.
+    count, seconds = min(len(ab), max(2_000_000 // ab[0].size, 1)), []
+    for _ in range(3):
+        start = time.perf_counter()
+        expected = [
+            in_scipy(*pair, check_finite=False) for pair in zip(ab[:count], b[:count], strict=True)
+        ]
+        seconds.append(time.perf_counter() - start)
+    np.testing.assert_allclose(solve(ab, b)[:count], expected, atol=100 * np.finfo(ab.dtype).eps)
+    return row | {"SciPy": 1e3 * min(seconds) * len(ab) / count}
+
+
+def solves(scale: int) -> raw.Rows:
+    rows = {}
+    for count, size, width, dtype in SOLVES:
+        ab, b = _systems(count * (scale if count > 1 else 1), size, width, width, dtype)
+        calls = {}
+        if width == 1:
+            diagonals = [
+                np.pad(ab[:, 2, :-1], ((0, 0), (1, 0))),
+                ab[:, 1],
+                np.pad(ab[:, 0, 1:], ((0, 0), (0, 1))),
+            ]
+            calls["XLA"] = (
+                jax.lax.linalg.tridiagonal_solve,
+                *(x if count > 1 else x[0] for x in (*diagonals, b)),
+            )
+        ours, theirs = (
+            functools.partial(library.solve_banded, (width, width))
+            for library in (linalg, scipy.linalg)
+        )
+        rows[case_name(f"half-width {width},", (len(ab), size), dtype)] = _solve_row(
+            ours, theirs, ab, b, **calls
+        )
+    return rows
+
+
+def definite_solves(scale: int) -> raw.Rows:
+    rows = {}
+    for count, size, width in ((1, 1_000_000, 2), (1, 100_000, 16), (512 * scale, 1000, 2)):
+        systems = _systems(count, size, 0, width, "float64")
+        name = case_name(f"half-width {width},", (count, size), "float64")
+        rows[name] = _solve_row(linalg.solveh_banded, scipy.linalg.solveh_banded, *systems)
+    return rows
+
+
+def _log_likelihood(ab: jax.Array, y: jax.Array) -> jax.Array:
+    factor = linalg.cholesky_banded(ab)
+    return (
+        -(y * linalg.cho_solve_banded((factor, False), y)).sum() / 2 - jnp.log(factor[:, -1]).sum()
+    )
+
+
+def gradients(scale: int) -> raw.Rows:
+    rows = {}
+    for count, size, width in LIKELIHOODS:
+        ab, y = _systems(count * (scale if count > 1 else 1), size, 0, width, "float64")
+        both = jax.value_and_grad(_log_likelihood, (0, 1))
+        row = _milliseconds({"value": (_log_likelihood, ab, y), "with the gradient": (both, ab, y)})
+        row["ratio"] = (row["with the gradient"] or 0) / (row["value"] or 1)
+        rows[case_name(f"half-width {width},", (len(ab), size), "float64")] = row
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    raw.add_output_option(parser)
+    output = parser.parse_args().output or raw.path_of(machine.name())
+    jax.config.update("jax_enable_x64", True)
+    allocator.keep_memory_warm()
+    versions = machine.versions() | {"SciPy": scipy.__version__}
+    for suite, measure in (
+        ("banded", solves),
+        ("banded-definite", definite_solves),
+        ("banded-gradient", gradients),
+    ):
+        rows = measure(16 if machine.on_gpu() else 1)
+        raw.save(
+            output,
+            suite,
+            raw.Record(
+                hardware=machine.hardware(), versions=versions, unit="ms", cases=rows, failed={}
+            ),
+        )
+        print(
+            f"\n## {suite}\n\n{(tables.columns if measure is gradients else tables.solves)(rows)}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

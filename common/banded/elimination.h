@@ -1,0 +1,144 @@
+// Gaussian elimination with partial pivoting, and the solves with its factors.
+//
+// Each algorithm has a state of state_size(widths) numbers, which starts as zeros with a one at
+// each of its first ones(widths) multiples of pitch(widths) + 1. A step reads the state `old` and
+// writes `next`. A team's threads may be a step apart, up to the sync that each step has.
+#pragma once
+
+#include "common/banded/numbers.h"
+
+namespace jaxops::banded {
+
+// The state holds the `lower` rows that have not been a pivot yet, and room for the row that comes
+// in. It starts as the rows of an identity that lies before the matrix. With one of `columns`, that
+// is a right-hand side, and the step writes it and its row of U, both divided by the pivot.
+template <bool Solves>
+struct Eliminate {
+  JAXOPS_HOST_DEVICE static constexpr int pitch(Widths w) { return w.width + 1 + Solves; }
+  JAXOPS_HOST_DEVICE static constexpr int ones(Widths w) { return w.lower; }
+  JAXOPS_HOST_DEVICE static constexpr int64_t state_size(Widths w) {
+    return int64_t{w.lower + 2} * pitch(w);
+  }
+
+  template <class Team, class E, class W, class C>
+  JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
+                                     C out) {
+    using R = RealOf<E>;
+    const int lower = widths.lower, width = widths.width, pitch = width + 1 + Solves;
+    Team::each(pitch, [&](int c) JAXOPS_INLINED {
+      old[lower * pitch + c] = c <= width ? in[0][c] : in[1][0];
+    });
+    Team::sync();
+
+    R largest = magnitude(old[0]), best{};
+    Team::all(lower, [&](int i) JAXOPS_INLINED {
+      const R size = magnitude(old[(i + 1) * pitch]);
+      best = size > largest ? number<R>(i + 1) : best;
+      largest = size > largest ? size : largest;
+    });
+    // A copy spares the lanes from picking the pivot's row again for each of the others.
+    constexpr bool kSelects = Team::kHoldsRegisters || !std::is_floating_point_v<R>;
+    E* pivots = old + (lower + 1) * pitch;
+    if constexpr (kSelects) {
+      Team::all(pitch, [&](int c) JAXOPS_INLINED {
+        pivots[c] =
+            pick<Team>(best, lower + 1, [&](int i) JAXOPS_INLINED { return old[i * pitch + c]; });
+      });
+    } else {
+      pivots = old + static_cast<int>(best) * pitch;
+    }
+
+    const E pivot = pivots[0], inverse = reciprocal(pivot);
+    Team::rows(lower, [&](int i) JAXOPS_INLINED {
+      // The first row takes the pivot's place.
+      const auto is_exchanged = best == number<R>(i + 1);
+      const E* row = old + (i + 1) * pitch;
+      if constexpr (!kSelects) row = is_exchanged ? old : row;
+      const auto at = [&](int c) JAXOPS_INLINED {
+        return kSelects ? select(is_exchanged, old[c], row[c]) : row[c];
+      };
+      const E factor = quotient(at(0), pivot, inverse);
+      E* const updated = next + i * pitch;
+      Team::columns(width,
+                    [&](int c) JAXOPS_INLINED { updated[c] = at(c + 1) - factor * pivots[c + 1]; });
+      Team::columns(1, [&](int) JAXOPS_INLINED {
+        updated[width] = E{};
+        if constexpr (Solves) {
+          updated[width + 1] = at(width + 1) - factor * pivots[width + 1];
+        } else {
+          out[width + 1 + i] = factor;
+        }
+      });
+    });
+    Team::each(width + 1, [&](int c) JAXOPS_INLINED {
+      out[c] = Solves ? pivots[c ? c : width + 1] * inverse : pivots[c];
+    });
+    if (!Solves)
+      Team::each(1, [&](int) JAXOPS_INLINED { out[width + 1 + lower] = from_real<E>(best); });
+  }
+};
+
+// For the algorithms whose state is a vector of zeros at first.
+struct OnVectors {
+  JAXOPS_HOST_DEVICE static constexpr int pitch(Widths) { return 0; }
+  JAXOPS_HOST_DEVICE static constexpr int ones(Widths) { return 0; }
+  JAXOPS_HOST_DEVICE static constexpr int64_t state_size(Widths w) { return w.lower + w.width + 1; }
+};
+
+// Does to a vector what Eliminate did to the rows. It takes `lower` multipliers and a pivot.
+struct ApplyLower : OnVectors {
+  template <class Team, class E, class W, class C>
+  JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
+                                     C out) {
+    using R = RealOf<E>;
+    const int lower = widths.lower;
+    Team::each(1, [&](int) JAXOPS_INLINED { old[lower] = in[1][0]; });
+    Team::sync();
+    const R best = real(in[0][lower]);
+    const E pivot = pick<Team>(best, lower + 1, [&](int i) JAXOPS_INLINED { return old[i]; });
+    Team::each(lower, [&](int i) JAXOPS_INLINED {
+      next[i] = select(best == number<R>(i + 1), old[0], old[i + 1]) - in[0][i] * pivot;
+    });
+    Team::each(1, [&](int) JAXOPS_INLINED { out[0] = pivot; });
+  }
+};
+
+// It runs backwards, and an element is final once no earlier exchange can reach it.
+struct ApplyLowerTransposed : OnVectors {
+  template <class Team, class E, class W, class C>
+  JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
+                                     C out) {
+    using R = RealOf<E>;
+    const int lower = widths.lower;
+    Team::sync();
+    E first = in[1][0];
+    Team::all(lower, [&](int i) JAXOPS_INLINED {
+      first = first - in[0][lower - 1 - i] * old[lower - 1 - i];
+    });
+    const R best = real(in[0][lower]);
+    const auto at = [&](int i) JAXOPS_INLINED { return i == 0 ? first : old[i - 1]; };
+    const E pivot = pick<Team>(best, lower + 1, at);
+    Team::each(lower + 1, [&](int i) JAXOPS_INLINED {
+      (i < lower ? next[i] : out[0]) = i == 0 ? pivot : select(best == number<R>(i), first, at(i));
+    });
+  }
+};
+
+// Solves with a triangle of that `width`, whose diagonal it reads if it has one of `columns`. The
+// state is what the unknowns so far add to the next equations.
+struct Substitute : OnVectors {
+  template <class Team, class E, class W, class C>
+  JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
+                                     C out) {
+    const int width = widths.width;
+    Team::sync();
+    E x = in[2][0] - old[0];
+    if (widths.columns) x = x * reciprocal(in[1][0]);
+    Team::each(width, [&](int i) JAXOPS_INLINED {
+      next[i] = i + 1 < width ? old[i + 1] + in[0][i] * x : in[0][i] * x;
+    });
+    Team::each(1, [&](int) JAXOPS_INLINED { out[0] = x; });
+  }
+};
+
+}  // namespace jaxops::banded

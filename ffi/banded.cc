@@ -1,0 +1,81 @@
+#include "ffi/checks.h"
+#include "ffi/targets.h"
+
+namespace jaxops {
+namespace {
+
+using Op = BandedOperation;
+
+// A sweep's state is indexed in 32 bits, and has about twice the square of this.
+constexpr int64_t kMaxWidth = 1 << 14;
+
+template <Op Operation>
+Problem read_banded(const Call& call) {
+  const Array &matrix = call.operands.front(), &other = call.operands.back(),
+              &out = call.results[0];
+  const auto [matrix_batch, rows, size] = matrices_of(matrix);
+  const auto [batch, other_rows, other_columns] = matrices_of(other);
+  require(matrix.type == other.type && matrix.type == out.type, "buffers must have one dtype, got ",
+          matrix.type, ", ", other.type, " and ", out.type);
+  bool broadcasts = matrix_batch.size() == batch.size();
+  for (size_t i = 0; broadcasts && i < batch.size(); ++i) {
+    broadcasts = matrix_batch[i] == batch[i] || matrix_batch[i] == 1;
+  }
+  require(broadcasts, "the matrices' batch must broadcast to ", Shown{batch}, ", got ",
+          Shown{matrix_batch});
+
+  const int64_t lower = call.attributes.integer("lower"), upper = call.attributes.integer("upper");
+  const bool is_symmetric = Operation == Op::kCholesky || Operation == Op::kCholeskyTangent;
+  const bool is_product = Operation == Op::kMatmul || Operation == Op::kTriangular;
+  const int64_t most = is_product ? INT32_MAX / 8 : smaller(larger(size - 1, 0), kMaxWidth);
+  require(lower >= 0 && upper >= 0 && lower <= most && upper <= most,
+          "the bandwidths must be from 0 to ", most, ", got ", lower, " and ", upper);
+  require(!(is_symmetric || Operation == Op::kTriangular) || lower == 0 || upper == 0,
+          "the matrices must be triangular, got bandwidths ", lower, " and ", upper);
+  const int64_t needed = lower + upper + 1 + (Operation == Op::kLuApply ? lower + 1 : 0);
+  require(rows == needed || (rows > needed && Operation == Op::kTriangular),
+          "the matrices must have ", needed, " rows, got shape ", Shown{matrix.shape});
+  const bool takes_vectors = !is_symmetric && Operation != Op::kLu;
+  require(takes_vectors ? other_rows == size : other_rows == rows && other_columns == size,
+          "shapes ", Shown{matrix.shape}, " and ", Shown{other.shape}, " do not agree");
+  require(Operation != Op::kReflect || other_columns <= kMaxWidth, "there are too many columns");
+
+  const bool transposed = call.attributes.flag("transposed");
+  require(!transposed || !(Operation == Op::kLu || Operation == Op::kCholesky),
+          "a factor cannot be transposed");
+  const Banded problem{Operation,
+                       matrix.data,
+                       other.data,
+                       out.data,
+                       batch,
+                       matrix_batch,
+                       size,
+                       takes_vectors ? other_columns : 1,
+                       rows,
+                       static_cast<int>(lower),
+                       static_cast<int>(upper),
+                       transposed,
+                       call.attributes.flag("unit_diagonal"),
+                       !is_real(out.type),
+                       is_double(out.type)};
+  Shape expected = batch;
+  for (int64_t extent : problem.output_shape()) expected.push_back(extent);
+  require_shape("the result", out, expected);
+  return problem;
+}
+
+}  // namespace
+
+const Target kBandedMatmul{"banded_matmul", "matmul_banded", 2, 1, read_banded<Op::kMatmul>};
+const Target kBandedSolve{"banded_solve", "solve_banded", 2, 1, read_banded<Op::kSolve>};
+const Target kBandedLu{"banded_lu", "solve_banded", 1, 1, read_banded<Op::kLu>};
+const Target kBandedLuApply{"banded_lu_apply", "solve_banded", 2, 1, read_banded<Op::kLuApply>};
+const Target kBandedReflect{"banded_reflect", "solve_banded", 2, 1, read_banded<Op::kReflect>};
+const Target kBandedTriangular{"banded_triangular", "solve_triangular_banded", 2, 1,
+                               read_banded<Op::kTriangular>};
+const Target kBandedCholesky{"banded_cholesky", "cholesky_banded", 1, 1,
+                             read_banded<Op::kCholesky>};
+const Target kBandedCholeskyTangent{"banded_cholesky_tangent", "cholesky_banded", 2, 1,
+                                    read_banded<Op::kCholeskyTangent>};
+
+}  // namespace jaxops

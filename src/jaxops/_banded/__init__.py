@@ -1,0 +1,1 @@
+"""Products, factors and solves with banded matrices."""

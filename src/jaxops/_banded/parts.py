@@ -1,0 +1,194 @@
+"""Cuts a few long systems into a batch of short ones, since a sweep's steps wait for each other.
+
+The parts are solved side by side, for all but the `width` unknowns between each two. Those make a
+much shorter system with a wider band, which may be cut in turn.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxops._banded import kernels
+from jaxops._banded.band import Band, by_rows, shared_axes, without_corners
+from jaxops._core.padding import padded
+
+Solve = Callable[..., Array]
+
+_MAX_WIDTH, _MAX_COLUMNS = 64, 32  # Each is a column that every part carries along.
+# In steps of a narrow sweep: the launches of one cut, and how many lines a GPU runs at once.
+_STEPS_PER_CUT, _NARROW_LINES, _WIDE_LINES = 300, 16384, 2048
+
+
+def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
+    """It grows with the lines only once they fill the GPU."""
+    step = width / 2 if is_narrow else 2.5 + width / 12
+    return (
+        size
+        * step
+        * max(lines / (_NARROW_LINES if is_narrow else _WIDE_LINES / (1 + width / 8)), 1)
+    )
+
+
+@functools.cache
+def _best_cut(
+    size: int, systems: int, columns: int, width: int, definite: bool, is_narrow: bool
+) -> tuple[float, int]:
+    """Its time, and the size of a part; 0 if the system is best left whole."""
+    options = [(_sweep_time(size, systems * columns, width, is_narrow), 0)]
+    part = 1 << (8 * width - 1).bit_length()
+    while 0 < width <= _MAX_WIDTH and 2 * part <= size:
+        count = -(-size // part)
+        if definite:
+            own = 1.5 * _sweep_time(
+                part, systems * count * (1 + columns // 2 + width // 2), width, is_narrow
+            )
+        else:
+            own = 2 * _sweep_time(part, systems * count, width, width + columns == 3 and width == 2)
+        wider = 2 * width - 1 if definite else 3 * width - 2
+        rest, _ = _best_cut(
+            count * width,
+            systems,
+            columns,
+            wider,
+            definite,
+            wider <= 1 or (wider == 4 and not definite),
+        )
+        options.append((_STEPS_PER_CUT + own + rest, part))
+        part *= 2
+    return min(options)
+
+
+def part_size(ab: Any, b: Any, band: Band, definite: bool) -> int:
+    """0 if a GPU is better off with whole systems."""
+    if not all(isinstance(n, int) for n in b.shape) or (
+        shared_axes(ab, b) and not b.sharding.mesh.empty
+    ):
+        return 0
+    systems, size = math.prod(ab.shape[:-2]), ab.shape[-1]
+    columns = b.size // (systems * size)
+    is_narrow = band.width <= 2 if definite else band.lower == band.upper <= 2
+    return (
+        _best_cut(size, systems, columns, band.width, definite, is_narrow)[1]
+        if columns <= _MAX_COLUMNS
+        else 0
+    )
+
+
+def solve_in_parts(
+    ab: Array, b: Array, band: Band, definite: bool, part: int, solve: Solve
+) -> Array:
+    """`solve` takes the system between the parts."""
+    # The right-hand sides that share a matrix become its columns.
+    shared = shared_axes(ab, b)
+    last = range(b.ndim - len(shared), b.ndim)
+    moved = jnp.moveaxis(b, shared, last)
+    ab, columns = ab.squeeze(shared), lax.collapse(moved, moved.ndim - len(shared) - 1)
+    between = functools.partial(solve, definite=definite, implementation="native")
+    x = (_definite if definite else _general)(ab, columns, band, part, between)
+    return jnp.moveaxis(x[..., : b.shape[-2], :].reshape(moved.shape), last, shared)
+
+
+def _cut(rows: Array, b: Array, diagonal: int, count: int, part: int) -> tuple[Array, Array]:
+    """Puts the parts along a new last axis of the batch. An identity fills up the last part."""
+    (*batch, diagonals, size), total = rows.shape, count * part
+    is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)
+    rows = jnp.where(lax.expand_dims(is_added, range(len(batch))), 1, padded(rows, -1, 0, total))
+    sides = padded(b, -2, 0, total).reshape(*batch, count, part, b.shape[-1])
+    return rows.reshape(*batch, diagonals, count, part).swapaxes(-3, -2), sides
+
+
+def _gathered(blocks: Array, columns: np.ndarray) -> Array:
+    """Entry (r, c) is that in row r and column ``columns[r, c]``, or zero if there is none."""
+    count, size = blocks.shape[-2:]
+    picked = blocks[..., np.arange(count)[:, None], columns.clip(0, size - 1)]
+    return jnp.where(
+        np.expand_dims((columns >= 0) & (columns < size), tuple(range(blocks.ndim - 2))), picked, 0
+    )
+
+
+def _packed(blocks: Array, diagonals: int, first: int) -> Array:
+    """All blocks' rows as the last axis. Diagonal d of row r is in column ``r + d - first``."""
+    columns = np.arange(blocks.shape[-2])[:, None] + np.arange(diagonals) - first
+    return lax.collapse(_gathered(blocks, columns), -3, -1).mT
+
+
+def _less_products(y: Array, factors: Array, x: Array) -> Array:
+    """``y - factors @ x``, as one loop."""
+    return y - (factors[..., None] * x[..., None, :, :]).sum(-2)
+
+
+def _general(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array:
+    """common/banded/reflection.h explains the parts' equations."""
+    (*batch, size, columns), width, below = b.shape, band.width, band.below
+    count, rows = -(-(size + below) // part), by_rows(ab, band)
+    # A reflection would round away an equation that is far smaller than its neighbours.
+    scale = 1 / (abs(rows.real) + abs(rows.imag)).max(-2, keepdims=True)
+    parts = _cut(rows * scale, b * scale.mT, below, count, part)
+    made = kernels.reflect(*parts, band=Band(width, 0), implementation="native")
+    copies, sides = made[..., width + 1 : 2 * width + 1, :].mT, made[..., 2 * width + 1 :, :].mT
+
+    own = _gathered(made[..., :width, part:].mT, np.arange(width) - np.arange(width)[:, None])
+    blocks = jnp.concatenate([copies[..., part:, :], own], -1)
+    # The first unknowns and the last lie outside the matrix, and so in the corners of its packing.
+    wider = Band(2 * width - 1 - below, width - 1 + below, transposed=True)
+    between = solve(
+        _packed(blocks, wider.width + 1, width - 1),
+        lax.collapse(sides[..., part:, :], -3, -1),
+        band=wider,
+    )
+    between = padded(between, -2, below, (count + 1) * width).reshape(
+        *batch, count + 1, width, columns
+    )
+
+    known = _less_products(sides[..., :part, :], copies[..., :part, :], between[..., :-1, :, :])
+    identity = jnp.broadcast_to(
+        jnp.eye(width + 1, 1, dtype=b.dtype), (*batch, count, width + 1, width)
+    )
+    triangle = jnp.concatenate([made[..., : width + 1, :part], identity], -1)
+    y = jnp.concatenate([known, between[..., 1:, :, :]], -2)
+    x = kernels.triangular(
+        triangle, y, band=Band(width, 0, transposed=True), implementation="native"
+    )
+    return lax.collapse(x[..., :part, :], -3, -1)[..., below:, :]
+
+
+def _definite(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array:
+    """Cholesky's method with the parts' interiors first. Each part ends in its border."""
+    (*batch, size, columns), width, lower = b.shape, band.width, Band(band.width, 0)
+    count, inner, native = -(-size // part), part - width, {"implementation": "native"}
+    entries = by_rows(ab, Band(0, width)).conj() if band.upper else without_corners(ab, lower)
+    entries, sides = _cut(entries.conj() if band.transposed else entries, b, 0, count, part)
+    row = np.arange(width)
+
+    def block(first: int, offset: int) -> Array:
+        """Entry (r, c) is the matrix's in column ``first + r`` and row ``first + offset + c``."""
+        return _gathered(entries[..., first : first + width].mT, offset + row - row[:, None])
+
+    # How each interior is coupled to the border before it, and to its own.
+    before = padded(padded(block(inner, width).mT, -3, 1, count), -2, 0, inner)
+    after = padded(block(inner - width, width).conj(), -2, inner - width, inner)
+    factor = kernels.cholesky(entries[..., :inner], band=lower, **native)
+    z = kernels.triangular(
+        factor, jnp.concatenate([before, after, sides[..., :inner, :]], -1), band=lower, **native
+    )
+    sums = jnp.matmul(z[..., : 2 * width].mT.conj(), z, precision=lax.Precision.HIGHEST)
+
+    # A border's columns of the Schur complement, and its right-hand sides.
+    own, following = sums[..., width:, :], padded(sums[..., :width, :], -3, -1, count)
+    diagonal = block(inner, 0) - (own[..., width : 2 * width] + following[..., :width]).conj()
+    blocks = jnp.concatenate([diagonal, -following[..., width : 2 * width].conj()], -1)
+    right = sides[..., inner:, :] - (own + following)[..., 2 * width :]
+    borders = solve(
+        _packed(blocks, 2 * width, 0), lax.collapse(right, -3, -1), band=Band(2 * width - 1, 0)
+    )
+    borders = borders.reshape(*batch, count, width, columns)
+
+    both = jnp.concatenate([padded(borders, -3, 1, count), borders], -2)
+    y = _less_products(z[..., 2 * width :], z[..., : 2 * width], both)
+    x = kernels.triangular(factor, y.conj(), band=lower.flipped(), **native).conj()
+    return lax.collapse(jnp.concatenate([x, borders], -2), -3, -1)

@@ -1,0 +1,94 @@
+"""The primitive that solves with a general or a positive definite banded matrix.
+
+It takes the matrices, the right-hand sides and perhaps the matrices' factors. The factors have no
+tangent, since the rule is in terms of the matrices. Differentiating adds them, so that the tangent
+and the backward pass reuse them.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax import lax
+
+from jaxops._banded import kernels, parts
+from jaxops._banded.band import Band, with_diagonal
+
+
+def _factors(ab: jax.Array, band: Band, definite: bool, **params: Any) -> jax.Array:
+    return (kernels.cholesky if definite else kernels.lu)(
+        ab, band=Band(band.lower, band.upper), **params
+    )
+
+
+def with_cholesky(factor: jax.Array, b: jax.Array, band: Band, **params: Any) -> jax.Array:
+    """Solves with ``L L^H`` or ``U^H U``, or with the transpose, which is the conjugate."""
+    plain = Band(band.lower, band.upper)
+    first, second = (plain.flipped(), plain) if band.upper else (plain, plain.flipped())
+    conjugates_first = bool(band.upper) != band.transposed
+    y = kernels.triangular(factor, b.conj() if conjugates_first else b, band=first, **params)
+    x = kernels.triangular(factor, y.conj(), band=second, **params)
+    return x if conjugates_first else x.conj()
+
+
+def _in_steps(
+    ab: jax.Array, b: jax.Array, *factors: jax.Array, band: Band, definite: bool, **params: Any
+) -> jax.Array:
+    (factor,) = factors or (_factors(ab, band, definite, **params),)
+    if definite:
+        return with_cholesky(factor, b, band, **params)
+    lower = functools.partial(kernels.lu_apply, factor, band=band, **params)
+    # The rows of U are the columns of a lower triangle.
+    upper = functools.partial(
+        kernels.triangular, factor, band=Band(band.width, 0, not band.transposed), **params
+    )
+    return lower(upper(b)) if band.transposed else upper(lower(b))
+
+
+def _composed(
+    platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
+) -> Callable[..., jax.Array] | None:
+    if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
+        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
+    # Its own kernel eliminates a matrix and one right-hand side together.
+    if not (definite or factors) and b.shape == (*ab.shape[:-2], ab.shape[-1], 1):
+        return None
+    return functools.partial(_in_steps, band=band, definite=definite, implementation="native")
+
+
+def _jvp(
+    primals: Sequence[Any], tangents: Sequence[Any], *, band: Band, definite: bool, **params: Any
+) -> tuple[Any, Any]:
+    def multiply(change: jax.Array, x: jax.Array) -> jax.Array:
+        if not definite:
+            return kernels.matmul(change, x, band=band, **params)
+        half = with_diagonal(change, band, lambda diagonal: diagonal.real / 2)
+        mirrored = kernels.matmul(half, x.conj(), band=band.flipped(), **params).conj()
+        return kernels.matmul(half, x, band=band, **params) + mirrored
+
+    ab, b, *factors = primals
+    factor = (
+        lax.stop_gradient(factors[0])
+        if factors
+        else _factors(lax.stop_gradient(ab), band, definite, **params)
+    )
+    again = functools.partial(solve, band=band, definite=definite, **params)
+    x = again(ab, b, factor)
+    return x, again(ab, kernels.residual_change(tangents[0], x, tangents[1], multiply), factor)
+
+
+def _transpose(
+    cotangent: jax.Array, ab: jax.Array, b: Any, *factors: jax.Array, band: Band, **params: Any
+) -> list[Any]:
+    return [
+        None,
+        solve(ab, cotangent, *factors, band=band.flipped(), **params),
+        *[None] * len(factors),
+    ]
+
+
+solve = kernels.define(
+    "solve", "solve_banded", functools.partial(_in_steps, implementation="xla"), composed=_composed
+)
+solve.define_jvp(_jvp, _transpose)

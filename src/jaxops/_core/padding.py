@@ -1,0 +1,12 @@
+"""Zero padding along one axis."""
+
+import jax
+import numpy as np
+from jax import lax
+
+
+def padded(x: jax.Array, axis: int, before: int, size: int) -> jax.Array:
+    """To that size, which may crop it."""
+    widths = [(0, 0, 0)] * x.ndim
+    widths[axis] = (before, size - before - x.shape[axis], 0)
+    return lax.pad(x, np.zeros((), x.dtype), widths)
