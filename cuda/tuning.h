@@ -91,13 +91,13 @@ constexpr int kConvolveWaves = 4;
 
 // Banded matrices.
 
-// A warp reads this much of each of its lines at once. More would leave room for too few warps.
-constexpr int kBandedRunBytes = 64;
-// A block's segments have 2^bits steps: as many as leave several blocks to a multiprocessor.
+// A segment has 2^bits steps: as many as leave room for several blocks on a multiprocessor.
 constexpr int kMinBandedSegmentBits = 2, kMaxBandedSegmentBits = 5;
-constexpr int64_t kBandedBlockBytes = 48 << 10;
-// A block has a warp for this many elements of its state.
-constexpr int kBandedStatePerWarp = 32, kMaxBandedWarps = 16;
+constexpr int64_t kNarrowBandedBlocks = 4, kWideBandedBytes = 48 << 10;
+// With a warp for each stream up to this, moving a segment takes no longer than its steps.
+constexpr int kMaxNarrowBandedWarps = 8;
+// A wide block has a warp for this many elements of its state.
+constexpr int kBandedStatePerWarp = 64, kMaxWideBandedWarps = 16;
 
 // Kernels without a transform.
 

@@ -27,7 +27,7 @@ Problem read_banded(const Call& call) {
   const int64_t lower = call.attributes.integer("lower"), upper = call.attributes.integer("upper");
   const bool is_symmetric = Operation == Op::kCholesky || Operation == Op::kCholeskyTangent;
   const bool is_product = Operation == Op::kMatmul || Operation == Op::kTriangular;
-  const int64_t most = is_product ? INT32_MAX / 8 : smaller(larger(size - 1, 0), kMaxWidth);
+  const int64_t most = is_product ? 1 << 24 : smaller(larger(size - 1, 0), kMaxWidth);
   require(lower >= 0 && upper >= 0 && lower <= most && upper <= most,
           "the bandwidths must be from 0 to ", most, ", got ", lower, " and ", upper);
   require(!(is_symmetric || Operation == Op::kTriangular) || lower == 0 || upper == 0,

@@ -29,10 +29,9 @@ TileSize tile_of_frames(const LineBatch& batch) {
   const auto suits = [&](int lines) {
     const bool is_wanted =
         lines * sizeof(Complex<T>) <= kCacheLineBytes || lines * threads <= kColumnThreads;
-    const int64_t limit = getenv("FT") ? atoi(getenv("FT")) : most / 2;  // KNOB
     const bool fills_sectors = lines * sizeof(Complex<T>) <= kSectorBytes;
     return fills_sectors ||
-           (is_wanted && lines * threads <= limit && lines * multiprocessors() <= batch.lines);
+           (is_wanted && lines * threads <= most / 2 && lines * multiprocessors() <= batch.lines);
   };
   int lines = 1;
   while (suits(2 * lines) && batch.fits_device<T>(tile(2 * lines))) lines *= 2;

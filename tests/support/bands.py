@@ -67,4 +67,13 @@ def hard_matrices(width, size, dtype):
     scales = np.exp2(np.random.default_rng(0).integers(-20, 20, size + 2 * width))
     unequal = np.nan_to_num(dominant((), width, width, size, dtype))
     unequal *= np.lib.stride_tricks.sliding_window_view(scales, size)
-    return {"random": random, "hollow": hollow, "drifting": drifting, "unequal rows": unequal}
+    # It exchanges pairs of unknowns, and any stretch that starts or ends within a pair is singular.
+    pairs = np.zeros_like(random)
+    pairs[width, [0, -1]], pairs[width - 1, 2::2], pairs[width + 1, 1::2] = 1, 1, 1
+    return {
+        "pairs": pairs,
+        "random": random,
+        "hollow": hollow,
+        "drifting": drifting,
+        "unequal rows": unequal,
+    }

@@ -94,7 +94,7 @@ def outer(left: jax.Array, right: jax.Array, band: Band, summed: tuple[int, ...]
     size = left.shape[-2]
 
     def total(x: jax.Array) -> jax.Array:
-        return x.sum((*summed, -1), keepdims=True).mT
+        return x.sum((*summed, -1), keepdims=True)[..., None, :, 0]
 
     def diagonal(offset: int) -> jax.Array:
         first, count = max(-offset, 0), size - abs(offset)

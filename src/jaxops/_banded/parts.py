@@ -20,13 +20,13 @@ from jaxops._core.padding import padded
 Solve = Callable[..., Array]
 
 _MAX_WIDTH, _MAX_COLUMNS = 64, 32  # Each is a column that every part carries along.
-# In steps of a narrow sweep: the launches of one cut, and how many lines a GPU runs at once.
-_STEPS_PER_CUT, _NARROW_LINES, _WIDE_LINES = 300, 16384, 2048
+# The launches of one cut in microseconds, and how many lines a GPU runs at once.
+_CUT_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
 
 
 def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
-    """It grows with the lines only once they fill the GPU."""
-    step = width / 2 if is_narrow else 2.5 + width / 12
+    """In microseconds. It grows with the lines only once they fill the GPU."""
+    step = 0.07 * max(width, 1) if is_narrow else 1 + width / 30
     return (
         size
         * step
@@ -48,7 +48,7 @@ def _best_cut(
                 part, systems * count * (1 + columns // 2 + width // 2), width, is_narrow
             )
         else:
-            own = 2 * _sweep_time(part, systems * count, width, width + columns == 3 and width == 2)
+            own = 2 * _sweep_time(part, systems * count, width, (width, columns) == (2, 1))
         wider = 2 * width - 1 if definite else 3 * width - 2
         rest, _ = _best_cut(
             count * width,
@@ -58,7 +58,7 @@ def _best_cut(
             definite,
             wider <= 1 or (wider == 4 and not definite),
         )
-        options.append((_STEPS_PER_CUT + own + rest, part))
+        options.append((_CUT_TIME + own + rest, part))
         part *= 2
     return min(options)
 

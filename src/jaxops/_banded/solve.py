@@ -14,6 +14,7 @@ from jax import lax
 
 from jaxops._banded import kernels, parts
 from jaxops._banded.band import Band, with_diagonal
+from jaxops._banded.cusparse import by_cusparse, is_for_cusparse
 
 
 def _factors(ab: jax.Array, band: Band, definite: bool, **params: Any) -> jax.Array:
@@ -50,7 +51,12 @@ def _composed(
     platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
 ) -> Callable[..., jax.Array] | None:
     if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
-        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
+        in_parts = functools.partial(
+            parts.solve_in_parts, band=band, definite=definite, part=size, solve=solve
+        )
+        if not definite and is_for_cusparse(ab, b, band):
+            return lambda ab, b, *_: by_cusparse(ab, b, band, in_parts)
+        return lambda ab, b, *_: in_parts(ab, b)
     # Its own kernel eliminates a matrix and one right-hand side together.
     if not (definite or factors) and b.shape == (*ab.shape[:-2], ab.shape[-1], 1):
         return None

@@ -109,7 +109,9 @@ def _is_member(eqn: JaxprEqn, is_plain: Callable[[Any], bool]) -> bool:
         return not consts and all(
             _is_member(x, is_plain) and not _is_transform(x) for x in body.eqns
         )
-    return eqn.primitive.name.startswith("scatter") or is_pure_array_operation(eqn)
+    return eqn.primitive.name.startswith(
+        ("scatter", "optimization_barrier")
+    ) or is_pure_array_operation(eqn)
 
 
 def _cluster(

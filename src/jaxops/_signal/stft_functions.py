@@ -223,5 +223,8 @@ def _istft(
             part = y[..., start + first : start + last] * jnp.expand_dims(
                 factors, range(y.ndim - 1)
             )
-            y = lax.dynamic_update_slice_in_dim(y, part, start + first, y.ndim - 1)
+            # Without the barrier, XLA would not update it in place on a GPU.
+            y = lax.dynamic_update_slice_in_dim(
+                y, lax.optimization_barrier(part), start + first, y.ndim - 1
+            )
     return y
