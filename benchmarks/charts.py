@@ -25,7 +25,7 @@ CHARTS = {
     ),
 }
 WIN, LOSS = "#4c8fc7", "#d9604c"
-MARKERS = dict(zip(PEERS, "osD^vP", strict=True))
+MARKERS = dict(zip(PEERS, "XosD^vP", strict=True))
 COLOURS = dict(zip(PEERS, ("C1", "C2", "C4", "C5", "C8", "black"), strict=True))
 
 

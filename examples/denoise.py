@@ -69,8 +69,13 @@ def main() -> None:
         parser.error(f"cannot read a WAV file from {options.wav}: {error}")
     if not stored.size or not np.isfinite(stored).all():
         parser.error(f"{options.wav} must hold samples, all of them finite")
-    if options.wav and options.output.resolve() == options.wav.resolve():
-        parser.error("--output would overwrite the input")
+    picture = options.output.with_suffix(".png")
+    if options.output == picture or (
+        options.wav and options.output.resolve() == options.wav.resolve()
+    ):
+        parser.error(
+            "--output must be neither the input nor a .png, which the plot would overwrite"
+        )
 
     # Integer samples span their type's range, and 8-bit ones have their zero in its middle.
     is_integer = stored.dtype.kind != "f"
@@ -84,7 +89,6 @@ def main() -> None:
 
     samples = np.asarray(clean, np.float64).T.reshape(stored.shape) * scale + zero
     samples = samples.round().clip(low, np.nextafter(high, 0)) if is_integer else samples
-    picture = options.output.with_suffix(".png")
     try:
         wavfile.write(options.output, rate, samples.astype(stored.dtype))
         plot({"before": noisy, "after": clean}, rate, n_fft, picture)

@@ -27,16 +27,15 @@ void add_narrow(Plan& plan, SweepLaunch launch) {
     return static_cast<int64_t>(2 * streams * launch.stream_pitch * sizeof(E));
   };
   // Longer segments wait less often for memory, if all blocks still run at once.
-  const int64_t room = max_shared_bytes() /
-                       smaller(ceil_div(blocks, multiprocessors()),
-                               getenv("RUN") ? atoi(getenv("RUN")) : kNarrowBandedBlocks);  // KNOB
+  const int64_t wanted = ceil_div(blocks, multiprocessors());
+  // Where blocks queue up, twice as many of half the size hide each other's waits.
+  const int crowding = wanted > 2 * kNarrowBandedBlocks ? 2 : 1;
+  const int64_t share = max_shared_bytes() / smaller(wanted, crowding * kNarrowBandedBlocks);
+  const int64_t room = share - sizeof(NarrowBlock<E>) - kReservedSharedBytes;
   int bits = kMaxBandedSegmentBits;
-  while (bits > kMinBandedSegmentBits &&
-         bytes_for(bits) + static_cast<int64_t>(sizeof(NarrowBlock<E>)) + kReservedSharedBytes >
-             room)
-    --bits;
+  while (bits > kMinBandedSegmentBits && bytes_for(bits) > room) --bits;
   const int64_t bytes = bytes_for(bits);
-  const int threads = kWarp * smaller(1 + streams, kMaxNarrowBandedWarps);
+  const int threads = kWarp * smaller(1 + streams, kMaxNarrowBandedWarps / crowding);
   plan.launch(narrow_kernel<Algorithm, W, E>, {blocks, threads, bytes}, launch);
 }
 
@@ -64,9 +63,8 @@ void add_wide(Plan& plan, const SweepLaunch& sweep) {
 }
 
 template <class E>
-void add_sweep(Plan& plan, const BandedPlan& banded, const Sweep& sweep) {
-  const SweepLaunch launch{sweep, banded.lines, banded.work_size, is_narrow(banded.sweeps[0])};
-  with_algorithm(sweep, [&](auto algorithm, auto widths) {
+void add_sweep(Plan& plan, const SweepLaunch& launch) {
+  with_algorithm(launch.sweep, [&](auto algorithm, auto widths) {
     if constexpr (kIsFixed<decltype(widths)>) {
       add_narrow<decltype(algorithm), decltype(widths), E>(plan, launch);
     } else {
@@ -83,8 +81,13 @@ void add_banded(Plan& plan, const Banded& problem) {
     return add_product<E>(plan, problem, banded);
   }
   plan.reserve(banded.lines.count * banded.work_size * sizeof(E));
-  for (const Sweep& sweep : banded.sweeps)
-    plan.borrow_work_space([&] { add_sweep<E>(plan, banded, sweep); });
+  const Address verdict = problem.has_guess ? add_guess_check<E>(plan, banded) : Address{};
+  for (const Sweep& sweep : banded.sweeps) {
+    const SweepLaunch launch{
+        sweep,  banded.lines, banded.work_size, is_narrow(banded.sweeps[0]), problem.has_guess,
+        verdict};
+    plan.borrow_work_space([&] { add_sweep<E>(plan, launch); });
+  }
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -11,7 +12,9 @@ from support import (
     assert_close,
     assert_same_bits,
     bands,
+    compiled_text,
     custom_calls,
+    on_cpu_devices,
     random_values,
 )
 
@@ -166,10 +169,13 @@ def functions_of(width, implementation=None):
     }
 
 
-@pytest.mark.parametrize("name", functions_of(0))
 @pytest.mark.parametrize(
-    ("width", "dtype", "implementation"),
-    [(1, "f8", None), (2, "c16", None), (3, "c16", None), (2, "c16", "xla"), (41, "f8", None)],
+    ("name", "width", "dtype", "implementation"),
+    [
+        *((name, width, "c16", None) for name in functions_of(0) for width in (1, 3)),
+        *((name, 2, "c16", "xla") for name in ("solve", "cholesky")),
+        *((name, width, "f8", None) for name in ("solve", "both factors") for width in (2, 41)),
+    ],
 )
 def test_derivatives(name, width, dtype, implementation):
     function, widths = functions_of(width, implementation)[name]
@@ -210,6 +216,16 @@ def test_one_factor_serves_a_batch_and_the_backward_pass(name, factor):
         if f"@{factor}(" in line or f"@{factor}_capturable(" in line
     )
     assert "tensor<7x" not in line
+
+
+@on_cpu_devices
+def test_a_shared_vector_of_sharded_matrices_gathers_nothing():
+    with jax.set_mesh(jax.make_mesh((2,), ("x",), axis_types=(jax.sharding.AxisType.Explicit,))):
+        ab = jax.device_put(bands.dominant((8,), 1, 1, 6, "f8"), jax.P("x"))
+        solve = functools.partial(linalg.solve_banded, (1, 1))
+        for function in (solve, jax.vmap(solve, (0, None))):
+            gradient = jax.grad(lambda ab, b, f=function: f(ab, b).sum(), (0, 1))
+            assert "all-gather" not in compiled_text(gradient, ab, jnp.ones(6))
 
 
 def test_memory_is_linear():

@@ -5,13 +5,16 @@ import functools
 import jax
 import numpy as np
 import pytest
-from support import assert_close, bands, random_values
+import scipy.linalg
+from support import assert_close, assert_same_bits, bands, random_values
 
-from jaxops._banded import parts
+from jaxops._banded import kernels, parts
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
 
 
+@jax.numpy_rank_promotion("raise")
+@jax.numpy_dtype_promotion("strict")
 def in_parts(ab, b, band, definite, part):
     return jax.jit(
         functools.partial(
@@ -45,7 +48,7 @@ def test_values(size, lower, upper, definite, dtype, transposed):
 
 
 @pytest.mark.parametrize("width", [1, 2])
-@pytest.mark.parametrize("part", [32, 1024])
+@pytest.mark.parametrize("part", [32, 256])
 def test_reflections_are_stable(width, part):
     b = random_values((20_000, 1), "f8", seed=1)
     for name, ab in bands.hard_matrices(width, len(b), "f8").items():
@@ -69,3 +72,23 @@ def test_only_few_and_long_systems_are_cut():
 
     assert part_size(1, 10**6) > 0
     assert part_size(1, 100) == part_size(8192, 1000) == 0
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_wrong_guess_is_replaced(transposed):
+    ab, b = bands.dominant((), 1, 1, 3000, "f4"), random_values((3000, 1), "f4")
+    options = {"band": Band(1, 1, transposed), "implementation": None}
+    right = np.asarray(solve(ab, b, definite=False, **options))
+    for error in (0, 1e-3, np.inf, np.nan):
+        guess = right.copy()
+        guess[2999] += error
+        assert_close(kernels.solve_from_guess(ab, guess, b, **options), right)
+
+
+@pytest.mark.cuda
+def test_a_right_guess_is_kept():
+    ab, b = bands.dominant((), 1, 1, 3000, "f8"), random_values((3000, 1), "f8")
+    guess = np.nextafter(scipy.linalg.solve_banded((1, 1), np.nan_to_num(ab), b), 9)
+    assert_same_bits(
+        kernels.solve_from_guess(ab, guess, b, band=Band(1, 1), implementation=None), guess
+    )

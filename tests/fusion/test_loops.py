@@ -31,6 +31,14 @@ def test_the_last_kernel_joins_the_next_one(count, expected):
     assert_same_program(repeated(count), *arguments, slack=200)
 
 
+def test_literals_keep_their_dtypes():
+    def function(u, k):
+        return lax.scan(lambda c, _: ((step(c[0], k), 2.0), (c[1], 1j)), (u, 1.0), length=4)
+
+    with jax.enable_x64(False):
+        assert_same_program(function, *inputs("64 48 c8", "48 c8"))
+
+
 def test_the_report_shows_the_kernels_that_run():
     rows = jaxops.explain(repeated(8))(*inputs("64 48 c16", "48 c16")).rows
     reasons = [row.reason for row in rows if row.action == "fused"]

@@ -58,6 +58,15 @@ def test_resample_with_windows(size, dtype):
         assert_as_scipy("resample", random_values((size, 3), dtype), 30, window=window)
 
 
+def test_resample_casts_its_window_and_keeps_the_step_of_late_times():
+    x = random_values((4800,), "f4")
+    with jax.enable_x64(False), jax.numpy_dtype_promotion("strict"):
+        y, t = signal.resample(x, 1600, 100 + np.arange(4800) / 48000, window=np.ones(4800, bool))
+        assert signal.resample(x, 3, jnp.arange(4800))[1].tolist() == [0, 1600, 3200]
+    assert_close(y, scipy.signal.resample(x.astype("f8"), 1600))
+    assert_close(t, 100 + np.arange(1600) / 16000)
+
+
 def test_resample_splits_the_nyquist_bin_and_gives_new_times():
     y, t = signal.resample([1, -1, 1, -1], 8, [2, 4, 6, 8])
     np.testing.assert_allclose(y, [1, 0, -1, 0, 1, 0, -1, 0], atol=1e-15)

@@ -25,7 +25,7 @@ SETTINGS = [
     (1601, {"n_fft": 400, "hop_length": 160, "center": False, "window": "hamming"}),
     (700, {"n_fft": 64, "hop_length": 100}),
     (700, {"n_fft": 64, "hop_length": 64, "center": False}),
-    (90, {"n_fft": 48, "hop_length": 1, "window": ("kaiser", 4.0)}),
+    (90, {"n_fft": 48, "hop_length": 1, "window": ("kaiser", np.array(4.0))}),
     (500, {"n_fft": 127, "hop_length": 50, "window": 2.5}),
     (40, {"n_fft": 256, "window": np.linspace(1, 2, 256)}),
     (9, {"n_fft": 2, "hop_length": 1, "window": "boxcar"}),

@@ -165,7 +165,7 @@ CASES = {
     "image convolution": _convolution("same", (0, 1), (2, 3), (4, 5), "float32", varies=1),
     "stft": _same_arguments(jaxops.signal.stft, stfts.stft, (2, 11), n_fft=8, hop_length=3),
     "odd stft": _same_arguments(
-        jaxops.signal.stft, stfts.stft, (9,), "float32", n_fft=5, pad_mode="reflect"
+        jaxops.signal.stft, stfts.stft, (9,), "float32", n_fft=5, pad_mode="edge"
     ),
     "istft": _same_arguments(
         jaxops.signal.istft, stfts.istft, (2, 4, 5), "complex128", hop_length=2

@@ -44,7 +44,7 @@ def shared_axes(ab: Any, b: Any) -> list[int]:
 
 
 def without_corners(ab: jax.Array, band: Band) -> jax.Array:
-    row = jnp.arange(band.width + 1)[:, None] - band.upper + jnp.arange(ab.shape[-1])
+    row = jnp.arange(band.width + 1)[:, None] - band.upper + jnp.arange(ab.shape[-1])[None]
     return jnp.where(lax.expand_dims((row >= 0) & (row < ab.shape[-1]), range(ab.ndim - 2)), ab, 0)
 
 

@@ -245,11 +245,11 @@ def _apply(
             f"{name}: {what} must be [n] or [..., n, k] for ab of [..., n], got {shapes}"
         )
     try:
-        batch = lax.broadcast_shapes(ab.shape[:-2], b.shape[:-2])
+        lax.broadcast_shapes(ab.shape[:-2], b.shape[:-2])
     except (TypeError, ValueError):
         raise ValueError(f"{name}: the leading axes must broadcast, got {shapes}") from None
     require_unsharded(name, [jax.typeof(b)], [b.ndim - 2, b.ndim - 1])
-    return _on_vectors(function, ab, b, band, batch, implementation)
+    return _on_vectors(function, ab, b, band, implementation)
 
 
 def _cropped(ab: jax.Array, band: Band) -> tuple[jax.Array, Band]:
@@ -259,24 +259,19 @@ def _cropped(ab: jax.Array, band: Band) -> tuple[jax.Array, Band]:
     ), inner
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3, 4, 5))
+@functools.partial(jax.jit, static_argnums=(0, 3, 4))
 def _on_vectors(
     function: Callable[..., jax.Array],
     ab: jax.Array,
     b: jax.Array,
     band: Band,
-    batch: tuple[int, ...],
     implementation: Implementation,
 ) -> jax.Array:
     dtype = inexact_dtype(jnp.result_type(ab, b))
-    ab, band = _cropped(lax.expand_dims(ab.astype(dtype), range(len(batch) + 2 - ab.ndim)), band)
-    columns = (b[:, None] if b.ndim == 1 else b).astype(dtype)
-    x = function(
-        ab,
-        jnp.broadcast_to(columns, (*batch, *columns.shape[-2:])),
-        band=band,
-        implementation=implementation,
-    )
+    arrays = (ab.astype(dtype), (b[:, None] if b.ndim == 1 else b).astype(dtype))
+    ab, columns = (lax.expand_dims(x, range(max(ab.ndim, b.ndim) - x.ndim)) for x in arrays)
+    ab, band = _cropped(ab, band)
+    x = function(ab, kernels.over_batch(columns, ab), band=band, implementation=implementation)
     return x[..., 0] if b.ndim == 1 else x
 
 

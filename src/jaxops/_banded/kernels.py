@@ -1,6 +1,6 @@
 """The primitives that are one call each; common/banded/banded.h says what each computes.
 
-Each takes packed matrices and at most one more operand, of the same rank. The matrices alone may
+Each takes packed matrices and any other operands of the same rank. The matrices alone may
 broadcast. Those without a derivative here are only used behind another primitive's.
 """
 
@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.interpreters import ad
 
 from jaxops._banded import xla_sweeps
@@ -35,6 +36,17 @@ def _attributes(band: Band, **params: Any) -> dict[str, Any]:
     }
 
 
+def over_batch(b: jax.Array, ab: jax.Array) -> jax.Array:
+    """Broadcasts it, sharded as the matrices are, so that its cotangent is not gathered."""
+    shape = (*lax.broadcast_shapes(ab.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    own, other = jax.typeof(b).sharding, jax.typeof(ab).sharding
+    if shape == b.shape or not any(other.spec):
+        return jnp.broadcast_to(b, shape)
+    partitions = [mine or theirs for mine, theirs in zip(own.spec, other.spec, strict=True)]
+    sharding = other.update(spec=other.spec.update(partitions=partitions))
+    return lax.broadcast_in_dim(b, shape, range(b.ndim), out_sharding=sharding)
+
+
 def define(
     name: str, label: str, xla: Any, shape: Callable[..., Result] = _like_the_other, **rules: Any
 ) -> Operation:
@@ -45,11 +57,7 @@ def define(
     ) -> tuple[jax.Array, int]:
         pairs = zip(operands, mapped, strict=True)
         moved = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
-        if len(moved) > 1 and mapped[1] is None:
-            size = next(
-                x.shape[0] for x, axis in zip(moved, mapped, strict=True) if axis is not None
-            )
-            moved[1] = jnp.broadcast_to(moved[1], (size, *operands[1].shape))
+        moved[1:2] = [over_batch(x, moved[0]) for x in moved[1:2]]
         return operation(*moved, **params), 0
 
     def expand(ab: jax.Array, x: jax.Array, **params: Any) -> jax.Array:
@@ -82,6 +90,8 @@ def _reflect_shape(rows: Any, b: Any, *, band: Band) -> Result:
 lu = define("lu", "solve_banded", xla_sweeps.lu, _lu_shape)
 lu_apply = define("lu_apply", "solve_banded", xla_sweeps.lu_apply)
 reflect = define("reflect", "solve_banded", None, _reflect_shape)
+# It takes a guess before the right-hand side, and returns that if it is right.
+solve_from_guess = define("solve_from_guess", "solve_banded", None, aliases={1: 0})
 matmul = define("matmul", "matmul_banded", product)
 triangular = define("triangular", "solve_triangular_banded", xla_sweeps.triangular)
 cholesky = define("cholesky", "cholesky_banded", xla_sweeps.cholesky)

@@ -20,6 +20,7 @@ from jaxops._core.padding import padded
 Solve = Callable[..., Array]
 
 _MAX_WIDTH, _MAX_COLUMNS = 64, 32  # Each is a column that every part carries along.
+_MAX_PART = 256
 # The launches of one cut in microseconds, and how many lines a GPU runs at once.
 _CUT_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
 
@@ -41,7 +42,9 @@ def _best_cut(
     """Its time, and the size of a part; 0 if the system is best left whole."""
     options = [(_sweep_time(size, systems * columns, width, is_narrow), 0)]
     part = 1 << (8 * width - 1).bit_length()
-    while 0 < width <= _MAX_WIDTH and 2 * part <= size:
+    # The rounding of a part's reflections can add up along it.
+    longest = max(_MAX_PART, 64 * width)
+    while 0 < width <= _MAX_WIDTH and 2 * part <= size and (definite or part <= longest):
         count = -(-size // part)
         if definite:
             own = 1.5 * _sweep_time(
@@ -96,7 +99,7 @@ def solve_in_parts(
 def _cut(rows: Array, b: Array, diagonal: int, count: int, part: int) -> tuple[Array, Array]:
     """Puts the parts along a new last axis of the batch. An identity fills up the last part."""
     (*batch, diagonals, size), total = rows.shape, count * part
-    is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)
+    is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)[None]
     rows = jnp.where(lax.expand_dims(is_added, range(len(batch))), 1, padded(rows, -1, 0, total))
     sides = padded(b, -2, 0, total).reshape(*batch, count, part, b.shape[-1])
     return rows.reshape(*batch, diagonals, count, part).swapaxes(-3, -2), sides

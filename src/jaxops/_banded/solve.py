@@ -51,12 +51,9 @@ def _composed(
     platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
 ) -> Callable[..., jax.Array] | None:
     if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
-        in_parts = functools.partial(
-            parts.solve_in_parts, band=band, definite=definite, part=size, solve=solve
-        )
         if not definite and is_for_cusparse(ab, b, band):
-            return lambda ab, b, *_: by_cusparse(ab, b, band, in_parts)
-        return lambda ab, b, *_: in_parts(ab, b)
+            return functools.partial(by_cusparse, band=band)
+        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
     # Its own kernel eliminates a matrix and one right-hand side together.
     if not (definite or factors) and b.shape == (*ab.shape[:-2], ab.shape[-1], 1):
         return None

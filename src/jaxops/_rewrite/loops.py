@@ -97,7 +97,9 @@ def _repeated(scan: JaxprEqn, cluster: JaxprEqn, count: int) -> ClosedJaxpr:
                 cluster.params["jaxpr"], (), *(values[x] for x in cluster.invars)
             )
             values.update(zip(cluster.outvars, made, strict=True))
-            results = tuple(values[x] if isinstance(x, Var) else x.val for x in body.outvars)
+            results = tuple(
+                values[x] if isinstance(x, Var) else x.aval.dtype.type(x.val) for x in body.outvars
+            )
             carry = results[: len(carries)]
             slices.append(results[len(carries) :])
         return [*carry, *(jnp.stack(ys[order]) for ys in zip(*slices, strict=True))]

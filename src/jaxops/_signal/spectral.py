@@ -1,7 +1,7 @@
 """hilbert and resample: a transform, a product and a transform back, which fuse into one kernel."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 import jax
@@ -128,12 +128,22 @@ def resample(
     taper = window(np.fft.fftfreq(size)) if callable(window) else window
     tapers = [] if taper is None else [as_window("resample", taper, size, real, shifted=True)]
     y = _resample(x, tapers, num, axis, domain, implementation)
-    if t is None:
-        return y
-    t = as_array("resample", t, "t", min_rank=1)
-    if t.ndim != 1 or len(t) < 2:
-        raise ValueError(f"resample: t must be a vector of two times or more, got shape {t.shape}")
-    return y, t[0] + (t[1] - t[0]) * (size / num) * jnp.arange(num, dtype=jnp.result_type(t, float))
+    return y if t is None else (y, _new_times(t, size / num, num))
+
+
+def _new_times(t: Any, stretch: float, num: int) -> jax.Array:
+    dtype = (times := as_array("resample", t, "t")).dtype
+    if times.ndim != 1 or len(times) < 2:
+        raise ValueError(
+            f"resample: t must be a vector of two times or more, got shape {times.shape}"
+        )
+    # Rounding the host's times to single precision first would spoil their step.
+    xp: Any = jnp if isinstance(t, jax.Array) else np
+    dtype = dtype if dtype.kind == "f" else jnp.result_type(float)
+    first, second = xp.asarray(t[:2]).astype(dtype if xp is jnp else float)
+    return jnp.asarray(
+        first + (second - first) * stretch * xp.arange(num, dtype=first.dtype), dtype
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
@@ -151,10 +161,11 @@ def _resample(
         functools.partial, axis=axis, implementation=implementation
     )
 
-    def weights(count: int, at_half: float) -> jax.Array:
+    def weights(count: int, at_half: float, tapers: Sequence[jax.Array]) -> jax.Array:
         """The bin at the lower Nyquist frequency is split in two, or two are joined."""
         scale = jnp.full(count, num / size, np.finfo(dtype).dtype)
-        return jnp.where(is_even & (jnp.arange(count) == half), at_half * scale, scale)
+        scale = jnp.where(jnp.arange(count) == half, at_half * scale, scale) if is_even else scale
+        return tapers[0][:count] * scale.astype(tapers[0].dtype) if tapers else scale
 
     def of_real(x: jax.Array, factors: jax.Array) -> jax.Array:
         bins = lax.slice_in_dim(along(rfft)(x.astype(dtype)), 0, half + 1, axis=axis)
@@ -170,13 +181,14 @@ def _resample(
         low = placed(0, half + 1, 0)
         return along(ifft)(low + placed(size - half, size, num - half) if half else low)
 
+    real = np.finfo(dtype).dtype
+    tapers = [
+        y.astype(np.result_type(real, np.complex64) if y.dtype.kind == "c" else real)
+        for y in tapers
+    ]
     if domain == "freq" or dtype.kind == "c":
-        return fused(
-            of_complex,
-            x,
-            functools.reduce(jnp.multiply, tapers, weights(size, 1 if num < size else 0.5)),
-        )
-    factors = weights(half + 1, 1 if num == size else 2 if num < size else 0.5)
-    for taper in tapers:
-        factors *= ((taper + jnp.roll(taper[::-1], 1)) / 2)[: half + 1]
-    return fused(of_real, x, factors)
+        return fused(of_complex, x, weights(size, 1 if num < size else 0.5, tapers))
+    folded = [(y + jnp.roll(y[::-1], 1)) / 2 for y in tapers]
+    return fused(
+        of_real, x, weights(half + 1, 1 if num == size else 2 if num < size else 0.5, folded)
+    )

@@ -187,7 +187,16 @@ def _stft(
 ) -> jax.Array:
     x, lead = x.astype(inexact_dtype(x.dtype)), framing.lead
     if pad_mode != "constant" and lead:
-        x = jnp.pad(x, [*[(0, 0)] * (x.ndim - 1), (lead, lead)], pad_mode)
+        # jnp.pad would slice every axis for its edges, which a sharded one refuses.
+        first, last = (
+            jnp.broadcast_to(end, (*x.shape[:-1], lead)) for end in (x[..., :1], x[..., -1:])
+        )
+        widths = [*[(0, 0)] * (x.ndim - 1), (lead, lead)]
+        x = (
+            jnp.concatenate([first, x, last], -1)
+            if pad_mode == "edge"
+            else jnp.pad(x, widths, pad_mode)
+        )
         framing = dataclasses.replace(framing, samples=x.shape[-1], lead=0)
     return apply(
         x, _centred(window, framing.length, x.dtype), framing=framing, implementation=implementation

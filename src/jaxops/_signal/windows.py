@@ -33,8 +33,10 @@ def as_window(
 
 
 def _hashable(window: Any) -> Any:
-    is_sequence = isinstance(window, tuple | list | np.ndarray)
-    return tuple(map(_hashable, window)) if is_sequence else window
+    if isinstance(window, jax.core.Tracer):
+        raise TypeError("its parameters must be static")
+    window = window.tolist() if isinstance(window, np.ndarray | jax.Array) else window
+    return tuple(map(_hashable, window)) if isinstance(window, tuple | list) else window
 
 
 @functools.lru_cache(maxsize=32)
