@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
 from jaxops._core.arguments import (
@@ -23,6 +22,7 @@ from jaxops._core.padding import padded
 from jaxops._core.sharding import require_unsharded
 from jaxops._fourier.fft_arguments import inexact_dtype
 from jaxops._signal import frames
+from jaxops._signal.scaling import scale_samples
 from jaxops._signal.stft import Framing, apply
 from jaxops._signal.windows import as_window
 
@@ -229,11 +229,5 @@ def _istft(
         first, last = max(-start, 0), min(len(actual), framing.samples - start)
         if first < last:
             factors = (jnp.resize(usual[:hop], actual.shape) / actual)[first:last]
-            part = y[..., start + first : start + last] * jnp.expand_dims(
-                factors, range(y.ndim - 1)
-            )
-            # Without the barrier, XLA would not update it in place on a GPU.
-            y = lax.dynamic_update_slice_in_dim(
-                y, lax.optimization_barrier(part), start + first, y.ndim - 1
-            )
+            y = scale_samples(y, factors, start + first)
     return y
