@@ -26,7 +26,7 @@ CHARTS = {
 }
 WIN, LOSS = "#4c8fc7", "#d9604c"
 MARKERS = dict(zip(PEERS, "XosD^vP", strict=True))
-COLOURS = dict(zip(PEERS, ("C1", "C2", "C4", "C5", "C8", "black"), strict=True))
+COLOURS = dict(zip(PEERS, ("C1", "C2", "C4", "C5", "C8", "C9", "black"), strict=True))
 
 
 def panels_of(machines: Machines, chart: str) -> Panels:

@@ -53,10 +53,11 @@ def test_moving_data_keeps_weak_types(move):
 
 
 @every_case
-def test_xla_lowering_under_strict_promotion(case):
+def test_strict_promotion(case):
     x = random_values(case.shape, case.dtype)
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         assert_close(case.function(x, implementation="xla"), case.reference(x), slack=50)
+        jax.jit(jaxops.accelerate(lambda x: jax.vjp(case.function, x))).lower(x)
 
 
 CACHED_PROGRAM = """

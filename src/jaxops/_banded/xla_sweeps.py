@@ -15,10 +15,7 @@ from jaxops._core.padding import padded
 def _on_batches(function: Callable[..., Array]) -> Callable[..., Array]:
     def batched(*arrays: Array, band: Band) -> Array:
         signature = ",".join(["(a,b)", "(c,d)"][: len(arrays)]) + "->(e,f)"
-        with jax.numpy_rank_promotion("allow"):
-            return jnp.vectorize(functools.partial(function, band=band), signature=signature)(
-                *arrays
-            )
+        return jnp.vectorize(functools.partial(function, band=band), signature=signature)(*arrays)
 
     return batched
 

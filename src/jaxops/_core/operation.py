@@ -13,6 +13,7 @@ from jax.interpreters import ad, mlir
 
 from jaxops._core import custom_call, native, versions
 from jaxops._core.arguments import check_size, is_packed
+from jaxops._core.lowering import lower_as
 from jaxops._core.partitioning import batched_call, is_partitioned
 from jaxops._core.sharding import (
     Result,
@@ -248,7 +249,7 @@ def _zeros(aval: Any) -> jax.Array:
 def _lower_to_xla(
     ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], operands: Sequence[Any]
 ) -> Sequence[Any]:
-    return mlir.lower_fun(with_automatic_sharding(function, ctx.avals_out))(ctx, *operands)
+    return lower_as(with_automatic_sharding(function, ctx.avals_out), ctx, *operands)
 
 
 def _broadcasts(operands: Sequence[Any], result: Result) -> bool:

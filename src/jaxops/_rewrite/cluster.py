@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
 
 from jaxops._core import native
+from jaxops._core.lowering import lower_as, standard_promotion
 from jaxops._rewrite.bodies import bodies_of
 from jaxops._rewrite.fusion import running
 from jaxops._rewrite.fusion.calls import Call, fitted
@@ -47,6 +48,7 @@ def why_no_fusion(setting: Setting) -> str:
     return why_no_gpu_kernels() if setting.platform == "cuda" else ""
 
 
+@standard_promotion()
 def plan_of(
     jaxpr: Jaxpr, facts: Sequence[Facts], setting: Setting
 ) -> tuple[Plan, dict[Kernel, Call]] | str:
@@ -98,7 +100,7 @@ def _lower(
     if ctx.module_context.lowering_parameters.for_export:
         return mlir.lower_fun(_unfused)(ctx, *operands, **params)
     form = form_of(setting=Setting.of_lowering(platform, ctx), **params)
-    return mlir.lower_fun(form)(ctx, *operands)
+    return lower_as(form, ctx, *operands)
 
 
 def _batch(

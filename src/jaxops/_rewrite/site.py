@@ -14,6 +14,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
 from jaxops._core import native, versions
+from jaxops._core.lowering import lower_as
 from jaxops._core.sharding import sharded_as
 from jaxops._rewrite.setting import Setting
 
@@ -65,7 +66,7 @@ def _run_eagerly(*operands: jax.Array, site: Site) -> jax.Array:
 def _lower(platform: str | None, ctx: mlir.LoweringRuleContext, *operands: Any, site: Site) -> Any:
     verdict = site.verdict(Setting.of_lowering(platform, ctx))
     form = site.native if verdict.is_native else site.reference
-    return mlir.lower_fun(form, multiple_results=False)(ctx, *operands)
+    return lower_as(lambda *arrays: [form(*arrays)], ctx, *operands)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, site: Site) -> tuple[Any, Any]:
