@@ -129,6 +129,9 @@ def test_short_columns_in_place_that_fill_no_whole_vectors(name, kernels):
         check(name, input_for(name, (rows, 37), precision))
 
 
+PAST_L2 = 9 * 10**6  # Complex points, of which an H200's L2 holds 7.9 million.
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize(
     ("height", "channels"), [*itertools.product([64, 128, 256, 512, 1024], [1, 4]), (128, 64)]
@@ -138,7 +141,7 @@ def test_every_tile_of_chained_passes(name, height, channels):
     width = min(2**16 // height, 2**12 // channels, 1024 if name == "fftn" else 512)
     points = {"fftn": width, "rfftn": 2 * width, "irfftn": width + 1}[name]
     plane = input_for(name, (1, height, points, channels), np.float32)
-    factors = random_values((7 * 10**6 // (height * width * channels) + 1, 1, 1, 1), np.float32)
+    factors = random_values((PAST_L2 // (height * width * channels) + 1, 1, 1, 1), np.float32)
     x = jnp.multiply(factors, plane)
     assert "through L2" in jaxops.fft.describe_plan(name, x, axes=(1, 2), platform="cuda")
     expected = factors * getattr(np.fft, name)(widened(plane), axes=(1, 2))
@@ -151,7 +154,7 @@ def test_longest_real_tile_of_chained_passes(channels):
     """Its planes fit L2 only if the spectrum is cropped."""
     where = {"s": (64, 2048), "axes": (1, 2)}
     plane = random_values((1, 64, 512, channels), np.complex64)
-    factors = random_values((7 * 10**6 // plane.size + 1, 1, 1, 1), np.float32)
+    factors = random_values((PAST_L2 // plane.size + 1, 1, 1, 1), np.float32)
     x = jnp.multiply(factors, plane)
     assert "through L2" in jaxops.fft.describe_plan("irfftn", x, **where, platform="cuda")
     result, pull_back = jax.vjp(lambda x: jaxops.fft.irfftn(x, **where), x)

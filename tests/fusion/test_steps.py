@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from jax import lax
-from support.rewriting import operations, plain_result
+from support.rewriting import operations
 
 import jaxops
 
@@ -120,8 +120,10 @@ EXACT = {
 def test_arithmetic_rounds_as_in_eager_mode(name, dtype, precision, every_kernel_set):
     arrays = [numbers(dtype, seed=seed) for seed in (0, 1)]
     expected = np.asarray(EXACT[name](*map(jnp.asarray, arrays)))
-    if (name, precision) == ("quotient", "f8"):  # A GPU divides less exactly in single precision.
-        expected = plain_result(EXACT[name], *arrays)
+    # A GPU's XLA divides less exactly than a kernel in double precision does.
+    if (name, precision, jax.default_backend()) == ("quotient", "f8", "gpu"):
+        with np.errstate(all="ignore"):
+            expected = np.divide(*arrays)
     run = in_a_kernel(EXACT[name], arrays, precision)
     for kernel_set in every_kernel_set():
         assert_same_values(run(), expected, kernel_set)
