@@ -98,6 +98,16 @@ constexpr int64_t kNarrowBandedBlocks = 4, kWideBandedBytes = 48 << 10;
 constexpr int kMaxNarrowBandedWarps = 8;
 // A wide block has a warp for this many elements of its state.
 constexpr int kBandedStatePerWarp = 64, kMaxWideBandedWarps = 16;
+// A sweep picks the very pivots that LAPACK does. So it keeps the tridiagonal systems that would
+// fill few leaves of a tree, and those that are both too short and too few for it to take long.
+constexpr int kMinTreeEquations = 16, kQuickSweepSteps = 128, kQuickSweepElements = 1 << 16;
+// The pivots of so many equations still fit a thread's registers.
+constexpr int kTreeLeafEquations = 8;
+// Small trees share a block. Its other warps idle while the tops are joined, so it stays small.
+constexpr int kTreeThreads = 128, kMaxTreeLeaves = 256;
+// Over the size of an element, how many of the largest blocks share a multiprocessor. A few spilled
+// registers cost less than the waits that they hide.
+constexpr int kTreeResidentBytes = 16;
 
 // Kernels without a transform.
 

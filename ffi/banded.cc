@@ -64,18 +64,8 @@ Problem read_banded(const Call& call) {
   return problem;
 }
 
-// The guess lies between the other operands, and the result takes its memory.
-Problem read_solve_from_guess(const Call& call) {
-  Banded problem = std::get<Banded>(read_banded<Op::kSolve>(call));
-  require(product(problem.batch) * problem.columns == 1, "a guess is for one system alone");
-  problem.has_guess = true;
-  return problem;
-}
-
 }  // namespace
 
-const Target kBandedSolveFromGuess{"banded_solve_from_guess", "solve_banded", 3,   1,
-                                   read_solve_from_guess,     true,           true};
 const Target kBandedMatmul{"banded_matmul", "matmul_banded", 2, 1, read_banded<Op::kMatmul>};
 const Target kBandedSolve{"banded_solve", "solve_banded", 2, 1, read_banded<Op::kSolve>};
 const Target kBandedLu{"banded_lu", "solve_banded", 1, 1, read_banded<Op::kLu>};

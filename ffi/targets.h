@@ -43,34 +43,15 @@ struct Target {
 extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
     kFft, kDct, kConvolve, kStft, kIstft, kBandedMatmul, kBandedSolve, kBandedLu, kBandedLuApply,
-    kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent,
-    kBandedSolveFromGuess, kFused;
+    kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent, kFused;
 
-inline constexpr const Target* kTargets[] = {&kBandPart,
-                                             &kDynamicBandPart,
-                                             &kTriangle,
-                                             &kTranspose,
-                                             &kRelayout,
-                                             &kCudnnOrderSwitch,
-                                             &kTensorDiag,
-                                             &kTensorDiagPart,
-                                             &kMatrixDiag,
-                                             &kMatrixDiagPart,
-                                             &kMatrixSetDiag,
-                                             &kFft,
-                                             &kDct,
-                                             &kConvolve,
-                                             &kStft,
-                                             &kIstft,
-                                             &kBandedMatmul,
-                                             &kBandedSolve,
-                                             &kBandedLu,
-                                             &kBandedLuApply,
-                                             &kBandedReflect,
-                                             &kBandedTriangular,
-                                             &kBandedCholesky,
-                                             &kBandedCholeskyTangent,
-                                             &kBandedSolveFromGuess,
-                                             &kFused};
+inline constexpr const Target* kTargets[] = {
+    &kBandPart,      &kDynamicBandPart,  &kTriangle,       &kTranspose,
+    &kRelayout,      &kCudnnOrderSwitch, &kTensorDiag,     &kTensorDiagPart,
+    &kMatrixDiag,    &kMatrixDiagPart,   &kMatrixSetDiag,  &kFft,
+    &kDct,           &kConvolve,         &kStft,           &kIstft,
+    &kBandedMatmul,  &kBandedSolve,      &kBandedLu,       &kBandedLuApply,
+    &kBandedReflect, &kBandedTriangular, &kBandedCholesky, &kBandedCholeskyTangent,
+    &kFused};
 
 }  // namespace jaxops

@@ -33,8 +33,6 @@ struct Banded {
   int lower, upper;
   bool transposed, unit_diagonal;
   bool is_complex, double_precision;
-  // For a solve of one system: whether the output may already hold the solution.
-  bool has_guess = false;
 
   // The last two axes of the result.
   Shape output_shape() const;

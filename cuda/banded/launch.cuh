@@ -5,7 +5,7 @@
 #include <cuda_pipeline.h>
 
 #include "common/banded/algorithms.h"
-#include "cuda/banded/guess.cuh"
+#include "cuda/device/buffers.cuh"
 
 namespace jaxops {
 
@@ -16,17 +16,11 @@ struct SweepLaunch {
   BandedLines lines;
   int64_t work_size;
   bool is_work_side_by_side;  // For the lines of a warp, which all sweeps must then share.
-  bool has_verdict;
-  Address verdict;
-  int segment_bits;  // A segment has this power of two of steps.
+  int segment_bits;           // A segment has this power of two of steps.
   int stream_pitch;
 
   __host__ __device__ int inputs_size() const { return sweep.inputs() * stream_pitch; }
   __host__ __device__ int output_size() const { return sweep.out.count * stream_pitch; }
-
-  __device__ bool is_needless(const Buffers& buffers) const {
-    return has_verdict && reinterpret_cast<const Verdict*>(buffers[verdict])->is_right();
-  }
 
   // Calls step(inputs, output) with the cursors for the elements that start at those places.
   template <class E, class Step>

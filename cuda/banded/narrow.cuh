@@ -106,7 +106,6 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxNarrowBandedWarps* kWarp)
                   const __grid_constant__ Buffers buffers) {
   using Block = NarrowBlock<E>;
   extern __shared__ __align__(16) char shared[];
-  if (launch.is_needless(buffers)) return;
   Block::prepare(launch, buffers);
   __syncthreads();
   constexpr int kSize = banded::kFixedStateSize<Algorithm, W>;

@@ -2,6 +2,7 @@
 #include "common/base/routes.h"
 #include "cuda/banded/narrow.cuh"
 #include "cuda/banded/product.cuh"
+#include "cuda/banded/tridiagonal.cuh"
 #include "cuda/banded/wide.cuh"
 #include "cuda/runtime/planners.h"
 
@@ -80,12 +81,10 @@ void add_banded(Plan& plan, const Banded& problem) {
     take_route("banded: product");
     return add_product<E>(plan, problem, banded);
   }
+  if (takes_trees(problem)) return add_trees<E>(plan, banded);
   plan.reserve(banded.lines.count * banded.work_size * sizeof(E));
-  const Address verdict = problem.has_guess ? add_guess_check<E>(plan, banded) : Address{};
   for (const Sweep& sweep : banded.sweeps) {
-    const SweepLaunch launch{
-        sweep,  banded.lines, banded.work_size, is_narrow(banded.sweeps[0]), problem.has_guess,
-        verdict};
+    const SweepLaunch launch{sweep, banded.lines, banded.work_size, is_narrow(banded.sweeps[0])};
     plan.borrow_work_space([&] { add_sweep<E>(plan, launch); });
   }
 }

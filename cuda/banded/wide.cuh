@@ -71,7 +71,6 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxWideBandedWarps* kWarp)
                 const __grid_constant__ Buffers buffers) {
   extern __shared__ __align__(16) char shared[];
   __shared__ E* starts[4];
-  if (launch.is_needless(buffers)) return;
   const Sweep& sweep = launch.sweep;
   if (threadIdx.x == 0) {
     const BandedLines::Starts offsets = launch.lines.starts(blockIdx.x);

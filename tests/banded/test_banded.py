@@ -106,6 +106,29 @@ def test_pivoting_is_as_stable_as_lapacks(width, size, dtype, kernels):
             assert bands.backward_error(ab, width, width, x, b) < limit, name
 
 
+@pytest.mark.parametrize(("size", "dtype"), [(2048, "c16"), (2049, "f4"), (530_000, "f8")])
+def test_gradient_of_long_tridiagonal_systems(size, dtype):
+    """On a GPU they take one, two and three levels of trees."""
+    ab = bands.dominant((2,), 1, 1, size, dtype)
+    x, cotangent = random_values((2, 2, size, 1), dtype)
+    b = bands.product(ab, 1, 1, x).astype(dtype)
+    result, pull_back = jax.vjp(functools.partial(linalg.solve_banded, (1, 1)), ab, b)
+    assert_close(result, x)
+    in_matrix, in_vector = map(np.asarray, pull_back(cotangent))
+    transposed = np.stack([np.roll(ab[:, 2], 1, -1), ab[:, 1], np.roll(ab[:, 0], -1, -1)], 1)
+    assert_close(cotangent, bands.product(transposed, 1, 1, in_vector))
+    assert_close(in_matrix[:, 1], -(in_vector * x)[..., 0])
+
+
+def test_a_repeated_row_is_noticed_wherever_it_lies():
+    size = 150
+    ab, i = bands.dominant((size - 1,), 1, 1, size, "f4"), np.arange(size - 1)
+    ab[i, 2, i - 1], ab[i, 0, (i + 2) % size] = 0, 0
+    ab[i, 2, i], ab[i, 1, i + 1] = 2 * ab[i, 1, i], 2 * ab[i, 0, i + 1]
+    x = linalg.solve_banded((1, 1), ab, np.ones((size - 1, size, 1), "f4"))
+    assert not np.isfinite(x).all((1, 2)).any()
+
+
 @pytest.mark.parametrize("size", [500, 200_000])
 def test_a_badly_conditioned_smoother(size):
     weights = (np.random.default_rng(0).random(size) < 0.5) * 1.0
@@ -120,7 +143,15 @@ def test_a_badly_conditioned_smoother(size):
 
 @both_implementations
 @pytest.mark.parametrize(
-    ("width", "size", "dtype"), [(1, 20, "f4"), (2, 20, "c16"), (3, 20, "f8"), (2, 20_000, "f8")]
+    ("width", "size", "dtype"),
+    [
+        (1, 20, "f4"),
+        (1, 150, "f8"),
+        (1, 2500, "c8"),
+        (2, 20, "c16"),
+        (3, 20, "f8"),
+        (2, 20_000, "f8"),
+    ],
 )
 def test_a_bad_member_spoils_only_itself(width, size, dtype, implementation):
     options, b = {"implementation": implementation}, np.ones(size, dtype)

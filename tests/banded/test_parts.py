@@ -5,10 +5,9 @@ import functools
 import jax
 import numpy as np
 import pytest
-import scipy.linalg
-from support import assert_close, assert_same_bits, bands, random_values
+from support import assert_close, bands, random_values
 
-from jaxops._banded import kernels, parts
+from jaxops._banded import parts
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
 
@@ -72,23 +71,3 @@ def test_only_few_and_long_systems_are_cut():
 
     assert part_size(1, 10**6) > 0
     assert part_size(1, 100) == part_size(8192, 1000) == 0
-
-
-@pytest.mark.parametrize("transposed", [False, True])
-def test_a_wrong_guess_is_replaced(transposed):
-    ab, b = bands.dominant((), 1, 1, 3000, "f4"), random_values((3000, 1), "f4")
-    options = {"band": Band(1, 1, transposed), "implementation": None}
-    right = np.asarray(solve(ab, b, definite=False, **options))
-    for error in (0, 1e-3, np.inf, np.nan):
-        guess = right.copy()
-        guess[2999] += error
-        assert_close(kernels.solve_from_guess(ab, guess, b, **options), right)
-
-
-@pytest.mark.cuda
-def test_a_right_guess_is_kept():
-    ab, b = bands.dominant((), 1, 1, 3000, "f8"), random_values((3000, 1), "f8")
-    guess = np.nextafter(scipy.linalg.solve_banded((1, 1), np.nan_to_num(ab), b), 9)
-    assert_same_bits(
-        kernels.solve_from_guess(ab, guess, b, band=Band(1, 1), implementation=None), guess
-    )

@@ -23,6 +23,7 @@ FAMILIES = {
     "convolve": (60, {"convolve"}),
     "stft": (40, {"stft"}),
     "banded": (60, {"banded"}),
+    "trees": (24, {"trees"}),
 }
 # They need instructions that the portable kernels may not have.
 WIDE_ONLY = {
@@ -58,6 +59,8 @@ def test_random_calls(family, round, kernels):
         pytest.skip("the sizes are made for Hopper's L2")
     if family == "layouts" and platform == "cuda":
         pytest.skip("the shapes are made for the CPU")
+    if family == "trees" and platform == "cpu":
+        pytest.skip("only a GPU solves by trees")
     module = native.BACKENDS[platform].module
     module.start_recording_routes()
     for seed in range(round * count, (round + 1) * count):

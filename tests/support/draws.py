@@ -271,3 +271,12 @@ def banded(rng):
         a @ b if name == "matmul" else np.linalg.solve(a, b),
         assert_close,
     )
+
+
+def trees(rng):
+    size = log_uniform(rng, 16, 20_000)
+    count, dtype = log_uniform(rng, 1, 9) + 70_000 // size * (size < 200), pick(rng, INEXACT)
+    ab = bands.dominant((count,), 1, 1, size, dtype, rng.integers(1000))
+    x = random_values((count, size, 1), dtype, rng.integers(1000))
+    b = bands.product(ab, 1, 1, x).astype(dtype)
+    return Draw(partial(jaxops.linalg.solve_banded, (1, 1), ab), [b], x, assert_close)

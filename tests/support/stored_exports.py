@@ -92,12 +92,6 @@ PROGRAMS = {
         lambda ab: jaxops.linalg.solve_banded((1, 1), ab, np.ones(6)),
         lambda ab: np.linalg.solve(bands.dense(ab, 1, 1), np.ones(6)),
     ),
-    "banded_solve_from_guess": _of_matrices(
-        lambda ab: kernels.solve_from_guess(
-            ab, np.zeros((6, 1)), np.ones((6, 1)), band=Band(1, 1), implementation=None
-        ),
-        lambda ab: np.linalg.solve(bands.dense(ab, 1, 1), np.ones((6, 1))),
-    ),
     "banded_cholesky": _of_matrices(
         jaxops.linalg.cholesky_banded,
         lambda ab: scipy.linalg.cholesky_banded(ab) * ~bands.corners(0, 2, 6),

@@ -90,8 +90,6 @@ def _reflect_shape(rows: Any, b: Any, *, band: Band) -> Result:
 lu = define("lu", "solve_banded", xla_sweeps.lu, _lu_shape)
 lu_apply = define("lu_apply", "solve_banded", xla_sweeps.lu_apply)
 reflect = define("reflect", "solve_banded", None, _reflect_shape)
-# It takes a guess before the right-hand side, and returns that if it is right.
-solve_from_guess = define("solve_from_guess", "solve_banded", None, aliases={1: 0})
 matmul = define("matmul", "matmul_banded", product)
 triangular = define("triangular", "solve_triangular_banded", xla_sweeps.triangular)
 cholesky = define("cholesky", "cholesky_banded", xla_sweeps.cholesky)

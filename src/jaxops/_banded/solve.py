@@ -14,7 +14,6 @@ from jax import lax
 
 from jaxops._banded import kernels, parts
 from jaxops._banded.band import Band, with_diagonal
-from jaxops._banded.cusparse import by_cusparse, is_for_cusparse
 
 
 def _factors(ab: jax.Array, band: Band, definite: bool, **params: Any) -> jax.Array:
@@ -50,12 +49,15 @@ def _in_steps(
 def _composed(
     platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
 ) -> Callable[..., jax.Array] | None:
-    if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
-        if not definite and is_for_cusparse(ab, b, band):
-            return functools.partial(by_cusparse, band=band)
-        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
     # Its own kernel eliminates a matrix and one right-hand side together.
-    if not (definite or factors) and b.shape == (*ab.shape[:-2], ab.shape[-1], 1):
+    has_kernel = not definite and b.shape == (*ab.shape[:-2], ab.shape[-1], 1)
+    if platform == "cuda" and has_kernel and band.lower == band.upper == 1:
+        # There it spreads a system over many threads, which beats a sweep with the factors.
+        alone = functools.partial(solve, band=band, definite=False, implementation="native")
+        return (lambda ab, b, _: alone(ab, b)) if factors else None
+    if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
+        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
+    if has_kernel and not factors:
         return None
     return functools.partial(_in_steps, band=band, definite=definite, implementation="native")
 

@@ -1,0 +1,138 @@
+// Gaussian elimination of a tridiagonal system, in an order that many threads can share.
+//
+// A span stands for a run of equations whose inner unknowns have been eliminated. Two equations are
+// left, in the two unknowns around each of its ends. Joining two spans eliminates the pair that
+// they share:
+//
+//   unknowns    o o . . . . . . o o . . . . . . o o
+//   spans        [---- left ----] [--- right ---]
+//   joined       [------------------------------]
+//
+// Each unknown is eliminated from all the equations that hold it, with the largest entry as the
+// pivot. So this is partial pivoting with the columns in another order. An entry changes only a few
+// times on each level of a tree of joins, which keeps it from growing.
+#pragma once
+
+#include "common/banded/numbers.h"
+
+namespace jaxops::banded {
+
+// An equation is its coefficients and then its right-hand side.
+template <class E, int Size>
+struct Equation {
+  E at[Size];
+};
+
+// The unknowns around a span's end, and then those around its start.
+template <class E>
+struct Ends {
+  E at[4];
+};
+
+template <class E>
+struct Span {
+  Equation<E, 5> rows[2];  // Their coefficients are in the order of Ends.
+};
+
+// Exact wherever it can be, so that a multiple of a row leaves a pivot of zero. A GPU's own
+// division would be slow for the many entries that are zero.
+template <class E>
+JAXOPS_ARITHMETIC E multiplier(const E& x, const E& pivot, const E& its_reciprocal) {
+  if constexpr (kIsComplex<E>) {
+    return quotient(x, pivot, its_reciprocal);
+  } else {
+    const E estimate = x * its_reciprocal;
+    return std::fma(std::fma(-estimate, pivot, x), its_reciprocal, estimate);
+  }
+}
+
+// Removes the first unknown. Returns the pivot's equation, with the reciprocal in its place.
+template <class E, int Count, int Size>
+JAXOPS_ARITHMETIC Equation<E, Size> eliminate(const Equation<E, Size> (&rows)[Count],
+                                              Equation<E, Size - 1> (&rest)[Count - 1]) {
+  Equation<E, Size> pivot = rows[0], others[Count - 1];
+  JAXOPS_UNROLLED
+  for (int r = 1; r < Count; ++r) {
+    const bool is_larger = magnitude(rows[r].at[0]) > magnitude(pivot.at[0]);
+    JAXOPS_UNROLLED
+    for (int c = 0; c < Size; ++c) {
+      others[r - 1].at[c] = select(is_larger, pivot.at[c], rows[r].at[c]);
+      pivot.at[c] = select(is_larger, rows[r].at[c], pivot.at[c]);
+    }
+  }
+  const E inverse = reciprocal(pivot.at[0]);
+  JAXOPS_UNROLLED
+  for (int r = 0; r < Count - 1; ++r) {
+    const E factor = multiplier(others[r].at[0], pivot.at[0], inverse);
+    JAXOPS_UNROLLED
+    for (int c = 1; c < Size; ++c) rest[r].at[c - 1] = others[r].at[c] - factor * pivot.at[c];
+  }
+  pivot.at[0] = inverse;
+  return pivot;
+}
+
+// The unknown that `eliminate` removed, from the others in its equation.
+template <class E, int Size>
+JAXOPS_ARITHMETIC E substitute(const Equation<E, Size>& pivot, const E (&known)[Size - 2]) {
+  E sum = pivot.at[Size - 1];
+  JAXOPS_UNROLLED
+  for (int c = Size - 2; c > 0; --c) sum = sum - pivot.at[c] * known[c - 1];
+  return sum * pivot.at[0];
+}
+
+// The span of two neighbouring equations, which are given by their three diagonals.
+template <class E>
+JAXOPS_ARITHMETIC Span<E> span_of(const Equation<E, 4>& first, const Equation<E, 4>& second) {
+  const E *const a = first.at, *const b = second.at;
+  return {{{{a[2], E{}, a[0], a[1], a[3]}}, {{b[1], b[2], E{}, b[0], b[3]}}}};
+}
+
+// Adds the equation after the span's end.
+template <class E>
+JAXOPS_ARITHMETIC Equation<E, 6> extend(Span<E>& span, const Equation<E, 4>& next) {
+  const E *const a = span.rows[0].at, *const b = span.rows[1].at, *const c = next.at;
+  const Equation<E, 6> rows[] = {{{a[0], a[1], E{}, a[2], a[3], a[4]}},
+                                 {{b[0], b[1], E{}, b[2], b[3], b[4]}},
+                                 {{c[0], c[1], c[2], E{}, E{}, c[3]}}};
+  return eliminate(rows, span.rows);
+}
+
+// What gives the two unknowns that a join eliminated.
+template <class E>
+struct Joint {
+  Equation<E, 7> first;
+  Equation<E, 6> second;
+
+  JAXOPS_ARITHMETIC void solve(const Ends<E>& ends, E& before, E& after) const {
+    const E* const x = ends.at;
+    after = substitute(second, ends.at);
+    before = substitute(first, {after, x[0], x[1], x[2], x[3]});
+  }
+};
+
+template <class E>
+JAXOPS_ARITHMETIC Joint<E> join(Span<E>& left, const Span<E>& right) {
+  Equation<E, 7> rows[4];
+  JAXOPS_UNROLLED
+  for (int r = 0; r < 2; ++r) {
+    const E *const a = left.rows[r].at, *const b = right.rows[r].at;
+    rows[r] = {{a[0], a[1], E{}, E{}, a[2], a[3], a[4]}};
+    rows[r + 2] = {{b[2], b[3], b[0], b[1], E{}, E{}, b[4]}};
+  }
+  Equation<E, 6> rest[3];
+  const Equation<E, 7> first = eliminate(rows, rest);
+  return {first, eliminate(rest, left.rows)};
+}
+
+// For the span of a whole system, whose outer two unknowns do not exist.
+template <class E>
+JAXOPS_ARITHMETIC Ends<E> solve_whole(const Span<E>& span) {
+  const E *const a = span.rows[0].at, *const b = span.rows[1].at;
+  const Equation<E, 3> rows[] = {{{a[3], a[0], a[4]}}, {{b[3], b[0], b[4]}}};
+  Equation<E, 2> rest[1];
+  const Equation<E, 3> pivot = eliminate(rows, rest);
+  const E last = rest[0].at[1] * reciprocal(rest[0].at[0]);
+  return {{last, E{}, E{}, substitute(pivot, {last})}};
+}
+
+}  // namespace jaxops::banded

@@ -1,0 +1,236 @@
+// Solves tridiagonal systems by joining the spans of spans.cuh in a tree, with a leaf for each
+// thread.
+//
+// If a block cannot hold a system, the roots of its trees become the leaves of a higher level. Such
+// a level runs twice: on the way up it only leaves its roots, and on the way down it eliminates
+// again, which is cheaper than storing its pivots.
+#pragma once
+
+#include "cuda/banded/spans.cuh"
+#include "cuda/device/buffers.cuh"
+#include "cuda/device/indexing.cuh"
+#include "cuda/tuning.h"
+
+namespace jaxops::banded {
+
+constexpr int kLeafEquations = cuda_tuning::kTreeLeafEquations;
+
+// On the way up a node holds a span. A join puts its joint in place of the right one, and on the
+// way down that gives way to the ends.
+template <class E>
+union Node {
+  Span<E> span;
+  Joint<E> joint;
+  Ends<E> ends;
+};
+
+// A root waits in work space, and its ends come back in its place.
+template <class E>
+union Root {
+  Span<E> span;
+  Ends<E> ends;
+};
+
+enum class Direction { kUp, kBoth, kDown };
+
+struct TreeLevel {
+  Streams rows;
+  int64_t systems, leaves;  // The leaves are those of one system.
+  // One of these two is 1.
+  Divisor<int32_t> trees_per_system;
+  int trees_per_block;
+  Divisor<int32_t> leaves_per_tree;
+  Direction direction;
+  Address lower_roots, roots;
+};
+
+// Where a leaf of this block lies.
+struct LeafPlace {
+  int64_t system, in_system;
+  int in_tree;
+  bool has_tree;
+
+  __device__ LeafPlace(const TreeLevel& level, int leaf) {
+    const auto [group, block_tree] = level.trees_per_system.divide(blockIdx.x);
+    const auto [tree, rest] = level.leaves_per_tree.divide(leaf);
+    system = int64_t{group} * level.trees_per_block + tree;
+    in_system = int64_t{block_tree} * level.leaves_per_tree.value() + rest;
+    in_tree = rest;
+    has_tree = tree < level.trees_per_block && system < level.systems;
+  }
+};
+
+// A block's nodes in shared memory. A gap after each warp's spares the joins from bank conflicts.
+template <class E>
+struct Nodes {
+  static constexpr int kPerWarp = 32 * sizeof(Node<E>) / sizeof(E) + 1;
+  E* data;
+
+  __device__ E* of_warp(int warp) const { return data + warp * kPerWarp; }
+  __device__ Node<E>& operator[](int i) const {
+    return reinterpret_cast<Node<E>*>(of_warp(i / 32))[i % 32];
+  }
+};
+
+// The lowest level's leaf. A warp reads and writes its leaves' elements side by side, and hands
+// them to their threads through its nodes.
+template <class E>
+class EquationLeaf {
+ public:
+  __device__ EquationLeaf(const TreeLevel& level, const Buffers& buffers, Nodes<E> nodes)
+      : level_(level), buffers_(buffers), tile_(nodes.of_warp(threadIdx.x / 32)) {}
+
+  __device__ __forceinline__ Span<E> reduce() {
+    const Streams& rows = level_.rows;
+    const E* const matrix = reinterpret_cast<const E*>(buffers_[Buffer::kOperand]) + rows.first;
+    const E* const right = reinterpret_cast<const E*>(buffers_[Buffer::kLastOperand]);
+    Equation<E, 4> own[kLeafEquations];
+    for_each_element([&](int k, int64_t start, int64_t i, bool exists) {
+      // An identity fills up the last leaves.
+      const E* const row = matrix + 3 * start + i;
+      own[k] = {{exists && i > 0 ? row[0] : E{}, exists ? row[rows.pitch] : from_real<E>(1),
+                 exists && i + 1 < rows.size ? row[2 * rows.pitch] : E{},
+                 exists ? right[start + i] : E{}}};
+    });
+#pragma unroll
+    for (int c = 0; c < 4; ++c) {
+#pragma unroll
+      for (int k = 0; k < kLeafEquations; ++k) across(k) = own[k].at[c];
+      __syncwarp();
+#pragma unroll
+      for (int k = 0; k < kLeafEquations; ++k) own[k].at[c] = along(k);
+      __syncwarp();
+    }
+    Span<E> span = span_of(own[0], own[1]);
+#pragma unroll
+    for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(span, own[k]);
+    return span;
+  }
+
+  __device__ __forceinline__ void finish(const Ends<E>& ends) {
+    E x[kLeafEquations + 1];
+    x[0] = ends.at[3], x[kLeafEquations - 1] = ends.at[0], x[kLeafEquations] = ends.at[1];
+#pragma unroll
+    for (int k = kLeafEquations - 2; k > 0; --k)
+      x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], ends.at[2], ends.at[3]});
+    // Other warps may still be reading their ends from these nodes.
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < kLeafEquations; ++k) along(k) = x[k];
+    __syncwarp();
+    E* const result = reinterpret_cast<E*>(buffers_[Buffer::kResult]);
+    for_each_element([&](int k, int64_t start, int64_t i, bool exists) {
+      if (exists) result[start + i] = across(k);
+    });
+  }
+
+ private:
+  // Calls visit(k, start of the system, equation, whether it exists) for each `across(k)`.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_element(Visit&& visit) const {
+#pragma unroll
+    for (int k = 0; k < kLeafEquations; ++k) {
+      const unsigned element = threadIdx.x / 32 * 32 * kLeafEquations + 32 * k + threadIdx.x % 32;
+      const LeafPlace place(level_, element / kLeafEquations);
+      const int64_t i = place.in_system * kLeafEquations + element % kLeafEquations;
+      visit(k, place.system * level_.rows.size, i, place.has_tree && i < level_.rows.size);
+    }
+  }
+  __device__ E& across(int k) const { return tile_[33 * k + threadIdx.x % 32]; }
+  __device__ E& along(int k) const {
+    const unsigned first = threadIdx.x % 32 * kLeafEquations;
+    return tile_[first + first / 32 + k];
+  }
+
+  const TreeLevel& level_;
+  const Buffers& buffers_;
+  E* tile_;
+  Equation<E, 6> pivots_[kLeafEquations - 2];
+};
+
+// A higher level's leaf.
+template <class E>
+class RootLeaf {
+ public:
+  __device__ RootLeaf(const TreeLevel& level, const Buffers& buffers, Nodes<E>) {
+    const LeafPlace place(level, threadIdx.x);
+    if (place.has_tree && place.in_system < level.leaves) {
+      root_ = reinterpret_cast<Root<E>*>(buffers[level.lower_roots]) + place.system * level.leaves +
+              place.in_system;
+    }
+  }
+
+  __device__ Span<E> reduce() const {
+    const Equation<E, 4> identity{{E{}, from_real<E>(1), E{}, E{}}};
+    return root_ ? root_->span : span_of(identity, identity);
+  }
+
+  __device__ void finish(const Ends<E>& ends) const {
+    if (root_) root_->ends = ends;
+  }
+
+ private:
+  Root<E>* root_ = nullptr;
+};
+
+// Calls body(left, right) for the nodes of each join of spans that have 2^stride_bits leaves. The
+// joins go to the first threads, so that few warps run.
+template <class Body>
+__device__ __forceinline__ void for_each_join(const TreeLevel& level, int stride_bits,
+                                              Body&& body) {
+  const unsigned leaves = level.leaves_per_tree.value(), stride = 1 << stride_bits,
+                 joins = (leaves + stride - 1) >> (stride_bits + 1);
+  if (threadIdx.x < joins * level.trees_per_block) {
+    const int left = threadIdx.x / joins * leaves + threadIdx.x % joins * 2 * stride;
+    body(left, left + stride);
+  }
+  __syncthreads();
+}
+
+template <class Leaf, class E>
+__global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
+                                  cuda_tuning::kTreeResidentBytes / sizeof(E))
+    tree_kernel(const __grid_constant__ TreeLevel level, const __grid_constant__ Buffers buffers) {
+  extern __shared__ __align__(16) char tree_memory[];
+  const Nodes<E> nodes{reinterpret_cast<E*>(tree_memory)};
+  const int leaves = level.leaves_per_tree.value();
+  Leaf leaf(level, buffers, nodes);
+  nodes[threadIdx.x].span = leaf.reduce();
+  __syncthreads();
+
+  int bits = 0;
+  for (; 1 << bits < leaves; ++bits) {
+    for_each_join(level, bits, [&](int left, int right) {
+      Span<E> span = nodes[left].span;
+      const Joint<E> joint = join(span, Span<E>(nodes[right].span));
+      nodes[left].span = span, nodes[right].joint = joint;
+    });
+  }
+
+  const LeafPlace place(level, threadIdx.x);
+  if (place.has_tree && place.in_tree == 0) {
+    Node<E>& top = nodes[threadIdx.x];
+    if (level.direction == Direction::kBoth) {
+      top.ends = solve_whole(Span<E>(top.span));
+    } else {
+      Root<E>& root = reinterpret_cast<Root<E>*>(buffers[level.roots])[blockIdx.x];
+      if (level.direction == Direction::kUp) root.span = top.span;
+      if (level.direction == Direction::kDown) top.ends = root.ends;
+    }
+  }
+  if (level.direction == Direction::kUp) return;
+  __syncthreads();
+
+  while (bits-- > 0) {
+    for_each_join(level, bits, [&](int left, int right) {
+      const Ends<E> both = nodes[left].ends;
+      E before, after;
+      Joint<E>(nodes[right].joint).solve(both, before, after);
+      nodes[left].ends.at[0] = before, nodes[left].ends.at[1] = after;
+      nodes[right].ends = {{both.at[0], both.at[1], before, after}};
+    });
+  }
+  leaf.finish(Ends<E>(nodes[threadIdx.x].ends));
+}
+
+}  // namespace jaxops::banded
