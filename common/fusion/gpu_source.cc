@@ -44,6 +44,12 @@ const Addresses* only_access(const MapPhase& map, int64_t buffer, int width) {
   return found;
 }
 
+// The names in the source for one way of dealing out the threads.
+struct Dealing {
+  const char *tile, *suffix;
+};
+constexpr Dealing kUsual{"Tile", ""}, kAcross{"Tile::Across", "_across"};
+
 class Writer {
  public:
   explicit Writer(const Program& program)
@@ -86,22 +92,7 @@ class Writer {
       text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
     }
     text << ") {\n" << aligned;
-    // The number of lines is left out where it can be, so that other batches share the kernel.
-    if (tile.run % tile.lines == 0) {
-      text << "const bool exists = true;\nunsigned line = blockIdx.x * " << tile.lines
-           << " + Tile::line();\n";
-    } else {
-      const int64_t per_run = ceil_div(tile.run, tile.lines);
-      text << "const unsigned in_run = blockIdx.x % " << per_run << " * " << tile.lines
-           << " + Tile::line();\nconst bool exists = in_run < " << tile.run
-           << ";\nunsigned line = blockIdx.x / " << per_run << " * " << tile.run
-           << " + (exists ? in_run : 0);\n";
-    }
-    for (size_t axis = program_.batch.size(); axis-- > 0;) {
-      const int64_t size = program_.batch[axis];
-      text << "const int i" << axis
-           << (axis ? concat(" = line % ", size, "; line /= ", size) : " = line") << ";\n";
-    }
+    text << indices(tile, kUsual) << (has_maps_across_ ? indices(tile, kAcross) : "");
     return text.str() + body_.str() + "}\n";
   }
 
@@ -111,6 +102,39 @@ class Writer {
     const TransformPhase* transform = nullptr;  // Whose result it holds; null if it is in order.
     int number = 0;                             // Of that transform.
   };
+
+  // Says whether a thread's line exists, and where it lies in the batch.
+  std::string indices(const GpuTile& tile, const Dealing& dealing) const {
+    const std::string line = concat("line", dealing.suffix),
+                      exists = concat("exists", dealing.suffix),
+                      in_run = concat("in_run", dealing.suffix);
+    std::ostringstream text;
+    // The number of lines is left out where it can be, so that other batches share the kernel.
+    if (tile.run % tile.lines == 0) {
+      text << "const bool " << exists << " = true;\nunsigned " << line << " = blockIdx.x * "
+           << tile.lines << " + " << dealing.tile << "::line();\n";
+    } else {
+      const int64_t per_run = ceil_div(tile.run, tile.lines);
+      text << "const unsigned " << in_run << " = blockIdx.x % " << per_run << " * " << tile.lines
+           << " + " << dealing.tile << "::line();\nconst bool " << exists << " = " << in_run
+           << " < " << tile.run << ";\nunsigned " << line << " = blockIdx.x / " << per_run << " * "
+           << tile.run << " + (" << exists << " ? " << in_run << " : 0);\n";
+    }
+    for (size_t axis = program_.batch.size(); axis-- > 0;) {
+      const int64_t size = program_.batch[axis];
+      text << "const int i" << axis << dealing.suffix << " = " << line
+           << (axis ? concat(" % ", size, "; ", line, " /= ", size) : "") << ";\n";
+    }
+    return text.str();
+  }
+
+  // Picks the dealing for those maps. A stage's own load or store always has that of the stages.
+  void deal_for(int64_t begin, int64_t end) {
+    dealing_ = kUsual;
+    for (int64_t phase = begin; phase < end; ++phase) {
+      if (runs_across(program_, *map_at(phase))) dealing_ = kAcross, has_maps_across_ = true;
+    }
+  }
 
   const MapPhase* map_at(int64_t phase) const {
     return phase < static_cast<int64_t>(program_.phases.size())
@@ -199,7 +223,9 @@ class Writer {
 
   void write_map(int64_t phase) {
     const MapPhase& map = *map_at(phase);
-    body_ << "Tile::for_each<" << map.count << ", " << unrolls(map) << ">([&](int p) {\n"
+    deal_for(phase, phase + 1);
+    body_ << dealing_.tile << "::for_each<" << map.count << ", " << unrolls(map)
+          << ">([&](int p) {\n"
           << instructions(map, -1) << "});\n";
     if (phase + 1 < static_cast<int64_t>(program_.phases.size())) body_ << "__syncthreads();\n";
     free_slabs(phase + 1);
@@ -232,13 +258,18 @@ class Writer {
     return buffer.slab < slabs && idle.count(buffer.slab) == 0;
   }
 
+  void write_refill(int slab, int64_t points) {
+    body_ << dealing_.tile << "::refill<" << points << ">(" << slab << ", load" << loads_++
+          << ");\n";
+  }
+
   // Returns the next phase.
   int64_t write_overlap(int64_t load, int64_t phase) {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(program_.phases[phase]);
+    deal_for(load, phase);
     write_load(load, phase);
     const int slab = buffers_[buffer].slab;
-    if (load < phase)
-      body_ << "Tile::refill<" << framing.length << ">(" << slab << ", load" << loads_++ << ");\n";
+    if (load < phase) write_refill(slab, framing.length);
     buffers_[buffer].transform = nullptr;
     body_ << "Tile::overlap_add(" << slab << ", {" << framing.signals << ", " << framing.samples
           << ", " << framing.frames << ", " << framing.length << ", " << framing.hop << ", "
@@ -252,6 +283,9 @@ class Writer {
   int64_t write_transform(int64_t load, int64_t phase) {
     const TransformPhase& transform = *transform_at(phase);
     const int number = transforms_++, width = transform.input_width();
+    // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
+    const bool goes_through_slab = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
+    deal_for(goes_through_slab ? load : phase, phase);
     const bool reads_slab = write_load(load, phase);
     Buffer& buffer = buffers_[transform.buffer];
     buffer = {buffer.slab, &transform, number};
@@ -261,14 +295,10 @@ class Writer {
           << ", twiddles" << number << ", half_twiddles" << number << ", "
           << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
 
-    // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
-    const bool goes_through_slab = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
     if (load < phase && !goes_through_slab) {
       body_ << name << ".begin<" << reads_slab << ">(load" << loads_++ << ");\n";
     } else {
-      if (load < phase)
-        body_ << "Tile::refill<" << transform.input_points() << ">(" << buffer.slab << ", load"
-              << loads_++ << ");\n";
+      if (load < phase) write_refill(buffer.slab, transform.input_points());
       body_ << name << ".begin<true>([](int p) { return Tile::" << (width == 1 ? "real" : "complex")
             << "_at(" << buffer.slab << ", p); });\n";
     }
@@ -282,6 +312,7 @@ class Writer {
       body_ << name << ".finish();\n";
       return end;
     }
+    dealing_ = kUsual;
     body_ << name << ".finish_into([&](int point, auto value) {\n";
     for (int64_t i = phase + 1; i < end; ++i) {
       const MapPhase& map = *map_at(i);
@@ -317,7 +348,7 @@ class Writer {
                  : access.array == in_registers ? "value"
                                                 : slot(access, map.count, stores);
         if (stores) {
-          text << (access.is_buffer ? "" : "if (exists) ")
+          text << (access.is_buffer ? "" : concat("if (exists", dealing_.suffix, ") "))
                << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
                             : concat(result, " = {", inputs, "}"))
                << ";\n";
@@ -346,7 +377,7 @@ class Writer {
     const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
     std::string line = number(access.offset);
     for (size_t axis = 0; axis < access.strides.size(); ++axis)
-      line += concat(" + i", axis, " * ", number(access.strides[axis]));
+      line += concat(" + i", axis, dealing_.suffix, " * ", number(access.strides[axis]));
     return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.homes[access.array],
                   " + (", line, "))[p * ", number(access.step), "]");
   }
@@ -359,18 +390,20 @@ class Writer {
     const int64_t first = access.offset / access.width, step = access.step / access.width;
     const std::string index = concat(first, " + p * ", step);
     if (buffer.transform == nullptr) {
-      return concat("Tile::", access.width == 1 ? "real" : "complex", "_at(", buffer.slab, ", ",
-                    index, ")");
+      return concat(dealing_.tile, "::", access.width == 1 ? "real" : "complex", "_at(",
+                    buffer.slab, ", ", index, ")");
     }
     const TransformPhase& transform = *buffer.transform;
     require(access.width == transform.output_width() &&
                 larger(first, first + (points - 1) * step) < transform.output_points(),
             kDamaged, "a map reads what its transform has not made");
-    return concat("transform", buffer.number, ".at(", index, ")");
+    return concat("transform", buffer.number, ".at<", dealing_.tile, ">(", index, ")");
   }
 
   const Program& program_;
   const bool has_spare_threads_;
+  Dealing dealing_ = kUsual;  // Of the map that is being written.
+  bool has_maps_across_ = false;
   std::vector<Buffer> buffers_;
   std::set<int> free_;
   int slabs_ = 0, transforms_ = 0, loads_ = 0;

@@ -34,27 +34,49 @@ LineNeeds needs_of(const Program& program) {
   return needs;
 }
 
-// The size of the narrowest points that lie side by side, if most do. Otherwise 0.
-int64_t bytes_side_by_side(const Program& program) {
-  const int64_t real_size = program.double_precision ? 8 : 4;
-  int64_t votes = 0, bytes = 2 * real_size;
-  for (const auto& phase : program.phases) {
-    const auto* const map = std::get_if<MapPhase>(&phase);
-    if (map == nullptr) continue;
-    for (const Instruction& instruction : map->instructions) {
+// How the lines of some maps lie in their arrays.
+struct Layout {
+  int64_t votes = 0;  // Positive if most points lie side by side.
+  int narrowest = 2;  // The least width of those that do.
+  bool has_frames = false;
+
+  void add(const MapPhase& map) {
+    for (const Instruction& instruction : map.instructions) {
       const Addresses& access = instruction.access;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
-      const bool is_beside = std::abs(access.strides.back()) < std::abs(access.step);
+      const int64_t stride = std::abs(access.strides.back()), step = std::abs(access.step);
       // The cache gathers scattered loads, but not scattered stores.
       const int weight = is_store(instruction.opcode) ? kScatteredStoreWeight : 1;
-      votes += (is_beside ? weight : -weight) * access.width * map->count;
-      if (is_beside) bytes = smaller(bytes, access.width * real_size);
+      votes += (stride < step ? weight : -weight) * access.width * map.count;
+      if (stride < step) narrowest = smaller(narrowest, access.width);
+      has_frames |= step == 1 && stride > 1 && stride < map.count;
     }
   }
-  return votes > 0 ? bytes : 0;
+};
+
+Layout layout_of(const Program& program) {
+  Layout layout;
+  layout.has_frames = !program.overlaps().empty();
+  for (const auto& phase : program.phases) {
+    if (const auto* const map = std::get_if<MapPhase>(&phase)) layout.add(*map);
+  }
+  return layout;
+}
+
+bool has_maps_across(const Program& program) {
+  return std::any_of(program.phases.begin(), program.phases.end(), [&](const auto& phase) {
+    const auto* const map = std::get_if<MapPhase>(&phase);
+    return map && runs_across(program, *map);
+  });
 }
 
 }  // namespace
+
+bool runs_across(const Program& program, const MapPhase& map) {
+  Layout own;
+  own.add(map);
+  return own.votes > 0 && layout_of(program).has_frames;
+}
 
 bool has_spare_threads(const Program& program) {
   return 2 * product(program.batch) * needs_of(program).threads <= kBusyThreads;
@@ -62,8 +84,11 @@ bool has_spare_threads(const Program& program) {
 
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes) {
   const LineNeeds needs = needs_of(program);
-  const int64_t lines = product(program.batch), beside_bytes = bytes_side_by_side(program);
-  const int64_t slot_bytes = program.double_precision ? 16 : 8;
+  const Layout layout = layout_of(program);
+  const bool is_dealt_twice = has_maps_across(program);
+  const int64_t lines = product(program.batch), slot_bytes = program.double_precision ? 16 : 8;
+  const int64_t beside_bytes =
+      layout.votes > 0 || is_dealt_twice ? layout.narrowest * slot_bytes / 2 : 0;
   const int64_t max_threads = program.double_precision ? kMaxDoubleThreads : kMaxSingleThreads;
   if (!needs.are_possible || lines > INT32_MAX) return {};
 
@@ -90,9 +115,12 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
     }
   }
 
-  const int64_t pitch = line_pitch_of(needs.slots, threads);
+  // Across the lines, each of half a warp's threads is to have a bank to itself.
+  const int64_t pitch =
+      line_pitch_of(needs.slots, is_dealt_twice ? larger(16 / count, 1) : threads);
   const bool side_by_side = beside_bytes > 0 && count > 1;
-  const int64_t slots = count * (side_by_side ? needs.slots : pitch);
+  const bool interleaves = side_by_side && !is_dealt_twice;
+  const int64_t slots = count * (interleaves ? needs.slots : pitch);
   const int64_t shared_bytes = buffers * slots * slot_bytes, block_threads = count * threads;
   if (block_threads > max_threads || shared_bytes > max_shared_bytes) return {};
 
@@ -109,8 +137,8 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   return GpuTile{
       static_cast<int>(count),
       static_cast<int>(threads),
-      static_cast<int>(side_by_side ? 1 : pitch),
-      static_cast<int>(side_by_side ? count : 1),
+      static_cast<int>(interleaves ? 1 : pitch),
+      static_cast<int>(interleaves ? count : 1),
       static_cast<int>(slots),
       run,
       blocks,

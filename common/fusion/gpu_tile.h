@@ -17,6 +17,10 @@ struct GpuTile {
 // Whether the lines are so few that each gets more threads than its first stage has butterflies.
 bool has_spare_threads(const Program& program);
 
+// Frames lie along their signal, but their spectra may lie side by side. The threads then run along
+// the lines, and across them only in the maps that this is true of.
+bool runs_across(const Program& program, const MapPhase& map);
+
 // None if that many buffers do not fit in `max_shared_bytes`, or leave the GPU too little to do.
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes);
 

@@ -11,19 +11,23 @@
 
 namespace jaxops {
 
-template <class Real, int Lines, int Threads, int LinePitch, int SlotPitch, int BufferSlots>
+// `RunsAcross` says whether neighbouring threads take neighbouring lines.
+template <class Real, int Lines, int Threads, int LinePitch, int SlotPitch, int BufferSlots,
+          bool RunsAcross = (SlotPitch > 1)>
 struct FusedTile {
   using T = Real;
+  // The same slots, with the threads dealt out afresh.
+  using Across = FusedTile<T, Lines, Threads, LinePitch, SlotPitch, BufferSlots, true>;
   static constexpr int kLines = Lines, kThreads = Threads, kBufferSlots = BufferSlots;
   static constexpr bool kSideBySide = SlotPitch > 1;
 
   __device__ static constexpr TileSize size() { return {Lines, Threads, LinePitch, SlotPitch}; }
   __device__ static unsigned line() {
-    return kSideBySide ? threadIdx.x % Lines : threadIdx.x / Threads;
+    return RunsAcross ? threadIdx.x % Lines : threadIdx.x / Threads;
   }
 
   __device__ static int thread() {
-    const int thread = kSideBySide ? threadIdx.x / Lines : threadIdx.x % Threads;
+    const int thread = RunsAcross ? threadIdx.x / Lines : threadIdx.x % Threads;
     __builtin_assume(thread >= 0 && thread < Threads);
     return thread;
   }
@@ -144,16 +148,19 @@ class FusedTransform {
     });
   }
 
+  // In the line that this thread has in `Reader`.
+  template <class Reader>
   __device__ __forceinline__ auto at(unsigned index) const {
+    const LineTile<T, G> line = tile().moved_to(Reader::line(), Reader::thread());
     if constexpr (kFromHalf) {
-      return (&tile().output(kInPairs ? index / 2 : index).re)[kInPairs ? index % 2 : 0] * scale_;
+      return (&line.output(kInPairs ? index / 2 : index).re)[kInPairs ? index % 2 : 0] * scale_;
     } else if constexpr (kInPairs) {
-      const MirroredPoints<T> points{tile().output(index), tile().output(kCore - index)};
+      const MirroredPoints<T> points{line.output(index), line.output(kCore - index)};
       return weighted(unfold(points, load_constant(half_twiddles_ + index)).low, index, scale_ / 2);
     } else if constexpr (kToHalf) {
-      return weighted(tile().output(index), index, scale_);
+      return weighted(line.output(index), index, scale_);
     } else {
-      return conjugated_if(Inverse, tile().output(index)) * scale_;
+      return conjugated_if(Inverse, line.output(index)) * scale_;
     }
   }
 

@@ -58,6 +58,23 @@ def test_any_hop(n_fft, hop, shape, every_kernel_set):
         assert_same_bits(fast(y), fast(y))
 
 
+@pytest.mark.parametrize(
+    ("n_fft", "hop", "dtype"), [(32, 8, "f4"), (45, 20, "f8"), (400, 160, "f4"), (2048, 300, "f4")]
+)
+def test_spectra_in_memory_on_both_sides(n_fft, hop, dtype):
+    """There are enough frames to fill a GPU, whose threads run across them for the spectra."""
+
+    def function(y, mask):
+        spectra = stft(y, n_fft=n_fft, hop_length=hop)
+        return abs(spectra), istft(spectra * mask, n_fft=n_fft, hop_length=hop)
+
+    frames = 1_000_000 // n_fft + 1
+    samples = (frames - 1) * hop + 1
+    y, mask = inputs(f"3 {samples} {dtype}", f"3 {n_fft // 2 + 1} {frames} {dtype}")
+    assert set(custom_calls(jaxops.accelerate(function), y, mask)) == {"jaxops_fused"}
+    assert_same_program(function, y, mask)
+
+
 def test_neither_frames_nor_spectra_are_in_memory():
     y = jax.ShapeDtypeStruct((8, 400_000), "f4")
     compiled = jax.jit(jaxops.accelerate(lambda y: gate(y, n_fft=1024))).lower(y).compile()
