@@ -189,7 +189,7 @@ def _across_machines(machines: Machines, suite: str, title: str, ours: str, thei
 
 def _for_each_machine(machines: Machines, suite: str, table: Callable[[Rows], str]) -> str:
     parts = [
-        f"On the {machine}:\n\n{table(rows)}"
+        f"On the {machine if machine == 'CPU' else results[suite]['hardware']}:\n\n{table(rows)}"
         for machine, results in machines.items()
         if (rows := rows_of(results, suite))
     ]
