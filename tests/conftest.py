@@ -1,7 +1,8 @@
 """The suite runs on JAX's default device; beside a GPU, JAX_PLATFORMS=cpu picks the CPU."""
 
-import itertools
+import collections
 import os
+import random
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -18,27 +19,38 @@ jax.config.update("jax_num_cpu_devices", 8)
 
 ON_GPU = jax.default_backend() == "gpu"
 UNOPTIMISED = "--xla_backend_optimization_level=0" in os.getenv("XLA_FLAGS", "")
+MANY_CASES = 10
 LOSES_BFLOAT16_NANS = UNOPTIMISED and jax.__version_info__ < (0, 12)
 
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="run the tests that need many gigabytes")
-    parser.addoption("--every", type=int, default=1, help="run only every n-th case of each test")
+    parser.addoption("--half", type=int, choices=(1, 2), help="of the tests that have many cases")
 
 
 def pytest_report_header():
     return f"jax {jax.__version__} on {jax.devices()[0].device_kind}"
 
 
+def _in_half(items, half):
+    """At random, since every second case would miss whole values of a parameter."""
+    counts = collections.Counter(item.function for item in items)
+    return [
+        item
+        for item in items
+        if counts[item.function] < MANY_CASES
+        or item.get_closest_marker("whole")
+        or random.Random(item.name).choice((1, 2)) == half
+    ]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    tests = itertools.groupby(items, lambda item: item.nodeid.split("[")[0])
-    items[:] = [item for _, cases in tests for item in list(cases)[:: config.getoption("--every")]]
+    if half := config.getoption("--half"):
+        items[:] = _in_half(items, half)
     for item in items:
         if LOSES_BFLOAT16_NANS and "bit_exact[bfloat16" in item.name:
             item.add_marker(pytest.mark.skip(reason="this XLA rewrites NaNs when unoptimised"))
-        if "select_kernels" in item.fixturenames:
-            item.add_marker(pytest.mark.sweeps_kernels)
         if item.get_closest_marker("cuda") and not ON_GPU:
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
         if item.get_closest_marker("large") and not config.getoption("--large"):

@@ -86,6 +86,7 @@ def test_every_target_has_a_stored_function():
     assert targets - {native.FUSED} == exportable
 
 
+@pytest.mark.whole
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_stored_function_still_runs(name):
     program = PROGRAMS[name]

@@ -116,6 +116,4 @@ def test_backward_pass_is_native(case, request):
     for function, cotangent in ((pull_back, y), (jax.vmap(pull_back), jnp.stack([y, y]))):
         assert sorted(custom_calls(function, cotangent)) == expected
         text = jax.jit(function).lower(cotangent).as_text()
-        # Under vmap, JAX makes a scatter of istft's correction of a signal's ends.
-        indexing = "" if "jaxops_stft" in expected else "|gather|scatter"
-        assert not re.findall(rf"stablehlo\.(fft|transpose|select{indexing})\b", text)
+        assert not re.findall(r"stablehlo\.(fft|transpose|select|gather|scatter)\b", text)

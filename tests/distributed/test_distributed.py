@@ -148,6 +148,7 @@ def test_sizes_that_cannot_be_split(shape, arguments, message):
 
 
 @on_cpu_devices
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [8, 64])
 def test_temporaries_of_a_large_transform(devices):
     output = run_python("benchmarks/distributed_memory.py", devices, "--json").stdout
