@@ -1,5 +1,6 @@
 """Trials that need a process of their own. test_resources.py runs them."""
 
+import ctypes
 import os
 import re
 import resource
@@ -25,6 +26,12 @@ jax.config.update("jax_enable_x64", True)
 
 def process_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def host_bytes():
+    # How much freed memory the allocator holds on to depends on the timing of threads.
+    ctypes.CDLL(None).malloc_trim(0)
+    return process_bytes("VmRSS")
 
 
 def device_bytes():
@@ -68,7 +75,7 @@ def caches():
         assert all(np.allclose(spectrum, 1) for spectrum in spectra)
         jax.clear_caches()
         if first % 1000 == 0:
-            print(process_bytes("VmRSS") + (device_bytes() if on_gpu else 0))
+            print(host_bytes() + (device_bytes() if on_gpu else 0))
 
 
 def out_of_memory():
