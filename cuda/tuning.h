@@ -8,6 +8,8 @@ namespace jaxops {
 
 // A GPU reads and writes memory in sectors, four to a cache line.
 constexpr int kSectorBytes = 32, kCacheLineBytes = 128;
+// The threads that it runs in step.
+constexpr int kWarp = 32;
 
 namespace cuda_tuning {
 

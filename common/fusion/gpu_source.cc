@@ -55,6 +55,7 @@ class Writer {
   explicit Writer(const Program& program)
       : program_(program),
         has_spare_threads_(has_spare_threads(program)),
+        maps_across_(maps_across(program)),
         buffers_(program.buffers),
         tails_(program.arrays.size() - program.overlaps().size()) {
     require(tails_ > 0, kDamaged, "its overlaps have no tails");
@@ -92,7 +93,7 @@ class Writer {
       text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
     }
     text << ") {\n" << aligned;
-    text << indices(tile, kUsual) << (has_maps_across_ ? indices(tile, kAcross) : "");
+    text << indices(tile, kUsual) << (maps_across_.empty() ? "" : indices(tile, kAcross));
     return text.str() + body_.str() + "}\n";
   }
 
@@ -132,7 +133,7 @@ class Writer {
   void deal_for(int64_t begin, int64_t end) {
     dealing_ = kUsual;
     for (int64_t phase = begin; phase < end; ++phase) {
-      if (runs_across(program_, *map_at(phase))) dealing_ = kAcross, has_maps_across_ = true;
+      if (maps_across_.count(phase)) dealing_ = kAcross;
     }
   }
 
@@ -402,8 +403,8 @@ class Writer {
 
   const Program& program_;
   const bool has_spare_threads_;
+  const std::set<int64_t> maps_across_;
   Dealing dealing_ = kUsual;  // Of the map that is being written.
-  bool has_maps_across_ = false;
   std::vector<Buffer> buffers_;
   std::set<int> free_;
   int slabs_ = 0, transforms_ = 0, loads_ = 0;

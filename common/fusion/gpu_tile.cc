@@ -63,19 +63,17 @@ Layout layout_of(const Program& program) {
   return layout;
 }
 
-bool has_maps_across(const Program& program) {
-  return std::any_of(program.phases.begin(), program.phases.end(), [&](const auto& phase) {
-    const auto* const map = std::get_if<MapPhase>(&phase);
-    return map && runs_across(program, *map);
-  });
-}
-
 }  // namespace
 
-bool runs_across(const Program& program, const MapPhase& map) {
-  Layout own;
-  own.add(map);
-  return own.votes > 0 && layout_of(program).has_frames;
+std::set<int64_t> maps_across(const Program& program) {
+  std::set<int64_t> phases;
+  if (!layout_of(program).has_frames) return phases;
+  for (size_t phase = 0; phase < program.phases.size(); ++phase) {
+    Layout own;
+    if (const auto* const map = std::get_if<MapPhase>(&program.phases[phase])) own.add(*map);
+    if (own.votes > 0) phases.insert(phase);
+  }
+  return phases;
 }
 
 bool has_spare_threads(const Program& program) {
@@ -85,7 +83,7 @@ bool has_spare_threads(const Program& program) {
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes) {
   const LineNeeds needs = needs_of(program);
   const Layout layout = layout_of(program);
-  const bool is_dealt_twice = has_maps_across(program);
+  const bool is_dealt_twice = !maps_across(program).empty();
   const int64_t lines = product(program.batch), slot_bytes = program.double_precision ? 16 : 8;
   const int64_t beside_bytes =
       layout.votes > 0 || is_dealt_twice ? layout.narrowest * slot_bytes / 2 : 0;
@@ -115,9 +113,8 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
     }
   }
 
-  // Across the lines, each of half a warp's threads is to have a bank to itself.
   const int64_t pitch =
-      line_pitch_of(needs.slots, is_dealt_twice ? larger(16 / count, 1) : threads);
+      is_dealt_twice ? line_pitch_across(needs.slots, count) : line_pitch_of(needs.slots, threads);
   const bool side_by_side = beside_bytes > 0 && count > 1;
   const bool interleaves = side_by_side && !is_dealt_twice;
   const int64_t slots = count * (interleaves ? needs.slots : pitch);
@@ -133,7 +130,7 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const bool waits =
       resident * block_threads < kMinResidentThreads || (side_by_side && resident < 2);
   if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};
-  const int64_t by_registers = larger(max_threads / round_up(block_threads, 32), 1);
+  const int64_t by_registers = larger(max_threads / round_up(block_threads, kWarp), 1);
   return GpuTile{
       static_cast<int>(count),
       static_cast<int>(threads),

@@ -6,10 +6,9 @@
 
 #include "common/banded/algorithms.h"
 #include "cuda/device/buffers.cuh"
+#include "cuda/tuning.h"
 
 namespace jaxops {
-
-constexpr int kWarp = 32;
 
 struct SweepLaunch {
   Sweep sweep;

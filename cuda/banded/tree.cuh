@@ -63,12 +63,12 @@ struct LeafPlace {
 // A block's nodes in shared memory. A gap after each warp's spares the joins from bank conflicts.
 template <class E>
 struct Nodes {
-  static constexpr int kPerWarp = 32 * sizeof(Node<E>) / sizeof(E) + 1;
+  static constexpr int kPerWarp = kWarp * sizeof(Node<E>) / sizeof(E) + 1;
   E* data;
 
   __device__ E* of_warp(int warp) const { return data + warp * kPerWarp; }
   __device__ Node<E>& operator[](int i) const {
-    return reinterpret_cast<Node<E>*>(of_warp(i / 32))[i % 32];
+    return reinterpret_cast<Node<E>*>(of_warp(i / kWarp))[i % kWarp];
   }
 };
 
@@ -78,7 +78,7 @@ template <class E>
 class EquationLeaf {
  public:
   __device__ EquationLeaf(const TreeLevel& level, const Buffers& buffers, Nodes<E> nodes)
-      : level_(level), buffers_(buffers), tile_(nodes.of_warp(threadIdx.x / 32)) {}
+      : level_(level), buffers_(buffers), tile_(nodes.of_warp(threadIdx.x / kWarp)) {}
 
   __device__ __forceinline__ Span<E> reduce() {
     const Streams& rows = level_.rows;
@@ -130,16 +130,17 @@ class EquationLeaf {
   __device__ __forceinline__ void for_each_element(Visit&& visit) const {
 #pragma unroll
     for (int k = 0; k < kLeafEquations; ++k) {
-      const unsigned element = threadIdx.x / 32 * 32 * kLeafEquations + 32 * k + threadIdx.x % 32;
+      const unsigned element =
+          threadIdx.x / kWarp * kWarp * kLeafEquations + kWarp * k + threadIdx.x % kWarp;
       const LeafPlace place(level_, element / kLeafEquations);
       const int64_t i = place.in_system * kLeafEquations + element % kLeafEquations;
       visit(k, place.system * level_.rows.size, i, place.has_tree && i < level_.rows.size);
     }
   }
-  __device__ E& across(int k) const { return tile_[33 * k + threadIdx.x % 32]; }
+  __device__ E& across(int k) const { return tile_[(kWarp + 1) * k + threadIdx.x % kWarp]; }
   __device__ E& along(int k) const {
-    const unsigned first = threadIdx.x % 32 * kLeafEquations;
-    return tile_[first + first / 32 + k];
+    const unsigned first = threadIdx.x % kWarp * kLeafEquations;
+    return tile_[first + first / kWarp + k];
   }
 
   const TreeLevel& level_;

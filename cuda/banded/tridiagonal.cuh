@@ -24,11 +24,11 @@ void add_levels(Plan& plan, TreeLevel level) {
   level.trees_per_system = Divisor<int32_t>(trees);
   level.leaves_per_tree = Divisor<int32_t>(leaves);
   level.trees_per_block = trees > 1 ? 1 : larger(cuda_tuning::kTreeThreads / leaves, 1);
-  const int warps = ceil_div(leaves * level.trees_per_block, 32);
+  const int warps = ceil_div(leaves * level.trees_per_block, kWarp);
   const auto launch = [&](Direction direction) {
     level.direction = direction;
     plan.launch(tree_kernel<Leaf, E>,
-                {ceil_div(level.systems, level.trees_per_block) * trees, 32 * warps,
+                {ceil_div(level.systems, level.trees_per_block) * trees, kWarp * warps,
                  static_cast<int64_t>(warps * Nodes<E>::kPerWarp * sizeof(E))},
                 level);
   };

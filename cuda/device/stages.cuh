@@ -22,6 +22,11 @@ JAXOPS_HOST_DEVICE constexpr int line_pitch_of(int slots, int threads) {
   return slots + (threads < 16 ? (threads - slots) & 15 : 0);
 }
 
+// For threads that run across the lines too. Each of half a warp's then has a bank to itself.
+JAXOPS_HOST_DEVICE constexpr int line_pitch_across(int slots, int lines) {
+  return line_pitch_of(slots, lines < 16 ? 16 / lines : 1);
+}
+
 // A stage's twiddles come in groups of 32 butterflies, so that a warp's loads coalesce and those of
 // one thread lie at constant offsets.
 constexpr int kTwiddleGroup = 32;

@@ -7,7 +7,7 @@
 namespace jaxops {
 namespace {
 
-constexpr int kChunkBytes = 16, kWarp = 32, kBanks = 32, kBankBytes = 4;
+constexpr int kChunkBytes = 16, kBanks = 32, kBankBytes = 4;
 constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
 
 // The most distinct words that one bank must serve for these accesses.

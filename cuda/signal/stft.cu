@@ -22,8 +22,7 @@ TileSize tile_of_frames(const LineBatch& batch) {
   const int most = max_line_threads(sizeof(Complex<T>));
   const int threads = smaller(length / radix, most / (kSectorBytes / sizeof(Complex<T>)));
   const auto tile = [&](int lines) {
-    // Across the lines, each of half a warp's threads then has a bank to itself.
-    const int pitch = line_pitch_of(radix * part_pitch_of(length / radix), larger(16 / lines, 1));
+    const int pitch = line_pitch_across(radix * part_pitch_of(length / radix), lines);
     return TileSize{lines, threads, pitch, 1};
   };
   const auto suits = [&](int lines) {

@@ -224,8 +224,8 @@ class Operation:
         if implementation == "cudnn" or not is_partitioned(ctx, result):
             values = custom_call.emit(ctx, platform, target, operands, attributes, aliases)
         elif self._expand and _broadcasts(ctx.avals_in, result):
-            expanded = mlir.lower_fun(self._expand, self.primitive.multiple_results)
-            values = expanded(ctx, *operands, implementation=implementation, **params)
+            expand = functools.partial(self._expand, implementation=implementation, **params)
+            values = lower_as(lambda *xs: self._listed(expand(*xs)), ctx, *operands)
         elif self._partition:
             values = self._partition(
                 ctx, *operands, attributes, implementation=implementation, **params

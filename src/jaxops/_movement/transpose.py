@@ -13,6 +13,7 @@ from jax.interpreters import mlir
 from jax.typing import ArrayLike
 
 from jaxops._core.arguments import Implementation, as_array, as_axes, check_implementation
+from jaxops._core.lowering import lower_as
 from jaxops._core.operation import Operation, Result
 from jaxops._core.partitioning import batched_call, with_unit_axis
 from jaxops._movement.bits import on_bits
@@ -107,7 +108,7 @@ def _partition(ctx: Any, x: Any, attributes: dict[str, Any], **params: Any) -> A
     if source.mesh.are_all_axes_explicit:
         local = functools.partial(_transpose, **params)
         mapped = jax.shard_map(local, mesh=source.mesh, in_specs=source.spec, out_specs=target.spec)
-        return mlir.lower_fun(mapped, multiple_results=False)(ctx, x)
+        return lower_as(lambda x: [mapped(x)], ctx, x)
     axes = params["axes"]
     order = [*axes, len(axes)]
     permuted = stablehlo.transpose(with_unit_axis(x), mlir.dense_int_array(order))
