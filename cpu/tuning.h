@@ -87,6 +87,17 @@ constexpr int64_t kMaxCachedPlanBytes = 256 << 20;
 // A chirp has the largest tables: itself, and a filter and twiddles of twice its length or more.
 constexpr int64_t kMaxTablePointsPerPoint = 6;
 
+// Moving lines in bales.
+
+// A line up to this size takes longer to find and move on its own than to copy out of a bale.
+constexpr int64_t kMaxShortLineBytes = 64;
+// A buffer of bales this large stays in L1 beside its result.
+constexpr int64_t kBaleBufferBytes = 8 << 10;
+// Picking lines out of a larger buffer takes longer than gathering their points from the array.
+constexpr int64_t kMaxSliceBufferBytes = 50 << 10;
+// Each lane takes whole slices, so there must be enough to keep this share of all lanes at work.
+constexpr double kMinSliceOccupancy = 0.75;
+
 // Transforming columns. Costs are in stages, each of which loads and stores every point once.
 
 // A butterfly's loop and addresses cost this much, which its points share.
@@ -196,6 +207,12 @@ constexpr int64_t kMaxNearArrayBytes = 2 << 20;
 constexpr int64_t kSmallTileBytes = 16 << 10;
 // Any other stays in L2 beside its staged copies and the next tile.
 constexpr int64_t kTileBytes = 64 << 10;
+// Tiles that overlap by a smaller share keep their extents, which are aligned.
+constexpr double kMaxIgnoredOverlap = 0.03;
+// Otherwise doubling or halving an extent is worth it if it saves this share.
+constexpr double kCostOfTileDoubling = 0.1;
+// A tile that outgrows its size by this factor is still in the same level of cache.
+constexpr int64_t kMaxTileGrowth = 2;
 // A swap takes wide steps unless their overlap makes this many times the work.
 constexpr double kMaxSwapOverlap = 1.6;
 // The addresses of this many rows fit the general registers beside those of the columns.

@@ -20,6 +20,7 @@ FAMILIES = {
     "chain": (60, {"chain"}),
     "dct": (80, {"dct", "lines"}),
     "layouts": (30, {"layouts"}),
+    "bales": (60, {"bales"}),
     "convolve": (60, {"convolve"}),
     "stft": (40, {"stft"}),
     "banded": (60, {"banded"}),
@@ -58,7 +59,7 @@ def test_random_calls(family, round, kernels):
         platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
     ):
         pytest.skip("the sizes are made for Hopper's L2")
-    if family == "layouts" and platform == "cuda":
+    if family in ("layouts", "bales") and platform == "cuda":
         pytest.skip("the shapes are made for the CPU")
     if family == "trees" and platform == "cpu":
         pytest.skip("only a GPU solves by trees")

@@ -181,6 +181,16 @@ def layouts(rng):
     return pick(rng, [fft, dct])(rng, lambda _: (shape, {"axes": axes}))
 
 
+def bales(rng):
+    """Many slices, of very short lines or of a few side by side, perhaps padded or cropped."""
+    columns = pick(rng, [1, 1, 2, 3, log_uniform(rng, 2, 40)])
+    extent = log_uniform(rng, 2, 16 if columns == 1 else 500 / columns)
+    shape = [log_uniform(rng, 24, 100_000 / (extent * columns)), extent, columns]
+    length = pick(rng, [extent, extent, log_uniform(rng, 2, 2 * extent)])
+    options = {"s": [length], "axes": [1], "norm": pick(rng, NORMS)}
+    return pick(rng, [fft, fft, dct])(rng, lambda _: (shape, options))
+
+
 def convolve(rng):
     mode, rank = pick(rng, support.MODES), rng.integers(1, 5)
     axes = tuple(rng.permutation(rank)[: log_uniform(rng, 1, min(rank, 3))].tolist())

@@ -94,8 +94,8 @@ int64_t ColumnFft<T>::footprint() const {
 }
 
 template <class T>
-void ColumnFft<T>::run(Columns<const T> source, Columns<T> target, int64_t lines, bool inverse,
-                       T scale, Points<T>* work) const {
+void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target, int64_t lines,
+                       bool inverse, T scale, Points<T>* work) const {
   constexpr int64_t kVector = 2 * kLanes<T>;
   const int64_t width = ceil_div(lines, kLanes<T>), point = width * kVector;
   const auto last_vector = [&](bool is_interleaved) {

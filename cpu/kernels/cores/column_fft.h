@@ -70,8 +70,8 @@ class ColumnFft {
   int64_t work_size(int64_t width = 1) const { return length_ * width + stages_[0].radix; }
 
   // `source` and `target` may be the same.
-  void run(Columns<const T> source, Columns<T> target, int64_t lines, bool inverse, T scale,
-           Points<T>* work) const;
+  void run(const Columns<const T>& source, const Columns<T>& target, int64_t lines, bool inverse,
+           T scale, Points<T>* work) const;
 
   // One vector of lines, in place.
   void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {

@@ -10,12 +10,25 @@
 #include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
+#include "cpu/kernels/lines/bales.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/pass.h"
 #include "cpu/kernels/lines/steps.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
+
+// Whether both arrays are dense slices, and `batch` ends in the loop over them.
+inline bool has_dense_slices(const FftPass& pass) {
+  const FftAxis& axis = pass.axes[0];
+  const int64_t columns = axis.in_stride;
+  if (axis.out_stride != columns || pass.batch.size() != (columns > 1 ? 2 : 1)) return false;
+  const Loop &inner = pass.batch.front(), &outer = pass.batch.back();
+  return (columns == 1 ||
+          (inner.size == columns && inner.in_stride == 1 && inner.out_stride == 1)) &&
+         outer.in_stride == axis.in_extent * columns &&
+         outer.out_stride == axis.out_extent * columns;
+}
 
 template <class T>
 struct AxisPass {
@@ -45,6 +58,17 @@ struct AxisPass {
 
   template <int Lanes, class Load, class Core, class Store>
   void run(const Load& load, const Core& core, const Store& store) const {
+    if constexpr (Lanes > 1) {
+      // A split's twiddles depend on the number of the line, which a bale does not give.
+      if (planned.engine == FftEngine::kLines && has_dense_slices(planned)) {
+        const Slices<T> slices{load.read.array, store.write.array, planned.batch.back().size};
+        const auto work = [&](auto& line, const auto& space) {
+          load.step(line), core(line, space), store.step(line);
+        };
+        if (suit_bales(slices, threads))
+          return run_in_bales<T>(slices, core.needs(), work, threads);
+      }
+    }
     const int64_t point_bytes = (planned.real_input || planned.real_output ? 1 : 2) * sizeof(T);
     const int64_t bundle_lines =
         planned.has_contiguous_lines() ? 1 : cpu_tuning::kStridedRunBytes / point_bytes;

@@ -42,7 +42,10 @@ PreparedPass<T> prepare_real(const FftPass& planned, bool inverse) {
 template <class T>
 PreparedPass<T> prepare_split(const FftPass& planned, bool inverse, const Threads& threads) {
   take_route("fft: split");
-  const SplitPass split = split_pass(planned);
+  SplitPass split = split_pass(planned);
+  // The split's rows may continue the array's own columns, and together they fill more vectors.
+  for (const Loop& loop : std::exchange(split.second.batch, {}))
+    add_outer_loop(split.second.batch, loop);
   const PreparedPass<T> first = prepared<T>(
       split.first, [core = ComplexCore<T, kLanes<T>>(split.rows, inverse),
                     twiddles = SplitTwiddles<T>(split, inverse)](const AxisPass<T>& pass) {

@@ -49,9 +49,17 @@ void move_along(T* const (&shared_lines)[Lanes], int64_t count, T* buffer) {
 #pragma GCC unroll 4
     for (int step = 0; step < Steps; ++step) {
       T* const vectors = buffer + (at + step * kSide) * Lanes;
-      for (int i = 0; !Read && i < kSide; ++i) blocks[step][i] = load<V>(vectors + i * Lanes);
-      transpose_subvectors(blocks[step]);
-      for (int i = 0; Read && i < kSide; ++i) store(vectors + i * Lanes, blocks[step][i]);
+      if constexpr (Read) transpose_subvectors(blocks[step]);
+      // Unless it is unrolled, GCC makes this a memcpy, and so takes the block through the stack.
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide; ++i) {
+        if constexpr (Read) {
+          store(vectors + i * Lanes, blocks[step][i]);
+        } else {
+          blocks[step][i] = load<V>(vectors + i * Lanes);
+        }
+      }
+      if constexpr (!Read) transpose_subvectors(blocks[step]);
     }
     if constexpr (!Read) transfer();
   });

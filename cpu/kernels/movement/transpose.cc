@@ -7,6 +7,8 @@
 //
 //   in cache    | permute 1 | stream 1 | permute 2 | stream 2 |
 //   prefetch    |        input 2       |        input 3       |
+#include <cmath>
+
 #include "common/base/element.h"
 #include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
@@ -83,6 +85,25 @@ Distance distance_of(const Transpose& problem, const TransposePlan& plan) {
   if (problem.bytes() > cpu_tuning::kMaxCachedArrayBytes) return Distance::kMemory;
   const bool is_near = problem.bytes() <= cpu_tuning::kMaxNearArrayBytes || last_cache_is_near();
   return is_near ? Distance::kNearCache : Distance::kFarCache;
+}
+
+// What tiles overlap is moved twice, so an axis may get a nearby extent that divides it better.
+void choose_even_tile(TransposePlan& plan, int64_t budget) {
+  using namespace cpu_tuning;
+  choose_tile(plan, budget);
+  for (TransposeAxis& axis : plan.axes) {
+    const int64_t first = axis.tile, count = axis.tile_count();
+    const int64_t limit = kMaxTileGrowth * budget / (plan.tile_bytes() / first);
+    const auto cost = [&](int64_t extent) {
+      const double overlap = static_cast<double>(round_up(axis.size, extent)) / axis.size - 1;
+      return overlap + kCostOfTileDoubling * std::abs(std::log2(double(extent) / first));
+    };
+    if (cost(first) <= kMaxIgnoredOverlap) continue;
+    for (int64_t tiles = count / 2; tiles <= 2 * count; ++tiles) {
+      const int64_t extent = ceil_div(axis.size, tiles);
+      if (extent <= limit && cost(extent) < cost(axis.tile)) axis.tile = extent;
+    }
+  }
 }
 
 // With narrow elements, a step of a swap reads a small part of a cache line from each of many rows.
@@ -164,11 +185,12 @@ TransposePlan plan_transpose(const Transpose& problem) {
                              ? cpu_tuning::kSmallTileBytes
                              : cpu_tuning::kTileBytes;
   if (plan.kind == TransposeKind::kSwap) {
-    choose_tile(plan, budget);
+    choose_even_tile(plan, budget);
     if (swap_sides(plan).input_rank > 0) return plan;
     plan.kind = TransposeKind::kShuffle;
   }
-  choose_tile(plan, plan.kind == TransposeKind::kShuffle ? cpu_tuning::kSmallTileBytes : budget);
+  choose_even_tile(plan,
+                   plan.kind == TransposeKind::kShuffle ? cpu_tuning::kSmallTileBytes : budget);
   return plan;
 }
 

@@ -118,9 +118,10 @@ TileMover swap_mover(const Transpose& problem, const TransposePlan& plan) {
   const SwapSides sides = swap_sides(plan);
   const std::vector<int> row_axes = slice(plan.output_order, 0, sides.output_rank);
   const std::vector<int> column_axes = slice(plan.input_order, 0, sides.input_rank);
+  // In the input's order, since a load that misses the cache waits longer than a store.
   std::vector<int> other_axes;
-  for (int axis : slice(plan.output_order, sides.output_rank)) {
-    if (std::count(column_axes.begin(), column_axes.end(), axis) == 0) other_axes.push_back(axis);
+  for (int axis : slice(plan.input_order, sides.input_rank)) {
+    if (std::count(row_axes.begin(), row_axes.end(), axis) == 0) other_axes.push_back(axis);
   }
   SwapTile tile{tile_offsets(plan, row_axes, &TransposeAxis::in_stride),
                 tile_offsets(plan, column_axes, &TransposeAxis::out_stride),

@@ -1,0 +1,43 @@
+// A pass over lines that take longer to move than to transform: very short ones, and those of which
+// too few lie side by side to fill a vector, as in an image with three channels. The engine moves a
+// bale of consecutive slices as if it were one line, and the core here picks the lines out of it
+// while they are in cache. With two lines side by side in each slice:
+//
+//   bale   | a0 b0 a1 b1 a2 b2 | c0 d0 c1 d1 c2 d2 |
+//          <------ slice ------>
+#pragma once
+
+#include <functional>
+
+#include "cpu/kernels/lines/arrays.h"
+#include "cpu/kernels/lines/pass.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// Dense arrays of shape [slices, extent, columns], whose lines run along the middle axis.
+template <class T>
+struct Slices {
+  ArrayLines<const T> in;
+  ArrayLines<T> out;
+  int64_t count;
+
+  int64_t columns() const { return in.stride; }
+  // The real numbers in one slice.
+  int64_t in_size() const { return in.extent * columns() * in.width; }
+  int64_t out_size() const { return out.extent * columns() * out.width; }
+  int64_t size() const { return larger(in_size(), out_size()); }
+};
+
+// All that a pass does to a buffer between reading and writing it. Only `data` and `size` are set.
+template <class T>
+using LineWork =
+    std::function<void(Buffer<T, kLanes<T>, Offsets>&, const Workspace<T, kLanes<T>>&)>;
+
+template <class T>
+bool suit_bales(const Slices<T>& slices, const Threads& threads);
+
+template <class T>
+void run_in_bales(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
+                  const Threads& threads);
+
+}  // namespace jaxops::JAXOPS_ISA
