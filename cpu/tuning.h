@@ -78,8 +78,8 @@ constexpr int64_t kMaxPrefetchedStretchBytes = 64 << 10;
 constexpr int kMinConflictingLines = 16;
 // Only a longer line repays sharing its transform among workers.
 constexpr int64_t kMinThreadedLength = 10'000;
-// A table of this many split twiddles stays in L1, and spares most look-ups of roots.
-constexpr int64_t kFineTwiddles = 32;
+// A table of this many split twiddles stays in L1.
+constexpr int64_t kMaxFineTwiddles = 32;
 // Few programs use more plans than this.
 constexpr size_t kMaxCachedPlans = 256;
 // The plans of long transforms have large tables, so the cache is bounded in bytes too.
@@ -140,6 +140,12 @@ constexpr double kCostPerMatrixLeg = 0.06;
 constexpr int64_t kTransformsPerChirp = 4;
 // Its multiplications add this many stages to each of its two transforms.
 constexpr double kCostOfChirps = 1;
+// Rader's method takes as long as this many.
+constexpr int64_t kTransformsPerRader = 2;
+// It loses to a chirp if its transforms cost this many stages more than those of a power of two.
+constexpr double kMaxExtraRaderCost = 1.7;
+// Longer lines hardly fit a buffer, and so go one at a time, by a chirp.
+constexpr int64_t kMaxRaderLength = 1 << 18;
 // A shorter real line of odd length is one butterfly, since calls for its parts would take longer.
 constexpr int64_t kMaxUncutOddLength = 63;
 // ducc0 convolves only the large prime, and a chirp the whole line. That is the better way from

@@ -80,6 +80,13 @@ def test_lengths_with_larger_primes(precision, every_kernel_set):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
+def test_long_primes_side_by_side(precision, every_kernel_set):
+    """One less than each is smooth, or has a prime that takes a matrix stage."""
+    lengths = [769, 1361, 2 * 1009, 3 * 641, 12289, 65537]
+    check_lengths(lengths, precision, every_kernel_set, ONE_AXIS[:4], [((), (17,))])
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     "n", [1000, 1009, 1024, 2187, 3125, 4095, 4096, 4099, 8192, 15015, 16384, 49951, 65536, 200000]
 )

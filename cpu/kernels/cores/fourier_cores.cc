@@ -36,6 +36,9 @@ ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
   if (method == Method::kChirp) {
     take_route("fft: complex by chirp");
     chirp_ = cached_plan<ChirpFft<T, Lanes == 1>>(length);
+  } else if (method == Method::kRader) {
+    take_route("layouts: by Rader's method");
+    rader_ = cached_plan<RaderFft<T>>(length);
   } else if (method == Method::kDucc) {
     take_route("layouts: by ducc0");
     ducc_ = cached_plan<DuccFft<T>>(length);
@@ -48,10 +51,13 @@ ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
 
 template <class T, int Lanes>
 CoreNeeds ComplexCore<T, Lanes>::needs() const {
-  const int64_t work_size = room_for_points<T, Lanes>(chirp_  ? chirp_->work_size()
-                                                      : ducc_ ? ducc_->work_size()
-                                                              : stages_->work_size());
-  const int64_t transforms = stages_ ? 1 : cpu_tuning::kTransformsPerChirp;
+  const int64_t work_size = room_for_points<T, Lanes>(chirp_   ? chirp_->work_size()
+                                                      : rader_ ? rader_->work_size()
+                                                      : ducc_  ? ducc_->work_size()
+                                                               : stages_->work_size());
+  const int64_t transforms = stages_  ? 1
+                             : rader_ ? cpu_tuning::kTransformsPerRader
+                                      : cpu_tuning::kTransformsPerChirp;
   return {2 * length_, work_size, transforms * length_ > cpu_tuning::kMinThreadedLength,
           transforms};
 }
@@ -65,6 +71,8 @@ LineVector<T, Lanes>* ComplexCore<T, Lanes>::transform(V* data,
     return reinterpret_cast<V*>(ducc_->run(points, inverse_, scale_, aligned_points(work)));
   if (chirp_) {
     chirp_->run(reals, inverse_, scale_, resources_of(work));
+  } else if (rader_) {
+    rader_->run(points, inverse_, scale_, aligned_points(work));
   } else if constexpr (Lanes == 1) {
     stages_->run(reals, reals, scale_, resources_of(work));
   } else {

@@ -11,6 +11,7 @@
 #include "cpu/kernels/cores/chirp_fft.h"
 #include "cpu/kernels/cores/ducc.h"
 #include "cpu/kernels/cores/odd_real.h"
+#include "cpu/kernels/cores/rader_fft.h"
 #include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/pass.h"
 
@@ -38,6 +39,7 @@ class ComplexCore {
   T scale_;
   // One of them is set.
   std::shared_ptr<const std::conditional_t<Lanes == 1, RowFft<T>, ColumnFft<T>>> stages_;
+  std::shared_ptr<const RaderFft<T>> rader_;
   std::shared_ptr<const ChirpFft<T, Lanes == 1>> chirp_;
   std::shared_ptr<const DuccFft<T>> ducc_;
 };

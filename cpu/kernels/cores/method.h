@@ -3,18 +3,20 @@
 //
 //                                            row            columns
 //   all primes up to kMaxStagePrime          stages (*)     stages
+//   a larger prime p, if p - 1 is smooth     chirp          Rader's
 //   a larger prime, with little beside it    chirp          chirp
 //   a larger prime, with much beside it      chirp          ducc0
 //
 // (*) or chirp, if the length makes no matrix whose sides fill a vector.
 #pragma once
 
+#include "cpu/kernels/cores/rader_fft.h"
 #include "cpu/kernels/cores/row_fft.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 
-enum class Method { kStages, kChirp, kDucc };
+enum class Method { kStages, kRader, kChirp, kDucc };
 
 template <class T>
 Method method_for_row(int64_t length) {
@@ -24,6 +26,7 @@ Method method_for_row(int64_t length) {
 inline Method method_for_columns(int64_t length) {
   const int64_t large = part_without_stages(length);
   if (large == 1) return Method::kStages;
+  if (large == length && suits_rader(length)) return Method::kRader;
   return length / large >= cpu_tuning::kMinDuccCofactor ? Method::kDucc : Method::kChirp;
 }
 

@@ -103,11 +103,15 @@ bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads
   if (!has_stages && (core_length < kMinSingleChirpLength || has_radices(core_length)))
     return false;
   const Method method = method_for_columns(core_length);
-  const int64_t lines = pass.lines(), copies = method == Method::kChirp ? kTransformsPerChirp : 1;
+  const int64_t lines = pass.lines();
+  const int64_t copies = method == Method::kChirp   ? kTransformsPerChirp
+                         : method == Method::kRader ? kTransformsPerRader
+                                                    : 1;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  // Alone, a line that ducc0 would take becomes a chirp, which costs more than leaving the cache.
-  const bool is_cheap_alone = pass.has_contiguous_lines() && method != Method::kDucc;
+  // Alone, any large prime takes a chirp, and changing to that costs more than leaving the cache.
+  const bool is_cheap_alone =
+      pass.has_contiguous_lines() && method != Method::kRader && method != Method::kDucc;
   const int64_t limit = is_cheap_alone ? kMaxCachedBufferBytes : kMaxBufferBytes;
   if (kLanes<T> * copies * line_bytes > limit) return true;
   // Vectors are full either way, but lines that go one at a time cost more to move.

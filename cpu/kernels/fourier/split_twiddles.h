@@ -6,6 +6,8 @@
 // points. Unlike a recurrence, that keeps the error from growing along the line.
 #pragma once
 
+#include <cmath>
+
 #include "common/fourier/plan.h"
 #include "common/math/complex.h"
 #include "cpu/kernels/cores/roots.h"
@@ -21,32 +23,32 @@ class SplitTwiddles {
       : roots_(split.rows * split.columns, inverse),
         columns_(split.columns),
         lines_per_column_(split.lines_per_column),
-        lines_(split.first.lines()) {}
+        lines_(split.first.lines()),
+        fine_count_(smaller(std::lround(std::sqrt(split.rows)), cpu_tuning::kMaxFineTwiddles)) {}
 
   template <int Lanes, class Place>
   void operator()(Buffer<T, Lanes, Place>& buffer) const {
     using Point = Complex<LineVector<T, Lanes>>;
-    constexpr int64_t kFine = cpu_tuning::kFineTwiddles;
     int64_t columns[Lanes];
     for (int lane = 0; lane < Lanes; ++lane) {
       columns[lane] = smaller(buffer.first_line + lane, lines_ - 1) / lines_per_column_ % columns_;
     }
-    const auto roots_at = [&](int64_t k) {
-      alignas(Point) T parts[2][Lanes];
+    const auto look_up = [&](int64_t k, Point& roots) {
+      Complex<T> root{};
       for (int lane = 0; lane < Lanes; ++lane) {
-        const Complex<T> root = roots_(k * columns[lane]);
-        parts[0][lane] = root.re;
-        parts[1][lane] = root.im;
+        if (lane == 0 || columns[lane] != columns[lane - 1]) root = roots_(k * columns[lane]);
+        store(reinterpret_cast<T*>(&roots.re) + lane, root.re);
+        store(reinterpret_cast<T*>(&roots.im) + lane, root.im);
       }
-      return Point{load<LineVector<T, Lanes>>(parts[0]), load<LineVector<T, Lanes>>(parts[1])};
     };
     Point* const points = reinterpret_cast<Point*>(buffer.data);
-    const int64_t rows = buffer.size / 2;
-    Point fine[kFine];
-    for (int64_t k = 0; k < smaller(kFine, rows); ++k) fine[k] = roots_at(k);
-    for (int64_t start = 0; start < rows; start += kFine) {
-      const Point coarse = roots_at(start);
-      for (int64_t k = start; k < smaller(start + kFine, rows); ++k) {
+    const int64_t rows = buffer.size / 2, count = fine_count_;
+    Point fine[cpu_tuning::kMaxFineTwiddles], looked_up;
+    for (int64_t k = 0; k < count; ++k) look_up(k, fine[k]);
+    for (int64_t start = 0; start < rows; start += count) {
+      look_up(start, looked_up);
+      const Point coarse = looked_up;
+      for (int64_t k = start; k < smaller(start + count, rows); ++k) {
         points[k] = points[k] * (coarse * fine[k - start]);
       }
     }
@@ -55,6 +57,7 @@ class SplitTwiddles {
  private:
   Roots<T> roots_;
   int64_t columns_, lines_per_column_, lines_;
+  int64_t fine_count_;  // As many as there are coarse roots makes the fewest look-ups.
 };
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,0 +1,34 @@
+// Rader's method for a prime length p, with one line in each lane. The powers of a generator g run
+// through 1 to p - 1, and in that order the transform is a circular convolution of length p - 1:
+//
+//   X[g^-q] = x[0] + sum over m of x[g^m] w^(g^(m - q))
+//
+// Unlike a chirp's it needs no padding, so it is about half the work if p - 1 has small primes.
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels/cores/column_fft.h"
+
+namespace jaxops::JAXOPS_ISA {
+
+// Whether the length is a prime for which this beats a chirp.
+bool suits_rader(int64_t length);
+
+template <class T>
+class RaderFft {
+ public:
+  explicit RaderFft(int64_t length);
+
+  int64_t footprint() const;
+  int64_t work_size() const { return stages_.length() + stages_.work_size(); }  // In Points.
+
+  void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const;
+
+ private:
+  ColumnFft<T> stages_;
+  std::vector<int32_t> powers_;
+  std::vector<Complex<T>> filter_;
+};
+
+}  // namespace jaxops::JAXOPS_ISA
