@@ -213,7 +213,7 @@ constexpr int64_t kMaxNearArrayBytes = 2 << 20;
 constexpr int64_t kSmallTileBytes = 16 << 10;
 // Any other stays in L2 beside its staged copies and the next tile.
 constexpr int64_t kTileBytes = 64 << 10;
-// Tiles that overlap by a smaller share keep their extents, which are aligned.
+// Tiles that overlap by a smaller share keep their extents.
 constexpr double kMaxIgnoredOverlap = 0.03;
 // Otherwise doubling or halving an extent is worth it if it saves this share.
 constexpr double kCostOfTileDoubling = 0.1;

@@ -98,7 +98,9 @@ void choose_even_tile(TransposePlan& plan, int64_t budget) {
       const double overlap = static_cast<double>(round_up(axis.size, extent)) / axis.size - 1;
       return overlap + kCostOfTileDoubling * std::abs(std::log2(double(extent) / first));
     };
-    if (cost(first) <= kMaxIgnoredOverlap) continue;
+    // An inner axis keeps its extent, which fills whole vectors.
+    const bool is_inner = smaller(axis.in_stride, axis.out_stride) < kCacheLine;
+    if (is_inner || cost(first) <= kMaxIgnoredOverlap) continue;
     for (int64_t tiles = count / 2; tiles <= 2 * count; ++tiles) {
       const int64_t extent = ceil_div(axis.size, tiles);
       if (extent <= limit && cost(extent) < cost(axis.tile)) axis.tile = extent;
