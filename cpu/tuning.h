@@ -12,8 +12,12 @@ namespace jaxops::cpu_tuning {
 constexpr int64_t kBytesPerWorker = 256 << 10;
 // A Fourier transform takes about as long as this many copies of its data.
 constexpr int64_t kCopiesPerTransform = 4;
-// With this many pieces each, workers finish close together, and claiming them costs little.
-constexpr int64_t kPiecesPerWorker = 16;
+// With this many pieces each, workers finish close together.
+constexpr int64_t kPiecesPerWorker = 32;
+// A worker claims half of what is left of its share at once, since prefetching stops at each claim.
+constexpr int kOwnerClaimDivisor = 2;
+// A helper claims less, because what lies in another core's cache takes it longer.
+constexpr int kHelperClaimDivisor = 4;
 // The last pieces usually end sooner than a sleeping thread would wake, so workers spin this long.
 constexpr int kMicrosecondsForLastPieces = 200;
 // A worker then waits this long for another loop. That spans the gap between two passes or calls,

@@ -16,8 +16,8 @@ int workers_for(const FftPass& pass, const Threads& threads) {
   return threads.workers_for(cpu_tuning::kCopiesPerTransform * bytes_of<T>(pass));
 }
 
-// A pass that calls body(in, out, number, work, threads) for each iteration of `loops`, whose
-// strides count real numbers.
+// A pass that calls body(in, out, number, has_next, work, threads) for each iteration of `loops`,
+// whose strides count real numbers. Only if it has a next one is that worth prefetching.
 template <class T, class Body>
 PreparedPass<T> for_each_place(std::vector<Loop> loops, int workers, int64_t work_size, Body body) {
   const int64_t count = iteration_count(loops);
@@ -28,8 +28,8 @@ PreparedPass<T> for_each_place(std::vector<Loop> loops, int workers, int64_t wor
       for (int64_t number = begin; number < end; ++number) {
         Offsets place[1];
         cursor.take(1, place);
-        body(in + place->in, out + place->out, number, work.data<Points<T>>() + worker * work_size,
-             threads);
+        body(in + place->in, out + place->out, number, number + 1 < end,
+             work.data<Points<T>>() + worker * work_size, threads);
       }
     });
   };
@@ -49,9 +49,10 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
   const T scale = planned.store_weights.ends;
   return for_each_place<T>(
       std::move(loops), workers, fft->work_size(strips.widest()),
-      [=](const T* in, T* out, int64_t number, Points<T>* work, const Threads&) {
+      [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
+        const int64_t ahead = has_next ? step : 0;
         const auto [begin, end] = strips[number % count];
-        fft->run({in, 2 * axis.in_stride, true, step}, {out, 2 * axis.out_stride, true, step},
+        fft->run({in, 2 * axis.in_stride, true, ahead}, {out, 2 * axis.out_stride, true, ahead},
                  end - begin, inverse, scale, work);
       });
 }
@@ -81,8 +82,8 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
   const Offsets next_row = offsets_at(loops, 1);
   return for_each_place<T>(
       loops, is_shared ? 1 : workers, plan->work_size(planned.source == planned.target),
-      [=](const T* in, T* out, int64_t, Points<T>* work, const Threads& threads) {
-        plan->run(in, out, arguments..., {work, threads, is_shared ? workers : 1, next_row});
+      [=](const T* in, T* out, int64_t, bool has_next, Points<T>* work, const Threads& threads) {
+        plan->run(in, out, arguments..., {work, threads, is_shared ? workers : 1, has_next ? next_row : Offsets{}});
       });
 }
 

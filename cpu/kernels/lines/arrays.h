@@ -25,6 +25,7 @@ JAXOPS_INLINE void move(const ArrayLines<T> array, int64_t points,
   addresses.width = array.width;
   addresses.points = points;
   addresses.stride = array.stride * array.width;
+  addresses.has_next = bundle.has_next;
   T* data[cpu_tuning::kMaxBundleBuffers];
   for (int i = 0; i < addresses.buffers; ++i) {
     data[i] = reinterpret_cast<T*>(bundle.buffers[i].data);

@@ -43,6 +43,7 @@ struct Buffer {
 template <class T, int Lanes, class Place>
 struct Bundle {
   int count;
+  bool has_next;  // Otherwise the lines that follow may be in another worker's cache.
   Buffer<T, Lanes, Place> buffers[cpu_tuning::kMaxBundleBuffers];
 
   auto* begin() { return buffers; }

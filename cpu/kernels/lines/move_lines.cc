@@ -12,70 +12,74 @@ template <class T, int Lanes>
 void prefetch_next(const LineAddresses<T, Lanes>& array) {
   const T* const end = array.lines[array.buffers - 1][Lanes - 1] + array.points * array.stride;
   const int64_t stretch = (end - array.lines[0][0]) * sizeof(T);
-  if (stretch > cpu_tuning::kMaxPrefetchedStretchBytes) return;
+  if (!array.has_next || stretch > cpu_tuning::kMaxPrefetchedStretchBytes) return;
   for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
-// Moves `count` real numbers of contiguous lines, `Steps` subvectors of each line at a time. The
-// lines that follow are prefetched at the same pace, since a burst of prefetches would stall.
-template <bool Read, int Steps, class T, int Lanes>
-void move_along(T* const (&shared_lines)[Lanes], int64_t count, T* buffer) {
+// Transposes the square whose rows are the vectors at from(i), and stores its columns at to(i). It
+// finishes with each row before it goes far, since rows at a critical stride evict each other.
+template <class T, int Lanes, class From, class To>
+JAXOPS_INLINE void move_square(From&& from, To&& to, const T* to_prefetch) {
+  constexpr int kSide = kNarrowLanes<T>, kBlocks = Lanes / kSide;
+  using V = Vector<T, Lanes * sizeof(T)>;
+  V blocks[kBlocks][kSide];
+#pragma GCC unroll 16
+  for (int k = 0; k < Lanes; ++k) {
+    const int i = k / kBlocks, block = k % kBlocks;
+    blocks[block][i] = load_subvectors<V>(
+        [&](int subvector) { return from(subvector * kSide + i) + block * kSide; });
+    if (k * sizeof(V) % kCacheLine == 0) prefetch(to_prefetch + k * Lanes);
+  }
+#pragma GCC unroll 4
+  for (int block = 0; block < kBlocks; ++block) {
+    transpose_subvectors(blocks[block]);
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide; ++i) store(to(block * kSide + i), blocks[block][i]);
+  }
+}
+
+// Moves one subvector of each line, which starts at line(i).
+template <bool Read, class T, int Lanes, class Line>
+JAXOPS_INLINE void move_subvectors(Line&& line, T* vectors, const T* to_prefetch) {
+  constexpr int kSide = kNarrowLanes<T>;
+  using V = Vector<T, Lanes * sizeof(T)>;
+  const auto parts_of = [&](int i) {
+    return [&, i](int subvector) { return line(subvector * kSide + i); };
+  };
+  V block[kSide];
+  // Unless it is unrolled, GCC makes this a memcpy, and so takes the block through the stack.
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; ++i) {
+    block[i] = Read ? load_subvectors<V>(parts_of(i)) : load<V>(vectors + i * Lanes);
+    if (i * sizeof(V) % kCacheLine == 0) prefetch(to_prefetch + i * Lanes);
+  }
+  transpose_subvectors(block);
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; ++i) {
+    Read ? store(vectors + i * Lanes, block[i]) : store_subvectors(block[i], parts_of(i));
+  }
+}
+
+// Moves `count` real numbers of contiguous lines. Squares come first, because a store of a whole
+// vector costs little more than one of a subvector. The lines that follow are prefetched at the
+// same pace, since a burst of prefetches would stall.
+template <bool Read, class T, int Lanes>
+void move_rows(T* const (&shared_lines)[Lanes], int64_t count, T* buffer, bool has_next) {
   // A copy, which the stores cannot be taken to change.
   T* lines[Lanes];
   for (int i = 0; i < Lanes; ++i) lines[i] = shared_lines[i];
-  const T* const next = lines[Lanes - 1] + (lines[1] - lines[0]);
-  constexpr int kSide = kSubvectorBytes / sizeof(T);
-  using V = Vector<T, Lanes * sizeof(T)>;
-  cover(count, Steps * kSide, [&](int64_t at) __attribute__((always_inline)) {
-    V blocks[Steps][kSide];
-    const auto transfer = [&]() __attribute__((always_inline)) {
-#pragma GCC unroll 16
-      for (int k = 0; k < kSide * Steps; ++k) {
-        const int i = k / Steps, step = k % Steps;
-        const auto address = [&](int subvector) {
-          return lines[subvector * kSide + i] + at + step * kSide;
-        };
-        if constexpr (Read) {
-          blocks[step][i] = load_subvectors<V>(address);
-        } else {
-          store_subvectors(blocks[step][i], address);
-        }
-      }
-    };
-    if constexpr (Read) transfer();
-    for (size_t byte = 0; byte < Steps * Lanes * kSubvectorBytes; byte += kCacheLine) {
-      prefetch(next + at * Lanes + byte / sizeof(T));
-    }
-#pragma GCC unroll 4
-    for (int step = 0; step < Steps; ++step) {
-      T* const vectors = buffer + (at + step * kSide) * Lanes;
-      if constexpr (Read) transpose_subvectors(blocks[step]);
-      // Unless it is unrolled, GCC makes this a memcpy, and so takes the block through the stack.
-#pragma GCC unroll 4
-      for (int i = 0; i < kSide; ++i) {
-        if constexpr (Read) {
-          store(vectors + i * Lanes, blocks[step][i]);
-        } else {
-          blocks[step][i] = load<V>(vectors + i * Lanes);
-        }
-      }
-      if constexpr (!Read) transpose_subvectors(blocks[step]);
-    }
-    if constexpr (!Read) transfer();
-  });
-}
-
-// Many lines at a critical stride evict each other from the cache. Such lines are moved a whole
-// cache line at a time, so that none has to be fetched twice.
-template <bool Read, class T, int Lanes>
-void move_rows(T* const (&lines)[Lanes], int64_t count, T* buffer) {
-  if constexpr (Lanes >= cpu_tuning::kMinConflictingLines) {
-    if ((lines[1] - lines[0]) * sizeof(T) % cpu_tuning::kCriticalStrideBytes == 0 &&
-        count * sizeof(T) >= kCacheLine) {
-      return move_along<Read, kCacheLine / kSubvectorBytes>(lines, count, buffer);
-    }
+  const T* const next = has_next ? lines[Lanes - 1] + (lines[1] - lines[0]) : buffer;
+  int64_t at = 0;
+  const auto line = [&](int i) { return lines[i] + at; };
+  const auto vector = [&](int i) { return buffer + (at + i) * Lanes; };
+  for (; at + Lanes <= count; at += Lanes) {
+    Read ? move_square<T, Lanes>(line, vector, next + at * Lanes)
+         : move_square<T, Lanes>(vector, line, next + at * Lanes);
   }
-  move_along<Read, 1>(lines, count, buffer);
+  for (; at < count; at += kNarrowLanes<T>) {
+    at = smaller(at, count - kNarrowLanes<T>);
+    move_subvectors<Read, T, Lanes>(line, vector(0), next + at * Lanes);
+  }
 }
 
 // Moves one point of each line. Complex points fill two vectors, and transfer(i, vector) moves the
@@ -159,7 +163,7 @@ void move_lines(const LineAddresses<T, Lanes>& array, T* const* data) {
     if (Lanes == 1) prefetch_next(array);
     for (int buffer = 0; buffer < array.buffers; ++buffer) {
       if constexpr (Lanes > 1) {
-        move_rows<Read>(array.lines[buffer], count, data[buffer]);
+        move_rows<Read>(array.lines[buffer], count, data[buffer], array.has_next);
       } else {
         T* line = array.lines[buffer][0];
         std::memcpy(Read ? data[buffer] : line, Read ? line : data[buffer], count * sizeof(T));

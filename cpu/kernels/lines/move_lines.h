@@ -20,6 +20,7 @@ struct LineAddresses {
   int64_t points;  // Of each line.
   int64_t stride;  // Between points.
   T* lines[cpu_tuning::kMaxBundleBuffers][Lanes];
+  bool has_next = true;  // Whether the lines that follow these are worth prefetching.
 
   bool side_by_side(int buffer) const {
     for (int lane = 1; lane < Lanes; ++lane) {

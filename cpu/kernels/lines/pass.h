@@ -70,6 +70,7 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
         bundle.buffers[i].first_line = line;
         cursor.take(lines - line, bundle.buffers[i].places);
       }
+      bundle.has_next = line < end_line;
       load.read(bundle);
       for (int i = 0; i < count; ++i) {
         auto& buffer = bundle.buffers[i];
