@@ -134,6 +134,20 @@ constexpr int64_t kMaxPrefetchedRowBytes = 64 << 10;
 // Workers share a row this long, so that it needs work space once and stays in their shared cache.
 constexpr int64_t kMinSharedLineBytes = 4 << 20;
 
+// Transforming rows in squads.
+
+// A squad of longer rows does not stay in L1 beside its work space and its result.
+constexpr int64_t kMaxSquadRowBytes = 4000;
+// A squad up to this size leaves room there for the next one too.
+constexpr int64_t kMaxPrefetchedSquadBytes = 8 << 10;
+// A buffer's transposes cost most with 64-byte vectors, so there squads win even this far from
+// full.
+constexpr double kMinWideSquadOccupancy = 0.72;
+// With narrower vectors they must be about full.
+constexpr double kMinSquadOccupancy = 0.95;
+// Their rows must then also be this long to repay a squad's calls, of which real rows need more.
+constexpr int64_t kMinSquadRowBytes = 512, kMinRealSquadRowBytes = 2048;
+
 // Large primes and odd lengths.
 
 // A matrix butterfly's time and rounding error grow with its prime, which is at most this.

@@ -21,6 +21,7 @@ FAMILIES = {
     "dct": (80, {"dct", "lines"}),
     "layouts": (30, {"layouts"}),
     "bales": (60, {"bales"}),
+    "squads": (40, {"squads"}),
     "convolve": (60, {"convolve"}),
     "stft": (40, {"stft"}),
     "banded": (60, {"banded"}),
@@ -28,6 +29,8 @@ FAMILIES = {
 }
 # They need instructions that the portable kernels may not have.
 WIDE_ONLY = {
+    "squads: complex",
+    "squads: real",
     "transpose: byte shuffle",
     "transpose: word shuffle",
     "transpose: streamed",
@@ -59,7 +62,7 @@ def test_random_calls(family, round, kernels):
         platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
     ):
         pytest.skip("the sizes are made for Hopper's L2")
-    if family in ("layouts", "bales") and platform == "cuda":
+    if family in ("layouts", "bales", "squads") and platform == "cuda":
         pytest.skip("the shapes are made for the CPU")
     if family == "trees" and platform == "cpu":
         pytest.skip("only a GPU solves by trees")

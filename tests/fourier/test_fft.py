@@ -65,6 +65,14 @@ def test_every_short_length(first, precision, every_kernel_set):
     check_lengths(range(first, first + 32), precision, every_kernel_set)
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("names", "step"), [(("fft", "ifft"), 1), (("rfft", "irfft"), 2)])
+def test_many_short_rows(names, step, precision, every_kernel_set):
+    """The CPU takes them in squads, and those that are left over alone."""
+    lengths = [step * n for n in range(4, 501) if 510510**9 % n == 0]
+    check_lengths(lengths, precision, every_kernel_set, names, [((67,), ())])
+
+
 @pytest.mark.parametrize("part", seeds(2))
 def test_lengths_with_small_primes(part, every_kernel_set):
     """Each has its own radices. Sixteen parts cover them all up to 4096, in both precisions."""
@@ -243,9 +251,9 @@ def test_transpose_of_irfft():
 
 
 @pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
-@pytest.mark.parametrize("axis", [0, 1])
-def test_a_nan_stays_in_its_line(name, axis):
-    x = input_for(name, (15, 15), np.float32)
+@pytest.mark.parametrize(("shape", "axis"), [((15, 15), 0), ((15, 15), 1), ((16, 128), 1)])
+def test_a_nan_stays_in_its_line(name, shape, axis):
+    x = input_for(name, shape, np.float32)
     x[3, 3] = np.nan
     lines = np.isnan(getattr(jaxops.fft, name)(x, axis=axis, norm="ortho")).any(axis)
     assert np.flatnonzero(lines).tolist() == [3]

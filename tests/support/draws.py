@@ -191,6 +191,14 @@ def bales(rng):
     return pick(rng, [fft, fft, dct])(rng, lambda _: (shape, options))
 
 
+def squads(rng):
+    """Whole short rows, perhaps with other axes before or after them."""
+    length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200)])
+    shape = [log_uniform(rng, 1, 6), log_uniform(rng, 1, 200), length + pick(rng, [0, 0, 1])]
+    options = {"axes": pick(rng, [[2], [2], [1, 2], [2, 1], [0, 2]]), "norm": pick(rng, NORMS)}
+    return fft(rng, lambda _: (shape, options))
+
+
 def convolve(rng):
     mode, rank = pick(rng, support.MODES), rng.integers(1, 5)
     axes = tuple(rng.permutation(rank)[: log_uniform(rng, 1, min(rank, 3))].tolist())

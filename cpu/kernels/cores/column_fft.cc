@@ -97,18 +97,18 @@ template <class T>
 void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target, int64_t lines,
                        bool inverse, T scale, Points<T>* work) const {
   constexpr int64_t kVector = 2 * kLanes<T>;
-  const int64_t width = ceil_div(lines, kLanes<T>), point = width * kVector;
-  const auto last_vector = [&](bool is_interleaved) {
-    return is_interleaved ? 2 * (lines - kLanes<T>) : point - kVector;
-  };
+  const bool to_squad = target.layout == kInSquad;
+  const int64_t width = to_squad ? ceil_div(lines, kNarrowLanes<T>) : ceil_div(lines, kLanes<T>);
+  const int64_t last_vector = 2 * (lines - (to_squad ? kNarrowLanes<T> : kLanes<T>));
+  const int64_t point = width * kVector;
   const Stage &first = stages_.front(), &last = stages_.back();
   const int64_t butterflies = positions_.size();
   const int64_t step = inverse ? -target.stride : target.stride;
-  const StageSide<const T> in{source.data, first.span * source.stride, source.stride,
-                              last_vector(source.is_interleaved), source.ahead};
+  const StageSide<const T> in{source.data, first.span * source.stride, source.stride, last_vector,
+                              source.ahead};
   LastStage<T> finish{in,
                       {target.data + (inverse ? length_ * target.stride : 0), butterflies * step,
-                       step, last_vector(target.is_interleaved), target.ahead},
+                       step, last_vector, target.ahead, target.pitch},
                       target.data,
                       width,
                       1,
@@ -117,17 +117,16 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
                       last.matrix()};
   if (&first == &last) {
     if (source.data != target.data || lines % kLanes<T> == 0) {
-      return last.kernels.last[source.is_interleaved][target.is_interleaved](finish);
+      return last.kernels.last[source.layout][target.layout](finish);
     }
     // In place, a single stage would overwrite lines that the overlapping vector has yet to read.
-    const int64_t tail = last_vector(true);
     for (int64_t i = 0; i < length_; ++i)
-      work[i] = load_points<true>(source.data + i * source.stride + tail);
+      work[i] = load_points<true>(source.data + i * source.stride + last_vector);
     finish.width = width - 1;
-    last.kernels.last[true][true](finish);
+    last.kernels.last[kInterleaved][kInterleaved](finish);
     finish.in = {reinterpret_cast<T*>(work), kVector, kVector, 0};
-    finish.out.data += tail, finish.origin += tail, finish.width = 1;
-    return last.kernels.last[false][true](finish);
+    finish.out.data += last_vector, finish.origin += last_vector, finish.width = 1;
+    return last.kernels.last[kApart][kInterleaved](finish);
   }
 
   // Large parts take their turns, and a vector between them keeps them out of each other's cache
@@ -136,7 +135,7 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
   const bool takes_turns = part_bytes >= cpu_tuning::kMinSeparatePartBytes;
   const int64_t pitch = first.span * point + (takes_turns ? kVector : 0);
   T* part = reinterpret_cast<T*>(work);
-  first.kernels.twiddled[source.is_interleaved](
+  first.kernels.twiddled[source.layout](
       {in, part, pitch, width, first.span, 1, first.twiddles.data(), first.matrix()});
 
   finish.in.leg = point;
@@ -145,17 +144,17 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     int64_t groups = takes_turns ? 1 : first.radix;
     for (const Stage* stage = &first + 1; stage < &last; groups *= stage++->radix) {
       const int64_t leg = stage->span * point;
-      stage->kernels.twiddled[0]({{part, leg, point, point - kVector},
-                                  part,
-                                  leg,
-                                  width,
-                                  stage->span,
-                                  groups,
-                                  stage->twiddles.data(),
-                                  stage->matrix()});
+      stage->kernels.twiddled[kApart]({{part, leg, point, 0},
+                                       part,
+                                       leg,
+                                       width,
+                                       stage->span,
+                                       groups,
+                                       stage->twiddles.data(),
+                                       stage->matrix()});
     }
     finish.in.data = part;
-    last.kernels.last[0][target.is_interleaved](finish);
+    last.kernels.last[kApart][target.layout](finish);
     finish.positions += finish.count;
   }
 }

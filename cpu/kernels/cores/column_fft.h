@@ -24,9 +24,10 @@ int64_t part_without_stages(int64_t length);
 template <class T>
 struct Columns {
   T* data;
-  int64_t stride;       // Between the points of a line, in real numbers.
-  bool is_interleaved;  // Otherwise they are Points, and fill whole vectors.
-  int64_t ahead = 0;    // Where the lines that come next lie, which are worth prefetching.
+  int64_t stride;     // Between the points of a line, in real numbers.
+  Layout layout;      // Points that are apart fill whole vectors. Only a target can be in a squad.
+  int64_t ahead = 0;  // Where the lines that come next lie, which are worth prefetching.
+  int64_t pitch = 0;  // Between the rows of a squad.
 };
 
 // Cuts `columns`, at least a vector of them, into strips of `width` vectors. Columns that fill no
@@ -76,7 +77,7 @@ class ColumnFft {
   // One vector of lines, in place.
   void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {
     T* const data = reinterpret_cast<T*>(points);
-    run({data, 2 * kLanes<T>, false}, {data, 2 * kLanes<T>, false}, kLanes<T>, inverse, scale,
+    run({data, 2 * kLanes<T>, kApart}, {data, 2 * kLanes<T>, kApart}, kLanes<T>, inverse, scale,
         work);
   }
 

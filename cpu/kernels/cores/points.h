@@ -15,6 +15,9 @@ namespace jaxops::JAXOPS_ISA {
 template <class T>
 using Points = Complex<Vector<T>>;
 
+// How points lie in memory.
+enum Layout { kApart, kInterleaved, kInSquad };
+
 // Which of the interleaved points a lane holds.
 template <class T>
 constexpr int point_in_lane(int lane) {
@@ -39,6 +42,53 @@ JAXOPS_INLINE void store_points(T* to, const Points<T>& points) {
   const auto re = points.re, im = points.im;
   store(to, Interleaved ? shuffle<Zip<kNarrowLanes<T>, 0>>(re, im) : re);
   store(to + kLanes<T>, Interleaved ? shuffle<Zip<kNarrowLanes<T>, 1>>(re, im) : im);
+}
+
+// A squad is a few rows that share vectors, one row to a subvector. Its points stay in order:
+//
+//   row a     | 0r 0i 1r 1i 2r 2i 3r 3i |
+//   row b     | 0r 0i 1r 1i 2r 2i 3r 3i |
+//   apart     | a0r a1r a2r a3r | b0r b1r b2r b3r |   | a0i a1i a2i a3i | b0i b1i b2i b3i |
+constexpr int kSquadRows = kVectorBytes / kSubvectorBytes;
+
+// `pitch` is the distance between its rows, in real numbers.
+template <class T>
+JAXOPS_INLINE Points<T> load_squad(const T* from, int64_t pitch) {
+#ifdef __AVX512BW__
+  // Shuffles across subvectors cost no more here, and allow wider loads.
+  const auto two_rows = [&](const T* row) {
+    return (Vector<T>)_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(row)),
+                                         load<__m256i>(row + pitch), 1);
+  };
+  const auto first = two_rows(from), second = two_rows(from + 2 * pitch);
+  return {shuffle<Unzip<0>>(first, second), shuffle<Unzip<1>>(first, second)};
+#else
+  Vector<T> halves[2];
+  for (int half = 0; half < 2; ++half) {
+    halves[half] = load_subvectors<Vector<T>>(
+        [&](int row) { return from + row * pitch + half * kNarrowLanes<T>; });
+  }
+  return load_points<true>(reinterpret_cast<T*>(halves));
+#endif
+}
+
+template <class T>
+JAXOPS_INLINE void store_squad(T* to, int64_t pitch, const Points<T>& points) {
+#ifdef __AVX512BW__
+  const auto two_rows = [&](T* row, Vector<T> both) {
+    store(row, _mm512_castsi512_si256((__m512i)both));
+    store(row + pitch, _mm512_extracti64x4_epi64((__m512i)both, 1));
+  };
+  two_rows(to, shuffle<Zip<kLanes<T>, 0>>(points.re, points.im));
+  two_rows(to + 2 * pitch, shuffle<Zip<kLanes<T>, 1>>(points.re, points.im));
+#else
+  Vector<T> halves[2];
+  store_points<true>(reinterpret_cast<T*>(halves), points);
+  for (int half = 0; half < 2; ++half) {
+    store_subvectors(halves[half],
+                     [&](int row) { return to + row * pitch + half * kNarrowLanes<T>; });
+  }
+#endif
 }
 
 // The points value(0), value(1) and so on, in the lanes that load_points would give them.

@@ -99,15 +99,29 @@ RowMixer<T>::RowMixer(int64_t length, bool to_half) : pairs_(length / 2), to_hal
 template <class T>
 void RowMixer<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
                       const RowResources<T>& resources) const {
-  to_half_ ? mix<true>(in, out, factors, resources) : mix<false>(in, out, factors, resources);
+  const auto for_ranges = [&](int64_t count, const auto& body) {
+    resources.workers == 1 ? body(0, 0, count)
+                           : resources.threads.for_ranges(resources.workers, count, body);
+  };
+  to_half_ ? mix(in, out, Mixer<true, T>(factors), for_ranges)
+           : mix(in, out, Mixer<false, T>(factors), for_ranges);
 }
 
 template <class T>
-template <bool ToHalf>
-void RowMixer<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
-                      const RowResources<T>& resources) const {
-  const int workers = resources.workers;
-  const Mixer<ToHalf, T> mixer(factors);
+[[gnu::flatten]] void RowMixer<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
+                                       Offsets pitch) const {
+  const auto mix_rows = [&](const auto mixer) {
+    for (int row = 0; row < (pitch.in == 0 ? 1 : kSquadRows); ++row) {
+      mix(in + row * pitch.in, out + row * pitch.out, mixer,
+          [](int64_t count, const auto& body) { body(0, 0, count); });
+    }
+  };
+  to_half_ ? mix_rows(Mixer<true, T>(factors)) : mix_rows(Mixer<false, T>(factors));
+}
+
+template <class T>
+template <class Mixer, class ForRanges>
+void RowMixer<T>::mix(const T* in, T* out, const Mixer& mixer, const ForRanges& for_ranges) const {
   const int64_t pairs = pairs_, vectors = twiddles_.size() - 1;
   const auto mirror = [=](int64_t k) { return 2 * (pairs - k - kLanes<T> + 1); };
   const auto mixed = [=](int64_t k, const Points<T>& twiddle) JAXOPS_INLINED {
@@ -128,7 +142,7 @@ void RowMixer<T>::mix(const T* in, T* out, const HalfSpectrumFactors& factors,
       write_one(1 + i * kLanes<T>, read_one(1 + i * kLanes<T>, twiddles[i]));
     }
   };
-  workers == 1 ? some(0, 0, vectors) : resources.threads.for_ranges(workers, vectors, some);
+  for_ranges(vectors, some);
   write(middle, last);
   mixer.mix_ends(in, out, pairs);
 }
@@ -143,11 +157,35 @@ void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
   if (to_half_) mixer_.run(out, out, factors, resources);
 }
 
+// The pairs' spectrum lies in the work space, because rows of a half spectrum are not aligned.
+template <class T>
+void RealSquadFft<T>::run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale,
+                          Points<T>* work) const {
+  T* const pairs = reinterpret_cast<T*>(work);
+  const int64_t pitch = squad.pitch.in == 0 ? 0 : row_size() * 2 * kLanes<T>;
+  work += kSquadRows * row_size();
+  if (to_half_) {
+    T* const out = std::exchange(squad.out, pairs);
+    const int64_t out_pitch = std::exchange(squad.pitch.out, pitch);
+    complex_.run(squad, kScaleOfPairs, work);
+    mixer_.run(pairs, out, factors, Offsets{pitch, out_pitch});
+  } else {
+    mixer_.run(squad.in, pairs, factors, Offsets{squad.pitch.in, pitch});
+    squad.in = pairs, squad.pitch.in = pitch;
+    complex_.run(squad, scale, work);
+  }
+}
+
 template class ColumnMixer<float>;
 template class ColumnMixer<double>;
 template class RowMixer<float>;
 template class RowMixer<double>;
 template class RealRowFft<float>;
 template class RealRowFft<double>;
+// Narrower vectors have no squads.
+#ifdef __AVX2__
+template class RealSquadFft<float>;
+template class RealSquadFft<double>;
+#endif
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -5,6 +5,7 @@
 
 #include "common/fourier/plan.h"
 #include "cpu/kernels/cores/row_fft.h"
+#include "cpu/kernels/cores/squad_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -49,11 +50,12 @@ class RowMixer {
 
   void run(const T* in, T* out, const HalfSpectrumFactors& factors,
            const RowResources<T>& resources) const;
+  // For each row of a squad, `pitch` apart.
+  void run(const T* in, T* out, const HalfSpectrumFactors& factors, Offsets pitch) const;
 
  private:
-  template <bool ToHalf>
-  void mix(const T* in, T* out, const HalfSpectrumFactors& factors,
-           const RowResources<T>& resources) const;
+  template <class Mixer, class ForRanges>
+  void mix(const T* in, T* out, const Mixer& mixer, const ForRanges& for_ranges) const;
 
   int64_t pairs_;
   bool to_half_;
@@ -78,6 +80,32 @@ class RealRowFft {
  private:
   bool to_half_;
   RowFft<T> complex_;
+  RowMixer<T> mixer_;
+};
+
+// The same for a squad. SquadFft and RowMixer must take its length.
+template <class T>
+class RealSquadFft {
+ public:
+  static bool takes(int64_t length) {
+    return length / 4 >= kLanes<T> && SquadFft<T>::takes(length / 2);
+  }
+
+  RealSquadFft(int64_t length, bool to_half)
+      : to_half_(to_half), complex_(length / 2, !to_half), mixer_(length, to_half) {}
+
+  int64_t footprint() const { return complex_.footprint() + mixer_.footprint(); }
+  double occupancy() const { return complex_.occupancy(); }
+  int64_t work_size() const { return kSquadRows * row_size() + complex_.work_size(); }
+
+  void run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale, Points<T>* work) const;
+
+ private:
+  // Of the pairs' spectrum, in Points.
+  int64_t row_size() const { return ceil_div(complex_.length(), kLanes<T>); }
+
+  bool to_half_;
+  SquadFft<T> complex_;
   RowMixer<T> mixer_;
 };
 

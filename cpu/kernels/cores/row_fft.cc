@@ -1,8 +1,8 @@
 #include "cpu/kernels/cores/row_fft.h"
 
-#include <algorithm>
 #include <cmath>
 
+#include "cpu/kernels/cores/matrix_cost.h"
 #include "cpu/kernels/cores/roots.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
@@ -10,32 +10,16 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// How many lanes it takes to cover `count` lines, for each of them.
-template <class T>
-double lanes_per_line(int64_t count) {
-  return static_cast<double>(round_up(count, kLanes<T>)) / count;
-}
-
 template <class T>
 int64_t choose_rows(int64_t length) {
-  const auto cost = [&](int64_t rows) {
-    const int64_t columns = length / rows;
-    const auto half = [](int64_t points, int64_t lines) {
-      const double overflow =
-          std::log2(points * sizeof(Points<T>) / double(cpu_tuning::kMaxStripBytes));
-      return (ColumnFft<T>::cost(points) + cpu_tuning::kCostOfHalfTranspose +
-              std::max(overflow, 0.0)) *
-             lanes_per_line<T>(lines);
-    };
-    return half(rows, columns) + half(columns, rows);
-  };
   int64_t best = 0;
   double least = HUGE_VAL;
   for (auto side = static_cast<int64_t>(std::sqrt(length)); side >= kLanes<T>; --side) {
     if (length % side != 0) continue;
     if (best != 0 && length / side > cpu_tuning::kMaxAspectRatio * side) break;
     for (int64_t rows : {side, length / side}) {
-      if (const double time = cost(rows); time < least) best = rows, least = time;
+      const double cost = cost_of_matrix<T>(rows, length / rows, kLanes<T>);
+      if (cost < least) best = rows, least = cost;
     }
   }
   return best;
@@ -80,7 +64,7 @@ int64_t RowFft<T>::footprint() const {
 
 template <class T>
 double RowFft<T>::occupancy() const {
-  return 2 / (lanes_per_line<T>(rows_) + lanes_per_line<T>(columns_));
+  return occupancy_of_matrix(rows_, columns_, kLanes<T>);
 }
 
 // An odd number keeps the points of a column out of each other's cache sets.
@@ -126,8 +110,9 @@ void RowFft<T>::run(const T* in, T* out, T scale, const RowResources<T>& resourc
   };
   const auto second = [&](int64_t strip, Points<T>* work) {
     const auto [begin, end] = second_strips_[strip];
-    second_.run({between.data + 2 * begin, between.pitch, false},
-                {out + 2 * begin, 2 * rows_, true, ahead.out}, end - begin, inverse_, scale, work);
+    second_.run({between.data + 2 * begin, between.pitch, kApart},
+                {out + 2 * begin, 2 * rows_, kInterleaved, ahead.out}, end - begin, inverse_, scale,
+                work);
   };
   const Scratch helpers((workers - 1) * share * sizeof(Points<T>));
   const auto for_strips = [&](int64_t count, const auto& body) {
@@ -146,8 +131,8 @@ void RowFft<T>::run_first(int64_t strip, const T* in, int64_t ahead, Transposed 
                           Points<T>* work) const {
   const Range columns = first_strips_[strip];
   const int64_t lines = columns.end - columns.begin, width = ceil_div(lines, kLanes<T>);
-  first_.run({in + 2 * columns.begin, 2 * columns_, true, ahead},
-             {reinterpret_cast<T*>(work), width * 2 * kLanes<T>, false}, lines, inverse_, 1,
+  first_.run({in + 2 * columns.begin, 2 * columns_, kInterleaved, ahead},
+             {reinterpret_cast<T*>(work), width * 2 * kLanes<T>, kApart}, lines, inverse_, 1,
              work + rows_ * width);
   coarse_twiddles_.empty() ? transpose<false>(work, columns, target)
                            : transpose<true>(work, columns, target);

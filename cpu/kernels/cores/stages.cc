@@ -1,79 +1,38 @@
 #include "cpu/kernels/cores/stages.h"
 
-#include <numeric>
-
-#include "common/math/butterfly.h"
 #include "common/math/radices.h"
+#include "cpu/kernels/cores/streamed_butterfly.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Left to itself, the compiler keeps a pointer for each leg, and runs out of registers for them.
-template <class T>
-JAXOPS_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
-
 template <class T>
 JAXOPS_INLINE void prefetch_points(const T* points) {
   for (size_t at = 0; at < sizeof(Points<T>); at += kCacheLine) prefetch(points + at / sizeof(T));
 }
 
-template <bool Interleaved, class T>
-JAXOPS_INLINE Points<T> read_leg(const T* from, int64_t ahead) {
-  if (Interleaved) prefetch_points(from + ahead);
-  return load_points<Interleaved>(from);
+template <Layout L, class T>
+JAXOPS_INLINE Points<T> read_leg(const T* from, const StageSide<const T>& side) {
+  if (L == kInterleaved) prefetch_points(from + side.ahead);
+  return load_points<L == kInterleaved>(from);
 }
 
-// The length of the columns when a butterfly is seen as a matrix; the radix itself if it is small.
-constexpr int rows_of(int radix) {
-  if (radix <= 5) return radix;
-  for (int rows : {4, 3, 2}) {
-    if (radix % rows == 0) return rows;
-  }
-  return radix;
+template <Layout L, class T>
+JAXOPS_INLINE void write_leg(T* to, const StageSide<T>& side, const Points<T>& value) {
+  if constexpr (L == kInSquad) return store_squad(to, side.pitch, value);
+  if (L == kInterleaved) prefetch_points(to + side.ahead);
+  store_points<L == kInterleaved>(to, value);
 }
 
-// The k that leaves those remainders.
-constexpr int with_remainders(int row, int rows, int column, int columns) {
-  int k = row;
-  while (k % columns != column) k += rows;
-  return k;
-}
-
-// A butterfly from read(leg) to write(leg, value). It reads each column only when it is needed and
-// writes each row as soon as it is done, because compilers keep that order, and so spill less.
-// With sides that share no factor, Good's mapping of the legs saves the twiddles between the two.
-template <class T, int Radix, class Read, class Write>
-JAXOPS_INLINE void streamed_butterfly(Read&& read, Write&& write) {
-  constexpr int kRows = rows_of(Radix), kColumns = Radix / kRows;
-  constexpr bool kIsCoprime = std::gcd(kRows, kColumns) == 1;
-  Points<T> matrix[kRows][kColumns];
-  unroll<kColumns>([&](auto column) JAXOPS_INLINED {
-    constexpr int kColumn = decltype(column)::value;
-    Points<T> values[kRows];
-    unroll<kRows>([&](auto row) JAXOPS_INLINED {
-      values[row.value] = read((row.value * kColumns + kColumn * (kIsCoprime ? kRows : 1)) % Radix);
-    });
-    if constexpr (kRows > 1) butterfly<T>(values);
-    unroll<kRows>([&](auto row) JAXOPS_INLINED {
-      constexpr int kTurns = kIsCoprime ? 0 : decltype(row)::value * kColumn;
-      matrix[row.value][kColumn] = rotate<T, kTurns, Radix>(values[row.value]);
-    });
-  });
-  unroll<kRows>([&](auto row) JAXOPS_INLINED {
-    constexpr int kRow = decltype(row)::value;
-    if constexpr (kColumns > 1) butterfly<T>(matrix[kRow]);
-    unroll<kColumns>([&](auto column) JAXOPS_INLINED {
-      constexpr int kColumn = decltype(column)::value;
-      constexpr int kLeg =
-          kIsCoprime ? with_remainders(kRow, kRows, kColumn, kColumns) : kRow + kRows * kColumn;
-      write(kLeg, matrix[kRow][kColumn]);
-    });
-  });
+// Where a point's vector lies, which would be at `apart` in that layout.
+template <Layout L, class T>
+JAXOPS_INLINE int64_t offset_of_vector(int64_t apart, const StageSide<T>& side) {
+  if constexpr (L == kApart) return apart;
+  return smaller(
+      L == kInSquad ? static_cast<int64_t>(static_cast<uint64_t>(apart) / kSquadRows) : apart,
+      side.last_vector);
 }
 
 // Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
@@ -124,7 +83,7 @@ JAXOPS_INLINE void run_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write
 
 // Both kernels count points and their vectors in a single loop. With two, the compiler would hoist
 // the twiddles out of the inner one, only to spill them.
-template <class T, int Radix, bool Interleaved>
+template <class T, int Radix, Layout In>
 void run_twiddled(const TwiddledStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;
   const PrimeMatrix<T> matrix = stage.matrix;
@@ -137,11 +96,10 @@ void run_twiddled(const TwiddledStage<T>& stage) {
     T* out = stage.out + group * radix * leg;
     T* const end = out + span * width * kVector;
     for (int64_t vector = 0; out < end; out += kVector) {
-      const T* const from = opaque(point + smaller(vector, in.last_vector));
+      const T* const from = opaque(point + offset_of_vector<In>(vector, in));
       T* const to = opaque(out);
       run_butterfly<T, Radix>(
-          matrix,
-          [&](int q) JAXOPS_INLINED { return read_leg<Interleaved>(from + q * in.leg, in.ahead); },
+          matrix, [&](int q) JAXOPS_INLINED { return read_leg<In>(from + q * in.leg, in); },
           [&](int q, const Points<T>& value) JAXOPS_INLINED {
             store_points<false>(to + q * leg, q == 0 ? value : value * twiddles[q - 1]);
           });
@@ -152,7 +110,7 @@ void run_twiddled(const TwiddledStage<T>& stage) {
   }
 }
 
-template <class T, int Radix, bool InterleavedIn, bool InterleavedOut>
+template <class T, int Radix, Layout In, Layout Out>
 void run_last(const LastStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;
   const PrimeMatrix<T> matrix = stage.matrix;
@@ -164,17 +122,14 @@ void run_last(const LastStage<T>& stage) {
   const T* point = in.data;
   const int32_t *position = stage.positions, *const end = position + stage.count;
   for (int64_t vector = 0; position < end;) {
-    const int64_t offset = smaller(vector, out.last_vector);
-    const T* const from =
-        opaque(point + (InterleavedIn ? smaller(vector, in.last_vector) : vector));
+    const int64_t offset = offset_of_vector<Out>(vector, out);
+    const T* const from = opaque(point + offset_of_vector<In>(vector, in));
     T* const to = opaque(out.data + *position * out.step + offset);
     T* const first = *position == 0 ? stage.origin + offset : to;
     run_butterfly<T, Radix>(
-        matrix,
-        [&](int q) JAXOPS_INLINED { return read_leg<InterleavedIn>(from + q * in.leg, in.ahead); },
+        matrix, [&](int q) JAXOPS_INLINED { return read_leg<In>(from + q * in.leg, in); },
         [&](int q, const Points<T>& value) JAXOPS_INLINED {
-          if (InterleavedOut) prefetch_points(to + q * out.leg + out.ahead);
-          store_points<InterleavedOut>(q == 0 ? first : to + q * out.leg, value * scale);
+          write_leg<Out>(q == 0 ? first : to + q * out.leg, out, value * scale);
         });
     if ((vector += kVector) == vectors) vector = 0, point += radix * in.leg, ++position;
   }
@@ -182,9 +137,10 @@ void run_last(const LastStage<T>& stage) {
 
 template <class T, int Radix>
 constexpr StageKernels<T> kKernels{
-    {run_twiddled<T, Radix, false>, run_twiddled<T, Radix, true>},
-    {{run_last<T, Radix, false, false>, run_last<T, Radix, false, true>},
-     {run_last<T, Radix, true, false>, run_last<T, Radix, true, true>}}};
+    {run_twiddled<T, Radix, kApart>, run_twiddled<T, Radix, kInterleaved>},
+    {{run_last<T, Radix, kApart, kApart>, run_last<T, Radix, kApart, kInterleaved>,
+      run_last<T, Radix, kApart, (kSquadRows > 1 ? kInSquad : kInterleaved)>},
+     {run_last<T, Radix, kInterleaved, kApart>, run_last<T, Radix, kInterleaved, kInterleaved>}}};
 
 }  // namespace
 

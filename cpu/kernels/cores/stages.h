@@ -16,6 +16,7 @@ struct StageSide {
   // A point spans several vectors of lines. The last starts here, and may overlap the one before.
   int64_t last_vector;
   int64_t ahead = 0;  // Where the next lines lie, which are prefetched if they are interleaved.
+  int64_t pitch = 0;  // Between the rows of a squad.
 };
 
 // Rows q and columns j of the matrix run from 1 to radix / 2, and hold exp(-2 pi i q j / radix).
@@ -48,11 +49,12 @@ struct LastStage {
   PrimeMatrix<T> matrix;
 };
 
-// The indices say whether the input, and then the output, is interleaved.
+// The indices are the layout of the input, and then of the output. Only the output of a last stage
+// whose input is apart can be in a squad.
 template <class T>
 struct StageKernels {
   void (*twiddled[2])(const TwiddledStage<T>&);
-  void (*last[2][2])(const LastStage<T>&);
+  void (*last[2][3])(const LastStage<T>&);
 };
 
 // `radix` is 1, one of those in common/math/radices.h, or a prime up to cpu_tuning::kMaxStagePrime.

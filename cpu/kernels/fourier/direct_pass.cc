@@ -7,8 +7,23 @@ namespace jaxops::JAXOPS_ISA {
 namespace {
 
 template <class T>
+int64_t line_bytes(const FftPass& pass) {
+  return pass.core_length() * sizeof(Complex<T>);
+}
+
+template <class T>
 int64_t bytes_of(const FftPass& pass) {
-  return pass.lines() * pass.core_length() * sizeof(Complex<T>);
+  return pass.lines() * line_bytes<T>(pass);
+}
+
+template <class T>
+double buffer_occupancy(const FftPass& pass) {
+  return static_cast<double>(pass.lines()) / round_up(pass.lines(), kLanes<T>);
+}
+
+// The loops over the lines, in real numbers.
+std::vector<Loop> loops_of(const FftPass& pass) {
+  return scaled(pass.batch, pass.real_input ? 1 : 2, pass.real_output ? 1 : 2);
 }
 
 template <class T>
@@ -43,7 +58,7 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
   const int workers = workers_for<T>(planned, threads);
   Strips<T> strips = strips_for<T>(planned.batch[0].size, axis.length, bytes_of<T>(planned));
   strips.width = std::clamp<int64_t>(planned.lines() / kLanes<T> / workers, 1, strips.width);
-  std::vector<Loop> loops = scaled(planned.batch, 2, 2);
+  std::vector<Loop> loops = loops_of(planned);
   const int64_t count = strips.count(), step = strips.step();
   loops[0] = {count, step, step};
   const T scale = planned.store_weights.ends;
@@ -52,8 +67,9 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
       [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
         const int64_t ahead = has_next ? step : 0;
         const auto [begin, end] = strips[number % count];
-        fft->run({in, 2 * axis.in_stride, true, ahead}, {out, 2 * axis.out_stride, true, ahead},
-                 end - begin, inverse, scale, work);
+        fft->run({in, 2 * axis.in_stride, kInterleaved, ahead},
+                 {out, 2 * axis.out_stride, kInterleaved, ahead}, end - begin, inverse, scale,
+                 work);
       });
 }
 
@@ -63,9 +79,8 @@ bool prefers_buffer(const FftPass& pass, double row_occupancy) {
   using namespace cpu_tuning;
   const int64_t bytes = pass.core_length() * sizeof(Points<T>);
   if (bytes > kMaxBufferedRowBytes) return false;
-  const double occupancy = static_cast<double>(pass.lines()) / round_up(pass.lines(), kLanes<T>);
   const double margin = bytes <= kMaxShortRowBufferBytes ? kMinShortRowOccupancy : kMinRowOccupancy;
-  return row_occupancy < margin * occupancy;
+  return row_occupancy < margin * buffer_occupancy<T>(pass);
 }
 
 // `arguments` go to the plan's run(), after the arrays.
@@ -77,14 +92,95 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
   take_route("fft: direct rows");
   const int workers = workers_for<T>(planned, threads);
   const bool is_shared =
-      lines < workers || bytes_of<T>(planned) / lines >= cpu_tuning::kMinSharedLineBytes;
-  const auto loops = scaled(planned.batch, planned.real_input ? 1 : 2, planned.real_output ? 1 : 2);
+      lines < workers || line_bytes<T>(planned) >= cpu_tuning::kMinSharedLineBytes;
+  const auto loops = loops_of(planned);
   const Offsets next_row = offsets_at(loops, 1);
   return for_each_place<T>(
       loops, is_shared ? 1 : workers, plan->work_size(planned.source == planned.target),
       [=](const T* in, T* out, int64_t, bool has_next, Points<T>* work, const Threads& threads) {
-        plan->run(in, out, arguments..., {work, threads, is_shared ? workers : 1, has_next ? next_row : Offsets{}});
+        plan->run(in, out, arguments...,
+                  {work, threads, is_shared ? workers : 1, has_next ? next_row : Offsets{}});
       });
+}
+
+// Whether the rows are best transformed in squads, which have that occupancy when they are full.
+template <class T>
+bool prefers_squads(const FftPass& pass, double occupancy) {
+  using namespace cpu_tuning;
+  const int64_t rows = pass.batch.empty() ? 1 : pass.batch[0].size;
+  const int64_t squads = rows / kSquadRows + rows % kSquadRows;
+  // Too few rows to fill a buffer may fill vectors each on its own.
+  const double rival = RowFft<T>::takes(pass.core_length()) ? 1 : buffer_occupancy<T>(pass);
+  const double margin = kSquadRows > 2 ? kMinWideSquadOccupancy : kMinSquadOccupancy;
+  return occupancy * rows / (squads * kSquadRows) >= margin * rival;
+}
+
+template <class T>
+bool has_size_for_squads(const FftPass& pass) {
+  using namespace cpu_tuning;
+  const int64_t least = pass.kind == FftKind::kComplex ? kMinSquadRowBytes : kMinRealSquadRowBytes;
+  return (kSquadRows > 2 || line_bytes<T>(pass) >= least) &&
+         line_bytes<T>(pass) <= kMaxSquadRowBytes;
+}
+
+// As prepare_rows. Rows that fill no squad go alone.
+template <class T, class Plan, class... Arguments>
+PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
+                               std::shared_ptr<const Plan> plan, Arguments... arguments) {
+  if (!prefers_squads<T>(planned, plan->occupancy())) return {};
+  take_route(planned.kind == FftKind::kComplex ? "squads: complex" : "squads: real");
+  std::vector<Loop> loops = loops_of(planned);
+  if (loops.empty()) loops.push_back({1, 0, 0});
+  const Loop rows = loops[0];
+  const Offsets next{kSquadRows * rows.in_stride, kSquadRows * rows.out_stride};
+  const int64_t full = rows.size / kSquadRows, count = ceil_div(rows.size, kSquadRows);
+  loops[0] = {count, next.in, next.out};
+  const bool prefetches =
+      kSquadRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedSquadBytes;
+  return for_each_place<T>(
+      std::move(loops), workers_for<T>(planned, threads), plan->work_size(),
+      [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
+        const T* const cached = reinterpret_cast<T*>(work);
+        if (full == count || number % count < full) {
+          return plan->run({in,
+                            out,
+                            {rows.in_stride, rows.out_stride},
+                            prefetches && has_next ? in + next.in : cached,
+                            prefetches ? out : cached},
+                           arguments..., work);
+        }
+        for (int64_t row = 0; row < rows.size % kSquadRows; ++row) {
+          plan->run(
+              {in + row * rows.in_stride, out + row * rows.out_stride, {0, 0}, cached, cached},
+              arguments..., work);
+        }
+      });
+}
+
+template <class T>
+PreparedPass<T> prepare_contiguous(const FftPass& planned, bool inverse, const Threads& threads) {
+  const int64_t length = planned.axes[0].length;
+  const bool is_complex = planned.kind == FftKind::kComplex,
+             to_half = planned.kind == FftKind::kRealToHalf;
+  const T scale = planned.store_weights.ends;
+  const HalfSpectrumFactors factors = half_spectrum_factors(planned, inverse);
+  if constexpr (kSquadRows > 1) {
+    if (has_size_for_squads<T>(planned) &&
+        (is_complex ? SquadFft<T>::takes(length) : RealSquadFft<T>::takes(length))) {
+      const PreparedPass<T> squads =
+          is_complex
+              ? prepare_squads<T>(planned, threads, cached_plan<SquadFft<T>>(length, inverse),
+                                  scale)
+              : prepare_squads<T>(planned, threads, cached_plan<RealSquadFft<T>>(length, to_half),
+                                  factors, scale);
+      if (squads) return squads;
+    }
+  }
+  if (method_for_row<T>(planned.core_length()) != Method::kStages) return {};
+  return is_complex
+             ? prepare_rows<T>(planned, threads, cached_plan<RowFft<T>>(length, inverse), scale)
+             : prepare_rows<T>(planned, threads, cached_plan<RealRowFft<T>>(length, to_half),
+                               factors, scale);
 }
 
 }  // namespace
@@ -97,15 +193,7 @@ PreparedPass<T> prepare_direct(const FftPass& planned, bool inverse, const Threa
       (is_complex ? planned.real_input || planned.real_output : axis.length % 2 == 1)) {
     return {};
   }
-  if (planned.has_contiguous_lines()) {
-    if (method_for_row<T>(planned.core_length()) != Method::kStages) return {};
-    const T scale = planned.store_weights.ends;
-    if (is_complex)
-      return prepare_rows<T>(planned, threads, cached_plan<RowFft<T>>(axis.length, inverse), scale);
-    const bool to_half = planned.kind == FftKind::kRealToHalf;
-    return prepare_rows<T>(planned, threads, cached_plan<RealRowFft<T>>(axis.length, to_half),
-                           half_spectrum_factors(planned, inverse), scale);
-  }
+  if (planned.has_contiguous_lines()) return prepare_contiguous<T>(planned, inverse, threads);
   if (!is_complex || axis.length > cpu_tuning::kMaxCachedLength || planned.batch.empty()) return {};
   const auto [columns, in_step, out_step] = planned.batch[0];
   if (columns < kLanes<T> || in_step != 1 || out_step != 1 ||

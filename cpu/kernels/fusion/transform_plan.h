@@ -44,14 +44,14 @@ TransformPlan<T, kLanes<T>> plan_complex_columns(const TransformPhase& transform
   const auto fft = cached_plan<ColumnFft<T>>(transform.length);
   const auto run = [=](Vector<T>* data, const Workspace<T, kLanes<T>>& work, Ends<T> ends) {
     const auto columns = [&](const Place<T>* place) -> Columns<T> {
-      if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, false};
+      if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, kApart};
       constexpr int64_t kBytes = sizeof(T);
-      return {reinterpret_cast<T*>(place->start), place->step / kBytes, true,
+      return {reinterpret_cast<T*>(place->start), place->step / kBytes, kInterleaved,
               place->ahead / kBytes};
     };
-    const auto [source, stride, is_interleaved, ahead] = columns(ends.source);
-    fft->run({source, stride, is_interleaved, ahead}, columns(ends.target), kLanes<T>,
-             transform.inverse, transform.scale, reinterpret_cast<Points<T>*>(work.data));
+    const auto [source, stride, layout, ahead, pitch] = columns(ends.source);
+    fft->run({source, stride, layout, ahead}, columns(ends.target), kLanes<T>, transform.inverse,
+             transform.scale, reinterpret_cast<Points<T>*>(work.data));
   };
   return {transform.buffer, {transform.size(), 2 * fft->work_size(), false}, true, run};
 }

@@ -68,6 +68,9 @@ JAXOPS_INLINE void prefetch(const void* address) {
   asm volatile("");
 }
 
+// For memory that is needed very soon, and is not at such a stride.
+JAXOPS_INLINE void prefetch_into_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
+
 template <class Pick, class V, int... I>
 JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #if defined(__clang__) || __GNUC__ >= 12
@@ -110,6 +113,18 @@ JAXOPS_INLINE V load_subvectors(Address&& address) {
     const __m512i low = _mm512_castsi256_si512(_mm256_set_m128i(part(1), part(0)));
     return (V)_mm512_inserti32x4(_mm512_inserti32x4(low, part(2), 2), part(3), 3);
   }
+#endif
+}
+
+// A vector whose subvectors all come from one address.
+template <class V>
+JAXOPS_INLINE V repeat_subvector(const void* address) {
+#if defined(__AVX512BW__)
+  return (V)_mm512_broadcast_f32x4(load<__m128>(address));
+#elif defined(__AVX2__)
+  return (V)_mm256_broadcast_ps(static_cast<const __m128*>(address));
+#else
+  return load<V>(address);
 #endif
 }
 
