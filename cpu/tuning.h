@@ -222,8 +222,13 @@ constexpr int64_t kCopiesPerCompensatedSum = 4;
 
 // Fewer elements are moved sooner than their transpose is planned.
 constexpr int64_t kMaxUnplannedElements = 256;
-// An array up to this size is likely to stay in the last level of cache beside its transpose.
-constexpr int64_t kMaxCachedArrayBytes = 16 << 20;
+// An array and its transpose can count on half of the last level of cache.
+constexpr int64_t kCacheBytesPerArrayByte = 4;
+// These bound the size of such an array, since a cache's may be unknown, or shared with other
+// users.
+constexpr int64_t kAlwaysCachedBytes = 16 << 20, kNeverCachedBytes = 64 << 20;
+// The hardware's prefetchers follow this many runs on each side of a tile.
+constexpr int64_t kMaxFollowedRuns = 16;
 // An array up to this size is likely to stay in the workers' L2.
 constexpr int64_t kMaxNearArrayBytes = 2 << 20;
 // A tile that stays in L1. That suits a shuffle, which passes over it several times, and an array
@@ -239,6 +244,8 @@ constexpr double kCostOfTileDoubling = 0.1;
 constexpr int64_t kMaxTileGrowth = 2;
 // A swap takes wide steps unless their overlap makes this many times the work.
 constexpr double kMaxSwapOverlap = 1.6;
+// Stores of 64 bytes nearly always straddle cache lines, so repeating them costs more.
+constexpr double kMaxWideSwapOverlap = 1.25;
 // The addresses of this many rows fit the general registers beside those of the columns.
 constexpr int kMaxRowsInRegisters = 8;
 // The prefetcher gets its turn after each row of runs, so longer rows would make it fetch in

@@ -1,5 +1,6 @@
 #include "cpu/runtime/memory.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "cpu/tuning.h"
@@ -58,6 +59,17 @@ bool last_cache_is_near() {
 #else
   return false;
 #endif
+}
+
+int64_t max_cached_array_bytes() {
+  using namespace cpu_tuning;
+#ifdef _SC_LEVEL3_CACHE_SIZE
+  // The size that AMD's processors report may be that of all their L3 caches together.
+  static const int64_t cache_bytes = last_cache_is_near() ? 0 : sysconf(_SC_LEVEL3_CACHE_SIZE);
+#else
+  constexpr int64_t cache_bytes = 0;
+#endif
+  return std::clamp(cache_bytes / kCacheBytesPerArrayByte, kAlwaysCachedBytes, kNeverCachedBytes);
 }
 
 Scratch::Scratch(int64_t bytes) : is_small_(bytes > 0 && bytes <= kSmallBytes) {

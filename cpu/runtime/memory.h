@@ -17,6 +17,8 @@ bool huge_pages_enabled();
 // Whether L3 answers so quickly that prefetching from it costs more than it saves. That holds for
 // AMD's, which serves a few cores, and not for one that all cores share over a mesh.
 bool last_cache_is_near();
+// An array up to this size is likely to stay in L3 beside a result of its size.
+int64_t max_cached_array_bytes();
 
 // Uninitialised memory, aligned to a cache line, and on huge pages if it is large. Small blocks are
 // kept for the thread's next call, which would otherwise spend much of its time in malloc.

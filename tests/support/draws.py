@@ -65,7 +65,7 @@ def band(rng):
 def transpose(rng):
     if rng.random() < 0.03:
         # Beyond the caches, with whole cache lines on both sides.
-        shape, axes = (pick(rng, [2048, 3072]), 64 * rng.integers(64, 80)), (1, 0)
+        shape, axes = (pick(rng, [4096, 4160]), 64 * rng.integers(65, 70)), (1, 0)
         x = any_bits(rng, shape, "f4")
     else:
         rank = pick(rng, [0, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 14])
@@ -193,7 +193,7 @@ def bales(rng):
 
 def squads(rng):
     """Whole short rows, perhaps with other axes before or after them."""
-    length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200)])
+    length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200), 256, 512])
     shape = [log_uniform(rng, 1, 6), log_uniform(rng, 1, 200), length + pick(rng, [0, 0, 1])]
     options = {"axes": pick(rng, [[2], [2], [1, 2], [2, 1], [0, 2]]), "norm": pick(rng, NORMS)}
     return fft(rng, lambda _: (shape, options))

@@ -82,7 +82,7 @@ enum class Distance { kNearCache, kFarCache, kMemory };
 Distance distance_of(const Transpose& problem, const TransposePlan& plan) {
   // A plain copy is left to the hardware's prefetchers.
   if (plan.kind == TransposeKind::kCopy) return Distance::kNearCache;
-  if (problem.bytes() > cpu_tuning::kMaxCachedArrayBytes) return Distance::kMemory;
+  if (problem.bytes() > max_cached_array_bytes()) return Distance::kMemory;
   const bool is_near = problem.bytes() <= cpu_tuning::kMaxNearArrayBytes || last_cache_is_near();
   return is_near ? Distance::kNearCache : Distance::kFarCache;
 }
@@ -117,6 +117,15 @@ bool rows_conflict(const TransposePlan& plan) {
          plan.run_bytes(plan.input_order) >= kCacheLine;
 }
 
+// From a far cache the hardware fetches a few runs well enough. Not so for a shuffle, whose first
+// pass over a tile would do all the waiting.
+bool needs_prefetching(const TransposePlan& plan, const std::vector<int>& order,
+                       Distance distance) {
+  if (distance != Distance::kFarCache) return distance == Distance::kMemory;
+  return plan.kind == TransposeKind::kShuffle ||
+         plan.tile_bytes() / plan.run_bytes(order) > cpu_tuning::kMaxFollowedRuns;
+}
+
 Pipeline make_pipeline(const Transpose& problem, TransposePlan plan) {
   using Prefetch = TileSide::Prefetch;
   const Distance distance = distance_of(problem, plan);
@@ -124,11 +133,13 @@ Pipeline make_pipeline(const Transpose& problem, TransposePlan plan) {
   const bool stages_input = rows_conflict(plan);
   if (streams) take_route("transpose: streamed");
   if (stages_input) take_route("transpose: staged input");
-  const Prefetch prefetch =
-      distance == Distance::kNearCache ? Prefetch::kNothing : Prefetch::kAllLines;
-  TileSide input(plan, plan.input_order, &TransposeAxis::in_stride, prefetch, stages_input);
+  const auto prefetch = [&](const std::vector<int>& order) {
+    return needs_prefetching(plan, order, distance) ? Prefetch::kAllLines : Prefetch::kNothing;
+  };
+  TileSide input(plan, plan.input_order, &TransposeAxis::in_stride, prefetch(plan.input_order),
+                 stages_input);
   TileSide output(plan, plan.output_order, &TransposeAxis::out_stride,
-                  streams ? Prefetch::kPartialLines : prefetch, streams);
+                  streams ? Prefetch::kPartialLines : prefetch(plan.output_order), streams);
   const auto make_mover = plan.kind == TransposeKind::kSwap      ? swap_mover
                           : plan.kind == TransposeKind::kShuffle ? shuffle_mover
                                                                  : run_mover;

@@ -95,9 +95,10 @@ TileMover make_mover(SwapTile tile) {
   }
   if constexpr (Blocks > 1) {
     constexpr int64_t kWidth = Blocks * kSubvectorBytes;
+    constexpr double kMaxOverlap =
+        Bytes == 64 ? cpu_tuning::kMaxWideSwapOverlap : cpu_tuning::kMaxSwapOverlap;
     if (row_bytes < kWidth ||
-        round_up(row_bytes, kWidth) >
-            cpu_tuning::kMaxSwapOverlap * round_up(row_bytes, kSubvectorBytes)) {
+        round_up(row_bytes, kWidth) > kMaxOverlap * round_up(row_bytes, kSubvectorBytes)) {
       return make_mover<Size, Bytes, Blocks / 2>(std::move(tile));
     }
   }
