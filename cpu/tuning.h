@@ -14,10 +14,12 @@ constexpr int64_t kBytesPerWorker = 256 << 10;
 constexpr int64_t kCopiesPerTransform = 4;
 // With this many pieces each, workers finish close together.
 constexpr int64_t kPiecesPerWorker = 32;
-// A worker claims half of what is left of its share at once, since prefetching stops at each claim.
+// A worker claims half of what is left of its share at once, so that claims are few.
 constexpr int kOwnerClaimDivisor = 2;
 // A helper claims less, because what lies in another core's cache takes it longer.
 constexpr int kHelperClaimDivisor = 4;
+// This much of an array stays in a worker's L2, beside as much of a result.
+constexpr int64_t kMaxCachedBytesPerWorker = 1 << 20;
 // The last pieces usually end sooner than a sleeping thread would wake, so workers spin this long.
 constexpr int kMicrosecondsForLastPieces = 200;
 // A worker then waits this long for another loop. That spans the gap between two passes or calls,

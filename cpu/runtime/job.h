@@ -27,7 +27,7 @@ class Job {
   void wait();
 
  private:
-  struct Pieces {
+  struct alignas(8) Pieces {
     int32_t begin, end;
   };
   struct alignas(64) Share {

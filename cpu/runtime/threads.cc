@@ -36,6 +36,10 @@ int Threads::workers_for(int64_t bytes) const {
   return static_cast<int>(larger(smaller(bytes / cpu_tuning::kBytesPerWorker, count_), 1));
 }
 
+bool Threads::keep_in_cache(int64_t bytes) const {
+  return bytes <= count_ * cpu_tuning::kMaxCachedBytesPerWorker;
+}
+
 void Threads::for_ranges(int workers, int64_t count, const Body& body) const {
   if (!gradual_underflow_) return run_loop(workers, count, body);
   run_loop(workers, count, [&](int worker, int64_t begin, int64_t end) {

@@ -23,6 +23,10 @@ class Threads {
   // How many workers repay being woken for as much work as copying `bytes` in cache.
   int workers_for(int64_t bytes) const;
 
+  // Whether an array of that size stays in the workers' own caches. Prefetching past the end of a
+  // range then gains little, and takes cache lines from the worker that has the next one.
+  bool keep_in_cache(int64_t bytes) const;
+
   // Covers [0, count) with calls to `body`, and rethrows the first exception. The caller works too
   // and waits only for pieces under way, so this cannot deadlock when called from a pool thread.
   void for_ranges(int workers, int64_t count, const Body& body) const;

@@ -193,6 +193,19 @@ def test_overlapping_vectors_in_place(shape, every_kernel_set):
 
 
 @on_cpu_devices
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_single_short_lines(dtype, every_kernel_set):
+    def function(xs):
+        return [(fft.irfft(fft.rfft(x * x) * 1j), fft.ifft(abs(fft.fft(x + 1j)))) for x in xs]
+
+    xs = [random_values((n,), dtype) for n in (16, 20, 48, 63, 64, 100, 128, 202, 256, 360)]
+    fast, expected = jax.jit(jaxops.accelerate(function)), plain_result(function, xs)
+    for kernel_set in every_kernel_set():
+        for got, want in zip(*map(jax.tree.leaves, (fast(xs), expected)), strict=True):
+            assert_close(got, want, f"{want.shape} on {kernel_set}", slack=4)
+
+
+@on_cpu_devices
 def test_every_route_is_taken():
     cpu = native.cpu_module()
     cpu.start_recording_routes()

@@ -88,7 +88,7 @@ template <class T>
 class RealSquadFft {
  public:
   static bool takes(int64_t length) {
-    return length / 4 >= kLanes<T> && SquadFft<T>::takes(length / 2);
+    return length % 2 == 0 && length / 4 >= kLanes<T> && SquadFft<T>::takes(length / 2);
   }
 
   RealSquadFft(int64_t length, bool to_half)

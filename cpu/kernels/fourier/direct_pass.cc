@@ -34,16 +34,18 @@ int workers_for(const FftPass& pass, const Threads& threads) {
 // A pass that calls body(in, out, number, has_next, work, threads) for each iteration of `loops`,
 // whose strides count real numbers. Only if it has a next one is that worth prefetching.
 template <class T, class Body>
-PreparedPass<T> for_each_place(std::vector<Loop> loops, int workers, int64_t work_size, Body body) {
-  const int64_t count = iteration_count(loops);
+PreparedPass<T> for_each_place(const FftPass& pass, std::vector<Loop> loops, int workers,
+                               int64_t work_size, Body body) {
+  const int64_t count = iteration_count(loops), bytes = bytes_of<T>(pass);
   return [=, loops = std::move(loops)](const T* in, T* out, const Threads& threads) {
     const Scratch work(smaller(workers, count) * work_size * sizeof(Points<T>));
+    const bool is_cached = threads.keep_in_cache(bytes);
     threads.for_ranges(workers, count, [&](int worker, int64_t begin, int64_t end) {
       LoopCursor cursor(loops, begin);
       for (int64_t number = begin; number < end; ++number) {
         Offsets place[1];
         cursor.take(1, place);
-        body(in + place->in, out + place->out, number, number + 1 < end,
+        body(in + place->in, out + place->out, number, number + 1 < end || !is_cached,
              work.data<Points<T>>() + worker * work_size, threads);
       }
     });
@@ -63,7 +65,7 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
   loops[0] = {count, step, step};
   const T scale = planned.store_weights.ends;
   return for_each_place<T>(
-      std::move(loops), workers, fft->work_size(strips.widest()),
+      planned, std::move(loops), workers, fft->work_size(strips.widest()),
       [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
         const int64_t ahead = has_next ? step : 0;
         const auto [begin, end] = strips[number % count];
@@ -96,7 +98,7 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
   const auto loops = loops_of(planned);
   const Offsets next_row = offsets_at(loops, 1);
   return for_each_place<T>(
-      loops, is_shared ? 1 : workers, plan->work_size(planned.source == planned.target),
+      planned, loops, is_shared ? 1 : workers, plan->work_size(planned.source == planned.target),
       [=](const T* in, T* out, int64_t, bool has_next, Points<T>* work, const Threads& threads) {
         plan->run(in, out, arguments...,
                   {work, threads, is_shared ? workers : 1, has_next ? next_row : Offsets{}});
@@ -138,7 +140,7 @@ PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
   const bool prefetches =
       kSquadRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedSquadBytes;
   return for_each_place<T>(
-      std::move(loops), workers_for<T>(planned, threads), plan->work_size(),
+      planned, std::move(loops), workers_for<T>(planned, threads), plan->work_size(),
       [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
         const T* const cached = reinterpret_cast<T*>(work);
         if (full == count || number % count < full) {

@@ -123,9 +123,11 @@ class Kernel {
       for (const auto& [offset, value] : constants_) vectors[offset] = splat(value);
     }
     const int64_t per_run = ceil_div(run_, Lines);
+    const bool is_cached = team.threads.keep_in_cache(lines_ / Lines * pitch_);
     for (int64_t bundle = begin; bundle < end; ++bundle) {
       const int64_t run = bundle / per_run * run_, first = run + bundle % per_run * Lines;
-      run_phases(first, HeldLines<T, Lines>(batch_, {first, run + run_}), team);
+      const bool has_next = bundle + 1 < end || !is_cached;
+      run_phases(first, HeldLines<T, Lines>(batch_, {first, run + run_}, has_next), team);
     }
   }
 

@@ -37,7 +37,10 @@ bool goes_alone(const Program& program) {
       const double cost = kActionsPerTransformedVector * transform->size();
       const double in_row = cost * kCostOfRowStages / kLanes<T> + kActionsPerRow;
       one_bundle += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
-      one_line += has_row_stages<T>(*transform) ? in_row : cost;
+      const double in_squad = cost / kNarrowLanes<T> + kActionsPerRow;
+      one_line += has_row_stages<T>(*transform) ? in_row
+                  : has_squad<T>(*transform)    ? in_squad
+                                                : cost;
       continue;
     }
     const MapPhase& map = std::get<MapPhase>(phase);

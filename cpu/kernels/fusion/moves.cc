@@ -1,6 +1,7 @@
 // The actions that load and store. Each function serves both directions: from the array if `Loads`,
 // and to it otherwise.
 #include "cpu/kernels/fusion/formats.h"
+#include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -38,38 +39,21 @@ JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place,
   }
 }
 
-// Transposes squares of a subvector of each row. There are enough points to fill one.
+// There are enough points to fill a subvector of each row.
 template <bool Loads, int Width, class T>
 JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Block<T> block,
                              const Place<T>& place) {
-  constexpr int kSide = kNarrowLanes<T>, kPointBytes = Width * sizeof(T);
-  char* const start = place.start + block.first * kPointBytes;
-  int64_t rows[kLanes<T>];
-  for (int lane = 0; lane < kLanes<T>; ++lane) rows[lane] = place.offsets[point_in_lane<T>(lane)];
-  // The rows that come next are likely to lie one after another, and are fetched at the same pace.
-  const char* const next = place.start + place.ahead + block.first * kPointBytes * kLanes<T>;
-  cover(block.vectors, kSide / Width, [&](int64_t at) __attribute__((always_inline)) {
-    for (int byte = 0; byte < kLanes<T> * kSubvectorBytes; byte += kCacheLine) {
-      prefetch(next + at * kPointBytes * kLanes<T> + byte);
-    }
-    const auto value = [&](int i) -> Vector<T>& { return (i % Width ? im : re)[at + i / Width]; };
-    Vector<T> square[kSide];
-#pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) {
-      const auto address = [&](int part) {
-        return start + at * kPointBytes + rows[part * kSide + i];
-      };
-      square[i] = Loads ? load_subvectors<Vector<T>>(address) : value(i);
-    }
-    transpose_subvectors(square);
-#pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) {
-      const auto address = [&](int part) {
-        return start + at * kPointBytes + rows[part * kSide + i];
-      };
-      Loads ? void(value(i) = square[i]) : store_subvectors(square[i], address);
-    }
-  });
+  T* rows[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    rows[lane] = reinterpret_cast<T*>(place.start + place.offsets[point_in_lane<T>(lane)]) +
+                 block.first * Width;
+  }
+  const auto held = [re, im](uint64_t at, int i) {
+    return reinterpret_cast<T*>(&(i % Width ? im : re)[at / Width + i / Width]);
+  };
+  // The rows that come next are likely to lie one after another.
+  const T* const next = reinterpret_cast<T*>(place.start + place.ahead);
+  transpose_lines<Loads>(rows, block.vectors * Width, held, next + block.first * Width * kLanes<T>);
 }
 
 template <bool Loads, class Format, class T>

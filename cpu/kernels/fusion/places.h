@@ -10,8 +10,10 @@ namespace jaxops::JAXOPS_ISA {
 template <class T, int Lines>
 class HeldLines {
  public:
-  // If there are too few, the last is repeated.
-  HeldLines(const Shape& batch, Range lines) : rank_(batch.size()) {
+  // If there are too few, the last is repeated. `has_next` says whether to prefetch those that
+  // follow.
+  HeldLines(const Shape& batch, Range lines, bool has_next)
+      : rank_(batch.size()), has_next_(has_next) {
     const int64_t first = lines.begin;
     for (int64_t axis = rank_, rest = first; axis-- > 0; rest /= batch[axis]) {
       indices_[0][axis] = rest % batch[axis];
@@ -40,7 +42,8 @@ class HeldLines {
       place.spread = step == 0                             ? Spread::kShared
                      : step == point && count >= kLanes<T> ? Spread::kAdjacent
                                                            : Spread::kScattered;
-      if (count * point <= cpu_tuning::kMaxPrefetchedRowBytes) place.ahead = to_next_line;
+      if (has_next_ && count * point <= cpu_tuning::kMaxPrefetchedRowBytes)
+        place.ahead = to_next_line;
       if (place.spread == Spread::kAdjacent) return;
       for (int lane = 0; lane < kLanes<T>; ++lane)
         place.offsets[lane] = smaller(lane, count - 1) * step;
@@ -56,6 +59,7 @@ class HeldLines {
                      : are_shared    ? Spread::kShared
                      : step == point ? Spread::kRows
                                      : Spread::kScattered;
+      if (!has_next_) return;
       place.ahead = place.offsets[Lines - 1] + to_next_line;
       // Adjacent points may straddle cache lines, of which the last is the one not yet fetched.
       if (are_adjacent) place.ahead = larger(place.ahead, kCacheLine) + kCacheLine - sizeof(T);
@@ -72,6 +76,7 @@ class HeldLines {
   }
 
   int rank_;
+  bool has_next_;
   bool are_in_one_run_;  // Along the last axis of the batch. Then only lane 0 has indices.
   int64_t indices_[Lines][kMaxBatchRank];
 };

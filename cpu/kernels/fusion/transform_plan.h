@@ -32,6 +32,17 @@ bool has_row_stages(const TransformPhase& transform) {
   return method_for_row<T>(transform.core_length()) == Method::kStages;
 }
 
+// A line that fills no vector may still fill a subvector, as a squad of its own.
+template <class T>
+bool has_squad(const TransformPhase& transform) {
+  if constexpr (kSquadRows == 1) {
+    return false;
+  } else {
+    return transform.kind == FftKind::kComplex ? SquadFft<T>::takes(transform.length)
+                                               : RealSquadFft<T>::takes(transform.length);
+  }
+}
+
 // On the way back, the scale goes to the real points instead.
 inline HalfSpectrumFactors half_spectrum_factors(const TransformPhase& transform) {
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
@@ -56,18 +67,20 @@ TransformPlan<T, kLanes<T>> plan_complex_columns(const TransformPhase& transform
   return {transform.buffer, {transform.size(), 2 * fft->work_size(), false}, true, run};
 }
 
+template <class T>
+T* line_at(const Place<T>* end, T* buffer) {
+  return end ? reinterpret_cast<T*>(end->start) : buffer;
+}
+
 // `arguments` go to the plan's run(), after the arrays.
 template <class T, class Plan, class... Arguments>
 TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
                              Arguments... arguments) {
   const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T> ends) {
-    const auto line = [&](const Place<T>* place) {
-      return place ? reinterpret_cast<T*>(place->start) : data;
-    };
     const auto ahead = [](const Place<T>* place) {
       return place ? place->ahead / int64_t{sizeof(T)} : 0;
     };
-    plan->run(line(ends.source), line(ends.target), arguments...,
+    plan->run(line_at(ends.source, data), line_at(ends.target, data), arguments...,
               {reinterpret_cast<Points<T>*>(work.data),
                work.threads,
                work.workers,
@@ -78,6 +91,18 @@ TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<co
           {transform.size(), 2 * kLanes<T> * plan->work_size(true), can_share_line},
           true,
           run};
+}
+
+template <class T, class Plan, class... Arguments>
+TransformPlan<T, 1> plan_squad(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
+                               Arguments... arguments) {
+  const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T> ends) {
+    plan->run(
+        {line_at(ends.source, data), line_at(ends.target, data), {0, 0}, work.data, work.data},
+        arguments..., reinterpret_cast<Points<T>*>(work.data));
+  };
+  return {
+      transform.buffer, {transform.size(), 2 * kLanes<T> * plan->work_size(), false}, true, run};
 }
 
 template <class T, int Lines>
@@ -93,7 +118,7 @@ TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
   return {transform.buffer, core.needs(), false, run};
 }
 
-// A line that is too short for vectors along it takes one lane of the work space.
+// A line that is too short even for that takes one lane of the work space.
 template <class T>
 TransformPlan<T, 1> in_one_lane(const TransformPlan<T, kLanes<T>>& wide, int64_t size) {
   const int64_t room = larger(size, wide.needs.buffer_size) + 2 * kGuardVectors;
@@ -113,6 +138,17 @@ TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
   if constexpr (Lines > 1) {
     if (kind == FftKind::kComplex) return plan_complex_columns<T>(transform);
   } else if (!has_row_stages<T>(transform)) {
+    if constexpr (kSquadRows > 1) {
+      if (has_squad<T>(transform)) {
+        return kind == FftKind::kComplex
+                   ? plan_squad<T>(transform, cached_plan<SquadFft<T>>(length, inverse),
+                                   static_cast<T>(scale))
+                   : plan_squad<T>(
+                         transform,
+                         cached_plan<RealSquadFft<T>>(length, kind == FftKind::kRealToHalf),
+                         half_spectrum_factors(transform), static_cast<T>(scale));
+      }
+    }
     return in_one_lane(plan_transform<T, kLanes<T>>(transform), transform.size());
   } else if (kind == FftKind::kComplex) {
     return plan_row<T>(transform, cached_plan<RowFft<T>>(length, inverse), static_cast<T>(scale));

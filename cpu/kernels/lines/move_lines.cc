@@ -1,6 +1,7 @@
 #include "cpu/kernels/lines/move_lines.h"
 
 #include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -16,70 +17,15 @@ void prefetch_next(const LineAddresses<T, Lanes>& array) {
   for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
-// Transposes the square whose rows are the vectors at from(i), and stores its columns at to(i). It
-// finishes with each row before it goes far, since rows at a critical stride evict each other.
-template <class T, int Lanes, class From, class To>
-JAXOPS_INLINE void move_square(From&& from, To&& to, const T* to_prefetch) {
-  constexpr int kSide = kNarrowLanes<T>, kBlocks = Lanes / kSide;
-  using V = Vector<T, Lanes * sizeof(T)>;
-  V blocks[kBlocks][kSide];
-#pragma GCC unroll 16
-  for (int k = 0; k < Lanes; ++k) {
-    const int i = k / kBlocks, block = k % kBlocks;
-    blocks[block][i] = load_subvectors<V>(
-        [&](int subvector) { return from(subvector * kSide + i) + block * kSide; });
-    if (k * sizeof(V) % kCacheLine == 0) prefetch(to_prefetch + k * Lanes);
-  }
-#pragma GCC unroll 4
-  for (int block = 0; block < kBlocks; ++block) {
-    transpose_subvectors(blocks[block]);
-#pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) store(to(block * kSide + i), blocks[block][i]);
-  }
-}
-
-// Moves one subvector of each line, which starts at line(i).
-template <bool Read, class T, int Lanes, class Line>
-JAXOPS_INLINE void move_subvectors(Line&& line, T* vectors, const T* to_prefetch) {
-  constexpr int kSide = kNarrowLanes<T>;
-  using V = Vector<T, Lanes * sizeof(T)>;
-  const auto parts_of = [&](int i) {
-    return [&, i](int subvector) { return line(subvector * kSide + i); };
-  };
-  V block[kSide];
-  // Unless it is unrolled, GCC makes this a memcpy, and so takes the block through the stack.
-#pragma GCC unroll 4
-  for (int i = 0; i < kSide; ++i) {
-    block[i] = Read ? load_subvectors<V>(parts_of(i)) : load<V>(vectors + i * Lanes);
-    if (i * sizeof(V) % kCacheLine == 0) prefetch(to_prefetch + i * Lanes);
-  }
-  transpose_subvectors(block);
-#pragma GCC unroll 4
-  for (int i = 0; i < kSide; ++i) {
-    Read ? store(vectors + i * Lanes, block[i]) : store_subvectors(block[i], parts_of(i));
-  }
-}
-
-// Moves `count` real numbers of contiguous lines. Squares come first, because a store of a whole
-// vector costs little more than one of a subvector. The lines that follow are prefetched at the
-// same pace, since a burst of prefetches would stall.
+// Moves `count` real numbers of contiguous lines.
 template <bool Read, class T, int Lanes>
 void move_rows(T* const (&shared_lines)[Lanes], int64_t count, T* buffer, bool has_next) {
   // A copy, which the stores cannot be taken to change.
   T* lines[Lanes];
   for (int i = 0; i < Lanes; ++i) lines[i] = shared_lines[i];
   const T* const next = has_next ? lines[Lanes - 1] + (lines[1] - lines[0]) : buffer;
-  int64_t at = 0;
-  const auto line = [&](int i) { return lines[i] + at; };
-  const auto vector = [&](int i) { return buffer + (at + i) * Lanes; };
-  for (; at + Lanes <= count; at += Lanes) {
-    Read ? move_square<T, Lanes>(line, vector, next + at * Lanes)
-         : move_square<T, Lanes>(vector, line, next + at * Lanes);
-  }
-  for (; at < count; at += kNarrowLanes<T>) {
-    at = smaller(at, count - kNarrowLanes<T>);
-    move_subvectors<Read, T, Lanes>(line, vector(0), next + at * Lanes);
-  }
+  transpose_lines<Read>(
+      lines, count, [buffer](int64_t at, int i) { return buffer + (at + i) * Lanes; }, next);
 }
 
 // Moves one point of each line. Complex points fill two vectors, and transfer(i, vector) moves the

@@ -54,6 +54,7 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
   const PassLayout layout =
       lay_out_pass(lines, geometry.wanted_bundle_lines(), Lanes, sizeof(T), core.needs(), threads);
   const Scratch scratch(layout.workers * layout.share * sizeof(V));
+  const bool is_cached = threads.keep_in_cache(lines * layout.pitch * sizeof(T));
 
   threads.for_ranges(layout.workers, layout.bundles, [&](int worker, int64_t begin, int64_t end) {
     const int64_t pitch = layout.pitch, buffers = layout.buffers_per_bundle;
@@ -70,7 +71,7 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
         bundle.buffers[i].first_line = line;
         cursor.take(lines - line, bundle.buffers[i].places);
       }
-      bundle.has_next = line < end_line;
+      bundle.has_next = line < end_line || !is_cached;
       load.read(bundle);
       for (int i = 0; i < count; ++i) {
         auto& buffer = bundle.buffers[i];
