@@ -1,5 +1,5 @@
-// One parallel loop. Each worker has a contiguous share, which it takes from the front. Then it helps
-// with the others' shares, which it takes from the back:
+// One parallel loop. Each worker has a contiguous share, which it takes from the front. Then it
+// helps with the others' shares, which it takes from the back:
 //
 //   | 0 0 0 0 0 0 0 0 | 1 1 1 1 1 1 0 0 |     worker 0 helped worker 1
 //

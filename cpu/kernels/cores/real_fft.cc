@@ -182,7 +182,7 @@ template class RowMixer<float>;
 template class RowMixer<double>;
 template class RealRowFft<float>;
 template class RealRowFft<double>;
-// Narrower vectors have no squads.
+// Squads need several subvectors.
 #ifdef __AVX2__
 template class RealSquadFft<float>;
 template class RealSquadFft<double>;

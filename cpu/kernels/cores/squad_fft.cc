@@ -108,7 +108,7 @@ void SquadFft<T>::run_first(const Squad<T>& shared, Points<T>* transposed) const
   });
 }
 
-// Narrower vectors have no squads.
+// Squads need several subvectors.
 #ifdef __AVX2__
 template class SquadFft<float>;
 template class SquadFft<double>;

@@ -28,11 +28,9 @@ JAXOPS_INLINE void write_leg(T* to, const StageSide<T>& side, const Points<T>& v
 
 // Where a point's vector lies, which would be at `apart` in that layout.
 template <Layout L, class T>
-JAXOPS_INLINE int64_t offset_of_vector(int64_t apart, const StageSide<T>& side) {
+JAXOPS_INLINE int64_t offset_of_vector(uint64_t apart, const StageSide<T>& side) {
   if constexpr (L == kApart) return apart;
-  return smaller(
-      L == kInSquad ? static_cast<int64_t>(static_cast<uint64_t>(apart) / kSquadRows) : apart,
-      side.last_vector);
+  return smaller(L == kInSquad ? apart / kSquadRows : apart, side.last_vector);
 }
 
 // Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
