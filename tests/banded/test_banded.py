@@ -99,7 +99,10 @@ def test_pivoting_is_as_stable_as_lapacks(width, size, dtype, kernels):
     b = random_values((size, 1), dtype, seed=1)
     for name, ab in bands.hard_matrices(width, size, dtype).items():
         theirs = scipy.linalg.solve_banded((width, width), ab, b)
-        limit = 4 * bands.backward_error(ab, width, width, theirs, b) + 20
+        # With unequal rows a few roundings decide the largest error, so that it varies twentyfold
+        # between two correct solvers, or two compilers.
+        margin = 32 if name == "unequal rows" else 4
+        limit = margin * bands.backward_error(ab, width, width, theirs, b) + 20
         alone = linalg.solve_banded((width, width), ab, b)
         batched = linalg.solve_banded((width, width), np.stack([ab] * 9), np.c_[b, b])[8, :, 1:]
         for x in (alone, batched):
