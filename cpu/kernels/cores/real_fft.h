@@ -109,4 +109,14 @@ class RealSquadFft {
   RowMixer<T> mixer_;
 };
 
+// Whether rows of that kind and length can be transformed in squads.
+template <class T>
+bool has_squad(FftKind kind, int64_t length) {
+  if constexpr (kSquadRows == 1) {
+    return false;
+  } else {
+    return kind == FftKind::kComplex ? SquadFft<T>::takes(length) : RealSquadFft<T>::takes(length);
+  }
+}
+
 }  // namespace jaxops::JAXOPS_ISA

@@ -167,8 +167,7 @@ PreparedPass<T> prepare_contiguous(const FftPass& planned, bool inverse, const T
   const T scale = planned.store_weights.ends;
   const HalfSpectrumFactors factors = half_spectrum_factors(planned, inverse);
   if constexpr (kSquadRows > 1) {
-    if (has_size_for_squads<T>(planned) &&
-        (is_complex ? SquadFft<T>::takes(length) : RealSquadFft<T>::takes(length))) {
+    if (has_size_for_squads<T>(planned) && has_squad<T>(planned.kind, length)) {
       const PreparedPass<T> squads =
           is_complex
               ? prepare_squads<T>(planned, threads, cached_plan<SquadFft<T>>(length, inverse),

@@ -38,9 +38,9 @@ bool goes_alone(const Program& program) {
       const double in_row = cost * kCostOfRowStages / kLanes<T> + kActionsPerRow;
       one_bundle += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
       const double in_squad = cost / kNarrowLanes<T> + kActionsPerRow;
-      one_line += has_row_stages<T>(*transform) ? in_row
-                  : has_squad<T>(*transform)    ? in_squad
-                                                : cost;
+      one_line += has_row_stages<T>(*transform)                      ? in_row
+                  : has_squad<T>(transform->kind, transform->length) ? in_squad
+                                                                     : cost;
       continue;
     }
     const MapPhase& map = std::get<MapPhase>(phase);

@@ -32,17 +32,6 @@ bool has_row_stages(const TransformPhase& transform) {
   return method_for_row<T>(transform.core_length()) == Method::kStages;
 }
 
-// A line that fills no vector may still fill a subvector, as a squad of its own.
-template <class T>
-bool has_squad(const TransformPhase& transform) {
-  if constexpr (kSquadRows == 1) {
-    return false;
-  } else {
-    return transform.kind == FftKind::kComplex ? SquadFft<T>::takes(transform.length)
-                                               : RealSquadFft<T>::takes(transform.length);
-  }
-}
-
 // On the way back, the scale goes to the real points instead.
 inline HalfSpectrumFactors half_spectrum_factors(const TransformPhase& transform) {
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
@@ -93,6 +82,7 @@ TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<co
           run};
 }
 
+// A line that fills no vector may still fill a subvector, as a squad of its own.
 template <class T, class Plan, class... Arguments>
 TransformPlan<T, 1> plan_squad(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
                                Arguments... arguments) {
@@ -118,7 +108,7 @@ TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
   return {transform.buffer, core.needs(), false, run};
 }
 
-// A line that is too short even for that takes one lane of the work space.
+// A line that is too short even for a squad takes one lane of the work space.
 template <class T>
 TransformPlan<T, 1> in_one_lane(const TransformPlan<T, kLanes<T>>& wide, int64_t size) {
   const int64_t room = larger(size, wide.needs.buffer_size) + 2 * kGuardVectors;
@@ -139,7 +129,7 @@ TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
     if (kind == FftKind::kComplex) return plan_complex_columns<T>(transform);
   } else if (!has_row_stages<T>(transform)) {
     if constexpr (kSquadRows > 1) {
-      if (has_squad<T>(transform)) {
+      if (has_squad<T>(kind, length)) {
         return kind == FftKind::kComplex
                    ? plan_squad<T>(transform, cached_plan<SquadFft<T>>(length, inverse),
                                    static_cast<T>(scale))
