@@ -24,14 +24,21 @@ import jaxops
 jax.config.update("jax_enable_x64", True)
 
 
-def process_bytes(field):
-    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+class Mallinfo2(ctypes.Structure):
+    NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = tuple((name, ctypes.c_size_t) for name in NAMES.split())
 
 
 def host_bytes():
-    # How much freed memory the allocator holds on to depends on the timing of threads.
-    ctypes.CDLL(None).malloc_trim(0)
-    return process_bytes("VmRSS")
+    """Allocated and not yet freed. The resident size depends on threads' timing and huge pages."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Mallinfo2
+    heap = mallinfo2()
+    return heap.uordblks + heap.hblkhd
+
+
+def address_space_bytes():
+    return 1024 * int(re.search(r"VmSize:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def device_bytes():
@@ -88,7 +95,7 @@ def out_of_memory():
     x = jnp.ones((4096, size // 4096 // 8), "complex64").block_until_ready()
     compiled = transform.lower(x).compile()
     if not stats:
-        limit = process_bytes("VmSize") + 3 * size // 2
+        limit = address_space_bytes() + 3 * size // 2
         resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
     try:
         compiled(x).block_until_ready()
