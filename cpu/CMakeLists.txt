@@ -17,6 +17,9 @@ function(add_kernels isa)
     JAXOPS_ISA=${isa} DUCC0_NAMESPACE=ducc0_${isa} DUCC0_NO_LOWLEVEL_THREADING)
   target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast -fno-math-errno ${ARGN})
   target_include_directories(kernels_${isa} SYSTEM PRIVATE ${DUCC0_INCLUDE_DIR})
+  # Most files are small, and would spend their time on reading these.
+  target_precompile_headers(kernels_${isa} PRIVATE
+    <algorithm> <cmath> <functional> <memory> <string> <vector> kernels/simd/simd.h)
   set_target_properties(kernels_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
   target_link_libraries(_cpu PRIVATE kernels_${isa})
 endfunction()

@@ -3,9 +3,18 @@
 
 #include <utility>
 
-#include "ducc0/fft/fft1d_impl.h"
+#include "ducc0/infra/simd.h"
 
 namespace ducc = ::DUCC0_NAMESPACE;
+
+// ducc0 compiles each pass for every vector width that exists, and only the widest is ever used.
+// Its transforms find this name before its own.
+namespace DUCC0_NAMESPACE::detail_fft {
+template <class T, size_t Lanes>
+constexpr bool simd_exists = Lanes == jaxops::JAXOPS_ISA::kLanes<T> && ducc::simd_exists<T, Lanes>;
+}
+
+#include "ducc0/fft/fft1d_impl.h"
 
 // The only threading call in its transforms. Defining it here keeps ducc0's own pool out.
 void ducc::detail_threading::execStatic(size_t count, size_t, size_t,
