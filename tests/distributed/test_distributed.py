@@ -59,6 +59,7 @@ def check_round_trip(x, mesh, spec, spectrum_spec, real, **arguments):
         x, specs = cotangent, specs[::-1]
 
 
+@pytest.mark.slow
 @on_cpu_devices
 @pytest.mark.parametrize("seed", seeds(24))
 def test_random_meshes_and_specs(seed):
@@ -155,6 +156,7 @@ def test_temporaries_of_a_large_transform(devices):
     assert max(row["jaxops"] for row in json.loads(output).values()) <= 3.2
 
 
+@pytest.mark.slow
 @on_cpu_devices
 def test_two_processes():
     with socket.socket() as probe:

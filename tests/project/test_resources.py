@@ -6,16 +6,14 @@ import sys
 import pytest
 from support import run_python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("cores", ["all", "one"])
 def test_sixteen_threads_and_many_calls_in_one_program(cores):
     assert run_python("tests/project/stress.py", "threads", cores).stdout == "no mix-ups\n"
 
 
-@pytest.mark.slow
 @pytest.mark.measures_memory
 def test_caches_level_off():
     """Kept for ever, the plans of the last two thousand lengths would take over 300 MB."""

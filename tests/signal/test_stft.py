@@ -37,6 +37,7 @@ def spectra_for(samples, options):
     return random_values(stfts.stft(np.zeros((2, 3, samples)), **options).shape, "c16")
 
 
+@pytest.mark.whole
 @pytest.mark.slow
 @every_setting
 @pytest.mark.filterwarnings("ignore:n_fft=.* is too large")
