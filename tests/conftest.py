@@ -20,6 +20,7 @@ jax.config.update("jax_num_cpu_devices", 8)
 ON_GPU = jax.default_backend() == "gpu"
 UNOPTIMISED = "--xla_backend_optimization_level=0" in os.getenv("XLA_FLAGS", "")
 MANY_CASES = 10
+QUICK_SHARE = 0.2
 LOSES_BFLOAT16_NANS = UNOPTIMISED and jax.__version_info__ < (0, 12)
 
 
@@ -32,23 +33,27 @@ def pytest_report_header():
     return f"jax {jax.__version__} on {jax.devices()[0].device_kind}"
 
 
-def _in_half(items, half):
-    """At random, since every second case would miss whole values of a parameter."""
+def _draw_lots(items):
+    """A fixed number between 0 and 1 for each case of a test that has many.
+
+    Cases are picked by lot, since every second one would miss whole values of a parameter.
+    """
     counts = collections.Counter(item.function for item in items)
-    return [
-        item
+    return {
+        item: random.Random(item.name).random()
         for item in items
-        if counts[item.function] < MANY_CASES
-        or item.get_closest_marker("whole")
-        or random.Random(item.name).choice((1, 2)) == half
-    ]
+        if counts[item.function] >= MANY_CASES and not item.get_closest_marker("whole")
+    }
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    lots = _draw_lots(items)
     if half := config.getoption("--half"):
-        items[:] = _in_half(items, half)
+        items[:] = [item for item in items if item not in lots or 1 + (lots[item] > 0.5) == half]
     for item in items:
+        if lots.get(item, 0) > QUICK_SHARE:
+            item.add_marker(pytest.mark.thorough)
         if LOSES_BFLOAT16_NANS and "bit_exact[bfloat16" in item.name:
             item.add_marker(pytest.mark.skip(reason="this XLA rewrites NaNs when unoptimised"))
         if item.get_closest_marker("cuda") and not ON_GPU:

@@ -77,7 +77,7 @@ print(float(program(x)), events.count("/jax/compilation_cache/cache_hits"))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_persistent_cache_hits_in_a_new_process(tmp_path):
     settings = {
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),

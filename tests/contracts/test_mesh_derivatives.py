@@ -89,7 +89,7 @@ def check(function, values, placements, set_mesh):
             assert_close(result, wanted, note, slack=10)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @with_and_without_set_mesh
 @pytest.mark.parametrize("name", PAIRS)
 def test_each_of_two_operands(name, set_mesh):

@@ -52,7 +52,7 @@ def check(draw):
         assert_adjoint(draw.function, *(random_values(x.shape, x.dtype) for x in draw.inputs))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.whole
 @pytest.mark.parametrize("round", seeds(1))
 @pytest.mark.parametrize("family", FAMILIES)

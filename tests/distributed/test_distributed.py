@@ -59,7 +59,7 @@ def check_round_trip(x, mesh, spec, spectrum_spec, real, **arguments):
         x, specs = cotangent, specs[::-1]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @on_cpu_devices
 @pytest.mark.parametrize("seed", seeds(24))
 def test_random_meshes_and_specs(seed):
@@ -149,14 +149,14 @@ def test_sizes_that_cannot_be_split(shape, arguments, message):
 
 
 @on_cpu_devices
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("devices", [8, 64])
 def test_temporaries_of_a_large_transform(devices):
     output = run_python("benchmarks/distributed_memory.py", devices, "--json").stdout
     assert max(row["jaxops"] for row in json.loads(output).values()) <= 3.2
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @on_cpu_devices
 def test_two_processes():
     with socket.socket() as probe:

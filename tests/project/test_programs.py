@@ -41,17 +41,17 @@ def test_quickstart_names_an_unreadable_picture():
     assert "cannot read a picture from LICENSE" in result.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_covariance_example():
     assert "match the closed form" in run_python("examples/covariance.py").stdout
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_neural_operator_example():
     assert "matches jax.numpy" in run_python("examples/neural_operator.py", "--steps", 2).stdout
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_blend_example(tmp_path):
     assert (
         "satisfies"
@@ -60,7 +60,7 @@ def test_blend_example(tmp_path):
     assert Image.open(tmp_path / "out.png").width > 1000
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_power_spectrum_example(tmp_path):
     output = run_python(
         "examples/power_spectrum.py", "--size", 32, "--output", tmp_path / "out.png"
@@ -69,7 +69,7 @@ def test_power_spectrum_example(tmp_path):
     assert Image.open(tmp_path / "out.png").width > 100
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_turbulence_example(tmp_path):
     arguments = ("--size", 48, "--steps", 5, "--output", tmp_path / "out.png")
     output = run_python("examples/turbulence.py", *arguments).stdout
@@ -78,7 +78,7 @@ def test_turbulence_example(tmp_path):
     assert Image.open(tmp_path / "out.png").width > 100
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(("width", "channels", "rate"), [(1, 1, 8000), (3, 2, 44100)])
 def test_denoise_example_on_a_users_file(tmp_path, width, channels, rate):
     time = np.arange(rate)[:, None] / rate
@@ -103,7 +103,7 @@ def test_denoise_example_names_an_unreadable_file():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_smoothing_example(tmp_path):
     output = run_python(
         "examples/smoothing.py", "--size", 20000, "--output", tmp_path / "out.png"

@@ -6,7 +6,10 @@ import sys
 import pytest
 from support import run_python
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux"),
+]
 
 
 @pytest.mark.parametrize("cores", ["all", "one"])

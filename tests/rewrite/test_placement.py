@@ -111,7 +111,7 @@ def random_convolution(rng):
     return function, [random_values(np.take(s, np.argsort(o)), dtype, 1) for s, o in pairs]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", seeds(10))
 def test_random_convolutions(seed, monkeypatch):
     from jaxops._rewrite import convolutions

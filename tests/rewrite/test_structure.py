@@ -228,7 +228,7 @@ def test_a_long_function_that_is_called_often_stays_one_function():
     assert operations(fast, X)["jaxops_fft"] == 120
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_third_partys_solver():
     exponax = pytest.importorskip("exponax")
     stepper = exponax.stepper.KuramotoSivashinsky(2, 30.0, 24, 0.1)

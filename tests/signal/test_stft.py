@@ -38,7 +38,7 @@ def spectra_for(samples, options):
 
 
 @pytest.mark.whole
-@pytest.mark.slow
+@pytest.mark.thorough
 @every_setting
 @pytest.mark.filterwarnings("ignore:n_fft=.* is too large")
 def test_the_reference_is_librosa(samples, options):
