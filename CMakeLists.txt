@@ -13,8 +13,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 # GCC 12 warns about its own AVX-512 intrinsics.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
-# On aarch64 it notes at every vector argument that GCC 10 changed how they are passed.
-add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi>")
+# Compilers warn that vectors may be passed in other ways elsewhere, but none leaves the module.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 

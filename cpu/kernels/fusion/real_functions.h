@@ -44,7 +44,7 @@ JAXOPS_INLINE V copy_sign(V x, V sign) {
 
 template <class V>
 JAXOPS_INLINE V maximum(V a, V b) {
-  const V greater = (a > b) | (a != a) ? a : b;
+  const V greater = ((a > b) | (a != a)) ? a : b;
   return a == b ? (V)((Mask<V>)a & (Mask<V>)b) : greater;
 }
 
