@@ -1,4 +1,4 @@
-"""Peak memory of jaxops and of XLA, output and library work space included, in outputs.
+"""Peak memory of jaxops and of XLA, output and library work space included.
 
 Each figure comes from a process of its own, because neither allocator can reset its peak.
 """
@@ -23,6 +23,12 @@ from suites import SUITES
 
 CONTENDERS = ("jaxops", "XLA")
 FEWEST_BYTES = 16_000_000  # Resident memory is too coarse to measure smaller arrays.
+# The unit of each record. A program's output may be one number, so it is no yardstick.
+UNITS = {"memory": "outputs", "program-memory": "MB"}
+
+
+def _record_of(suite: str) -> str:
+    return "program-memory" if suite == "programs" else "memory"
 
 
 def _bytes_in_use() -> tuple[int, int]:
@@ -33,12 +39,12 @@ def _bytes_in_use() -> tuple[int, int]:
     return 1024 * int(fields["VmRSS"]), 1024 * int(fields["VmHWM"])
 
 
-def _is_large(case: Case) -> bool:
+def _is_measurable(case: Case) -> bool:
     with jax.enable_x64(case.x64):
-        return total_bytes(input_types(case)) >= FEWEST_BYTES
+        return machine.on_gpu() or total_bytes(input_types(case)) >= FEWEST_BYTES
 
 
-def peak_in_outputs(suite: str, index: int, contender: str) -> float:
+def peak(suite: str, index: int, contender: str) -> float:
     on_gpu = machine.on_gpu()
     case = SUITES[suite](on_gpu)[index]
     jax.config.update("jax_enable_x64", case.x64)
@@ -51,19 +57,20 @@ def peak_in_outputs(suite: str, index: int, contender: str) -> float:
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the compiler's peak.
     before, _ = _bytes_in_use()
     result = jax.block_until_ready(compiled(*inputs))
-    return (_bytes_in_use()[1] - before) / sum(y.nbytes for y in jax.tree.leaves(result))
+    unit_bytes = 1e6 if UNITS[_record_of(suite)] == "MB" else total_bytes(result)
+    return (_bytes_in_use()[1] - before) / unit_bytes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["fft", "dct", "convolution"])
+    parser.add_argument("suites", nargs="*", default=["programs", "fft", "dct", "convolution"])
     parser.add_argument("--match", default="", help="only the cases that match this expression")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     raw.add_output_option(parser)
     options = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if options.one:
-        print(peak_in_outputs(options.suites[0], int(options.one[0]), options.one[1]))
+        print(peak(options.suites[0], int(options.one[0]), options.one[1]))
         return
 
     def row(suite: str, index: int) -> raw.Row:
@@ -72,22 +79,24 @@ def main() -> None:
 
     with ThreadPoolExecutor(8 if machine.on_gpu() else 2) as pool:
         jobs = {
-            case.name: pool.submit(row, suite, index)
+            (suite, case.name): pool.submit(row, suite, index)
             for suite in options.suites
             for index, case in enumerate(SUITES[suite](machine.on_gpu()))
-            if re.search(options.match, case.name) and _is_large(case)
+            if re.search(options.match, case.name) and _is_measurable(case)
         }
     if not jobs:
         parser.error(
             f"--match must match a case with 16 MB of input or more, got {options.match!r}"
         )
-    rows = {name: job.result() for name, job in jobs.items()}
-    record = raw.Record(
-        hardware=machine.hardware(), versions=machine.versions(), unit="outputs", cases=rows
-    )
     output = options.output or raw.path_of(machine.name())
-    raw.save(output, "memory", record, partial=bool(options.match))
-    print(tables.columns(rows))
+    for name, unit in UNITS.items():
+        rows = {case: job.result() for (s, case), job in jobs.items() if _record_of(s) == name}
+        if rows:
+            record = raw.Record(
+                hardware=machine.hardware(), versions=machine.versions(), unit=unit, cases=rows
+            )
+            raw.save(output, name, record, partial=bool(options.match))
+            print(f"\nIn {unit}:\n\n{tables.columns(rows)}")
 
 
 if __name__ == "__main__":
