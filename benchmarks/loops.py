@@ -11,6 +11,7 @@ import jaxops
 import peers
 import planned_peers
 from case import Case, Function, Shape, case_name, is_double, random_inputs, tolerance_of
+from machine import THREADS
 from shapes import random_shape, with_random_factors
 
 F32, F64, C64, C128 = "float32", "float64", "complex64", "complex128"
@@ -99,7 +100,13 @@ def round_trips(rank: int, shape: Shape, dtype: str, iterations: int, gpu: bool)
 def suite(gpu: bool) -> list[Case]:
     """The sizes are the same on every device. Only the number of trips in a call differs."""
     points_per_call = 60_000_000 if gpu else 2_000_000
+    # A call copies its input and wakes its threads once. Many cores need more trips to hide that.
+    fewest = 4 if gpu else max(4, THREADS)
+
+    def trips(shape: Shape) -> int:
+        return min(max(points_per_call // math.prod(shape), fewest), 200)
+
     return [
-        round_trips(rank, shape, dtype, min(max(points_per_call // math.prod(shape), 4), 200), gpu)
+        round_trips(rank, shape, dtype, trips(shape), gpu)
         for rank, shape, dtype in [*_CHOSEN, *map(_drawn, range(6))]
     ]
