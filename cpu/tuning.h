@@ -24,7 +24,7 @@ constexpr int64_t kMaxCachedBytesPerWorker = 1 << 20;
 constexpr int kMicrosecondsForLastPieces = 200;
 // A worker then waits this long for another loop. That spans the gap between two passes or calls,
 // and delays XLA's own tasks less than waking a thread would.
-constexpr int kMicrosecondsInSeat = 15;
+constexpr int kMicrosecondsInSeat = 30;
 // A buffer of this size holds a whole huge page wherever it starts.
 constexpr int64_t kMinHugePageBytes = 4 << 20;
 // A call that needs more work space than this takes far longer than allocating it.

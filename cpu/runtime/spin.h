@@ -10,6 +10,7 @@ namespace jaxops {
 template <class Condition>
 bool spin_until(Condition&& is_met, int microseconds) {
   using Clock = std::chrono::steady_clock;
+  if (is_met()) return true;
   const auto deadline = Clock::now() + std::chrono::microseconds(microseconds);
   while (!is_met()) {
     if (Clock::now() >= deadline) return false;

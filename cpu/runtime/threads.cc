@@ -1,9 +1,8 @@
 #include "cpu/runtime/threads.h"
 
 #include <cfenv>
-#include <memory>
 
-#include "cpu/runtime/seats.h"
+#include "cpu/runtime/crew.h"
 #include "cpu/tuning.h"
 
 namespace jaxops {
@@ -51,14 +50,7 @@ void Threads::for_ranges(int workers, int64_t count, const Body& body) const {
 void Threads::run_loop(int workers, int64_t count, const Body& body) const {
   workers = static_cast<int>(smaller(workers, count));
   if (workers <= 1) return body(0, 0, count);
-  const auto job = std::make_shared<Job>(workers, count, body);
-  try {
-    for (int worker = 1; worker < workers; ++worker) call_worker(job, worker, schedule_);
-  } catch (const std::bad_alloc&) {
-    // Those already scheduled are using `body`; the caller takes over the others' shares.
-  }
-  job->work(0);
-  job->wait();
+  run_job(workers, count, body, schedule_);
 }
 
 }  // namespace jaxops

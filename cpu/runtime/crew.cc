@@ -1,0 +1,179 @@
+#include "cpu/runtime/crew.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "cpu/runtime/spin.h"
+#include "cpu/tuning.h"
+
+namespace jaxops {
+namespace {
+
+using namespace cpu_tuning;
+
+constexpr int kSeats = 512;
+// Processors fetch cache lines in pairs, so what different cores write lies this far apart.
+constexpr int kSeparation = 128;
+
+// The job that is under way. Once it is finished, it has no workers.
+struct alignas(8) Job {
+  uint32_t number;
+  int32_t workers;
+
+  bool operator!=(const Job& other) const {
+    return number != other.number || workers != other.workers;
+  }
+};
+
+// They carry their job's number, so that a worker that comes late takes none of a later job.
+struct alignas(8) Pieces {
+  uint32_t job;
+  uint16_t begin, end;
+};
+static_assert(kSeats * kPiecesPerWorker <= UINT16_MAX);
+
+struct alignas(kSeparation) Share {
+  std::atomic<Pieces> left{};
+
+  // Takes some of what is left, and nothing only if nothing is.
+  Pieces claim(uint32_t job, bool is_owner) {
+    const int parts = is_owner ? kOwnerClaimDivisor : kHelperClaimDivisor;
+    for (Pieces all = left; all.job == job && all.begin < all.end;) {
+      const int64_t count = ceil_div(all.end - all.begin, parts);
+      const auto cut = static_cast<uint16_t>(is_owner ? all.begin + count : all.end - count);
+      const Pieces front{job, all.begin, cut}, back{job, cut, all.end};
+      if (left.compare_exchange_weak(all, is_owner ? back : front)) return is_owner ? front : back;
+    }
+    return {};
+  }
+};
+
+class Crew {
+ public:
+  // Returns the first exception of any worker.
+  std::exception_ptr run(int workers, int64_t count, const Threads::Body& body,
+                         const Threads::Schedule& schedule) {
+    const Job job{job_.load().number + 1, workers};
+    const int64_t pieces = smaller(count, workers * kPiecesPerWorker);
+    const auto start = [&](int worker) { return static_cast<uint16_t>(pieces * worker / workers); };
+    for (int worker = 0; worker < workers; ++worker) {
+      shares_[worker].left.store({job.number, start(worker), start(worker + 1)},
+                                 std::memory_order_relaxed);
+    }
+    unfinished_.store(pieces, std::memory_order_relaxed);
+    count_ = count, pieces_ = pieces, body_ = &body;
+    job_ = job;
+    fill_seats(workers, schedule);
+    work(0, job);
+    wait_for_last_pieces();
+    job_.store({job.number, 0}, std::memory_order_release);
+    return std::exchange(failure_, nullptr);
+  }
+
+ private:
+  bool take_seat(int worker) { return !is_taken_[worker] && !is_taken_[worker].exchange(true); }
+
+  void fill_seats(int workers, const Threads::Schedule& schedule) {
+    for (int worker = 1; worker < workers; ++worker) {
+      try {
+        if (take_seat(worker)) schedule([this, worker] { sit(worker); });
+      } catch (const std::bad_alloc&) {
+        is_taken_[worker] = false;  // The others take over its share.
+      }
+    }
+  }
+
+  void sit(int worker) {
+    Job last{}, next{};
+    const auto is_wanted = [&] {
+      next = job_;
+      return next != last && worker < next.workers;
+    };
+    const auto is_finished = [&] { return job_.load() != last; };
+    do {
+      while (spin_until(is_wanted, kMicrosecondsInSeat)) {
+        work(worker, last = next);
+        if (!spin_until(is_finished, kMicrosecondsForLastPieces)) break;
+      }
+      is_taken_[worker] = false;
+      // A job that started just now found the seat taken, and called no other thread.
+    } while (is_wanted() && take_seat(worker));
+  }
+
+  // Writing to what other cores watch is slow, so it looks before it claims, and reports by the
+  // share. The job's other members are valid only while it holds some pieces.
+  void work(int worker, Job job) noexcept {
+    const auto is_finished = [&] { return worker == 0 ? unfinished_ == 0 : job_.load() != job; };
+    for (int i = 0; i < job.workers && !is_finished(); ++i) {
+      Share& share = shares_[(worker + i) % job.workers];
+      int64_t done = 0;
+      for (Pieces held; held = share.claim(job.number, i == 0), held.begin < held.end;) {
+        done += held.end - held.begin;
+        try {
+          (*body_)(worker, count_* held.begin / pieces_, count_ * held.end / pieces_);
+        } catch (...) {
+          const std::lock_guard lock(mutex_);
+          if (!failure_) failure_ = std::current_exception();
+        }
+      }
+      if (done > 0 && (unfinished_ -= done) == 0 && worker > 0) {
+        const std::lock_guard lock(mutex_);
+        finished_.notify_one();
+      }
+    }
+  }
+
+  void wait_for_last_pieces() {
+    const auto is_finished = [&] { return unfinished_ == 0; };
+    if (spin_until(is_finished, kMicrosecondsForLastPieces)) return;
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, is_finished);
+  }
+
+  // Waiting workers watch this cache line alone.
+  alignas(kSeparation) std::atomic<Job> job_{};
+  int64_t count_ = 0, pieces_ = 0;
+  const Threads::Body* body_ = nullptr;
+
+  alignas(kSeparation) std::atomic<int64_t> unfinished_{0};
+  alignas(kSeparation) std::mutex mutex_;
+  std::condition_variable finished_;
+  std::exception_ptr failure_;
+  // Whether a thread is in the seat, or on its way to it.
+  alignas(kSeparation) std::atomic<bool> is_taken_[kSeats]{};
+  Share shares_[kSeats];
+};
+
+// Jobs that overlap in time have a crew each. None is ever destroyed, since a thread may still be
+// in a seat when the process ends.
+struct ListedCrew {
+  Crew crew;
+  std::atomic<bool> is_busy{false};
+  std::atomic<ListedCrew*> following{nullptr};
+
+  ListedCrew* next() {
+    if (following != nullptr) return following;
+    auto added = std::make_unique<ListedCrew>();
+    ListedCrew* known = nullptr;
+    return following.compare_exchange_strong(known, added.get()) ? added.release() : known;
+  }
+};
+
+}  // namespace
+
+void run_job(int workers, int64_t count, const Threads::Body& body,
+             const Threads::Schedule& schedule) {
+  static ListedCrew* const first = new ListedCrew;
+  ListedCrew* listed = first;
+  while (listed->is_busy.exchange(true)) listed = listed->next();
+  const std::exception_ptr failure =
+      listed->crew.run(smaller(workers, kSeats), count, body, schedule);
+  listed->is_busy.store(false, std::memory_order_release);
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace jaxops
