@@ -194,6 +194,9 @@ constexpr int64_t kMaxBlockBytes = kBlockBytes + 192;
 constexpr int64_t kWorkerGapBytes = 4 << 10;
 // A run of lines that fills this many bundles wastes little if its last one is not full.
 constexpr int64_t kMinBundlesPerRun = 12;
+// Lines that go alone beside full bundles cost this many times as much, as they use little of each
+// cache line.
+constexpr double kCostOfLeftoverLine = 2;
 // Copying a vector in cache takes as long as this many actions.
 constexpr int64_t kActionsPerCopy = 2;
 // Calling an action costs this much.

@@ -206,10 +206,26 @@ def test_single_short_lines(dtype, every_kernel_set):
 
 
 @on_cpu_devices
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("shape", [(256, 17), (256, 34), (3, 256, 257)])
+def test_columns_that_fill_no_bundle(shape, dtype, every_kernel_set):
+    def function(u, k):
+        def step(_, u):
+            return fft.ifft(k * fft.fft(u, axis=-2), axis=-2) + u
+
+        return lax.fori_loop(0, 3, step, u)
+
+    arguments = random_values(shape, dtype), random_values(shape[-2:], dtype, 1)
+    fast, expected = jax.jit(jaxops.accelerate(function)), plain_result(function, *arguments)
+    for kernel_set in every_kernel_set():
+        assert_close(fast(*arguments), expected, kernel_set, slack=6)
+
+
+@on_cpu_devices
 def test_every_route_is_taken():
     cpu = native.cpu_module()
     cpu.start_recording_routes()
-    for shape in [(64, 64), (2048,), (1 << 17,)]:
+    for shape in [(65, 64), (2048,), (1 << 17,)]:
         jax.jit(jaxops.accelerate(lambda x: fft.fft(x * x)))(
             np.ones(shape, "c8")
         ).block_until_ready()
@@ -217,6 +233,7 @@ def test_every_route_is_taken():
     assert taken == {
         "fused: a line in each lane",
         "fused: a line at a time",
+        "fused: leftover lines alone",
         "fused: workers share a line",
     }
 

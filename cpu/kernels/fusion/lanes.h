@@ -24,13 +24,15 @@ VectorCosts costs_of(const Instruction& instruction, const Program& program) {
   return {along, transposes ? 2 * whole : scattered};
 }
 
-// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
+// The time that a program without overlaps takes, in actions.
+struct LineCosts {
+  double one_line, one_bundle;
+};
+
 template <class T>
-bool goes_alone(const Program& program) {
+LineCosts costs_of(const Program& program) {
   using namespace cpu_tuning;
-  const int64_t lines = product(program.batch), buffer_bytes = program.buffer_size * kVectorBytes;
-  if (!program.overlaps().empty()) return false;
-  if (program.buffers * buffer_bytes > kMaxBufferBytes) return true;
+  const int64_t buffer_bytes = program.buffer_size * kVectorBytes;
   double one_line = 0, one_bundle = 0;
   for (const auto& phase : program.phases) {
     if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
@@ -51,7 +53,27 @@ bool goes_alone(const Program& program) {
       one_bundle += across * map.count;
     }
   }
+  return {one_line, one_bundle};
+}
+
+// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
+template <class T>
+bool goes_alone(const Program& program) {
+  if (!program.overlaps().empty()) return false;
+  if (program.buffers * program.buffer_size * kVectorBytes > cpu_tuning::kMaxBufferBytes)
+    return true;
+  const int64_t lines = product(program.batch);
+  const auto [one_line, one_bundle] = costs_of<T>(program);
   return one_line * lines < one_bundle * ceil_div(lines, kLanes<T>);
+}
+
+// The same for the `count` lines that are left over after the full bundles. Half spectra often
+// leave just one.
+template <class T>
+bool rest_goes_alone(const Program& program, int64_t count) {
+  if (count == 0 || !program.overlaps().empty()) return false;
+  const auto [one_line, one_bundle] = costs_of<T>(program);
+  return cpu_tuning::kCostOfLeftoverLine * one_line * count < one_bundle;
 }
 
 }  // namespace jaxops::JAXOPS_ISA
