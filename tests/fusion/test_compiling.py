@@ -85,7 +85,7 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel(sources_of):
     for source in sources:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"fused.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log)
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 

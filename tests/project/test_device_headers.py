@@ -38,9 +38,9 @@ def test_nvrtc_compiles_every_kind_of_pass():
     flags = ["--std=c++17", "--gpu-architecture=compute_90", "-default-device", f"-I{ROOT}"]
     options = [flag.encode() for flag in flags]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
     nvrtc.nvrtcGetPTX(program, ptx)
     assert ptx.count(b".entry ") == len(KERNELS)
