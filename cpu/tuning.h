@@ -42,6 +42,8 @@ constexpr int64_t kMaxCachedLength = 8192;
 constexpr int64_t kMinVectorLines = 4;
 // Below this length a second pass costs more than the split gains.
 constexpr int64_t kMinSplitLength = 4096;
+// A split's two passes take this many times as long as the one that they replace.
+constexpr int64_t kCostOfSplit = 2;
 // Slices of a batch are grouped up to this size, which repays planning each group's passes.
 constexpr int64_t kMinSliceGroupBytes = 256 << 10;
 // A larger slice leaves the cache between its passes anyway.

@@ -104,6 +104,16 @@ def test_longer_lengths(n, precision, every_kernel_set):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("columns", [7, 26])
+@pytest.mark.parametrize("rows", [4160, 4200, 4250])
+def test_long_columns_too_few_for_the_workers(rows, columns, precision, every_kernel_set):
+    """A CPU splits them unless they are padded, also where an earlier pass left them in place."""
+    for _ in every_kernel_set():
+        for name in MANY_AXES:
+            check(name, input_for(name, (4200, columns), precision), s=(rows, columns), axes=(0, 1))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("n", [2**20, 2 * 3**12, 720720])
 def test_lines_beyond_the_cache(n, precision, every_kernel_set):
     check_lengths([n], precision, every_kernel_set, batches=[((), ())])
