@@ -137,8 +137,10 @@ PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
   const Offsets next{kSquadRows * rows.in_stride, kSquadRows * rows.out_stride};
   const int64_t full = rows.size / kSquadRows, count = ceil_div(rows.size, kSquadRows);
   loops[0] = {count, next.in, next.out};
+  // Larger squads crowd L1, but that costs far less than waiting for rows from beyond L2.
   const bool prefetches =
-      kSquadRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedSquadBytes;
+      kSquadRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedSquadBytes ||
+      !threads.keep_in_cache(bytes_of<T>(planned));
   return for_each_place<T>(
       planned, std::move(loops), workers_for<T>(planned, threads), plan->work_size(),
       [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
