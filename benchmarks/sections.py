@@ -237,6 +237,9 @@ SECTIONS: dict[str, Section] = {
     "banded-gradient": _each("banded-gradient", tables.columns),
     "scaling": _each("scaling", _growth),
     "memory": _each("memory", tables.columns),
+    "program-memory": _each(
+        "program-memory", functools.partial(tables.columns, cell=tables.figure)
+    ),
     "rewriting": lambda m: _cpu_only(m, "rewriting", tables.columns),
     "threads": lambda m: _cpu_only(m, "threads", tables.variants),
     "fresh-pages": lambda m: _cpu_only(m, "fresh-pages", tables.variants),

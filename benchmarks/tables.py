@@ -1,6 +1,6 @@
 """Markdown tables of one suite's results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import ratios
 from raw import Row, Rows
@@ -65,12 +65,12 @@ def solves(rows: Rows) -> str:
     )
 
 
-def columns(rows: Rows) -> str:
+def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(row.get(n))) -> str:
     """Figures that are not times, such as memory, under their own names."""
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     return markdown(
         ["Case", *names],
-        ([case, *(ratio(row.get(n)) for n in names)] for case, row in rows.items()),
+        ([case, *(cell(row, n) for n in names)] for case, row in rows.items()),
     )
 
 
