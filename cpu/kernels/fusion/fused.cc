@@ -64,12 +64,13 @@ class Kernel {
     places_offset_ = memory.vectors * kVectorBytes;
     homes_bytes_ =
         round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + kWorkerGapBytes;
-    if (rest_goes_alone<T>(program, run_ % Lines)) rest_ = std::make_shared<Kernel<T, 1>>(program);
+    if (leftovers_go_alone<T>(program, run_ % Lines))
+      leftovers_ = std::make_shared<Kernel<T, 1>>(program);
   }
 
   void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
     const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines),
-                  share = worker_bytes() + (rest_ ? rest_->worker_bytes() : 0);
+                  share = worker_bytes() + (leftovers_ ? leftovers_->worker_bytes() : 0);
     const int workers = threads.workers_for(lines_ * line_work_);
     std::list<OverlapAdd<T>> sums;
     for (const OverlapPhase& overlap : overlaps_) {
@@ -132,10 +133,11 @@ class Kernel {
     const bool is_cached = team.threads.keep_in_cache(lines_ / Lines * pitch_);
     for (int64_t bundle = begin; bundle < end; ++bundle) {
       const int64_t run = bundle / per_run * run_, first = run + bundle % per_run * Lines;
-      if (rest_ && first + Lines > run + run_) {
+      if (leftovers_ && first + Lines > run + run_) {
         take_route("fused: leftover lines alone");
-        rest_->run_bundles({team.arrays, team.sums, team.memory + worker_bytes(), team.threads, 1},
-                           first, run + run_);
+        leftovers_->run_bundles(
+            {team.arrays, team.sums, team.memory + worker_bytes(), team.threads, 1}, first,
+            run + run_);
         continue;
       }
       const bool has_next = bundle + 1 < end || !is_cached;
@@ -207,7 +209,8 @@ class Kernel {
   int64_t lines_, run_;
   std::vector<OverlapPhase> overlaps_;
   std::vector<Phase> phases_;
-  std::shared_ptr<const Kernel<T, 1>> rest_;  // For the lines of a run that fill no bundle, if any.
+  // Takes the lines of a run that fill no bundle, if they go alone.
+  std::shared_ptr<const Kernel<T, 1>> leftovers_;
   std::vector<std::pair<int64_t, T>> constants_;
   bool can_share_line_ = false;
   int64_t line_work_ = 0;  // As the bytes of a copy that takes as long.

@@ -70,7 +70,7 @@ bool goes_alone(const Program& program) {
 // The same for the `count` lines that are left over after the full bundles. Half spectra often
 // leave just one.
 template <class T>
-bool rest_goes_alone(const Program& program, int64_t count) {
+bool leftovers_go_alone(const Program& program, int64_t count) {
   if (count == 0 || !program.overlaps().empty()) return false;
   const auto [one_line, one_bundle] = costs_of<T>(program);
   return cpu_tuning::kCostOfLeftoverLine * one_line * count < one_bundle;
