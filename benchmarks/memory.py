@@ -86,7 +86,7 @@ def main() -> None:
         }
     if not jobs:
         parser.error(
-            f"--match must match a case with 16 MB of input or more, got {options.match!r}"
+            f"--match must match a case, on the CPU one of 16 MB or more, got {options.match!r}"
         )
     output = options.output or raw.path_of(machine.name())
     for name, unit in UNITS.items():
