@@ -13,6 +13,7 @@ import jax
 import pytest
 
 from jaxops._core import native
+from jaxops._rewrite.fusion import costs
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
@@ -100,3 +101,19 @@ def kernels(request, select_kernels):
 def every_kernel_set(select_kernels):
     """For a loop within a test, where compiling or the expected values take most of the time."""
     return lambda: map(select_kernels, _kernel_sets())
+
+
+@pytest.fixture
+def fuse_all(monkeypatch):
+    """Also what would lose, and however short its lines."""
+    monkeypatch.setattr(costs, "_TRIP", 1e9)
+    monkeypatch.setattr(costs, "_split_cost", lambda node: 0)
+    # A GPU has no stage for a line of two real points.
+    monkeypatch.setattr(costs, "_MIN_LENGTH", 3)
+
+
+@pytest.fixture
+def split_early(fuse_all, monkeypatch):
+    """Any line of over 36 points counts as long."""
+    monkeypatch.setattr(costs, "_longest_line", lambda *_: 36)
+    monkeypatch.setattr(costs, "split_gains", lambda *_: True)

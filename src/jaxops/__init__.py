@@ -14,6 +14,7 @@ Data movement is bit-exact for every dtype. Bad arguments raise ValueError or Ty
 """
 
 from jaxops import distributed, fft, linalg, signal
+from jaxops._accelerate.functions import accelerate, explain
 from jaxops._core.export import export_safety_checks
 from jaxops._movement.band_part import band_part
 from jaxops._movement.matrix_diagonal import matrix_diag, matrix_diag_part, matrix_set_diag
@@ -21,7 +22,6 @@ from jaxops._movement.order_switch import nchw_to_nhwc, nhwc_to_nchw
 from jaxops._movement.tensor_diagonal import tensor_diag, tensor_diag_part
 from jaxops._movement.transpose import matrix_transpose, transpose
 from jaxops._movement.triangle import tril, triu
-from jaxops._rewrite.functions import accelerate, explain
 from jaxops._signal.fftconvolve import fftconvolve
 
 __version__ = "0.1.0"

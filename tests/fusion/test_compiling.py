@@ -13,7 +13,7 @@ from support.rewriting import inputs
 
 import jaxops
 from jaxops._core import native
-from jaxops._rewrite import cluster
+from jaxops._rewrite import clustering
 from jaxops._rewrite.fusion.elementwise import LIBRARY_FUNCTIONS
 from jaxops._rewrite.fusion.instructions import signatures
 
@@ -23,7 +23,7 @@ DiskCache = native.cpu_module().DiskCache
 
 @pytest.fixture
 def sources_of(monkeypatch):
-    calls, fitted = [], cluster.fitted
+    calls, fitted = [], clustering.fitted
 
     def record(*arguments):
         calls.extend((found := fitted(*arguments))[1].values())
@@ -35,7 +35,7 @@ def sources_of(monkeypatch):
         jaxops.explain(function, platform="cuda")(*arguments)
         return [call.gpu_source for call in calls]
 
-    monkeypatch.setattr(cluster, "fitted", record)
+    monkeypatch.setattr(clustering, "fitted", record)
     return sources
 
 

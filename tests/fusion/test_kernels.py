@@ -13,7 +13,7 @@ from support.rewriting import assert_same_program, inputs, operations, plain_res
 
 import jaxops
 from jaxops._core import native
-from jaxops._rewrite import cluster, loops
+from jaxops._rewrite import clustering, loops
 
 fft = jnp.fft
 ON_CPU = jax.default_backend() == "cpu"
@@ -243,21 +243,22 @@ def step(u, k):
 
 
 @pytest.mark.parametrize(
-    ("outside", "is_fused"),
+    ("outside", "kernels"),
     [
-        (lambda f: jax.vmap(f, (0, None)), True),
-        (lambda f: lambda u, k: jax.vmap(f, (None, 0))(u, jnp.stack([k, 2 * k])), True),
-        (jaxops.accelerate, True),
-        (jax.checkpoint, True),
-        (lambda f: jax.grad(lambda u, k: f(u, k).sum()), False),
-        (lambda f: lambda u, k: jax.jvp(f, (u, k), (u, k)), False),
+        (lambda f: jax.vmap(f, (0, None)), 1),
+        (lambda f: lambda u, k: jax.vmap(f, (None, 0))(u, jnp.stack([k, 2 * k])), 2),
+        (jaxops.accelerate, 1),
+        (jax.checkpoint, 1),
+        (lambda f: jax.grad(lambda u, k: f(u, k).sum()), 2),
+        (lambda f: jax.grad(lambda u, k: jax.jit(f)(u, k).sum()), 2),
+        (lambda f: lambda u, k: jax.jvp(f, (u, k), (u, k)), 1),
     ],
 )
-def test_transformations_from_outside(outside, is_fused):
+def test_transformations_from_outside(outside, kernels):
     arguments = inputs("6 20 64 f8", "33 c16")
     fast = outside(jaxops.accelerate(step))
     counts = operations(fast, *arguments, fuses=True)
-    assert (counts["jaxops_fused"] > 0, counts["fft"]) == (is_fused, 0)
+    assert (counts["jaxops_fused"], counts["jaxops_fft"], counts["fft"]) == (kernels, 0, 0)
     assert_same_program(outside(step), *arguments, accelerated=fast)
 
 
@@ -292,20 +293,14 @@ def test_a_backward_pass_fuses():
     assert_same_program(gradient, *arguments)
 
 
-def test_one_cluster_inlined_twice():
-    u, k = inputs("20 64 f8", "33 c16")
-    (call,) = jax.make_jaxpr(jaxops.accelerate(step))(u, k).eqns
-    while call.primitive.name == "jit":
-        (call,) = call.params["jaxpr"].eqns
+def test_accelerated_calls_fuse_with_each_other():
+    def twice(step):
+        return lambda u, k: step(step(u, k), k)
 
-    def twice(u, k):
-        for _ in range(2):
-            (u,) = call.primitive.bind(u, k, **call.params)
-        return u
-
-    assert_same_program(
-        lambda u, k: step(step(u, k), k), u, k, accelerated=jaxops.accelerate(twice)
-    )
+    arguments = inputs("20 64 f8", "33 c16")
+    fast = jaxops.accelerate(twice(jaxops.accelerate(step)))
+    assert operations(fast, *arguments, fuses=True)["jaxops_fused"] == 1
+    assert_same_program(twice(step), *arguments, accelerated=fast)
 
 
 def test_what_xla_computes_on_the_side_does_not_part_a_kernel():
@@ -344,9 +339,9 @@ def test_a_gpu_stores_one_array_for_an_activation_and_its_derivative():
 
     arguments = inputs("20 64 f8", "64 64 f8")
     assert_same_program(jax.grad(loss), *arguments)
-    with mock.patch.object(cluster, "fitted", wraps=cluster.fitted) as fitted:
+    with mock.patch.object(clustering, "fitted", wraps=clustering.fitted) as fitted:
         jaxops.explain(jax.grad(loss), platform="cuda")(*arguments)
-    plan, _ = cluster.fitted(*fitted.call_args.args)
+    plan, _ = clustering.fitted(*fitted.call_args.args)
     # The product needs the activation itself, and the backward pass what it is made from.
     assert len(plan.kernels[0].results) == 2
 

@@ -7,7 +7,8 @@ import pytest
 from jax import lax
 from support import random_values, seeds
 from support.draws import pick
-from support.rewriting import operations, plain_result, with_gradient
+from support.random_programs import cast_constant, masked, transformed, unread
+from support.rewriting import operations, plain_result
 
 import jaxops
 
@@ -115,6 +116,7 @@ def loop(rng, x, earlier):
 
 
 KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, loop]
+KINDS += [lambda rng, x, _, kind=kind: kind(rng, x) for kind in (masked, cast_constant, unread)]
 
 
 def program(seed):
@@ -128,17 +130,17 @@ def program(seed):
 
 
 @pytest.mark.usefixtures("fuse_all")
-@pytest.mark.parametrize("seed", seeds(36))
+@pytest.mark.parametrize("seed", seeds(42))
 def test_random_program(seed, every_kernel_set, request):
-    if seed % 3 == 2:
+    if seed % 5 in (2, 4):
         request.getfixturevalue("split_early")
     rng, function = np.random.default_rng([seed, 1]), program(seed)
     shape = [pick(rng, LENGTHS) for _ in range(rng.integers(1, 4))]
     if len(shape) < 3 and rng.random() < 0.5:
         shape[-1] = pick(rng, LONG_LENGTHS)
     x = random_values(shape, pick(rng, ["f4", "c8", "f8", "c16"]), seed)
-    function = with_gradient(function) if seed % 2 else function
-    fast = jax.jit(jaxops.accelerate(function))
+    function, fast = transformed(seed, function)
+    fast = jax.jit(fast)
     assert operations(fast, x, fuses=True)["fft"] == 0
     expected = jax.tree.leaves(plain_result(function, x))
     for kernel_set in every_kernel_set():

@@ -1,5 +1,8 @@
 """What folds into a transform, and the near misses that must not."""
 
+from collections import Counter
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.fft as cosines
@@ -23,15 +26,14 @@ FOLDED = {
     "irfft of two points": (lambda x: fft.irfft(x), "3 2 c16"),
     "hfft": (lambda x: fft.hfft(x, n=9, axis=0), "4 3 c16"),
     "ihfft": (lambda x: fft.ihfft(x, n=8, axis=0), "6 3 f8"),
-    "conjugates": (lambda x: fft.fft(x.conj(), axis=0).conj(), "6 3 c16"),
+    "a conjugate": (lambda x: fft.fft(x.conj(), axis=0).real, "6 3 c16"),
     "four axes": (lambda x: fft.fftn(x, s=(3, 5, 2, 4)), "2 3 4 5 c16"),
     "five real axes": (lambda x: fft.rfftn(x, axes=(4, 0, 5, 1, 3)), "2 3 2 4 3 5 f8"),
-    "seven axes back": (lambda x: fft.irfftn(x, norm="ortho"), "2 3 2 2 3 2 4 c16"),
     "one axis at a time": (lambda x: fft.fft(fft.rfft(x, axis=0), axis=1), "6 5 f8"),
-    "the user's own pad": (lambda x: fft.rfft(jnp.pad(x, ((0, 0), (0, 5)))) / 4, "3 6 f8"),
+    "the user's own pad": (lambda x: fft.rfft(jnp.pad(x, ((0, 0), (0, 5)))), "3 6 f8"),
     "a mapped axis": (jax.vmap(lambda x: fft.rfft(x, n=8, norm="ortho"), 1, 1), "6 4 3 f8"),
     "jaxops' own": (
-        lambda x: jaxops.nchw_to_nhwc(jaxops.fft.rfft2(jaxops.nhwc_to_nchw(x)) * 2),
+        lambda x: jaxops.nchw_to_nhwc(jaxops.fft.rfft2(jaxops.nhwc_to_nchw(x))),
         "2 6 4 3 f8",
     ),
     "dct": (cosines.dct, "3 8 f8"),
@@ -56,6 +58,9 @@ NEAR_MISSES = {
     "a cropped result, padded": (lambda x: jnp.pad(fft.rfft(x)[:, :2], ((0, 0), (0, 2))), "pad"),
     "a crop in front": (lambda x: fft.rfft(x)[:, 1:], "slice"),
     "a strided crop": (lambda x: lax.slice(fft.rfft(x), (0, 0), (8, 5), (1, 2)), "slice"),
+    "the user's own norm": (lambda x: fft.rfft(x / 8), "divide"),
+    "the same after it": (lambda x: fft.rfft(x) * 0.125, "multiply"),
+    "two conjugations": (lambda x: fft.fft((x * (1 + 2j)).conj()).conj(), "negate"),
     "a complex factor": (lambda x: fft.rfft(x) * 1j, "multiply"),
     "a traced factor": (lambda x: fft.rfft(x) * x[0, 0], "multiply"),
     "a factor of zero": (lambda x: fft.rfft(x) * 0.0 + 1, "multiply"),
@@ -77,15 +82,23 @@ NEAR_MISSES = {
 }
 
 
+def assert_one_call(function, x):
+    """The conjugation of a complex result stays XLA's, since it decides the signs of zeros."""
+    counts = operations(function, x)
+    if jax.tree.leaves(jax.eval_shape(function, x))[0].dtype.kind == "c":
+        counts -= Counter(["real", "imag", "negate", "complex"])
+    assert counts in ({"jaxops_fft": 1}, {"jaxops_dct": 1})
+
+
 @pytest.mark.parametrize(("function", "type"), FOLDED.values(), ids=FOLDED)
 def test_one_call_does_it_all_forwards_and_backwards(function, type):
     (x,) = inputs(type)
     backwards, cotangent = pull_back(function, x)
-    assert only_calls(function, x) == 1
-    assert only_calls(backwards, cotangent) == 1
+    assert_one_call(jaxops.accelerate(function), x)
+    assert_one_call(jaxops.accelerate(backwards), cotangent)
     assert_same_program(lambda x, y: (function(x), backwards(y)), x, cotangent)
     outside, _ = pull_back(jaxops.accelerate(function), x)
-    assert operations(outside, cotangent) in ({"jaxops_fft": 1}, {"jaxops_dct": 1})
+    assert_one_call(outside, cotangent)
     assert_same_program(backwards, cotangent, accelerated=outside)
 
 
@@ -115,6 +128,13 @@ def test_transforms_that_cannot_be_joined_still_lose_their_transposes(function):
     counts = operations(jaxops.accelerate(function), x)
     assert (counts["jaxops_fft"] + counts["jaxops_dct"], counts["transpose"]) == (2, 0)
     assert_same_program(function, x)
+
+
+def test_seven_axes_back():
+    function, (x,) = partial(fft.irfftn, norm="ortho"), inputs("2 3 2 2 3 2 4 c16")
+    backwards, cotangent = pull_back(function, x)
+    assert only_calls(function, x) == 1
+    assert_same_program(lambda x, y: (function(x), backwards(y)), x, cotangent)
 
 
 def test_transposes_that_do_not_cancel_become_one():

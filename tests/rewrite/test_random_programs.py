@@ -8,7 +8,8 @@ import pytest
 from jax import lax
 from support import random_values, seeds
 from support.draws import pick
-from support.rewriting import operations, plain_result, with_gradient
+from support.random_programs import cast_constant, masked, transformed, unread
+from support.rewriting import operations, plain_result
 
 import jaxops
 
@@ -78,7 +79,8 @@ def nested(rng, x):
     return pick(rng, wrappers)(inner)(x)
 
 
-SIMPLE = [transform] * 3 + [resize, scale, transpose, elementwise] * 2 + [band]
+SIMPLE = [transform] * 3 + [resize, scale, transpose, elementwise] * 2
+SIMPLE += [band, masked, cast_constant, unread]
 
 
 def steps(rng, x, count, kinds):
@@ -102,14 +104,9 @@ def program(seed):
 def test_random_program(seed):
     rng, function = np.random.default_rng([seed, 1]), program(seed)
     x = random_values(rng.integers(2, 6, rng.integers(1, 5)), pick(rng, ["f8", "c16"]), seed)
-    if seed % 2:
-        fast = with_gradient(jaxops.accelerate(function))
-    else:
-        fast = jaxops.accelerate(with_gradient(function))
+    function, fast = transformed(seed, function)
     assert operations(fast, x)["fft"] == 0
-    actual, expected = map(
-        jax.tree.leaves, (jax.jit(fast)(x), plain_result(with_gradient(function), x))
-    )
+    actual, expected = map(jax.tree.leaves, (jax.jit(fast)(x), plain_result(function, x)))
     for y, wanted in zip(actual, expected, strict=True):
         assert (y.shape, y.dtype) == (wanted.shape, wanted.dtype)
         # Some results are zero but for rounding, as the imaginary part of a real spectrum is.

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax
@@ -40,6 +41,13 @@ def run_python(*arguments, check=True, **environment):
     report = f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
     assert not check or result.returncode == 0, report
     return result
+
+
+def library(name):
+    """Imports a library that jaxops does not need, or skips the test if this JAX cannot."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return pytest.importorskip(name, exc_type=ImportError)
 
 
 def seeds(count):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import jaxops
-from jaxops._rewrite import cluster
+from jaxops._rewrite import clustering
 from support import assert_close, random_values
 
 
@@ -27,7 +27,7 @@ def operations(function, *arguments, platform="cpu", fuses=False):
     If it `fuses`, it is lowered as it would be for the default device.
     """
     traced = jax.jit(lambda *arrays: function(*arrays)).trace(*arguments)
-    with nullcontext() if fuses else mock.patch.object(cluster, "why_no_fusion", lambda _: "no"):
+    with nullcontext() if fuses else mock.patch.object(clustering, "why_no_fusion", lambda _: "no"):
         module = traced.lower(lowering_platforms=None if fuses else (platform,)).compiler_ir()
     functions = {f.attributes["sym_name"].value: f for f in module.body if f.regions}
     counts = Counter()

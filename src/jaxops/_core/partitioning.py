@@ -18,16 +18,11 @@ from jaxops._core.sharding import Result
 
 
 def is_split_over_devices(ctx: mlir.LoweringRuleContext) -> bool:
-    """Whether the partitioner will see what is being lowered."""
+    """Whether the partitioner will see what is being lowered, unless a `shard_map` is around it."""
     context: Any = ctx.module_context.axis_context
-    result: Any = ctx.avals_out[-1]
     if isinstance(context, mlir.SPMDAxisContext):
-        devices = (
-            context.mesh.size if set(context.manual_axes) != set(context.mesh.axis_names) else 1
-        )
-    else:
-        devices = getattr(context, "num_devices", 1)
-    return devices > 1 and not result.sharding.mesh.are_all_axes_manual
+        return context.mesh.size > 1 and set(context.manual_axes) != set(context.mesh.axis_names)
+    return getattr(context, "num_devices", 1) > 1
 
 
 def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
@@ -35,6 +30,7 @@ def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     return (
         is_split_over_devices(ctx)
+        and not avals[-1].sharding.mesh.are_all_axes_manual
         and versions.uses_shardy()
         and all(isinstance(size, int) and size > 0 for aval in avals for size in aval.shape)
         and any(axis is not None for axis in (*result.sources, *result.summed))

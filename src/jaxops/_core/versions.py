@@ -1,14 +1,21 @@
 """Everything that differs between the supported versions of JAX, or is about to."""
 
 import functools
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax.extend import core
 from jax.extend.core import JaxprEqn, Primitive
-from jax.interpreters import batching
+from jax.interpreters import batching, mlir
 from jaxlib import xla_client
+
+_FFT_FILES = tuple(os.path.join("jax", "_src", folder, "fft.py") for folder in ("numpy", "lax"))
+_COSINE_FILES = (os.path.join("jax", "_src", "scipy", "fft.py"),)
+# The parameters that say how a call is differentiated or batched, and not what it computes.
+RULE_PARAMETERS = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "policy", "rule")
 
 
 def uses_shardy() -> bool:
@@ -71,8 +78,69 @@ def _names_a_compute_type(context: Any) -> bool:
     return bool(re.search(r"\bcompute_\w+=(?!None)", repr(context)))
 
 
-def name_and_parameters(eqn: JaxprEqn) -> tuple[str, dict[str, Any]]:
-    """From JAX 0.11 on, operations such as custom_root share one primitive, which holds them."""
-    if held := eqn.params.get("_prim"):
-        return type(held).__name__, getattr(held, "params", {})
-    return eqn.primitive.name, eqn.params
+def wrap_jit_lowering(wrapper: Callable[..., Any]) -> None:
+    """Lowers every nested jit by `wrapper(rule, ctx, *operands, **params)`, given JAX's own rule.
+
+    It is registered for all platforms, since a rule for one would break `jax.export` for several.
+    """
+    entry = mlir._lowerings[core.primitives.jit_p]
+    rule = functools.partial(wrapper, entry.rule)
+    mlir.register_lowering(core.primitives.jit_p, rule, inline=entry.inline, cacheable=False)
+
+
+def is_differentiated(ctx: mlir.LoweringRuleContext) -> bool:
+    """Whether the equation that is being lowered is a part of a derivative."""
+    return "jvp(" in str(ctx.name_stack)
+
+
+def is_from_jaxs_fft(eqn: JaxprEqn) -> bool:
+    """Whether `jax.numpy.fft` or `jax.lax.fft` wrote the equation, or their derivatives did."""
+    return bool(_callers(eqn, _FFT_FILES))
+
+
+def calls_jaxs_fft(eqn: JaxprEqn) -> bool:
+    """Whether it is a call of the jitted `jax.lax.fft`, or of a derivative of that."""
+    if eqn.primitive.name != "jit":
+        return False
+    return (eqn.params["jaxpr"].jaxpr.debug_info.func_filename or "").endswith(_FFT_FILES)
+
+
+def cosine_functions_of(eqn: JaxprEqn) -> set[str]:
+    """The names of the functions of `jax.scipy.fft` that wrote the equation."""
+    return _callers(eqn, _COSINE_FILES)
+
+
+def _callers(eqn: JaxprEqn, files: tuple[str, ...]) -> set[str]:
+    traceback: Any = eqn.source_info.traceback
+    codes = traceback.raw_frames()[0] if traceback else ()
+    return {code.co_name for code in codes if code.co_filename.endswith(files)}
+
+
+def expands_custom_jvp() -> bool:
+    """Whether a `custom_jvp` is a primitive that only a jaxpr traced with it may hold."""
+    return getattr(jax.config, "jax_custom_jvp3", False)
+
+
+def as_lowered(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Traces the function to the closed jaxpr that lowering rules get."""
+    return jax.jit(function).trace(*arrays).lojax.jaxpr
+
+
+def current_trace() -> Any:
+    return core.find_top_trace(())
+
+
+def trace_of(tracer: jax.core.Tracer) -> Any:
+    return tracer._trace
+
+
+def is_transforming() -> bool:
+    """Whether any transformation is under way, `jit` included."""
+    state = core.get_opaque_trace_state()
+    with jax.core.eval_context():
+        return state != core.get_opaque_trace_state()
+
+
+def is_staging() -> bool:
+    """Whether operations are being recorded in a jaxpr, and not run one by one."""
+    return core.unsafe_am_i_under_a_jit_DO_NOT_USE()

@@ -24,6 +24,8 @@ class AlongAxes(abc.ABC):
     out_extents: tuple[int, ...]  # And the result to these.
 
     label: str = dataclasses.field(kw_only=True)  # What errors call it.
+    # True if `accelerate` put it in place of JAX's own function, and may yet leave it to XLA.
+    is_optional: bool = dataclasses.field(default=False, kw_only=True)
 
     @abc.abstractmethod
     def result(self, x: Any) -> Result: ...

@@ -18,9 +18,9 @@ from jaxops._core.arguments import (
     as_integers,
     check_choice,
 )
+from jaxops._core.marks import fused
 from jaxops._fourier.along_axes import apply
 from jaxops._fourier.fft import Gpu, Kind, Transform, fourier
-from jaxops._rewrite.cluster import fused
 
 
 class Family(NamedTuple):

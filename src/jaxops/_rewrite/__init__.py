@@ -1,1 +1,1 @@
-"""accelerate and explain, which rewrite jaxprs. Nothing else imports this package."""
+"""The compiler, which rewrites each marked call when JAX lowers it."""

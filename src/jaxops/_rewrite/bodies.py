@@ -4,7 +4,7 @@ Any other primitive that holds a jaxpr may give it a meaning of its own, as a Pa
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
@@ -24,14 +24,46 @@ def opened(jaxpr: Any) -> tuple[Jaxpr, Sequence[Any]]:
     return (jaxpr.jaxpr, jaxpr.consts) if isinstance(jaxpr, ClosedJaxpr) else (jaxpr, ())
 
 
+def reclosed(jaxpr: Jaxpr, like: Any) -> Any:
+    """Undoes `opened`, for a new version of the open or closed jaxpr `like`."""
+    return ClosedJaxpr(jaxpr, like.consts) if isinstance(like, ClosedJaxpr) else jaxpr
+
+
+def nested_equations(parameters: Iterable[Any]) -> Iterator[JaxprEqn]:
+    """The equations of every jaxpr among these parameters, at any depth."""
+    pending, seen = list(parameters), set()
+    while pending:
+        parameter = pending.pop()
+        if isinstance(parameter, tuple):
+            pending += parameter
+        elif isinstance(parameter, Jaxpr | ClosedJaxpr) and parameter not in seen:
+            seen.add(parameter)
+            for eqn in opened(parameter)[0].eqns:
+                yield eqn
+                pending += eqn.params.values()
+
+
 def count_carries(scan: JaxprEqn) -> int:
     """Its other results are stacked, and so have one more axis than in the body."""
     pairs = zip(scan.outvars, scan.params["jaxpr"].jaxpr.outvars, strict=True)
     return sum(getattr(x.aval, "ndim", 0) == getattr(y.aval, "ndim", 0) for x, y in pairs)
 
 
-def _call(parameter: str) -> Callable[[JaxprEqn], list[Body]]:
-    return lambda eqn: [Body(parameter, eqn.params[parameter], eqn.invars)]
+# The primitives that run one jaxpr once, on their operands, with the parameter that holds it.
+CALLS = {
+    "jit": "jaxpr",
+    "remat2": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "eval_jaxpr": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
+}
+
+
+def _call(eqn: JaxprEqn) -> list[Body]:
+    parameter = CALLS.get(eqn.primitive.name, "jaxpr")
+    return [Body(parameter, eqn.params[parameter], eqn.invars)]
 
 
 def _scan(eqn: JaxprEqn) -> list[Body]:
@@ -62,16 +94,8 @@ def _linear_solve(eqn: JaxprEqn) -> list[Body]:
 
 
 _BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
-    "jit": _call("jaxpr"),
-    "remat2": _call("jaxpr"),
-    "shard_map": _call("jaxpr"),
-    "jaxops_cluster": _call("jaxpr"),
-    "jaxops_loop": _call("jaxpr"),
-    "closed_call": _call("call_jaxpr"),
-    "eval_jaxpr": _call("call_jaxpr"),
-    "custom_jvp_call": _call("call_jaxpr"),
-    "custom_vjp_call": _call("call_jaxpr"),
-    "custom_vmap_call": _call("call"),
+    **dict.fromkeys(CALLS, _call),
+    "shard_map": _call,
     "scan": _scan,
     "while": _while,
     "cond": _cond,

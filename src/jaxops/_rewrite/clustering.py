@@ -1,56 +1,104 @@
 """Gathers each stretch of plain array operations that has a transform into a cluster."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax
 from jax.extend.core import Jaxpr, JaxprEqn, Var
 
 from jaxops._core import versions
-from jaxops._rewrite import loops
-from jaxops._rewrite.bodies import bodies_of, opened
-from jaxops._rewrite.cluster import Facts, cluster_p, is_plain
-from jaxops._rewrite.constants import Constants, may_index
+from jaxops._rewrite.constants import Constants
+from jaxops._rewrite.fusion import running
+from jaxops._rewrite.fusion.calls import Call, fitted
+from jaxops._rewrite.fusion.describing import outcomes
+from jaxops._rewrite.fusion.device import device_of, why_no_gpu_kernels
+from jaxops._rewrite.fusion.kernel import Kernel
+from jaxops._rewrite.fusion.plan import Plan
 from jaxops._rewrite.fusion.stfts import STFTS
-from jaxops._rewrite.graph import is_pure_array_operation
-from jaxops._rewrite.report import Note
+from jaxops._rewrite.graph import equations_of, is_plain, is_pure_array_operation, jaxpr_of
+from jaxops._rewrite.notes import Note
+from jaxops._rewrite.setting import Setting
 
-# By the time that a cluster is lowered, nothing asks for their derivatives any more.
-_WRAPPERS = ("custom_jvp_call", "custom_vjp_call")
-_TRANSFORMS = ("jaxops_fft", "jaxops_site", *STFTS)
+_TRANSFORMS = ("jaxops_fft", *STFTS)
+
+
+def why_no_fusion(setting: Setting) -> str:
+    if setting.no_kernels:
+        return setting.no_kernels
+    if setting.is_exported:
+        return "the program of a kernel is not a stored format"
+    if setting.is_partitioned:
+        return "XLA partitions this program"
+    return why_no_gpu_kernels() if setting.platform == "cuda" else ""
+
+
+class Cluster:
+    """Some equations around transforms, and the plan that turns them into kernels."""
+
+    def __init__(
+        self, jaxpr: Jaxpr, spent: set[Var], constants: Constants, setting: Setting
+    ) -> None:
+        """`spent` has the loop's carries that nothing after the cluster needs."""
+        self._jaxpr, self._setting = jaxpr, setting
+        self._first = next(filter(_is_transform, jaxpr.eqns))
+        self._plan: Plan | None = None
+        self.calls: dict[Kernel, Call] = {}
+        self._refusal = why_no_fusion(setting)
+        if not self._refusal:
+            make_plan = functools.partial(Plan, jaxpr, constants, device_of(setting.platform))
+            if found := fitted(make_plan, [x in spent for x in jaxpr.invars]):
+                self._plan, self.calls = found
+            else:
+                self._refusal = "a kernel would not fit the GPU's shared memory"
+
+    def equations(self) -> Sequence[JaxprEqn]:
+        if not (plan := self._plan) or not self.calls:
+            return self._jaxpr.eqns
+
+        @jax.jit
+        def fused(*operands: jax.Array) -> list[jax.Array]:
+            return running.run(plan, self.calls, *operands)
+
+        return equations_of(fused, self._jaxpr.invars, self._jaxpr.outvars, self._first)
+
+    def notes(self) -> Iterator[Note]:
+        if self._plan:
+            for eqn, x, is_fused, reason in outcomes(self._plan):
+                action = "fused" if is_fused else "unfused"
+                yield Note(eqn.source_info.traceback, "kernel", x, action, reason)
+        elif len(self._jaxpr.eqns) > 1 and not self._setting.no_kernels:
+            traceback, x = self._first.source_info.traceback, self._first.invars[0].aval
+            yield Note(traceback, "kernel", x, "unfused", self._refusal)
 
 
 def clustered(
-    jaxpr: Jaxpr, carries: Sequence[Var], constants: Constants
-) -> tuple[Jaxpr, list[Note]]:
-    """Also returns a note for each cluster. `carries` are the inputs that a loop writes anew."""
-    if not any(eqn.primitive.name in _TRANSFORMS for eqn in jaxpr.eqns):
-        return jaxpr, []
+    jaxpr: Jaxpr, carries: range, constants: Constants, setting: Setting
+) -> list[Cluster | JaxprEqn]:
+    """Returns its clusters and other equations, in order. A loop writes its `carries` anew."""
+    if not any(map(_is_transform, jaxpr.eqns)):
+        return list(jaxpr.eqns)
     # Many variables share an abstract value, and hashing one takes as long as looking at it.
-    verdicts: dict[int, bool] = {}
+    answers: dict[int, bool] = {}
 
     def is_plain_once(aval: Any) -> bool:
-        return (
-            verdicts[id(aval)]
-            if id(aval) in verdicts
-            else verdicts.setdefault(id(aval), is_plain(aval))
-        )
+        if id(aval) not in answers:
+            answers[id(aval)] = is_plain(aval)
+        return answers[id(aval)]
 
-    stretches = _stretches(jaxpr, functools.partial(_is_member, is_plain=is_plain_once))
-    equations: list[JaxprEqn] = []
-    clusters = []
+    parts: list[Cluster | JaxprEqn] = []
+    carried = {jaxpr.invars[i] for i in carries}
     needed = {x for x in jaxpr.outvars if isinstance(x, Var)}
-    for stretch in reversed(stretches):
-        part = stretch if isinstance(stretch, list) else [stretch]
-        if isinstance(stretch, list) and any(map(_is_transform, part)):
-            x = next(filter(_is_transform, part)).invars[0].aval
-            part = [_cluster(jaxpr, part, needed, set(carries), constants)]
-            clusters.append(Note(None, "kernel", x, "fused", cluster=part[0]))
-        needed.update(x for eqn in part for x in eqn.invars if isinstance(x, Var))
-        equations += reversed(part)
-    if not clusters:
-        return jaxpr, []
-    return jaxpr.replace(eqns=equations[::-1], debug_info=jaxpr.debug_info), clusters[::-1]
+    for stretch in reversed(_stretches(jaxpr, functools.partial(_is_member, is_plain_once))):
+        equations = stretch if isinstance(stretch, list) else [stretch]
+        if isinstance(stretch, list) and any(map(_is_transform, stretch)):
+            results = [x for eqn in stretch for x in eqn.outvars if x in needed]
+            body = jaxpr_of(stretch, results, jaxpr)
+            parts.append(Cluster(body, carried - needed, constants, setting))
+        else:
+            parts += reversed(equations)
+        needed.update(x for eqn in equations for x in eqn.invars if isinstance(x, Var))
+    return parts[::-1]
 
 
 def _stretches(
@@ -82,63 +130,15 @@ def _stretches(
     return [*stretches, list(members)]
 
 
-def with_loops_held(jaxpr: Jaxpr, notes: Sequence[Note]) -> tuple[Jaxpr, list[Note]]:
-    """Puts loops.py's primitive around each loop that it suits, and tells that loop's notes."""
-    scans = {eqn: cluster for eqn in jaxpr.eqns if (cluster := loops.only_cluster(eqn))}
-    if not scans:
-        return jaxpr, list(notes)
-    equations = [loops.held(eqn, jaxpr) if eqn in scans else eqn for eqn in jaxpr.eqns]
-    around = {cluster: eqn for eqn, cluster in scans.items()}
-    notes = [x._replace(loop=around[x.cluster]) if x.cluster in around else x for x in notes]
-    return jaxpr.replace(eqns=equations, debug_info=jaxpr.debug_info), notes
-
-
 def _is_transform(eqn: JaxprEqn) -> bool:
-    if eqn.primitive.name == "jaxops_site":
-        return "fft" in eqn.params["site"].operation
     return eqn.primitive.name in _TRANSFORMS
 
 
-def _is_member(eqn: JaxprEqn, is_plain: Callable[[Any], bool]) -> bool:
+def _is_member(is_plain: Callable[[Any], bool], eqn: JaxprEqn) -> bool:
     if eqn.effects or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn):
         return False
     if not all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
         return False
-    if eqn.primitive.name in _WRAPPERS and (bodies := bodies_of(eqn)):
-        body, consts = opened(bodies[0].jaxpr)
-        return not consts and all(
-            _is_member(x, is_plain) and not _is_transform(x) for x in body.eqns
-        )
     return eqn.primitive.name.startswith(
         ("scatter", "optimization_barrier")
     ) or is_pure_array_operation(eqn)
-
-
-def _cluster(
-    whole: Jaxpr,
-    members: Sequence[JaxprEqn],
-    needed: set[Var],
-    carries: set[Var],
-    constants: Constants,
-) -> JaxprEqn:
-    made = [x for eqn in members for x in eqn.outvars]
-    inside = set(made)
-    used = (x for eqn in members for x in eqn.invars if isinstance(x, Var) and x not in inside)
-    operands, results = list(dict.fromkeys(used)), [x for x in made if x in needed]
-    debug_info = whole.debug_info.with_unknown_names()
-    body = Jaxpr((), operands, results, list(members), debug_info=debug_info)
-    gathers = any(eqn.primitive.name == "gather" for eqn in members)
-    facts = tuple(
-        Facts(x in carries and x not in needed, constants(x) if gathers and may_index(x) else None)
-        for x in operands
-    )
-    first = next(filter(_is_transform, members))
-    # The equations keep their own names, which JAX would otherwise put under this one's.
-    source_info = first.source_info.replace(name_stack=type(first.source_info.name_stack)())
-    return first.replace(
-        primitive=cluster_p,
-        invars=[*operands],
-        outvars=results,
-        params={"jaxpr": body, "facts": facts},
-        source_info=source_info,
-    )

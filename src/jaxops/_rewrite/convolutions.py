@@ -12,9 +12,8 @@ from jax.extend.core import JaxprEqn
 
 from jaxops._core import versions
 from jaxops._rewrite.graph import Graph
-from jaxops._rewrite.report import Note
+from jaxops._rewrite.notes import Note
 from jaxops._rewrite.setting import Setting
-from jaxops._rewrite.site import Site, Verdict
 from jaxops._signal.fftconvolve import fftconvolve
 
 
@@ -38,7 +37,7 @@ _PARAMETERS = {
 _OWN_OPERATIONS = {"jaxops_convolve": "fftconvolve", "jaxops_stft": "stft", "jaxops_istft": "istft"}
 
 
-def rewrite_convolutions(graph: Graph, is_enabled: bool) -> None:
+def rewrite_convolutions(graph: Graph, setting: Setting, is_enabled: bool) -> None:
     for eqn in graph.equations():
         x = eqn.invars[0].aval if eqn.invars else None
         if name := _OWN_OPERATIONS.get(eqn.primitive.name):
@@ -46,19 +45,15 @@ def rewrite_convolutions(graph: Graph, is_enabled: bool) -> None:
             graph.note(eqn, Note(eqn.source_info.traceback, name, x, action, "as written"))
         if eqn.primitive.name != "conv_general_dilated":
             continue
-        note = Note(eqn.source_info.traceback, "convolution", x, "xla", _why_not(eqn))
-        if not note.reason:
-            result = eqn.outvars[0].aval
-            site = Site(
-                note.operation,
-                functools.partial(eqn.primitive.bind, **eqn.params),
-                functools.partial(_by_fft, dtype=result.dtype, **eqn.params),
-                result,
-                functools.partial(_judge, eqn, is_enabled),
-                linear_operands=2,
-            )
-            note = note._replace(site=site)
-            eqn = graph.replace_by_site(eqn, eqn.invars, site) if is_enabled else eqn
+        reason = _why_not(eqn) or setting.no_kernels or _why_no_gain(eqn, setting)
+        if not reason and not is_enabled:
+            reason = "its filter is large: large_convolutions=True would pay"
+        note = Note(eqn.source_info.traceback, "convolution", x, "xla", reason)
+        if not reason:
+            by_fft = functools.partial(_by_fft, dtype=eqn.outvars[0].aval.dtype, **eqn.params)
+            eqn = graph.replace_by_call(eqn, jax.jit(by_fft), eqn.invars)
+            reason = "its filter is large, so it becomes fftconvolve"
+            note = note._replace(action="native", reason=reason)
         graph.note(eqn, note)
 
 
@@ -77,16 +72,16 @@ def _why_not(eqn: JaxprEqn) -> str:
     return ""
 
 
-def _judge(eqn: JaxprEqn, is_enabled: bool, setting: Setting, copies: Any) -> Verdict:
-    if setting.is_partitioned or not isinstance(copies, int):
-        return Verdict(False, "XLA may shard it, or its batch is symbolic")
+def _why_no_gain(eqn: JaxprEqn, setting: Setting) -> str:
+    if setting.partitions(eqn.outvars[0].aval):
+        return "XLA may shard it"
     params, costs = eqn.params, _COSTS[setting.platform]
     _, filter_axes, result_axes = params["dimension_numbers"]
     filters, inputs, *taps = (eqn.invars[1].aval.shape[axis] for axis in filter_axes)
     batch, _, *outputs = (eqn.outvars[0].aval.shape[axis] for axis in result_axes)
     spans = zip(outputs, params["window_strides"], taps, params["rhs_dilation"], strict=True)
     points = math.prod((n - 1) * stride + (m - 1) * gap + 1 for n, stride, m, gap in spans)
-    pairs = copies * batch * filters * inputs
+    pairs = batch * filters * inputs
     width = min(
         filters // params["feature_group_count"] // params["batch_group_count"], costs.width
     )
@@ -94,12 +89,10 @@ def _judge(eqn: JaxprEqn, is_enabled: bool, setting: Setting, copies: Any) -> Ve
         pairs * math.prod(outputs) * math.prod(taps) / math.prod(params["lhs_dilation"]) / width
     )
     if direct < pairs * points * costs.per_point + costs.per_call:
-        return Verdict(False, "its filter is too small for an FFT to pay")
+        return "its filter is too small for an FFT to pay"
     if inputs > 1 and pairs * points > _MAX_SUMMED_POINTS:
-        return Verdict(False, "by FFT, its many channels would take too much memory")
-    if not is_enabled:
-        return Verdict(False, "its filter is large: large_convolutions=True would pay")
-    return Verdict(True, "its filter is large, so it becomes fftconvolve")
+        return "by FFT, its many channels would take too much memory"
+    return ""
 
 
 def _by_fft(signal: jax.Array, taps: jax.Array, *, dtype: np.dtype, **params: Any) -> jax.Array:

@@ -7,7 +7,6 @@ equation for equation and constant for constant.
 
 import functools
 import itertools
-import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,12 +15,12 @@ import jax.scipy.fft
 import numpy as np
 from jax.extend.core import JaxprEqn, Var
 
+from jaxops._core import versions
 from jaxops._fourier.dct_arguments import DCT, IDCT, dct_of
 from jaxops._rewrite.constants import Constants
 from jaxops._rewrite.graph import Graph
 from jaxops._rewrite.region import Region, region_of
 
-_JAX_FILE = os.path.join("jax", "_src", "scipy", "fft.py")
 # They only say how a result is typed, which the region's two ends settle.
 _IGNORED_PARAMETERS = ("sharding", "out_sharding")
 _MAX_STEPS_FROM_TRANSPOSE = 4
@@ -37,9 +36,7 @@ class _Template(NamedTuple):
 def find_cosine_transform(fft: JaxprEqn, graph: Graph, constants: Constants) -> Region | None:
     """The region of the DCT that `fft` is a part of, if any."""
     # The traceback only saves tracing templates for every other FFT.
-    codes: Any = fft.source_info.traceback.raw_frames()[0] if fft.source_info.traceback else ()
-    callers = {code.co_name for code in codes if code.co_filename.endswith(_JAX_FILE)}
-    if not callers or fft.primitive.name != "fft":
+    if fft.primitive.name != "fft" or not (callers := versions.cosine_functions_of(fft)):
         return None
     # The template for one norm may match a part of the other.
     regions = _matching_regions(fft, "idct" in callers, graph, constants)
@@ -96,9 +93,7 @@ def _template(
             depths.update(dict.fromkeys(eqn.outvars, max(reached) + 1))
             equations.append(eqn)
     depth = max(depths[eqn.outvars[0]] for eqn in equations if eqn.primitive.name == "fft")
-    return _Template(
-        source, equations, Constants(traced.jaxpr, traced.consts, graph.producer), depth
-    )
+    return _Template(source, equations, Constants(traced, (), graph.producer), depth)
 
 
 def _ancestors(eqn: JaxprEqn, graph: Graph, constants: Constants, depth: int) -> Iterator[Var]:
@@ -121,7 +116,7 @@ def _match(
     def is_same_operand(wanted: Any, actual: Any) -> bool:
         if isinstance(wanted, Var) and wanted in found:
             return found[wanted] is actual
-        first, second = template.constants(wanted), constants(actual)
+        first, second = (x and x.rounded() for x in (template.constants(wanted), constants(actual)))
         if first is None or second is None:
             return False
         try:

@@ -4,13 +4,13 @@ Each takes a region and a step that comes just before or just after it. It retur
 its transform changed to do that step too, or else the reason why it cannot, which may be empty.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from jaxops._fourier.along_axes import MAX_RESIZED_AXES
 from jaxops._fourier.fft import Kind
+from jaxops._rewrite.graph import is_norm
 from jaxops._rewrite.region import Region
 from jaxops._rewrite.steps import Step
 
@@ -43,12 +43,17 @@ def fold_transpose(region: Region, step: Step, is_before: bool) -> Region | str:
 
 
 def fold_conjugation(region: Region, step: Step, is_before: bool) -> Region | str:
-    """Transforming a conjugate gives the conjugate of the transform of opposite sign."""
+    """Transforming a conjugate gives the conjugate of the transform of opposite sign.
+
+    The zeros in those two differ in sign, which decides a phase of plus or minus pi. So the
+    conjugation of a complex result stays a step of its own.
+    """
     if region.kind is None or step.operand.aval.dtype.kind != "c":
         return ""
     if is_before:
         region = region.changed(inverse=not region.transform.inverse)
-    return _named(region._replace(conjugated=not region.conjugated), "conjugation")
+        return _named(region._replace(owes_conjugation=not region.owes_conjugation), "conjugation")
+    return region._replace(ends_conjugated=not region.ends_conjugated)
 
 
 def fold_cast(region: Region, step: Step, is_before: bool) -> Region | str:
@@ -71,7 +76,7 @@ def fold_resize(region: Region, step: Step, is_before: bool) -> Region | str:
         is_at_ends = all(i == 0 for i in params["start_indices"]) and all(
             stride == 1 for stride in params["strides"] or ()
         )
-    elif step.constant is None or step.constant != 0:
+    elif not step.constant or (value := step.constant.exact()) is None or value != 0:
         return "padding that is not known to be zero"
     else:
         is_at_ends = all(low == gap == 0 for low, _, gap in params["padding_config"])
@@ -94,12 +99,18 @@ def fold_resize(region: Region, step: Step, is_before: bool) -> Region | str:
 
 
 def fold_factor(region: Region, step: Step, is_before: bool) -> Region | str:
-    """A real scale. On a half spectrum, the bins that stand for two may have one of their own."""
+    """Folds in a norm. On a half spectrum, the bins that stand for two may have their own.
+
+    A kernel applies its scale wherever that is free. So a factor that the user wrote is left in
+    place, since it may be there to keep the transform's sums from overflowing.
+    """
     if step.constant is None:
         return ""
-    if step.operand.aval.shape != step.result.aval.shape or step.constant.imag.any():
+    products = (eqn for eqn in step.equations if eqn.primitive.name == step.name)
+    value = step.constant.rounded() if all(map(is_norm, products)) else None
+    if value is None or step.operand.aval.shape != step.result.aval.shape or value.imag.any():
         return "a factor that is not a norm"
-    factors = step.constant.real.astype(np.float64)
+    factors = value.real.astype(np.float64)
     if not (np.isfinite(factors) & (factors != 0)).all():
         return "a factor that is not a norm"
     factors = 1 / factors if step.name == "div" else factors
@@ -113,11 +124,7 @@ def fold_factor(region: Region, step: Step, is_before: bool) -> Region | str:
         if weight not in (0.5, 2) or (factors.ravel() != scale * weight**is_interior).any():
             return "a factor that is not a norm"
         region = region.changed(interior_weight=region.transform.interior_weight * weight)
-    # A factor far from any norm may be there to keep the sums from overflowing, so it stays put.
-    bound, total = 4 * math.prod(region.transform.lengths), region.transform.scale * scale
-    if not (1 / bound <= abs(scale) <= bound and 1 / bound**2 <= abs(total) <= bound):
-        return "a factor that is not a norm"
-    return _named(region.changed(scale=total), "scaling")
+    return _named(region.changed(scale=region.transform.scale * scale), "scaling")
 
 
 _RULES: dict[str, Callable[[Region, Step, bool], Region | str]] = {
@@ -147,14 +154,10 @@ def fold(region: Region, step: Step, is_before: bool) -> Region | str:
 
 
 def _settled(region: Region) -> Region:
-    """With a real array on either side, a conjugation needs no step of its own."""
-    if not region.conjugated:
+    """A conjugation does not change a real result."""
+    if region.kind is None or not region.transform.real_output:
         return region
-    if region.transform.real_output:
-        return region._replace(conjugated=False)
-    if region.source.aval.dtype.kind != "c":
-        return region.changed(inverse=not region.transform.inverse)._replace(conjugated=False)
-    return region
+    return region._replace(owes_conjugation=False, ends_conjugated=False)
 
 
 def fold_transform(region: Region, earlier: Region) -> Region | str:

@@ -1,56 +1,78 @@
 """A jaxpr as a graph that rules can walk and edit.
 
-It is first brought to the form that XLA would see: small jits are inlined, and repeated and unused
+It is first brought to the form that XLA would see: small calls are inlined, and repeated and unused
 equations are dropped. Otherwise a rule would miss neighbours, or split a result that XLA shares.
 """
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Primitive, Var, jaxprs_in_params, primitives
+from jax.extend.core import (
+    Jaxpr,
+    JaxprEqn,
+    Literal,
+    Primitive,
+    Var,
+    jaxprs_in_params,
+    new_jaxpr_eqn,
+    no_effects,
+    primitives,
+)
 
 from jaxops._core import versions
-from jaxops._rewrite.report import Note, is_library_file
-from jaxops._rewrite.site import Site, site_p
+from jaxops._core.lowering import standard_promotion
+from jaxops._core.marks import Mark, mark_of, parsed
+from jaxops._rewrite.bodies import bodies_of, opened
+from jaxops._rewrite.notes import Note, is_library_file
 
 Atom = Any  # A Var or a Literal.
+# The index of an equation. Those that replace it add their own index, and so sort in its place.
+Position = tuple[int, ...]
 
 # jax.numpy's functions are shorter. Copying longer ones to each call would slow compilation down.
 _MAX_COPIED_EQUATIONS = 100
+_SCALINGS = ("mul", "div")
+_NORM_SCOPE = "jaxops.norm"  # It names a norm whose own traceback gives way to that of a call.
 _REPEATABLE = {"pvary", "stack", "split", "tile"} | {
     primitive.name for primitive in vars(primitives).values() if isinstance(primitive, Primitive)
 } - {"rng_uniform", "create_token", "device_put"}
 
 
+def is_jit(eqn: JaxprEqn) -> bool:
+    """Whether it calls a jitted function, and means no more than that function's equations."""
+    return eqn.primitive.name == "jit" and versions.is_plain_jit(eqn)
+
+
 class Graph:
-    def __init__(self, jaxpr: Jaxpr, inlines: bool = True) -> None:
-        self._jaxpr, self._inlines = jaxpr, inlines
-        # The equations in order. Each keeps its position, and None marks one that was removed.
-        self._order: list[JaxprEqn | None] = []
-        self._positions: dict[JaxprEqn, int] = {}
+    def __init__(
+        self,
+        jaxpr: Jaxpr,
+        may_inline: Callable[[JaxprEqn], bool] = is_jit,
+        is_kept: Callable[[JaxprEqn], bool] = lambda eqn: False,
+    ) -> None:
+        """`is_kept` picks the equations that stay even if nothing uses their results."""
+        self._jaxpr, self._may_inline = jaxpr, may_inline
+        self._positions: dict[JaxprEqn, Position] = {}
         self._producers: dict[Var, JaxprEqn] = {}
         self._users: dict[Var, dict[JaxprEqn, None]] = {}
         self._seen: dict[Any, JaxprEqn] = {}
-        self._notes: list[tuple[int, Note]] = []
+        self._notes: list[tuple[Position, Note]] = []
         self.is_edited = False
 
         self._results = self._add_all(jaxpr, {}, None)
         self._is_result = {x for x in self._results if isinstance(x, Var)}
         for eqn in self.equations()[::-1]:
-            self._remove_if_unused(eqn)
+            if not is_kept(eqn):
+                self._remove_if_unused(eqn)
 
     def equations(self) -> list[JaxprEqn]:
-        return [eqn for eqn in self._order if eqn is not None]
+        return sorted(self._positions, key=self._positions.__getitem__)
 
     def __contains__(self, eqn: JaxprEqn) -> bool:
         return eqn in self._positions
-
-    def position(self, eqn: JaxprEqn) -> int:
-        return self._positions[eqn]
 
     def producer(self, x: Atom) -> JaxprEqn | None:
         return self._producers.get(x) if isinstance(x, Var) else None
@@ -70,18 +92,29 @@ class Graph:
 
     def replace(self, old: JaxprEqn, **changes: Any) -> JaxprEqn:
         """Changes an equation but not its results, and removes what only the old one used."""
-        new, position = old.replace(**changes), self._positions[old]
+        return self._splice(old, [old.replace(**changes)])
+
+    def replace_by_call(
+        self,
+        old: JaxprEqn,
+        function: Callable[..., Any],
+        operands: Sequence[Atom],
+        origin: JaxprEqn | None = None,
+    ) -> JaxprEqn:
+        """Computes its results by `function` instead, and returns the last new equation."""
+        return self._splice(old, equations_of(function, operands, old.outvars, origin or old))
+
+    def _splice(self, old: JaxprEqn, equations: Sequence[JaxprEqn]) -> JaxprEqn:
+        position = self._positions[old]
         self._unlink(old)
-        self._link(new, position)
+        for index, eqn in enumerate(equations):
+            self._link(eqn, (*position, index))
         pending = list(old.invars)
         while pending:
             if (eqn := self.producer(pending.pop())) and self._remove_if_unused(eqn):
                 pending += eqn.invars
         self.is_edited = True
-        return new
-
-    def replace_by_site(self, old: JaxprEqn, operands: Sequence[Atom], site: Site) -> JaxprEqn:
-        return self.replace(old, primitive=site_p, invars=list(operands), params={"site": site})
+        return equations[-1]
 
     def note(self, eqn: JaxprEqn, note: Note) -> None:
         self._notes.append((self._positions[eqn], note))
@@ -101,26 +134,18 @@ class Graph:
         def renamed(atoms: Sequence[Atom]) -> list[Atom]:
             return [names.get(x, x) if isinstance(x, Var) else x for x in atoms]
 
-        calls = Counter(eqn.params["jaxpr"] for eqn in jaxpr.eqns if eqn.primitive.name == "jit")
+        bodies = {eqn: bodies_of(eqn) for eqn in jaxpr.eqns if self._may_inline(eqn)}
+        calls = Counter(body.jaxpr for found in bodies.values() for body in found)
         for original in jaxpr.eqns:
             eqn = original.replace(invars=renamed(original.invars))
             if call:
-                eqn = _moved_to(eqn, call, jaxpr)
-            if jaxpr is not self._jaxpr:
+                eqn = _moved_to(eqn, call)
                 # A body may be inlined more than once.
                 eqn.outvars = [Var(x.aval) for x in eqn.outvars]
-            if (
-                self._inlines
-                and eqn.primitive.name == "jit"
-                and _may_inline(eqn, calls[eqn.params["jaxpr"]])
-            ):
-                body = eqn.params["jaxpr"].jaxpr
+            whole = next((body.jaxpr for body in bodies.get(original, ())), None)
+            if whole is not None and not eqn.effects and _is_worth_copying(whole, calls[whole]):
+                body = opened(whole)[0]
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
-            elif eqn.primitive.name in ("jaxops_cluster", "jaxops_loop"):
-                # Accelerated code may have new neighbours here.
-                body = eqn.params["jaxpr"]
-                results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), call)
-                self.is_edited = True
             else:
                 results = self._add(eqn).outvars
             names.update(zip(original.outvars, results, strict=True))
@@ -132,18 +157,17 @@ class Graph:
             return earlier
         # An unused result is marked as such, but a repeat of the equation may yet use it.
         eqn.outvars = [x if type(x) is Var else Var(x.aval) for x in eqn.outvars]
-        self._order.append(None)
-        self._link(eqn, len(self._order) - 1)
+        self._link(eqn, (len(self._positions),))
         return eqn
 
-    def _link(self, eqn: JaxprEqn, position: int) -> None:
-        self._order[position], self._positions[eqn] = eqn, position
+    def _link(self, eqn: JaxprEqn, position: Position) -> None:
+        self._positions[eqn] = position
         self._producers.update(dict.fromkeys(eqn.outvars, eqn))
         for x in _variables(eqn.invars):
             self._users.setdefault(x, {})[eqn] = None
 
     def _unlink(self, eqn: JaxprEqn) -> None:
-        self._order[self._positions.pop(eqn)] = None
+        del self._positions[eqn]
         for x in eqn.outvars:
             del self._producers[x]
         for x in _variables(eqn.invars):
@@ -156,51 +180,87 @@ class Graph:
         return True
 
 
-def as_function(
-    equations: Sequence[JaxprEqn], source: Atom
-) -> tuple[Callable[..., jax.Array], list[Atom]]:
-    """A function that gives the last equation's result, and its operands, `source` being first."""
-    inside = {source, *(x for eqn in equations for x in eqn.outvars)}
-    others = dict.fromkeys(
-        x for eqn in equations for x in _variables(eqn.invars) if x not in inside
+def equations_of(
+    function: Callable[..., Any], operands: Sequence[Atom], results: Sequence[Var], origin: JaxprEqn
+) -> list[JaxprEqn]:
+    """Traces the function to equations between those atoms, with the source of `origin`.
+
+    Any array that the function closes over must be inside a jit.
+    """
+    # Every dtype is explicit here, and the program may have been traced under another setting.
+    with origin.ctx.manager, jax.enable_x64(True), standard_promotion():
+        jaxpr = jax.make_jaxpr(function)(*(x.aval for x in operands)).jaxpr
+    names: dict[Var, Atom] = dict(zip(jaxpr.invars, operands, strict=True))
+    equations = list(jaxpr.eqns)
+    for x, result in zip(jaxpr.outvars, results, strict=True):
+        if not isinstance(x, Var) or x in names:
+            # The function hands on a literal, an operand or another of its results.
+            copy = new_jaxpr_eqn([x], [x := Var(x.aval)], primitives.copy_p, {}, no_effects)
+            equations.append(copy)
+        names[x] = result
+    return [
+        eqn.replace(
+            invars=[names[x] if isinstance(x, Var) else x for x in eqn.invars],
+            outvars=[names.setdefault(x, Var(x.aval)) for x in eqn.outvars],
+            source_info=origin.source_info,
+            ctx=origin.ctx,
+        )
+        for eqn in equations
+    ]
+
+
+def jaxpr_of(equations: Sequence[JaxprEqn], results: Sequence[Var], whole: Jaxpr) -> Jaxpr:
+    """Some equations of `whole` as a jaxpr, whose inputs are the variables that they read."""
+    made = {x for eqn in equations for x in eqn.outvars}
+    operands = dict.fromkeys(
+        x for eqn in equations for x in _variables(eqn.invars) if x not in made
     )
-    operands = [source, *others]
-
-    def function(*arrays: jax.Array) -> jax.Array:
-        values = dict(zip(operands, arrays, strict=True))
-        for eqn in equations:
-            inputs = (values[x] if isinstance(x, Var) else x.val for x in eqn.invars)
-            results = eqn.primitive.bind(*inputs, **eqn.params)
-            listed = results if eqn.primitive.multiple_results else [results]
-            values.update(zip(eqn.outvars, listed, strict=True))
-        return values[equations[-1].outvars[0]]
-
-    return function, operands
+    debug_info = whole.debug_info.with_unknown_names()
+    return Jaxpr((), list(operands), list(results), list(equations), debug_info=debug_info)
 
 
-def is_library_code(jaxpr: Jaxpr) -> bool:
-    """Such a jaxpr is cached, so its source lines are those of whoever called it first."""
-    name = jaxpr.debug_info.func_filename or ""
-    # The jits that accelerate itself makes hold the user's own lines.
-    return is_library_file(name) and not name.startswith(os.path.dirname(__file__))
+def is_library_call(eqn: JaxprEqn) -> bool:
+    """JAX caches such a call's jaxpr, so its source lines are those of whoever called it first."""
+    if eqn.primitive.name != "jit" or mark_of(eqn) in (Mark.ACCELERATE, Mark.LARGE_CONVOLUTIONS):
+        return False
+    return is_library_file(opened(eqn.params["jaxpr"])[0].debug_info.func_filename or "")
+
+
+def is_norm(eqn: JaxprEqn) -> bool:
+    """Whether it is a scaling that JAX's FFT or its derivative wrote, and not one of the user's."""
+    return eqn.primitive.name in _SCALINGS and (
+        versions.is_from_jaxs_fft(eqn) or _NORM_SCOPE in str(eqn.source_info.name_stack)
+    )
+
+
+def is_plain(aval: Any) -> bool:
+    """Whether it is an array of numbers, of a known size, that no mesh has a say in."""
+    return (
+        isinstance(aval, jax.core.ShapedArray)
+        and jax.dtypes.issubdtype(aval.dtype, np.number) | (aval.dtype == bool)
+        and all(isinstance(size, int) and size > 0 for size in aval.shape)
+        and aval.sharding.mesh.empty
+    )
 
 
 def _variables(atoms: Sequence[Atom]) -> Iterator[Var]:
     return (x for x in atoms if isinstance(x, Var))
 
 
-def _moved_to(eqn: JaxprEqn, call: JaxprEqn, body: Jaxpr) -> JaxprEqn:
-    origin = call if is_library_code(body) else eqn
-    names = call.source_info.name_stack.extend(f"jit({call.params['name']})")
-    source_info = origin.source_info.replace(name_stack=names + eqn.source_info.name_stack)
-    return eqn.replace(source_info=source_info)
+def _moved_to(eqn: JaxprEqn, call: JaxprEqn) -> JaxprEqn:
+    origin = call if is_library_call(call) else eqn
+    names = call.source_info.name_stack
+    if call.primitive.name == "jit":
+        names = names.extend(f"jit({parsed(call.params['name'])[1]})")
+    names += eqn.source_info.name_stack
+    if is_norm(eqn) or (eqn.primitive.name in _SCALINGS and versions.calls_jaxs_fft(call)):
+        names = names.extend(_NORM_SCOPE)
+    return eqn.replace(source_info=origin.source_info.replace(name_stack=names))
 
 
-def _may_inline(call: JaxprEqn, count: int) -> bool:
-    body = call.params["jaxpr"]
-    if call.effects or body.consts or not versions.is_plain_jit(call):
-        return False
-    return count == 1 or _is_short(body.jaxpr)
+def _is_worth_copying(whole: Any, count: int) -> bool:
+    jaxpr, consts = opened(whole)
+    return not consts and (count == 1 or _is_short(jaxpr))
 
 
 def _is_short(jaxpr: Jaxpr) -> bool:

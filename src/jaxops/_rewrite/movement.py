@@ -5,7 +5,6 @@ cost. So the kernel gets only what stands alone: between arrays that are in memo
 """
 
 import functools
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,9 +16,8 @@ from jaxops._core.arguments import is_packed
 from jaxops._movement.transpose import permute
 from jaxops._rewrite.fusion.stfts import STFTS
 from jaxops._rewrite.graph import Graph
-from jaxops._rewrite.report import Note
+from jaxops._rewrite.notes import Note
 from jaxops._rewrite.setting import Setting
-from jaxops._rewrite.site import Site, Verdict
 from jaxops._rewrite.transforms import OWN_TRANSFORMS
 
 _OPERATIONS = {
@@ -40,11 +38,11 @@ _VIEWS = ("reshape", "squeeze")  # They move nothing.
 _MIN_NATIVE_BYTES = {"cpu": 8 << 20, "cuda": 16 << 20}
 
 
-def place_movement(graph: Graph, inputs: set[Var], is_program: bool) -> None:
-    """`inputs` are in memory, and so are the results if the graph is the whole program."""
+def place_movement(graph: Graph, setting: Setting, inputs: set[Var], stores_results: bool) -> None:
+    """`inputs` are those that are in memory anyway."""
     # Each is judged among its neighbours as they were written.
     placed = [
-        (eqn, _why_not_native(eqn, graph, inputs, is_program))
+        (eqn, _why_not_native(eqn, graph, inputs, stores_results) or _why_no_gain(eqn, setting))
         for eqn in graph.equations()
         if eqn.primitive.name in _OPERATIONS
     ]
@@ -55,8 +53,12 @@ def place_movement(graph: Graph, inputs: set[Var], is_program: bool) -> None:
             reason = f"it asks for implementation={implementation!r}"
             note = note._replace(action=implementation, reason=reason)
         elif not reason:
-            site = _site(eqn)
-            eqn, note = graph.replace_by_site(eqn, eqn.invars, site), note._replace(site=site)
+            reason = "it is large, and XLA would write it out on its own"
+            note = note._replace(action="native", reason=reason)
+            if name == "transpose":
+                axes = tuple(map(int, eqn.params["permutation"]))
+                native = functools.partial(permute, axes=axes, conjugate=False, implementation=None)
+                eqn = graph.replace_by_call(eqn, native, eqn.invars)
         elif name == "jaxops_transpose" and _feeds_a_product(eqn, graph):
             # The XLA form moves narrow floats as integers, which would hide it from the product.
             eqn = graph.replace(
@@ -69,8 +71,8 @@ def place_movement(graph: Graph, inputs: set[Var], is_program: bool) -> None:
 
 def _is_unfusable(eqn: JaxprEqn) -> bool:
     name, implementation = eqn.primitive.name, eqn.params.get("implementation")
-    if name == "jaxops_site":
-        return eqn.params["site"].linear_operands == 1
+    if name == "fft":
+        return True
     if name in (*OWN_TRANSFORMS, *STFTS, "jaxops_convolve"):
         return implementation != "xla"
     return name in _OPERATIONS and implementation in ("native", "cudnn")
@@ -96,7 +98,7 @@ def _feeds_a_product(eqn: JaxprEqn, graph: Graph) -> bool:
     return not eqn.params["conjugate"] and bool(names & {"dot_general", "conv_general_dilated"})
 
 
-def _why_not_native(eqn: JaxprEqn, graph: Graph, inputs: set[Var], is_program: bool) -> str:
+def _why_not_native(eqn: JaxprEqn, graph: Graph, inputs: set[Var], stores_results: bool) -> str:
     x = eqn.invars[0]
     if versions.is_placed_elsewhere(eqn):
         return "it is under compute_on"
@@ -111,8 +113,8 @@ def _why_not_native(eqn: JaxprEqn, graph: Graph, inputs: set[Var], is_program: b
         if moved == sorted(moved):
             return "it moves no data"
     for user in _consumers(eqn.outvars[0], graph):
-        if user is None and not is_program:
-            return "XLA may fuse it with what follows this loop, branch or call"
+        if user is None and not stores_results:
+            return "XLA may fuse it with what follows this loop, branch, call or derivative"
         if user and not _is_unfusable(user):
             return f"XLA may absorb it in the {user.primitive.name} after it"
     while (producer := graph.producer(x)) and producer.primitive.name in _VIEWS:
@@ -126,28 +128,14 @@ def _why_not_native(eqn: JaxprEqn, graph: Graph, inputs: set[Var], is_program: b
     return "" if is_in_memory else "XLA may fuse it with what makes its operand"
 
 
-def _site(eqn: JaxprEqn) -> Site:
-    bind, result = functools.partial(eqn.primitive.bind, **eqn.params), eqn.outvars[0].aval
-    if eqn.primitive.name == "transpose":
-        axes = tuple(map(int, eqn.params["permutation"]))
-        reference, native = (
-            bind,
-            functools.partial(permute, axes=axes, conjugate=False, implementation=None),
-        )
-    else:
-        reference, native = functools.partial(bind, implementation="xla"), bind
-    # A derivative has other neighbours, which are not known here, so it is left to XLA.
-    judge = functools.partial(_judge, result.size * result.dtype.itemsize)
-    return Site(
-        _OPERATIONS[eqn.primitive.name], reference, native, result, judge, linear_operands=0
-    )
-
-
-def _judge(size: Any, setting: Setting, copies: Any) -> Verdict:
-    if setting.is_partitioned:
-        return Verdict(False, "XLA partitions its own data movement with fewer copies")
-    if not isinstance(size * copies, int):
-        return Verdict(False, "its size is symbolic")
-    if size * copies < (least := _MIN_NATIVE_BYTES[setting.platform]):
-        return Verdict(False, f"under {least >> 20} MiB, XLA is about as fast")
-    return Verdict(True, "it is large, and XLA would write it out on its own")
+def _why_no_gain(eqn: JaxprEqn, setting: Setting) -> str:
+    result = eqn.outvars[0].aval
+    if setting.no_kernels:
+        return setting.no_kernels
+    if setting.partitions(result):
+        return "XLA partitions its own data movement with fewer copies"
+    if not isinstance(result.size, int):
+        return "its size is symbolic"
+    if result.size * result.dtype.itemsize < (least := _MIN_NATIVE_BYTES[setting.platform]):
+        return f"under {least >> 20} MiB, XLA is about as fast"
+    return ""

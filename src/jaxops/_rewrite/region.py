@@ -12,14 +12,16 @@ from jaxops._fourier.fft import Kind, Transform, fourier
 
 
 class Region(NamedTuple):
-    """result = transpose(transform(source), order), and then conjugated if it says so."""
+    """result = transpose(transform(source), order), and then conjugated if it ends so."""
 
     source: Any
     result: Any
     transform: Any  # A Transform or a Dct, with the axes as `source` has them.
     order: tuple[int, ...]
     equations: tuple[JaxprEqn, ...]  # In order.
-    conjugated: bool = False
+    ends_conjugated: bool = False
+    # A conjugation has moved from before the transform to after it. Only a real result drops it.
+    owes_conjugation: bool = False
     folded: tuple[str, ...] = ()  # What it has absorbed, in words.
     transposed_sides: frozenset[str] = frozenset()
 
@@ -47,11 +49,10 @@ class Region(NamedTuple):
             return f"{'dst' if transform.sine else 'dct'}{suffix}, type {transform.type}"
         return transform.name + suffix
 
-    def native(self, x: jax.Array, *constants: jax.Array) -> jax.Array:
+    def native(self, x: jax.Array) -> jax.Array:
         operation = trigonometric if self.kind is None else fourier
-        return lax.transpose(
-            operation(x, transform=self.transform, implementation=None), self.order
-        )
+        y = operation.primitive.bind(x, transform=self.transform, implementation=None)
+        return lax.transpose(lax.conj(y) if self.ends_conjugated else y, self.order)
 
 
 def region_of(source: Any, transform: Any, equations: tuple[JaxprEqn, ...]) -> Region:

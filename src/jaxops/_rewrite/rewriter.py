@@ -1,134 +1,163 @@
-"""Runs the rules over a jaxpr, and over every jaxpr inside it."""
+"""Runs the rules over a jaxpr that is about to be lowered, and over every jaxpr inside it."""
 
+import contextlib
+import functools
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from jax.extend import linear_util
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+from jax.extend.core import JaxprEqn
 
 from jaxops._core import versions
-from jaxops._rewrite.bodies import Body, bodies_of, opened, with_bodies
-from jaxops._rewrite.clustering import clustered, with_loops_held
-from jaxops._rewrite.constants import Constants, is_small, may_index
+from jaxops._core.lowering import standard_promotion
+from jaxops._core.marks import mark_of, parsed
+from jaxops._rewrite import loops
+from jaxops._rewrite.bodies import (
+    CALLS,
+    Body,
+    bodies_of,
+    nested_equations,
+    opened,
+    reclosed,
+    with_bodies,
+)
+from jaxops._rewrite.clustering import Cluster, clustered
+from jaxops._rewrite.constants import Constants
+from jaxops._rewrite.context import Context, Scope
 from jaxops._rewrite.convolutions import rewrite_convolutions
-from jaxops._rewrite.graph import Graph, is_library_code
+from jaxops._rewrite.graph import Graph, is_jit, is_library_call
+from jaxops._rewrite.masks import select_by_masks
 from jaxops._rewrite.movement import place_movement
-from jaxops._rewrite.report import Note
+from jaxops._rewrite.notes import Note
+from jaxops._rewrite.setting import Setting
 from jaxops._rewrite.transforms import rewrite_transforms
 
-# They trace a custom_jvp's rule or a custom_vjp's forward function, once a derivative is asked for.
-_RULE_TRACERS = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk")
+
+class _Planned:
+    """An open or closed jaxpr whose clusters have their plans, but are not kernels yet."""
+
+    def __init__(
+        self, unfused: Any, parts: Sequence[Cluster | JaxprEqn], notes: Sequence[Note]
+    ) -> None:
+        self.unfused, self.parts, self.notes_before_fusion = unfused, parts, notes
+        self.clusters = [part for part in parts if isinstance(part, Cluster)]
+        self.calls = [call for cluster in self.clusters for call in cluster.calls.values()]
+        self.kernel_notes = [note for cluster in self.clusters for note in cluster.notes()]
+        self.notes = [*notes, *self.kernel_notes]
+
+    @functools.cached_property
+    def fused(self) -> Any:
+        if not self.calls:
+            return self.unfused
+        jaxpr = opened(self.unfused)[0]
+        parts = (x.equations() if isinstance(x, Cluster) else [x] for x in self.parts)
+        equations = [eqn for part in parts for eqn in part]
+        return reclosed(jaxpr.replace(eqns=equations, debug_info=jaxpr.debug_info), self.unfused)
 
 
 class Rewriter:
-    def __init__(self, large_convolutions: bool, fuses: bool = True) -> None:
-        self._large_convolutions, self._fuses = large_convolutions, fuses
+    def __init__(self, setting: Setting, compile_kernel: Callable[[str], None]) -> None:
+        """`compile_kernel` is given the source of each GPU kernel as soon as that is settled."""
+        self._setting, self._compile_kernel = setting, compile_kernel
         # A body that is called many times stays one body, so that it is compiled once.
-        self._rewritten: dict[Any, tuple[Any, list[Note]]] = {}
+        self._planned: dict[tuple[Any, Context], _Planned] = {}
+        self._sources: set[str] = set()
 
-    def rewrite_program(self, program: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Note]]:
-        # The many small objects made here would start full collections, which double the time.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return self._rewrite(program, (), is_program=True)
-        finally:
-            if was_collecting:
-                gc.enable()
+    def rewrite(self, program: Any, context: Context) -> tuple[Any, Sequence[Note]]:
+        """Takes a closed jaxpr, and returns one with the notes on what was done."""
+        with _collector_paused(), standard_promotion():
+            planned = self._plan(program, context)
+            return self._emit(planned), planned.notes
 
-    def _rewrite(
-        self, whole: Any, known: Sequence[Any], is_program: bool, carries: range = range(0)
-    ) -> tuple[Any, list[Note]]:
-        """`whole` is an open or closed jaxpr, and `known` has the values of its first inputs."""
-        jaxpr, consts = opened(whole)
-        is_wrapper = is_program and [eqn.primitive.name for eqn in jaxpr.eqns] in (
-            ["jit"],
-            ["shard_map"],
-        )
-        graph = Graph(jaxpr, inlines=not is_wrapper)
-        constants = Constants(jaxpr, [*consts, *known], graph.producer)
-        for eqn in graph.equations():
-            self._rewrite_inside(eqn, graph, constants, is_program=is_wrapper)
-        rewrite_transforms(graph, constants)
-        rewrite_convolutions(graph, self._large_convolutions)
-        place_movement(graph, set(jaxpr.invars if is_program else ()), is_program)
-        rewritten, notes = graph.to_jaxpr(), graph.notes()
-        carried = [jaxpr.invars[i] for i in carries]
-        clusters: list[Note] = []
-        if self._fuses:
-            rewritten, notes = with_loops_held(rewritten, notes)
-            rewritten, clusters = clustered(rewritten, carried, constants)
-        if not graph.is_edited and not clusters:
-            return whole, notes
-        notes += clusters
-        return rewritten if whole is jaxpr else ClosedJaxpr(rewritten, consts), notes
+    def _emit(self, planned: _Planned) -> Any:
+        for call in planned.calls:
+            if call.gpu_source and call.gpu_source not in self._sources:
+                self._sources.add(call.gpu_source)
+                self._compile_kernel(call.gpu_source)
+        return planned.fused
 
-    def _rewrite_inside(
-        self, eqn: JaxprEqn, graph: Graph, constants: Constants, is_program: bool
-    ) -> None:
+    def _plan(self, whole: Any, context: Context) -> _Planned:
+        if (whole, context) in self._planned:
+            return self._planned[whole, context]
+        scope, setting = Scope(whole, context, _may_inline), self._setting
+        graph = scope.graph
+        select_by_masks(graph, scope.masks)
+        # Constants are followed through the bodies as those were written.
+        contexts = {
+            eqn: [scope.context_of(eqn, body) if body.jaxpr else None for body in bodies_of(eqn)]
+            for eqn in graph.equations()
+        }
+        rewrite_transforms(graph, scope.constants, setting)
+        rewrite_convolutions(graph, setting, context.large_convolutions)
+        place_movement(graph, setting, scope.in_memory, context.stores_results)
+        for eqn, inner in contexts.items():
+            if eqn in graph:
+                self._rewrite_inside(eqn, inner, graph)
+        jaxpr = graph.to_jaxpr()
+        parts = clustered(jaxpr, context.carries, scope.constants, setting)
+        self._planned[whole, context] = _Planned(reclosed(jaxpr, whole), parts, graph.notes())
+        return self._planned[whole, context]
+
+    def _rewrite_inside(self, eqn: JaxprEqn, contexts: Sequence[Any], graph: Graph) -> None:
         traceback = eqn.source_info.traceback
-        if site := eqn.params.get("site") if eqn.primitive.name == "jaxops_site" else None:
-            graph.note(eqn, Note(traceback, site.operation, eqn.invars[0].aval, "xla", site=site))
         if not (bodies := bodies_of(eqn)):
-            name, params = versions.name_and_parameters(eqn)
-            reason = f"it is inside {name}, which jaxops does not enter"
-            for x in _fft_operands(tuple(params.values())):
-                graph.note(eqn, Note(traceback, "fft", x.aval, "xla", reason))
+            reason = f"it is inside {eqn.primitive.name}, which jaxops does not enter"
+            for inner in nested_equations(eqn.params.values()):
+                if inner.primitive.name == "fft":
+                    graph.note(eqn, Note(traceback, "fft", inner.invars[0].aval, "xla", reason))
             return
-        rewritten = []
-        for body in bodies:
-            jaxpr, notes = self._rewrite_body(body, constants, is_program)
-            rewritten.append(body._replace(jaxpr=jaxpr))
-            is_borrowed = (
-                notes and eqn.primitive.name == "jit" and is_library_code(opened(jaxpr)[0])
-            )
-            for note in notes:
-                graph.note(eqn, note._replace(traceback=traceback) if is_borrowed else note)
-        if any(new.jaxpr is not old.jaxpr for new, old in zip(rewritten, bodies, strict=True)):
-            params = with_bodies(eqn, rewritten)
-            for name in set(_RULE_TRACERS) & set(params):
-                params[name] = self._rewriting(params[name])
-            graph.replace(eqn, params=params)
+        if eqn.primitive.name == "scan" and self._unroll(eqn, bodies[0], contexts[0], graph):
+            return
+        for i, (body, context) in enumerate(zip(bodies, contexts, strict=True)):
+            if body.jaxpr:
+                planned = self._plan(body.jaxpr, context)
+                bodies[i] = body._replace(jaxpr=self._emit(planned))
+                is_borrowed = is_library_call(eqn)
+                for note in planned.notes:
+                    graph.note(eqn, note._replace(traceback=traceback) if is_borrowed else note)
+        params = with_bodies(eqn, bodies)
+        if mark_of(eqn):
+            params["name"] = parsed(params["name"])[1]  # So that it is not rewritten again.
+        graph.replace(eqn, params=params)
 
-    def _rewrite_body(
-        self, body: Body, constants: Constants, is_program: bool
-    ) -> tuple[Any, list[Note]]:
-        if body.jaxpr is None:
-            return None, []
-        inputs = opened(body.jaxpr)[0].invars
-        small = [
-            x if is_small(y) or may_index(y) else None
-            for x, y in zip(body.operands, inputs, strict=False)
-        ]
-        known = constants.entering(body._replace(operands=small))
-        key = (
-            body.jaxpr,
-            is_program,
-            body.carries,
-            *(x if x is None else (x.shape, x.tobytes()) for x in known),
-        )
-        if key not in self._rewritten:
-            self._rewritten[key] = self._rewrite(body.jaxpr, known, is_program, body.carries)
-        return self._rewritten[key]
-
-    def _rewriting(self, tracer: linear_util.WrappedFun) -> linear_util.WrappedFun:
-        """The user's rule stays, and is rewritten in turn when JAX asks for it."""
-
-        def trace(*zeros: bool) -> tuple[Any, ...]:
-            jaxpr, consts, *rest = tracer.call_wrapped(*zeros)
-            known = [] if opened(jaxpr)[1] else consts
-            rewriter = Rewriter(self._large_convolutions, fuses=False)
-            return rewriter._rewrite(jaxpr, known, is_program=False)[0], consts, *rest
-
-        return linear_util.wrap_init(trace, debug_info=tracer.debug_info)
+    def _unroll(self, scan: JaxprEqn, body: Body, context: Context, graph: Graph) -> bool:
+        """Returns whether it did, which is only if that saves kernels."""
+        single = self._plan(body.jaxpr, context)
+        if (count := loops.iterations_to_try(scan, single.parts)) == 1:
+            return False
+        repeated = loops.unrolled_body(scan, opened(single.unfused)[0], count)
+        constants = Constants(repeated, context.constants[: body.carries.start])
+        parts = clustered(repeated.jaxpr, body.carries, constants, self._setting)
+        unrolled = _Planned(repeated, parts, ())
+        if not 0 < len(unrolled.calls) < count * len(single.calls):
+            return False
+        remark = f"; the loop runs {count} iterations at a time"
+        for note in single.notes_before_fusion:
+            graph.note(scan, note)
+        for note in unrolled.kernel_notes:
+            graph.note(scan, note._replace(reason=note.reason + remark))
+        rest = self._emit(single) if scan.params["length"] % count else None
+        run = functools.partial(loops.run_unrolled, scan, count, self._emit(unrolled), rest)
+        graph.replace_by_call(scan, run, scan.invars)
+        return True
 
 
-def _fft_operands(parameter: Any) -> Iterator[Any]:
-    if isinstance(parameter, tuple):
-        for item in parameter:
-            yield from _fft_operands(item)
-    elif isinstance(parameter, Jaxpr | ClosedJaxpr):
-        for eqn in opened(parameter)[0].eqns:
-            yield from eqn.invars if eqn.primitive.name == "fft" else ()
-            yield from _fft_operands(tuple(versions.name_and_parameters(eqn)[1].values()))
+def _may_inline(eqn: JaxprEqn) -> bool:
+    """No derivative will be asked for any more, so a call with rules of its own is just a call."""
+    if eqn.primitive.name == "jit" or eqn.primitive.name not in CALLS:
+        return is_jit(eqn)
+    # Inlining a recomputation would let it be merged with the computation that it repeats.
+    is_recomputed = eqn.params.get("differentiated")
+    return not (is_recomputed or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The many small objects made here would start full collections, which double the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

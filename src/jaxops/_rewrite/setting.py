@@ -1,4 +1,4 @@
-"""Where a program runs. That is known only when it is lowered, long after it was rewritten."""
+"""Where a program runs: its platform, and how it is sharded."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -19,14 +19,20 @@ class Setting(NamedTuple):
     # The sizes of the sharded axes of the program's arguments and results. Shardings that types do
     # not show are settled by XLA after lowering, and these sizes are the only hint of them.
     sharded_sizes: frozenset[int]
+    is_exported: bool = False
+
+    def partitions(self, aval: Any) -> bool:
+        """Whether XLA's partitioner will see this array. In a full `shard_map`, it does not."""
+        return self.is_partitioned and not aval.sharding.mesh.are_all_axes_manual
 
     @classmethod
-    def of_lowering(cls, platform: str | None, ctx: mlir.LoweringRuleContext) -> Self:
-        platform = platform or "this platform"
+    def of_lowering(cls, platform: str, ctx: mlir.LoweringRuleContext) -> Self:
         is_partitioned = is_split_over_devices(ctx)
         has_hints = is_partitioned and versions.uses_shardy()
         sizes = _sharded_sizes(ctx.module_context.module) if has_hints else ()
-        return cls(platform, _why_no_kernels(platform), is_partitioned, frozenset(sizes))
+        is_exported = ctx.module_context.lowering_parameters.for_export
+        no_kernels = _why_no_kernels(platform)
+        return cls(platform, no_kernels, is_partitioned, frozenset(sizes), is_exported)
 
     @classmethod
     def of_arguments(cls, platform: str | None, arrays: Sequence[Any]) -> Self:

@@ -12,7 +12,7 @@ class Step(NamedTuple):
     name: str  # Of the primitive that it amounts to.
     equations: tuple[JaxprEqn, ...]  # In order.
     operand: Var  # The one that the data passes through.
-    constant: Constant  # The other one, if it has two.
+    constant: Constant | None  # The other one, if it has two and that is a constant.
 
     @property
     def params(self) -> dict[str, Any]:
@@ -86,11 +86,12 @@ class Steps:
     ) -> bool:
         if pattern == "x":
             return isinstance(x, Var) and names.setdefault("x", x) is x
+        if pattern == "factor":
+            constant = self._constants(x)
+            return constant is not None and names.setdefault("factor", constant) is constant
         if not isinstance(pattern, tuple):
-            if (value := self._constants(x)) is None:
-                return False
-            wanted = names.setdefault("factor", value) if pattern == "factor" else pattern
-            return value.shape == getattr(wanted, "shape", ()) and bool((value == wanted).all())
+            value = self._constants.exact(x, limit=1)
+            return value is not None and bool((value == pattern).all())
         if (eqn := self._graph.producer(x)) is None or eqn.primitive.name != pattern[0]:
             return False
         pairs = zip(pattern[1:], self._operands(eqn), strict=True)

@@ -1,4 +1,4 @@
-"""Turns each transform, with all that folds into it, into a site."""
+"""Turns each transform, with all that folds into it, into one native call."""
 
 import functools
 import math
@@ -14,11 +14,10 @@ from jaxops._fourier.fft_arguments import FFT, IFFT, IRFFT, RFFT
 from jaxops._rewrite.constants import Constants
 from jaxops._rewrite.cosines import find_cosine_transform
 from jaxops._rewrite.folds import fold, fold_transform
-from jaxops._rewrite.graph import Graph, as_function
+from jaxops._rewrite.graph import Graph
+from jaxops._rewrite.notes import Note
 from jaxops._rewrite.region import Region, region_of
-from jaxops._rewrite.report import Note
 from jaxops._rewrite.setting import Setting
-from jaxops._rewrite.site import Site, Verdict
 from jaxops._rewrite.steps import Steps
 
 _FAMILIES = {
@@ -31,7 +30,7 @@ _MAX_STEPS = 24  # On each side of a transform. It keeps the search linear in th
 OWN_TRANSFORMS = ("jaxops_fft", "jaxops_dct")
 
 
-def rewrite_transforms(graph: Graph, constants: Constants) -> None:
+def rewrite_transforms(graph: Graph, constants: Constants, setting: Setting) -> None:
     bare: dict[Var, Region] = {}  # By result.
     steps = Steps(graph, constants)
     for eqn in graph.equations():
@@ -47,7 +46,7 @@ def rewrite_transforms(graph: Graph, constants: Constants) -> None:
     # From the end, so that a transform meets those before it while they can still be joined.
     for region in reversed(bare.values()):
         if all(eqn in graph for eqn in region.equations):
-            _replace(graph, region, *_Growth(graph, steps, bare).best(region))
+            _replace(graph, setting, region, *_Growth(graph, steps, bare).best(region))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -94,7 +93,7 @@ class _Growth:
     def best(self, bare: Region) -> tuple[Region, list[str]]:
         """Returns it with what stopped it.
 
-        A transpose or conjugation before a transform pays only if another after it cancels it. So
+        A transpose or conjugation before a transform pays only if a step after it cancels it. So
         the region is also tried without each of them.
         """
         grown = [bare, *self._backwards(bare)]
@@ -102,9 +101,12 @@ class _Growth:
             region
             for region, next_one in zip(grown, [*grown[1:], None], strict=True)
             if next_one is None
-            or (next_one.order, next_one.conjugated) != (region.order, region.conjugated)
+            or (next_one.order, next_one.owes_conjugation)
+            != (region.order, region.owes_conjugation)
         ]
-        candidates = (r for start in starts for r in self._forwards(start) if not r.conjugated)
+        candidates = (
+            r for start in starts for r in self._forwards(start) if not r.owes_conjugation
+        )
         return max(candidates, key=_worth), self._obstacles
 
     def _backwards(self, region: Region) -> Iterator[Region]:
@@ -140,43 +142,44 @@ class _Growth:
 
 
 def _worth(region: Region) -> tuple[float, int]:
-    """Roughly the transposes that it saves, and then its size."""
-    return len(region.transposed_sides) - 1.5 * region.is_permuted, len(region.equations)
+    """Roughly the transposes that it saves, and then the other steps."""
+    steps = len(region.equations) - region.ends_conjugated
+    return len(region.transposed_sides) - 1.5 * region.is_permuted, steps
 
 
-def _replace(graph: Graph, bare: Region, region: Region, obstacles: list[str]) -> None:
-    x, transform, operation = region.source.aval, region.transform, region.operation()
+def _replace(
+    graph: Graph, setting: Setting, bare: Region, region: Region, obstacles: list[str]
+) -> None:
     is_own = bare.equations[0].primitive.name in OWN_TRANSFORMS
     origin = next(eqn for eqn in bare.equations if is_own or eqn.primitive.name == "fft")
-    folded = ", ".join(dict.fromkeys(region.folded))
+    x, folded = region.source.aval, ", ".join(dict.fromkeys(region.folded))
     reason = f"folds in {folded}" if folded else "nothing around it folds in"
     if stops := "; ".join(dict.fromkeys(filter(None, obstacles))):
         reason += f"; stops at {stops}"
-    note = Note(origin.source_info.traceback, operation, x, "native" if is_own else "xla", reason)
-    if is_own and len(region.equations) == 1:
-        graph.note(origin, note)
-        return
-    reference, operands = as_function(region.equations, region.source)
-    judge = functools.partial(_judge, x, transform, reason)
-    site = Site(operation, reference, region.native, region.result.aval, judge, linear_operands=1)
-    graph.note(
-        graph.replace_by_site(region.equations[-1], operands, site), note._replace(site=site)
-    )
+    note = Note(origin.source_info.traceback, region.operation(), x, "native", reason)
+    refusal = setting.no_kernels or _why_not_partitioned(x, region.transform, setting)
+    is_asked_for = is_own and not bare.transform.is_optional
+    if is_asked_for and (refusal or len(region.equations) == 1):
+        graph.note(origin, note._replace(reason=refusal or reason))
+    elif refusal:
+        graph.note(origin, note._replace(action="xla", reason=refusal))
+        if is_own:
+            graph.replace(origin, params=origin.params | {"implementation": "xla"})
+    else:
+        graph.note(region.equations[-1], note)
+        graph.replace_by_call(region.equations[-1], region.native, [region.source], origin)
 
 
-def _judge(x: Any, transform: Any, reason: str, setting: Setting, copies: Any) -> Verdict:
+def _why_not_partitioned(x: Any, transform: Any, setting: Setting) -> str:
     """A native call would gather a sharded transformed axis, where XLA may do otherwise."""
-    if setting.is_partitioned:
-        extents = {
-            *(x.shape[i] for i in transform.axes),
-            *transform.lengths,
-            *transform.out_extents,
-        }
-        lines = copies * math.prod(n for i, n in enumerate(x.shape) if i not in transform.axes)
-        if not versions.uses_shardy() or not isinstance(lines, int):
-            return Verdict(False, "XLA cannot partition the native call here")
-        is_batch_sharded = any(lines % size == 0 for size in setting.sharded_sizes)
-        is_safe = is_batch_sharded and not extents & setting.sharded_sizes
-        if not (is_safe or x.sharding.mesh.are_all_axes_explicit):
-            return Verdict(False, "XLA may shard a transformed axis; explicit sharding would tell")
-    return Verdict(True, reason)
+    if not setting.partitions(x):
+        return ""
+    extents = {*(x.shape[i] for i in transform.axes), *transform.lengths, *transform.out_extents}
+    lines = math.prod(n for i, n in enumerate(x.shape) if i not in transform.axes)
+    if not versions.uses_shardy() or not isinstance(lines, int):
+        return "XLA cannot partition the native call here"
+    is_batch_sharded = any(lines % size == 0 for size in setting.sharded_sizes)
+    is_safe = is_batch_sharded and not extents & setting.sharded_sizes
+    if is_safe or x.sharding.mesh.are_all_axes_explicit:
+        return ""
+    return "XLA may shard a transformed axis; explicit sharding would tell"

@@ -11,10 +11,10 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxops._core.arguments import Implementation, check_size
+from jaxops._core.marks import fused
 from jaxops._fourier.fast_length import next_fast_len
 from jaxops._fourier.fft_arguments import inexact_dtype
 from jaxops._fourier.fft_functions import fft, ifft
-from jaxops._rewrite.cluster import fused
 from jaxops._signal.spectral import as_lines, positive, times
 
 

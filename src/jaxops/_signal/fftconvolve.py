@@ -11,12 +11,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops._core.arguments import IMPLEMENTATIONS, Implementation, as_array, as_axes, check_choice
+from jaxops._core.marks import fused
 from jaxops._core.sharding import require_unsharded
 from jaxops._fourier.along_axes import resize
 from jaxops._fourier.fast_length import next_fast_len
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._fourier.fft_arguments import inexact_dtype
-from jaxops._rewrite.cluster import fused
 from jaxops._signal.convolve import Convolution, convolve
 
 Mode = Literal["full", "same", "valid", "causal", "circular"]

@@ -18,11 +18,11 @@ from jaxops._core.arguments import (
     as_integer,
     check_choice,
 )
+from jaxops._core.marks import fused
 from jaxops._core.padding import padded
 from jaxops._core.sharding import require_unsharded
 from jaxops._fourier.fft_arguments import inexact_dtype
 from jaxops._fourier.fft_functions import fft, ifft, irfft, rfft
-from jaxops._rewrite.cluster import fused
 from jaxops._signal.windows import as_window
 
 Domain = Literal["time", "freq"]

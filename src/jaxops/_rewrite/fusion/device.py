@@ -1,5 +1,6 @@
 """The device that a cluster is planned for, and on a GPU the compiler of its kernels."""
 
+import contextlib
 import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,10 @@ def why_no_gpu_kernels() -> str:
 def compile_ahead(source: str) -> None:
     """XLA would compile the kernels one after another, when the program first runs."""
     if gpu := native.local_gpu():
-        _compilers().submit(gpu[0].compile_ahead, source, _architecture(*gpu))
+        architecture = _architecture(*gpu)
+        # Once the main thread has ended, the pool refuses work. The call then compiles by itself.
+        with contextlib.suppress(RuntimeError):
+            _compilers().submit(gpu[0].compile_ahead, source, architecture)
 
 
 @functools.cache

@@ -141,7 +141,8 @@ def _compact_update(node: Update, compact: dict[Node, Compact]) -> Compact | Non
         return form
     if base not in compact or all(map(runs.overlap, map(runs.filled, compact[base][1]), node.box)):
         return None
-    return _combined(Elementwise(node.shape, node.dtype, (), lax.add_p, {}), [compact[base], form])
+    union = lax.or_p if node.dtype == bool else lax.add_p
+    return _combined(Elementwise(node.shape, node.dtype, (), union, {}), [compact[base], form])
 
 
 def _combined(node: Elementwise, forms: Sequence[Compact | Node]) -> Compact | None:

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from jax.extend.core import Jaxpr
 
+from jaxops._rewrite.constants import Constants
 from jaxops._rewrite.fusion import recomputing
 from jaxops._rewrite.fusion.cropping import absorb_cropping
 from jaxops._rewrite.fusion.device import Device
@@ -14,23 +14,18 @@ from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.long_lines import leave_plain, split_long_lines
 from jaxops._rewrite.fusion.nodes import Node, in_order, users_of
 from jaxops._rewrite.fusion.padding import absorb_padding
-from jaxops._rewrite.fusion.reading import Expand, read
+from jaxops._rewrite.fusion.reading import read
 from jaxops._rewrite.fusion.squeezing import drop_unit_axes
 from jaxops._rewrite.fusion.stfts import open_stfts
 
 
 class Plan:
     def __init__(
-        self,
-        jaxpr: Jaxpr,
-        expand: Expand,
-        values: Sequence[Any],
-        device: Device,
-        limits: Mapping[Lines, int],
+        self, jaxpr: Jaxpr, constants: Constants, device: Device, limits: Mapping[Lines, int]
     ) -> None:
         self.device = device
         self.operands = [Node(x.aval.shape, x.aval.dtype, ()) for x in jaxpr.invars]
-        results = read(jaxpr, self.operands, expand, device, values)
+        results = read(jaxpr, self.operands, constants, device)
         results = leave_plain(open_stfts(results, device), device)
         results = drop_unit_axes(absorb_cropping(absorb_padding(results)))
         results = split_long_lines(results, device)
@@ -57,7 +52,9 @@ class Plan:
         self.tasks: list[Kernel | Node] = []
         for item in reversed(in_rounds):
             if isinstance(item, Group):
-                stored = [x for x in item.nodes if x in needed]
+                # Later kernels may load none of its results, as for `(a + 1j * b).imag`.
+                if not (stored := [x for x in item.nodes if x in needed]):
+                    continue
                 item.nodes = _ancestors(stored, item.nodes)
                 self.tasks.append(Kernel(item, stored, computed, grouping.owners, device))
             elif item in needed:

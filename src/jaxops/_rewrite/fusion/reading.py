@@ -5,12 +5,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
-from jaxops._rewrite import constants
-from jaxops._rewrite.bodies import opened
+from jaxops._rewrite.constants import Constants
 from jaxops._rewrite.fusion import costs, elementwise, indexing, views
 from jaxops._rewrite.fusion.device import Device
+from jaxops._rewrite.fusion.elementwise import DOUBLE, SINGLE
 from jaxops._rewrite.fusion.nodes import (
     Constant,
     Elementwise,
@@ -22,42 +23,26 @@ from jaxops._rewrite.fusion.nodes import (
     broadcast,
     plain_selections,
     reshaped,
+    uniform,
+    uniform_value,
 )
 
-# The jaxpr that an equation stands for, or None if it is to be taken as it is.
-Expand = Callable[[JaxprEqn], Any]
-
 _MAX_FOLDED_SIZE = 16  # Enough for the indices of a gather or scatter.
-# NumPy and XLA agree on these to the bit.
-_FOLDED = {"broadcast_in_dim", "convert_element_type", "concatenate", "reshape", "squeeze", "lt"}
-_FOLDED |= {"add", "sub", "mul", "neg", "complex", "real", "imag", "conj", "select_n"}
+# The last bit of an operand can change the result of these by any amount.
+_DISCONTINUOUS = {"lt", "le", "gt", "ge", "eq", "ne", "floor", "ceil", "round", "sign"}
 
 
 def read(
-    jaxpr: Jaxpr,
-    operands: Sequence[Node],
-    expand: Expand,
-    device: Device,
-    values: Sequence[Any],
-    caller: JaxprEqn | None = None,
+    jaxpr: Jaxpr, operands: Sequence[Node], constants: Constants, device: Device
 ) -> list[Node]:
-    """`operands` are its consts and then its inputs, and `values` has those that are known."""
-    known = constants.Constants(jaxpr, values, constants.producers_of(jaxpr).get)
-    nodes: dict[Any, Node] = dict(zip((*jaxpr.constvars, *jaxpr.invars), operands, strict=True))
+    """Returns the nodes of its results, given those of its inputs."""
+    nodes: dict[Any, Node] = dict(zip(jaxpr.invars, operands, strict=True))
 
     def node_of(x: Any) -> Node:
         return _constant(x.aval, x.val) if isinstance(x, Literal) else nodes[x]
 
     for eqn in jaxpr.eqns:
-        inputs = [node_of(x) for x in eqn.invars]
-        if (body := expand(eqn)) is not None:
-            inner, consts = opened(body)
-            fixed = [
-                _constant(x.aval, value) for x, value in zip(inner.constvars, consts, strict=True)
-            ]
-            results = read(inner, [*fixed, *inputs], expand, device, (), caller or eqn)
-        else:
-            results = _results(eqn, inputs, caller or eqn, known, device)
+        results = _results(eqn, [node_of(x) for x in eqn.invars], constants, device)
         nodes.update(zip(eqn.outvars, results, strict=True))
     return [node_of(x) for x in jaxpr.outvars]
 
@@ -68,7 +53,7 @@ def read_function(
 ) -> Node:
     """The result of elementwise steps that jaxops itself adds."""
     traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands))
-    return read(traced.jaxpr, operands, lambda eqn: None, device, ())[0]
+    return read(traced.jaxpr, operands, Constants(traced), device)[0]
 
 
 def _constant(aval: Any, value: Any) -> Constant:
@@ -76,11 +61,7 @@ def _constant(aval: Any, value: Any) -> Constant:
 
 
 def _results(
-    eqn: JaxprEqn,
-    operands: list[Node],
-    caller: JaxprEqn,
-    known: constants.Constants,
-    device: Device,
+    eqn: JaxprEqn, operands: list[Node], constants: Constants, device: Device
 ) -> list[Node]:
     name = eqn.primitive.name
     if name == "split":
@@ -90,23 +71,47 @@ def _results(
         return [Part(x.aval.shape, x.aval.dtype, (call,), i) for i, x in enumerate(eqn.outvars)]
     result = eqn.outvars[0].aval
     shape, dtype = result.shape, result.dtype
-    if folded := _folded(eqn, operands):
-        return [folded]
+    if (value := constants.exact(eqn.outvars[0], _MAX_FOLDED_SIZE)) is not None and (
+        value.size == 1 or result.size <= _MAX_FOLDED_SIZE
+    ):
+        return [_constant(result, value)]
     if name == "stop_gradient" or (name == "convert_element_type" and operands[0].dtype == dtype):
         return operands
-    if name == "jaxops_fft":
-        eqn = eqn.replace(source_info=caller.source_info)
-        if not costs.why_unfused(eqn, device):
-            return [_fourier(eqn, operands[0])]
-    if found := indexing.recognised(eqn, operands) or views.recognised(eqn, operands, known):
+    if name == "jaxops_fft" and not costs.why_unfused(eqn, device):
+        return [_fourier(eqn, operands[0])]
+    if found := indexing.recognised(eqn, operands) or views.recognised(
+        eqn, operands, constants.exact
+    ):
         return [found]
     if (axis := _stacked_axis(eqn, operands)) is not None:
         parts = tuple(reshaped(x, (*shape[:axis], *shape[axis + 1 :])) for x in operands)
         return [Stacked(shape, dtype, parts, axis)]
-    if elementwise.is_supported(eqn, device):
-        whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
-        return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
-    return [Opaque(shape, dtype, tuple(operands), eqn)]
+    if not elementwise.is_supported(eqn, device) or _needs_xlas_rounding(eqn, operands, constants):
+        return [Opaque(shape, dtype, tuple(operands), eqn)]
+    whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
+    if name == "div" and dtype in (SINGLE, DOUBLE) and (divisor := uniform_value(whole[1])):
+        # XLA multiplies by a constant's reciprocal, which decides ties such as 16 / 48 < 1 / 3.
+        with np.errstate(all="ignore"):
+            reciprocal = uniform(shape, dtype, 1 / dtype.type(divisor))
+        return [_product(whole[0], reciprocal)]
+    return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
+
+
+def _product(x: Node, y: Node) -> Elementwise:
+    (eqn,) = jax.make_jaxpr(lax.mul)(1.0, 1.0).eqns  # Its parameters vary with JAX's version.
+    return Elementwise(x.shape, x.dtype, (x, y), eqn.primitive, eqn.params)
+
+
+def _needs_xlas_rounding(eqn: JaxprEqn, operands: Sequence[Node], constants: Constants) -> bool:
+    """Whether it makes a mask or indices from a grid of constants, which is full of exact ties."""
+    name, result = eqn.primitive.name, eqn.outvars[0]
+    jumps = name in _DISCONTINUOUS or (
+        name == "convert_element_type" and result.aval.dtype.kind in "biu"
+    )
+    is_computed = any(isinstance(x, Elementwise) and x.dtype.kind not in "biu" for x in operands)
+    # A sum of squares is zero however it is rounded.
+    tests_for_zero = name in ("eq", "ne", "gt") and uniform_value(operands[1]) == 0
+    return jumps and is_computed and not tests_for_zero and constants(result) is not None
 
 
 def _stacked_axis(eqn: JaxprEqn, operands: Sequence[Node]) -> int | None:
@@ -114,21 +119,6 @@ def _stacked_axis(eqn: JaxprEqn, operands: Sequence[Node]) -> int | None:
     if axis is None or not eqn.outvars[0].aval.shape[eqn.params[axis]] == len(operands) > 1:
         return None
     return int(eqn.params[axis])
-
-
-def _folded(eqn: JaxprEqn, operands: Sequence[Node]) -> Constant | None:
-    name, result = eqn.primitive.name, eqn.outvars[0].aval
-    if name not in _FOLDED or not all(isinstance(x, Constant) for x in operands):
-        return None
-    is_uniform = all(x.value.size == 1 for x in operands) and name not in ("concatenate", "reshape")
-    saturates = result.dtype.kind in "iu" and operands[-1].dtype.kind not in "biu"
-    if saturates or not (is_uniform or result.size <= _MAX_FOLDED_SIZE):
-        return None
-    if name == "complex":  # NumPy's sum of the parts would lose infinities, and the sign of a zero.
-        value = np.stack(np.broadcast_arrays(*(x.value for x in operands)), -1).view(result.dtype)
-        return _constant(result, value[..., 0])
-    folded = constants.evaluate(eqn, [x.value for x in operands])
-    return None if folded is None else _constant(result, folded)
 
 
 def _fourier(eqn: JaxprEqn, x: Node) -> Fourier:

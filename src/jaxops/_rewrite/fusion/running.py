@@ -12,7 +12,6 @@ from jaxops._core import native
 from jaxops._fourier.fft import fourier
 from jaxops._rewrite.fusion import runs
 from jaxops._rewrite.fusion.calls import Call
-from jaxops._rewrite.fusion.device import compile_ahead
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.nodes import (
     Broadcast,
@@ -32,8 +31,6 @@ from jaxops._rewrite.fusion.plan import Plan
 from jaxops._signal import frames
 
 
-# Every dtype here is explicit, and the program may have been traced under another setting.
-@jax.enable_x64(True)
 def run(plan: Plan, calls: Mapping[Kernel, Call], *operands: jax.Array) -> list[jax.Array]:
     values: dict[Node, Any] = dict(zip(plan.operands, operands, strict=True))
     for task in plan.tasks:
@@ -51,7 +48,6 @@ def _call(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
     kernel = jax.ffi.ffi_call(target, call.results, input_output_aliases=call.aliases)
     if not call.gpu_source:
         return kernel(*arrays, **call.attributes)
-    compile_ahead(call.gpu_source)
     # Barriers keep XLA from handing it slices, as for any capturable call in _core/custom_call.py.
     results = kernel(*map(lax.optimization_barrier, arrays), **call.attributes)
     return list(map(lax.optimization_barrier, results))

@@ -1,0 +1,1 @@
+"""`accelerate` and `explain`: arguments, side effects and the report."""

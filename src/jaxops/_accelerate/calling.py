@@ -1,0 +1,156 @@
+"""Traces a function for the arguments of a call, and runs the trace as a marked call."""
+
+import copy
+import dataclasses
+import functools
+import operator
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxops._accelerate import fingerprints, side_effects
+from jaxops._accelerate.skeleton import Skeleton, split
+from jaxops._core import versions
+from jaxops._core.marks import Mark, marked
+from jaxops._rewrite.preparing import prepared
+
+Function = Callable[..., Any]
+
+
+class Trace(NamedTuple):
+    jaxpr: Any  # Closed, from the arrays among the arguments to those of the outcome.
+    outcome: Skeleton  # The function's result, and the changes that it makes.
+    reference: Callable[[], Any]  # A weak reference to JAX's own trace object.
+
+
+def name_of(f: Function) -> str:
+    return getattr(f, "__name__", type(f).__name__)
+
+
+def unbound(f: Function) -> tuple[Function, tuple[Any, ...]]:
+    """Makes a first argument of a Flax NNX module that `f` is, or is a method of.
+
+    Flax lets only the trace that made a module change it, and that is true of an argument's copy.
+    """
+    is_method = isinstance(f, types.MethodType)
+    function, owner = (f.__func__, f.__self__) if is_method else (operator.call, f)
+    is_flax = any(base.__module__.startswith("flax.nnx") for base in type(owner).__mro__)
+    return (function, (owner,)) if is_flax and not jax.tree_util.all_leaves([owner]) else (f, ())
+
+
+def trace(f: Function, name: str, arguments: Skeleton, arrays: Sequence[Any]) -> Trace:
+    found = []
+
+    def on_arrays(*tracers: Any) -> list[Any]:
+        (args, kwargs), containers = arguments.filled(tracers)
+        copies = side_effects.Copies(containers, arguments.statics)
+        result = f(*args, **kwargs)
+        changes = list(copies.changes())
+        statics = split((result, changes), containers).skeleton.statics
+        changes += side_effects.escapes([f, *arguments.statics, *statics], containers, name)
+        outcome = split((result, changes), containers)
+        found.append((outcome.skeleton, weakref.ref(versions.current_trace())))
+        return outcome.arrays
+
+    on_arrays.__name__ = name
+    return Trace(jax.make_jaxpr(on_arrays)(*arrays), *found.pop())
+
+
+def run(jaxpr: Any, *arrays: Any) -> Sequence[Any]:
+    return jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *arrays)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Program:
+    """An open jaxpr as a static argument, which equals any other that computes the same."""
+
+    key: Hashable
+    jaxpr: Any = dataclasses.field(compare=False)
+    fixed: Sequence[Any] = dataclasses.field(compare=False)  # Its first inputs, or None for each.
+
+    def run(self, passed: Sequence[Any], *arrays: Any) -> Sequence[Any]:
+        """`passed` has the first inputs that are not fixed."""
+        # The caller may write into its NumPy arrays before JAX has read them for the last time.
+        consts = [y if x is None else copy.copy(x) for x, y in zip(self.fixed, passed, strict=True)]
+        jaxpr = jax.make_jaxpr(lambda: jax.core.eval_jaxpr(self.jaxpr, (), *consts, *arrays))()
+        return run(prepared(jaxpr))
+
+
+class Accelerated:
+    """Calls one function, and reuses as much of the earlier calls as is safe."""
+
+    def __init__(self, f: Function, mark: Mark) -> None:
+        self._given, self._mark, self._name = f, mark, name_of(f)
+        self._f, self._first_arguments = unbound(f)
+        # Traces are reused while the function has this fingerprint, and never if it is None.
+        self._state = fingerprints.of_value(self._f)
+        self._run_reused_trace = marked(self._trace_and_run, mark, self._name)
+        self._run_program = marked(_Program.run, mark, self._name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Accelerated, (self._given, self._mark)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if jax.config.jax_disable_jit:
+            return self._given(*args, **kwargs)
+        tree = ((*self._first_arguments, *args), kwargs)
+        skeleton, arrays, containers = arguments = split(tree)
+        if self._state is not None and skeleton.key and self._has_its_first_state():
+            outcome, values = self._run_reused_trace(skeleton, *arrays)
+        else:
+            jaxpr, outcome, _ = trace(self._f, self._name, skeleton, arrays)
+            values = self._run_new_trace(jaxpr, arrays)
+        (result, changes), _ = outcome.filled(values, containers)
+        side_effects.apply(changes, tree, arguments, self._name)
+        return result
+
+    def _has_its_first_state(self) -> bool:
+        return fingerprints.of_value(self._f) == self._state
+
+    def _trace_and_run(self, arguments: Skeleton, *arrays: Any) -> tuple[Skeleton, Sequence[Any]]:
+        before = fingerprints.of_value(arguments.statics)
+        jaxpr, outcome, reference = trace(self._f, self._name, arguments, arrays)
+        is_pure = (
+            outcome.key
+            and before == fingerprints.of_value(arguments.statics)
+            and self._has_its_first_state()
+            and not self._leaks(reference())
+            and jaxpr.out_avals  # A function that returns no array is called for its side effects.
+        )
+        if not is_pure:
+            self._state = None
+        return outcome, run(prepared(jaxpr), *arrays)
+
+    def _leaks(self, finished_trace: Any) -> bool:
+        """Warns if it does."""
+        if variable := finished_trace and side_effects.global_that_holds(finished_trace):
+            warnings.warn(
+                f"accelerate: {self._name} leaves traced arrays in {variable}, and JAX raises an "
+                "error if they are used. Accelerate only a part that returns what it computes, "
+                "such as a function that a numpyro model calls.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return bool(variable)
+
+    def _run_new_trace(self, closed: Any, arrays: Sequence[Any]) -> Sequence[Any]:
+        """Uses the compiled program of an equal trace, if there was one."""
+        inner = closed.jaxpr
+        jaxpr = inner.replace(constvars=[], invars=[*inner.constvars, *inner.invars])
+        # An array on a device is passed in, so that a new one needs no new program.
+        is_passed = [isinstance(x, jax.Array | jax.core.Tracer | jax.Ref) for x in closed.consts]
+        passed = [x if flag else None for x, flag in zip(closed.consts, is_passed, strict=True)]
+        fixed = [None if flag else x for x, flag in zip(closed.consts, is_passed, strict=True)]
+        if key := fingerprints.of_jaxpr(jaxpr, versions.is_transforming()):
+            keys = tuple(None if x is None else fingerprints.of_array(x) for x in fixed)
+            return self._run_program(_Program((key, keys), jaxpr, fixed), passed, *arrays)
+        if versions.is_staging():
+            whole = functools.partial(run, prepared(closed))
+            return marked(whole, self._mark, self._name)(*arrays)
+        # Single operations find their compiled forms, where the whole would be compiled each time.
+        return run(closed, *arrays)

@@ -1,0 +1,117 @@
+"""accelerate and explain."""
+
+import functools
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import jaxops._rewrite.lowering  # noqa: F401 (It gives marked calls their meaning.)
+from jaxops._accelerate import calling, side_effects
+from jaxops._accelerate.calling import Function
+from jaxops._accelerate.contents import is_jaxs
+from jaxops._accelerate.report import Report, report_of
+from jaxops._accelerate.skeleton import split
+from jaxops._core import versions
+from jaxops._core.arguments import check_choice
+from jaxops._core.marks import Mark
+from jaxops._rewrite.context import Context
+from jaxops._rewrite.preparing import prepared
+from jaxops._rewrite.rewriter import Rewriter
+from jaxops._rewrite.setting import Setting
+
+# JAX's caches know a function by its identity, so wrapping one again must give the same wrapper.
+_wrappers: weakref.WeakValueDictionary[tuple[Any, ...], Function] = weakref.WeakValueDictionary()
+
+
+class _Pin:
+    """An attribute of a function, which keeps its wrapper alive for as long as it lives itself."""
+
+    def __init__(self, wrapper: Function) -> None:
+        self._wrapper = wrapper
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+
+def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -> Function:
+    """Returns ``f`` with native, fused FFTs, and its data movement done where that is faster.
+
+    The results are those of ``f``, to rounding. Arrays among the arguments are traced, and all
+    else stays static. Apply it to the whole program, with only ``jit`` around it. It also works as
+    a decorator, with or without its option.
+
+    Args:
+        f: any function that JAX can trace.
+        large_convolutions: whether direct convolutions with large filters become `fftconvolve`.
+            Their rounding error is then relative to the largest result, and a NaN spreads further.
+
+    Example:
+        >>> smooth = jaxops.accelerate(lambda x: jnp.fft.irfft(jnp.fft.rfft(x)[:1], n=4))
+        >>> jax.jit(smooth)(jnp.array([1.0, 2, 3, 6])).tolist()
+        [3.0, 3.0, 3.0, 3.0]
+    """
+    if f is None:
+        return functools.partial(accelerate, large_convolutions=large_convolutions)
+    _check("accelerate", f, large_convolutions)
+    mark = Mark.LARGE_CONVOLUTIONS if large_convolutions else Mark.ACCELERATE
+    parts = (f.__func__, f.__self__) if isinstance(f, types.MethodType) else (f,)
+    if known := _wrappers.get(key := (mark, *map(id, parts))):
+        return known
+    calls = calling.Accelerated(f, mark)
+
+    @functools.wraps(f, updated=())
+    def accelerated(*args: Any, **kwargs: Any) -> Any:
+        return calls.call(args, kwargs)
+
+    _wrappers[key] = accelerated
+    # The attributes of any other object are its state, which is not jaxops' to add to.
+    if isinstance(f, types.FunctionType | functools.partial) or (
+        is_jaxs(f) and hasattr(f, "__dict__")
+    ):
+        vars(f)[mark.value] = _Pin(accelerated)
+    return accelerated
+
+
+def explain(
+    f: Function, *, platform: str | None = None, large_convolutions: bool = False
+) -> Callable[..., Report]:
+    """Returns a function that takes the arguments of ``f``, and reports what `accelerate` does.
+
+    Nothing runs, so a `jax.ShapeDtypeStruct` may stand for any array. The report prints as a
+    table. Its ``rows`` have the fields ``source``, ``operation``, ``shape``, ``dtype``, ``action``
+    and ``reason``. The shape and dtype are the operand's.
+
+    Args:
+        f: as for `accelerate`, as is ``large_convolutions``.
+        platform: ``"cpu"``, ``"cuda"`` or another of JAX's, which need not be present. By default,
+            that of the arguments, or else JAX's default one.
+
+    Example:
+        >>> report = jaxops.explain(lambda x: jnp.fft.rfft(x, axis=0))(jnp.ones((8, 3)))
+        >>> [(row.operation, row.shape, row.action) for row in report.rows]
+        [('rfft', (8, 3), 'native')]
+    """
+    _check("explain", f, large_convolutions)
+    check_choice("explain", platform, "platform", (None, "cpu", "cuda", "gpu", "rocm", "tpu"))
+
+    def explained(*args: Any, **kwargs: Any) -> Report:
+        function, first_arguments = calling.unbound(f)
+        skeleton, arrays, _ = split(((*first_arguments, *args), kwargs))
+        with side_effects.tracers_removed([function, *skeleton.statics]):
+            jaxpr = calling.trace(function, calling.name_of(f), skeleton, arrays).jaxpr
+        program = versions.as_lowered(functools.partial(calling.run, prepared(jaxpr)), *arrays)
+        inputs = frozenset(range(len(program.in_avals)))
+        context = Context(bool(large_convolutions), in_memory=inputs, stores_results=True)
+        setting = Setting.of_arguments(platform, arrays)
+        _, notes = Rewriter(setting, compile_kernel=lambda source: None).rewrite(program, context)
+        return report_of(notes, setting)
+
+    return explained
+
+
+def _check(name: str, f: Any, large_convolutions: Any) -> None:
+    if not callable(f):
+        raise TypeError(f"{name}: f must be callable, got {f!r}")
+    if large_convolutions not in (False, True):
+        raise TypeError(f"{name}: large_convolutions must be a bool, got {large_convolutions!r}")

@@ -1,0 +1,50 @@
+"""Marks a call for the compiler, which rewrites it when the program is lowered.
+
+A marked call is a `jax.jit` with a special name. JAX keeps that name as it differentiates, batches
+or checks the call, so no transformation needs a rule from jaxops.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import JaxprEqn
+
+
+class Mark(enum.StrEnum):
+    ACCELERATE = "jaxops.accelerate"
+    LARGE_CONVOLUTIONS = "jaxops.accelerate_with_large_convolutions"
+    OWN_FUNCTION = "jaxops.fuse"
+
+
+def marked(function: Callable[..., Any], mark: Mark, name: str) -> Callable[..., Any]:
+    """Returns the function inside two marked jits.
+
+    JAX compiles an outermost jit without asking its lowering rule, so the inner one serves eager
+    calls. The outer one serves inside the user's own jit, where its operands show their shardings.
+    """
+
+    def jitted(inner: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            return inner(*arguments)
+
+        call.__name__ = f"{mark}({name})"
+        return jax.jit(call)
+
+    return jitted(jitted(function))
+
+
+def fused(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """Calls one of jaxops' own functions so that its steps fuse outside `accelerate` too."""
+    return marked(function, Mark.OWN_FUNCTION, function.__name__)(*arrays)
+
+
+def parsed(name: str) -> tuple[Mark | None, str]:
+    """Splits the name of a jit into its mark, if it has one, and the name of its function."""
+    prefix, _, rest = name.partition("(")
+    return (Mark(prefix), rest[:-1]) if prefix in list(Mark) else (None, name)
+
+
+def mark_of(eqn: JaxprEqn) -> Mark | None:
+    return parsed(eqn.params["name"])[0] if eqn.primitive.name == "jit" else None

@@ -1,0 +1,58 @@
+"""Rewrites each marked call as JAX lowers it, and hands every other jit to JAX's own rule."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import source_info_util
+from jax.extend.core import jaxpr_as_fun
+from jax.extend.mlir import ir
+from jax.interpreters import mlir
+
+from jaxops._core import versions
+from jaxops._core.marks import Mark, parsed
+from jaxops._rewrite.context import Context
+from jaxops._rewrite.fusion.device import compile_ahead
+from jaxops._rewrite.rewriter import Rewriter
+from jaxops._rewrite.setting import Setting
+
+
+def _lower_jit(
+    rule: Callable[..., Any], ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any
+) -> Any:
+    mark, name = parsed(params["name"])
+    if mark:
+        params |= {"name": name, "jaxpr": _rewritten(params["jaxpr"], mark, ctx, operands)}
+    return rule(ctx, *operands, **params)
+
+
+def _rewritten(
+    program: Any, mark: Mark, ctx: mlir.LoweringRuleContext, operands: Sequence[Any]
+) -> Any:
+    is_argument = (isinstance(x, ir.Value) and isinstance(x.owner, ir.Block) for x in operands)
+    context = Context(
+        large_convolutions=mark == Mark.LARGE_CONVOLUTIONS,
+        in_memory=frozenset(i for i, is_in_memory in enumerate(is_argument) if is_in_memory),
+        stores_results=not versions.is_differentiated(ctx),
+    )
+    platforms = ctx.platforms or ctx.module_context.platforms
+    settings = tuple(Setting.of_lowering(platform, ctx) for platform in platforms)
+    # A function that a module calls many times is rewritten once, and so lowered once.
+    cache, key = ctx.module_context.cached_primitive_lowerings, (program, context, settings)
+    if key not in cache:
+        forms = {
+            x.platform: Rewriter(x, compile_ahead).rewrite(program, context)[0] for x in settings
+        }
+        cache[key] = _for_each_platform(forms) if len(forms) > 1 else forms[platforms[0]]
+    return cache[key]
+
+
+def _for_each_platform(forms: dict[str, Any]) -> Any:
+    branches = {platform: jaxpr_as_fun(jaxpr) for platform, jaxpr in forms.items()}
+    types = next(iter(forms.values())).in_avals
+    return jax.make_jaxpr(lambda *xs: jax.lax.platform_dependent(*xs, **branches))(*types)
+
+
+# Otherwise this file would show among the source locations of programs that do not use jaxops.
+source_info_util.register_exclusion(__file__)
+versions.wrap_jit_lowering(_lower_jit)
