@@ -31,10 +31,13 @@ def added_seconds(step: Callable[[Array], Array], equations: int) -> float:
             x = step(x)
         return x
 
-    program.trace(x)  # JAX keeps this trace, so only the rewriting is timed.
-    start = time.perf_counter()
-    jax.jit(jaxops.accelerate(program)).trace(x)
-    return time.perf_counter() - start
+    def seconds(function: Callable[[Array], Array]) -> float:
+        start = time.perf_counter()
+        jax.jit(function).lower(x)
+        return time.perf_counter() - start
+
+    program.trace(x)  # JAX keeps this trace, so it counts for neither.
+    return seconds(jaxops.accelerate(program)) - seconds(lambda x: program(x))
 
 
 def main() -> None:

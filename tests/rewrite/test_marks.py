@@ -178,14 +178,14 @@ def test_export_for_several_platforms():
 
 
 UNMARKED = """
-import hashlib, sys
+import sys
 import jax, jax.numpy as jnp
 if sys.argv[-1] == "with": import jaxops
 inner = jax.jit(lambda x: jnp.cumsum(jnp.fft.irfft(jnp.fft.rfft(x))))
 outer = jax.jit(lambda x: inner(inner(x)) + jax.nn.gelu(x))
 x = jax.ShapeDtypeStruct((8,), "float32")
 print(outer.lower(x).as_text(debug_info=True))
-print(hashlib.sha256(jax.export.export(outer, platforms=("cpu", "tpu"))(x).mlir_module_serialized).hexdigest())
+print(jax.export.export(outer, platforms=("cpu", "tpu"))(x).mlir_module_serialized)
 """
 
 

@@ -36,8 +36,9 @@ def unbound(f: Function) -> tuple[Function, tuple[Any, ...]]:
 
     Flax lets only the trace that made a module change it, and that is true of an argument's copy.
     """
-    is_method = isinstance(f, types.MethodType)
-    function, owner = (f.__func__, f.__self__) if is_method else (operator.call, f)
+    function, owner = (
+        (f.__func__, f.__self__) if isinstance(f, types.MethodType) else (operator.call, f)
+    )
     is_flax = any(base.__module__.startswith("flax.nnx") for base in type(owner).__mro__)
     return (function, (owner,)) if is_flax and not jax.tree_util.all_leaves([owner]) else (f, ())
 

@@ -49,8 +49,8 @@ def of_value(x: Any) -> Hashable | None:
         return None
 
 
-def _of_value(x: Any, depth: int) -> Hashable:
-    def of_each(*values: Any) -> Hashable:
+def _of_value(x: Any, depth: int) -> Any:
+    def of_each(*values: Any) -> Any:
         return type(x), *(_of_value(y, depth + 1) for y in values)
 
     if depth > _MAX_DEPTH or isinstance(x, jax.core.Tracer):
@@ -88,11 +88,12 @@ def _of_value(x: Any, depth: int) -> Hashable:
 
 def _is_sentinel(x: Any) -> bool:
     """Whether it has no state and no behaviour, as the markers in libraries' pytrees have none."""
-    return _has_no_members(type(x)) and not getattr(x, "__dict__", None)
+    kind: Any = type(x)
+    return _has_no_members(kind) and not getattr(x, "__dict__", None)
 
 
 @functools.lru_cache(maxsize=256)
-def _has_no_members(kind: type) -> bool:
+def _has_no_members(kind: Any) -> bool:
     usual = {*dir(_Empty), "__annotations__", "__bool__", "__slots__", "__slotnames__"}
     return usual.issuperset(dir(kind))
 
@@ -106,7 +107,9 @@ def of_jaxpr(jaxpr: Jaxpr, needs_rules: bool) -> Hashable | None:
     @functools.cache
     def of_body(whole: Any) -> Hashable:
         jaxpr, consts = opened(whole)
-        numbers = {x: i for i, x in enumerate((*jaxpr.constvars, *jaxpr.invars))}
+        numbers: dict[Any, Hashable] = {
+            x: i for i, x in enumerate((*jaxpr.constvars, *jaxpr.invars))
+        }
 
         def of_atom(x: Any) -> Hashable:
             return (x.aval, of_array(x.val)) if isinstance(x, Literal) else numbers[x]

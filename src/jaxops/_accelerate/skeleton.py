@@ -21,7 +21,7 @@ class _Static(NamedTuple):
 
 
 class _Repeat(NamedTuple):
-    index: int  # Among the containers that were met before.
+    position: int  # Among the containers that were met before.
 
 
 class _Node(NamedTuple):
@@ -67,7 +67,7 @@ class Skeleton:
             if isinstance(part, _Static):
                 return part.value
             if isinstance(part, _Repeat):
-                return containers[part.index]
+                return containers[part.position]
             kind, children = part.kind, list(map(build, part.children))
             if kind is tuple:
                 return tuple(children)
@@ -105,6 +105,8 @@ def split(tree: Any, known: Sequence[Any] = ()) -> Split:
             return _Node(tuple, tuple(map(part_of, x)))
         if id(x) in indices:
             return _Repeat(indices[id(x)])
+        kind: Any
+        children: Iterable[Any]
         if type(x) is list:
             kind, children = list, x
         elif type(x) is dict:

@@ -68,8 +68,8 @@ class Cluster:
                 action = "fused" if is_fused else "unfused"
                 yield Note(eqn.source_info.traceback, "kernel", x, action, reason)
         elif len(self._jaxpr.eqns) > 1 and not self._setting.no_kernels:
-            traceback, x = self._first.source_info.traceback, self._first.invars[0].aval
-            yield Note(traceback, "kernel", x, "unfused", self._refusal)
+            traceback, operand = self._first.source_info.traceback, self._first.invars[0].aval
+            yield Note(traceback, "kernel", operand, "unfused", self._refusal)
 
 
 def clustered(

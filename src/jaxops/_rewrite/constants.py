@@ -253,7 +253,7 @@ class Constants:
                 pending.append(operand)
             else:
                 y = pending.pop()
-                self._known[y] = eqn and self._result(eqn, y)
+                self._known[y] = self._result(eqn, y) if eqn else None
         return self._known[x]
 
     def exact(self, x: Any, limit: int = _MAX_ELEMENTS) -> np.ndarray | None:

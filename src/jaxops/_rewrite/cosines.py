@@ -120,7 +120,7 @@ def _match(
         if first is None or second is None:
             return False
         try:
-            return bool((first == second).all())
+            return bool(np.all(first == second))
         except ValueError:
             return False
 

@@ -111,8 +111,8 @@ class Graph:
             self._link(eqn, (*position, index))
         pending = list(old.invars)
         while pending:
-            if (eqn := self.producer(pending.pop())) and self._remove_if_unused(eqn):
-                pending += eqn.invars
+            if (producer := self.producer(pending.pop())) and self._remove_if_unused(producer):
+                pending += producer.invars
         self.is_edited = True
         return equations[-1]
 
@@ -181,7 +181,10 @@ class Graph:
 
 
 def equations_of(
-    function: Callable[..., Any], operands: Sequence[Atom], results: Sequence[Var], origin: JaxprEqn
+    function: Callable[..., Any],
+    operands: Sequence[Atom],
+    results: Sequence[Atom],
+    origin: JaxprEqn,
 ) -> list[JaxprEqn]:
     """Traces the function to equations between those atoms, with the source of `origin`.
 

@@ -52,7 +52,8 @@ def unrolled_body(scan: JaxprEqn, body: Jaxpr, count: int) -> ClosedJaxpr:
     order = slice(None, None, -1 if scan.params["reverse"] else 1)
 
     def iterations(*inputs: jax.Array) -> list[jax.Array]:
-        carry, slices = list(inputs[carries.start : carries.stop]), []
+        carry: Sequence[Any] = inputs[carries.start : carries.stop]
+        slices = []
         for i in range(count)[order]:
             own = (lax.index_in_dim(x, i, keepdims=False) for x in inputs[carries.stop :])
             made = jax.core.eval_jaxpr(body, (), *inputs[: carries.start], *carry, *own)

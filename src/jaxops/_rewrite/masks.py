@@ -60,7 +60,8 @@ class Masks:
             jaxpr = opened(bodies[0].jaxpr)[0]
             inner = Masks((), producers_of(jaxpr).get, Constants(bodies[0].jaxpr))
             origin = inner._origin(jaxpr.outvars[eqn.outvars.index(x)])
-            return dict(zip(jaxpr.invars, eqn.invars, strict=True)).get(origin, origin is True)
+            operands = dict(zip(jaxpr.invars, eqn.invars, strict=True))
+            return operands.get(origin, False) if isinstance(origin, Var) else origin
         if name in _NEUTRAL_OPERANDS:
             commutes = name in ("mul", "add")
             for first, second in (eqn.invars, eqn.invars[::-1])[: 1 + commutes]:
