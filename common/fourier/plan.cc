@@ -26,6 +26,11 @@ int64_t FftPass::core_length() const {
   return core_length_of(axes[0].length, kind != FftKind::kComplex);
 }
 
+bool FftPass::is_promoted() const {
+  return engine == FftEngine::kCufft && kind != FftKind::kComplex && axes.back().length % 2 == 1 &&
+         lines() > 1;
+}
+
 int64_t FftPass::in_points(size_t axis) const {
   const bool half = kind == FftKind::kHalfToReal && axis + 1 == axes.size();
   return half ? axes[axis].length / 2 + 1 : axes[axis].length;
@@ -39,7 +44,8 @@ int64_t FftPass::out_points(size_t axis) const {
 int64_t FftPass::packed_elements() const {
   if (!pack && !unpack) return 0;
   int64_t elements = lines();
-  for (size_t i = 0; i < axes.size(); ++i) elements *= smaller(in_points(i), out_points(i));
+  for (size_t i = 0; i < axes.size(); ++i)
+    elements *= is_promoted() ? axes[i].length : smaller(in_points(i), out_points(i));
   return elements;
 }
 
@@ -74,8 +80,9 @@ std::string FftPlan::describe() const {
                kBuffers[static_cast<int>(pass.target)], ": ", pass.pack ? "pack, " : "",
                kEngines[static_cast<int>(pass.engine)], " ", kKinds[static_cast<int>(pass.kind)]);
     for (const FftAxis& axis : pass.axes) text += concat(" ", axis.length, "@", axis.in_stride);
-    text += concat(" x", pass.lines(), pass.unpack ? ", unpack" : "",
-                   pass.is_scaled() ? ", scaled" : "", pass.chain ? ", on through L2" : "");
+    text += concat(" x", pass.lines(), pass.is_promoted() ? " as complex" : "",
+                   pass.unpack ? ", unpack" : "", pass.is_scaled() ? ", scaled" : "",
+                   pass.chain ? ", on through L2" : "");
   }
   return text;
 }

@@ -63,6 +63,9 @@ struct FftPass {
   bool has_contiguous_lines() const { return axes[0].in_stride == 1 && axes[0].out_stride == 1; }
   bool is_scaled() const { return load_weights.ends * store_weights.ends != 1; }
   int64_t core_length() const;
+  // Whether cuFFT runs this real transform as a complex one of the same length. At an odd length
+  // its real transforms pair up lines, so that a NaN or a large value in one would ruin the other.
+  bool is_promoted() const;
   // How many points of `axis` the transform itself takes and gives.
   int64_t in_points(size_t axis) const;
   int64_t out_points(size_t axis) const;

@@ -94,7 +94,7 @@ std::vector<Group> group_axes(const Fft& fft,
 // Whether cuFFT can address one side of `pass` as it lies: dense lines one after another, or, for
 // a single complex axis, dense columns side by side.
 bool cufft_can_address(const FftPass& pass, bool input) {
-  if (pass.batch.size() > 1) return false;
+  if (pass.batch.size() > 1 || pass.is_promoted()) return false;
   const bool is_real = input ? pass.real_input : pass.real_output;
   if (is_real && pass.kind == FftKind::kComplex) return false;
   const int64_t distance =

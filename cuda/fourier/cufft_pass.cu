@@ -2,6 +2,9 @@
 // so a copy into or out of a dense buffer stands around it where the pass needs one:
 //
 //   input --pack--> dense --cuFFT--> dense --unpack--> output
+//
+// A promoted pass has whole complex lines in the dense buffer. Its half spectrum is either cropped
+// from their transform, or padded with zeros, and then the result is the transform's real part.
 #include <algorithm>
 
 #include "common/base/routes.h"
@@ -21,14 +24,25 @@ struct BoxLayout {
   std::vector<Loop> batch;  // Only `in_stride` counts.
 };
 
+FftKind cufft_kind(const FftPass& pass) {
+  return pass.is_promoted() ? FftKind::kComplex : pass.kind;
+}
+
+bool is_real_side(const FftPass& pass, bool input) {
+  return cufft_kind(pass) == (input ? FftKind::kRealToHalf : FftKind::kHalfToReal);
+}
+
+// How many points cuFFT reads or writes along an axis.
+int64_t cufft_points(const FftPass& pass, bool input, size_t axis) {
+  if (pass.is_promoted()) return pass.axes[axis].length;
+  return input ? pass.in_points(axis) : pass.out_points(axis);
+}
+
 // The extents of one side of the transform. In place, real rows are padded to the complex ones.
 Shape dense_extents(const FftPass& pass, bool input) {
   Shape extents;
-  for (size_t i = 0; i < pass.axes.size(); ++i) {
-    extents.push_back(input ? pass.in_points(i) : pass.out_points(i));
-  }
-  const FftKind real_side = input ? FftKind::kRealToHalf : FftKind::kHalfToReal;
-  if (pass.pack && pass.unpack && pass.kind == real_side)
+  for (size_t i = 0; i < pass.axes.size(); ++i) extents.push_back(cufft_points(pass, input, i));
+  if (pass.pack && pass.unpack && is_real_side(pass, input))
     extents.back() = extents.back() / 2 * 2 + 2;
   return extents;
 }
@@ -50,12 +64,12 @@ BoxLayout outer_layout(const FftPass& pass, bool input, Address address) {
 BoxLayout dense_layout(const FftPass& pass, bool input, Address address) {
   const Shape extents = dense_extents(pass, input);
   BoxLayout layout{address,
-                   pass.kind == (input ? FftKind::kRealToHalf : FftKind::kHalfToReal),
+                   is_real_side(pass, input),
                    {},
                    row_major_strides(extents),
                    {{pass.lines(), product(extents), 0}}};
   for (size_t i = 0; i < pass.axes.size(); ++i) {
-    layout.present.push_back(input ? pass.in_points(i) : pass.out_points(i));
+    layout.present.push_back(input ? cufft_points(pass, input, i) : pass.out_points(i));
   }
   return layout;
 }
@@ -141,10 +155,11 @@ CufftLayout cufft_layout(const FftPass& pass, bool input) {
 
 void add_transform(Plan& plan, const FftPass& pass, const PassData& data) {
   take_route(pass.axes.size() == 1 ? "fft: cuFFT, one axis" : "fft: cuFFT, several axes");
+  if (pass.is_promoted()) take_route("fft: cuFFT, real lines as complex ones");
   std::vector<long long> lengths;
   for (const FftAxis& axis : pass.axes) lengths.push_back(axis.length);
   const auto cufft =
-      CufftPlan::get({cufft_type(pass.kind, data.double_precision), lengths, pass.lines(),
+      CufftPlan::get({cufft_type(cufft_kind(pass), data.double_precision), lengths, pass.lines(),
                       cufft_layout(pass, true), cufft_layout(pass, false)});
   const Address work = plan.reserve(cufft->work_bytes());
   const bool inverse =
@@ -164,9 +179,12 @@ void add_cufft_pass(Plan& plan, const FftPass& pass, const PassData& data) {
   // cuFFT's real transforms have one direction each; the other is their conjugate.
   if (pass.pack) {
     const bool is_half = pass.kind == FftKind::kHalfToReal;
+    Weights weights = pass.load_weights;
+    // Each interior bin also stands for its mirror image, which is left zero.
+    if (is_half && pass.is_promoted()) weights.interior *= 2;
     add_box_copy(plan,
-                 {outer_layout(pass, true, data.input), dense_layout(pass, true, dense),
-                  pass.load_weights, is_half ? interior_end : 0, is_half, is_half && !data.inverse},
+                 {outer_layout(pass, true, data.input), dense_layout(pass, true, dense), weights,
+                  is_half ? interior_end : 0, is_half, is_half && !data.inverse},
                  data.double_precision);
   }
   add_transform(plan, pass,

@@ -49,6 +49,11 @@ def test_strided_complex_transforms_need_no_temporary(platform):
         ("fftn", (1009, 64), (0,), ["cufft complex 1009@64 x64"]),
         ("fftn", (5, 1009, 64), (1,), ["pack, cufft complex 1009@64 x320, unpack"]),
         ("irfftn", (5, 1010), (1,), ["pack, cufft half-to-real 2018@1 x5, scaled"]),
+        ("rfftn", (6, 2018), (1,), ["cufft real-to-half 2018@1 x6"]),
+        ("rfftn", (1, 1009), (1,), ["cufft real-to-half 1009@1 x1"]),
+        ("rfftn", (6, 1009), (1,), ["pack, cufft real-to-half 1009@1 x6 as complex, unpack"]),
+        ("rfftn", (6, 45), (1,), ["lines real-to-half 45@1 x6"]),
+        ("rfftn", (6, 7, 51), (1, 2), ["pack, cufft real-to-half 7@51 51@1 x6 as complex, unpack"]),
         ("ifftn", (2, 16384), (1,), ["split complex 16384@1 x2, scaled"]),
         ("fftn", (200, 16384), (1,), ["cufft complex 16384@1 x200"]),
         ("ifftn", (3, 96, 100), (1, 2), ["cufft complex 96@100 100@1 x3, scaled"]),
@@ -70,6 +75,16 @@ def test_strided_complex_transforms_need_no_temporary(platform):
 def test_cuda_routes(name, shape, axes, steps):
     lines = plan(name, shape, axes=axes).splitlines()[1:]
     assert [line.split(": ")[1] for line in lines] == steps
+
+
+@pytest.mark.parametrize("name", ["rfftn", "irfftn"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_cufft_never_takes_a_batch_of_odd_real_lines(name, dtype):
+    for length in (3, 45, 51, 127, 1009, 3**9):
+        for shape, axes in [((6, length), (1,)), ((length, 6), (0,)), ((2, 17, length), (1, 2))]:
+            text = plan(name, shape, dtype=dtype, s=[shape[axis] for axis in axes], axes=axes)
+            for line in re.findall(r"cufft (?:real-to-half|half-to-real).*", text):
+                assert "as complex" in line, text
 
 
 @pytest.mark.parametrize(

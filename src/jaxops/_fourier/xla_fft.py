@@ -25,14 +25,32 @@ def ifftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Arra
 
 def rfftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
     x = _fitted(x, axes, lengths)
+    if _pairs_lines(x, axes, lengths):
+        whole = _complex(x, lax.FftType.FFT, axes[-1:])
+        half = _fitted(whole, axes[-1:], [lengths[-1] // 2 + 1])
+        return _complex(half, lax.FftType.FFT, axes[:-1])
     half = _transform(x, lax.FftType.RFFT, axes[-_MAX_RANK:], lengths[-_MAX_RANK:])
     return _complex(half, lax.FftType.FFT, axes[:-_MAX_RANK])
 
 
 def irfftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
     half = _fitted(x, axes, [*lengths[:-1], lengths[-1] // 2 + 1])
+    if _pairs_lines(half, axes, lengths):
+        half, axis = _complex(half, lax.FftType.IFFT, axes[:-1]), axes[-1]
+        dc, rest = lax.split(half, (1, lengths[-1] // 2), axis)
+        whole = lax.concatenate([dc.real.astype(dc.dtype), rest, jnp.flip(rest, axis).conj()], axis)
+        return _complex(whole, lax.FftType.IFFT, [axis]).real
     half = _complex(half, lax.FftType.IFFT, axes[:-_MAX_RANK])
     return _transform(half, lax.FftType.IRFFT, axes[-_MAX_RANK:], lengths[-_MAX_RANK:])
+
+
+def _pairs_lines(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> bool:
+    """Whether cuFFT's real transform may mix members of the batch, as its complex one never does.
+
+    At an odd length it transforms two real lines as one complex line, so that a NaN or a large
+    value in one ruins the other.
+    """
+    return lengths[-1] % 2 == 1 and x.ndim > len(axes)
 
 
 def _fitted(x: jax.Array, axes: Sequence[int], extents: Sequence[int]) -> jax.Array:
