@@ -63,8 +63,14 @@ class Nvrtc {
 };
 
 std::vector<std::string> options_for(int architecture) {
-  // NVRTC 13.0 takes a generic lambda for host code, unless device code is the default.
-  return {"--std=c++17", "-default-device", concat("--gpu-architecture=sm_", architecture)};
+  return {
+      "--std=c++17", concat("--gpu-architecture=sm_", architecture),
+      // NVRTC 13.0 takes a generic lambda for host code, unless device code is the default.
+      "-default-device",
+      // NVRTC would keep a copy in the driver's cache, which JAXOPS_CACHE_DIR does not control.
+      "--no-cache",
+      // NVRTC would lift the stack limit of the whole process, and of any child started meanwhile.
+      "--modify-stack-limit=false"};
 }
 
 std::string run_nvrtc(const std::string& source, int architecture) {
