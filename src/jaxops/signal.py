@@ -1,10 +1,12 @@
 """Short-time Fourier transforms as in librosa, and spectral functions as in `scipy.signal`.
 
-Integers and half precision are computed in float32, and 64-bit types in float64.
+Integers and half precision are computed in float32, and 64-bit types in float64. Only `correlate`
+keeps integers exact.
 """
 
+from jaxops._signal.correlate import correlate
 from jaxops._signal.czt import czt
-from jaxops._signal.fftconvolve import correlate, fftconvolve
+from jaxops._signal.fftconvolve import fftconvolve
 from jaxops._signal.spectral import hilbert, resample
 from jaxops._signal.stft_functions import istft, stft
 

@@ -1,4 +1,4 @@
-"""hilbert, resample, czt and correlate, against SciPy."""
+"""hilbert, resample and czt, against SciPy."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,6 @@ import pytest
 import scipy.signal
 from support import assert_adjoint, assert_close, custom_calls, random_values
 
-import jaxops
 from jaxops import signal
 
 
@@ -99,25 +98,6 @@ def test_czt_keeps_its_accuracy_in_single_precision(options):
     assert_as_scipy("czt", random_values((100_000,), "c8"), slack=1, **options)
 
 
-@pytest.mark.parametrize("mode", ["full", "same", "valid"])
-@pytest.mark.parametrize(
-    "shapes",
-    [[(9,), (4,)], [(4,), (9,)], [(3,), (8,)], [(8, 7), (4, 3)], [(2, 1), (5, 4)], [(), ()]],
-)
-def test_correlate(shapes, mode):
-    a, b = (random_values(shape, "c16", seed) for seed, shape in enumerate(shapes))
-    assert_as_scipy("correlate", a, b, mode)
-    assert_as_scipy("correlate", a.real, b.real, mode, "direct")
-
-
-def test_correlate_conjugates_and_has_the_dtypes_of_fftconvolve():
-    assert signal.correlate([1j], [1j]).tolist() == [1]
-    assert signal.fftconvolve is jaxops.fftconvolve
-    for dtype in ("f2", "i4", "bool"):
-        x = jnp.ones(5, dtype)
-        assert signal.correlate(x, x).dtype == jaxops.fftconvolve(x, x).dtype
-
-
 @pytest.mark.parametrize(
     "function",
     [signal.hilbert, lambda x: signal.resample(x, 96, axis=-1), lambda x: signal.czt(x, 65)],
@@ -143,8 +123,6 @@ def test_each_is_one_kernel_and_differentiates(function):
         (lambda x: signal.czt(x, w=0), "czt: w must be finite and not zero"),
         (lambda x: signal.czt(x, w=2), "czt: with w=.* overflow"),
         (lambda x: jax.jit(lambda a: signal.czt(x, a=a))(1j), "czt: a must be a static number"),
-        (lambda x: signal.correlate(x, x, "causal"), "correlate: mode must be one of"),
-        (lambda x: signal.correlate(x, x[None]), "correlate: in1 and in2 must have the same rank"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -1,4 +1,4 @@
-"""fftconvolve and correlate: one axis through their primitive, and any others through FFTs."""
+"""fftconvolve: one axis through its primitive, and any others through FFTs."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ Mode = Literal["full", "same", "valid", "causal", "circular"]
 _MAX_BLOCKED_REAL_TAPS = 4096
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     """The part of the full convolution that is wanted along one axis."""
 
     axis: int
@@ -62,42 +62,15 @@ def fftconvolve(
         [1.0, 3.0, 5.0]
     """
     check_choice("fftconvolve", mode, "mode", get_args(Mode))
-    return _checked("fftconvolve", in1, in2, mode, axes, implementation)
+    check_choice("fftconvolve", implementation, "implementation", IMPLEMENTATIONS)
+    a, b = as_array("fftconvolve", in1, "in1"), as_array("fftconvolve", in2, "in2")
+    return by_fft(a, b, checked_windows("fftconvolve", a, b, mode, axes), mode, implementation)
 
 
-def correlate(
-    in1: ArrayLike,
-    in2: ArrayLike,
-    mode: Literal["full", "same", "valid"] = "full",
-    method: Literal["auto", "direct", "fft"] = "auto",
-    *,
-    implementation: Implementation = None,
-) -> jax.Array:
-    """Cross-correlates two arrays along all axes, as `scipy.signal.correlate` does.
-
-    It is `fftconvolve` with ``in2`` reversed and conjugated, and has its dtypes.
-
-    Args:
-        in1: the signal.
-        in2: what to look for in it, of the same rank.
-        mode: ``"full"``, ``"same"`` or ``"valid"``, as for `fftconvolve`.
-        method: any of SciPy's. All go by FFT, so the error is relative to the largest result.
-        implementation: ``"native"``, ``"xla"``, or None for the library's choice.
-
-    Example:
-        >>> x, pattern = jnp.array([1.0, 2, 4]), jnp.array([1.0, 10])
-        >>> jaxops.signal.correlate(x, pattern, "valid").round().tolist()
-        [21.0, 42.0]
-    """
-    check_choice("correlate", mode, "mode", ("full", "same", "valid"))
-    check_choice("correlate", method, "method", ("auto", "direct", "fft"))
-    return _checked("correlate", in1, in2, mode, None, implementation)
-
-
-def _checked(
-    name: str, in1: Any, in2: Any, mode: Mode, axes: Any, implementation: Implementation
-) -> jax.Array:
-    a, b = as_array(name, in1, "in1"), as_array(name, in2, "in2")
+def checked_windows(
+    name: str, a: jax.Array, b: jax.Array, mode: Mode, axes: Any
+) -> tuple[Window, ...]:
+    """Returns the window of each convolved axis, or raises if the shapes do not suit the mode."""
     shapes = f"shapes {a.shape} and {b.shape}"
     if a.ndim != b.ndim:
         raise ValueError(f"{name}: in1 and in2 must have the same rank, got {shapes}")
@@ -122,31 +95,26 @@ def _checked(
         )
     if mode == "circular" and any(m > n for n, m in sizes):
         raise ValueError(f"{name}: mode 'circular' needs in2 no longer than in1, got {shapes}")
-    check_choice(name, implementation, "implementation", IMPLEMENTATIONS)
-    windows = tuple(_window(axis, mode, *pair) for axis, pair in zip(chosen, sizes, strict=True))
-    return _fftconvolve(a, b, windows, mode, implementation, name == "correlate")
+    return tuple(_window(axis, mode, *pair) for axis, pair in zip(chosen, sizes, strict=True))
 
 
-def _window(axis: int, mode: Mode, n: int, m: int) -> _Window:
+def _window(axis: int, mode: Mode, n: int, m: int) -> Window:
     if mode == "full":
-        return _Window(axis, 0, n + m - 1 if n and m else 0)
+        return Window(axis, 0, n + m - 1 if n and m else 0)
     if mode == "valid":
-        return _Window(axis, min(n, m) - 1, abs(n - m) + 1 if n and m else 0)
-    return _Window(axis, (m - 1) // 2 if mode == "same" else 0, n)
+        return Window(axis, min(n, m) - 1, abs(n - m) + 1 if n and m else 0)
+    return Window(axis, (m - 1) // 2 if mode == "same" else 0, n)
 
 
 # Not inlined, or an eager gradient would run step by step and take constants from the host.
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _fftconvolve(
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def by_fft(
     a: jax.Array,
     b: jax.Array,
-    windows: tuple[_Window, ...],
+    windows: tuple[Window, ...],
     mode: Mode,
     implementation: Implementation,
-    correlates: bool,
 ) -> jax.Array:
-    if correlates:
-        b = jnp.flip(b).conj()
     has_floats = any(jnp.issubdtype(x.dtype, jnp.inexact) for x in (a, b))
     dtype = jnp.result_type(a, b) if has_floats else jnp.result_type(float)
     working = inexact_dtype(dtype)
@@ -179,8 +147,8 @@ def _fftconvolve(
 
 
 def _blocked_window(
-    a: jax.Array, b: jax.Array, windows: list[_Window], dtype: np.dtype
-) -> _Window | None:
+    a: jax.Array, b: jax.Array, windows: list[Window], dtype: np.dtype
+) -> Window | None:
     """The outermost one whose filter fits a block of the convolution's primitive."""
     max_taps = _MAX_BLOCKED_REAL_TAPS // (1 if dtype.kind != "c" and len(windows) == 1 else 2)
     return next(
@@ -191,8 +159,8 @@ def _blocked_window(
 def _convolve(
     a: jax.Array,
     b: jax.Array,
-    windows: list[_Window],
-    blocked: _Window | None,
+    windows: list[Window],
+    blocked: Window | None,
     circular: bool,
     implementation: Implementation,
 ) -> jax.Array:
@@ -231,7 +199,7 @@ def _convolve(
     return fourier(multiply(*spectra), transform=inverse, implementation=implementation)
 
 
-def _transform_length(window: _Window, n: int, m: int) -> int:
+def _transform_length(window: Window, n: int, m: int) -> int:
     """The least fast, even length at which nothing wraps around onto the window."""
     least = max(n, m, window.offset + window.length, n + m - 1 - window.offset)
     return 2 * next_fast_len((least + 1) // 2, real=True)
