@@ -43,7 +43,7 @@ Sweep substitution(const Banded& problem, Array array, int upper, int width, boo
           problem.size,
           {course.entries(array, upper, transposed, 1, width),
            course.rows(array, upper, !unit_diagonal),
-           array == Array::kWork ? course.rows(array, 0, 1)
+           array == Array::kWork ? course.rows(array, unit_diagonal ? 0 : width + 1, 1)
                                  : course.vector(Array::kOther, problem.columns)},
           course.vector(Array::kOutput, problem.columns)};
 }
@@ -73,7 +73,7 @@ Sweep cholesky_sweep(const Banded& problem) {
   return sweep;
 }
 
-std::vector<Sweep> sweeps_of(const Banded& problem) {
+std::vector<Sweep> sweeps_of(const Banded& problem, bool guards_range) {
   const int64_t size = problem.size, columns = problem.columns;
   const int width = problem.lower + problem.upper;
   const int lower = problem.transposed ? problem.upper : problem.lower;
@@ -88,8 +88,8 @@ std::vector<Sweep> sweeps_of(const Banded& problem) {
                {lower, width, 1},
                size + lower,
                {rows, forwards.vector(Array::kOther, columns)},
-               forwards.rows(Array::kWork, 0, width + 1, lower)},
-              substitution(problem, Array::kWork, 0, width, true, true)};
+               forwards.rows(Array::kWork, 0, width + 1 + guards_range, lower)},
+              substitution(problem, Array::kWork, 0, width, true, !guards_range)};
     case BandedOperation::kLu:
       return {{SweepKind::kFactorLu,
                {lower, width, 0},
@@ -167,10 +167,11 @@ Shape Banded::output_shape() const {
   }
 }
 
-BandedPlan plan_banded(const Banded& problem) {
+BandedPlan plan_banded(const Banded& problem, bool guards_range) {
   const bool has_work = problem.operation == BandedOperation::kSolve;
-  return {lines_of(problem), sweeps_of(problem),
-          has_work ? (problem.lower + problem.upper + 1) * problem.size : 0};
+  return {lines_of(problem), sweeps_of(problem, guards_range),
+          has_work ? (problem.lower + problem.upper + 1 + guards_range) * problem.size : 0,
+          guards_range};
 }
 
 }  // namespace jaxops

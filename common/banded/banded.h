@@ -42,9 +42,12 @@ struct BandedPlan {
   BandedLines lines;
   std::vector<Sweep> sweeps;
   int64_t work_size = 0;  // Elements for each line.
+  // Whether its steps are right for entries of any size. Otherwise they are a little faster, but a
+  // reciprocal or a quotient of entries may overflow or underflow.
+  bool guards_range;
 };
 
 // A product is one sweep too, whose steps may run in any order. Its lines are whole systems.
-BandedPlan plan_banded(const Banded& problem);
+BandedPlan plan_banded(const Banded& problem, bool guards_range);
 
 }  // namespace jaxops

@@ -11,7 +11,9 @@ namespace jaxops::banded {
 
 // The state holds the `lower` rows that have not been a pivot yet, and room for the row that comes
 // in. It starts as the rows of an identity that lies before the matrix. With one of `columns`, that
-// is a right-hand side, and the step writes it and its row of U, both divided by the pivot.
+// is a right-hand side, and the step writes it and its row of U, both divided by the pivot. Those
+// quotients can overflow, so a team that guards the range writes the row and then the right-hand
+// side as they are.
 template <bool Solves>
 struct Eliminate {
   JAXOPS_HOST_DEVICE static constexpr int pitch(Widths w) { return w.width + 1 + Solves; }
@@ -48,7 +50,8 @@ struct Eliminate {
       pivots = old + static_cast<int>(best) * pitch;
     }
 
-    const E pivot = pivots[0], inverse = reciprocal(pivot);
+    const E pivot = pivots[0];
+    const Reciprocal<Team, E> inverse(pivot);
     Team::rows(lower, [&](int i) JAXOPS_INLINED {
       // The first row takes the pivot's place.
       const auto is_exchanged = best == number<R>(i + 1);
@@ -70,8 +73,9 @@ struct Eliminate {
         }
       });
     });
-    Team::each(width + 1, [&](int c) JAXOPS_INLINED {
-      out[c] = Solves ? pivots[c ? c : width + 1] * inverse : pivots[c];
+    constexpr bool kDivides = Solves && !Team::kGuardsRange;
+    Team::each(kDivides ? width + 1 : pitch, [&](int c) JAXOPS_INLINED {
+      out[c] = kDivides ? inverse.times(pivots[c ? c : width + 1]) : pivots[c];
     });
     if (!Solves)
       Team::each(1, [&](int) JAXOPS_INLINED { out[width + 1 + lower] = from_real<E>(best); });
@@ -133,7 +137,7 @@ struct Substitute : OnVectors {
     const int width = widths.width;
     Team::sync();
     E x = in[2][0] - old[0];
-    if (widths.columns) x = x * reciprocal(in[1][0]);
+    if (widths.columns) x = Reciprocal<Team, E>(in[1][0]).times(x);
     Team::each(width, [&](int i) JAXOPS_INLINED {
       next[i] = i + 1 < width ? old[i + 1] + in[0][i] * x : in[0][i] * x;
     });

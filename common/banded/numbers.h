@@ -97,12 +97,62 @@ JAXOPS_ARITHMETIC E reciprocal(const E& x) {
   }
 }
 
-// Exact if they are equal, so that a repeated row leaves a pivot of zero.
+// A real number that is no vector is its own first lane.
+template <class R>
+JAXOPS_ARITHMETIC auto first_lane(const R& x) {
+  if constexpr (std::is_floating_point_v<R>)
+    return x;
+  else
+    return x[0];
+}
 template <class E>
-JAXOPS_ARITHMETIC E quotient(const E& x, const E& divisor, const E& its_reciprocal) {
+using Limits = std::numeric_limits<decltype(first_lane(RealOf<E>{}))>;
+
+// Below this size, a number's rounding error is subnormal. It is LAPACK's SMLNUM.
+template <class E>
+constexpr auto kSmall = Limits<E>::min() / Limits<E>::epsilon();
+
+// The reciprocal of a divisor near either end of the range would be infinite or subnormal. This is
+// a power of two that moves such a divisor away from there, and 1 for any other.
+template <class E>
+JAXOPS_ARITHMETIC RealOf<E> scale_for(const E& divisor) {
+  constexpr auto kDown = Limits<E>::epsilon(), kUp = 1 / (kDown * kDown);
+  const RealOf<E> size = magnitude(divisor), one = number<RealOf<E>>(1);
+  return size > 1 / kSmall<E> ? one * kDown : size < kSmall<E> ? one * kUp : one;
+}
+
+// A factor that divides by a number of any size.
+template <class E>
+class ScaledReciprocal {
+ public:
+  JAXOPS_ARITHMETIC explicit ScaledReciprocal(const E& divisor)
+      : scale_(scale_for(divisor)), of_scaled_(reciprocal(divisor * scale_)) {}
+
+  JAXOPS_ARITHMETIC E times(const E& x) const { return x * scale_ * of_scaled_; }
+
+ private:
+  RealOf<E> scale_;
+  E of_scaled_;
+};
+
+// The same factor, for a divisor that is well within the range.
+template <class E>
+struct PlainReciprocal {
+  E value;
+
+  JAXOPS_ARITHMETIC explicit PlainReciprocal(const E& divisor) : value(reciprocal(divisor)) {}
+  JAXOPS_ARITHMETIC E times(const E& x) const { return x * value; }
+};
+
+template <class Team, class E>
+using Reciprocal = std::conditional_t<Team::kGuardsRange, ScaledReciprocal<E>, PlainReciprocal<E>>;
+
+// Exact if they are equal, so that a repeated row leaves a pivot of zero.
+template <class E, class Inverse>
+JAXOPS_ARITHMETIC E quotient(const E& x, const E& divisor, const Inverse& its_reciprocal) {
   if constexpr (kIsComplex<E>) {
     const E one = from_real<E>(number<RealOf<E>>(1));
-    return select(magnitude(x - divisor) == 0, one, x * its_reciprocal);
+    return select(magnitude(x - divisor) == 0, one, its_reciprocal.times(x));
   } else {
     return x / divisor;
   }
@@ -126,10 +176,12 @@ struct FixedWidths {
 // A team runs the steps of one line. It shares out loops over `rows` and the `columns` within
 // them, or over `each` of some items, and all its threads run `all` of a loop.
 // This team is a single thread, whose loops are short if it `Unrolls` them.
-template <bool Unrolls>
+template <bool Unrolls, bool GuardsRange = true>
 struct Alone {
   // Whether an index that depends on the data would move registers to memory.
   static constexpr bool kHoldsRegisters = Unrolls;
+  // Whether it runs the sweeps of a plan that guards the range, as banded.h explains.
+  static constexpr bool kGuardsRange = GuardsRange;
 
   template <class Body>
   JAXOPS_ARITHMETIC static void all(int count, Body&& body) {

@@ -21,6 +21,11 @@ namespace jaxops::banded {
 template <class E, int Size>
 struct Equation {
   E at[Size];
+
+  JAXOPS_ARITHMETIC void multiply_by(RealOf<E> factor) {
+    JAXOPS_UNROLLED
+    for (int c = 0; c < Size; ++c) at[c] = at[c] * factor;
+  }
 };
 
 // The unknowns around a span's end, and then those around its start.
@@ -34,15 +39,27 @@ struct Span {
   Equation<E, 5> rows[2];  // Their coefficients are in the order of Ends.
 };
 
+// Entries may grow more in this order than in LAPACK's, so an equation at the top of the range is
+// given room. Scaling it any further would upset the choice of pivots.
+template <class E>
+JAXOPS_ARITHMETIC void make_room(Equation<E, 4>& equation) {
+  constexpr RealOf<E> kGrowth = 16, kLargest = Limits<E>::max() / kGrowth;
+  bool is_at_top = false;
+  JAXOPS_UNROLLED
+  for (int c = 0; c < 4; ++c) is_at_top |= magnitude(equation.at[c]) > kLargest;
+  if (is_at_top) equation.multiply_by(1 / kGrowth);
+}
+
 // Exact wherever it can be, so that a multiple of a row leaves a pivot of zero. A GPU's own
 // division would be slow for the many entries that are zero.
 template <class E>
-JAXOPS_ARITHMETIC E multiplier(const E& x, const E& pivot, const E& its_reciprocal) {
+JAXOPS_ARITHMETIC E multiplier(const E& x, const E& pivot,
+                               const PlainReciprocal<E>& its_reciprocal) {
   if constexpr (kIsComplex<E>) {
     return quotient(x, pivot, its_reciprocal);
   } else {
-    const E estimate = x * its_reciprocal;
-    return std::fma(std::fma(-estimate, pivot, x), its_reciprocal, estimate);
+    const E estimate = its_reciprocal.times(x);
+    return std::fma(std::fma(-estimate, pivot, x), its_reciprocal.value, estimate);
   }
 }
 
@@ -60,14 +77,16 @@ JAXOPS_ARITHMETIC Equation<E, Size> eliminate(const Equation<E, Size> (&rows)[Co
       pivot.at[c] = select(is_larger, rows[r].at[c], pivot.at[c]);
     }
   }
-  const E inverse = reciprocal(pivot.at[0]);
+  // Any earlier, this scaling would change the choice of the pivot.
+  if (const RealOf<E> scale = scale_for(pivot.at[0]); scale != 1) pivot.multiply_by(scale);
+  const PlainReciprocal<E> inverse(pivot.at[0]);
   JAXOPS_UNROLLED
   for (int r = 0; r < Count - 1; ++r) {
     const E factor = multiplier(others[r].at[0], pivot.at[0], inverse);
     JAXOPS_UNROLLED
     for (int c = 1; c < Size; ++c) rest[r].at[c - 1] = others[r].at[c] - factor * pivot.at[c];
   }
-  pivot.at[0] = inverse;
+  pivot.at[0] = inverse.value;
   return pivot;
 }
 
@@ -131,7 +150,7 @@ JAXOPS_ARITHMETIC Ends<E> solve_whole(const Span<E>& span) {
   const Equation<E, 3> rows[] = {{{a[3], a[0], a[4]}}, {{b[3], b[0], b[4]}}};
   Equation<E, 2> rest[1];
   const Equation<E, 3> pivot = eliminate(rows, rest);
-  const E last = rest[0].at[1] * reciprocal(rest[0].at[0]);
+  const E last = ScaledReciprocal<E>(rest[0].at[0]).times(rest[0].at[1]);
   return {{last, E{}, E{}, substitute(pivot, {last})}};
 }
 

@@ -76,7 +76,7 @@ void add_sweep(Plan& plan, const SweepLaunch& launch) {
 
 template <class E>
 void add_banded(Plan& plan, const Banded& problem) {
-  const BandedPlan banded = plan_banded(problem);
+  const BandedPlan banded = plan_banded(problem, /*guards_range=*/true);
   if (problem.operation == BandedOperation::kMatmul) {
     take_route("banded: product");
     return add_product<E>(plan, problem, banded);

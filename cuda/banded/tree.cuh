@@ -101,6 +101,8 @@ class EquationLeaf {
       for (int k = 0; k < kLeafEquations; ++k) own[k].at[c] = along(k);
       __syncwarp();
     }
+#pragma unroll
+    for (int k = 0; k < kLeafEquations; ++k) make_room(own[k]);
     Span<E> span = span_of(own[0], own[1]);
 #pragma unroll
     for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(span, own[k]);

@@ -18,7 +18,7 @@ struct WideLaunch : SweepLaunch {
 
 // The team of numbers.h, with a warp for each row.
 struct BlockTeam {
-  static constexpr bool kHoldsRegisters = false;
+  static constexpr bool kHoldsRegisters = false, kGuardsRange = true;
 
   template <class Body>
   __device__ __forceinline__ static void all(int count, Body&& body) {

@@ -6,9 +6,9 @@ A matrix with ``l`` diagonals below the main one and ``u`` above is packed as ``
 The unused corners of ``ab`` are never read, and their gradient is zero.
 
 A right-hand side is ``[n]`` or ``[..., n, k]``. Leading axes broadcast, and a matrix that a batch
-shares is factorised once. A singular or indefinite matrix gives NaN or inf, for itself alone.
-Integers and half precision are computed in float32, and 64-bit types in float64. SciPy's
-``overwrite_*`` and ``check_finite`` are accepted and ignored.
+shares is factorised once. Integers and half precision are computed in float32, and 64-bit types in
+float64. SciPy's ``overwrite_*`` and ``check_finite`` are accepted and ignored. No matrix raises an
+error for its values; docs/banded.md says what a singular or indefinite one gives.
 """
 
 from jaxops._banded.functions import (

@@ -7,13 +7,19 @@ namespace {
 
 using namespace banded;
 
+// The other algorithms take no reciprocal of an entry, so one form of them is enough.
+template <class Algorithm>
+constexpr bool kHasDivisors =
+    std::is_same_v<Algorithm, Eliminate<true>> || std::is_same_v<Algorithm, Eliminate<false>> ||
+    std::is_same_v<Algorithm, Substitute>;
+
 template <class Algorithm, class E>
 void start(const Widths& widths, E* state) {
   for (int i = 0; i < Algorithm::state_size(widths); ++i)
     state[i] = first_state<Algorithm, E>(widths, i);
 }
 
-template <class Algorithm, class W, class E>
+template <class Algorithm, class W, class E, bool GuardsRange>
 void run(const Widths& given, const Segment<E>& shared, E* (&states)[2]) {
   // Copies, which the stores cannot be taken to change.
   Segment<E> segment = shared;
@@ -30,7 +36,8 @@ void run(const Widths& given, const Segment<E>& shared, E* (&states)[2]) {
     for (int i = 0; i < kSize; ++i) state[i] = states[0][i];
     for (int64_t step = 0; step < segment.count; ++step, advance()) {
       E next[kSize] = {};
-      Algorithm::template step<Alone<true>>(W{}, state, next, cursors, cursors[kMaxSweepInputs]);
+      Algorithm::template step<Alone<true, GuardsRange>>(W{}, state, next, cursors,
+                                                         cursors[kMaxSweepInputs]);
 #pragma GCC unroll 32
       for (int i = 0; i < kSize; ++i) state[i] = next[i];
     }
@@ -39,7 +46,8 @@ void run(const Widths& given, const Segment<E>& shared, E* (&states)[2]) {
   } else {
     E *old = states[0], *next = states[1];
     for (int64_t step = 0; step < segment.count; ++step, advance(), std::swap(old, next)) {
-      Algorithm::template step<Alone<false>>(widths, old, next, cursors, cursors[kMaxSweepInputs]);
+      Algorithm::template step<Alone<false, GuardsRange>>(widths, old, next, cursors,
+                                                          cursors[kMaxSweepInputs]);
     }
     states[0] = old, states[1] = next;
   }
@@ -48,22 +56,24 @@ void run(const Widths& given, const Segment<E>& shared, E* (&states)[2]) {
 }  // namespace
 
 template <class E>
-SweepKernel<E> kernel_of(const Sweep& sweep) {
+SweepKernel<E> kernel_of(const Sweep& sweep, bool guards_range) {
   SweepKernel<E> kernel{};
   with_algorithm(sweep, [&](auto algorithm, auto widths) {
     using Algorithm = decltype(algorithm);
     // Only a GPU cuts systems into parts, so reflections have no form for lanes.
     if constexpr (std::is_floating_point_v<RealOf<E>> || !std::is_same_v<Algorithm, Reflect>) {
+      // Few lines need the guards, so their widths are never fixed.
       kernel = {Algorithm::state_size(sweep.widths), start<Algorithm, E>,
-                run<Algorithm, decltype(widths), E>};
+                guards_range ? run<Algorithm, Widths, E, kHasDivisors<Algorithm>>
+                             : run<Algorithm, decltype(widths), E, false>};
     }
   });
   return kernel;
 }
 
-#define JAXOPS_COMPILE(R)                          \
-  template SweepKernel<R> kernel_of(const Sweep&); \
-  template SweepKernel<Complex<R>> kernel_of(const Sweep&);
+#define JAXOPS_COMPILE(R)                                \
+  template SweepKernel<R> kernel_of(const Sweep&, bool); \
+  template SweepKernel<Complex<R>> kernel_of(const Sweep&, bool);
 JAXOPS_COMPILE(float)
 JAXOPS_COMPILE(double)
 JAXOPS_COMPILE(Vector<float>)

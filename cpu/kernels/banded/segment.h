@@ -23,6 +23,6 @@ struct SweepKernel {
 };
 
 template <class E>
-SweepKernel<E> kernel_of(const Sweep& sweep);
+SweepKernel<E> kernel_of(const Sweep& sweep, bool guards_range);
 
 }  // namespace jaxops::JAXOPS_ISA

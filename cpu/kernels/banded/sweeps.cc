@@ -1,13 +1,21 @@
 // Runs a plan's sweeps on one line at a time, or on a line in each lane. A single line is read and
 // written where it lies, but for its ends. Lanes go through a tile, a segment at a time.
+//
+// Solutions and factors often decay into subnormal numbers, which are slow and seldom matter. So
+// the first run flushes them to zero, and does not guard the range. Where the processor reports an
+// underflow or overflow, the lines whose operands are near an end of the range run again, with both
+// subnormal numbers and guards.
 #include <algorithm>
+#include <mutex>
 
 #include "common/base/routes.h"
 #include "cpu/kernels/banded/product.h"
+#include "cpu/kernels/banded/range_check.h"
 #include "cpu/kernels/banded/segment.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lines/bundle.h"
 #include "cpu/kernels/lines/move_lines.h"
+#include "cpu/runtime/flush_to_zero.h"
 #include "cpu/runtime/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -24,7 +32,7 @@ class Sweeper {
   Sweeper(const Banded& problem, const BandedPlan& plan) : problem_(problem), plan_(plan) {
     int streams = 0;
     for (const Sweep& sweep : plan.sweeps) {
-      kernels_.push_back(kernel_of<E>(sweep));
+      kernels_.push_back(kernel_of<E>(sweep, plan.guards_range));
       state_size_ = larger(state_size_, kernels_.back().state_size);
       streams = larger(streams, sweep.inputs() + sweep.out.count);
     }
@@ -34,15 +42,35 @@ class Sweeper {
     share_ = 2 * state_size_ + streams * pitch_ + plan.work_size + kWorkerGapBytes / sizeof(E);
   }
 
-  void run(const Threads& threads) const {
-    const int64_t groups = ceil_div(plan_.lines.count, Lanes);
-    const int64_t work = plan_.lines.count * problem_.size * (state_size_ + kCopiesPerBandedStep) *
-                         sizeof(E) / Lanes;
-    const int workers = smaller(threads.workers_for(work), groups);
-    const Scratch scratch(workers * share_ * sizeof(E));
-    threads.for_ranges(workers, groups, [&](int worker, int64_t begin, int64_t end) {
-      for (int64_t group = begin; group < end; ++group)
-        run_group(group, scratch.data<E>() + worker * share_);
+  // Runs all lines with flushing, and returns those whose results that may have harmed.
+  std::vector<int64_t> run_all(const Threads& threads) const {
+    const int64_t count = plan_.lines.count;
+    std::vector<int64_t> extreme;
+    std::mutex mutex;
+    share_out(threads, count, [&](const Range& groups, E* memory) {
+      RangeCheck<T, Parts> check(problem_, plan_.sweeps[0]);
+      FlushToZero flush;
+      for (int64_t group = groups.begin; group < groups.end; ++group) {
+        const Range lines{group * Lanes, smaller((group + 1) * Lanes, count)};
+        run_group([&](int lane) { return smaller(lines.begin + lane, lines.end - 1); }, memory);
+        if (!flush.has_left_range()) continue;
+        for (int64_t line = lines.begin; line < lines.end; ++line) {
+          if (!check.is_extreme(plan_.lines.starts(line))) continue;
+          const std::lock_guard lock(mutex);
+          extreme.push_back(line);
+        }
+        flush.clear_flags();
+      }
+    });
+    return extreme;
+  }
+
+  void run_some(const Threads& threads, const std::vector<int64_t>& lines) const {
+    const int64_t count = lines.size();
+    share_out(threads, count, [&](const Range& groups, E* memory) {
+      for (int64_t group = groups.begin; group < groups.end; ++group)
+        run_group([&](int lane) { return lines[smaller(group * Lanes + lane, count - 1)]; },
+                  memory);
     });
   }
 
@@ -53,11 +81,26 @@ class Sweeper {
     E* work;
   };
 
-  void run_group(int64_t group, E* memory) const {
+  // Calls body(groups, the worker's memory) for the groups that this many lines make.
+  template <class Body>
+  void share_out(const Threads& threads, int64_t lines, const Body& body) const {
+    const int64_t groups = ceil_div(lines, Lanes);
+    const int64_t work =
+        lines * problem_.size * (state_size_ + kCopiesPerBandedStep) * sizeof(E) / Lanes;
+    const int workers = smaller(threads.workers_for(work), groups);
+    const Scratch scratch(workers * share_ * sizeof(E));
+    threads.with_gradual_underflow().for_ranges(
+        workers, groups, [&](int worker, int64_t begin, int64_t end) {
+          body(Range{begin, end}, scratch.data<E>() + worker * share_);
+        });
+  }
+
+  template <class LineOfLane>
+  void run_group(const LineOfLane& line_of, E* memory) const {
     const void* const arrays[] = {problem_.matrix, problem_.other, problem_.output};
     Held held;
     for (int lane = 0; lane < Lanes; ++lane) {
-      const auto starts = plan_.lines.starts(smaller(group * Lanes + lane, plan_.lines.count - 1));
+      const auto starts = plan_.lines.starts(line_of(lane));
       for (int i = 0; i < 3; ++i)
         held.starts[i][lane] = static_cast<T*>(const_cast<void*>(arrays[i])) + starts.of[i] * Parts;
     }
@@ -156,24 +199,33 @@ class Sweeper {
   int64_t state_size_ = 0, segment_, pitch_, share_;
 };
 
+template <class T, int Parts, int Lanes>
+void sweep(const Banded& problem, const BandedPlan& plan, const Threads& threads) {
+  const std::vector<int64_t> extreme = Sweeper<T, Parts, Lanes>(problem, plan).run_all(threads);
+  if (extreme.empty()) return;
+  const BandedPlan guarded = plan_banded(problem, /*guards_range=*/true);
+  Sweeper<T, Parts, Lanes>(problem, guarded).run_some(threads, extreme);
+}
+
 template <class T, int Parts>
 void run(const Banded& problem, const Threads& threads) {
-  const BandedPlan plan = plan_banded(problem);
+  const BandedPlan plan = plan_banded(problem, /*guards_range=*/false);
   if (problem.operation == BandedOperation::kMatmul) {
     take_route("banded: product");
     return multiply_banded<std::conditional_t<Parts == 1, T, Complex<T>>>(problem, plan, threads);
   }
   // Lanes must be half full for each worker that would have a line.
   const int64_t lines = plan.lines.count,
-                state_bytes = kernel_of<T>(plan.sweeps[0]).state_size * Parts * kVectorBytes;
+                state_bytes = kernel_of<T>(plan.sweeps[0], plan.guards_range).state_size * Parts *
+                              kVectorBytes;
   const bool has_lanes =
       2 * lines >=
           kLanes<T> *
               smaller(threads.workers_for(lines * problem.size * state_bytes / kLanes<T>), 2) &&
       state_bytes <= kMaxBandedStateBytes && problem.operation != BandedOperation::kReflect;
   take_route(has_lanes ? "banded: a line in each lane" : "banded: a line at a time");
-  has_lanes ? Sweeper<T, Parts, kLanes<T>>(problem, plan).run(threads)
-            : Sweeper<T, Parts, 1>(problem, plan).run(threads);
+  has_lanes ? sweep<T, Parts, kLanes<T>>(problem, plan, threads)
+            : sweep<T, Parts, 1>(problem, plan, threads);
 }
 
 }  // namespace

@@ -130,7 +130,10 @@ def _general(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array:
     (*batch, size, columns), width, below = b.shape, band.width, band.below
     count, rows = -(-(size + below) // part), by_rows(ab, band)
     # A reflection would round away an equation that is far smaller than its neighbours.
-    scale = (1 / (abs(rows.real) + abs(rows.imag)).max(-2, keepdims=True)).astype(b.dtype)
+    sizes = jnp.maximum(abs(rows.real), abs(rows.imag)).max(-2, keepdims=True)
+    # The limits keep a scale finite and normal. A zero row's is infinite, so that it is noticed.
+    least = 4 * float(jnp.finfo(b.dtype).tiny)
+    scale = jnp.where(sizes == 0, jnp.inf, 1 / sizes.clip(least, 1 / least)).astype(b.dtype)
     parts = _cut(rows * scale, b * scale.mT, below, count, part)
     made = kernels.reflect(*parts, band=Band(width, 0), implementation="native")
     copies, sides = made[..., width + 1 : 2 * width + 1, :].mT, made[..., 2 * width + 1 :, :].mT

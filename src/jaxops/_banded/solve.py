@@ -12,7 +12,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from jaxops._banded import kernels, parts
+from jaxops._banded import kernels, parts, xla_sweeps
 from jaxops._banded.band import Band, with_diagonal
 
 
@@ -44,6 +44,13 @@ def _in_steps(
         kernels.triangular, factor, band=Band(band.width, 0, not band.transposed), **params
     )
     return lower(upper(b)) if band.transposed else upper(lower(b))
+
+
+def _xla(ab: jax.Array, b: jax.Array, *factors: jax.Array, band: Band, definite: bool) -> jax.Array:
+    if definite:
+        return _in_steps(ab, b, *factors, band=band, definite=True, implementation="xla")
+    (factor,) = factors or (_factors(ab, band, definite, implementation="xla"),)
+    return xla_sweeps.solve_with_lu(ab, b, factor, band=band)
 
 
 def _composed(
@@ -93,7 +100,5 @@ def _transpose(
     ]
 
 
-solve = kernels.define(
-    "solve", "solve_banded", functools.partial(_in_steps, implementation="xla"), composed=_composed
-)
+solve = kernels.define("solve", "solve_banded", _xla, composed=_composed)
 solve.define_jvp(_jvp, _transpose)

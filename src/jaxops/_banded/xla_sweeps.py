@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._banded.band import Band, by_rows, without_corners
+from jaxops._banded import equilibration
+from jaxops._banded.band import Band, by_rows, with_diagonal, without_corners
 from jaxops._core.padding import padded
 
 
 def _on_batches(function: Callable[..., Array]) -> Callable[..., Array]:
     def batched(*arrays: Array, band: Band) -> Array:
-        signature = ",".join(["(a,b)", "(c,d)"][: len(arrays)]) + "->(e,f)"
+        signature = ",".join(["(a,b)", "(c,d)", "(e,f)"][: len(arrays)]) + "->(g,h)"
         return jnp.vectorize(functools.partial(function, band=band), signature=signature)(*arrays)
 
     return batched
@@ -34,16 +35,25 @@ def _exchanged(rows: Array, best: Array) -> Array:
 
 @_on_batches
 def lu(ab: Array, *, band: Band) -> Array:
+    """Factorises the equilibrated matrix, since the multipliers of its own could be subnormal."""
+
     def step(state: Array, row: Array) -> tuple[Array, Array]:
         rows = jnp.concatenate([state, row[None]])
-        best = jnp.argmax(abs(rows[:, 0].real) + abs(rows[:, 0].imag))
-        rows = _exchanged(rows, best)
+        # Each row ends in its shift, so that the pivots are those of the matrix as it was given.
+        sizes = jnp.log2(abs(rows[:, 0].real) + abs(rows[:, 0].imag)) - rows[:, -1].real
+        best = jnp.argmax(sizes)
+        rows, shifts = lax.split(_exchanged(rows, best), (band.width + 1, 1), 1)
         factors = jnp.where(rows[1:, 0] == rows[0, 0], 1, rows[1:, 0] / rows[0, 0])
-        state = padded(rows[1:, 1:] - jnp.outer(factors, rows[0, 1:]), 1, 0, len(row))
+        rest = padded(rows[1:, 1:] - jnp.outer(factors, rows[0, 1:]), 1, 0, band.width + 1)
+        state = jnp.hstack([rest, shifts[1:]])
         return state, jnp.concatenate([rows[0], factors, best[None].astype(ab.dtype)])
 
-    rows = padded(by_rows(ab, band).T, 0, 0, ab.shape[1] + band.lower)
-    return _scan(step, jnp.eye(band.lower, band.width + 1, dtype=ab.dtype), rows)[band.lower :].T
+    shifts = equilibration.general_shifts(ab, band)
+    entries = by_rows(equilibration.scaled(ab, band, *shifts), band)
+    rows = padded(
+        jnp.vstack([entries, shifts[0].astype(ab.dtype)]).T, 0, 0, ab.shape[1] + band.lower
+    )
+    return _scan(step, jnp.eye(band.lower, band.width + 2, dtype=ab.dtype), rows)[band.lower :].T
 
 
 @_on_batches
@@ -69,17 +79,41 @@ def lu_apply(factors: Array, b: Array, *, band: Band) -> Array:
     return _scan(forwards, state, columns, padded(b, 0, 0, size + lower))[lower:]
 
 
-@_on_batches
-def triangular(ab: Array, b: Array, *, band: Band) -> Array:
+def _substitute(ab: Array, b: Array, band: Band) -> Array:
     def step(state: Array, column: Array, row: Array) -> tuple[Array, Array]:
-        x = row - state[0] if band.unit_diagonal else (row - state[0]) / column[0]
+        x = (row - state[0]) / column[0]
         return padded(state[1:] + jnp.outer(column[1:], x), 0, 0, len(state)), x
 
-    columns, is_backwards = by_rows(ab[: band.width + 1], band.flipped()).T, not band.below
+    columns, is_backwards = by_rows(ab, band.flipped()).T, not band.below
     state = jnp.zeros((band.width + 1, b.shape[1]), b.dtype)
     return _scan(
         step, state, columns[:, ::-1] if is_backwards else columns, b, reverse=is_backwards
     )
+
+
+@_on_batches
+def triangular(ab: Array, b: Array, *, band: Band) -> Array:
+    ab = ab[: band.width + 1]
+    ab = with_diagonal(ab, band, jnp.ones_like) if band.unit_diagonal else ab
+    shifts = equilibration.general_shifts(ab, band)
+    scaled = equilibration.scaled(ab, band, *shifts)
+    return equilibration.solve_scaled(lambda b: _substitute(scaled, b, band), b, band, *shifts)
+
+
+@_on_batches
+def solve_with_lu(ab: Array, b: Array, factors: Array, *, band: Band) -> Array:
+    """Takes the factors that `lu` gives, and the matrix for the scales that they leave out."""
+
+    def lower(b: Array) -> Array:
+        return lu_apply(factors, b, band=band)
+
+    def upper(b: Array) -> Array:
+        return _substitute(factors[: band.width + 1], b, Band(band.width, 0, not band.transposed))
+
+    def solve(b: Array) -> Array:
+        return lower(upper(b)) if band.transposed else upper(lower(b))
+
+    return equilibration.solve_scaled(solve, b, band, *equilibration.general_shifts(ab, band))
 
 
 def _by_columns(step: Callable[..., Any], band: Band, *arrays: Array) -> Array:
@@ -103,7 +137,12 @@ def cholesky(ab: Array, *, band: Band) -> Array:
         column = (column / root).at[0].set(root)
         return _shifted(state + jnp.outer(column, column.conj())), column
 
-    return _by_columns(step, band, ab)
+    shifts = equilibration.symmetric_shifts(ab, band)
+    factor = _by_columns(step, band, equilibration.scaled(ab, band, shifts, shifts))
+    # Scaling the matrix scales the rows of a lower factor, and the columns of an upper one.
+    return equilibration.shifted(
+        factor, -(shifts[None] if band.upper else equilibration.by_row(shifts, band))
+    )
 
 
 @_on_batches
