@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import wavfile
 
 import jaxops
 
 FRAME_SECONDS = 0.04
+HOPS_PER_FRAME = 4  # As in stft, by default.
 # The noise at a frequency is judged by its quietest tenth of frames, where noise alone has about a
 # tenth of its mean power. This many times that power is taken away.
 QUIET_SHARE, SUBTRACTED = 0.1, 30
@@ -29,11 +31,24 @@ def melody(rate: int = 16000) -> tuple[int, np.ndarray]:
     return rate, sound.astype(np.float32)
 
 
+def sounding_frames(channels: np.ndarray, n_fft: int) -> np.ndarray:
+    """Marks the frames that hold no digital silence, and so tell how loud the noise is.
+
+    Digital silence is a hop of equal samples. A recorder may add an offset, so they need not be 0.
+    """
+    hop = n_fft // HOPS_PER_FRAME
+    padded = np.pad(channels, [(0, 0), (n_fft // 2, n_fft // 2)])
+    hops = sliding_window_view(padded, hop, axis=1)[:, ::hop]
+    return sliding_window_view(np.ptp(hops, axis=2) > 0, HOPS_PER_FRAME, axis=1).all(axis=2)
+
+
 @jaxops.accelerate
-def denoise(channels: jax.Array, n_fft: int) -> jax.Array:
+def denoise(channels: jax.Array, is_sounding: jax.Array, n_fft: int) -> jax.Array:
     spectra = jaxops.signal.stft(channels, n_fft=n_fft)
     power = abs(spectra) ** 2
-    noise = jnp.quantile(power, QUIET_SHARE, axis=-1, keepdims=True)
+    sounding = jnp.where(is_sounding[:, None], power, jnp.nan)
+    # A channel that is silent throughout has no noise to take away.
+    noise = jnp.nan_to_num(jnp.nanquantile(sounding, QUIET_SHARE, axis=-1, keepdims=True))
     gain = jnp.maximum(1 - SUBTRACTED * noise / (power + 1e-20), 0.05)
     return jaxops.signal.istft(spectra * gain, length=channels.shape[-1])
 
@@ -82,10 +97,19 @@ def main() -> None:
     low, high = (
         (np.iinfo(stored.dtype).min, np.iinfo(stored.dtype).max + 1) if is_integer else (-1, 1)
     )
-    zero, scale = (high + low) / 2, (high - low) / 2
-    noisy = jnp.asarray((stored.reshape(len(stored), -1).T - zero) / scale, jnp.float32)
+    zero = (high + low) / 2
+    channels = stored.reshape(len(stored), -1).T.astype(np.float64) - zero
     n_fft = 2 ** max(round(np.log2(FRAME_SECONDS * rate)), 4)
-    clean = jax.jit(denoise, static_argnums=1)(noisy, n_fft)
+    is_sounding = sounding_frames(channels, n_fft)
+    if not is_sounding.any():
+        parser.error(
+            f"{options.wav} has no noise to measure: it is digital silence, or never sounds for "
+            f"{n_fft} samples in a row"
+        )
+    # Float samples may have any size, and their squares must stay within float32's range.
+    scale = abs(channels).max()
+    noisy = jnp.asarray(channels / scale, jnp.float32)
+    clean = jax.jit(denoise, static_argnums=2)(noisy, is_sounding, n_fft)
 
     samples = np.asarray(clean, np.float64).T.reshape(stored.shape) * scale + zero
     samples = samples.round().clip(low, np.nextafter(high, 0)) if is_integer else samples

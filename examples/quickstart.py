@@ -10,6 +10,7 @@ from PIL import Image
 from skimage import data
 
 import jaxops
+from photos import read_photo
 from timing import compare, timed
 
 STEPS, MOMENTUM, BLUR_PIXELS, MAX_SIDE = 60, 0.9, 2.0, 1024
@@ -46,9 +47,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("quickstart.png"))
     options = parser.parse_args()
     try:
-        image = Image.open(options.photo) if options.photo else Image.fromarray(data.astronaut())
-        image = image.convert("RGB")
-    except OSError as error:
+        image = read_photo(options.photo) if options.photo else Image.fromarray(data.astronaut())
+    except Exception as error:  # The libraries raise several kinds for a damaged file.
         parser.error(f"cannot read a picture from {options.photo}: {error}")
     if options.photo and options.output.exists() and options.output.samefile(options.photo):
         parser.error(f"--output must not be the photograph itself, got {options.output}")

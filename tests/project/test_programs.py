@@ -35,6 +35,14 @@ def test_quickstart_on_a_users_picture(tmp_path):
     assert Image.open(tmp_path / "out.png").size == (202, 67)
 
 
+def test_quickstart_shows_a_picture_of_16_bits(tmp_path):
+    ramp = np.linspace(0.2, 0.8, 64) * np.ones((48, 1))
+    Image.fromarray((65535 * ramp).astype("u2")).save(tmp_path / "in.png")
+    run_python("examples/quickstart.py", tmp_path / "in.png", "--output", tmp_path / "out.png")
+    recovered = np.asarray(Image.open(tmp_path / "out.png"))[:, 64:, 0] / 255
+    assert abs(recovered - ramp).mean() < 0.02
+
+
 def test_quickstart_names_an_unreadable_picture():
     result = run_python("examples/quickstart.py", "LICENSE", check=False)
     assert result.returncode == 2
@@ -94,6 +102,30 @@ def test_denoise_example_on_a_users_file(tmp_path, width, channels, rate):
     assert written_rate == rate
     assert np.std(clean.reshape(tone.shape) - tone) < np.std(noisy - tone) / 2
     assert Image.open(tmp_path / "out.png").width > 1000
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("dtype", "size", "offset"), [("i2", 2**15, 0), ("u1", 2**7, 127), ("f4", 1e-15, 0)]
+)
+def test_denoise_example_sees_past_digital_silence(tmp_path, dtype, size, offset):
+    """It lies at the start of one channel, in many gaps of another, and throughout the third."""
+    time = np.arange(24000)[:, None] / 8000
+    sounds = np.hstack([time > 1, time % 0.3 > 0.1, time < 0])
+    tone = 0.5 * np.sin(2 * np.pi * 440 * time) * (time > 2.4) * sounds
+    noisy = tone + np.random.default_rng(0).normal(0, 0.05, tone.shape) * sounds
+    wavfile.write(tmp_path / "in.wav", 8000, (noisy * size + offset).astype(dtype))
+    run_python("examples/denoise.py", tmp_path / "in.wav", "--output", tmp_path / "out.wav")
+    clean = (wavfile.read(tmp_path / "out.wav")[1].astype(float) - offset) / size
+    assert (np.std(clean - tone, 0) <= np.std(noisy - tone, 0) / 2).all()
+
+
+def test_denoise_example_refuses_a_silent_file(tmp_path):
+    wavfile.write(tmp_path / "in.wav", 8000, np.zeros(8000, "i2"))
+    arguments = (tmp_path / "in.wav", "--output", tmp_path / "out.wav")
+    result = run_python("examples/denoise.py", *arguments, check=False)
+    assert result.returncode == 2
+    assert "digital silence" in result.stderr
 
 
 def test_denoise_example_names_an_unreadable_file():
