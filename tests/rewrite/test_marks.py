@@ -1,6 +1,7 @@
 """JAX transforms a marked call as it would any other, and the rewrite comes when it is lowered."""
 
 import re
+import types
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +79,8 @@ def test_collectives_over_an_outer_vmap(collective):
         lambda f: jax.grad(loss(f))(X),
         lambda f: jax.grad(loss(jax.checkpoint(f)))(X),
         lambda f: jax.vmap(f)(X),
+        lambda f: f(X, types.SimpleNamespace()),
+        lambda f: jax.grad(lambda x: (f(x, types.SimpleNamespace()) ** 2).sum())(X),
         lambda f: checkify.checkify(f)(X),
     ],
 )
@@ -89,7 +92,7 @@ def test_eager_calls_are_rewritten_too(call, monkeypatch):
         return result
 
     monkeypatch.setattr(lowering, "_rewritten", record)
-    call(jaxops.accelerate(lambda x: step(x)))
+    call(jaxops.accelerate(lambda x, *unused: step(x)))
     assert programs and all("jaxops_fused" in text for text in programs)
 
 

@@ -72,7 +72,7 @@ def nested(rng, x):
     wrappers = [
         jax.jit,
         jax.checkpoint,
-        lambda f: lambda x: lax.cond(x.real.sum() > 0, f, lambda x: 2 * f(x), x),
+        lambda f: lambda x: lax.cond(x.real.sum() > 0.1, f, lambda x: 2 * f(x), x),
     ]
     if x.ndim > 1:
         wrappers += [lambda f: jax.vmap(f, axis, axis), lambda f: lambda x: lax.map(f, x)]

@@ -253,6 +253,17 @@ def test_tracers_that_only_jax_holds_do_not_stop_reuse(recwarn):
     assert len(traces) == 1 and not recwarn
 
 
+@pytest.mark.parametrize("wrap", [jax.jit, jax.grad])
+def test_a_tracer_that_comes_in_through_a_global_is_read_again(wrap):
+    fast = jaxops.accelerate(lambda: spectrum(HISTORY.pop()).real.sum())
+    for scale in (1, 2):
+        actual, expected = (
+            wrap(lambda x, f=f, scale=scale: (HISTORY.append(scale * x), f())[1])(X + 1)
+            for f in (fast, fast.__wrapped__)
+        )
+        assert_close(actual, np.asarray(expected))
+
+
 def test_explain_leaves_its_arguments_as_they_were():
     solver, state = Solver(X), {"u": X, "old": X, "count": 1, "inner": {}}
     assert jaxops.explain(solver.step)(X).rows and jaxops.explain(edit_a_dict)(state, X).rows

@@ -93,6 +93,10 @@ VALUES = {
     "a cast that saturates": lambda x: fft.rfft(
         x * ((jnp.ones(64) * 32768).astype("int16") / 32768)
     ),
+    "one number that saturates": lambda x: fft.rfft(x * jnp.full(1, -65536.0).astype("i2")),
+    "the same inside a jit": lambda x: fft.rfft(
+        x * jax.jit(lambda y: y.astype("i2"))(65536.0), norm="ortho"
+    ),
     "a negative number cast to unsigned": lambda x: fft.rfft(x) + jnp.full(33, -3.0).astype("u1"),
     "a NaN cast to an integer": lambda x: fft.rfft(x) + jnp.full(33, jnp.nan).astype("i4"),
     "padding that rounds to zero": lambda x: fft.rfft(
@@ -106,7 +110,7 @@ VALUES = {
     "a cut-off at a tie": lambda x: fft.ifft(
         jnp.where(jnp.arange(60.0) / 60 * 3 <= 0.85, fft.fft(x[0, :60]), 0)
     ),
-    "data rounded to a grid": lambda x: fft.fft(jnp.floor(jnp.round(abs(x) * 9) * 41 / 41) * 1j),
+    "data rounded to a grid": lambda x: fft.fft(jnp.floor(jnp.round(abs(x) * 99) / 41) * 1j),
     "a factor that guards against overflow": lambda x: fft.fft2(abs(x) * 1e36 / x.size) * 1e-30,
     "the same as a product": lambda x: fft.rfft((abs(x) * 3e37) * (1 / 64)) * 1e-30,
     "the same between two axes": lambda x: (

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+from jax.extend.core import ClosedJaxpr
 
 from jaxops._accelerate import fingerprints, side_effects
 from jaxops._accelerate.skeleton import Skeleton, split
@@ -68,18 +69,17 @@ def run(jaxpr: Any, *arrays: Any) -> Sequence[Any]:
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class _Program:
-    """An open jaxpr as a static argument, which equals any other that computes the same."""
+    """A jaxpr as a static argument, which equals any other that computes the same."""
 
     key: Hashable
-    jaxpr: Any = dataclasses.field(compare=False)
-    fixed: Sequence[Any] = dataclasses.field(compare=False)  # Its first inputs, or None for each.
+    jaxpr: Any = dataclasses.field(compare=False)  # Without the values of its consts.
+    fixed: Sequence[Any] = dataclasses.field(compare=False)  # Those values, or None for each.
 
     def run(self, passed: Sequence[Any], *arrays: Any) -> Sequence[Any]:
-        """`passed` has the first inputs that are not fixed."""
+        """`passed` has the consts that are not fixed."""
         # The caller may write into its NumPy arrays before JAX has read them for the last time.
         consts = [y if x is None else copy.copy(x) for x, y in zip(self.fixed, passed, strict=True)]
-        jaxpr = jax.make_jaxpr(lambda: jax.core.eval_jaxpr(self.jaxpr, (), *consts, *arrays))()
-        return run(prepared(jaxpr))
+        return run(prepared(ClosedJaxpr(self.jaxpr, consts)), *arrays)
 
 
 class Accelerated:
@@ -101,7 +101,7 @@ class Accelerated:
             return self._given(*args, **kwargs)
         tree = ((*self._first_arguments, *args), kwargs)
         skeleton, arrays, containers = arguments = split(tree)
-        if self._state is not None and skeleton.key and self._has_its_first_state():
+        if self._may_reuse_a_trace(skeleton):
             outcome, values = self._run_reused_trace(skeleton, *arrays)
         else:
             jaxpr, outcome, _ = trace(self._f, self._name, skeleton, arrays)
@@ -109,6 +109,12 @@ class Accelerated:
         (result, changes), _ = outcome.filled(values, containers)
         side_effects.apply(changes, tree, arguments, self._name)
         return result
+
+    def _may_reuse_a_trace(self, arguments: Skeleton) -> bool:
+        """Inside a jit it never does: that costs little there, and no side effect is skipped."""
+        if self._state is None or versions.is_staging():
+            return False
+        return arguments.key is not None and self._has_its_first_state()
 
     def _has_its_first_state(self) -> bool:
         return fingerprints.of_value(self._f) == self._state
@@ -121,6 +127,7 @@ class Accelerated:
             and before == fingerprints.of_value(arguments.statics)
             and self._has_its_first_state()
             and not self._leaks(reference())
+            and not any(isinstance(x, jax.core.Tracer) for x in jaxpr.consts)
             and jaxpr.out_avals  # A function that returns no array is called for its side effects.
         )
         if not is_pure:
@@ -128,7 +135,7 @@ class Accelerated:
         return outcome, run(prepared(jaxpr), *arrays)
 
     def _leaks(self, finished_trace: Any) -> bool:
-        """Warns if it does."""
+        """Returns whether a tracer was left in a global variable, and if so warns of it."""
         if variable := finished_trace and side_effects.global_that_holds(finished_trace):
             warnings.warn(
                 f"accelerate: {self._name} leaves traced arrays in {variable}, and JAX raises an "
@@ -141,8 +148,7 @@ class Accelerated:
 
     def _run_new_trace(self, closed: Any, arrays: Sequence[Any]) -> Sequence[Any]:
         """Uses the compiled program of an equal trace, if there was one."""
-        inner = closed.jaxpr
-        jaxpr = inner.replace(constvars=[], invars=[*inner.constvars, *inner.invars])
+        jaxpr = closed.jaxpr.replace(constvars=closed.jaxpr.constvars)
         # An array on a device is passed in, so that a new one needs no new program.
         is_passed = [isinstance(x, jax.Array | jax.core.Tracer | jax.Ref) for x in closed.consts]
         passed = [x if flag else None for x, flag in zip(closed.consts, is_passed, strict=True)]

@@ -129,7 +129,8 @@ def of_jaxpr(jaxpr: Jaxpr, needs_rules: bool) -> Hashable | None:
             return tuple(map(of_parameter, x))
         if isinstance(x, np.ndarray):
             return of_array(x)
-        if (callable(x) and not isinstance(x, type)) or hasattr(x, "call_wrapped"):
+        is_function = callable(x) and not isinstance(x, type | jax.sharding.Mesh)
+        if is_function or hasattr(x, "call_wrapped"):
             raise _NoFingerprintError
         return x
 

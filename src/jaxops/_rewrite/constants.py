@@ -75,7 +75,7 @@ _LAYOUT: dict[str, Callable[..., Any]] = {
     "broadcast_in_dim": _broadcast,
     "transpose": lambda eqn, x: x.transpose(eqn.params["permutation"]),
     "squeeze": lambda eqn, x: x.squeeze(eqn.params["dimensions"]),
-    **dict.fromkeys(("convert_element_type", "pvary", "reshard"), lambda eqn, x: x),
+    **dict.fromkeys(("convert_element_type", "copy", "pvary", "reshard"), lambda eqn, x: x),
 }
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add,

@@ -147,9 +147,15 @@ class Graph:
                 body = opened(whole)[0]
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
             else:
-                results = self._add(eqn).outvars
+                results = self._add(self._without_a_literal_to_cast(eqn)).outvars
             names.update(zip(original.outvars, results, strict=True))
         return renamed(jaxpr.outvars)
+
+    def _without_a_literal_to_cast(self, eqn: JaxprEqn) -> JaxprEqn:
+        """If it is traced again, JAX casts a literal by NumPy's rules, which do not saturate."""
+        if eqn.primitive.name != "convert_element_type" or not isinstance(eqn.invars[0], Literal):
+            return eqn
+        return eqn.replace(invars=self._add(_copy_of(eqn.invars[0])).outvars)
 
     def _add(self, eqn: JaxprEqn) -> JaxprEqn:
         """Returns the equation, or an earlier one that computes the same."""
@@ -198,8 +204,8 @@ def equations_of(
     for x, result in zip(jaxpr.outvars, results, strict=True):
         if not isinstance(x, Var) or x in names:
             # The function hands on a literal, an operand or another of its results.
-            copy = new_jaxpr_eqn([x], [x := Var(x.aval)], primitives.copy_p, {}, no_effects)
-            equations.append(copy)
+            equations.append(_copy_of(x))
+            (x,) = equations[-1].outvars
         names[x] = result
     return [
         eqn.replace(
@@ -210,6 +216,10 @@ def equations_of(
         )
         for eqn in equations
     ]
+
+
+def _copy_of(x: Atom) -> JaxprEqn:
+    return new_jaxpr_eqn([x], [Var(x.aval)], primitives.copy_p, {}, no_effects)
 
 
 def jaxpr_of(equations: Sequence[JaxprEqn], results: Sequence[Var], whole: Jaxpr) -> Jaxpr:

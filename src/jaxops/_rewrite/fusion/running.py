@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core.primitives import copy_p
 
 from jaxops._core import native
 from jaxops._fourier.fft import fourier
@@ -56,7 +57,8 @@ def _call(call: Call, arrays: Sequence[jax.Array]) -> Sequence[jax.Array]:
 def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
     match node:
         case Constant():
-            return lax.broadcast_in_dim(node.value, node.shape, range(node.ndim))
+            # JAX would cast a literal by NumPy's rules, which wrap around where XLA's saturate.
+            return copy_p.bind(lax.broadcast_in_dim(node.value, node.shape, range(node.ndim)))
         case Broadcast():
             return lax.broadcast_in_dim(operands[0], node.shape, node.axes)
         case Reshaped():
