@@ -121,12 +121,27 @@ def test_near_misses(function, step):
         lambda x: (y := fft.fft(x, axis=0), fft.fft(y, axis=1)),
         lambda x: (fft.fft(x, axis=0), fft.ifft(x, axis=0)),
         lambda x: cosines.dct(cosines.idct(x.real, axis=0), axis=1),
+        lambda x: fft.rfft(cosines.idct(x.real, axis=0) * 3.0, axis=0),
     ],
 )
 def test_transforms_that_cannot_be_joined_still_lose_their_transposes(function):
     (x,) = inputs("6 4 c16")
     counts = operations(jaxops.accelerate(function), x)
     assert (counts["jaxops_fft"] + counts["jaxops_dct"], counts["transpose"]) == (2, 0)
+    assert_same_program(function, x)
+
+
+@pytest.mark.parametrize("library", [jnp, jaxops])
+def test_transposes_cancel_across_factors_that_stay_on_their_sides(library):
+    def function(x):
+        y = fft.rfft(library.matrix_transpose(x) / 8) * 1e-300
+        return library.matrix_transpose(y), 2.0 * fft.ifft(y * 3j).T
+
+    def only_first(x):
+        return function(x)[0]
+
+    x = abs(*inputs("8 6 f8")) * 5e307
+    assert operations(jaxops.accelerate(only_first), x)["transpose"] == 0
     assert_same_program(function, x)
 
 

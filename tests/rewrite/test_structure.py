@@ -72,10 +72,7 @@ def test_every_fft_is_reached(name):
     function = NESTED[name]
     both = jax.value_and_grad(loss(function))
     assert_all_native(jaxops.accelerate(function), X)
-    # A branch's norm reaches its gradient as data, and stands between the transposes there. So does
-    # one in a rule that JAX traces from within a loop, since nothing shows that JAX wrote it.
-    counts = operations(jaxops.accelerate(both), X)
-    assert (counts["fft"], counts["transpose"] > 0) == (0, name in ("cond", "all at once"))
+    assert_all_native(jaxops.accelerate(both), X)
     assert_same_program(both, X)
     outside = jax.value_and_grad(loss(jaxops.accelerate(function)))
     assert operations(outside, X)["fft"] == 0

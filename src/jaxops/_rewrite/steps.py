@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import jax
 from jax.extend.core import JaxprEqn, Var
 
 from jaxops._rewrite.constants import Constant, Constants
-from jaxops._rewrite.graph import Graph
+from jaxops._rewrite.graph import Graph, is_plain
 
 
 class Step(NamedTuple):
@@ -19,8 +20,33 @@ class Step(NamedTuple):
         return self.equations[-1].params
 
     @property
+    def is_scaling(self) -> bool:
+        return self.name in ("mul", "div")
+
+    @property
+    def is_plain_transpose(self) -> bool:
+        is_own = self.name == "jaxops_transpose"
+        is_free = is_own and not (self.params["conjugate"] or self.params["implementation"])
+        return is_free or self.name == "transpose"
+
+    @property
     def result(self) -> Var:
         return self.equations[-1].outvars[0]
+
+
+def _factors(step: Step) -> list[Var]:
+    """The variables that it reads, other than its operand."""
+    inside = {step.operand, *(eqn.outvars[0] for eqn in step.equations)}
+    read = (x for eqn in step.equations for x in eqn.invars if isinstance(x, Var))
+    return [x for x in read if x not in inside]
+
+
+def _applied(step: Step, x: jax.Array, factors: dict[Any, jax.Array]) -> jax.Array:
+    values = factors | {step.operand: x}
+    for eqn in step.equations:
+        inputs = (values[y] if isinstance(y, Var) else y.val for y in eqn.invars)
+        values[eqn.outvars[0]] = eqn.primitive.bind(*inputs, **eqn.params)
+    return values[step.result]
 
 
 def _scalings(name: str) -> list[tuple[str, Any]]:
@@ -75,6 +101,25 @@ class Steps:
     def is_private(self, step: Step) -> bool:
         inside = (eqn.outvars[0] for eqn in step.equations[:-1])
         return all(self._graph.is_used_only_by(x, step.equations) for x in (step.operand, *inside))
+
+    def swap(self, first: Step, second: Step) -> bool:
+        """Exchanges a scaling and a transpose that follow each other. Returns whether it could.
+
+        A factor that cannot fold into a transform then no longer keeps a transpose from doing so.
+        """
+        equations = (*first.equations, *second.equations)
+        operands = list(dict.fromkeys([first.operand, *_factors(first), *_factors(second)]))
+        is_scalar = not any(x.aval.shape for x in operands[1:])
+        is_alone = self.is_private(second) and len({eqn.ctx for eqn in equations}) == 1
+        if not (is_scalar and is_alone and is_plain(first.operand.aval)):
+            return False
+
+        def swapped(x: jax.Array, *factors: jax.Array) -> jax.Array:
+            values = dict(zip(operands[1:], factors, strict=True))
+            return _applied(first, _applied(second, x, values), values)
+
+        self._graph.replace_by_call(equations[-1], swapped, operands)
+        return True
 
     def _operands(self, eqn: JaxprEqn) -> list[Any]:
         """A product's constant comes last."""

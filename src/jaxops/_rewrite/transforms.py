@@ -120,6 +120,10 @@ class _Growth:
             elif step := self._steps.before(region.source):
                 is_private = is_private and self._steps.is_private(step)
                 grown = fold(region, step, is_before=True)
+                if isinstance(grown, str) and step.is_scaling and step.operand not in self._bare:
+                    other = self._steps.before(step.operand)
+                    if other and other.is_plain_transpose and self._steps.swap(other, step):
+                        continue
             else:
                 return
             if isinstance(grown, str):
@@ -133,6 +137,9 @@ class _Growth:
             if (step := self._steps.after(region.result)) is None:
                 return
             if isinstance(grown := fold(region, step, is_before=False), str):
+                other = self._steps.after(step.result) if step.is_scaling else None
+                if other and other.is_plain_transpose and self._steps.swap(step, other):
+                    continue
                 self._obstacles.append(grown)
                 return
             # Such a transpose belongs to what comes next.
