@@ -1,16 +1,18 @@
 """The documentation's examples run, and its links and reference are current."""
 
+import collections
 import doctest
 import re
 
 import jax
 import jax.numpy as jnp
 import pytest
-from support import ROOT, run_python
+from support import ROOT, library, run_python
 
 import jaxops
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+LIBRARIES = ("flax.nnx", "equinox", "numpyro")
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES.keys())
 
 
@@ -18,9 +20,21 @@ def test_reference_matches_the_docstrings():
     assert PAGES["api.md"].read_text() == run_python("scripts/api_reference.py").stdout
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if "```pycon" in PAGES[name].read_text()])
+def examples():
+    """A page's examples run in one namespace, but a recipe for another library runs on its own."""
+    found = collections.defaultdict(str)
+    for name, page in PAGES.items():
+        for block in re.findall(r"```pycon\n(.*?)```", page.read_text(), re.S):
+            found[next((x for x in LIBRARIES if x.partition(".")[0] in block), name)] += block
+    return found
+
+
+@pytest.mark.whole
+@pytest.mark.parametrize("name", examples())
 def test_examples(name):
-    text = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGES[name].read_text(), re.S))
+    text = examples()[name]
+    if name in LIBRARIES:
+        library(name)
     if "make_mesh" in text and jax.device_count() < 8:
         pytest.skip("needs 8 devices")
     names = {"jax": jax, "jnp": jnp, "jaxops": jaxops}

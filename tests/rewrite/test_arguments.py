@@ -188,6 +188,20 @@ def test_a_function_is_not_kept_alive(wrap):
     assert reference() is None
 
 
+@pytest.mark.parametrize("static", [None, Mutable()])
+def test_arrays_are_freed_without_a_collection(static):
+    fast = jaxops.accelerate(lambda state, static: {"y": jnp.fft.fft(state["x"])})
+    fast({"x": jnp.ones(4)}, static)
+    gc.disable()
+    try:
+        state = {"x": jnp.ones(4)}
+        references = weakref.ref(state["x"]), weakref.ref(fast(state, static)["y"])
+        del state
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_as_a_decorator_and_under_jits_options():
     class Model:
         @jaxops.accelerate(large_convolutions=True)

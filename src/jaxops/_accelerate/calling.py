@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr
 
-from jaxops._accelerate import fingerprints, side_effects
-from jaxops._accelerate.skeleton import Skeleton, split
+from jaxops._accelerate import fingerprints, references, side_effects
+from jaxops._accelerate.skeleton import Skeleton, Split
 from jaxops._core import versions
 from jaxops._core.marks import Mark, marked
 from jaxops._rewrite.preparing import prepared
@@ -52,9 +52,9 @@ def trace(f: Function, name: str, arguments: Skeleton, arrays: Sequence[Any]) ->
         copies = side_effects.Copies(containers, arguments.statics)
         result = f(*args, **kwargs)
         changes = list(copies.changes())
-        statics = split((result, changes), containers).skeleton.statics
+        statics = Split((result, changes), containers).skeleton.statics
         changes += side_effects.escapes([f, *arguments.statics, *statics], containers, name)
-        outcome = split((result, changes), containers)
+        outcome = Split((result, changes), containers)
         found.append((outcome.skeleton, weakref.ref(versions.current_trace())))
         return outcome.arrays
 
@@ -100,14 +100,16 @@ class Accelerated:
         if jax.config.jax_disable_jit:
             return self._given(*args, **kwargs)
         tree = ((*self._first_arguments, *args), kwargs)
-        skeleton, arrays, containers = arguments = split(tree)
+        arguments = Split(tree)
+        skeleton, arrays = arguments.skeleton, arguments.arrays
         if self._may_reuse_a_trace(skeleton):
             outcome, values = self._run_reused_trace(skeleton, *arrays)
         else:
             jaxpr, outcome, _ = trace(self._f, self._name, skeleton, arrays)
             values = self._run_new_trace(jaxpr, arrays)
-        (result, changes), _ = outcome.filled(values, containers)
-        side_effects.apply(changes, tree, arguments, self._name)
+        (result, changes), _ = outcome.filled(values, arguments.containers)
+        if changes:
+            side_effects.apply(changes, tree, arguments, self._name)
         return result
 
     def _may_reuse_a_trace(self, arguments: Skeleton) -> bool:
@@ -136,7 +138,7 @@ class Accelerated:
 
     def _leaks(self, finished_trace: Any) -> bool:
         """Returns whether a tracer was left in a global variable, and if so warns of it."""
-        if variable := finished_trace and side_effects.global_that_holds(finished_trace):
+        if variable := finished_trace and references.global_that_holds(finished_trace):
             warnings.warn(
                 f"accelerate: {self._name} leaves traced arrays in {variable}, and JAX raises an "
                 "error if they are used. Accelerate only a part that returns what it computes, "

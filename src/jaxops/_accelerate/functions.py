@@ -11,7 +11,7 @@ from jaxops._accelerate import calling, side_effects
 from jaxops._accelerate.calling import Function
 from jaxops._accelerate.contents import is_jaxs
 from jaxops._accelerate.report import Report, report_of
-from jaxops._accelerate.skeleton import split
+from jaxops._accelerate.skeleton import Split
 from jaxops._core import versions
 from jaxops._core.arguments import check_choice
 from jaxops._core.marks import Mark
@@ -37,9 +37,9 @@ class _Pin:
 def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -> Function:
     """Returns ``f`` with native, fused FFTs, and its data movement done where that is faster.
 
-    The results are those of ``f``, to rounding. Arrays among the arguments are traced, and all
-    else stays static. Apply it to the whole program, with only ``jit`` around it. It also works as
-    a decorator, with or without its option.
+    The results are those of ``jax.jit(f)``, to rounding. Arrays among the arguments are traced, all
+    else stays static, and the caller sees what ``f`` changes in them. It is fastest around the
+    whole program, inside ``jit``. It also works as a decorator, with or without its option.
 
     Args:
         f: any function that JAX can trace.
@@ -66,9 +66,8 @@ def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -
 
     _wrappers[key] = accelerated
     # The attributes of any other object are its state, which is not jaxops' to add to.
-    if isinstance(f, types.FunctionType | functools.partial) or (
-        is_jaxs(f) and hasattr(f, "__dict__")
-    ):
+    is_function = isinstance(f, types.FunctionType | functools.partial) or is_jaxs(f)
+    if is_function and hasattr(f, "__dict__"):
         vars(f)[mark.value] = _Pin(accelerated)
     return accelerated
 
@@ -97,7 +96,8 @@ def explain(
 
     def explained(*args: Any, **kwargs: Any) -> Report:
         function, first_arguments = calling.unbound(f)
-        skeleton, arrays, _ = split(((*first_arguments, *args), kwargs))
+        arguments = Split(((*first_arguments, *args), kwargs))
+        skeleton, arrays = arguments.skeleton, arguments.arrays
         with side_effects.tracers_removed([function, *skeleton.statics]):
             jaxpr = calling.trace(function, calling.name_of(f), skeleton, arrays).jaxpr
         program = versions.as_lowered(functools.partial(calling.run, prepared(jaxpr)), *arrays)

@@ -2,10 +2,12 @@
 
 Unlike JAX's flattening, it keeps the order of a dict, and knows a container that it meets twice.
 That is how a change to a traced copy finds its way back to the caller's own container.
+
+Nothing here is a recursive closure, whose cycle would keep the arrays until the next collection.
 """
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -58,26 +60,26 @@ class Skeleton:
         return hash(self.key)
 
     def filled(self, arrays: Iterable[Any], known: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
-        """Undoes `split`: returns the pytree, and its containers after those that were `known`."""
-        remaining, containers = iter(arrays), list(known)
+        """Returns the pytree, and its containers after those that were `known`."""
+        containers = list(known)
+        return _built(self._root, iter(arrays), containers), containers
 
-        def build(part: Any) -> Any:
-            if part is _ARRAY:
-                return next(remaining)
-            if isinstance(part, _Static):
-                return part.value
-            if isinstance(part, _Repeat):
-                return containers[part.position]
-            kind, children = part.kind, list(map(build, part.children))
-            if kind is tuple:
-                return tuple(children)
-            if isinstance(kind, tuple):
-                containers.append(dict(zip(kind, children, strict=True)))
-            else:
-                containers.append(children if kind is list else kind.unflatten(children))
-            return containers[-1]
 
-        return build(self._root), containers
+def _built(part: Any, arrays: Iterator[Any], containers: list[Any]) -> Any:
+    if part is _ARRAY:
+        return next(arrays)
+    if isinstance(part, _Static):
+        return part.value
+    if isinstance(part, _Repeat):
+        return containers[part.position]
+    kind, children = part.kind, [_built(x, arrays, containers) for x in part.children]
+    if kind is tuple:
+        return tuple(children)
+    if isinstance(kind, tuple):
+        containers.append(dict(zip(kind, children, strict=True)))
+    else:
+        containers.append(children if kind is list else kind.unflatten(children))
+    return containers[-1]
 
 
 def _shape_of(part: Any) -> Hashable:
@@ -86,41 +88,37 @@ def _shape_of(part: Any) -> Hashable:
     return _Static if isinstance(part, _Static) else part
 
 
-class Split(NamedTuple):
-    skeleton: Skeleton
-    arrays: list[Any]
-    containers: list[Any]  # Every node but plain tuples, with children before their parents.
+class Split:
+    """A pytree as its skeleton and its arrays. The `known` containers are only referred to."""
 
+    def __init__(self, tree: Any, known: Sequence[Any] = ()) -> None:
+        self.arrays: list[Any] = []
+        self.containers = list(known)  # Every node but plain tuples, with children first.
+        self._statics: list[Any] = []
+        self._positions = {id(x): i for i, x in enumerate(known)}
+        self.skeleton = Skeleton(self._part_of(tree), self._statics)
 
-def split(tree: Any, known: Sequence[Any] = ()) -> Split:
-    """The containers that are `known` are referred to, and not taken apart."""
-    arrays, statics, containers = [], [], list(known)
-    indices = {id(x): i for i, x in enumerate(known)}
-
-    def part_of(x: Any) -> Any:
-        if _is_array(x):
-            arrays.append(x)
-            return _ARRAY
-        if type(x) is tuple:
-            return _Node(tuple, tuple(map(part_of, x)))
-        if id(x) in indices:
-            return _Repeat(indices[id(x)])
-        kind: Any
-        children: Iterable[Any]
-        if type(x) is list:
-            kind, children = list, x
-        elif type(x) is dict:
+    def _part_of(self, x: Any) -> Any:
+        kind: Any = type(x)
+        if kind is tuple:
+            return _Node(tuple, tuple(map(self._part_of, x)))
+        if id(x) in self._positions:
+            return _Repeat(self._positions[id(x)])
+        if kind is list:
+            children = x
+        elif kind is dict:
             kind, children = tuple(x), x.values()
-            statics.append(kind)
+            self._statics.append(kind)
+        elif _is_array(x):
+            self.arrays.append(x)
+            return _ARRAY
         elif x is None or jax.tree_util.all_leaves([x]):
-            statics.append(x)
+            self._statics.append(x)
             return _Static(x)
         else:
             children, kind = jax.tree.flatten(x, is_leaf=lambda y: y is not x)
-            statics.append(kind.node_data())
-        node = _Node(kind, tuple(map(part_of, children)))
-        indices[id(x)] = len(containers)
-        containers.append(x)
+            self._statics.append(kind.node_data())
+        node = _Node(kind, tuple(map(self._part_of, children)))
+        self._positions[id(x)] = len(self.containers)
+        self.containers.append(x)
         return node
-
-    return Split(Skeleton(part_of(tree), statics), arrays, containers)
