@@ -293,6 +293,13 @@ def test_a_backward_pass_fuses():
     assert_same_program(gradient, *arguments)
 
 
+def test_a_backward_half_leaves_steps_on_many_residuals_to_xla():
+    fast = jaxops.accelerate(lambda z, t: ((abs(fft.fft(z)) ** 2 - t) ** 2).sum())
+    text = jax.jit(jax.grad(fast)).lower(*inputs("64 256 c8", "64 256 f4")).as_text()
+    calls = re.findall(r"custom_call @jaxops_\w+\((.*?)\)", text)
+    assert len(calls) == 2 and all(call.count("%") <= 2 for call in calls)
+
+
 def test_accelerated_calls_fuse_with_each_other():
     def twice(step):
         return lambda u, k: step(step(u, k), k)

@@ -9,6 +9,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Var
 
 from jaxops._core import versions
 from jaxops._rewrite.constants import Constants
+from jaxops._rewrite.context import Context
 from jaxops._rewrite.fusion import running
 from jaxops._rewrite.fusion.calls import Call, fitted
 from jaxops._rewrite.fusion.describing import outcomes
@@ -37,7 +38,12 @@ class Cluster:
     """Some equations around transforms, and the plan that turns them into kernels."""
 
     def __init__(
-        self, jaxpr: Jaxpr, spent: set[Var], constants: Constants, setting: Setting
+        self,
+        jaxpr: Jaxpr,
+        spent: set[Var],
+        residuals: set[Var],
+        constants: Constants,
+        setting: Setting,
     ) -> None:
         """`spent` has the loop's carries that nothing after the cluster needs."""
         self._jaxpr, self._setting = jaxpr, setting
@@ -46,7 +52,9 @@ class Cluster:
         self.calls: dict[Kernel, Call] = {}
         self._refusal = why_no_fusion(setting)
         if not self._refusal:
-            make_plan = functools.partial(Plan, jaxpr, constants, device_of(setting.platform))
+            make_plan = functools.partial(
+                Plan, jaxpr, constants, residuals, device_of(setting.platform)
+            )
             if found := fitted(make_plan, [x in spent for x in jaxpr.invars]):
                 self._plan, self.calls = found
             else:
@@ -73,9 +81,9 @@ class Cluster:
 
 
 def clustered(
-    jaxpr: Jaxpr, carries: range, constants: Constants, setting: Setting
+    jaxpr: Jaxpr, context: Context, constants: Constants, setting: Setting
 ) -> list[Cluster | JaxprEqn]:
-    """Returns its clusters and other equations, in order. A loop writes its `carries` anew."""
+    """Returns its clusters and other equations, in order."""
     if not any(map(_is_transform, jaxpr.eqns)):
         return list(jaxpr.eqns)
     # Many variables share an abstract value, and hashing one takes as long as looking at it.
@@ -87,14 +95,15 @@ def clustered(
         return answers[id(aval)]
 
     parts: list[Cluster | JaxprEqn] = []
-    carried = {jaxpr.invars[i] for i in carries}
+    carried = {jaxpr.invars[i] for i in context.carries}
+    residuals = {jaxpr.invars[i] for i in context.residuals}
     needed = {x for x in jaxpr.outvars if isinstance(x, Var)}
     for stretch in reversed(_stretches(jaxpr, functools.partial(_is_member, is_plain_once))):
         equations = stretch if isinstance(stretch, list) else [stretch]
         if isinstance(stretch, list) and any(map(_is_transform, stretch)):
             results = [x for eqn in stretch for x in eqn.outvars if x in needed]
             body = jaxpr_of(stretch, results, jaxpr)
-            parts.append(Cluster(body, carried - needed, constants, setting))
+            parts.append(Cluster(body, carried - needed, residuals, constants, setting))
         else:
             parts += reversed(equations)
         needed.update(x for eqn in equations for x in eqn.invars if isinstance(x, Var))

@@ -1,6 +1,6 @@
 """What the program around a jaxpr tells about it, and the analyses that pass that on inwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from jax.extend.core import JaxprEqn, Var
@@ -20,6 +20,7 @@ class Context(NamedTuple):
     masks: frozenset[int] = frozenset()
     carries: range = range(0)  # The inputs that a loop writes anew.
     in_memory: frozenset[int] = frozenset()  # The inputs that XLA cannot fuse with their producers.
+    residuals: frozenset[int] = frozenset()  # The inputs from the other half of a derivative.
     stores_results: bool = False  # Whether XLA cannot fuse the results with their consumers.
 
 
@@ -48,15 +49,20 @@ class Scope:
         inputs = {jaxpr.invars[i] for i in context.masks}
         self.masks = Masks(inputs, self.graph.producer, self.constants)
         self.in_memory = {jaxpr.invars[i] for i in context.in_memory}
+        self._residuals = {jaxpr.invars[i] for i in context.residuals}
 
     def context_of(self, eqn: JaxprEqn, body: Body) -> Context:
-        operands = enumerate(body.operands if self._is_wrapper else ())
+        def passed_on(inputs: Container[Var]) -> frozenset[int]:
+            operands = enumerate(body.operands if self._is_wrapper else ())
+            return frozenset(i for i, x in operands if isinstance(x, Var) and x in inputs)
+
         return Context(
             self.context.large_convolutions or _asks_for_convolutions(eqn),
             self.constants.entering(body),
             self.masks.entering(eqn, body),
             body.carries,
-            frozenset(i for i, x in operands if isinstance(x, Var) and x in self.in_memory),
+            passed_on(self.in_memory),
+            passed_on(self._residuals),
             self._is_wrapper and self.context.stores_results,
         )
 

@@ -29,11 +29,13 @@ def _lower_jit(
 def _rewritten(
     program: Any, mark: Mark, ctx: mlir.LoweringRuleContext, operands: Sequence[Any]
 ) -> Any:
-    is_argument = (isinstance(x, ir.Value) and isinstance(x.owner, ir.Block) for x in operands)
+    is_argument = [isinstance(x, ir.Value) and isinstance(x.owner, ir.Block) for x in operands]
+    is_derivative = versions.is_differentiated(ctx)
     context = Context(
         large_convolutions=mark == Mark.LARGE_CONVOLUTIONS,
-        in_memory=frozenset(i for i, is_in_memory in enumerate(is_argument) if is_in_memory),
-        stores_results=not versions.is_differentiated(ctx),
+        in_memory=frozenset(i for i, flag in enumerate(is_argument) if flag),
+        residuals=frozenset(i for i, flag in enumerate(is_argument) if is_derivative and not flag),
+        stores_results=not is_derivative,
     )
     platforms = ctx.platforms or ctx.module_context.platforms
     settings = tuple(Setting.of_lowering(platform, ctx) for platform in platforms)

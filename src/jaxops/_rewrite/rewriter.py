@@ -94,7 +94,7 @@ class Rewriter:
             if eqn in graph:
                 self._rewrite_inside(eqn, inner, graph)
         jaxpr = graph.to_jaxpr()
-        parts = clustered(jaxpr, context.carries, scope.constants, setting)
+        parts = clustered(jaxpr, context, scope.constants, setting)
         self._planned[whole, context] = _Planned(reclosed(jaxpr, whole), parts, graph.notes())
         return self._planned[whole, context]
 
@@ -127,7 +127,7 @@ class Rewriter:
             return False
         repeated = loops.unrolled_body(scan, opened(single.unfused)[0], count)
         constants = Constants(repeated, context.constants[: body.carries.start])
-        parts = clustered(repeated.jaxpr, body.carries, constants, self._setting)
+        parts = clustered(repeated.jaxpr, context, constants, self._setting)
         unrolled = _Planned(repeated, parts, ())
         if not 0 < len(unrolled.calls) < count * len(single.calls):
             return False

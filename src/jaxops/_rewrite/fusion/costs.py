@@ -24,6 +24,7 @@ from jaxops._rewrite.fusion.nodes import (
     Node,
     Opaque,
     Reshaped,
+    Residual,
     Selected,
     Stacked,
 )
@@ -154,7 +155,9 @@ def _needs_an_array(x: Node, line_axes: set[int]) -> bool:
         return not all(
             runs.is_strided_slice(line) for i, line in enumerate(x.selections) if i != free
         )
-    return isinstance(x, Stacked) or (type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE)
+    return isinstance(x, Stacked | Residual) or (
+        type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
+    )
 
 
 def steps_left_to_xla(

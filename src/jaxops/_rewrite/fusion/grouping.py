@@ -20,6 +20,7 @@ from jaxops._rewrite.fusion.nodes import (
     Fourier,
     Node,
     OverlapAdded,
+    Residual,
     Selected,
     Shape,
     Stacked,
@@ -157,7 +158,7 @@ class Grouping:
         return isinstance(node, Stacked) and node.axis < node.ndim - 1 and len(rounds) == 1
 
     def _sources_of(self, x: Node) -> Sequence[Node]:
-        return self._sources.get(x, [x] if x.operands or type(x) is Node else [])
+        return self._sources.get(x, [x] if x.operands or type(x) in (Node, Residual) else [])
 
     def _give(self, node: Node, group: Group) -> None:
         self.owners[node], self.rounds[node] = group, group.round

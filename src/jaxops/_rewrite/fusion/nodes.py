@@ -41,6 +41,11 @@ class Node:
 
 
 @dataclasses.dataclass(eq=False, repr=False)
+class Residual(Node):
+    """An operand from the other half of a derivative, which XLA need not have written to memory."""
+
+
+@dataclasses.dataclass(eq=False, repr=False)
 class Constant(Node):
     value: np.ndarray  # It broadcasts to the shape.
 

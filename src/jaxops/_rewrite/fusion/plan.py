@@ -1,9 +1,9 @@
 """Takes a cluster through all the stages, to a list of kernels and of nodes for XLA."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
-from jax.extend.core import Jaxpr
+from jax.extend.core import Jaxpr, Var
 
 from jaxops._rewrite.constants import Constants
 from jaxops._rewrite.fusion import recomputing
@@ -12,7 +12,7 @@ from jaxops._rewrite.fusion.device import Device
 from jaxops._rewrite.fusion.grouping import Group, Grouping, Lines
 from jaxops._rewrite.fusion.kernel import Kernel
 from jaxops._rewrite.fusion.long_lines import leave_plain, split_long_lines
-from jaxops._rewrite.fusion.nodes import Node, in_order, users_of
+from jaxops._rewrite.fusion.nodes import Node, Residual, in_order, users_of
 from jaxops._rewrite.fusion.padding import absorb_padding
 from jaxops._rewrite.fusion.reading import read
 from jaxops._rewrite.fusion.squeezing import drop_unit_axes
@@ -21,10 +21,18 @@ from jaxops._rewrite.fusion.stfts import open_stfts
 
 class Plan:
     def __init__(
-        self, jaxpr: Jaxpr, constants: Constants, device: Device, limits: Mapping[Lines, int]
+        self,
+        jaxpr: Jaxpr,
+        constants: Constants,
+        residuals: Container[Var],
+        device: Device,
+        limits: Mapping[Lines, int],
     ) -> None:
         self.device = device
-        self.operands = [Node(x.aval.shape, x.aval.dtype, ()) for x in jaxpr.invars]
+        self.operands = [
+            (Residual if x in residuals else Node)(x.aval.shape, x.aval.dtype, ())
+            for x in jaxpr.invars
+        ]
         results = read(jaxpr, self.operands, constants, device)
         results = leave_plain(open_stfts(results, device), device)
         results = drop_unit_axes(absorb_cropping(absorb_padding(results)))
