@@ -28,7 +28,7 @@ int64_t FftPass::core_length() const {
 
 bool FftPass::is_promoted() const {
   return engine == FftEngine::kCufft && kind != FftKind::kComplex && axes.back().length % 2 == 1 &&
-         lines() > 1;
+         spans_batch;
 }
 
 int64_t FftPass::in_points(size_t axis) const {

@@ -56,6 +56,8 @@ struct FftPass {
   Weights load_weights = {}, store_weights = {};
   // Whether a dense buffer stands before or after cuFFT, or between the halves of a split.
   bool pack = false, unpack = false;
+  // Whether the lines belong to several independent transforms, and not all to one.
+  bool spans_batch = false;
   std::optional<Chain> chain = {};  // With the next pass.
 
   int64_t lines() const { return iteration_count(batch); }
@@ -64,7 +66,7 @@ struct FftPass {
   bool is_scaled() const { return load_weights.ends * store_weights.ends != 1; }
   int64_t core_length() const;
   // Whether cuFFT runs this real transform as a complex one of the same length. At an odd length
-  // its real transforms pair up lines, so that a NaN or a large value in one would ruin the other.
+  // its real transforms pair up lines, so a NaN in one member of a batch would ruin another.
   bool is_promoted() const;
   // How many points of `axis` the transform itself takes and gives.
   int64_t in_points(size_t axis) const;

@@ -39,6 +39,12 @@ std::vector<Target> targets_of(const Fft& fft) {
   return targets;
 }
 
+bool has_batch(const Fft& fft) {
+  Shape extents = fft.in_shape;
+  for (const int64_t axis : fft.axes) extents[axis] = 1;
+  return product(extents) > 1;
+}
+
 bool fits_shared_memory(const Fft& fft, const Target& target, const Device& device) {
   const bool contiguous = row_major_strides(fft.in_shape)[target.axis] == 1 &&
                           row_major_strides(fft.out_shape)[target.axis] == 1;
@@ -174,6 +180,7 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
     if (half) {
       (fft.real_output ? pass.load_weights : pass.store_weights).interior = fft.interior_weight;
     }
+    pass.spans_batch = has_batch(fft);
     Shape batch_extents = extents;
     for (const auto& [axis, length, is_half] : group.targets) {
       pass.axes.push_back(

@@ -155,7 +155,7 @@ class Graph:
         """If it is traced again, JAX casts a literal by NumPy's rules, which do not saturate."""
         if eqn.primitive.name != "convert_element_type" or not isinstance(eqn.invars[0], Literal):
             return eqn
-        return eqn.replace(invars=self._add(_copy_of(eqn.invars[0])).outvars)
+        return eqn.replace(invars=[*self._add(_copy_of(eqn.invars[0])).outvars])
 
     def _add(self, eqn: JaxprEqn) -> JaxprEqn:
         """Returns the equation, or an earlier one that computes the same."""
