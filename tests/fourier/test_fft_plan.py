@@ -77,6 +77,11 @@ def test_cuda_routes(name, shape, axes, steps):
     assert [line.split(": ")[1] for line in lines] == steps
 
 
+def test_the_odd_real_lines_of_one_transform_stay_real():
+    assert "as complex" not in plan("rfftn", (256, 1009), dtype="f4")
+    assert "as complex" in plan("rfftn", (2, 256, 1009), dtype="f4", axes=(1, 2))
+
+
 @pytest.mark.parametrize("name", ["rfftn", "irfftn"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_cufft_never_takes_a_batch_of_odd_real_lines(name, dtype):

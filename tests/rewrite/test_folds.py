@@ -145,6 +145,15 @@ def test_transposes_cancel_across_factors_that_stay_on_their_sides(library):
     assert_same_program(function, x)
 
 
+@pytest.mark.parametrize("step", [jnp.transpose, jnp.conj, lambda y: y[:, :3]])
+def test_a_step_after_a_weighted_half_spectrum_is_not_lost(step):
+    def function(y):
+        (half,) = jax.linear_transpose(partial(jaxops.fft.irfft, n=10), np.ones((6, 6), "c16"))(y)
+        return fft.ifft(step(half), axis=0)
+
+    assert_same_program(function, *inputs("6 10 f8"))
+
+
 def test_seven_axes_back():
     function, (x,) = partial(fft.irfftn, norm="ortho"), inputs("2 3 2 2 3 2 4 c16")
     backwards, cotangent = pull_back(function, x)

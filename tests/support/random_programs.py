@@ -42,7 +42,7 @@ def _batched(function):
 
 def _checked(function):
     def run(x):
-        error, results = checkify.checkify(function, checkify.index_checks)(x)
+        error, results = checkify.checkify(function, checkify.div_checks)(x)
         return results, [y.astype(float) for y in jax.tree.leaves(error) if y.dtype == bool]
 
     return run

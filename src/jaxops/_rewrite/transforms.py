@@ -76,7 +76,11 @@ def _bare_region(eqn: JaxprEqn) -> Region | str:
 
 def _weighted(region: Region, steps: Steps) -> Region:
     """With any weights on its half spectrum, which would keep a later transform from joining it."""
-    if region.kind == Kind.REAL_TO_HALF and (step := steps.after(region.result)):
+    if (
+        region.kind == Kind.REAL_TO_HALF
+        and (step := steps.after(region.result))
+        and step.is_scaling
+    ):
         grown = fold(region, step, is_before=False)
         if isinstance(grown, Region) and grown.transform.interior_weight != 1:
             return grown
