@@ -154,10 +154,13 @@ def test_a_folder_that_cannot_be_used_is_no_error(tmp_path):
 
 
 def test_many_writers_leave_whole_entries(tmp_path):
-    def use(number):
-        cache, key = DiskCache(str(tmp_path), 300_000), str(number % 5)
-        cache.keep(key, key * 100_000)
-        return cache.find(key) in (None, key * 100_000)
+    """Nothing is evicted, so a reader could only miss an entry that is being written."""
+    cache, value = DiskCache(str(tmp_path), 1 << 30), "x" * 1_000_000
+    cache.keep("key", value)
+
+    def use(_):
+        cache.keep("key", value)
+        return cache.find("key") == value
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(use, range(200)))

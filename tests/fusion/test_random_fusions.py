@@ -124,7 +124,14 @@ def program(seed):
         rng, values = np.random.default_rng(seed), [x]
         for kind in [*(pick(rng, KINDS) for _ in range(11)), transform, elementwise]:
             values.append(kind(rng, values[-1], values))
-        return [values[-1], *(y for y in values[:-1] if rng.random() < 0.1)]
+        # Whatever was drawn before, this length fuses.
+        padded = jnp.fft.fft(
+            values[-1] * 2, 8 * jaxops.fft.next_fast_len(values[-1].shape[-1] // 8 + 1)
+        )
+        return [
+            padded.conj() / values[-1].shape[-1] ** 0.5,
+            *(y for y in values[:-1] if rng.random() < 0.1),
+        ]
 
     return function
 
@@ -141,7 +148,8 @@ def test_random_program(seed, every_kernel_set, request):
     x = random_values(shape, pick(rng, ["f4", "c8", "f8", "c16"]), seed)
     function, fast = transformed(seed, function)
     fast = jax.jit(fast)
-    assert operations(fast, x, fuses=True)["fft"] == 0
+    counts = operations(fast, x, fuses=True)
+    assert counts["fft"] == 0 and counts["jaxops_fused"] > 0
     expected = jax.tree.leaves(plain_result(function, x))
     for kernel_set in every_kernel_set():
         for y, wanted in zip(jax.tree.leaves(fast(x)), expected, strict=True):

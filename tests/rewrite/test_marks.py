@@ -148,6 +148,17 @@ def test_python_sees_values_when_jit_is_disabled():
         assert_close(fast(-abs(X)), abs(X))
 
 
+@pytest.mark.parametrize("mode", [jax.disable_jit, jax.ensure_compile_time_eval])
+def test_modes_in_which_jax_runs_operations_while_it_traces(mode):
+    def function(x):
+        return step((x > 0) * x).at[0].set(0)
+
+    with mode():
+        result, report = jaxops.accelerate(function)(X), jaxops.explain(function)(X)
+    assert_close(result, plain_result(function, X), slack=20)
+    assert any(row.action == "fused" for row in report.rows)
+
+
 def test_debug_nans_names_the_operation():
     with jax.debug_nans(True), pytest.raises(FloatingPointError, match="log"):
         jaxops.accelerate(lambda x: fft.rfft(jnp.log(-abs(x))))(X)

@@ -113,7 +113,7 @@ class Accelerated:
         return result
 
     def _may_reuse_a_trace(self, arguments: Skeleton) -> bool:
-        """Inside a jit it never does: that costs little there, and no side effect is skipped."""
+        """Inside a jit, tracing anew costs little, and means that no side effect is skipped."""
         if self._state is None or versions.is_staging():
             return False
         return arguments.key is not None and self._has_its_first_state()

@@ -51,7 +51,7 @@ def rewrite_convolutions(graph: Graph, setting: Setting, is_enabled: bool) -> No
         note = Note(eqn.source_info.traceback, "convolution", x, "xla", reason)
         if not reason:
             by_fft = functools.partial(_by_fft, dtype=eqn.outvars[0].aval.dtype, **eqn.params)
-            eqn = graph.replace_by_call(eqn, jax.jit(by_fft), eqn.invars)
+            eqn = graph.replace_by_call(eqn, by_fft, eqn.invars)
             reason = "its filter is large, so it becomes fftconvolve"
             note = note._replace(action="native", reason=reason)
         graph.note(eqn, note)

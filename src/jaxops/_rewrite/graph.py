@@ -16,6 +16,7 @@ from jax.extend.core import (
     Literal,
     Primitive,
     Var,
+    jaxpr_as_fun,
     jaxprs_in_params,
     new_jaxpr_eqn,
     no_effects,
@@ -192,13 +193,15 @@ def equations_of(
     results: Sequence[Atom],
     origin: JaxprEqn,
 ) -> list[JaxprEqn]:
-    """Traces the function to equations between those atoms, with the source of `origin`.
-
-    Any array that the function closes over must be inside a jit.
-    """
-    # Every dtype is explicit here, and the program may have been traced under another setting.
-    with origin.ctx.manager, jax.enable_x64(True), standard_promotion():
-        jaxpr = jax.make_jaxpr(function)(*(x.aval for x in operands)).jaxpr
+    """Traces the function to equations between those atoms, with the source of `origin`."""
+    types = [x.aval for x in operands]
+    # Every dtype is explicit here, and the program may have been traced under other settings.
+    with origin.ctx.manager, jax.enable_x64(True), jax.disable_jit(False), standard_promotion():
+        traced = jax.make_jaxpr(function)(*types)
+        if traced.consts:
+            # The jaxpr around the equations cannot take on consts, but a jit of their own can.
+            traced = jax.make_jaxpr(jax.jit(jaxpr_as_fun(traced)))(*types)
+    jaxpr = traced.jaxpr
     names: dict[Var, Atom] = dict(zip(jaxpr.invars, operands, strict=True))
     equations = list(jaxpr.eqns)
     for x, result in zip(jaxpr.outvars, results, strict=True):
