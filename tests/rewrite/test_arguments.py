@@ -106,6 +106,12 @@ def test_an_object_that_changes_is_read_again(holder, make):
     assert_close(fast(X), np.fft.fft(X) * settings.scale)
 
 
+def test_a_builtin_method_is_read_again():
+    settings, fast = {}, jaxops.accelerate(lambda x, get: x * get("scale"))
+    for settings["scale"] in (2.0, 3.0):
+        assert_close(fast(X, settings.get), X * settings["scale"])
+
+
 def test_a_list_or_an_array_inside_a_partial_is_read_again():
     for gains in ([1.0], np.ones(1), {0: 1.0}):
         fast = jaxops.accelerate(partial(lambda x, gains: x * gains[0], gains=gains))

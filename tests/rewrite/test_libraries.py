@@ -1,5 +1,8 @@
 """Libraries that keep state of their own: Flax, Equinox and numpyro."""
 
+import operator
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -73,7 +76,14 @@ def test_flax_trains(wrap):
     assert_same_state(nnx, state, expected_state)
 
 
-@pytest.mark.parametrize("bound", [lambda model: model, lambda model: model.__call__])
+@pytest.mark.parametrize(
+    "bound",
+    [
+        lambda model: model,
+        lambda model: model.__call__,
+        lambda model: partial(operator.call, model),
+    ],
+)
 def test_a_flax_module_as_the_function(bound):
     (nnx, model), (_, plain) = flax_model(), flax_model()
     fast = jaxops.accelerate(bound(model))

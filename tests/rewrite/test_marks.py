@@ -130,14 +130,19 @@ def test_jaxs_coming_primitives(flag):
     jax.tree.map(lambda x, y: assert_close(x, y, slack=100), actual, expected)
 
 
-def test_jet():
-    def function(x):
-        return fft.ifft(jnp.exp(fft.fft(x, norm="ortho")) * (x.real > 0))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: fft.ifft(jnp.exp(fft.fft(x, norm="ortho")) * (x.real > 0)),
+        lambda x: cosines(x.real),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_jet(function, wrap):
+    def series(function):
+        return wrap(lambda z: jet(function, (z,), ((z, 2 * z),)))(X[:2] + 0j)
 
-    z = X[:2] + 0j
-    actual, expected = (
-        jet(f, (z,), ((z, 2 * z),)) for f in (jaxops.accelerate(function), function)
-    )
+    actual, expected = map(series, (jaxops.accelerate(function), function))
     jax.tree.map(lambda x, y: assert_close(x, np.asarray(y), slack=100), actual, expected)
 
 

@@ -93,7 +93,7 @@ EDITS = {
     edit_a_dataclass: State,
     edit_a_bag: lambda x: Bag(u=x),
     edit_a_shared_list: lambda x: 2 * ([],),
-    edit_a_counter: lambda x: collections.defaultdict(int, a=x),
+    edit_a_counter: lambda x: collections.defaultdict(int, z=x, a=x),
 }
 
 
@@ -129,6 +129,77 @@ def test_what_is_not_changed_stays_the_callers_own():
     state = {"x": X, "inner": inner}
     assert function(state) is state
     assert state["x"] is X and state["moved"] is inner and inner[0] is X
+
+
+def test_numpy_arrays_that_are_only_moved_keep_their_dtype():
+    @jaxops.accelerate
+    def function(times, x):
+        return times.pop(0), spectrum(x)
+
+    first, second = times = [np.array([1 << 40]), np.array([1 << 41])]
+    with jax.enable_x64(False):
+        assert function(times, X)[0] is first and times[0] is second
+
+
+def test_a_container_that_the_function_can_also_reach_is_not_copied():
+    class Owner:
+        def step(self, state, x):
+            self.state["y"] = spectrum(x)
+            state["z"] = state["y"] * 2
+            self.last = {"y": state["y"]}
+            return self.last
+
+    owner = Owner()
+    owner.state = {}
+    assert jaxops.accelerate(owner.step)(owner.state, X) is owner.last
+    assert_close(owner.state["z"], 2 * SPECTRUM)
+    assert_close(owner.last["y"], SPECTRUM)
+
+
+def test_a_counter_compiles_nothing_new(caplog):
+    @jaxops.accelerate
+    def function(state):
+        state["u"], state["steps"] = spectrum(state["u"]).real, state["steps"] + 1
+        return state["u"].sum()
+
+    state = {"u": jnp.asarray(X), "steps": 0}
+    function(state), function(state)
+    with jax.log_compiles():
+        function(state)
+    assert state["steps"] == 3 and "Compiling" not in caplog.text
+
+
+def test_an_attribute_that_is_no_part_of_the_pytree_is_refused():
+    @jax.tree_util.register_pytree_node_class
+    class Logged(Bag):
+        def __init__(self, **items):
+            self.items, self.log = items, []
+
+    fast = jaxops.accelerate(lambda bag: (bag.log.append("new"), spectrum(bag.items["u"]))[1])
+    bag = Logged(u=X)
+    bag.log.append("old")
+    with pytest.raises(TypeError, match=r"changes .*Logged\.log, which is not a part"):
+        fast(bag)
+    assert bag.log == ["old"]
+
+
+def test_a_container_that_holds_itself_is_refused():
+    state = {}
+    state["self"] = state
+    with pytest.raises(ValueError, match="a dict that holds itself"):
+        jaxops.accelerate(lambda state: 0)(state)
+
+
+def test_each_call_returns_a_set_of_its_own():
+    fast = jaxops.accelerate(lambda x: (spectrum(x), {1}, jax.eval_shape(spectrum, x)))
+    fast(X)[1].add(2)
+    assert fast(X)[1] == {1} and fast(X)[2].shape == (4,)
+
+
+def test_a_cache_in_the_closure_is_left_alone():
+    weights = functools.cache(lambda n: jnp.arange(n) * 2.0)
+    fast = jax.jit(jaxops.accelerate(lambda x: spectrum(x) * weights(4)))
+    assert_close(fast(X), SPECTRUM * X * 2)
 
 
 def test_a_change_that_cannot_reach_the_original_is_refused():

@@ -55,6 +55,9 @@ MASKED = {
     "into a checkpoint": lambda x, k2: jax.checkpoint(lambda m: fft.fft(m * (x / k2)))(
         as_floats(k2)
     ),
+    "into a branch that is known": lambda x, k2: (
+        lambda m: lax.cond(True, lambda: fft.fft(m * (x / k2)), lambda: x + 0j)
+    )(as_floats(k2)),
     "into a jit": lambda x, k2: WITH_A_CONSTANT(as_floats(k2), x / k2),
     "out of a jit": lambda x, k2: fft.fft(
         jax.jit(lambda k2: as_floats(k2 * np.ones(64, "f4")))(k2) * (x / k2)
@@ -67,6 +70,22 @@ MASKED = {
 def test_a_mask_selects(function):
     assert operations(jaxops.accelerate(function), X, K2, fuses=True)["jaxops_fused"]
     assert_as_jit(function, X, K2)
+
+
+@pytest.mark.usefixtures("fuse_all")
+def test_masks_that_enter_and_leave_an_accelerated_function():
+    def function(x, mask, k2):
+        y = fft.fft(mask * (x / k2))
+        return y, (abs(y) * k2 != 0).astype("f4")
+
+    def around(function):
+        def program(x, k2):
+            y, mask = function(x, as_floats(k2), k2)
+            return y, mask * (x / k2)
+
+        return program
+
+    assert_as_jit(function, X, K2, outside=around)
 
 
 @pytest.mark.usefixtures("fuse_all")

@@ -25,6 +25,7 @@ Function = Callable[..., Any]
 class Trace(NamedTuple):
     jaxpr: Any  # Closed, from the arrays among the arguments to those of the outcome.
     outcome: Skeleton  # The function's result, and the changes that it makes.
+    keeps_statics: bool  # Whether the arguments still have their structure and static values.
     reference: Callable[[], Any]  # A weak reference to JAX's own trace object.
 
 
@@ -33,33 +34,48 @@ def name_of(f: Function) -> str:
 
 
 def unbound(f: Function) -> tuple[Function, tuple[Any, ...]]:
-    """Makes a first argument of a Flax NNX module that `f` is, or is a method of.
+    """Makes arguments of the Flax NNX modules that `f` is, is a method of, or is a partial with.
 
     Flax lets only the trace that made a module change it, and that is true of an argument's copy.
     """
-    function, owner = (
-        (f.__func__, f.__self__) if isinstance(f, types.MethodType) else (operator.call, f)
-    )
-    is_flax = any(base.__module__.startswith("flax.nnx") for base in type(owner).__mro__)
-    return (function, (owner,)) if is_flax and not jax.tree_util.all_leaves([owner]) else (f, ())
+    function: Function = operator.call
+    bound: tuple[Any, ...] = (f,)
+    if isinstance(f, types.MethodType):
+        function, bound = f.__func__, (f.__self__,)
+    elif isinstance(f, functools.partial):
+        function, bound = functools.partial(f.func, **f.keywords), f.args
+    return (function, bound) if any(map(_is_flax_module, bound)) else (f, ())
+
+
+def _is_flax_module(x: Any) -> bool:
+    is_flax = any(base.__module__.startswith("flax.nnx") for base in type(x).__mro__)
+    return is_flax and not jax.tree_util.all_leaves([x])
 
 
 def trace(f: Function, name: str, arguments: Skeleton, arrays: Sequence[Any]) -> Trace:
     found = []
 
     def on_arrays(*tracers: Any) -> list[Any]:
-        (args, kwargs), containers = arguments.filled(tracers)
+        tree, containers = arguments.filled(tracers)
         copies = side_effects.Copies(containers, arguments.statics)
-        result = f(*args, **kwargs)
+        result = f(*tree[0], **tree[1])
         changes = list(copies.changes())
-        statics = Split((result, changes), containers).skeleton.statics
-        changes += side_effects.escapes([f, *arguments.statics, *statics], containers, name)
-        outcome = Split((result, changes), containers)
-        found.append((outcome.skeleton, weakref.ref(versions.current_trace())))
+        keeps_statics = not changes or Split(tree).skeleton.key == arguments.key
+        # What is handed back unchanged stays the caller's own, and what others hold stays theirs.
+        roots, known = [f, *arguments.statics], [*containers, *tracers]
+        shared = references.ids_within(roots) if _makes_containers(result, known) else ()
+        roots += Split((result, changes), known, shared).skeleton.statics
+        changes += side_effects.escapes(roots, containers, name)
+        outcome = Split((result, changes), known, shared)
+        found.append((outcome.skeleton, keeps_statics, weakref.ref(versions.current_trace())))
         return outcome.arrays
 
     on_arrays.__name__ = name
     return Trace(jax.make_jaxpr(on_arrays)(*arrays), *found.pop())
+
+
+def _makes_containers(result: Any, known: Sequence[Any]) -> bool:
+    return len(Split(result, known).containers) > len(known)
 
 
 def run(jaxpr: Any, *arrays: Any) -> Sequence[Any]:
@@ -101,20 +117,23 @@ class Accelerated:
             return self._given(*args, **kwargs)
         tree = ((*self._first_arguments, *args), kwargs)
         arguments = Split(tree)
-        skeleton, arrays = arguments.skeleton, arguments.arrays
-        if self._may_reuse_a_trace(skeleton):
-            outcome, values = self._run_reused_trace(skeleton, *arrays)
+        if self._may_reuse_a_trace(arguments.skeleton):
+            outcome, values = self._run_reused_trace(arguments.skeleton, *arguments.arrays)
         else:
-            jaxpr, outcome, _ = trace(self._f, self._name, skeleton, arrays)
-            values = self._run_new_trace(jaxpr, arrays)
-        (result, changes), _ = outcome.filled(values, arguments.containers)
+            if len(arguments.containers) > 1:
+                # A copy would part ways with a container that the function can also reach itself.
+                shared = references.ids_within([self._f, *arguments.skeleton.statics])
+                arguments = Split(tree, shared=shared)
+            traced = trace(self._f, self._name, arguments.skeleton, arguments.arrays)
+            outcome, values = traced.outcome, self._run_new_trace(traced.jaxpr, arguments.arrays)
+        (result, changes), _ = outcome.filled(values, [*arguments.containers, *arguments.arrays])
         if changes:
             side_effects.apply(changes, tree, arguments, self._name)
         return result
 
     def _may_reuse_a_trace(self, arguments: Skeleton) -> bool:
         """Inside a jit, tracing anew costs little, and means that no side effect is skipped."""
-        if self._state is None or versions.is_staging():
+        if self._state is None or versions.is_staging() or versions.is_under_jet():
             return False
         return arguments.key is not None and self._has_its_first_state()
 
@@ -123,9 +142,11 @@ class Accelerated:
 
     def _trace_and_run(self, arguments: Skeleton, *arrays: Any) -> tuple[Skeleton, Sequence[Any]]:
         before = fingerprints.of_value(arguments.statics)
-        jaxpr, outcome, reference = trace(self._f, self._name, arguments, arrays)
+        jaxpr, outcome, keeps_statics, reference = trace(self._f, self._name, arguments, arrays)
         is_pure = (
-            outcome.key
+            keeps_statics
+            and outcome.key
+            and fingerprints.is_hashable(tuple(outcome.statics))  # Else each caller needs its own.
             and before == fingerprints.of_value(arguments.statics)
             and self._has_its_first_state()
             and not self._leaks(reference())
@@ -155,7 +176,8 @@ class Accelerated:
         is_passed = [isinstance(x, jax.Array | jax.core.Tracer | jax.Ref) for x in closed.consts]
         passed = [x if flag else None for x, flag in zip(closed.consts, is_passed, strict=True)]
         fixed = [None if flag else x for x, flag in zip(closed.consts, is_passed, strict=True)]
-        if key := fingerprints.of_jaxpr(jaxpr, versions.is_transforming()):
+        key = fingerprints.of_jaxpr(jaxpr, versions.is_transforming())
+        if key and not versions.is_under_jet():
             keys = tuple(None if x is None else fingerprints.of_array(x) for x in fixed)
             return self._run_program(_Program((key, keys), jaxpr, fixed), passed, *arrays)
         if versions.is_staging():

@@ -15,7 +15,7 @@ from jaxops._accelerate.contents import contents_of, is_jaxs
 from jaxops._core import versions
 from jaxops._rewrite.bodies import opened
 
-_CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type)
+_CODE = (types.FunctionType, types.ModuleType, np.ufunc, type)
 _VALUES = (int, str, bytes, range, np.generic, np.dtype, enum.Enum, types.NoneType)
 _MAX_DEPTH = 32  # Of objects within objects. It ends the search in one that holds itself.
 
@@ -72,18 +72,24 @@ def _of_value(x: Any, depth: int) -> Any:
         return of_each(x.func, x.args, x.keywords)
     if isinstance(x, types.MethodType):
         return of_each(x.__func__, x.__self__)
+    if isinstance(x, types.BuiltinMethodType):
+        return x.__qualname__, of_each(x.__self__)
     if isinstance(x, types.FunctionType) and hasattr(x, "__wrapped__"):
         return x, of_each(x.__wrapped__)
-    if isinstance(x, _CODE) or _is_sentinel(x) or (is_jaxs(x) and isinstance(x, Hashable)):
+    if isinstance(x, _CODE) or _is_sentinel(x) or (is_jaxs(x) and is_hashable(x)):
         return x
     if type(x).__hash__ in (None, object.__hash__):
         raise _NoFingerprintError
     # An object that is hashed by value, such as a frozen dataclass, may hold one that is not.
+    return is_hashable(x) and x, of_each(contents_of(x))
+
+
+def is_hashable(x: Any) -> bool:
     try:
         hash(x)
     except TypeError:
-        return of_each(contents_of(x))
-    return x, of_each(contents_of(x))
+        return False
+    return True
 
 
 def _is_sentinel(x: Any) -> bool:

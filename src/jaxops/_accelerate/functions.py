@@ -6,12 +6,14 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 import jaxops._rewrite.lowering  # noqa: F401 (It gives marked calls their meaning.)
 from jaxops._accelerate import calling, side_effects
 from jaxops._accelerate.calling import Function
 from jaxops._accelerate.contents import is_jaxs
 from jaxops._accelerate.report import Report, report_of
-from jaxops._accelerate.skeleton import Split
+from jaxops._accelerate.skeleton import Split, is_array
 from jaxops._core import versions
 from jaxops._core.arguments import check_choice
 from jaxops._core.marks import Mark
@@ -96,7 +98,7 @@ def explain(
 
     def explained(*args: Any, **kwargs: Any) -> Report:
         function, first_arguments = calling.unbound(f)
-        arguments = Split(((*first_arguments, *args), kwargs))
+        arguments = Split(((*first_arguments, *args), kwargs), is_traced=_stands_for_an_array)
         skeleton, arrays = arguments.skeleton, arguments.arrays
         with side_effects.tracers_removed([function, *skeleton.statics]):
             jaxpr = calling.trace(function, calling.name_of(f), skeleton, arrays).jaxpr
@@ -108,6 +110,10 @@ def explain(
         return report_of(notes, setting)
 
     return explained
+
+
+def _stands_for_an_array(x: Any) -> bool:
+    return is_array(x) or isinstance(x, jax.ShapeDtypeStruct)
 
 
 def _check(name: str, f: Any, large_convolutions: Any) -> None:

@@ -7,15 +7,20 @@ another object, becomes one more result. The caller then stores the real values.
 
 import contextlib
 import functools
+import gc
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxops._accelerate.contents import KEPT, contents_of, set_contents
-from jaxops._accelerate.references import is_opaque, reachable
+from jaxops._accelerate.references import ids_within, holds_state, reachable
 from jaxops._accelerate.skeleton import Split
 from jaxops._core import versions
+
+# For each key of an object, its value and that value's own snapshot, or None if it has none.
+Snapshot = dict[Any, tuple[Any, Any]]
+_PLAIN = (bool, int, float, str, type(None))
 
 
 class Holder:
@@ -28,6 +33,8 @@ class Holder:
 class Change(NamedTuple):
     target: Any  # A container among the arguments, or a Holder.
     contents: dict[Any, Any]
+    # Outlines of the changed attributes as they were, which the caller's own object must match.
+    outlines: tuple[tuple[Any, Any], ...] = ()
 
 
 class Copies:
@@ -36,48 +43,70 @@ class Copies:
     def __init__(self, containers: Sequence[Any], statics: Sequence[Any]) -> None:
         self._containers = containers
         # These are looked at on their own, and not as parts of whatever holds them.
-        self._apart = [*containers, *(x for x, _ in reachable(statics))]
+        has_others = any(type(x) not in (dict, list) for x in containers)
+        self._apart = ids_within(statics) if has_others else set(map(id, statics))
+        self._apart.update(map(id, containers))
         self._before = self._snapshots()
 
     def changes(self) -> Iterator[Change]:
         for x, before, after in zip(self._containers, self._before, self._snapshots(), strict=True):
             kept = {key for key in after if key in before and _are_same(after[key], before[key])}
             if list(after) != list(before) or len(kept) < len(after):
-                yield Change(x, {key: KEPT if key in kept else y for key, (y, _) in after.items()})
+                contents = {key: KEPT if key in kept else y for key, (y, _) in after.items()}
+                changed = () if isinstance(x, dict | list) else before.keys() - kept
+                yield Change(x, contents, tuple((k, _outline(*before[k])) for k in sorted(changed)))
 
-    def _snapshots(self) -> list[dict[Any, Any]]:
-        seen = set(map(id, self._apart))
+    def _snapshots(self) -> list[Snapshot]:
+        seen = set(self._apart)
         return [_snapshot(x, seen) for x in self._containers]
 
 
-def _snapshot(x: Any, seen: set[int]) -> dict[Any, Any]:
-    """Pairs each value in `x` with its own snapshot, as a pytree may build inner containers."""
+def _snapshot(x: Any, seen: set[int]) -> Snapshot:
+    """It goes into the values too, since a pytree may build inner containers for its children."""
     seen.add(id(x))
     return {
-        key: (y, {} if id(y) in seen or is_opaque(y) else _snapshot(y, seen))
+        key: (y, _snapshot(y, seen) if id(y) not in seen and holds_state(y) else None)
         for key, y in contents_of(x).items()
     }
 
 
-def _are_same(first: tuple[Any, dict[Any, Any]], second: tuple[Any, dict[Any, Any]]) -> bool:
-    (x, xs), (y, ys) = first, second
-    return x is y and list(xs) == list(ys) and all(map(_are_same, xs.values(), ys.values()))
+def _are_same(first: tuple[Any, Snapshot | None], second: tuple[Any, Snapshot | None]) -> bool:
+    xs, ys = first[1] or {}, second[1] or {}
+    is_same = first[0] is second[0] and list(xs) == list(ys)
+    return is_same and all(map(_are_same, xs.values(), ys.values()))
+
+
+def _outline(x: Any, snapshot: Snapshot | None) -> Any:
+    """A value's keys, numbers and strings. An ellipsis stands for anything else."""
+    if snapshot is None:
+        return x if isinstance(x, _PLAIN) else ...
+    return tuple((key, _outline(*pair)) for key, pair in snapshot.items())
+
+
+def _matches(outline: Any, x: Any) -> bool:
+    if not isinstance(outline, tuple):
+        return outline is ... or (isinstance(x, _PLAIN) and repr(x) == repr(outline))
+    contents = contents_of(x)
+    has_keys = contents.keys() == {key for key, _ in outline}
+    return has_keys and all(_matches(inner, contents[key]) for key, inner in outline)
 
 
 def escapes(roots: Iterable[Any], copies: Sequence[Any], name: str) -> Iterator[Change]:
     """Finds the objects in which the running trace has left a tracer, or one of the copies."""
-    copied = {id(x) for x in copies}
+    copied = set(map(id, copies))
     is_traced = functools.partial(_is_traced, versions.current_trace(), copied)
-    for x, others in reachable(roots, copied):
-        if any(map(is_traced, others)):
+    for x, referents in reachable(roots, set(copied)):
+        # A tuple cannot change, so it is replaced in whatever holds it.
+        if isinstance(x, tuple) or not any(map(is_traced, filter(gc.is_tracked, referents))):
+            continue
+        contents = contents_of(x)
+        if not {id(y) for y in referents if is_traced(y)} <= set(map(id, contents.values())):
             raise TypeError(
                 f"accelerate: {name} leaves a traced array in an object of type "
                 f"{type(x).__qualname__}, where its value cannot be stored; keep the array in a "
                 "dict, a list or an attribute, or return it as it is"
             )
-        contents = {} if isinstance(x, tuple) else contents_of(x)
-        if any(map(is_traced, contents.values())):
-            yield Change(Holder(x), {k: y if is_traced(y) else KEPT for k, y in contents.items()})
+        yield Change(Holder(x), {k: y if is_traced(y) else KEPT for k, y in contents.items()})
 
 
 def _is_traced(trace: Any, copied: Collection[int], x: Any) -> bool:
@@ -103,27 +132,31 @@ def apply(changes: Sequence[Change], tree: Any, arguments: Split, name: str) -> 
             f"{type(owner).__qualname__} only hands out as a copy, so the change would be lost; "
             f"have {name} return a new {type(owner).__name__} instead"
         )
-    for target, contents in changes:
+    for target, _, outlines in changes:
+        contents = contents_of(target)
+        for key in (key for key, outline in outlines if not _matches(outline, contents.get(key))):
+            raise TypeError(
+                f"accelerate: {name} changes {type(target).__qualname__}.{key}, which is not a "
+                "part of that pytree and so does not reach it; list the attribute among the "
+                "pytree's children or its static data"
+            )
+    for target, contents, _ in changes:
         set_contents(target.target if isinstance(target, Holder) else target, contents)
 
 
 @contextlib.contextmanager
 def tracers_removed(roots: Iterable[Any]) -> Iterator[None]:
     """Afterwards, puts back the contents of each object that a trace has left a tracer in."""
-    saved = [(x, contents_of(x)) for x, _ in reachable(roots) if not isinstance(x, tuple)]
+    found = [y for x, referents in reachable(roots, set()) for y in (x, *referents)]
+    holders = {id(x): x for x in found if holds_state(x) and not isinstance(x, tuple)}
+    saved = [(x, contents_of(x)) for x in holders.values()]
     try:
         yield
     finally:
         for x, old in saved:
             new = contents_of(x)
             written = [y for key, y in new.items() if old.get(key) is not y]
-            if any(isinstance(y, jax.core.Tracer) for y in _held_by(written)):
-                set_contents(
-                    x, {k: KEPT if k in new and new[k] is y else y for k, y in old.items()}
-                )
-
-
-def _held_by(roots: Sequence[Any]) -> Iterator[Any]:
-    yield from roots
-    for x, others in reachable(roots):
-        yield from (*contents_of(x).values(), *others)
+            held = (y for _, referents in reachable([written], set()) for y in referents)
+            if any(isinstance(y, jax.core.Tracer) for y in held):
+                kept = {key for key in new if key in old and new[key] is old[key]}
+                set_contents(x, {key: KEPT if key in kept else y for key, y in old.items()})

@@ -7,7 +7,8 @@ Nothing here is a recursive closure, whose cycle would keep the arrays until the
 """
 
 import functools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -23,18 +24,24 @@ class _Static(NamedTuple):
 
 
 class _Repeat(NamedTuple):
-    position: int  # Among the containers that were met before.
+    position: int  # Among the known objects and the containers that were met before.
+
+
+class _Keys(NamedTuple):
+    keys: tuple[Any, ...]
+    kind: type  # `dict` or `defaultdict`.
+    factory: Any
 
 
 class _Node(NamedTuple):
-    kind: Any  # `tuple`, `list`, the keys of a dict, or the structure of one level of a pytree.
+    kind: Any  # `tuple`, `list`, `_Keys`, or the structure of one level of another pytree.
     children: tuple[Any, ...]
 
 
-def _is_array(x: Any) -> bool:
+def is_array(x: Any) -> bool:
     if isinstance(x, np.ndarray):
         return x.dtype == np.bool_ or jax.dtypes.issubdtype(x.dtype, np.number)
-    return isinstance(x, jax.Array | jax.core.Tracer | jax.ShapeDtypeStruct | jax.Ref)
+    return isinstance(x, jax.Array | jax.core.Tracer | jax.Ref)
 
 
 @jax.tree_util.register_static
@@ -75,8 +82,9 @@ def _built(part: Any, arrays: Iterator[Any], containers: list[Any]) -> Any:
     kind, children = part.kind, [_built(x, arrays, containers) for x in part.children]
     if kind is tuple:
         return tuple(children)
-    if isinstance(kind, tuple):
-        containers.append(dict(zip(kind, children, strict=True)))
+    if isinstance(kind, _Keys):
+        items = dict(zip(kind.keys, children, strict=True))
+        containers.append(items if kind.kind is dict else defaultdict(kind.factory, items))
     else:
         containers.append(children if kind is list else kind.unflatten(children))
     return containers[-1]
@@ -89,13 +97,28 @@ def _shape_of(part: Any) -> Hashable:
 
 
 class Split:
-    """A pytree as its skeleton and its arrays. The `known` containers are only referred to."""
+    """A pytree as its skeleton and its arrays.
 
-    def __init__(self, tree: Any, known: Sequence[Any] = ()) -> None:
+    Args:
+        tree: the pytree.
+        known: containers and arrays that the skeleton refers to, and does not take in.
+        shared: the ids of the dicts and lists that must stay whole, as static values.
+        is_traced: picks the arrays.
+    """
+
+    def __init__(
+        self,
+        tree: Any,
+        known: Sequence[Any] = (),
+        shared: Container[int] = (),
+        is_traced: Callable[[Any], bool] = is_array,
+    ) -> None:
         self.arrays: list[Any] = []
-        self.containers = list(known)  # Every node but plain tuples, with children first.
+        self.containers = list(known)  # Then every node but plain tuples, with children first.
+        self._shared, self._is_traced = shared, is_traced
         self._statics: list[Any] = []
-        self._positions = {id(x): i for i, x in enumerate(known)}
+        # A container that is still being taken apart has no position yet.
+        self._positions: dict[int, int | None] = {id(x): i for i, x in enumerate(known)}
         self.skeleton = Skeleton(self._part_of(tree), self._statics)
 
     def _part_of(self, x: Any) -> Any:
@@ -103,21 +126,24 @@ class Split:
         if kind is tuple:
             return _Node(tuple, tuple(map(self._part_of, x)))
         if id(x) in self._positions:
-            return _Repeat(self._positions[id(x)])
-        if kind is list:
+            if (position := self._positions[id(x)]) is None:
+                raise ValueError(f"accelerate: cannot trace a {kind.__name__} that holds itself")
+            return _Repeat(position)
+        if kind is list and id(x) not in self._shared:
             children = x
-        elif kind is dict:
-            kind, children = tuple(x), x.values()
+        elif kind in (dict, defaultdict) and id(x) not in self._shared:
+            kind, children = _Keys(tuple(x), kind, getattr(x, "default_factory", None)), x.values()
             self._statics.append(kind)
-        elif _is_array(x):
+        elif self._is_traced(x):
             self.arrays.append(x)
             return _ARRAY
-        elif x is None or jax.tree_util.all_leaves([x]):
+        elif x is None or kind in (list, dict, defaultdict) or jax.tree_util.all_leaves([x]):
             self._statics.append(x)
             return _Static(x)
         else:
             children, kind = jax.tree.flatten(x, is_leaf=lambda y: y is not x)
             self._statics.append(kind.node_data())
+        self._positions[id(x)] = None
         node = _Node(kind, tuple(map(self._part_of, children)))
         self._positions[id(x)] = len(self.containers)
         self.containers.append(x)

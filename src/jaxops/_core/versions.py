@@ -144,3 +144,11 @@ def is_transforming() -> bool:
 def is_staging() -> bool:
     """Whether operations are being recorded in a jaxpr, and not run one by one."""
     return core.unsafe_am_i_under_a_jit_DO_NOT_USE()
+
+
+def is_under_jet() -> bool:
+    """Whether `jax.experimental.jet` is under way, which fails on a `custom_jvp` inside a jit."""
+    trace = current_trace()
+    while trace is not None and type(trace).__name__ != "JetTrace":
+        trace = getattr(trace, "parent_trace", None)
+    return trace is not None

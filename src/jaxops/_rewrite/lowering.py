@@ -33,6 +33,7 @@ def _rewritten(
     is_derivative = versions.is_differentiated(ctx)
     context = Context(
         large_convolutions=mark == Mark.LARGE_CONVOLUTIONS,
+        masks=frozenset(i for i, x in enumerate(operands) if _is_mask(x)),
         in_memory=frozenset(i for i, flag in enumerate(is_argument) if flag),
         residuals=frozenset(i for i, flag in enumerate(is_argument) if is_derivative and not flag),
         stores_results=not is_derivative,
@@ -47,6 +48,15 @@ def _rewritten(
         }
         cache[key] = _for_each_platform(forms) if len(forms) > 1 else forms[platforms[0]]
     return cache[key]
+
+
+def _is_mask(x: Any) -> bool:
+    """Whether the program around the call has cast this operand from booleans."""
+    producer: Any = x.owner if isinstance(x, ir.Value) else None
+    if producer is None or isinstance(producer, ir.Block):
+        return False
+    is_cast = producer.operation.name == "stablehlo.convert"
+    return is_cast and str(producer.operands[0].type.element_type) == "i1"
 
 
 def _for_each_platform(forms: dict[str, Any]) -> Any:

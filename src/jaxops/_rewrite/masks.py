@@ -18,7 +18,7 @@ from jaxops._rewrite.graph import Graph, is_plain
 
 # XLA sees through these if they keep their operand's size and dtype.
 _COPIES = {"reshape", "squeeze", "broadcast_in_dim", "convert_element_type"}
-_COPIES |= {"stop_gradient", "copy", "name"}
+_COPIES |= {"stop_gradient", "copy", "name", "transpose"}
 _NEUTRAL_OPERANDS = {"mul": 1, "div": 1, "add": 0, "sub": 0}
 
 
@@ -39,8 +39,14 @@ class Masks:
         return origin is True or origin in self._inputs
 
     def entering(self, eqn: JaxprEqn, body: Body) -> frozenset[int]:
-        """The positions of the masks among the body's inputs. XLA inlines calls, but no loops."""
-        operands = body.operands if eqn.primitive.name in CALLS else ()
+        """The positions of the masks among the body's inputs, if XLA will inline that body."""
+        name = eqn.primitive.name
+        is_inlined = (
+            name in CALLS
+            or (name == "scan" and eqn.params["length"] == 1)
+            or (name == "cond" and self._constants(eqn.invars[0]) is not None)
+        )
+        operands = body.operands if is_inlined else ()
         return frozenset(i for i, x in enumerate(operands) if x in self)
 
     def _origin(self, x: Any) -> Var | bool:
@@ -70,7 +76,8 @@ class Masks:
                     return _is_alike(first, x) and first
         if name == "convert_element_type" and eqn.invars[0].aval.dtype == bool:
             return True
-        return name in _COPIES and _is_alike(eqn.invars[0], x) and eqn.invars[0]
+        is_copy = name in _COPIES or (name == "integer_pow" and eqn.params["y"] == 1)
+        return is_copy and _is_alike(eqn.invars[0], x) and eqn.invars[0]
 
 
 def _is_alike(x: Any, y: Any) -> bool:

@@ -81,5 +81,5 @@ def _give_native_derivative(region: Region, scope: Scope, whole: Jaxpr) -> None:
         return jax.core.eval_jaxpr(body, (), *operands)[0]
 
     cosine_transform.defjvp(lambda xs, tangents: (native(xs[source]), native(tangents[source])))
-    if not versions.expands_custom_jvp():
+    if not (versions.expands_custom_jvp() or versions.is_under_jet()):
         scope.graph.replace_by_call(region.equations[-1], cosine_transform, body.invars)

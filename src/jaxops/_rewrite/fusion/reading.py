@@ -41,8 +41,17 @@ def read(
     def node_of(x: Any) -> Node:
         return _constant(x.aval, x.val) if isinstance(x, Literal) else nodes[x]
 
+    leaving = {x for x in jaxpr.outvars if not isinstance(x, Literal)}
     for eqn in jaxpr.eqns:
-        results = _results(eqn, [node_of(x) for x in eqn.invars], constants, device)
+        inputs = [node_of(x) for x in eqn.invars]
+        is_cast = eqn.primitive.name == "convert_element_type"
+        if is_cast and inputs[0].dtype == bool and eqn.outvars[0] in leaving:
+            # XLA must see this cast to turn a later product with the mask into a selection.
+            results: list[Node] = [
+                Opaque(inputs[0].shape, eqn.outvars[0].aval.dtype, tuple(inputs), eqn)
+            ]
+        else:
+            results = _results(eqn, inputs, constants, device)
         nodes.update(zip(eqn.outvars, results, strict=True))
     return [node_of(x) for x in jaxpr.outvars]
 
