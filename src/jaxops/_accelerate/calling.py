@@ -89,7 +89,7 @@ class _Program:
 
     key: Hashable
     jaxpr: Any = dataclasses.field(compare=False)  # Without the values of its consts.
-    fixed: Sequence[Any] = dataclasses.field(compare=False)  # Those values, or None for each.
+    fixed: Sequence[Any] = dataclasses.field(compare=False)  # The consts; None if one is passed.
 
     def run(self, passed: Sequence[Any], *arrays: Any) -> Sequence[Any]:
         """`passed` has the consts that are not fixed."""
@@ -146,7 +146,7 @@ class Accelerated:
         is_pure = (
             keeps_statics
             and outcome.key
-            and fingerprints.is_hashable(tuple(outcome.statics))  # Else each caller needs its own.
+            and fingerprints.is_hashable(tuple(outcome.statics))  # A set must not be shared.
             and before == fingerprints.of_value(arguments.statics)
             and self._has_its_first_state()
             and not self._leaks(reference())

@@ -17,7 +17,7 @@ from jaxops._rewrite.bodies import opened
 
 _CODE = (types.FunctionType, types.ModuleType, np.ufunc, type)
 _VALUES = (int, str, bytes, range, np.generic, np.dtype, enum.Enum, types.NoneType)
-_MAX_DEPTH = 32  # Of objects within objects. It ends the search in one that holds itself.
+_MAX_DEPTH = 32  # This bound on nesting ends the search in an object that holds itself.
 
 
 class _NoFingerprintError(Exception):

@@ -8,13 +8,14 @@ another object, becomes one more result. The caller then stores the real values.
 import contextlib
 import functools
 import gc
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxops._accelerate.contents import KEPT, contents_of, set_contents
-from jaxops._accelerate.references import ids_within, holds_state, reachable
+from jaxops._accelerate.references import holds_state, ids_within, reachable
 from jaxops._accelerate.skeleton import Split
 from jaxops._core import versions
 
@@ -42,7 +43,7 @@ class Copies:
 
     def __init__(self, containers: Sequence[Any], statics: Sequence[Any]) -> None:
         self._containers = containers
-        # These are looked at on their own, and not as parts of whatever holds them.
+        # Containers and static values are watched on their own, not as parts of their holders.
         has_others = any(type(x) not in (dict, list) for x in containers)
         self._apart = ids_within(statics) if has_others else set(map(id, statics))
         self._apart.update(map(id, containers))
@@ -62,7 +63,7 @@ class Copies:
 
 
 def _snapshot(x: Any, seen: set[int]) -> Snapshot:
-    """It goes into the values too, since a pytree may build inner containers for its children."""
+    """Records the contents of `x` in depth, since a pytree may build containers of its own."""
     seen.add(id(x))
     return {
         key: (y, _snapshot(y, seen) if id(y) not in seen and holds_state(y) else None)
@@ -117,31 +118,38 @@ def _is_traced(trace: Any, copied: Collection[int], x: Any) -> bool:
 
 def apply(changes: Sequence[Change], tree: Any, arguments: Split, name: str) -> None:
     """Makes the changes to the caller's own objects. `arguments` is the split of `tree`."""
-    targets = [change.target for change in changes if not isinstance(change.target, Holder)]
-    # A pytree may list its children in a container that it makes anew each time.
-    lasting = {id(x) for x in Split(tree).containers} if targets else set()
-    for target in (x for x in targets if id(x) not in lasting):
-        position = next(i for i, x in enumerate(arguments.containers) if x is target)
-        owner = next(
-            x
-            for x in arguments.containers[position:]
-            if id(x) in lasting and not isinstance(x, dict | list)
-        )
-        raise TypeError(
-            f"accelerate: {name} changes a {type(target).__name__} that its argument of type "
-            f"{type(owner).__qualname__} only hands out as a copy, so the change would be lost; "
-            f"have {name} return a new {type(owner).__name__} instead"
-        )
-    for target, _, outlines in changes:
-        contents = contents_of(target)
-        for key in (key for key, outline in outlines if not _matches(outline, contents.get(key))):
-            raise TypeError(
-                f"accelerate: {name} changes {type(target).__qualname__}.{key}, which is not a "
-                "part of that pytree and so does not reach it; list the attribute among the "
-                "pytree's children or its static data"
-            )
+    if of_arguments := [x for x in changes if not isinstance(x.target, Holder)]:
+        lasting = set(map(id, Split(tree).containers))
+        for change in of_arguments:
+            _check_target(change.target, arguments.containers, lasting, name)
+            _check_attributes(change, name)
     for target, contents, _ in changes:
         set_contents(target.target if isinstance(target, Holder) else target, contents)
+
+
+def _check_target(target: Any, containers: Sequence[Any], lasting: set[int], name: str) -> None:
+    """Refuses a container that a pytree makes anew each time that it is flattened."""
+    if id(target) in lasting:
+        return
+    later = itertools.dropwhile(lambda x: x is not target, containers)
+    owner = next(x for x in later if id(x) in lasting and not isinstance(x, dict | list))
+    raise TypeError(
+        f"accelerate: {name} changes a {type(target).__name__} that its argument of type "
+        f"{type(owner).__qualname__} only hands out as a copy, so the change would be lost; "
+        f"have {name} return a new {type(owner).__name__} instead"
+    )
+
+
+def _check_attributes(change: Change, name: str) -> None:
+    """Refuses an attribute whose value in the traced copy was not the caller's."""
+    contents = contents_of(change.target)
+    for key, outline in change.outlines:
+        if not _matches(outline, contents.get(key)):
+            raise TypeError(
+                f"accelerate: {name} changes {type(change.target).__qualname__}.{key}, which is "
+                "not a part of that pytree, so its value would be lost; list the attribute among "
+                "the pytree's children or its static data"
+            )
 
 
 @contextlib.contextmanager

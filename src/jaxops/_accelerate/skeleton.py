@@ -50,11 +50,11 @@ class Skeleton:
 
     def __init__(self, root: Any, statics: Sequence[Any]) -> None:
         self._root = root
-        self.statics = statics  # Its other leaves, and the static data of its nodes.
+        self.statics = statics  # The leaves that are not arrays, and the nodes' static data.
 
     @functools.cached_property
     def key(self) -> Hashable | None:
-        """It is None if a static value could change unseen."""
+        """The fingerprint of the skeleton, or None if a static value could change unseen."""
         values = fingerprints.of_value(self.statics)
         return values and (_shape_of(self._root), values)
 

@@ -20,8 +20,8 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxops._rewrite.bodies import CALLS, Body, bodies_of, count_carries, opened
 
-_MAX_DEPTH = 60  # Of an expression that is worked out. It bounds the recursion.
-_MAX_ELEMENTS = 1 << 24  # Of any one step.
+_MAX_DEPTH = 60  # A deeper expression is not worked out, which bounds the recursion.
+_MAX_ELEMENTS = 1 << 24  # No step of an expression may be larger.
 _MAX_KEPT_ELEMENTS = 1 << 10  # A larger value is worked out again, so that memory stays small.
 
 

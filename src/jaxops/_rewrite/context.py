@@ -16,7 +16,7 @@ class Context(NamedTuple):
     """Inputs are named by their positions."""
 
     large_convolutions: bool = False
-    constants: tuple[Constant | None, ...] = ()  # Of the first inputs.
+    constants: tuple[Constant | None, ...] = ()  # The constants among the first inputs.
     masks: frozenset[int] = frozenset()
     carries: range = range(0)  # The inputs that a loop writes anew.
     in_memory: frozenset[int] = frozenset()  # The inputs that XLA cannot fuse with their producers.

@@ -16,7 +16,7 @@ from jaxops._rewrite.bodies import CALLS, Body, bodies_of, opened
 from jaxops._rewrite.constants import Constants, producers_of
 from jaxops._rewrite.graph import Graph, is_plain
 
-# XLA sees through these if they keep their operand's size and dtype.
+# The primitives that XLA sees through, if they keep their operand's size and dtype.
 _COPIES = {"reshape", "squeeze", "broadcast_in_dim", "convert_element_type"}
 _COPIES |= {"stop_gradient", "copy", "name", "transpose"}
 _NEUTRAL_OPERANDS = {"mul": 1, "div": 1, "add": 0, "sub": 0}
