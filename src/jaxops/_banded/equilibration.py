@@ -18,13 +18,13 @@ _OFFSET = 1 << 14
 
 
 def _bits(x: Array) -> Array:
-    """Of a real array's absolute values."""
+    """Returns the bits of a real array's absolute values, as integers."""
     integer = np.dtype(f"i{x.dtype.itemsize}")
     return lax.bitcast_convert_type(x, integer) & np.iinfo(integer).max
 
 
 def _exponents(x: Array, shifts: Any = 0) -> Array:
-    """Those that its entries have after the shifts, plus _OFFSET; or 0 where an entry is zero."""
+    """Returns each entry's exponent after the shifts, plus _OFFSET, or 0 for an entry of zero."""
     info = jnp.finfo(x.dtype)
     bits = jnp.maximum(_bits(x.real), _bits(x.imag))
     exponents = (bits >> info.nmant).astype(np.int32) - (info.maxexp - 1)
@@ -32,7 +32,7 @@ def _exponents(x: Array, shifts: Any = 0) -> Array:
 
 
 def _shifts_for(exponents: Array, dtype: np.dtype) -> Array:
-    """The least that bring them within the middle quarter of the range."""
+    """Returns the least shifts that bring the exponents into the middle quarter of the range."""
     limit = jnp.finfo(dtype).maxexp // 4
     return jnp.where(
         exponents == 0, 0, exponents.clip(_OFFSET - limit, _OFFSET + limit) - exponents
@@ -64,7 +64,7 @@ def by_row(shifts: Array, band: Band) -> Array:
 
 
 def general_shifts(ab: Array, band: Band) -> tuple[Array, Array]:
-    """Those of the packed matrix's rows and of its columns.
+    """Returns the shifts of the packed matrix's rows and of its columns.
 
     A large entry may belong to a large row or to a large column. So each takes half of the shift,
     as in a step of Ruiz's method, and neither pushes its other entries out of the range.
@@ -75,7 +75,7 @@ def general_shifts(ab: Array, band: Band) -> tuple[Array, Array]:
 
 
 def symmetric_shifts(ab: Array, band: Band) -> Array:
-    """Those of a positive definite matrix's rows, which are also those of its columns."""
+    """Returns the shifts of a positive definite matrix's rows, which serve its columns too."""
     return _shifts_for(_exponents(ab[band.upper].real), ab.dtype) // 2
 
 

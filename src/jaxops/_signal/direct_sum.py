@@ -63,7 +63,7 @@ def _convolve(a: jax.Array, b: jax.Array, windows: Sequence[Window]) -> jax.Arra
 
 
 def _unravelled(index: Any, shape: Sequence[int]) -> list[Any]:
-    """As `jnp.unravel_index`, but a Python integer stays one, and so makes a static slice."""
+    """Splits a flat index by axis. A Python integer stays one, and so makes a static slice."""
     return [index // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
 
 

@@ -55,7 +55,7 @@ def _shape(a: Any, b: Any, *, windows: tuple[Window, ...], mode: Mode) -> Result
 
 
 class _With64BitTypes(Operation):
-    """Its lowering has 64-bit types even if the user's program has none."""
+    """An operation that is lowered with 64-bit types, even if the user's program has none."""
 
     def _lower(self, *arguments: Any, **params: Any) -> Sequence[Any]:
         with jax.enable_x64(True):
