@@ -43,7 +43,8 @@ def _batched(function):
 def _checked(function):
     def run(x):
         error, results = checkify.checkify(function, checkify.div_checks)(x)
-        return results, [y.astype(float) for y in jax.tree.leaves(error) if y.dtype == bool]
+        flags = [y for y in jax.tree.leaves(error) if y.dtype == bool]
+        return results, jnp.array([False, *flags]).any().astype(float)
 
     return run
 
