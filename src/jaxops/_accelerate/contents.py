@@ -14,8 +14,8 @@ class _Sentinel(enum.Enum):
 KEPT = _Sentinel.KEPT  # Stands in new contents for a value that has not changed.
 
 
-def is_jaxs(x: Any) -> bool:
-    return type(x).__module__.partition(".")[0] in ("jax", "jaxlib")
+def is_jaxs(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in ("jax", "jaxlib")
 
 
 def contents_of(x: Any) -> dict[Any, Any]:

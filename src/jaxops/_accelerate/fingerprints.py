@@ -76,7 +76,7 @@ def _of_value(x: Any, depth: int) -> Any:
         return x.__qualname__, of_each(x.__self__)
     if isinstance(x, types.FunctionType) and hasattr(x, "__wrapped__"):
         return x, of_each(x.__wrapped__)
-    if isinstance(x, _CODE) or _is_sentinel(x) or (is_jaxs(x) and is_hashable(x)):
+    if isinstance(x, _CODE) or _is_sentinel(x) or (is_jaxs(type(x)) and is_hashable(x)):
         return x
     if type(x).__hash__ in (None, object.__hash__):
         raise _NoFingerprintError

@@ -68,7 +68,7 @@ def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -
 
     _wrappers[key] = accelerated
     # The attributes of any other object are its state, which is not jaxops' to add to.
-    is_function = isinstance(f, types.FunctionType | functools.partial) or is_jaxs(f)
+    is_function = isinstance(f, types.FunctionType | functools.partial) or is_jaxs(type(f))
     if is_function and hasattr(f, "__dict__"):
         vars(f)[mark.value] = _Pin(accelerated)
     return accelerated

@@ -10,6 +10,8 @@ from typing import Any
 
 import jax
 
+from jaxops._accelerate.contents import is_jaxs
+
 _OPAQUE = (type, types.ModuleType, types.FrameType, types.CodeType, *weakref.ProxyTypes)
 _CACHE = type(functools.cache(id))
 _GC_FLAG = 1 << 14  # Py_TPFLAGS_HAVE_GC: instances of the type can refer to other objects.
@@ -23,8 +25,7 @@ def holds_state(x: Any) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _holds_state(kind: Any) -> bool:
-    is_jaxs = str(kind.__module__).partition(".")[0] in ("jax", "jaxlib")
-    is_opaque = is_jaxs or issubclass(kind, (*_OPAQUE, _CACHE))
+    is_opaque = is_jaxs(kind) or issubclass(kind, (*_OPAQUE, _CACHE))
     return bool(kind.__flags__ & _GC_FLAG) and not is_opaque
 
 

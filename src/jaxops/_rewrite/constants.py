@@ -19,6 +19,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxops._rewrite.bodies import CALLS, Body, bodies_of, count_carries, opened
+from jaxops._rewrite.graph import is_numeric
 
 _MAX_DEPTH = 60  # A deeper expression is not worked out, which bounds the recursion.
 _MAX_ELEMENTS = 1 << 24  # No step of an expression may be larger.
@@ -103,7 +104,7 @@ def _has_floats(atom: Any) -> bool:
 
 def _is_evaluated(eqn: JaxprEqn) -> bool:
     name, avals = eqn.primitive.name, [x.aval for x in (*eqn.invars, *eqn.outvars)]
-    if not all(_is_numeric(x) and isinstance(x.size, int) for x in avals):
+    if not all(is_numeric(x) and isinstance(x.size, int) for x in avals):
         return False
     if name not in _ELEMENTWISE:
         return name in _DENSE or name in _LAYOUT
@@ -113,12 +114,6 @@ def _is_evaluated(eqn: JaxprEqn) -> bool:
     if name == "select_n":
         return len(eqn.invars) == 3 and avals[0].dtype == bool
     return name != "div" or _has_floats(eqn.outvars[0])
-
-
-def _is_numeric(aval: Any) -> bool:
-    if not isinstance(aval, jax.core.ShapedArray):
-        return False
-    return aval.dtype == bool or jax.dtypes.issubdtype(aval.dtype, np.number)
 
 
 def _elements(eqn: JaxprEqn, operands: Sequence[np.ndarray]) -> int:
@@ -212,7 +207,7 @@ def _first_slice(x: np.ndarray) -> np.ndarray | None:
 
 def _given(value: Any, aval: Any) -> Constant | None:
     """An array on a device is not read, since that would be a transfer."""
-    if isinstance(value, jax.core.Tracer | jax.Ref) or not _is_numeric(aval):
+    if isinstance(value, jax.core.Tracer | jax.Ref) or not is_numeric(aval):
         return None
     if isinstance(value, jax.Array):
         return Constant()
@@ -243,7 +238,7 @@ class Constants:
     def __call__(self, x: Any) -> Constant | None:
         """Returns None unless the atom is a constant. Equal literals give the same object."""
         if isinstance(x, Literal):
-            key = (x.aval, np.asarray(x.val).tobytes()) if _is_numeric(x.aval) else None
+            key = (x.aval, np.asarray(x.val).tobytes()) if is_numeric(x.aval) else None
             return self._known.setdefault(key, _given(x.val, x.aval))
         # A stack of its own lets it follow a chain that is deeper than Python's.
         pending = [x]
@@ -283,7 +278,7 @@ class Constants:
     def _result(self, eqn: JaxprEqn, x: Var) -> Constant | None:
         if eqn.primitive.name in _ENTERED:
             return self._leaving(eqn, eqn.outvars.index(x))
-        if eqn.effects or not _is_numeric(x.aval) or not all(map(self, eqn.invars)):
+        if eqn.effects or not is_numeric(x.aval) or not all(map(self, eqn.invars)):
             return None
         operands: list[Any] = list(map(self, eqn.invars))
         if not _is_evaluated(eqn) or any(y.depth > _MAX_DEPTH for y in operands):

@@ -249,11 +249,17 @@ def is_norm(eqn: JaxprEqn) -> bool:
     )
 
 
+def is_numeric(aval: Any) -> bool:
+    """Whether it is an array of numbers or booleans."""
+    if not isinstance(aval, jax.core.ShapedArray):
+        return False
+    return aval.dtype == bool or jax.dtypes.issubdtype(aval.dtype, np.number)
+
+
 def is_plain(aval: Any) -> bool:
     """Whether it is an array of numbers, of a known size, that no mesh has a say in."""
     return (
-        isinstance(aval, jax.core.ShapedArray)
-        and jax.dtypes.issubdtype(aval.dtype, np.number) | (aval.dtype == bool)
+        is_numeric(aval)
         and all(isinstance(size, int) and size > 0 for size in aval.shape)
         and aval.sharding.mesh.empty
     )

@@ -1,5 +1,6 @@
 """Turns a cluster's equations into nodes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -102,13 +103,14 @@ def _results(
         # XLA multiplies by a constant's reciprocal, which decides ties such as 16 / 48 < 1 / 3.
         with np.errstate(all="ignore"):
             reciprocal = uniform(shape, dtype, 1 / dtype.type(divisor))
-        return [_product(whole[0], reciprocal)]
+        return [Elementwise(shape, dtype, (whole[0], reciprocal), lax.mul_p, _product_parameters())]
     return [Elementwise(shape, dtype, whole, eqn.primitive, eqn.params)]
 
 
-def _product(x: Node, y: Node) -> Elementwise:
-    (eqn,) = jax.make_jaxpr(lax.mul)(1.0, 1.0).eqns  # Its parameters vary with JAX's version.
-    return Elementwise(x.shape, x.dtype, (x, y), eqn.primitive, eqn.params)
+@functools.cache
+def _product_parameters() -> dict[str, Any]:
+    """The parameters of a plain product, which vary with JAX's version."""
+    return jax.make_jaxpr(lax.mul)(1.0, 1.0).eqns[0].params
 
 
 def _needs_xlas_rounding(eqn: JaxprEqn, operands: Sequence[Node], constants: Constants) -> bool:
