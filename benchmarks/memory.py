@@ -1,4 +1,4 @@
-"""Peak memory of jaxops and of XLA, output and library work space included.
+"""Peak memory of jaxops and of XLA, output and library workspace included.
 
 Each figure comes from a process of its own, because neither allocator can reset its peak.
 """

@@ -27,9 +27,9 @@ constexpr int kMicrosecondsForLastPieces = 200;
 constexpr int kMicrosecondsInSeat = 30;
 // A buffer of this size holds a whole huge page wherever it starts.
 constexpr int64_t kMinHugePageBytes = 4 << 20;
-// A call that needs more work space than this takes far longer than allocating it.
+// A call that needs more workspace than this takes far longer than allocating it.
 constexpr int64_t kSmallScratchBytes = 64 << 10;
-// A transform uses this many blocks of work space at once.
+// A transform uses this many blocks of workspace at once.
 constexpr int kSpareScratchBlocks = 3;
 // Addresses a multiple of this apart compete for the same few cache sets.
 constexpr int64_t kCriticalStrideBytes = 2048;
@@ -72,7 +72,7 @@ constexpr int64_t kFramePartPoints = 256;
 constexpr int64_t kStridedRunBytes = 256;
 // This many buffers make such a run of 32-byte vectors.
 constexpr int kMaxBundleBuffers = 8;
-// A bundle gets several buffers only while they stay in L2 beside the core's work space.
+// A bundle gets several buffers only while they stay in L2 beside the core's workspace.
 constexpr int64_t kMaxBundleBytes = 256 << 10;
 // Strided lines are prefetched an eighth of their length ahead, so that short ones gain too.
 constexpr int64_t kPrefetchDistanceDivisor = 8;
@@ -135,12 +135,12 @@ constexpr int64_t kMaxWholeTwiddleBytes = 64 << 10;
 constexpr int64_t kMinBytesTransposedIntoOutput = 1 << 20;
 // The next row is prefetched only if it stays in the cache until its turn.
 constexpr int64_t kMaxPrefetchedRowBytes = 64 << 10;
-// Workers share a row this long, so that it needs work space once and stays in their shared cache.
+// Workers share a row this long, so that it needs workspace once and stays in their shared cache.
 constexpr int64_t kMinSharedLineBytes = 4 << 20;
 
 // Transforming rows in squads.
 
-// A squad of longer rows does not stay in L1 beside its work space and its result.
+// A squad of longer rows does not stay in L1 beside its workspace and its result.
 constexpr int64_t kMaxSquadRowBytes = 4000;
 // A squad up to this size leaves room there for the next one too.
 constexpr int64_t kMaxPrefetchedSquadBytes = 8 << 10;

@@ -77,7 +77,7 @@ constexpr int64_t kMinResidentThreads = 256;
 constexpr int64_t kReservedSharedBytes = 1 << 10, kMaxResidentBlocks = 16;
 // A run of lines that fills this many tiles wastes little if its last one is not full.
 constexpr int64_t kMinTilesPerRun = 8;
-// A tile of frames wants this many, since its tail is as long as a few hops.
+// A tile of frames wants this many, since its carry is as long as a few hops.
 constexpr int kFramesPerTile = 8;
 // A scattered store costs about this many scattered loads.
 constexpr int kScatteredStoreWeight = 4;

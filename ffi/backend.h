@@ -6,7 +6,7 @@
 
 namespace jaxops {
 
-class WorkSpace;
+class CallWorkspace;
 
 // The device, for the length of one call. On a GPU everything is enqueued on the call's stream.
 class Backend {
@@ -15,7 +15,7 @@ class Backend {
   virtual char* allocate(int64_t bytes) = 0;
   virtual void copy(char* to, const char* from, int64_t bytes) = 0;
   // The call has something to write, and its arrays are aligned and do not overlap its results.
-  virtual void run(const Target& target, const Call& call, WorkSpace& work_space) = 0;
+  virtual void run(const Target& target, const Call& call, CallWorkspace& workspace) = 0;
 
  protected:
   ~Backend() = default;

@@ -1,7 +1,7 @@
 // The functions that XLA calls. They turn its call frames into Calls, and exceptions into errors.
 //
 // A call may have one more result than its target: the spare result, an array of bytes that serves
-// as work space. Every capturable target is also registered as jaxops_<name>_capturable, which
+// as workspace. Every capturable target is also registered as jaxops_<name>_capturable, which
 // XLA may record into a CUDA graph. Its spare result must therefore cover the plan's needs, and its
 // arrays must need no staging.
 #pragma once

@@ -10,7 +10,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "ffi/handler.h"
 
 namespace jaxops {
@@ -121,8 +121,8 @@ inline nb::dict handlers(const Stages& before_execute) {
 
 inline void define_shared_functions(nb::module_& module) {
   module.attr("FFI_VERSION") = nb::make_tuple(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
-  module.def("start_recording_routes", start_recording_routes);
-  module.def("stop_recording_routes", stop_recording_routes);
+  module.def("start_coverage", start_coverage);
+  module.def("stop_coverage", stop_coverage);
 }
 
 }  // namespace jaxops

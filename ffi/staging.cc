@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 
 namespace jaxops {
 namespace {
@@ -23,7 +23,7 @@ bool overlap(const Array& a, const Array& b) {
 
 }  // namespace
 
-char* WorkSpace::take(int64_t bytes) {
+char* CallWorkspace::take(int64_t bytes) {
   const int64_t room = room_for(bytes);
   if (room == 0) return nullptr;
   char* start = next_;
@@ -41,16 +41,16 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
     target.read(call);  // For its checks.
     return;
   }
-  WorkSpace work_space(backend, spare);
+  CallWorkspace workspace(backend, spare);
   std::vector<std::pair<char*, const Array*>> homes_of_results;
   const auto stage_operand = [&](Array& operand) {
-    take_route("staging: operand");
-    const char* const home = std::exchange(operand.data, work_space.take(operand.bytes()));
+    cover("staging: operand");
+    const char* const home = std::exchange(operand.data, workspace.take(operand.bytes()));
     backend.copy(operand.data, home, operand.bytes());
   };
   const auto stage_result = [&](Array& result) {
-    take_route("staging: result");
-    homes_of_results.emplace_back(std::exchange(result.data, work_space.take(result.bytes())),
+    cover("staging: result");
+    homes_of_results.emplace_back(std::exchange(result.data, workspace.take(result.bytes())),
                                   &result);
   };
 
@@ -66,7 +66,7 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
       operand.bytes() < result.bytes() ? stage_operand(operand) : stage_result(result);
     }
   }
-  backend.run(target, call, work_space);
+  backend.run(target, call, workspace);
   for (const auto& [home, result] : homes_of_results) {
     backend.copy(home, result->data, result->bytes());
   }

@@ -6,7 +6,7 @@
 //   x.at[1].set(transpose(x[1]))    | x[0] |  x[1] = operand = result  | x[2] |
 //
 // Kernels assume aligned arrays and results of their own. An array that breaks either rule is
-// staged: the kernel works on a copy of it in work space. All others are used where they lie.
+// staged: the kernel works on a copy of it in workspace. All others are used where they lie.
 #pragma once
 
 #include "ffi/backend.h"
@@ -15,12 +15,12 @@ namespace jaxops {
 
 // Memory for one call. It comes from the call's spare result while that lasts, and then from the
 // backend, which a CUDA graph could not replay.
-class WorkSpace {
+class CallWorkspace {
  public:
   // What the spare result must hold for one `take` of that many bytes.
   static int64_t room_for(int64_t bytes) { return bytes == 0 ? 0 : bytes + kWorkAlignment; }
 
-  WorkSpace(Backend& backend, const Array& spare)
+  CallWorkspace(Backend& backend, const Array& spare)
       : backend_(backend), next_(spare.data), left_(spare.data ? spare.bytes() : 0) {}
 
   // Aligned to kWorkAlignment.

@@ -6,7 +6,7 @@
 
 namespace jaxops::banded {
 
-// The state is a square, and a column of work space. Its last row and column stay zero.
+// The state is a square, and a column of workspace. Its last row and column stay zero.
 struct OnSquares {
   JAXOPS_HOST_DEVICE static constexpr int pitch(Widths w) { return w.width + 1; }
   JAXOPS_HOST_DEVICE static constexpr int ones(Widths) { return 0; }

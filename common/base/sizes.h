@@ -8,7 +8,7 @@ namespace jaxops {
 
 using Shape = std::vector<int64_t>;
 
-// Work space starts on a boundary that suits cuFFT, and the cache lines of every device.
+// Workspace starts on a boundary that suits cuFFT, and the cache lines of every device.
 constexpr int64_t kWorkAlignment = 256;
 
 // Every axis that survives merging has two or more elements, so no array in memory has more.

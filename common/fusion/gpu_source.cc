@@ -32,7 +32,7 @@ std::string literal(double value) {
 }
 
 // The one load or store of a map on that buffer, if it goes through its points in order.
-const Addresses* only_access(const MapPhase& map, int64_t buffer, int width) {
+const Addresses* only_access(const LoopPhase& map, int64_t buffer, int width) {
   const Addresses* found = nullptr;
   for (const Instruction& instruction : map.instructions) {
     const Addresses& access = instruction.access;
@@ -57,8 +57,8 @@ class Writer {
         has_spare_threads_(has_spare_threads(program)),
         maps_across_(maps_across(program)),
         buffers_(program.buffers),
-        tails_(program.arrays.size() - program.overlaps().size()) {
-    require(tails_ > 0, kDamaged, "its overlaps have no tails");
+        carries_(program.arrays.size() - program.overlaps().size()) {
+    require(carries_ > 0, kDamaged, "its overlaps have no carries");
     const int64_t count = program.phases.size();
     for (int64_t done = 0, phase = 0; done < count; ++phase) {
       if (map_at(phase)) continue;
@@ -84,7 +84,7 @@ class Writer {
          << ") jaxops_fused(";
     std::string aligned;
     for (size_t i = 0; i < program_.arrays.size(); ++i) {
-      if (program_.homes[i] != static_cast<int64_t>(i)) continue;
+      if (program_.aliases[i] != static_cast<int64_t>(i)) continue;
       const char* const type = type_name(program_.arrays[i].scalar);
       text << (i ? ", " : "") << type << "* __restrict__ a" << i;
       aligned += concat("a", i, " = (", type, "*)__builtin_assume_aligned(a", i, ", 16);\n");
@@ -137,9 +137,9 @@ class Writer {
     }
   }
 
-  const MapPhase* map_at(int64_t phase) const {
+  const LoopPhase* map_at(int64_t phase) const {
     return phase < static_cast<int64_t>(program_.phases.size())
-               ? std::get_if<MapPhase>(&program_.phases[phase])
+               ? std::get_if<LoopPhase>(&program_.phases[phase])
                : nullptr;
   }
   const TransformPhase* transform_at(int64_t phase) const {
@@ -159,7 +159,7 @@ class Writer {
     return {overlap.buffer, overlap.framing.length, 1};
   }
 
-  static bool unrolls(const MapPhase& map) {
+  static bool unrolls(const LoopPhase& map) {
     return map.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
   }
 
@@ -168,7 +168,7 @@ class Writer {
     const auto [buffer, points, width] = input_of(phase);
     int64_t start = phase, missing = points;
     for (; missing > 0 && start > earliest; missing -= map_at(--start)->count) {
-      const MapPhase& map = *map_at(start - 1);
+      const LoopPhase& map = *map_at(start - 1);
       const Addresses* const access = only_access(map, buffer, width);
       if (!access || !unrolls(map) || touches(map, buffer, is_load) ||
           access->offset / width + map.count != missing) {
@@ -190,16 +190,16 @@ class Writer {
     while (map_at(next)) ++next;
     for (const int64_t limit = next < count ? start_of_load(end, next) : count; end < limit;
          ++end) {
-      const MapPhase& map = *map_at(end);
+      const LoopPhase& map = *map_at(end);
       if (!only_access(map, transform.buffer, transform.output_width()) || !unrolls(map) ||
           touches(map, transform.buffer, is_store) || writes_buffers(map)) {
         break;
       }
     }
-    return is_spent(program_, transform.buffer, end) ? end : phase + 1;
+    return is_dead(program_, transform.buffer, end) ? end : phase + 1;
   }
 
-  static bool writes_buffers(const MapPhase& map) {
+  static bool writes_buffers(const LoopPhase& map) {
     return std::any_of(map.instructions.begin(), map.instructions.end(), [](const Instruction& i) {
       return is_store(i.opcode) && i.access.is_buffer;
     });
@@ -214,8 +214,8 @@ class Writer {
   // Frees those of the buffers that nothing from that phase on reads, but for any being filled.
   void free_slabs(int64_t phase) {
     for (int64_t i = 0; i < program_.buffers; ++i) {
-      if (buffers_[i].slab < 0 || !is_spent(program_, i, phase)) continue;
-      const MapPhase *const last = map_at(phase - 1), *const next = map_at(phase);
+      if (buffers_[i].slab < 0 || !is_dead(program_, i, phase)) continue;
+      const LoopPhase *const last = map_at(phase - 1), *const next = map_at(phase);
       if (last && next && touches(*last, i, is_store) && touches(*next, i, is_store)) continue;
       free_.insert(buffers_[i].slab);
       buffers_[i] = {};
@@ -223,7 +223,7 @@ class Writer {
   }
 
   void write_map(int64_t phase) {
-    const MapPhase& map = *map_at(phase);
+    const LoopPhase& map = *map_at(phase);
     deal_for(phase, phase + 1);
     body_ << dealing_.tile << "::for_each<" << map.count << ", " << unrolls(map)
           << ">([&](int p) {\n"
@@ -244,7 +244,7 @@ class Writer {
     body_ << "const auto load" << loads_ << " = [&](int point) {\n"
           << (width == 1 ? "T" : "Complex<T>") << " value;\n";
     for (int64_t i = load; i < phase; ++i) {
-      const MapPhase& map = *map_at(i);
+      const LoopPhase& map = *map_at(i);
       const int64_t first = only_access(map, number, width)->offset / width;
       body_ << (i > load ? "else " : "")
             << (i + 1 < phase ? concat("if (point < ", first + map.count, ") ") : "")
@@ -274,8 +274,8 @@ class Writer {
     buffers_[buffer].transform = nullptr;
     body_ << "Tile::overlap_add(" << slab << ", {" << framing.signals << ", " << framing.samples
           << ", " << framing.frames << ", " << framing.length << ", " << framing.hop << ", "
-          << framing.lead << "}, a" << program_.homes[array] << ", (T*)a"
-          << program_.homes[tails_++] << ");\n__syncthreads();\n";
+          << framing.lead << "}, a" << program_.aliases[array] << ", (T*)a"
+          << program_.aliases[carries_++] << ");\n__syncthreads();\n";
     free_slabs(phase + 1);
     return phase + 1;
   }
@@ -316,7 +316,7 @@ class Writer {
     dealing_ = kUsual;
     body_ << name << ".finish_into([&](int point, auto value) {\n";
     for (int64_t i = phase + 1; i < end; ++i) {
-      const MapPhase& map = *map_at(i);
+      const LoopPhase& map = *map_at(i);
       body_ << "if (const int p = point - "
             << only_access(map, transform.buffer, width)->offset / width << "; "
             << (map.count == transform.length ? "true" : concat("p >= 0 && p < ", map.count))
@@ -330,7 +330,7 @@ class Writer {
   }
 
   // For point p. The buffer `in_registers` is the variable `value`.
-  std::string instructions(const MapPhase& map, int64_t in_registers) {
+  std::string instructions(const LoopPhase& map, int64_t in_registers) {
     std::ostringstream text;
     for (const Instruction& instruction : map.instructions) {
       const Signature& signature = signature_of(instruction.opcode);
@@ -379,7 +379,7 @@ class Writer {
     std::string line = number(access.offset);
     for (size_t axis = 0; axis < access.strides.size(); ++axis)
       line += concat(" + i", axis, dealing_.suffix, " * ", number(access.strides[axis]));
-    return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.homes[access.array],
+    return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.aliases[access.array],
                   " + (", line, "))[p * ", number(access.step), "]");
   }
 
@@ -408,7 +408,7 @@ class Writer {
   std::vector<Buffer> buffers_;
   std::set<int> free_;
   int slabs_ = 0, transforms_ = 0, loads_ = 0;
-  int64_t tails_;  // The array for those of the next overlap.
+  int64_t carries_;  // The array for those of the next overlap.
   std::ostringstream body_;
 };
 

@@ -40,7 +40,7 @@ struct Layout {
   int narrowest = 2;  // The least width of those that do.
   bool has_frames = false;
 
-  void add(const MapPhase& map) {
+  void add(const LoopPhase& map) {
     for (const Instruction& instruction : map.instructions) {
       const Addresses& access = instruction.access;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
@@ -58,7 +58,7 @@ Layout layout_of(const Program& program) {
   Layout layout;
   layout.has_frames = !program.overlaps().empty();
   for (const auto& phase : program.phases) {
-    if (const auto* const map = std::get_if<MapPhase>(&phase)) layout.add(*map);
+    if (const auto* const map = std::get_if<LoopPhase>(&phase)) layout.add(*map);
   }
   return layout;
 }
@@ -70,7 +70,7 @@ std::set<int64_t> maps_across(const Program& program) {
   if (!layout_of(program).has_frames) return phases;
   for (size_t phase = 0; phase < program.phases.size(); ++phase) {
     Layout own;
-    if (const auto* const map = std::get_if<MapPhase>(&program.phases[phase])) own.add(*map);
+    if (const auto* const map = std::get_if<LoopPhase>(&program.phases[phase])) own.add(*map);
     if (own.votes > 0) phases.insert(phase);
   }
   return phases;

@@ -44,7 +44,7 @@ class Reader {
     const int64_t sum = word("the checksum");
     check(sum == checksum(next_, end_), "its checksum is wrong");
     program_.double_precision = integer("the precision", 0, 1);
-    read_homes();
+    read_aliases();
     read_batch();
     program_.buffers = integer("the number of buffers", 0, kMaxBuffers);
     program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
@@ -86,14 +86,14 @@ class Reader {
     return value;
   }
 
-  void read_homes() {
+  void read_aliases() {
     for (int64_t array = 0; array < static_cast<int64_t>(program_.arrays.size()); ++array) {
-      const int64_t home = array < operands_ ? array : integer("a home", 0, array);
-      const ArrayType own = program_.arrays[array], other = program_.arrays[home];
-      check(home == array ||
-                (home < operands_ && own.scalar == other.scalar && own.size == other.size),
-            "array ", array, " cannot take the memory of array ", home);
-      program_.homes.push_back(home);
+      const int64_t alias = array < operands_ ? array : integer("an alias", 0, array);
+      const ArrayType own = program_.arrays[array], other = program_.arrays[alias];
+      check(alias == array ||
+                (alias < operands_ && own.scalar == other.scalar && own.size == other.size),
+            "array ", array, " cannot take the memory of array ", alias);
+      program_.aliases.push_back(alias);
     }
   }
 
@@ -109,8 +109,8 @@ class Reader {
     }
   }
 
-  MapPhase read_map() {
-    MapPhase map{integer("the number of points", 1, program_.buffer_size), 0, {}};
+  LoopPhase read_map() {
+    LoopPhase map{integer("the number of points", 1, program_.buffer_size), 0, {}};
     std::vector<bool> is_read(program_.buffers), is_written(program_.buffers);
     for (int64_t left = count("the number of instructions"); left > 0; --left) {
       Instruction& instruction = map.instructions.emplace_back();
@@ -207,7 +207,7 @@ std::vector<OverlapPhase> Program::overlaps() const {
   return found;
 }
 
-bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
+bool touches(const LoopPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
   for (const Instruction& instruction : map.instructions) {
     const Addresses& access = instruction.access;
     if (is_move(instruction.opcode) && access.is_buffer && access.array == buffer) return true;
@@ -215,9 +215,9 @@ bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
   return false;
 }
 
-bool is_spent(const Program& program, int64_t buffer, size_t phase) {
+bool is_dead(const Program& program, int64_t buffer, size_t phase) {
   for (; phase < program.phases.size(); ++phase) {
-    if (const auto* const map = std::get_if<MapPhase>(&program.phases[phase])) {
+    if (const auto* const map = std::get_if<LoopPhase>(&program.phases[phase])) {
       if (touches(*map, buffer, is_load)) return false;
       if (touches(*map, buffer, is_store)) return true;
     } else if (const auto* const overlap = std::get_if<OverlapPhase>(&program.phases[phase])) {

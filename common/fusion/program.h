@@ -7,7 +7,7 @@
 //
 // A program travels as 64-bit words, with real numbers as the bits of a double:
 //
-//   program      version checksum is_double home... rank batch... buffers buffer_size
+//   program      version checksum is_double alias... rank batch... buffers buffer_size
 //                phases phase...
 //   map          0 count instructions instruction...
 //   transform    1 buffer kind length inverse scale interior_weight
@@ -16,7 +16,7 @@
 //   access       array offset step [stride...]
 //
 // An input is the number of an earlier output in the same map. Arrays are numbered through the
-// operands, the results and the buffers, and a buffer's access has no strides. A result's home is
+// operands, the results and the buffers, and a buffer's access has no strides. A result's alias is
 // its own number, or that of the operand whose memory it takes. Each line then stores only where it
 // has done loading: at the same point of the same map, or before an earlier transform.
 #pragma once
@@ -72,7 +72,7 @@ struct Instruction {
 };
 
 // It never reads a buffer that it writes, so its points may be taken in any order, or twice.
-struct MapPhase {
+struct LoopPhase {
   int64_t count;
   int values;
   std::vector<Instruction> instructions;
@@ -97,7 +97,7 @@ struct TransformPhase {
   }
 };
 
-// On a GPU, a call has one more result for each, at the end and in the same order, for its tails.
+// On a GPU, a call has one more result for each, at the end and in the same order, for its carries.
 struct OverlapPhase {
   int64_t buffer, array;
   Framing framing;
@@ -108,9 +108,9 @@ struct Program {
   bool double_precision;
   Shape batch;
   std::vector<ArrayType> arrays;
-  Shape homes;  // For each array.
+  Shape aliases;  // For each array.
   int64_t buffers, buffer_size;
-  std::vector<std::variant<MapPhase, TransformPhase, OverlapPhase>> phases;
+  std::vector<std::variant<LoopPhase, TransformPhase, OverlapPhase>> phases;
   int64_t words;
 
   Scalar scalar() const { return double_precision ? Scalar::kFloat64 : Scalar::kFloat32; }
@@ -126,10 +126,10 @@ std::shared_ptr<const Program> read_program(const Shape& words,
 constexpr char kDamaged[] = "the program is damaged: ";
 
 // Whether a load or a store of the map, as `is_move` picks, is on that buffer.
-bool touches(const MapPhase& map, int64_t buffer, bool (*is_move)(Opcode));
+bool touches(const LoopPhase& map, int64_t buffer, bool (*is_move)(Opcode));
 
 // Whether nothing from that phase on reads what the buffer holds before it.
-bool is_spent(const Program& program, int64_t buffer, size_t phase);
+bool is_dead(const Program& program, int64_t buffer, size_t phase);
 
 struct Fused {
   std::shared_ptr<const Program> program;

@@ -2,14 +2,14 @@
 //
 // The frames of all signals are numbered as lines, and a tile or buffer holds a group of
 // consecutive ones. A frame owns the samples from its start to that of the next frame. A group
-// writes the sums of its frames to the samples that they own, and what reaches further to a tail:
+// writes the sums of its frames to the samples that they own, and what reaches further to a carry:
 //
 //   frames   [0 0 0 0 0 0]
 //                [1 1 1 1 1 1]
 //                    [2 2 2 2 2 2]
-//   sums     |   owned   | tail  |
+//   sums     |   owned   | carry  |
 //
-// The tails are added afterwards, so the order of a sum never depends on which group ran first.
+// The carries are added afterwards, so the order of a sum never depends on which group ran first.
 #pragma once
 
 #include "common/math/integers.h"
@@ -21,7 +21,7 @@ struct Framing {
   int64_t signals, samples, frames, length, hop, lead;
 
   JAXOPS_HOST_DEVICE int64_t lines() const { return signals * frames; }
-  JAXOPS_HOST_DEVICE int64_t tail_size() const { return larger(length - hop, 0); }
+  JAXOPS_HOST_DEVICE int64_t carry_size() const { return larger(length - hop, 0); }
   JAXOPS_HOST_DEVICE int64_t start(int64_t frame) const { return frame * hop - lead; }
 
   // Those of a frame's first `count` points that are samples.
@@ -35,17 +35,17 @@ struct Framing {
     return inside(frame, frame + count < frames ? count * hop : samples + lead);
   }
 
-  // Adds the tails of earlier groups to the samples of this one, whose groups have `size` lines.
+  // Adds the carries of earlier groups to the samples of this one, whose groups have `size` lines.
   template <class T>
-  JAXOPS_HOST_DEVICE void add_tails(int64_t group, int64_t size, const T* tails, T* output,
-                                    int thread = 0, int threads = 1) const {
+  JAXOPS_HOST_DEVICE void add_carries(int64_t group, int64_t size, const T* carries, T* output,
+                                      int thread = 0, int threads = 1) const {
     const int64_t signal = group * size / frames, frame = group * size - signal * frames;
     const Range points = owned(frame, size);
     const int64_t origin = signal * samples + start(frame);
-    for (int64_t back = 0; back < frame && back * hop < tail_size(); back += size) {
-      const T* const tail = tails + --group * tail_size() + back * hop;
-      const int64_t end = smaller(points.end, tail_size() - back * hop);
-      for (int64_t j = points.begin + thread; j < end; j += threads) output[origin + j] += tail[j];
+    for (int64_t back = 0; back < frame && back * hop < carry_size(); back += size) {
+      const T* const carry = carries + --group * carry_size() + back * hop;
+      const int64_t end = smaller(points.end, carry_size() - back * hop);
+      for (int64_t j = points.begin + thread; j < end; j += threads) output[origin + j] += carry[j];
     }
   }
 };

@@ -27,7 +27,7 @@ struct Convolve {
   int64_t output_bytes() const { return product(out_shape) * element_size(); }
 };
 
-// A task produces one block of one output line, by one of two routes:
+// A task produces one block of one output line, by one of two methods:
 // - with `shared_spectra`, each filter is transformed once beforehand, and a task multiplies;
 // - otherwise a task transforms both operands, for each term of a sum over segments and summed
 //   axes. If that leaves too few tasks or too long a sum, the terms are dealt out to `parts`,

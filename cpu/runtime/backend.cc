@@ -35,7 +35,7 @@ char* CpuBackend::allocate(int64_t bytes) { return allocations_.emplace_back(byt
 
 void CpuBackend::copy(char* to, const char* from, int64_t bytes) { std::memcpy(to, from, bytes); }
 
-void CpuBackend::run(const Target& target, const Call& call, WorkSpace&) {
+void CpuBackend::run(const Target& target, const Call& call, CallWorkspace&) {
   const Problem problem = target.read(call);
   for (const Array& result : call.results) prefer_huge_pages(result.data, result.bytes());
   std::visit(Solve{active_kernels(), threads_}, problem);

@@ -14,7 +14,7 @@ class CpuBackend final : public Backend {
 
   char* allocate(int64_t bytes) override;
   void copy(char* to, const char* from, int64_t bytes) override;
-  void run(const Target& target, const Call& call, WorkSpace& work_space) override;
+  void run(const Target& target, const Call& call, CallWorkspace& workspace) override;
 
  private:
   Threads threads_;

@@ -23,7 +23,7 @@ std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t el
       .describe();
 }
 
-// Planning needs no device, so the CUDA routes can be inspected and tested without one.
+// Planning needs no device, so the CUDA plans can be inspected and tested without one.
 std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
                          const Shape& lengths, int kind, bool real_input, bool real_output,
                          bool double_precision, bool inverse, double scale, double interior_weight,

@@ -1,5 +1,5 @@
 // Plans the sweeps of common/banded/sweep.h.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/banded/narrow.cuh"
 #include "cuda/banded/product.cuh"
 #include "cuda/banded/tridiagonal.cuh"
@@ -20,7 +20,7 @@ bool is_narrow(const Sweep& sweep) {
 
 template <class Algorithm, class W, class E>
 void add_narrow(Plan& plan, SweepLaunch launch) {
-  take_route("banded: a line for each thread");
+  cover("banded: a line for each thread");
   const int streams = launch.sweep.inputs() + launch.sweep.out.count;
   const int64_t blocks = ceil_div(launch.lines.count, kWarp);
   const auto bytes_for = [&](int bits) {
@@ -55,10 +55,10 @@ void add_wide(Plan& plan, const SweepLaunch& sweep) {
       smaller(ceil_div(launch.state_size, kBandedStatePerWarp), kMaxWideBandedWarps);
   const int threads = kWarp * smaller(wanted, ceil_div(kBusyThreads, kWarp * lines));
   if (bytes + kReservedSharedBytes <= max_shared_bytes()) {
-    take_route("banded: a line for each block");
+    cover("banded: a line for each block");
     return plan.launch(wide_kernel<Algorithm, true, E>, {lines, threads, bytes}, launch);
   }
-  take_route("banded: states in global memory");
+  cover("banded: states in global memory");
   launch.spill = plan.reserve(lines * bytes);
   plan.launch(wide_kernel<Algorithm, false, E>, {lines, threads}, launch);
 }
@@ -78,14 +78,14 @@ template <class E>
 void add_banded(Plan& plan, const Banded& problem) {
   const BandedPlan banded = plan_banded(problem, /*guards_range=*/true);
   if (problem.operation == BandedOperation::kMatmul) {
-    take_route("banded: product");
+    cover("banded: product");
     return add_product<E>(plan, problem, banded);
   }
   if (takes_trees(problem)) return add_trees<E>(plan, banded);
   plan.reserve(banded.lines.count * banded.work_size * sizeof(E));
   for (const Sweep& sweep : banded.sweeps) {
     const SweepLaunch launch{sweep, banded.lines, banded.work_size, is_narrow(banded.sweeps[0])};
-    plan.borrow_work_space([&] { add_sweep<E>(plan, launch); });
+    plan.borrow_workspace([&] { add_sweep<E>(plan, launch); });
   }
 }
 

@@ -24,7 +24,7 @@ union Node {
   Ends<E> ends;
 };
 
-// A root waits in work space, and its ends come back in its place.
+// A root waits in workspace, and its ends come back in its place.
 template <class E>
 union Root {
   Span<E> span;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/banded/banded.h"
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/banded/tree.cuh"
 #include "cuda/runtime/plan.h"
 
@@ -33,10 +33,10 @@ void add_levels(Plan& plan, TreeLevel level) {
                 level);
   };
   if (trees == 1) {
-    take_route("trees: one for each system");
+    cover("trees: one for each system");
     return launch(Direction::kBoth);
   }
-  take_route("trees: several levels");
+  cover("trees: several levels");
   level.roots = plan.reserve(level.systems * trees * sizeof(Root<E>));
   launch(Direction::kUp);
   TreeLevel higher = level;

@@ -177,7 +177,7 @@ struct BlockStore {
   }
 };
 
-// The filters' spectra in work space: the Store that makes them, and the Load that uses them.
+// The filters' spectra in workspace: the Store that makes them, and the Load that uses them.
 template <class T>
 struct Spectra {
   static constexpr Access kAccess = Access::kRuns;

@@ -44,13 +44,13 @@ struct FusedTile {
 
   // Adds up the frames in a buffer that holds them in order.
   __device__ __forceinline__ static void overlap_add(int buffer, const Framing& framing, T* output,
-                                                     T* tails) {
+                                                     T* carries) {
     const auto point = [&](int other, unsigned index) {
       const int to_other = (other - static_cast<int>(line())) * LinePitch;
       return (&(&complex_at(buffer, index / 2))[to_other].re)[index % 2];
     };
     jaxops::overlap_add(framing, {Lines, static_cast<int>(line()), Threads, thread()}, output,
-                        tails, [&](int64_t) { return point; });
+                        carries, [&](int64_t) { return point; });
   }
 
   // Calls body(point) for this thread's share of a map.

@@ -13,7 +13,7 @@ struct PlaceInTile {
 // reader_of(signal) gives a function of a line's number in the tile and of a point's in that line.
 template <class T, class ReaderOf>
 __device__ __forceinline__ void overlap_add(const Framing& framing, PlaceInTile place, T* output,
-                                            T* tails, ReaderOf&& reader_of) {
+                                            T* carries, ReaderOf&& reader_of) {
   const int64_t first = int64_t{blockIdx.x} * place.lines;
   const int length = framing.length, hop = smaller(framing.hop, length);
   // The signal of the tile's first line, and that line's frame.
@@ -48,9 +48,9 @@ __device__ __forceinline__ void overlap_add(const Framing& framing, PlaceInTile 
   }
   locate(place.lines - 1, signal, frame);
   if (signal < framing.signals && frame + 1 < framing.frames) {
-    T* const tail = tails + blockIdx.x * framing.tail_size() - hop;
+    T* const carry = carries + blockIdx.x * framing.carry_size() - hop;
     sum_up(place.lines - 1, signal, frame, hop + threadIdx.x, length, place.lines * place.threads,
-           [&](int j, T sum) { tail[j] = sum; });
+           [&](int j, T sum) { carry[j] = sum; });
   }
 }
 

@@ -110,7 +110,7 @@ struct Link {
   }
 };
 
-// The counters in work space: the next ticket, in a cache line of its own, and then how many of
+// The counters in workspace: the next ticket, in a cache line of its own, and then how many of
 // each stack's tiles are through the first pass.
 constexpr int kFirstStackCounter = kCacheLineBytes / sizeof(int);
 
@@ -227,17 +227,17 @@ void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_
   const FirstStore store = array_store<float, int32_t, IntoL2>(first, first_data);
   const SecondLoad load = array_load<float, int32_t, FromL2>(second, second_data);
   if (first.kind == FftKind::kRealToHalf) {
-    take_route("chain: real to half");
+    cover("chain: real to half");
     launch(to_half_spectrum<float>(store, first_tables), load);
   } else if (second.kind == FftKind::kHalfToReal) {
     const bool is_rows = second.inner_lines() == 1,
                discards = is_rows || tiles_own_cache_lines(second);
-    take_route(is_rows    ? "chain: half to real rows"
-               : discards ? "chain: half to real columns"
-                          : "chain: half to real, written back");
+    cover(is_rows    ? "chain: half to real rows"
+          : discards ? "chain: half to real columns"
+                     : "chain: half to real, written back");
     launch(store, from_half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
   } else {
-    take_route("chain: complex");
+    cover("chain: complex");
     launch(store, load);
   }
 }

@@ -7,7 +7,7 @@
 // from their transform, or padded with zeros, and then the result is the transform's real part.
 #include <algorithm>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/device/box_lines.cuh"
 #include "cuda/fourier/copy_launch.cuh"
 #include "cuda/fourier/cufft_plan.h"
@@ -114,10 +114,10 @@ void add_box_copy_as(Plan& plan, const BoxCopy& copy) {
   const int64_t lines = iteration_count(copy.to.batch), points = product(copy.to.present);
   const bool reads_across = lies_across_lines(copy.from);
   if (!reads_across && !lies_across_lines(copy.to)) {
-    take_route("fft: copy in order");
+    cover("fft: copy in order");
     return add_copy<T, InOrder<Index>>(plan, load, store, lines, points, /*inner_lines=*/1);
   }
-  take_route(reads_across ? "fft: transposing pack" : "fft: transposing unpack");
+  cover(reads_across ? "fft: transposing pack" : "fft: transposing unpack");
   const int64_t neighbours = (reads_across ? copy.from : copy.to).batch[0].size;
   add_transposing_copy<T, Index>(plan, load, store, lines, points, neighbours, reads_across);
 }
@@ -154,8 +154,8 @@ CufftLayout cufft_layout(const FftPass& pass, bool input) {
 }
 
 void add_transform(Plan& plan, const FftPass& pass, const PassData& data) {
-  take_route(pass.axes.size() == 1 ? "fft: cuFFT, one axis" : "fft: cuFFT, several axes");
-  if (pass.is_promoted()) take_route("fft: cuFFT, real lines as complex ones");
+  cover(pass.axes.size() == 1 ? "fft: cuFFT, one axis" : "fft: cuFFT, several axes");
+  if (pass.is_promoted()) cover("fft: cuFFT, real lines as complex ones");
   std::vector<long long> lengths;
   for (const FftAxis& axis : pass.axes) lengths.push_back(axis.length);
   const auto cufft =
@@ -197,7 +197,7 @@ void add_cufft_pass(Plan& plan, const FftPass& pass, const PassData& data) {
                   pass.store_weights, is_half ? interior_end : 0, false, is_half && data.inverse},
                  data.double_precision);
   } else if (pass.store_weights.ends != 1) {
-    take_route("fft: scale in place");
+    cover("fft: scale in place");
     // cuFFT wrote the output as it lies, so that is dense, and can be taken as one long line.
     const int64_t points = pass.lines() * product(dense_extents(pass, false));
     (data.double_precision ? add_scale<double> : add_scale<float>)(plan, data.output, points,

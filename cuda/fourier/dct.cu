@@ -63,7 +63,7 @@ class DctPlanner {
   void add_steps(const Device& device) const {
     const bool fits = device.holds_line(core_, sizeof(T)) &&
                       (core_ <= cuda_tuning::kMaxStridedLength || pass_.inner_lines() == 1);
-    take_route(fits ? "dct: fused" : "dct: around an FFT");
+    cover(fits ? "dct: fused" : "dct: around an FFT");
     if (fits) return add_fused();
     pass_.lines() * core_ < INT32_MAX - cuda_tuning::kMoveThreads ? add_around_fft<int32_t>()
                                                                   : add_around_fft<int64_t>();
@@ -195,7 +195,7 @@ void add_steps(Plan& plan, const Dct& problem) {
                                plan.reserve(passes.temporary_elements * 2 * layout.real_size())};
   for (const FftPass& pass : passes.passes) {
     const Address input = addresses[pass.source], output = addresses[pass.target];
-    plan.borrow_work_space([&] {
+    plan.borrow_workspace([&] {
       layout.double_precision
           ? DctPlanner<double>(plan, pass, problem.kind, input, output).add_steps(device)
           : DctPlanner<float>(plan, pass, problem.kind, input, output).add_steps(device);

@@ -18,7 +18,7 @@ void add_steps(Plan& plan, const Fft& problem, Address input, Address output) {
   };
   for (size_t i = 0; i < passes.passes.size(); ++i) {
     const FftPass& pass = passes.passes[i];
-    plan.borrow_work_space([&] {
+    plan.borrow_workspace([&] {
       if (pass.engine == FftEngine::kCufft) {
         add_cufft_pass(plan, pass, data_of(pass));
       } else if (pass.engine == FftEngine::kSplit) {

@@ -1,7 +1,7 @@
 // Chooses a geometry for a batch of lines, and adds a pass of the line engine to a plan.
 #pragma once
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "common/fourier/plan.h"
 #include "cuda/device/line_pass.cuh"
 #include "cuda/fourier/tables.h"
@@ -107,7 +107,7 @@ RunTimeGeometry<PowersOfTwo> geometry_for(const FftTables& tables, TileSize tile
 
 template <class T, bool PowersOfTwo = false>
 RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
-  take_route(batch.side_by_side ? "lines: any columns" : "lines: any rows");
+  cover(batch.side_by_side ? "lines: any columns" : "lines: any rows");
   const FftTables& tables = batch.tables;
   const auto size = [&](int64_t max_lines) {
     return tile_size(tables.length, tables.radices.first(), sizeof(Complex<T>), batch.side_by_side,
@@ -128,7 +128,7 @@ bool with_fixed_geometry(const LineBatch& batch, Use&& use) {
     }
     const auto took = [&](auto geometry, bool suits) {
       if (!suits || !batch.may_be_fixed || !batch.fits_device<T>(geometry.tile())) return false;
-      take_route(geometry.kContiguous ? "lines: fixed rows" : "lines: fixed columns");
+      cover(geometry.kContiguous ? "lines: fixed rows" : "lines: fixed columns");
       use(geometry);
       return true;
     };

@@ -26,13 +26,13 @@ void add_lines(Plan& plan, const FftPass& pass, const PassData& data) {
   const auto load = array_load<T>(pass, data);
   const auto store = array_store<T>(pass, data);
   if (!is_folded(pass)) {
-    take_route("fft: complex");
+    cover("fft: complex");
     add_transform<T>(plan, batch, load, store);
   } else if (pass.kind == FftKind::kHalfToReal) {
-    take_route("fft: half to real");
+    cover("fft: half to real");
     add_transform<T>(plan, batch, from_half_spectrum<T>(load, batch.tables), store);
   } else {
-    take_route("fft: real to half");
+    cover("fft: real to half");
     add_transform<T>(plan, batch, load, to_half_spectrum<T>(store, batch.tables));
   }
 }
@@ -54,7 +54,7 @@ void add_lines_pass(Plan& plan, const FftPass& pass, const PassData& data) {
 }
 
 void add_split_pass(Plan& plan, const FftPass& pass, const PassData& data) {
-  take_route("fft: split");
+  cover("fft: split");
   const SplitPass split = split_pass(pass);
   const Address between =
       pass.pack ? plan.reserve(pass.packed_elements() * (data.double_precision ? 16 : 8))

@@ -3,7 +3,7 @@
 #include "cuda/fourier/tables.h"
 #include "cuda/fusion/compiler.h"
 #include "cuda/runtime/planners.h"
-#include "cuda/signal/tails.h"
+#include "cuda/signal/carries.h"
 
 namespace jaxops {
 namespace {
@@ -34,20 +34,20 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
 }
 
 // What follows the kernel for one of its overlaps.
-struct Tails {
+struct Carries {
   int64_t array, result;
   Plan::Step add;
 };
 
-std::vector<Tails> tails_of(const Program& program, int tile_lines) {
-  std::vector<Tails> found;
-  int64_t tails = program.arrays.size() - program.overlaps().size();
+std::vector<Carries> carries_of(const Program& program, int tile_lines) {
+  std::vector<Carries> found;
+  int64_t carries = program.arrays.size() - program.overlaps().size();
   for (const auto& [buffer, array, framing] : program.overlaps()) {
-    const auto [scalar, size] = program.arrays[tails];
+    const auto [scalar, size] = program.arrays[carries];
     require(scalar == program.scalar() &&
-                size >= ceil_div(framing.lines(), tile_lines) * framing.tail_size(),
-            "the frames' tails do not fit their array; was it compiled for another GPU?");
-    found.push_back({tails++, array, tail_adder(framing, tile_lines, program.double_precision)});
+                size >= ceil_div(framing.lines(), tile_lines) * framing.carry_size(),
+            "the frames' carries do not fit their array; was it compiled for another GPU?");
+    found.push_back({carries++, array, carry_adder(framing, tile_lines, program.double_precision)});
   }
   return found;
 }
@@ -70,23 +70,23 @@ void add_steps(Plan& plan, const Fused& problem) {
   check(cudaLibraryGetKernel(&kernel, library.get(), "jaxops_fused"), "finding a fused kernel");
   const GpuTile tile = written->tile;
   prepare_kernel(kernel, tile.shared_bytes);
-  const std::vector<Tails> overlaps = tails_of(*program, tile.lines);
+  const std::vector<Carries> overlaps = carries_of(*program, tile.lines);
 
   plan.set_only_step([=, tables = keep_tables(plan, *program), keeps_loaded = library](
                          const std::vector<char*>& arrays, cudaStream_t stream) {
     std::vector<void*> arguments;
     for (size_t i = 0; i < arrays.size(); ++i) {
-      const size_t home = program->homes[i];
-      require(arrays[i] == arrays[home], "a result must have the memory of operand ", home);
-      if (home == i) arguments.push_back(const_cast<char**>(&arrays[i]));
+      const size_t alias = program->aliases[i];
+      require(arrays[i] == arrays[alias], "a result must have the memory of operand ", alias);
+      if (alias == i) arguments.push_back(const_cast<char**>(&arrays[i]));
     }
     for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
     check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(tile.blocks),
                            dim3(tile.lines * tile.threads_per_line), arguments.data(),
                            tile.shared_bytes, stream),
           "launching a fused kernel");
-    for (const Tails& tails : overlaps)
-      tails.add({nullptr, nullptr, arrays[tails.result], arrays[tails.array]}, stream);
+    for (const Carries& carries : overlaps)
+      carries.add({nullptr, nullptr, arrays[carries.result], arrays[carries.array]}, stream);
   });
 }
 

@@ -1,5 +1,5 @@
 // Band part as a Source for banded.cuh. Chunks outside the band are never read.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/movement/banded.cuh"
 #include "cuda/runtime/planners.h"
 
@@ -46,7 +46,7 @@ void add_steps(Plan& plan, const BandPart& problem) {
     add_banded_write(plan, source, problem.matrices, problem.rows, problem.columns,
                      problem.element_size);
   };
-  take_route(problem.bound_size ? "band: traced" : "band: static");
+  cover(problem.bound_size ? "band: traced" : "band: static");
   if (problem.bound_size) {
     write(DynamicBounds{{}, problem, Divisor<int64_t>(problem.matrices_per_bound)});
   } else {

@@ -1,7 +1,7 @@
 // Matrices are built from their diagonals by a Source for banded.cuh. Reading diagonals takes a
 // thread for each entry, since no two of them share a chunk of the matrix.
+#include "common/base/coverage.h"
 #include "common/base/element.h"
-#include "common/base/routes.h"
 #include "cuda/movement/banded.cuh"
 #include "cuda/runtime/planners.h"
 
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kReadThreads)
 }  // namespace
 
 void add_steps(Plan& plan, const WriteDiagonals& problem) {
-  take_route(problem.has_background ? "diagonals: replace" : "diagonals: fill");
+  cover(problem.has_background ? "diagonals: replace" : "diagonals: fill");
   const DiagonalLayout& layout = problem.layout;
   with_element_type<Chunk>(layout.element_size, [&](auto element) {
     const DiagonalSource<decltype(element)> source{problem, PackedIndex(layout)};
@@ -104,7 +104,7 @@ void add_steps(Plan& plan, const WriteDiagonals& problem) {
 }
 
 void add_steps(Plan& plan, const ReadDiagonals& problem) {
-  take_route("diagonals: read");
+  cover("diagonals: read");
   const DiagonalLayout& layout = problem.layout;
   const ReadParams params{problem, Divisor<int64_t>(layout.length()),
                           Divisor<int64_t>(layout.count())};

@@ -1,5 +1,5 @@
 // Picks the way to transpose: a plain copy, whole runs, or tiles through shared memory.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/movement/chunk.cuh"
 #include "cuda/movement/transpose_tiles.h"
 #include "cuda/runtime/loop_nest.cuh"
@@ -39,7 +39,7 @@ void add_steps(Plan& plan, const Transpose& problem) {
   const TransposePlan reduced =
       reduce_permutation(problem.shape, problem.permutation, problem.element_size);
   if (reduced.kind == TransposeKind::kCopy && !problem.conjugate) {
-    take_route("transpose: copy");
+    cover("transpose: copy");
     return plan.add([bytes = problem.bytes()](const Buffers& buffers, cudaStream_t stream) {
       check(cudaMemcpyAsync(buffers[Buffer::kResult], buffers[Buffer::kOperand], bytes,
                             cudaMemcpyDeviceToDevice, stream),
@@ -47,7 +47,7 @@ void add_steps(Plan& plan, const Transpose& problem) {
     });
   }
   if (!has_long_aligned_runs(problem, reduced)) return add_tiled_transpose(plan, problem, reduced);
-  take_route("transpose: runs");
+  cover("transpose: runs");
   std::vector<Loop> loops;
   for (const TransposeAxis& axis : reduced.axes) loops.push_back({axis.size, axis.in_stride, 0});
   const int chunks = static_cast<int>(problem.bytes() / kChunkBytes);

@@ -3,8 +3,8 @@
 // tile: blocks start in order, which keeps DRAM pages open longer than persistent blocks do.
 #include <algorithm>
 
+#include "common/base/coverage.h"
 #include "common/base/element.h"
-#include "common/base/routes.h"
 #include "cuda/movement/chunk.cuh"
 #include "cuda/movement/transpose_layout.h"
 #include "cuda/movement/transpose_tiles.h"
@@ -226,7 +226,7 @@ std::vector<int> grid_order(const TransposePlan& plan) {
 
 void add_tiled_transpose(Plan& plan, const Transpose& problem, TransposePlan tiling) {
   const TileLayout layout = fit_tile(tiling, problem.bytes());
-  take_route(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
+  cover(layout.aligned_output ? "transpose: aligned tiles" : "transpose: unaligned tiles");
 
   TileParams params;
   params.bytes = problem.bytes();

@@ -1,6 +1,6 @@
 #include "cuda/runtime/backend.h"
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cuda/runtime/planners.h"
 #include "ffi/staging.h"
 
@@ -32,30 +32,30 @@ class CudaBackend final : public Backend {
 
   char* allocate(int64_t bytes) override {
     require(!is_capturing(stream_), "a call that is recorded into a CUDA graph needs ", bytes,
-            " more bytes of work space than it has; was it compiled for another GPU or cuFFT?");
+            " more bytes of workspace than it has; was it compiled for another GPU or cuFFT?");
     // XLA's allocator hands memory on as soon as the call returns. That is safe only on the default
     // stream, where the next user's work queues up behind this call's.
     if (stream_ != state_.default_stream) {
-      take_route("stream: memory of its own");
+      cover("stream: memory of its own");
       void* memory;
-      check(cudaMallocAsync(&memory, bytes, stream_), "allocating work space for another stream");
+      check(cudaMallocAsync(&memory, bytes, stream_), "allocating workspace for another stream");
       return static_cast<char*>(stream_ordered_.emplace_back(memory));
     }
     if (const std::optional<void*> memory = scratch_.Allocate(bytes, 16))
       return static_cast<char*>(*memory);
-    throw OutOfMemory(concat("out of device memory for ", bytes, " bytes of work space"));
+    throw OutOfMemory(concat("out of device memory for ", bytes, " bytes of workspace"));
   }
 
   void copy(char* to, const char* from, int64_t bytes) override {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "staging a buffer");
   }
 
-  void run(const Target&, const Call& call, WorkSpace& work_space) override {
-    if (recording_routes()) take_route(is_capturing(stream_) ? "stream: captured" : "stream: live");
+  void run(const Target&, const Call& call, CallWorkspace& workspace) override {
+    if (is_recording_coverage()) cover(is_capturing(stream_) ? "stream: captured" : "stream: live");
     ReplayedPlan& plan = state_.plan;
     if (plan.only_step()) return plan.only_step()(call.pointers(), stream_);
     plan.run({call.operands.front().data, call.operands.back().data, call.results[0].data,
-              work_space.take(plan.work_bytes())},
+              workspace.take(plan.work_bytes())},
              stream_);
   }
 

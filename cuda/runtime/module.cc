@@ -34,16 +34,15 @@ nb::dict state_type() {
 
 // The bytes of a spare result that the call's plan needs on that GPU, and whether the target has
 // a capturable form.
-std::tuple<int64_t, bool> work_space(int device, const std::string& target,
-                                     const PythonCall::Arrays& operands,
-                                     const PythonCall::Arrays& results,
-                                     const nb::dict& attributes) {
+std::tuple<int64_t, bool> workspace(int device, const std::string& target,
+                                    const PythonCall::Arrays& operands,
+                                    const PythonCall::Arrays& results, const nb::dict& attributes) {
   const PythonCall described(target, operands, results, attributes);
   if (described.call.has_nothing_to_write()) return {0, described.target.is_capturable};
   const Problem problem = described.target.read(described.call);
   const nb::gil_scoped_release others_may_run;
   const int64_t bytes = on_device(device, [&] { return make_plan(problem).work_bytes(); });
-  return {WorkSpace::room_for(bytes), described.target.is_capturable};
+  return {CallWorkspace::room_for(bytes), described.target.is_capturable};
 }
 
 Shape describe_gpu(int ordinal) {
@@ -74,7 +73,7 @@ NB_MODULE(_cuda, module) {
                      {"initialize", entry_points<bind_initialize>()}});
   });
   module.def("state_type", state_type);
-  module.def("work_space", work_space);
+  module.def("workspace", workspace);
   module.def("describe_gpu", describe_gpu);
   module.def("architecture", architecture_of);
   module.def("configure_compiler", configure_compiler);

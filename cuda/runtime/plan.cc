@@ -9,7 +9,7 @@ Address Plan::reserve(int64_t bytes) {
   return start;
 }
 
-void Plan::borrow_work_space(const std::function<void()>& add_steps) {
+void Plan::borrow_workspace(const std::function<void()>& add_steps) {
   const int64_t before = reserved_bytes_;
   add_steps();
   reserved_bytes_ = before;

@@ -52,11 +52,11 @@ class Plan {
     return *resource;
   }
 
-  // A part of the work space, aligned to kWorkAlignment.
+  // A part of the workspace, aligned to kWorkAlignment.
   Address reserve(int64_t bytes);
 
   // What `add_steps` reserves is free again for the steps that are added afterwards.
-  void borrow_work_space(const std::function<void()>& add_steps);
+  void borrow_workspace(const std::function<void()>& add_steps);
 
   int64_t work_bytes() const { return work_bytes_; }
   int launches() const { return launches_; }

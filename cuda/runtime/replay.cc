@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 
 namespace jaxops {
 namespace {
@@ -56,7 +56,7 @@ void ReplayedPlan::run(const Buffers& buffers, cudaStream_t stream) {
     if (++recording->runs <= cuda_tuning::kRunsBeforeRecording) return plan_.run(buffers, stream);
     recording->graph = record(plan_, buffers);
   }
-  take_route("stream: replayed");
+  cover("stream: replayed");
   check(cudaGraphLaunch(recording->graph.get(), stream), "cudaGraphLaunch");
 }
 

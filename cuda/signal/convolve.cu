@@ -1,5 +1,5 @@
 // Convolution by overlap-save, each block going through both transforms in shared memory.
-// common/signal/convolve.h describes the two routes.
+// common/signal/convolve.h describes the two methods.
 #include "common/math/compensated_sum.h"
 #include "cuda/device/block_lines.cuh"
 #include "cuda/device/filter_pass.cuh"
@@ -44,9 +44,9 @@ class ConvolvePlanner {
   }
 
   void add_steps() const {
-    take_route(tasks_.shared_spectra ? "convolve: shared spectra"
-               : tasks_.parts == 1   ? "convolve: summing"
-                                     : "convolve: summing in parts");
+    cover(tasks_.shared_spectra ? "convolve: shared spectra"
+          : tasks_.parts == 1   ? "convolve: summing"
+                                : "convolve: summing in parts");
     if (tasks_.shared_spectra) {
       problem_.period ? add_shared<true>() : add_shared<false>();
     } else {

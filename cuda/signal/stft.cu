@@ -2,7 +2,7 @@
 #include "cuda/device/frame_lines.cuh"
 #include "cuda/fourier/line_launch.cuh"
 #include "cuda/runtime/planners.h"
-#include "cuda/signal/tails.h"
+#include "cuda/signal/carries.h"
 
 namespace jaxops {
 namespace {
@@ -48,10 +48,10 @@ void add_pass(Plan& plan, const LineBatch& batch, TileSize tile, const Pass& pas
   if constexpr (sizeof(T) == 4 && Bits <= kMaxFixedFrameBits) {
     if (pass.framing.length != 2 << Bits)
       return add_pass<T, Pass, Bits + 1>(plan, batch, tile, pass);
-    take_route("stft: a fixed length");
+    cover("stft: a fixed length");
     launch(FrameGeometry<Bits>{{}, tile.lines, tile.line_pitch, {}});
   } else {
-    take_route("stft: any length");
+    cover("stft: any length");
     launch(geometry_for<false>(batch.tables, tile));
   }
 }
@@ -71,11 +71,11 @@ void add_stft(Plan& plan, const Stft& problem) {
                          Divisor<int64_t>(problem.signals_per_window),
                          static_cast<const Complex<T>*>(tables.half_twiddles),
                          {weight, problem.inverse ? -weight : weight}};
-  take_route(problem.to_spectra ? "stft: to spectra" : "stft: to signals");
+  cover(problem.to_spectra ? "stft: to spectra" : "stft: to signals");
   if (problem.to_spectra) return add_pass<T>(plan, batch, tile, StftPass<T>{frames});
-  plan.reserve(ceil_div(batch.lines, tile.lines) * framing.tail_size() * sizeof(T));
+  plan.reserve(ceil_div(batch.lines, tile.lines) * framing.carry_size() * sizeof(T));
   add_pass<T>(plan, batch, tile, IstftPass<T>{frames});
-  plan.add(tail_adder(framing, tile.lines, problem.double_precision));
+  plan.add(carry_adder(framing, tile.lines, problem.double_precision));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ ALWAYS_CAPTURE = {"xla_gpu_graph_min_graph_size": 1}
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     """Stands in for a GPU on which every plan takes 1000 bytes, so that lowering needs none."""
-    module = SimpleNamespace(work_space=lambda *call: (1000, True))
+    module = SimpleNamespace(workspace=lambda *call: (1000, True))
     monkeypatch.setitem(native.BACKENDS, "cuda", native.Backend(module))
     monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
 
@@ -49,7 +49,7 @@ def test_only_small_calls_are_capturable_and_kept_from_slices(pretend_gpu, rows,
     assert text.count("optimization_barrier") == barriers
 
 
-def test_exported_calls_size_their_own_work_space(pretend_gpu):
+def test_exported_calls_size_their_own_workspace(pretend_gpu):
     export = jax.export.export(
         jax.jit(lambda x: jaxops.fft.dct(x)),
         platforms=("cuda",),
@@ -64,11 +64,11 @@ def test_capture_inside_scan(case):
     xs = random_values((3, *case.shape), case.dtype)
     compiled = jax.jit(lambda xs: jax.lax.map(case.function, xs)).lower(xs).compile(ALWAYS_CAPTURE)
     module = native.BACKENDS["cuda"].module
-    module.start_recording_routes()
+    module.start_coverage()
     # Each replay has new values, at new addresses.
     for x in [jnp.array(scale * xs) for scale in (1, 2, 3)]:
         assert_close(compiled(x), np.stack([case.reference(y) for y in np.asarray(x)]), slack=9)
-    assert "stream: captured" in module.stop_recording_routes()
+    assert "stream: captured" in module.stop_coverage()
 
 
 @pytest.mark.cuda
@@ -79,9 +79,9 @@ def test_a_loop_plans_nothing():
     x, function = random_values((34, 60), np.float32), jax.jit(round_trips)
     function(x).block_until_ready()
     module = native.BACKENDS["cuda"].module
-    module.start_recording_routes()
+    module.start_coverage()
     assert_close(function(x), x, slack=9)
-    assert {route.split(":")[0] for route in module.stop_recording_routes()} <= {"stream"}
+    assert {point.split(":")[0] for point in module.stop_coverage()} <= {"stream"}
 
 
 @pytest.mark.cuda
@@ -96,11 +96,11 @@ def test_a_loop_that_xla_leaves_out_of_graphs_is_replayed(shape):
     lowered = jax.jit(lambda x: jax.lax.fori_loop(0, 81, step, x)).lower(x)
     compiled = lowered.compile({"xla_gpu_graph_min_graph_size": 1000})
     module = native.BACKENDS["cuda"].module
-    module.start_recording_routes()
+    module.start_coverage()
     results = [compiled(scale * x) for scale in range(1, 12)]
     for scale, result in enumerate(results, 1):
         assert_close(result, np.fft.fft2(scale * x, norm="ortho"), slack=100)
-    assert ("stream: replayed" in module.stop_recording_routes()) == (jax.local_device_count() == 1)
+    assert ("stream: replayed" in module.stop_coverage()) == (jax.local_device_count() == 1)
 
 
 @pytest.mark.cuda
@@ -124,7 +124,7 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
 @pytest.mark.cuda
 @pytest.mark.parametrize(("rows", "is_bare"), [(256, False), (8192, False), (8192, True)])
 def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
-    """Both streams need work space at once, and the side stream has the longer queue."""
+    """Both streams need workspace at once, and the side stream has the longer queue."""
     if is_bare:
         monkeypatch.setattr(native, "local_gpu", lambda: None)
 
@@ -139,15 +139,15 @@ def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
     compiled = both.lower(x, y).compile()
     assert "_xla_stream_annotation" in compiled.as_text()
     module = native.BACKENDS["cuda"].module
-    module.start_recording_routes()
+    module.start_coverage()
     for _ in range(5):
         for result, expected in zip(compiled(x, y), (x, y), strict=True):
             assert_close(result, expected, slack=9)
-    assert ("stream: memory of its own" in module.stop_recording_routes()) == is_bare
+    assert ("stream: memory of its own" in module.stop_coverage()) == is_bare
 
 
 @pytest.mark.cuda
-def test_a_dct_reuses_its_work_space_for_each_axis():
+def test_a_dct_reuses_its_workspace_for_each_axis():
     def temporary_bytes(axes):
         lowered = jax.jit(lambda x: jaxops.fft.dctn(x, axes=axes)).lower(x)
         return lowered.compile().memory_analysis().temp_size_in_bytes

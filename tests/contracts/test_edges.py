@@ -100,7 +100,7 @@ X = np.ones((4, 3), np.float32)
         ),
     ],
 )
-def test_special_routes_need_no_transfer(function, operands):
+def test_special_cases_need_no_transfer(function, operands):
     assert_no_transfers(function, *operands)
 
 

@@ -1,4 +1,4 @@
-"""Seeded random calls: values, adjoints and untouched inputs, on every route of every kernel."""
+"""Seeded random calls: values, adjoints and untouched inputs, on every path of every kernel."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from support import ROOT, assert_adjoint, assert_same_bits, draws, random_values
 
 from jaxops._core import native
 
-# How many calls make a round, and the groups of routes that the first round must cover.
+# How many calls make a round, and the groups of coverage points that the first round must cover.
 FAMILIES = {
     "band": (30, {"band"}),
     "transpose": (120, {"transpose"}),
@@ -37,9 +37,9 @@ WIDE_ONLY = {
 }
 
 
-def routes_in_source(folder):
+def points_in_source(folder):
     files = (ROOT / folder).rglob("*.[ch]*")
-    calls = re.findall(r"take_route\((.*?)\);", "".join(map(Path.read_text, files)), re.S)
+    calls = re.findall(r"\bcover\((.*?)\);", "".join(map(Path.read_text, files)), re.S)
     return set(re.findall(r'"(.*?)"', "".join(calls)))
 
 
@@ -68,7 +68,7 @@ def test_random_calls(family, round, kernels):
     if family == "trees" and platform == "cpu":
         pytest.skip("only a GPU solves by trees")
     module = native.BACKENDS[platform].module
-    module.start_recording_routes()
+    module.start_coverage()
     for seed in range(round * count, (round + 1) * count):
         draw = getattr(draws, family)(np.random.default_rng(seed))
         try:
@@ -76,14 +76,14 @@ def test_random_calls(family, round, kernels):
         except Exception as error:
             error.add_note(f"seed {seed}: {draw.function} of {list(map(jax.typeof, draw.inputs))}")
             raise
-    taken = set(module.stop_recording_routes())
-    wanted = {route for route in routes_in_source(platform) if route.split(":")[0] in groups}
+    taken = set(module.stop_coverage())
+    wanted = {point for point in points_in_source(platform) if point.split(":")[0] in groups}
     assert wanted
     if round == 0:
         assert wanted - taken <= (WIDE_ONLY if kernels == "baseline" else set())
 
 
 @pytest.mark.parametrize("folder", ["cpu", "cuda"])
-def test_every_route_belongs_to_a_family(folder):
+def test_every_coverage_point_belongs_to_a_family(folder):
     groups = {"stream", "fused"}.union(*(groups for _, groups in FAMILIES.values()))
-    assert {route.split(":")[0] for route in routes_in_source(folder)} <= groups
+    assert {point.split(":")[0] for point in points_in_source(folder)} <= groups

@@ -29,7 +29,7 @@ def calls_of(case, monkeypatch):
 
 
 def call_at(target, operands, result, attributes, starts):
-    """Runs a call with its arrays at those bytes of one buffer. Returns its result and routes."""
+    """Runs a call with its arrays at those bytes of one buffer. Returns its result and coverage points."""
     backing = np.zeros(max(starts) + 2**20, np.uint8)
     memory = backing[-backing.ctypes.data % 64 :]
     views = [
@@ -41,9 +41,9 @@ def call_at(target, operands, result, attributes, starts):
     before = memory.copy()
     *inputs, output = ((view.ctypes.data, view.shape, view.dtype) for view in views)
     cpu = native.cpu_module()
-    cpu.start_recording_routes()
+    cpu.start_coverage()
     cpu.call_at(target, inputs, [output], attributes)
-    staged = {route for route in cpu.stop_recording_routes() if route.startswith("staging")}
+    staged = {point for point in cpu.stop_coverage() if point.startswith("staging")}
     written = np.s_[starts[-1] : starts[-1] + views[-1].nbytes]
     assert_same_bits(np.delete(memory, written), np.delete(before, written))
     return views[-1], staged
@@ -79,8 +79,8 @@ def test_result_in_the_operands_buffer(target, spare_bytes):
     x = random_values((700, 700), np.float32)
     spare = [jax.ShapeDtypeStruct((spare_bytes,), np.uint8)] * (spare_bytes > 0)
     call = jax.ffi.ffi_call(f"jaxops_transpose{target}", [x, *spare], input_output_aliases={0: 0})
-    result, *work_space = call(x, axes=np.array([1, 0]), conjugate=False)
+    result, *workspace = call(x, axes=np.array([1, 0]), conjugate=False)
     assert_same_bits(result, x.T)
     assert_same_bits(result, jaxops.transpose(x))
     if target:
-        assert x.T.tobytes() in np.asarray(work_space[0]).tobytes()
+        assert x.T.tobytes() in np.asarray(workspace[0]).tobytes()

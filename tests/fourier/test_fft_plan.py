@@ -1,4 +1,4 @@
-"""The planner's choice of route, for both devices. Planning needs no GPU."""
+"""The planner's choice of passes, for both devices. Planning needs no GPU."""
 
 import re
 from types import SimpleNamespace
@@ -72,7 +72,7 @@ def test_strided_complex_transforms_need_no_temporary(platform):
         ),
     ],
 )
-def test_cuda_routes(name, shape, axes, steps):
+def test_cuda_plans(name, shape, axes, steps):
     lines = plan(name, shape, axes=axes).splitlines()[1:]
     assert [line.split(": ")[1] for line in lines] == steps
 

@@ -222,14 +222,14 @@ def test_columns_that_fill_no_bundle(shape, dtype, every_kernel_set):
 
 
 @on_cpu_devices
-def test_every_route_is_taken():
+def test_every_coverage_point_is_reached():
     cpu = native.cpu_module()
-    cpu.start_recording_routes()
+    cpu.start_coverage()
     for shape in [(65, 64), (2048,), (1 << 17,)]:
         jax.jit(jaxops.accelerate(lambda x: fft.fft(x * x)))(
             np.ones(shape, "c8")
         ).block_until_ready()
-    taken = {route for route in cpu.stop_recording_routes() if route.startswith("fused")}
+    taken = {point for point in cpu.stop_coverage() if point.startswith("fused")}
     assert taken == {
         "fused: a line in each lane",
         "fused: a line at a time",

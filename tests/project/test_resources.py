@@ -28,7 +28,7 @@ def test_caches_level_off():
 def test_running_out_of_memory_is_an_exception():
     settings = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.02", "XLA_PYTHON_CLIENT_PREALLOCATE": "true"}
     output = run_python("tests/project/stress.py", "out_of_memory", **settings).stdout
-    # On a GPU the work space is among XLA's own temporaries.
+    # On a GPU the workspace is among XLA's own temporaries.
     causes = "jaxops fft: out of host memory|Out of memory .* GPU"
     assert re.search(f"RESOURCE_EXHAUSTED.*({causes})", output), output
     assert output.endswith("still usable\n")

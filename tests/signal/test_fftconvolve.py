@@ -52,7 +52,7 @@ def test_scipy_values(shapes, mode, implementation):
     ],
     ids=str,
 )
-def test_every_route_with_both_gradients(signal, taps, axes, mode, dtype, kernels):
+def test_every_method_with_both_gradients(signal, taps, axes, mode, dtype, kernels):
     a, b = random_values(signal, dtype), random_values(taps, dtype, seed=1)
     check(a, b, mode, axes)
     assert_adjoint(lambda a, b: jaxops.fftconvolve(a, b, mode, axes), a, b)

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/banded/product.h"
 #include "cpu/kernels/banded/range_check.h"
 #include "cpu/kernels/banded/segment.h"
@@ -211,7 +211,7 @@ template <class T, int Parts>
 void run(const Banded& problem, const Threads& threads) {
   const BandedPlan plan = plan_banded(problem, /*guards_range=*/false);
   if (problem.operation == BandedOperation::kMatmul) {
-    take_route("banded: product");
+    cover("banded: product");
     return multiply_banded<std::conditional_t<Parts == 1, T, Complex<T>>>(problem, plan, threads);
   }
   // Lanes must be half full for each worker that would have a line.
@@ -223,7 +223,7 @@ void run(const Banded& problem, const Threads& threads) {
           kLanes<T> *
               smaller(threads.workers_for(lines * problem.size * state_bytes / kLanes<T>), 2) &&
       state_bytes <= kMaxBandedStateBytes && problem.operation != BandedOperation::kReflect;
-  take_route(has_lanes ? "banded: a line in each lane" : "banded: a line at a time");
+  cover(has_lanes ? "banded: a line in each lane" : "banded: a line at a time");
   has_lanes ? sweep<T, Parts, kLanes<T>>(problem, plan, threads)
             : sweep<T, Parts, 1>(problem, plan, threads);
 }

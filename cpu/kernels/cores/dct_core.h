@@ -1,4 +1,4 @@
-// SciPy's unnormalised cosine and sine transforms, each as a Fourier transform in the work space:
+// SciPy's unnormalised cosine and sine transforms, each as a Fourier transform in the workspace:
 //
 //   type 1      a real one of the line's even or odd extension
 //   types 2, 3  a real one of the even points followed by the odd ones reversed, with twiddles

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/lines/plan_cache.h"
 #include "cpu/kernels/lines/steps.h"
@@ -34,13 +34,13 @@ ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
     : length_(length), inverse_(inverse), scale_(scale) {
   const Method method = Lanes == 1 ? method_for_row<T>(length) : method_for_columns(length);
   if (method == Method::kChirp) {
-    take_route("fft: complex by chirp");
+    cover("fft: complex by chirp");
     chirp_ = cached_plan<ChirpFft<T, Lanes == 1>>(length);
   } else if (method == Method::kRader) {
-    take_route("layouts: by Rader's method");
+    cover("layouts: by Rader's method");
     rader_ = cached_plan<RaderFft<T>>(length);
   } else if (method == Method::kDucc) {
-    take_route("layouts: by ducc0");
+    cover("layouts: by ducc0");
     ducc_ = cached_plan<DuccFft<T>>(length);
   } else if constexpr (Lanes == 1) {
     stages_ = cached_plan<RowFft<T>>(length, inverse);
@@ -86,16 +86,16 @@ RealCore<T, Lanes>::RealCore(int64_t length, bool to_half, HalfSpectrumFactors f
                              double scale)
     : length_(length), to_half_(to_half), factors_(factors), scale_(scale) {
   if (length % 2 == 0) {
-    take_route("fft: real in pairs");
+    cover("fft: real in pairs");
     complex_.emplace(length / 2, !to_half, to_half ? kScaleOfPairs : scale);
     mixer_ = cached_plan<Mixer>(length, to_half);
   } else if (Lanes > 1 && odd_real_radix(length) > 0) {
-    take_route("fft: real in parts");
+    cover("fft: real in parts");
     parts_ = cached_plan<OddRealParts<T>>(length);
     complex_.emplace(parts_->part_length(), !to_half);
   } else {
     // Twice the work, but a single line gets vectors and threads that way.
-    take_route("fft: real as complex");
+    cover("fft: real as complex");
     complex_.emplace(length, !to_half, scale);
   }
 }

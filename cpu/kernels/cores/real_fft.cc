@@ -157,7 +157,7 @@ void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
   if (to_half_) mixer_.run(out, out, factors, resources);
 }
 
-// The pairs' spectrum lies in the work space, because rows of a half spectrum are not aligned.
+// The pairs' spectrum lies in the workspace, because rows of a half spectrum are not aligned.
 template <class T>
 void RealSquadFft<T>::run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale,
                           Points<T>* work) const {

@@ -3,7 +3,7 @@
 // and the transpose between them needs no shuffle across subvectors. The first stage does it in
 // registers, and a line of up to 256 points is stored only twice:
 //
-//   array  ->  butterflies, transpose, twiddles  ->  work space  ->  butterflies  ->  array
+//   array  ->  butterflies, transpose, twiddles  ->  workspace  ->  butterflies  ->  array
 #pragma once
 
 #include <vector>

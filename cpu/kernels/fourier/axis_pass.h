@@ -5,7 +5,7 @@
 #include <cmath>
 #include <functional>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "common/fourier/plan.h"
 #include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/cores/real_fft.h"
@@ -125,10 +125,10 @@ template <class T, class Prepare>
 PreparedPass<T> with_lanes(const FftPass& pass, int64_t core_length, const Threads& threads,
                            Prepare&& prepare) {
   if (goes_alone<T>(pass, core_length, threads)) {
-    take_route("lines: one at a time");
+    cover("lines: one at a time");
     return prepare(std::integral_constant<int, 1>{});
   }
-  take_route(pass.has_contiguous_lines() ? "lines: rows" : "lines: columns");
+  cover(pass.has_contiguous_lines() ? "lines: rows" : "lines: columns");
   return prepare(std::integral_constant<int, kLanes<T>>{});
 }
 

@@ -1,7 +1,7 @@
 // Cosine and sine transforms. The core is the unnormalised transform of one type. Every norm, and
 // every transpose that a derivative needs, is that core between factors on the first and last
 // points of a line, and then a scale.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/cores/dct_core.h"
 #include "cpu/kernels/fourier/axis_pass.h"
 #include "cpu/kernels/fourier/run_plan.h"
@@ -23,7 +23,7 @@ struct WeighEdges {
 template <class T>
 void run(const Dct& problem, const Threads& threads) {
   const DctKind& kind = problem.kind;
-  take_route(kind.type == 4 ? "dct: type 4" : kind.type == 1 ? "dct: type 1" : "dct: type 2 or 3");
+  cover(kind.type == 4 ? "dct: type 4" : kind.type == 1 ? "dct: type 1" : "dct: type 2 or 3");
   const auto prepare = [&kind](const FftPass& planned, const Threads& threads) {
     const int64_t length = planned.axes[0].length;
     const int64_t points = core_length_of(fourier_length(length, kind), kind.type != 4);

@@ -54,7 +54,7 @@ PreparedPass<T> for_each_place(const FftPass& pass, std::vector<Loop> loops, int
 
 template <class T>
 PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Threads& threads) {
-  take_route("fft: direct columns");
+  cover("fft: direct columns");
   const FftAxis axis = planned.axes[0];
   const auto fft = cached_plan<ColumnFft<T>>(axis.length);
   const int workers = workers_for<T>(planned, threads);
@@ -91,7 +91,7 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
                              std::shared_ptr<const Plan> plan, Arguments... arguments) {
   const int64_t lines = planned.lines();
   if (prefers_buffer<T>(planned, plan->occupancy())) return {};
-  take_route("fft: direct rows");
+  cover("fft: direct rows");
   const int workers = workers_for<T>(planned, threads);
   const bool is_shared =
       lines < workers || line_bytes<T>(planned) >= cpu_tuning::kMinSharedLineBytes;
@@ -130,7 +130,7 @@ template <class T, class Plan, class... Arguments>
 PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
                                std::shared_ptr<const Plan> plan, Arguments... arguments) {
   if (!prefers_squads<T>(planned, plan->occupancy())) return {};
-  take_route(planned.kind == FftKind::kComplex ? "squads: complex" : "squads: real");
+  cover(planned.kind == FftKind::kComplex ? "squads: complex" : "squads: real");
   std::vector<Loop> loops = loops_of(planned);
   if (loops.empty()) loops.push_back({1, 0, 0});
   const Loop rows = loops[0];

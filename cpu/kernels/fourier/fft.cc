@@ -2,7 +2,7 @@
 //
 // The scale always comes last. Scaling a small spectrum down before its transform would make
 // its points subnormal, and so less precise than the result that they add up to.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/cores/fourier_cores.h"
 #include "cpu/kernels/fourier/axis_pass.h"
 #include "cpu/kernels/fourier/direct_pass.h"
@@ -41,7 +41,7 @@ PreparedPass<T> prepare_real(const FftPass& planned, bool inverse) {
 
 template <class T>
 PreparedPass<T> prepare_split(const FftPass& planned, bool inverse, const Threads& threads) {
-  take_route("fft: split");
+  cover("fft: split");
   SplitPass split = split_pass(planned);
   // The split's rows may continue the array's own columns, and together they fill more vectors.
   for (const Loop& loop : std::exchange(split.second.batch, {}))

@@ -97,7 +97,7 @@ bool run_together(const AxisPass<T>& first, const AxisPass<T>& second,
   const int64_t bytes =
       outer.size / planes * outer.out_stride * (first.planned.real_output ? 1 : 2) * sizeof(T);
   return for_groups_in_cache(planes, bytes, first.threads, [&](Range range) {
-    take_route("layouts: planes in cache");
+    cover("layouts: planes in cache");
     run_planes(first, range, planes, preparer);
     run_planes(second, range, planes, preparer);
   });
@@ -131,7 +131,7 @@ void run_plan(const Fft& problem, const Threads& xla_threads, const PassPreparer
   if (problem.axes.size() > 1) {
     const int64_t slices = problem.leading_batch();
     const auto run_slices = [&](Range range) {
-      take_route("layouts: slices in cache");
+      cover("layouts: slices in cache");
       run_passes(problem.slice(range), Threads(), preparer);
     };
     if (for_groups_in_cache(slices, problem.output_bytes() / slices, threads, run_slices)) return;

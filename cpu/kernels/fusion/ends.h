@@ -11,7 +11,7 @@ inline bool takes_over(const Program& program, size_t phase, bool is_before) {
   const auto& transform = std::get<TransformPhase>(program.phases[phase]);
   const size_t other = is_before ? phase - 1 : phase + 1;
   const auto* const map =
-      other < program.phases.size() ? std::get_if<MapPhase>(&program.phases[other]) : nullptr;
+      other < program.phases.size() ? std::get_if<LoopPhase>(&program.phases[other]) : nullptr;
   if (map == nullptr || map->instructions.size() != 2) return false;
   const Instruction &load = map->instructions[0], &store = map->instructions[1];
   if (!is_load(load.opcode) || !is_store(store.opcode)) return false;
@@ -26,7 +26,7 @@ inline bool takes_over(const Program& program, size_t phase, bool is_before) {
       line.is_buffer && line.array == transform.buffer && line.offset == 0 && line.step == width;
   return is_copy && is_whole && !array.is_buffer &&
          program.arrays[array.array].scalar == program.scalar() &&
-         (is_before || is_spent(program, transform.buffer, other + 1));
+         (is_before || is_dead(program, transform.buffer, other + 1));
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,7 +1,7 @@
 // Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
 #include <list>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/fusion/ends.h"
 #include "cpu/kernels/fusion/lanes.h"
 #include "cpu/kernels/fusion/places.h"
@@ -52,7 +52,7 @@ class Kernel {
                      pitch_ / kVectorBytes};
     size_t places = 0;
     for (size_t i = 0; i < phases_.size(); ++i) {
-      const auto* const map = std::get_if<MapPhase>(&program.phases[i]);
+      const auto* const map = std::get_if<LoopPhase>(&program.phases[i]);
       if (map == nullptr) continue;
       const auto& plan = phases_[i].map = plan_map<T>(*map, program, memory);
       places = std::max(places, plan.reaches.size());
@@ -77,11 +77,11 @@ class Kernel {
       sums.emplace_back(overlap.framing, reinterpret_cast<T*>(arrays[overlap.array]));
     }
     if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
-      take_route("fused: workers share a line");
+      cover("fused: workers share a line");
       const Scratch scratch(homes_offset_ + workers * homes_bytes_);
       return run_bundles({arrays, sums, scratch.data(), threads, workers}, 0, bundles);
     }
-    take_route(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
+    cover(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
     const Scratch scratch(smaller(workers, bundles) * share);
     threads.for_ranges(workers, bundles, [&](int worker, int64_t begin, int64_t end) {
       run_bundles({arrays, sums, scratch.data() + worker * share, threads, 1}, begin, end);
@@ -134,7 +134,7 @@ class Kernel {
     for (int64_t bundle = begin; bundle < end; ++bundle) {
       const int64_t run = bundle / per_run * run_, first = run + bundle % per_run * Lines;
       if (leftovers_ && first + Lines > run + run_) {
-        take_route("fused: leftover lines alone");
+        cover("fused: leftover lines alone");
         leftovers_->run_bundles(
             {team.arrays, team.sums, team.memory + worker_bytes(), team.threads, 1}, first,
             run + run_);

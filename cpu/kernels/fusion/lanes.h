@@ -45,7 +45,7 @@ LineCosts costs_of(const Program& program) {
                                                                      : cost;
       continue;
     }
-    const MapPhase& map = std::get<MapPhase>(phase);
+    const LoopPhase& map = std::get<LoopPhase>(phase);
     for (const Instruction& instruction : map.instructions) {
       if (instruction.opcode == Opcode::kConstant) continue;
       const auto [along, across] = costs_of<T>(instruction, program);

@@ -11,7 +11,7 @@ namespace {
 template <class T>
 class MapPlanner {
  public:
-  MapPlanner(const MapPhase& map, const Program& program, MapMemory& memory)
+  MapPlanner(const LoopPhase& map, const Program& program, MapMemory& memory)
       : program_(program), memory_(memory), values_(map.values), plan_{map.count, {}, {}, {}} {
     free_.assign(memory.registers.rbegin(), memory.registers.rend());
     for (const Instruction& instruction : map.instructions) count_uses(instruction);
@@ -128,11 +128,11 @@ class MapPlanner {
 }  // namespace
 
 template <class T>
-MapPlan<T> plan_map(const MapPhase& map, const Program& program, MapMemory& memory) {
+MapPlan<T> plan_map(const LoopPhase& map, const Program& program, MapMemory& memory) {
   return MapPlanner<T>(map, program, memory).plan();
 }
 
-template MapPlan<float> plan_map(const MapPhase&, const Program&, MapMemory&);
-template MapPlan<double> plan_map(const MapPhase&, const Program&, MapMemory&);
+template MapPlan<float> plan_map(const LoopPhase&, const Program&, MapMemory&);
+template MapPlan<double> plan_map(const LoopPhase&, const Program&, MapMemory&);
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,6 +1,6 @@
 // Turns a map into actions, and gives each of its values a home in the worker's memory:
 //
-//   | buffers | work space of the transforms | constants and registers |
+//   | buffers | workspace of the transforms | constants and registers |
 //                                            ^ homes count from here
 //
 // With a line in each lane, the buffers are vectors too. Values are then read where they lie in a
@@ -37,6 +37,6 @@ struct MapPlan {
 };
 
 template <class T>
-MapPlan<T> plan_map(const MapPhase& map, const Program& program, MapMemory& memory);
+MapPlan<T> plan_map(const LoopPhase& map, const Program& program, MapMemory& memory);
 
 }  // namespace jaxops::JAXOPS_ISA

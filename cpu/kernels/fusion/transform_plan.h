@@ -108,7 +108,7 @@ TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
   return {transform.buffer, core.needs(), false, run};
 }
 
-// A line that is too short even for a squad takes one lane of the work space.
+// A line that is too short even for a squad takes one lane of the workspace.
 template <class T>
 TransformPlan<T, 1> in_one_lane(const TransformPlan<T, kLanes<T>>& wide, int64_t size) {
   const int64_t room = larger(size, wide.needs.buffer_size) + 2 * kGuardVectors;

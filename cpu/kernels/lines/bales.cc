@@ -1,6 +1,6 @@
 #include "cpu/kernels/lines/bales.h"
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/steps.h"
 #include "cpu/tuning.h"
@@ -18,7 +18,7 @@ JAXOPS_INLINE void copy_points(const V* from, int64_t from_step, V* to, int64_t 
   }
 }
 
-// Its work space is | the result | one line | that line's work space |.
+// Its workspace is | the result | one line | that line's workspace |.
 template <class T>
 struct BaleCore {
   using V = Vector<T>;
@@ -79,7 +79,7 @@ bool suit_bales(const Slices<T>& slices, const Threads& threads) {
 template <class T>
 void run_in_bales(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
                   const Threads& threads) {
-  take_route(slices.columns() == 1 ? "bales: rows" : "bales: columns");
+  cover(slices.columns() == 1 ? "bales: rows" : "bales: columns");
   const int64_t in_size = slices.in_size(), out_size = slices.out_size();
   const int64_t wanted = cpu_tuning::kBaleBufferBytes / (slices.size() * sizeof(Vector<T>));
   // The slices that fill no whole buffer go into shorter bales, and at last one to a bale.

@@ -25,7 +25,7 @@ using LineVector = std::conditional_t<Lanes == 1, T, Vector<T, Lanes * sizeof(T)
 #define JAXOPS_FOR_EACH_BUFFER(X) \
   X(float, 1) X(double, 1) X(float, kLanes<float>) X(double, kLanes<double>)
 
-// Vectors that may be used before the start of a buffer or of the work space, and after its end.
+// Vectors that may be used before the start of a buffer or of the workspace, and after its end.
 constexpr int64_t kGuardVectors = 2;
 
 // A `Place` is what the geometry knows about a line, such as its offsets in the arrays.

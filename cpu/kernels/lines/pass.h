@@ -11,7 +11,7 @@
 //              the Place of each of the next lines
 //   read       read(bundle) fills each buffer and sets its size
 //   step       step(buffer) changes the buffer in place, and may change its `data` and `size`
-//   Core       needs(), and core(buffer, workspace), which may leave `data` in the work space
+//   Core       needs(), and core(buffer, workspace), which may leave `data` in the workspace
 //   write      write(bundle) takes each buffer's `size` vectors
 #pragma once
 
@@ -78,7 +78,7 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
         load.step(buffer);
         core(buffer, work);
         store.step(buffer);
-        // The next buffer's transform would overwrite a result that lies in the work space.
+        // The next buffer's transform would overwrite a result that lies in the workspace.
         if (i + 1 < count && buffer.data >= work.data - kGuardVectors) {
           std::memcpy(memory + i * pitch, buffer.data, buffer.size * sizeof(V));
           buffer.data = memory + i * pitch;

@@ -1,6 +1,6 @@
 // How a pass is shared among workers, and how each worker's memory is divided:
 //
-//   | buffer 0 | buffer 1 | ... | work space |
+//   | buffer 0 | buffer 1 | ... | workspace |
 //   <- pitch ->
 //   <---------------- share ----------------->
 #pragma once

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <vector>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/tuning.h"
 
@@ -83,10 +83,10 @@ void band_part(const BandPart& problem, const Threads& threads) {
   if (one_band && row_bytes <= cpu_tuning::kMaxMaskedRowBytes &&
       problem.rows * row_bytes <= cpu_tuning::kMaxMaskBytes &&
       problem.matrices >= cpu_tuning::kMinMaskedMatrices) {
-    take_route("band: mask");
+    cover("band: mask");
     return mask_matrices(problem, threads);
   }
-  take_route("band: spans");
+  cover("band: spans");
   threads.for_ranges(threads.workers_for(bytes), ceil_div(bytes, cpu_tuning::kBandSpanBytes),
                      [&](int, int64_t begin, int64_t end) {
                        write_spans(problem, begin * cpu_tuning::kBandSpanBytes,

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/base/coverage.h"
 #include "common/base/element.h"
-#include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
@@ -112,13 +112,13 @@ void read(const ReadDiagonals& problem, const Threads& threads) {
 }  // namespace
 
 void write_diagonals(const WriteDiagonals& problem, const Threads& threads) {
-  take_route(problem.background ? "diagonals: replace" : "diagonals: fill");
+  cover(problem.background ? "diagonals: replace" : "diagonals: fill");
   with_element_type(problem.layout.element_size,
                     [&](auto element) { write<decltype(element)>(problem, threads); });
 }
 
 void read_diagonals(const ReadDiagonals& problem, const Threads& threads) {
-  take_route("diagonals: read");
+  cover("diagonals: read");
   with_element_type(problem.layout.element_size,
                     [&](auto element) { read<decltype(element)>(problem, threads); });
 }

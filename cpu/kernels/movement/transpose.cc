@@ -9,8 +9,8 @@
 //   prefetch    |        input 2       |        input 3       |
 #include <cmath>
 
+#include "common/base/coverage.h"
 #include "common/base/element.h"
-#include "common/base/routes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/movement/transpose_side.h"
 #include "cpu/kernels/movement/transpose_tile.h"
@@ -131,8 +131,8 @@ Pipeline make_pipeline(const Transpose& problem, TransposePlan plan) {
   const Distance distance = distance_of(problem, plan);
   const bool streams = kHasStreamingStores && distance == Distance::kMemory;
   const bool stages_input = rows_conflict(plan);
-  if (streams) take_route("transpose: streamed");
-  if (stages_input) take_route("transpose: staged input");
+  if (streams) cover("transpose: streamed");
+  if (stages_input) cover("transpose: staged input");
   const auto prefetch = [&](const std::vector<int>& order) {
     return needs_prefetching(plan, order, distance) ? Prefetch::kAllLines : Prefetch::kNothing;
   };
@@ -210,7 +210,7 @@ TransposePlan plan_transpose(const Transpose& problem) {
 void transpose(const Transpose& problem, const Threads& threads) {
   if (product(problem.shape) <= cpu_tuning::kMaxUnplannedElements && !problem.shape.empty() &&
       !problem.conjugate) {
-    take_route("transpose: unplanned");
+    cover("transpose: unplanned");
     return with_element_type(problem.element_size, [&](auto element) {
       char* out = problem.output;
       move_elements<decltype(element)>(problem, row_major_strides(problem.shape).data(), 0,

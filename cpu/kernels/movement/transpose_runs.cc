@@ -1,7 +1,7 @@
 // Moves a tile by copying runs: stretches that are contiguous in both the input and the output.
 // They are long when the innermost axis stays where it is, and single elements otherwise. All runs
 // of a transpose have one length, so the cheapest way to copy that length is picked once.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/tuning.h"
@@ -81,9 +81,9 @@ TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   RunTile tile{bytes,
                tile_offsets(plan, slice(plan.output_order, first, rank), &TransposeAxis::in_stride),
                tile_offsets(plan, slice(plan.output_order, rank))};
-  take_route(problem.conjugate ? "transpose: conjugated runs"
-             : bytes <= 32     ? "transpose: short runs"
-                               : "transpose: long runs");
+  cover(problem.conjugate ? "transpose: conjugated runs"
+        : bytes <= 32     ? "transpose: short runs"
+                          : "transpose: long runs");
   if (problem.conjugate) return conjugating_mover(problem, std::move(tile));
   if (bytes == 1) return each_element<uint8_t>(std::move(tile));
   if (bytes == 2) return each_element<uint16_t>(std::move(tile));

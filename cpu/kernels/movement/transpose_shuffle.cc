@@ -9,7 +9,7 @@
 #include <array>
 #include <numeric>
 
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/lookup.h"
 #include "cpu/tuning.h"
@@ -153,8 +153,8 @@ TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_
   if constexpr (Lookup::kExists) {
     ShuffleTile<Lookup> tile(plan);
     if (!tile.loads_at_least(elements)) return {};
-    take_route(std::is_same_v<Lookup, ByteLookup> ? "transpose: byte shuffle"
-                                                  : "transpose: word shuffle");
+    cover(std::is_same_v<Lookup, ByteLookup> ? "transpose: byte shuffle"
+                                             : "transpose: word shuffle");
     return [tile = std::move(tile), one_by_one = run_mover(problem, plan),
             end = problem.input + problem.bytes()](const char* in, char* out,
                                                    Prefetcher& prefetcher) {

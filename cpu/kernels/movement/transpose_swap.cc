@@ -8,8 +8,8 @@
 //   d0 d1
 #include <algorithm>
 
+#include "common/base/coverage.h"
 #include "common/base/element.h"
-#include "common/base/routes.h"
 #include "cpu/kernels/movement/transpose_tile.h"
 #include "cpu/kernels/simd/simd.h"
 #include "cpu/tuning.h"
@@ -115,7 +115,7 @@ TileMover make_mover(SwapTile tile) {
 }  // namespace
 
 TileMover swap_mover(const Transpose& problem, const TransposePlan& plan) {
-  take_route("transpose: swap");
+  cover("transpose: swap");
   const SwapSides sides = swap_sides(plan);
   const std::vector<int> row_axes = slice(plan.output_order, 0, sides.output_rank);
   const std::vector<int> column_axes = slice(plan.input_order, 0, sides.input_rank);

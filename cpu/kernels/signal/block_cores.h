@@ -30,7 +30,7 @@ struct BlockTransform {
   int64_t elements() const { return vectors() / Width; }
   Scale normalise() const { return {1.0 / fft.length()}; }
 
-  // The work space is a row of `spectra`.
+  // The workspace is a row of `spectra`.
   CoreNeeds needs(int spectra, int64_t transforms) const {
     return {2 * fft.room(), 2 * spectra * pitch(), false, transforms};
   }

@@ -23,7 +23,7 @@ class BlockFft {
 
   int64_t length() const { return fft_.length(); }
   int64_t footprint() const { return 2 * fft_.footprint(); }
-  // A block and its spectrum each serve as work space for the other, so both need this many Points.
+  // A block and its spectrum each serve as workspace for the other, so both need this many Points.
   int64_t room() const { return fft_.work_size(); }
 
   // Both destroy their input.

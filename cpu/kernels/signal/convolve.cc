@@ -7,7 +7,7 @@
 //   window 1              ~~~[ block 1 ]
 //
 // This file puts the passes together. common/signal/convolve.h explains the choice between them.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lines/plan_cache.h"
 #include "cpu/kernels/signal/add_parts.h"
@@ -32,9 +32,9 @@ class Convolver {
 
   void run() const {
     T* const output = static_cast<T*>(problem_.output);
-    take_route(plan_.shared_spectra ? "convolve: shared spectra"
-               : plan_.parts == 1   ? "convolve: summing"
-                                    : "convolve: summing in parts");
+    cover(plan_.shared_spectra ? "convolve: shared spectra"
+          : plan_.parts == 1   ? "convolve: summing"
+                               : "convolve: summing in parts");
     if (plan_.shared_spectra) {
       const Scratch spectra(iteration_count(plan_.filters) * transform_.vectors() * sizeof(T));
       transform_filters(spectra.data<T>());

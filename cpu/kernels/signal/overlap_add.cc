@@ -35,16 +35,16 @@ OverlapAdd<T>::OverlapAdd(const Framing& framing, T* output)
     : framing_(framing),
       output_(output),
       groups_(ceil_div(framing.lines(), kLanes<T>)),
-      tails_(groups_ * framing.tail_size() * sizeof(T)) {}
+      carries_(groups_ * framing.carry_size() * sizeof(T)) {}
 
 template <class T>
 void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points,
                         const T* const* windows) const {
   constexpr int64_t kPart = cpu_tuning::kFramePartPoints;
   const int lanes = smaller(kLanes<T>, framing_.lines() - first_line);
-  T* const tail = tails_.data<T>() + first_line / kLanes<T> * framing_.tail_size();
-  std::fill_n(tail, framing_.tail_size(), 0);
-  Destination<T> in_signal[kLanes<T>], in_tail[kLanes<T>];
+  T* const carry = carries_.data<T>() + first_line / kLanes<T> * framing_.carry_size();
+  std::fill_n(carry, framing_.carry_size(), 0);
+  Destination<T> in_signal[kLanes<T>], in_carry[kLanes<T>];
   int64_t signal = first_line / framing_.frames, frame = first_line % framing_.frames;
   for (int lane = 0; lane < lanes; ++lane) {
     const int64_t origin = signal * framing_.samples + framing_.start(frame), left = lanes - lane;
@@ -53,7 +53,7 @@ void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points,
       std::fill(output_ + (origin + own.begin), output_ + (origin + own.end), 0);
     in_signal[lane] = {output_, origin, framing_.owned(frame, left)};
     const int64_t edge = frame + left < framing_.frames ? left * framing_.hop : framing_.length;
-    in_tail[lane] = {tail, -edge, {edge, framing_.length}};
+    in_carry[lane] = {carry, -edge, {edge, framing_.length}};
     if (++frame == framing_.frames) frame = 0, ++signal;
   }
 
@@ -68,17 +68,17 @@ void OverlapAdd<T>::add(int64_t first_line, const Vector<T>* points,
     move_lines<false>(addresses, &vectors);
     for (int lane = 0; lane < lanes; ++lane) {
       in_signal[lane].add(rows[lane], part, windows ? windows[lane] : nullptr);
-      in_tail[lane].add(rows[lane], part, windows ? windows[lane] : nullptr);
+      in_carry[lane].add(rows[lane], part, windows ? windows[lane] : nullptr);
     }
   }
 }
 
 template <class T>
 void OverlapAdd<T>::finish(const Threads& threads) const {
-  const int workers = threads.workers_for(groups_ * framing_.tail_size() * sizeof(T));
+  const int workers = threads.workers_for(groups_ * framing_.carry_size() * sizeof(T));
   threads.for_ranges(workers, groups_, [&](int, int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) {
-      framing_.add_tails(group, kLanes<T>, tails_.data<T>(), output_);
+      framing_.add_carries(group, kLanes<T>, carries_.data<T>(), output_);
     }
   });
 }

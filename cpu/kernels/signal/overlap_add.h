@@ -24,7 +24,7 @@ class OverlapAdd {
   Framing framing_;
   T* output_;
   int64_t groups_;
-  Scratch tails_;
+  Scratch carries_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

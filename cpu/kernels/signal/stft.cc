@@ -1,6 +1,6 @@
 // An STFT is one pass whose lines are frames, a frame to a lane. Neighbouring frames lie side by
 // side in the spectra, so that side needs no transpose.
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 #include "cpu/kernels/cores/fourier_cores.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lines/arrays.h"
@@ -87,12 +87,12 @@ void run(const Stft& problem, const Threads& threads) {
       half_spectrum_factors(kind, problem.inverse, {1, problem.interior_weight}));
   T* const output = static_cast<T*>(problem.output);
   if (problem.to_spectra) {
-    take_route("stft: to spectra");
+    cover("stft: to spectra");
     const WriteArray<T> write{{output, 2, bins, framing.frames}};
     return run_pass<T, kLanes<T>>(geometry, Load{ReadNothing{}, ReadFrames<T>{problem}}, core,
                                   Store{in_order(), write}, threads);
   }
-  take_route("stft: to signals");
+  cover("stft: to signals");
   const ReadArray<T> read{{static_cast<const T*>(problem.input), 2, bins, framing.frames}};
   const OverlapAdd<T> sums(framing, output);
   // As a step, it takes each buffer while that is still in L1.

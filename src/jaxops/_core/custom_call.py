@@ -1,6 +1,6 @@
-"""Emits a custom call whose shapes are final, and on a GPU gives it its work space.
+"""Emits a custom call whose shapes are final, and on a GPU gives it its workspace.
 
-A bare call asks XLA's allocator for work space each time it runs, which a CUDA graph cannot replay.
+A bare call asks XLA's allocator for workspace each time it runs, which a CUDA graph cannot replay.
 So the call is planned here, and gets one more result, the spare one, for XLA to place among its
 temporaries. ffi/handler.h has the other side.
 """
@@ -30,7 +30,7 @@ def emit(
 ) -> Sequence[Any]:
     """`aliases` maps operands to the results that may take over their memory."""
     spare_bytes, count = 0, len(ctx.avals_out)
-    # An exported function must run on any GPU and cuFFT, so it sizes its own work space.
+    # An exported function must run on any GPU and cuFFT, so it sizes its own workspace.
     if platform == "cuda" and not ctx.module_context.lowering_parameters.for_export:
         target, spare_bytes = _planned(ctx, target, attributes)
     if spare_bytes:
@@ -58,7 +58,7 @@ def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, in
     module, ordinal = gpu
     arrays = ([(0, x.shape, x.dtype) for x in avals] for avals in (ctx.avals_in, ctx.avals_out))
     try:
-        spare_bytes, is_capturable = module.work_space(ordinal, target, *arrays, attributes)
+        spare_bytes, is_capturable = module.workspace(ordinal, target, *arrays, attributes)
     except RuntimeError:
         # A size that cuFFT refuses, say. The call itself reports that, if it ever runs.
         return target, 0

@@ -74,19 +74,19 @@ def _calls(plan: Plan, carries: Sequence[bool]) -> dict[Kernel, Call]:
 
 
 def _for_a_gpu(call: Call, kernel: Kernel, device: Device) -> Call:
-    """With its source, if it fits, and a result for the tails of each overlap."""
+    """With its source, if it fits, and a result for the carries of each overlap."""
 
-    def with_tails(tiles: int) -> list[Any]:
+    def with_carries(tiles: int) -> list[Any]:
         sizes = [max(tiles * (x.framing.length - x.framing.hop), 1) for x in kernel.overlaps]
         return [
             *call.results,
             *(jax.ShapeDtypeStruct((n,), kernel.group.lines.precision) for n in sizes),
         ]
 
-    arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, with_tails(0)))
+    arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, with_carries(0)))
     attributes = call.attributes | {"program": call.attributes["program"].tolist()}
     if not (written := native.cpu_module().gpu_source(*arrays, attributes, device.shared_bytes)):
         return call
     source, tile_lines = written
     tiles = -(-math.prod(kernel.group.lines.batch) // tile_lines)
-    return call._replace(results=with_tails(tiles), gpu_source=source)
+    return call._replace(results=with_carries(tiles), gpu_source=source)

@@ -21,9 +21,9 @@ def sealed(words: Sequence[int]) -> np.ndarray:
 
 
 def program_of(
-    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int], tails: int
+    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int], carries: int
 ) -> np.ndarray:
-    """`tails` more results follow the kernel's own."""
+    """`carries` more results follow the kernel's own."""
     lines = kernel.group.lines
     numbers = {x: i for i, x in enumerate((*kernel.operands, *kernel.results))}
     places = {a: _place(a, layouts[a.array], len(lines.batch)) for _, a in kernel.array_moves()}
@@ -32,11 +32,11 @@ def program_of(
     def words_of(access: Access) -> list[int]:
         if isinstance(access.array, int):
             ((start, step),) = access.rows
-            return [len(numbers) + tails + access.array, start, step]
+            return [len(numbers) + carries + access.array, start, step]
         offset, strides = places[access]
         return [numbers[access.array], offset, strides[lines.axis], *(strides[i] for i in axes)]
 
-    homes = list(range(len(kernel.operands), len(numbers) + tails))
+    homes = list(range(len(kernel.operands), len(numbers) + carries))
     for operand, result in aliases.items():
         homes[result] = operand
     words = [int(lines.precision == DOUBLE), *homes, len(sizes), *sizes]

@@ -1,4 +1,4 @@
-#include "common/base/routes.h"
+#include "common/base/coverage.h"
 
 #include <atomic>
 #include <mutex>
@@ -13,21 +13,21 @@ std::set<std::string> taken;
 
 }  // namespace
 
-void take_route(const char* name) {
-  if (!recording_routes()) return;
+void cover(const char* name) {
+  if (!is_recording_coverage()) return;
   const std::lock_guard lock(mutex);
   taken.insert(name);
 }
 
-bool recording_routes() { return recording.load(std::memory_order_relaxed); }
+bool is_recording_coverage() { return recording.load(std::memory_order_relaxed); }
 
-void start_recording_routes() {
+void start_coverage() {
   const std::lock_guard lock(mutex);
   taken.clear();
   recording = true;
 }
 
-std::vector<std::string> stop_recording_routes() {
+std::vector<std::string> stop_coverage() {
   const std::lock_guard lock(mutex);
   recording = false;
   return {taken.begin(), taken.end()};
