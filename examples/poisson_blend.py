@@ -28,15 +28,17 @@ def laplacian(image: Any) -> Any:
     return neighbours - 4 * image[1:-1, 1:-1]
 
 
-def eigenvalues(row_turns: np.ndarray, column_turns: np.ndarray) -> np.ndarray:
-    values = 2 * np.cos(np.pi * row_turns)[:, None] + 2 * np.cos(np.pi * column_turns) - 4
+def eigenvalues(row_frequencies: np.ndarray, column_frequencies: np.ndarray) -> np.ndarray:
+    values = (
+        2 * np.cos(np.pi * row_frequencies)[:, None] + 2 * np.cos(np.pi * column_frequencies) - 4
+    )
     return values.astype(np.float32)[..., None]
 
 
 def solve_dirichlet(fft: Any, source: Any) -> Any:
     """The solution that is zero just outside the array. The DST-I diagonalises that Laplacian."""
-    turns = (np.arange(1, n + 1) / (n + 1) for n in source.shape[:2])
-    return fft.idstn(fft.dstn(source, 1, axes=(0, 1)) / eigenvalues(*turns), 1, axes=(0, 1))
+    frequencies = (np.arange(1, n + 1) / (n + 1) for n in source.shape[:2])
+    return fft.idstn(fft.dstn(source, 1, axes=(0, 1)) / eigenvalues(*frequencies), 1, axes=(0, 1))
 
 
 def solve_neumann(fft: Any, source: Any) -> Any:

@@ -9,7 +9,7 @@ import scipy.linalg
 from support import IMPLEMENTATIONS, assert_close, assert_same_bits, bands, random_values
 
 from jaxops import linalg
-from jaxops._banded import parts
+from jaxops._banded import partitions
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
 
@@ -154,11 +154,13 @@ def test_one_extreme_column_of_a_matrix_that_needs_pivots(width, size, exponent,
 
 
 @pytest.mark.parametrize("dtype", ["f4", "c8", "c16"])
-def test_parts_near_the_top(dtype):
+def test_partitions_near_the_top(dtype):
     ab, b = unit_system(2, 1, 100, 1, dtype)
     top = np.finfo(dtype).maxexp
-    in_parts = partial(parts.solve_in_parts, band=Band(2, 1), definite=False, part=32, solve=solve)
-    x = jax.jit(in_parts)(times_power_of_two(ab, top), times_power_of_two(b, top))
+    partitioned = partial(
+        partitions.solve_partitioned, band=Band(2, 1), definite=False, length=32, solve=solve
+    )
+    x = jax.jit(partitioned)(times_power_of_two(ab, top), times_power_of_two(b, top))
     assert_close(x, np.linalg.solve(bands.dense(ab, 2, 1), b), slack=3)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from jaxops._banded import kernels, parts, xla_sweeps
+from jaxops._banded import kernels, partitions, xla_sweeps
 from jaxops._banded.band import Band, with_diagonal
 
 
@@ -62,8 +62,8 @@ def _composed(
         # There it spreads a system over many threads, which beats a sweep with the factors.
         alone = functools.partial(solve, band=band, definite=False, implementation="native")
         return (lambda ab, b, _: alone(ab, b)) if factors else None
-    if platform == "cuda" and (size := parts.part_size(ab, b, band, definite)):
-        return lambda ab, b, *_: parts.solve_in_parts(ab, b, band, definite, size, solve)
+    if platform == "cuda" and (size := partitions.partition_length(ab, b, band, definite)):
+        return lambda ab, b, *_: partitions.solve_partitioned(ab, b, band, definite, size, solve)
     if has_kernel and not factors:
         return None
     return functools.partial(_in_steps, band=band, definite=definite, implementation="native")

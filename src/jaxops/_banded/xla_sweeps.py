@@ -21,11 +21,13 @@ def _on_batches(function: Callable[..., Array]) -> Callable[..., Array]:
     return batched
 
 
-def _scan(step: Callable[..., Any], state: Array, *streams: Array, reverse: bool = False) -> Array:
+def _scan(
+    step: Callable[..., Any], state: Array, *sequences: Array, reverse: bool = False
+) -> Array:
     # Inside shard_map, a carry must vary from the start as it will later.
-    varying = tuple(jax.typeof(streams[0]).mat.varying - jax.typeof(state).mat.varying)
+    varying = tuple(jax.typeof(sequences[0]).mat.varying - jax.typeof(state).mat.varying)
     state = lax.pcast(state, varying, to="varying") if varying else state
-    return lax.scan(lambda old, xs: step(old, *xs), state, streams, reverse=reverse)[1]
+    return lax.scan(lambda old, xs: step(old, *xs), state, sequences, reverse=reverse)[1]
 
 
 def _exchanged(rows: Array, best: Array) -> Array:
@@ -119,9 +121,9 @@ def solve_with_lu(ab: Array, b: Array, factors: Array, *, band: Band) -> Array:
 def _by_columns(step: Callable[..., Any], band: Band, *arrays: Array) -> Array:
     """A row of an upper factor is a column of the factor of the transposed matrix."""
     plain, lower = Band(band.lower, band.upper), Band(band.width, 0)
-    streams = ((by_rows if band.upper else without_corners)(x, plain).T for x in arrays)
+    sequences = ((by_rows if band.upper else without_corners)(x, plain).T for x in arrays)
     state = jnp.zeros((band.width + 1,) * 2, arrays[0].dtype)
-    columns = _scan(step, state, *streams, reverse=band.transposed).T
+    columns = _scan(step, state, *sequences, reverse=band.transposed).T
     return (by_rows if band.upper else without_corners)(columns, lower)
 
 

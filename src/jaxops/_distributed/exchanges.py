@@ -30,7 +30,7 @@ class Node(NamedTuple):
     extents: tuple[int, ...]  # Global, with the padding of the axes that are split.
 
 
-class _Outlook(NamedTuple):
+class _AxisBound(NamedTuple):
     """What one array axis still needs, at least."""
 
     exchanges: int
@@ -50,7 +50,7 @@ class Exchanges:
         self.problem, self.bounds = problem, Bounds(problem, max_padding)
         self._max_padding = max_padding
         self._devices = problem.shards(sum(problem.start, ()))
-        self._outlook = functools.cache(self._find_outlook)
+        self._axis_bound = functools.cache(self._find_axis_bound)
         self._arrivals = functools.cache(self._find_arrivals)
         self._options = functools.cache(self._find_options)
         stacks = tuple(tuple((name,) for name in names) for names in problem.start)
@@ -59,11 +59,11 @@ class Exchanges:
 
     def is_finished(self, node: Node) -> bool:
         return len(node.done) == len(self.problem.axes) and not any(
-            outlook.exchanges for outlook in self._outlooks(node)
+            bound.exchanges for bound in self._axis_bounds(node)
         )
 
     def least_sent(self, node: Node, exchanges: int) -> float:
-        shards = math.prod(outlook.shards_to_move for outlook in self._outlooks(node))
+        shards = math.prod(bound.shards_to_move for bound in self._axis_bounds(node))
         return self.bounds.least_sent(node.done, shards, exchanges)
 
     def successors(
@@ -99,11 +99,11 @@ class Exchanges:
         )
         return Node(stacks, done, extents)
 
-    def _outlooks(self, node: Node) -> Iterator[_Outlook]:
+    def _axis_bounds(self, node: Node) -> Iterator[_AxisBound]:
         for axis, (stack, extent) in enumerate(zip(node.stacks, node.extents, strict=True)):
-            yield self._outlook(axis, stack, axis in node.done, extent)
+            yield self._axis_bound(axis, stack, axis in node.done, extent)
 
-    def _find_outlook(self, axis: int, stack: Stack, is_done: bool, extent: int) -> _Outlook:
+    def _find_axis_bound(self, axis: int, stack: Stack, is_done: bool, extent: int) -> _AxisBound:
         problem, names = self.problem, sum(stack, ())
         goal = names if problem.goal is None else problem.goal[axis]
         settled = 0  # How many mesh axes can stay for good.
@@ -119,7 +119,7 @@ class Exchanges:
         if must_receive:
             # Those that belong on this axis have to leave and come back.
             shards *= problem.shards(tuple(name for name in goal[settled:] if name in names))
-        return _Outlook((settled < len(names)) + must_receive, shards)
+        return _AxisBound((settled < len(names)) + must_receive, shards)
 
     def _departures(self, node: Node, later: int) -> Iterator[_Departure]:
         problem = self.problem
@@ -149,17 +149,17 @@ class Exchanges:
     ) -> list[tuple[Stack, Names, int]]:
         """What may stay on an axis, what then leaves it, and how many shards must leave later."""
         options: list[tuple[Stack, Names, int]] = []
-        if (outlook := self._outlook(axis, stack, is_done, extent)).exchanges <= later + (
-            outlook.shards_to_move == 1  # Then it only has to receive, which it may do now.
+        if (bound := self._axis_bound(axis, stack, is_done, extent)).exchanges <= later + (
+            bound.shards_to_move == 1  # Then it only has to receive, which it may do now.
         ):
-            options.append((stack, (), outlook.shards_to_move))
+            options.append((stack, (), bound.shards_to_move))
         for depth, group in enumerate(stack):
             for part in _subsets(group)[:-1]:
                 staying = (*stack[:depth], part) if part else stack[:depth]
                 leaving = tuple(name for name in sum(stack[depth:], ()) if name not in part)
-                outlook = self._outlook(axis, staying, is_done, extent)
-                if outlook.exchanges <= later:
-                    options.append((staying, leaving, outlook.shards_to_move))
+                bound = self._axis_bound(axis, staying, is_done, extent)
+                if bound.exchanges <= later:
+                    options.append((staying, leaving, bound.shards_to_move))
         return options
 
     def _placements(
@@ -202,7 +202,7 @@ class Exchanges:
             if not splits(extent, shards, 1 if stack else self._max_padding):
                 continue
             padded = extent + -extent % shards
-            if self._outlook(axis, after, is_done, padded).exchanges <= later:
+            if self._axis_bound(axis, after, is_done, padded).exchanges <= later:
                 arrivals.append((after, padded, tuple(n for n in names if n not in taken)))
         return arrivals
 

@@ -14,7 +14,7 @@ _MODEST_PADDING = 1.06
 
 # How many more choices to look at, for a plan that sends less, once one has reached a given goal.
 # It is a count and not a time, since every process must arrive at the same plan.
-_PATIENCE = 8000
+_SEARCH_BUDGET = 8000
 
 # Among more equally good paths than this, those that differ only in names count as one.
 _MANY_TIES = 100
@@ -74,7 +74,7 @@ class _Search:
         exchanges, later = self._exchanges, self._count - len(path)
         if later < 0:
             if exchanges.problem.goal and not self.path:
-                self._deadline = exchanges.work + _PATIENCE
+                self._deadline = exchanges.work + _SEARCH_BUDGET
             self.path, self._sent = path, sent
             return
 

@@ -86,8 +86,8 @@ def _hilbert(x: jax.Array, size: int, axis: int, implementation: Implementation)
         x = padded(x.astype(inexact_dtype(x.dtype)), axis, 0, size)
         bins = rfft(x, axis=axis, implementation=implementation)
         # Times -i, the bins at DC and Nyquist are imaginary, and so the inverse drops them.
-        turned = lax.complex(bins.imag, -bins.real)
-        return lax.complex(x, irfft(turned, size, axis, implementation=implementation))
+        rotated = lax.complex(bins.imag, -bins.real)
+        return lax.complex(x, irfft(rotated, size, axis, implementation=implementation))
 
     return fused(analytic, x)
 

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from support import assert_close, bands, random_values
 
-from jaxops._banded import parts
+from jaxops._banded import partitions
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
 
 
 @jax.numpy_rank_promotion("raise")
 @jax.numpy_dtype_promotion("strict")
-def in_parts(ab, b, band, definite, part):
+def partitioned(ab, b, band, definite, length):
     return jax.jit(
         functools.partial(
-            parts.solve_in_parts, band=band, definite=definite, part=part, solve=solve
+            partitions.solve_partitioned, band=band, definite=definite, length=length, solve=solve
         )
     )(ab, b)
 
@@ -43,15 +43,15 @@ def test_values(size, lower, upper, definite, dtype, transposed):
     )
     a = bands.hermitian(ab, bool(lower)) if definite else bands.dense(ab, lower, upper)
     expected = np.linalg.solve(a.swapaxes(-1, -2) if transposed else a, b)
-    assert_close(in_parts(ab, b, Band(lower, upper, transposed), definite, 32), expected)
+    assert_close(partitioned(ab, b, Band(lower, upper, transposed), definite, 32), expected)
 
 
 @pytest.mark.parametrize("width", [1, 2])
-@pytest.mark.parametrize("part", [32, 256])
-def test_reflections_are_stable(width, part):
+@pytest.mark.parametrize("length", [32, 256])
+def test_reflections_are_stable(width, length):
     b = random_values((20_000, 1), "f8", seed=1)
     for name, ab in bands.hard_matrices(width, len(b), "f8").items():
-        x = in_parts(ab, b, Band(width, width), False, part)
+        x = partitioned(ab, b, Band(width, width), False, length)
         assert bands.backward_error(ab, width, width, x, b) < 20, name
 
 
@@ -59,15 +59,15 @@ def test_reflections_are_stable(width, part):
 def test_an_indefinite_matrix_is_noticed_anywhere(position):
     ab = bands.dominant((), 2, 0, 100, "f8")
     ab[0, position] = -1
-    assert np.isnan(in_parts(ab, np.ones((100, 1)), Band(2, 0), True, 32)).any()
+    assert np.isnan(partitioned(ab, np.ones((100, 1)), Band(2, 0), True, 32)).any()
 
 
-def test_only_few_and_long_systems_are_cut():
-    def part_size(systems, size):
+def test_only_few_and_long_systems_are_partitioned():
+    def partition_length(systems, size):
         types = (
             jax.core.ShapedArray((systems, *shape), np.float64) for shape in ((5, size), (size, 1))
         )
-        return parts.part_size(*types, Band(2, 2), False)
+        return partitions.partition_length(*types, Band(2, 2), False)
 
-    assert part_size(1, 10**6) > 0
-    assert part_size(1, 100) == part_size(8192, 1000) == 0
+    assert partition_length(1, 10**6) > 0
+    assert partition_length(1, 100) == partition_length(8192, 1000) == 0

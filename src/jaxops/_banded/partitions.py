@@ -20,9 +20,9 @@ from jaxops._core.padding import padded
 Solve = Callable[..., Array]
 
 _MAX_WIDTH, _MAX_COLUMNS = 64, 32  # Each is a column that every part carries along.
-_MAX_PART = 256
+_MAX_LENGTH = 256
 # The launches of one cut in microseconds, and how many lines a GPU runs at once.
-_CUT_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
+_PARTITIONING_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
 
 
 def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
@@ -36,24 +36,24 @@ def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
 
 
 @functools.cache
-def _best_cut(
+def _best_partitioning(
     size: int, systems: int, columns: int, width: int, definite: bool, is_narrow: bool
 ) -> tuple[float, int]:
     """Its time, and the size of a part; 0 if the system is best left whole."""
     options = [(_sweep_time(size, systems * columns, width, is_narrow), 0)]
-    part = 1 << (8 * width - 1).bit_length()
+    length = 1 << (8 * width - 1).bit_length()
     # The rounding of a part's reflections can add up along it.
-    longest = max(_MAX_PART, 64 * width)
-    while 0 < width <= _MAX_WIDTH and 2 * part <= size and (definite or part <= longest):
-        count = -(-size // part)
+    longest = max(_MAX_LENGTH, 64 * width)
+    while 0 < width <= _MAX_WIDTH and 2 * length <= size and (definite or length <= longest):
+        count = -(-size // length)
         if definite:
             own = 1.5 * _sweep_time(
-                part, systems * count * (1 + columns // 2 + width // 2), width, is_narrow
+                length, systems * count * (1 + columns // 2 + width // 2), width, is_narrow
             )
         else:
-            own = 2 * _sweep_time(part, systems * count, width, (width, columns) == (2, 1))
+            own = 2 * _sweep_time(length, systems * count, width, (width, columns) == (2, 1))
         wider = 2 * width - 1 if definite else 3 * width - 2
-        rest, _ = _best_cut(
+        rest, _ = _best_partitioning(
             count * width,
             systems,
             columns,
@@ -61,12 +61,12 @@ def _best_cut(
             definite,
             wider <= 1 or (wider == 4 and not definite),
         )
-        options.append((_CUT_TIME + own + rest, part))
-        part *= 2
+        options.append((_PARTITIONING_TIME + own + rest, length))
+        length *= 2
     return min(options)
 
 
-def part_size(ab: Any, b: Any, band: Band, definite: bool) -> int:
+def partition_length(ab: Any, b: Any, band: Band, definite: bool) -> int:
     """0 if a GPU is better off with whole systems."""
     if not all(isinstance(n, int) for n in b.shape) or (
         shared_axes(ab, b) and not b.sharding.mesh.empty
@@ -76,14 +76,14 @@ def part_size(ab: Any, b: Any, band: Band, definite: bool) -> int:
     columns = b.size // (systems * size)
     is_narrow = band.width <= 2 if definite else band.lower == band.upper <= 2
     return (
-        _best_cut(size, systems, columns, band.width, definite, is_narrow)[1]
+        _best_partitioning(size, systems, columns, band.width, definite, is_narrow)[1]
         if columns <= _MAX_COLUMNS
         else 0
     )
 
 
-def solve_in_parts(
-    ab: Array, b: Array, band: Band, definite: bool, part: int, solve: Solve
+def solve_partitioned(
+    ab: Array, b: Array, band: Band, definite: bool, length: int, solve: Solve
 ) -> Array:
     """`solve` takes the system between the parts."""
     # The right-hand sides that share a matrix become its columns.
@@ -91,18 +91,20 @@ def solve_in_parts(
     last = range(b.ndim - len(shared), b.ndim)
     moved = jnp.moveaxis(b, shared, last)
     ab, columns = ab.squeeze(shared), lax.collapse(moved, moved.ndim - len(shared) - 1)
-    between = functools.partial(solve, definite=definite, implementation="native")
-    x = (_definite if definite else _general)(ab, columns, band, part, between)
+    solve_reduced = functools.partial(solve, definite=definite, implementation="native")
+    x = (_definite if definite else _general)(ab, columns, band, length, solve_reduced)
     return jnp.moveaxis(x[..., : b.shape[-2], :].reshape(moved.shape), last, shared)
 
 
-def _cut(rows: Array, b: Array, diagonal: int, count: int, part: int) -> tuple[Array, Array]:
+def _partitioned(
+    rows: Array, b: Array, diagonal: int, count: int, length: int
+) -> tuple[Array, Array]:
     """Puts the parts along a new last axis of the batch. An identity fills up the last part."""
-    (*batch, diagonals, size), total = rows.shape, count * part
+    (*batch, diagonals, size), total = rows.shape, count * length
     is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)[None]
     rows = jnp.where(lax.expand_dims(is_added, range(len(batch))), 1, padded(rows, -1, 0, total))
-    sides = padded(b, -2, 0, total).reshape(*batch, count, part, b.shape[-1])
-    return rows.reshape(*batch, diagonals, count, part).swapaxes(-3, -2), sides
+    sides = padded(b, -2, 0, total).reshape(*batch, count, length, b.shape[-1])
+    return rows.reshape(*batch, diagonals, count, length).swapaxes(-3, -2), sides
 
 
 def _gathered(blocks: Array, columns: np.ndarray) -> Array:
@@ -125,50 +127,52 @@ def _less_products(y: Array, factors: Array, x: Array) -> Array:
     return y - (factors[..., None] * x[..., None, :, :]).sum(-2)
 
 
-def _general(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array:
+def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
     """common/banded/reflection.h explains the parts' equations."""
     (*batch, size, columns), width, below = b.shape, band.width, band.below
-    count, rows = -(-(size + below) // part), by_rows(ab, band)
+    count, rows = -(-(size + below) // length), by_rows(ab, band)
     # A reflection would round away an equation that is far smaller than its neighbours.
     sizes = jnp.maximum(abs(rows.real), abs(rows.imag)).max(-2, keepdims=True)
     # The limits keep a scale finite and normal. A zero row's is infinite, so that it is noticed.
     least = 4 * float(jnp.finfo(b.dtype).tiny)
     scale = jnp.where(sizes == 0, jnp.inf, 1 / sizes.clip(least, 1 / least)).astype(b.dtype)
-    parts = _cut(rows * scale, b * scale.mT, below, count, part)
-    made = kernels.reflect(*parts, band=Band(width, 0), implementation="native")
+    partitions = _partitioned(rows * scale, b * scale.mT, below, count, length)
+    made = kernels.reflect(*partitions, band=Band(width, 0), implementation="native")
     copies, sides = made[..., width + 1 : 2 * width + 1, :].mT, made[..., 2 * width + 1 :, :].mT
 
-    own = _gathered(made[..., :width, part:].mT, np.arange(width) - np.arange(width)[:, None])
-    blocks = jnp.concatenate([copies[..., part:, :], own], -1)
+    own = _gathered(made[..., :width, length:].mT, np.arange(width) - np.arange(width)[:, None])
+    blocks = jnp.concatenate([copies[..., length:, :], own], -1)
     # The first unknowns and the last lie outside the matrix, and so in the corners of its packing.
     wider = Band(2 * width - 1 - below, width - 1 + below, transposed=True)
-    between = solve(
+    reduced = solve(
         _packed(blocks, wider.width + 1, width - 1),
-        lax.collapse(sides[..., part:, :], -3, -1),
+        lax.collapse(sides[..., length:, :], -3, -1),
         band=wider,
     )
-    between = padded(between, -2, below, (count + 1) * width).reshape(
+    reduced = padded(reduced, -2, below, (count + 1) * width).reshape(
         *batch, count + 1, width, columns
     )
 
-    known = _less_products(sides[..., :part, :], copies[..., :part, :], between[..., :-1, :, :])
+    known = _less_products(sides[..., :length, :], copies[..., :length, :], reduced[..., :-1, :, :])
     identity = jnp.broadcast_to(
         jnp.eye(width + 1, 1, dtype=b.dtype), (*batch, count, width + 1, width)
     )
-    triangle = jnp.concatenate([made[..., : width + 1, :part], identity], -1)
-    y = jnp.concatenate([known, between[..., 1:, :, :]], -2)
+    triangle = jnp.concatenate([made[..., : width + 1, :length], identity], -1)
+    y = jnp.concatenate([known, reduced[..., 1:, :, :]], -2)
     x = kernels.triangular(
         triangle, y, band=Band(width, 0, transposed=True), implementation="native"
     )
-    return lax.collapse(x[..., :part, :], -3, -1)[..., below:, :]
+    return lax.collapse(x[..., :length, :], -3, -1)[..., below:, :]
 
 
-def _definite(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array:
+def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
     """Cholesky's method with the parts' interiors first. Each part ends in its border."""
     (*batch, size, columns), width, lower = b.shape, band.width, Band(band.width, 0)
-    count, inner, native = -(-size // part), part - width, {"implementation": "native"}
+    count, inner, native = -(-size // length), length - width, {"implementation": "native"}
     entries = by_rows(ab, Band(0, width)).conj() if band.upper else without_corners(ab, lower)
-    entries, sides = _cut(entries.conj() if band.transposed else entries, b, 0, count, part)
+    entries, sides = _partitioned(
+        entries.conj() if band.transposed else entries, b, 0, count, length
+    )
     row = np.arange(width)
 
     def block(first: int, offset: int) -> Array:
@@ -189,12 +193,12 @@ def _definite(ab: Array, b: Array, band: Band, part: int, solve: Solve) -> Array
     diagonal = block(inner, 0) - (own[..., width : 2 * width] + following[..., :width]).conj()
     blocks = jnp.concatenate([diagonal, -following[..., width : 2 * width].conj()], -1)
     right = sides[..., inner:, :] - (own + following)[..., 2 * width :]
-    borders = solve(
+    separators = solve(
         _packed(blocks, 2 * width, 0), lax.collapse(right, -3, -1), band=Band(2 * width - 1, 0)
     )
-    borders = borders.reshape(*batch, count, width, columns)
+    separators = separators.reshape(*batch, count, width, columns)
 
-    both = jnp.concatenate([padded(borders, -3, 1, count), borders], -2)
+    both = jnp.concatenate([padded(separators, -3, 1, count), separators], -2)
     y = _less_products(z[..., 2 * width :], z[..., : 2 * width], both)
     x = kernels.triangular(factor, y.conj(), band=lower.flipped(), **native).conj()
-    return lax.collapse(jnp.concatenate([x, borders], -2), -3, -1)
+    return lax.collapse(jnp.concatenate([x, separators], -2), -3, -1)
