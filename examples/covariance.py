@@ -36,7 +36,7 @@ JAX_NUMPY = Library(lambda x: jnp.tril(x, -1), jnp.transpose, jnp.diag, jnp.diag
 
 
 def precision_of(library: Library, parameters: jax.Array) -> jax.Array:
-    """L L^T, where L is lower triangular and has the exponential of the diagonal on its own."""
+    """Returns L L^T, where L is the parameters' lower triangle with its diagonal exponentiated."""
     factor = library.strictly_lower(parameters) + library.diag(
         jnp.exp(library.diag_part(parameters))
     )

@@ -13,14 +13,14 @@ from scipy.io import wavfile
 import jaxops
 
 FRAME_SECONDS = 0.04
-HOPS_PER_FRAME = 4  # As in stft, by default.
-# The noise at a frequency is judged by its quietest tenth of frames, where noise alone has about a
-# tenth of its mean power. This many times that power is taken away.
+HOPS_PER_FRAME = 4  # This matches stft's default hop of a quarter of a frame.
+# The noise at a frequency is estimated from its quietest tenth of frames, where noise alone has
+# about a tenth of its mean power. The gate subtracts SUBTRACTED times that estimate.
 QUIET_SHARE, SUBTRACTED = 0.1, 30
 
 
 def melody(rate: int = 16000) -> tuple[int, np.ndarray]:
-    """Plucked notes in hiss."""
+    """Returns a sample rate and a test signal of plucked notes in hiss."""
     time = np.arange(rate // 2) / rate
     notes = [
         np.exp(-9 * time)
@@ -34,7 +34,8 @@ def melody(rate: int = 16000) -> tuple[int, np.ndarray]:
 def sounding_frames(channels: np.ndarray, n_fft: int) -> np.ndarray:
     """Marks the frames that hold no digital silence, and so tell how loud the noise is.
 
-    Digital silence is a hop of equal samples. A recorder may add an offset, so they need not be 0.
+    Digital silence is a hop of equal samples, which need not be 0 since a recorder may add an
+    offset.
     """
     hop = n_fft // HOPS_PER_FRAME
     padded = np.pad(channels, [(0, 0), (n_fft // 2, n_fft // 2)])
@@ -80,7 +81,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         rate, stored = wavfile.read(options.wav) if options.wav else melody()
-    except Exception as error:  # SciPy raises several kinds for a damaged file.
+    except Exception as error:  # SciPy raises several types of error for a damaged file.
         parser.error(f"cannot read a WAV file from {options.wav}: {error}")
     if not stored.size or not np.isfinite(stored).all():
         parser.error(f"{options.wav} must hold samples, all of them finite")

@@ -18,7 +18,7 @@ Parameters = dict[str, jax.Array]
 
 @jax.jit
 def solve_flows(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Random vorticity fields on a periodic square, and the same one time unit later."""
+    """Returns random vorticity fields on a periodic square, and the same one time unit later."""
     fft, size = jaxops.fft, (GRID, GRID)
     kx, ky = fft.fftfreq(GRID, 1 / GRID)[:, None], fft.rfftfreq(GRID, 1 / GRID)
     k_squared = kx**2 + ky**2
@@ -57,7 +57,7 @@ def initialise(key: jax.Array) -> Parameters:
 
 
 def predict(fft: Any, parameters: Parameters, fields: jax.Array) -> jax.Array:
-    """Channels stay last throughout, so both transformed axes are middle ones."""
+    """Applies the network. Channels stay last, so both transformed axes are middle ones."""
     x = fields @ parameters["lift"]
     for spectral, pointwise in zip(parameters["spectral"], parameters["pointwise"], strict=True):
         spectrum = fft.rfft2(x, axes=(1, 2))[:, :, :MODES]
@@ -75,7 +75,7 @@ def relative_error(fft: Any, parameters: Parameters, start: jax.Array, end: jax.
 
 @functools.partial(jax.jit, static_argnums=0)
 def train_step(fft: Any, state: Any, start: jax.Array, end: jax.Array) -> tuple[Any, jax.Array]:
-    """One step of Adam, without its bias correction."""
+    """Takes one step of Adam without bias correction, and returns the new state and the loss."""
     parameters, mean, variance = state
     loss, gradient = jax.value_and_grad(relative_error, 1)(fft, parameters, start, end)
     mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradient)

@@ -8,7 +8,8 @@ import tifffile
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from skimage import exposure, util
 
-# A deep picture that stays below this share of white has a range of its own, such as 12 bits in 16.
+# A picture of more than 8 bits whose peak is below this share of white is taken to use a smaller
+# range, such as 12 bits in 16, and is stretched.
 DIMMEST_PEAK = 1 / 16
 
 
@@ -20,7 +21,7 @@ def read_photo(path: Path) -> Image.Image:
             raise
         image = read_deep_tiff(path)
     image = ImageOps.exif_transpose(image)
-    # Pillow's own conversion of these modes would clip them at 255.
+    # Pillow's own conversion would clip float and wide integer pixels at 255.
     if image.mode == "F" or image.mode.startswith("I"):
         image = Image.fromarray(to_bytes(np.asarray(image)))
     profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "CMYK") else None
@@ -35,7 +36,7 @@ def read_photo(path: Path) -> Image.Image:
 
 
 def read_deep_tiff(path: Path) -> Image.Image:
-    """Reads what Pillow cannot, such as floats in colour."""
+    """Reads a TIFF file that Pillow cannot, such as one with floats in colour."""
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
         if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
@@ -48,7 +49,10 @@ def read_deep_tiff(path: Path) -> Image.Image:
 
 
 def to_bytes(pixels: np.ndarray) -> np.ndarray:
-    """White is 1 for floats and the largest value for integers, unless the pixels belie that."""
+    """Converts pixels to 8 bits, with white at 1 for floats and the type's maximum for integers.
+
+    Pixels that exceed that range, or use very little of it, are rescaled to fit.
+    """
     if pixels.dtype.kind == "c" or not np.isfinite(pixels).all():
         raise ValueError("its pixels must be real and finite")
     values = util.img_as_float64(pixels)

@@ -1,6 +1,7 @@
 """Blends one photograph into another by solving Poisson's equation with sine and cosine transforms.
 
-Both ship with scikit-image: a cat by Stefan van der Walt, and coffee by Rachel Michetti (CC0).
+The photographs ship with scikit-image: a cat by Stefan van der Walt, and coffee by Rachel Michetti
+(CC0).
 """
 
 import argparse
@@ -19,11 +20,11 @@ from skimage import data
 import jaxops
 from timing import compare, timed
 
-TOP, LEFT, HEIGHT, WIDTH = 108, 222, 71, 127  # Where the cat goes: into the cup.
+TOP, LEFT, HEIGHT, WIDTH = 108, 222, 71, 127  # This rectangle puts the cat in the cup.
 
 
 def laplacian(image: Any) -> Any:
-    """At the interior pixels of a height x width x channels image."""
+    """Returns the Laplacian at the interior pixels of a height x width x channels image."""
     neighbours = image[:-2, 1:-1] + image[2:, 1:-1] + image[1:-1, :-2] + image[1:-1, 2:]
     return neighbours - 4 * image[1:-1, 1:-1]
 
@@ -36,13 +37,19 @@ def eigenvalues(row_frequencies: np.ndarray, column_frequencies: np.ndarray) -> 
 
 
 def solve_dirichlet(fft: Any, source: Any) -> Any:
-    """The solution that is zero just outside the array. The DST-I diagonalises that Laplacian."""
+    """Returns the solution of Poisson's equation that is zero just outside the array.
+
+    The DST-I diagonalises the Laplacian with that boundary condition.
+    """
     frequencies = (np.arange(1, n + 1) / (n + 1) for n in source.shape[:2])
     return fft.idstn(fft.dstn(source, 1, axes=(0, 1)) / eigenvalues(*frequencies), 1, axes=(0, 1))
 
 
 def solve_neumann(fft: Any, source: Any) -> Any:
-    """The solution of mean zero with no flux across the edges. The DCT-II does the same for it."""
+    """Returns the solution of Poisson's equation with mean zero and no flux across the edges.
+
+    The DCT-II diagonalises the Laplacian with that boundary condition.
+    """
     values = eigenvalues(*(np.arange(n) / n for n in source.shape[:2]))
     values[0, 0] = np.inf
     return fft.idctn(fft.dctn(source, axes=(0, 1)) / values, axes=(0, 1))
@@ -58,15 +65,16 @@ def main() -> None:
     frame = np.s_[TOP - 1 : TOP + HEIGHT + 1, LEFT - 1 : LEFT + WIDTH + 1]
     inside = np.s_[TOP : TOP + HEIGHT, LEFT : LEFT + WIDTH]
 
-    # The scene must take on the patch's Laplacian. Dirichlet leaves all around it as it is.
+    # The scene must take on the patch's Laplacian. The Dirichlet solution does that without
+    # changing anything outside the patch.
     source = laplacian(patch) - laplacian(scene[frame])
     pasted, dirichlet = scene.copy(), scene.copy()
     pasted[inside] = patch[1:-1, 1:-1]
     dirichlet[inside] += jax.jit(solve_dirichlet, static_argnums=0)(jaxops.fft, source)
     np.testing.assert_allclose(laplacian(dirichlet[frame]), laplacian(patch), atol=1e-4)
 
-    # Neumann spreads the seam over the whole picture instead. Its source must sum to zero, which
-    # the divergence of a change in the gradients does.
+    # The Neumann solution spreads the seam over the whole picture instead. Its source must sum to
+    # zero, which holds for the divergence of a change in the gradients.
     change = patch - scene[frame]
     everywhere = np.zeros_like(scene)
     everywhere[frame] = laplacian(np.pad(change, [(1, 1), (1, 1), (0, 0)], "edge"))

@@ -1,6 +1,6 @@
 """Measures the power spectrum of a 3-D random field that is sharded over all devices, and plots it.
 
-Without a GPU it simulates eight devices on the CPU.
+Without a GPU, the script simulates eight devices on the CPU.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from jaxops import distributed
 from timing import compare, timed
 
-SLOPE = -11 / 3  # Kolmogorov's, for the power per mode.
+SLOPE = -11 / 3  # Kolmogorov's law gives this slope for the power per mode.
 
 
 def wavenumbers(size: int) -> jax.Array:
@@ -26,7 +26,7 @@ def wavenumbers(size: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=0)
 def shell_power(rfftn: Callable[..., jax.Array], field: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The total power and the number of modes in each shell of wavenumbers."""
+    """Returns the total power and the number of modes in each shell of wavenumbers."""
     size = len(field)
     power = abs(rfftn(field, norm="ortho")) ** 2
     shells = wavenumbers(size).round().astype(int)

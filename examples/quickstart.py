@@ -17,7 +17,7 @@ STEPS, MOMENTUM, BLUR_PIXELS, MAX_SIDE = 60, 0.9, 2.0, 1024
 
 
 def blur_and_recover(photos: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Plain JAX, with no mention of jaxops."""
+    """Returns the blurred and the recovered photographs. The code is plain JAX, without jaxops."""
     height, width = size = photos.shape[1:3]
     frequency_squared = jnp.fft.fftfreq(height)[:, None] ** 2 + jnp.fft.rfftfreq(width) ** 2
     gaussian = jnp.exp(-2 * (jnp.pi * BLUR_PIXELS) ** 2 * frequency_squared)
@@ -48,7 +48,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         image = read_photo(options.photo) if options.photo else Image.fromarray(data.astronaut())
-    except Exception as error:  # The libraries raise several kinds for a damaged file.
+    except Exception as error:  # The libraries raise several types of error for a damaged file.
         parser.error(f"cannot read a picture from {options.photo}: {error}")
     if options.photo and options.output.exists() and options.output.samefile(options.photo):
         parser.error(f"--output must not be the photograph itself, got {options.output}")

@@ -1,4 +1,4 @@
-"""Smooths a long, noisy series with gaps, and learns how much by its marginal likelihood.
+"""Smooths a long, noisy series with gaps, and learns the stiffness from the marginal likelihood.
 
 The curve's second differences are Gaussian, so its precision is pentadiagonal. The likelihood needs
 a solve and a log-determinant, and JAX differentiates through both.
@@ -20,7 +20,7 @@ NOISE, GAPS = 0.5, 12
 
 
 def series(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The true curve, its noisy samples, and which of them were seen."""
+    """Returns the true curve, its noisy samples, and a mask of the samples that were observed."""
     rng, time = np.random.default_rng(0), np.linspace(0, 1, size)
     curve = np.sin(60 * time**2 + 40 * time) + 0.5 * np.sin(170 * time)
     is_seen = np.ones(size, bool)
@@ -30,13 +30,16 @@ def series(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def roughness(size: int) -> np.ndarray:
-    """The lower triangle of D^T D, where D takes second differences."""
+    """Returns the packed lower triangle of D^T D, where D takes second differences."""
     rows = np.ones(size - 2)
     return np.stack([np.convolve(rows, taps) for taps in ([1, 4, 1], [-2, -2, 0], [1, 0, 0])])
 
 
 def fit(log_stiffness: jax.Array, y: jax.Array, is_seen: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Minus the log-likelihood of a sample, for the likeliest noise, and the smooth curve."""
+    """Returns the negative log-likelihood per sample, and the smoothed curve.
+
+    The likelihood is taken at the most likely variance of the noise.
+    """
     size, count = len(y), is_seen.sum() - 2
     precision = (jnp.exp(log_stiffness) * roughness(size)).at[0].add(is_seen)
     factor = jaxops.linalg.cholesky_banded(precision, lower=True)
@@ -52,7 +55,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.size < 1000:
         parser.error(f"--size must be at least 1000, got {options.size}")
-    # The matrix's condition number is about 16 times the stiffness.
+    # The solve needs float64, since the matrix's condition number is about 16 times the stiffness.
     jax.config.update("jax_enable_x64", True)
     curve, y, is_seen = series(options.size)
     with_gradient = jax.jit(jax.value_and_grad(fit, has_aux=True))

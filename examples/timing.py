@@ -8,7 +8,7 @@ import jax
 
 
 def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tuple[Any, float]:
-    """The result, and the best time in milliseconds of a few calls after the one that compiles."""
+    """Returns the result and the best time in milliseconds, not counting the call that compiles."""
     seconds = []
     for _ in range(1 + repeats):
         start = time.perf_counter()

@@ -16,7 +16,7 @@ VISCOSITY, COURANT_NUMBER = 5e-4, 0.4
 
 
 def solve(vorticity: jax.Array, steps: int) -> jax.Array:
-    """The Navier-Stokes equations on a periodic square. Plain JAX, with no mention of jaxops."""
+    """Advances the Navier-Stokes equations on a periodic square, in plain JAX without jaxops."""
     n = len(vorticity)
     kx, ky = jnp.fft.fftfreq(n, 1 / n)[:, None], jnp.fft.rfftfreq(n, 1 / n)
     k2, dt = kx**2 + ky**2, COURANT_NUMBER * 2 * jnp.pi / n
@@ -39,7 +39,7 @@ def solve(vorticity: jax.Array, steps: int) -> jax.Array:
 
 
 def eddies(n: int) -> jax.Array:
-    """Random vorticity at wavenumbers near 8."""
+    """Returns a random vorticity field with wavenumbers near 8."""
     k = np.hypot(np.fft.fftfreq(n, 1 / n)[:, None], np.fft.rfftfreq(n, 1 / n))
     noise = np.fft.rfft2(np.random.default_rng(0).standard_normal((n, n)))
     field = np.fft.irfft2(noise * k * np.exp(-(((k - 8) / 3) ** 2)), (n, n))
@@ -59,7 +59,8 @@ def main() -> None:
     print(jaxops.explain(run)(first), end="\n\n")
     last, ours = timed(jax.jit(jaxops.accelerate(run)), first, repeats=1)
     reference, theirs = timed(jax.jit(run), first, repeats=1)
-    # The flow is chaotic, so the two drift apart from their rounding errors on.
+    # The flow is chaotic, so the rounding errors of the two runs grow and their results drift
+    # apart.
     distance = jnp.linalg.norm(last - reference) / jnp.linalg.norm(reference)
 
     figure = Figure(figsize=(10, 5), layout="constrained")

@@ -1,12 +1,12 @@
 """Fast band, transpose, diagonal and Fourier primitives for JAX, on CPU and CUDA.
 
-`accelerate` puts them to work in a program that is written in plain JAX.
+`accelerate` applies these primitives to a program that is written in plain JAX.
 
 Every operation works under ``jit``, ``vmap`` and derivatives of any order, leaves its input
 unchanged, and takes the keyword ``implementation``:
 
-- None: the library's choice. That is the native kernel on CPU and CUDA and plain XLA elsewhere,
-  and under `accelerate` whichever is faster at that place in the program.
+- None: the library chooses. It runs the native kernel on CPU and CUDA, and plain XLA elsewhere.
+  Under `accelerate` it runs whichever is faster at that place in the program.
 - ``"native"``: the native kernel, or an error that says why there is none.
 - ``"xla"``: plain XLA operations, which XLA can fuse with their neighbours.
 

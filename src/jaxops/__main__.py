@@ -1,4 +1,4 @@
-"""``python -m jaxops``: what is installed, what loaded, and why anything did not."""
+"""``python -m jaxops`` prints what is installed, which modules loaded, and why any did not."""
 
 import ctypes.util
 import platform

@@ -1,7 +1,7 @@
 """A drop-in for `jax.numpy.fft`, with NumPy's values on every device, and SciPy's DCTs and DSTs.
 
-Beyond JAX, the transforms take float16 and bfloat16 input, which they compute in float32, and -1
-in ``s`` for the whole of an axis. They share these arguments:
+In addition to what JAX accepts, all transforms take float16 and bfloat16 input, which they compute
+in float32, and -1 in ``s`` for the whole of an axis. They share these arguments:
 
 - ``n``, ``s``: the length of the transform along each axis, to which the input is cropped or
   zero-padded. For the transforms with real output it is the output's length, by default

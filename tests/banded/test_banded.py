@@ -99,8 +99,8 @@ def test_pivoting_is_as_stable_as_lapacks(width, size, dtype, kernels):
     b = random_values((size, 1), dtype, seed=1)
     for name, ab in bands.hard_matrices(width, size, dtype).items():
         theirs = scipy.linalg.solve_banded((width, width), ab, b)
-        # With unequal rows a few roundings decide the largest error, so that it varies twentyfold
-        # between two correct solvers, or two compilers.
+        # In the matrix with unequal rows, a few roundings decide the largest error, which therefore
+        # varies twentyfold between two correct solvers or two compilers.
         margin = 32 if name == "unequal rows" else 4
         limit = margin * bands.backward_error(ab, width, width, theirs, b) + 20
         alone = linalg.solve_banded((width, width), ab, b)
@@ -111,7 +111,7 @@ def test_pivoting_is_as_stable_as_lapacks(width, size, dtype, kernels):
 
 @pytest.mark.parametrize(("size", "dtype"), [(2048, "c16"), (2049, "f4"), (530_000, "f8")])
 def test_gradient_of_long_tridiagonal_systems(size, dtype):
-    """On a GPU they take one, two and three levels of trees."""
+    """On a GPU, these sizes need one, two and three levels of reduction trees."""
     ab = bands.dominant((2,), 1, 1, size, dtype)
     x, cotangent = random_values((2, 2, size, 1), dtype)
     b = bands.product(ab, 1, 1, x).astype(dtype)
@@ -177,7 +177,7 @@ def test_a_bad_member_spoils_only_itself(width, size, dtype, implementation):
 
 
 def functions_of(width, implementation=None):
-    """Each with the widths of its matrix."""
+    """Returns the banded functions by name, each with the widths of the matrix that it takes."""
     options = {"implementation": implementation}
     return {
         "solve": (lambda ab, b: linalg.solve_banded((width, 1), ab, b, **options), (width, 1)),

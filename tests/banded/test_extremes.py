@@ -1,4 +1,4 @@
-"""Matrices and right-hand sides near either end of the range, and singular matrices."""
+"""Tests matrices and right-hand sides near either end of the range, and singular matrices."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ both_implementations = pytest.mark.parametrize("implementation", IMPLEMENTATIONS
 
 
 def times_power_of_two(x, exponent):
-    """Unlike a product, this is exact for complex numbers too, and takes any exponent."""
+    """Returns x * 2**exponent. Unlike a product, this is exact for complex x and any exponent."""
     result = np.empty(np.broadcast_shapes(x.shape, np.shape(exponent)), x.dtype)
     result.real = np.ldexp(x.real, exponent)
     if x.dtype.kind == "c":
@@ -26,7 +26,10 @@ def times_power_of_two(x, exponent):
 
 
 def exponents(dtype):
-    """Those of a matrix and of its right-hand side. The first system is an ordinary one."""
+    """Returns the exponents that scale each system's matrix, and those of its right-hand side.
+
+    The first system is left unscaled.
+    """
     top, bottom = np.finfo(dtype).maxexp, np.finfo(dtype).minexp
     pairs = [
         (0, 0),
@@ -43,16 +46,19 @@ def exponents(dtype):
 
 
 def unit_system(lower, upper, size, columns, dtype):
-    """Its parts are below 1, and have so few bits that they survive becoming subnormal."""
+    """Returns a matrix and right-hand sides with real and imaginary parts of size about 1 or less.
+
+    The entries have so few bits that they stay exact when they are scaled to be subnormal.
+    """
     ab = bands.dominant((), lower, upper, size, dtype)
     if ab.dtype.kind == "c" and lower and upper:
-        ab *= 1 + 1j  # The sum of a pivot's parts can then overflow.
+        ab *= 1 + 1j  # The sum of a pivot's real and imaginary parts can then overflow.
     ab /= 1.05 * np.nanmax([abs(ab.real), abs(ab.imag)])
     return [np.round(x * 2**14) / 2**14 for x in (ab, random_values((size, columns), dtype) / 5)]
 
 
 def assert_close_at(exponent, actual, expected):
-    """Subnormal entries have fewer bits, and so have SciPy's results from them."""
+    """Compares with a tolerance that grows as subnormal entries, and SciPy's results, lose bits."""
     lost_bits = max(np.finfo(actual.dtype).minexp + 2 - exponent.item(), 0)
     assert_close(actual, expected, f"for entries near 2**{exponent.item()}", 3 * 2**lost_bits)
 
@@ -69,12 +75,13 @@ def assert_solves_at_every_scale(solver, ab, b, expected):
     ("lower", "upper", "size", "columns", "dtype"),
     [
         *((1, 1, size, 1, dtype) for size, dtype in [(9, "f4"), (9, "c16"), (150, "f8")]),
-        *((1, 1, 2500, 1, dtype) for dtype in ("f4", "c8")),  # On a GPU, trees of two levels.
+        # On a GPU, this size needs two levels of reduction trees.
+        *((1, 1, 2500, 1, dtype) for dtype in ("f4", "c8")),
         (0, 0, 9, 1, "c8"),
         (1, 1, 20, 3, "f4"),
         (2, 2, 20, 1, "c8"),
         (2, 2, 20, 2, "f8"),
-        (2, 2, 5000, 1, "f4"),  # On a GPU, in parts.
+        (2, 2, 5000, 1, "f4"),  # A GPU partitions this system.
         (2, 1, 5000, 2, "c16"),
         (3, 5, 30, 1, "f4"),
         (30, 20, 60, 2, "c16"),
@@ -108,7 +115,7 @@ def test_the_backward_pass(width, dtype, implementation):
         (2, 20, "c8", False),
         (5, 20, "f8", False),
         (4, 20, "c16", True),
-        (2, 5000, "f4", True),  # On a GPU, in parts.
+        (2, 5000, "f4", True),  # A GPU partitions this system.
     ],
 )
 def test_triangles(width, size, dtype, lower, implementation):
@@ -143,7 +150,7 @@ def test_a_boundary_condition_by_penalty(width, size, dtype, penalty, implementa
 @pytest.mark.parametrize(("width", "size"), [(1, 12), (1, 150), (2, 12), (4, 12)])
 @pytest.mark.parametrize("exponent", [125, -120])
 def test_one_extreme_column_of_a_matrix_that_needs_pivots(width, size, exponent, implementation):
-    """An entry of that column, over the pivot of its row, may be beyond the range."""
+    """An entry of the extreme column, divided by its row's pivot, may overflow or underflow."""
     ab = np.tanh(random_values((40, 2 * width + 1, size), "f4"))
     x, scales = np.tanh(random_values((40, size, 1), "f4", seed=1)) / 4, np.zeros(size, int)
     b, scales[7] = bands.product(ab, width, width, x).astype("f4"), exponent

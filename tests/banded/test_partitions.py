@@ -1,4 +1,4 @@
-"""The solves by which a GPU takes long systems, here on any device."""
+"""Tests the partitioned solves that a GPU uses for long systems. They run on any device."""
 
 import functools
 

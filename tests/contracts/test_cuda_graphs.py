@@ -1,4 +1,4 @@
-"""Calls that are planned once, replayed in CUDA graphs, and run on other streams."""
+"""Tests calls that are planned once, replayed in CUDA graphs, and run on other streams."""
 
 import gc
 import re
@@ -87,7 +87,7 @@ def test_a_loop_plans_nothing():
 @pytest.mark.cuda
 @pytest.mark.parametrize("shape", [(64, 64), (60, 90), (34, 1009)], ids=str)
 def test_a_loop_that_xla_leaves_out_of_graphs_is_replayed(shape):
-    """Every iteration changes the array, and every run has one of its own."""
+    """Every iteration changes the array, and every run of the loop starts from a new array."""
 
     def step(_, x):
         return jaxops.fft.fft2(x, norm="ortho")
@@ -111,7 +111,8 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
     x = random_values((360, 1009), np.float64)
     compiled = jax.jit(transforms).lower(x).compile(ALWAYS_CAPTURE)
     jax.block_until_ready(compiled(x))
-    # More lengths than the caches hold, of both kinds. Lowering them is enough to plan them.
+    # These lengths, smooth and not, are more than the caches hold. Lowering a transform is enough
+    # to plan it.
     smooth = sorted({scipy.fft.next_fast_len(n) for n in range(2, 4096)})
     lengths = [*smooth, *range(17 * 19, 17 * 150, 17)]
     jax.jit(lambda x: [jaxops.fft.dct(x, n=2 * n) for n in lengths]).lower(x[0])

@@ -1,4 +1,4 @@
-"""Every operation on empty batches, under a transfer guard, and with jax.numpy.fft replaced."""
+"""Tests every operation on empty batches, under a transfer guard, and with jnp.fft replaced."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Functions that jax.export has serialised, today and in earlier releases."""
+"""Tests functions that jax.export has serialised, in this release and in earlier ones."""
 
 import re
 
@@ -79,7 +79,7 @@ def test_symbolic_matrices(function):
 
 
 def test_every_target_has_a_stored_function():
-    """An export may hold neither fused kernels nor the capturable forms, which suit one GPU."""
+    """Fused kernels and capturable targets suit only one GPU, so an export may hold neither."""
     exportable = {check.is_custom_call() for check in jaxops.export_safety_checks()}
     assert {f"jaxops_{name}" for name in PROGRAMS} == exportable
     targets = {name.removesuffix(native.CAPTURABLE) for name in native.cpu_module().handlers()}

@@ -1,4 +1,4 @@
-"""What runs where there is no native kernel."""
+"""Tests the fallback to plain XLA where there is no native kernel."""
 
 import warnings
 

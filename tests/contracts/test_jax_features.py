@@ -1,4 +1,4 @@
-"""Every operation under checkpoint, scan, donation and the compilation cache."""
+"""Tests every operation under checkpoint, scan, donation and the compilation cache."""
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ def test_gradient_through_scan_and_checkpoint(case):
 
 @every_case
 def test_donation(case):
-    """The result must end up in a donated buffer: the operand's own, wherever that fits."""
+    """The result must end up in a donated buffer, which is the operand's if their types match."""
     values = random_values((64, *case.shape), case.dtype)
     function, x = jax.vmap(case.function), jnp.array(values)
     result = jax.eval_shape(function, x)

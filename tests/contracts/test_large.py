@@ -1,4 +1,4 @@
-"""More than 2^31 elements. Results are checked where they lie, or in samples."""
+"""Tests arrays of more than 2^31 elements. Results are checked on the device, or by samples."""
 
 import jax
 import jax.numpy as jnp

@@ -22,7 +22,8 @@ with_and_without_set_mesh = pytest.mark.parametrize("set_mesh", [True, False])
 SPECS = {"sharded": P("a"), "replicated": P(), "numpy": None}
 BOUNDS = np.array([0, 1])
 
-# Operations on two arrays whose first axis is a batch axis. A shape stands for random values.
+# These operations take two arrays whose first axis is a batch axis. A shape stands for an array of
+# random values.
 PAIRS = {
     "matrix_set_diag": (jaxops.matrix_set_diag, (2, 3, 3), (2, 3)),
     "matrix_set_diag of one matrix": (jax.vmap(jaxops.matrix_set_diag, (None, 0)), (3, 3), (2, 3)),
@@ -53,7 +54,7 @@ def derivatives(function, index, operands):
 
 
 def stand_in(*operands):
-    """A jax.numpy function that passes on the same shardings as any operation.
+    """Computes something in jax.numpy that passes on the same shardings as any operation does.
 
     The batch axis is the only axis of length 2.
     """
@@ -80,7 +81,7 @@ def check(function, values, placements, set_mesh):
             models = run(stand_in, index, operands)
         assert jax.typeof(results[1]) == jax.typeof(results[0]), note
         actual, modelled = (list(map(batch_sharding, arrays)) for arrays in (results, models))
-        # jax.numpy gives a NumPy operand either kind of cotangent, depending on the function.
+        # In jax.numpy, a NumPy operand's cotangent is sharded or not depending on the function.
         if placement[index] == "numpy":
             assert actual.pop() in ([], actual[0]), note
         assert actual == modelled[: len(actual)], note
@@ -98,14 +99,14 @@ def test_each_of_two_operands(name, set_mesh):
     choices = [[name for name in SPECS if len(x) == 2 or name != "sharded"] for x in values]
     placements = {pair for pair in itertools.product(*choices) if "sharded" in pair}
     placements.add(("replicated", "numpy"))
-    if name == "mapped bound":  # vmap itself demands that what it maps is sharded alike.
+    if name == "mapped bound":  # vmap itself demands that all mapped operands are sharded alike.
         placements = {pair for pair in placements if pair.count("sharded") != 1}
     check(function, values, sorted(placements), set_mesh)
 
 
 @every_case
 def test_every_operation_without_set_mesh(case):
-    """The contracts on sharding cover the same with a mesh set."""
+    """test_sharding.py covers the same operations with a mesh set."""
     x = random_values((2, *case.shape), case.dtype)
     check(jax.vmap(case.function), [x], [("sharded",)], set_mesh=False)
 

@@ -1,4 +1,4 @@
-"""What the factory offers beyond the needs of today's operations, and what it asks of JAX."""
+"""Tests features of `Operation` that no operation uses yet, and what `Operation` needs from JAX."""
 
 import re
 
@@ -22,7 +22,7 @@ def _transpose(cotangents, x, **params):
     return 2 * doubled + total[..., None]
 
 
-# It has no kernel, so its custom call is only ever lowered.
+# This operation has no kernel, so its custom call is lowered but never run.
 double_and_sum = Operation(
     "double_and_sum",
     shape=_shape,

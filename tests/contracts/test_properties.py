@@ -1,4 +1,4 @@
-"""Seeded random calls: values, adjoints and untouched inputs, on every path of every kernel."""
+"""Checks values, adjoints and unchanged inputs in random calls that reach every kernel path."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,8 @@ from support import ROOT, assert_adjoint, assert_same_bits, draws, random_values
 
 from jaxops._core import native
 
-# How many calls make a round, and the groups of coverage points that the first round must cover.
+# Each family has the number of calls in a round, and the groups of coverage points that its first
+# round must reach.
 FAMILIES = {
     "band": (30, {"band"}),
     "transpose": (120, {"transpose"}),
@@ -27,7 +28,7 @@ FAMILIES = {
     "banded": (60, {"banded"}),
     "trees": (24, {"trees"}),
 }
-# They need instructions that the portable kernels may not have.
+# These coverage points need instructions that the portable kernels may not have.
 WIDE_ONLY = {
     "squads: complex",
     "squads: real",

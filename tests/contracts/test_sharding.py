@@ -1,4 +1,4 @@
-"""Shards of batch axes stay put, and sharding any other axis never gives a wrong answer."""
+"""Shards of batch axes never move, and sharding any other axis never gives a wrong answer."""
 
 import re
 from functools import partial
@@ -37,7 +37,7 @@ def with_gradient(function):
 
 
 def batched(case):
-    """The case with one batch axis in front and one at the end."""
+    """Returns the case's function, input and results, with a batch axis in front and at the end."""
     function = with_gradient(jax.vmap(jax.vmap(case.function, -1, -1)))
     x = random_values((4, *case.shape, 6), case.dtype)
     return function, x, jax.jit(function)(x)
@@ -125,7 +125,7 @@ def test_image_convolution_names_itself_in_refusing_a_sharded_axis(spec):
 @on_cpu_devices
 @every_case
 def test_any_sharded_axis_gives_the_right_answer(case):
-    """Constraints may split an axis unevenly, so this reaches every axis, in and out."""
+    """Constraints may split an axis unevenly, so they can shard every axis of input and output."""
     function, x, expected = batched(case)
     mesh = mesh_of(AUTO)
 
@@ -192,7 +192,7 @@ def test_gradient_of_a_shared_filter_is_one_all_reduce(style):
 
 @every_case
 def test_partitioned_calls_on_this_device(case, monkeypatch):
-    """A single GPU never needs them, but must compile and run what several would be given."""
+    """One GPU never needs partitioned calls, so the test forces them to check that they run."""
     function, x, expected = batched(case)
     monkeypatch.setattr(
         operation, "is_partitioned", lambda ctx, result: any(a is not None for a in result.sources)

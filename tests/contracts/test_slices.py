@@ -1,7 +1,8 @@
-"""Every operation on slices of larger arrays, updated in place, and in loops of both.
+"""Tests every operation on slices of larger arrays, with updates in place, and in loops of both.
 
-On a GPU, XLA fuses those into the custom call, which then gets buffers that overlap and that start
-at any element. It does so only for slices of a multiple of 256 bytes, hence the batch sizes here.
+On a GPU, XLA fuses the slices and updates into the custom call, which then gets buffers that
+overlap and that start at any element. XLA does so only for slices of a multiple of 256 bytes, which
+explains the batch sizes here.
 """
 
 import math
@@ -16,7 +17,8 @@ from support.operations import every_case
 
 import jaxops
 
-# On a GPU, many waves of blocks: few enough bytes for a CUDA graph, too many, and a bare call.
+# The GPU forms are large enough for many waves of blocks. The first fits in a CUDA graph, the
+# second is too large for one, and the third is exported and so has no planned workspace.
 FORMS = [
     pytest.param(0, False, id="small"),
     pytest.param(12 << 20, False, id="capturable", marks=pytest.mark.cuda),
@@ -65,7 +67,7 @@ def test_slices_updates_and_loops(case, size, is_exported):
         targets = [jnp.zeros(2 * stride, result.dtype) for _ in range(2)]
         return source, targets, [source.copy() for _ in range(2 * (result.dtype == item.dtype))]
 
-    # The same steps one by one, where each call has whole buffers of its own.
+    # The reference runs the same steps one by one, so that each call has whole buffers of its own.
     whole = jax.jit(function)
     source = jnp.resize(random_values(100_003, case.dtype), 2 * stride)
     expected = programs(

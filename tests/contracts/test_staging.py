@@ -1,4 +1,4 @@
-"""The handlers' copies of overlapping and misaligned buffers, on the CPU.
+"""Tests how the handlers copy overlapping and misaligned buffers, on the CPU.
 
 Both devices share that code, but only on a GPU does XLA make such buffers by itself.
 """
@@ -16,7 +16,7 @@ pytestmark = on_cpu_devices
 
 
 def calls_of(case, monkeypatch):
-    """The target, operands, results and attributes of each custom call that the case lowers to."""
+    """Returns the target, operands, result and attributes of each custom call of the case."""
     calls, emit = [], custom_call.emit
 
     def record(ctx, platform, target, operands, attributes, aliases):
@@ -29,7 +29,10 @@ def calls_of(case, monkeypatch):
 
 
 def call_at(target, operands, result, attributes, starts):
-    """Runs a call with its arrays at those bytes of one buffer. Returns its result and coverage points."""
+    """Runs a call with its arrays at the byte offsets `starts` of one buffer.
+
+    Returns the result and the coverage points that the call reached.
+    """
     backing = np.zeros(max(starts) + 2**20, np.uint8)
     memory = backing[-backing.ctypes.data % 64 :]
     views = [
@@ -75,7 +78,7 @@ def test_any_placement_gives_the_same_bits(case, monkeypatch):
 
 @pytest.mark.parametrize(("target", "spare_bytes"), [("", 0), ("", 99), ("_capturable", 2**21)])
 def test_result_in_the_operands_buffer(target, spare_bytes):
-    """Through XLA itself, with no spare result, one that is too small, and one that suffices."""
+    """XLA makes the call with no spare result, one that is too small, and one that suffices."""
     x = random_values((700, 700), np.float32)
     spare = [jax.ShapeDtypeStruct((spare_bytes,), np.uint8)] * (spare_bytes > 0)
     call = jax.ffi.ffi_call(f"jaxops_transpose{target}", [x, *spare], input_output_aliases={0: 0})

@@ -1,4 +1,4 @@
-"""Every operation under jit, vmap and differentiation, against NumPy."""
+"""Tests every operation under jit, vmap and differentiation, against NumPy."""
 
 import functools
 import re
@@ -16,7 +16,7 @@ close = functools.partial(assert_close, slack=50)
 
 
 def on_real_vectors(function, case, xp):
-    """`function` as a map between real vectors, so that its derivatives need no convention."""
+    """Wraps `function` as a map of real vectors, whose derivatives need no complex convention."""
     size = int(np.prod(case.shape))
     is_complex = np.dtype(case.dtype).kind == "c"
 
@@ -85,7 +85,7 @@ def test_derivatives_to_second_order(case, implementation):
         close(actual, wanted)
 
 
-# The call that transposes each call, if it is not another of the same.
+# This maps each target to the target of its transpose, where the two differ.
 TRANSPOSED = {
     "jaxops_stft": "jaxops_istft",
     "jaxops_istft": "jaxops_stft",
@@ -94,7 +94,8 @@ TRANSPOSED = {
     "jaxops_matrix_diag": "jaxops_matrix_diag_part",
     "jaxops_matrix_diag_part": "jaxops_matrix_diag",
 }
-# Cases in which some operand is a constant, or comes from the input too.
+# These cases list the calls of their backward pass, because another operand is a constant or also
+# depends on the input.
 BACKWARD_CALLS = {
     "matmul_banded in the matrix": [],  # XLA multiplies the two vectors along each diagonal.
     "solve_banded": ["jaxops_banded_lu_apply", "jaxops_banded_triangular"],

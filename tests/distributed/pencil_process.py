@@ -1,4 +1,4 @@
-"""One of two processes that run a pencil transform together; see test_distributed.py."""
+"""Runs as one of two processes that share a pencil transform; see test_distributed.py."""
 
 import sys
 

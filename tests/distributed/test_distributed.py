@@ -30,7 +30,7 @@ def exchanges(function, x):
 
 
 def check_round_trip(x, mesh, spec, spectrum_spec, real, **arguments):
-    """Values, shardings and gradients of a transform and of its inverse."""
+    """Checks the values, shardings and gradients of a transform and of its inverse."""
     names = ("rfftn", "irfftn") if real else ("fftn", "ifftn")
     specs = [spec, spec if spectrum_spec is None else spectrum_spec]
     for name in names:

@@ -1,4 +1,4 @@
-"""The planner of exchanges, against a search that tries everything. It needs no devices."""
+"""Tests the planner of exchanges against an exhaustive search. The tests need no devices."""
 
 import heapq
 import itertools
@@ -15,7 +15,7 @@ from jaxops._distributed.problem import Problem
 
 
 def layout_of(text):
-    """`"ab|c|"` has the mesh axes a and b on the first array axis, and none on the third."""
+    """Parses a layout: "ab|c|" has mesh axes a and b on array axis 0, c on 1, and none on 2."""
     return text and tuple(map(tuple, text.split("|")))
 
 
@@ -26,7 +26,7 @@ def every_layout(names, rank):
 
 
 def share_sent(problem, before, after):
-    """What part of a shard the exchange sends, or None if there is no such exchange."""
+    """Returns the share of a shard that an exchange sends, or None if there is no such exchange."""
     pairs = list(zip(before, after, strict=True))
     if any(old[: len(new)] != new[: len(old)] for old, new in pairs):
         return None
@@ -34,7 +34,7 @@ def share_sent(problem, before, after):
 
 
 def least_cost(problem):
-    """Exchanges and shards sent, for a complex transform without padding."""
+    """Returns the fewest exchanges and shards sent for a complex transform without padding."""
     layouts = [
         layout
         for layout in every_layout(sum(problem.start, ()), len(problem.start))
@@ -108,7 +108,7 @@ def test_many_mesh_axes(shape, start, goal, exchanges):
     ids=str,
 )
 def test_ties_are_always_broken_alike(shape, start, real, best):
-    """Users keep spectra in the layout that they were given."""
+    """The choice among equal plans must not change, since users store spectra in its layout."""
     mesh = jax.sharding.AbstractMesh((2, 2, 2, 2), tuple("abcd"))
     spec, expected = (
         jax.P(*(names or None for names in layout_of(text))) for text in (start, best)

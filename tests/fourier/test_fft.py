@@ -34,7 +34,8 @@ def check(name, x, implementation=None, **arguments):
     assert_close(result, expected, f"{name} of {x.shape} {x.dtype} with {arguments}")
 
 
-# The axes before and after the transformed one: rows, columns and a single line.
+# Each batch gives the axes before and after the transformed one. They make the lines rows, columns
+# and a single line.
 BATCHES = [((9,), ()), ((2,), (17,)), ((), ())]
 
 
@@ -68,28 +69,28 @@ def test_every_short_length(first, precision, every_kernel_set):
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(("names", "step"), [(("fft", "ifft"), 1), (("rfft", "irfft"), 2)])
 def test_many_short_rows(names, step, precision, every_kernel_set):
-    """The CPU takes them in squads, and those that are left over alone."""
+    """The CPU transforms short rows as packed rows, and the leftover rows one at a time."""
     lengths = [step * n for n in range(4, 501) if 510510**9 % n == 0]
     check_lengths(lengths, precision, every_kernel_set, names, [((67,), ())])
 
 
 @pytest.mark.parametrize("part", seeds(2))
 def test_lengths_with_small_primes(part, every_kernel_set):
-    """Each has its own radices. Sixteen parts cover them all up to 4096, in both precisions."""
+    """Each length has its own radices. Sixteen cases cover all up to 4096, in both precisions."""
     lengths = [n for n in range(513, 4097) if 30030**12 % n == 0]
     check_lengths(lengths[part // 2 % 8 :: 8], PRECISIONS[part % 2], every_kernel_set)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_lengths_with_larger_primes(precision, every_kernel_set):
-    """Several stages for primes, odd parts that need a chirp, and large primes among others."""
+    """The lengths have several prime stages, odd factors that need a chirp, or large primes."""
     lengths = [17 * 17 * 4, 17 * 19 * 23, 109 * 32, 3 * 5 * 127, 113 * 16, 113 * 27, 113 * 127]
     check_lengths(lengths, precision, every_kernel_set)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_long_primes_side_by_side(precision, every_kernel_set):
-    """One less than each is smooth, or has a prime that takes a matrix stage."""
+    """For each prime p here, p - 1 is smooth or has a prime factor that takes a matrix stage."""
     lengths = [769, 1361, 2 * 1009, 3 * 641, 12289, 65537]
     check_lengths(lengths, precision, every_kernel_set, ONE_AXIS[:4], [((), (17,))])
 
@@ -107,7 +108,7 @@ def test_longer_lengths(n, precision, every_kernel_set):
 @pytest.mark.parametrize("columns", [7, 26])
 @pytest.mark.parametrize("rows", [4160, 4200, 4250])
 def test_long_columns_too_few_for_the_workers(rows, columns, precision, every_kernel_set):
-    """A CPU splits them unless they are padded, also where an earlier pass left them in place."""
+    """A CPU splits long columns unless they are padded, also in place after an earlier pass."""
     for _ in every_kernel_set():
         for name in MANY_AXES:
             check(name, input_for(name, (4200, columns), precision), s=(rows, columns), axes=(0, 1))
@@ -154,7 +155,7 @@ def test_short_columns_in_place_that_fill_no_whole_vectors(name, kernels):
         check(name, input_for(name, (rows, 37), precision))
 
 
-PAST_L2 = 9 * 10**6  # Complex points, of which an H200's L2 holds 7.9 million.
+PAST_L2 = 9 * 10**6  # This many complex points overflow an H200's L2, which holds 7.9 million.
 
 
 @pytest.mark.cuda
@@ -176,7 +177,7 @@ def test_every_tile_of_chained_passes(name, height, channels):
 @pytest.mark.cuda
 @pytest.mark.parametrize("channels", [1, 4])
 def test_longest_real_tile_of_chained_passes(channels):
-    """Its planes fit L2 only if the spectrum is cropped."""
+    """The planes of this transform fit in L2 only if the spectrum is cropped."""
     where = {"s": (64, 2048), "axes": (1, 2)}
     plane = random_values((1, 64, 512, channels), np.complex64)
     factors = random_values((PAST_L2 // plane.size + 1, 1, 1, 1), np.float32)

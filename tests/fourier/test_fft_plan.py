@@ -1,4 +1,4 @@
-"""The planner's choice of passes, for both devices. Planning needs no GPU."""
+"""Tests the planner's choice of passes, for both devices. Planning needs no GPU."""
 
 import re
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""correlate's values and dtypes by each method, against SciPy."""
+"""Tests the values and dtypes of correlate by each method, against SciPy."""
 
 from functools import partial
 

@@ -93,7 +93,8 @@ def test_broadcast_is_not_materialised():
     def gradients(x, taps, cotangent):
         return jax.vjp(convolve, x, taps)[1](cotangent)
 
-    # Too large for a CUDA graph, in which a call would also set room aside for staging.
+    # The signals are too large for a CUDA graph, in which a call would also reserve workspace for
+    # staging.
     x, taps = (jax.ShapeDtypeStruct((rows, 500), np.float32) for rows in (2**15, 1))
     for function, arguments in ((convolve, (x, taps)), (gradients, (x, taps, x))):
         memory = jax.jit(function).lower(*arguments).compile().memory_analysis()

@@ -1,4 +1,4 @@
-"""Results near either end of the floating-point range, and sums of very many terms."""
+"""Tests results near either end of the floating-point range, and sums of very many terms."""
 
 import jax
 import numpy as np
@@ -11,7 +11,8 @@ import jaxops
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
-# The sizes of two operands whose product is tiny, but still a normal number.
+# Each case has a dtype and the sizes of two operands whose product is tiny, but still a normal
+# number.
 TINY = [
     *(("f4", *sizes) for sizes in [(1e-18, 1e-18), (1e-36, 1), (1, 1e-36), (1e-30, 1e-6)]),
     *(("c8", *sizes) for sizes in [(1e-18, 1e-18), (1e-36, 1), (1, 1e-36)]),
@@ -21,18 +22,18 @@ TINY = [
 
 
 def assert_each_close(actual, expected, bound=1e-5):
-    """Against the largest entry. A norm would square the values, and so underflow."""
+    """Bounds the error relative to the largest entry. A norm would square and so underflow."""
     error = abs(widened(np.asarray(actual)) - expected).max() / abs(expected).max()
     assert error <= bound
 
 
 def around(size, shape, dtype, seed=0):
-    """Random values that all have about that size, so that none is subnormal."""
+    """Returns random values that are all near `size`, so that none is subnormal."""
     return ((1 + np.tanh(random_values(shape, dtype, seed).real) / 2) * size).astype(dtype)
 
 
 def full_convolution(a, b, axes):
-    """Convolves operands of size 1, so that the reference itself cannot underflow."""
+    """Convolves the operands scaled to magnitude 1, so that the reference cannot underflow."""
     a, b = widened(a), widened(b)
     a_size, b_size = abs(a).max(), abs(b).max()
     return support.convolve(a / a_size, b / b_size, "full", axes) * (a_size * b_size)
@@ -49,9 +50,9 @@ def test_constant_operands(dtype, size):
     ("a_shape", "b_shape", "axes"),
     [
         ((10000,), (3,), (0,)),
-        ((8, 100000), (1, 257), (1,)),  # Enough for several workers.
+        ((8, 100000), (1, 257), (1,)),  # This case is large enough for several workers.
         ((16, 1000), (16, 1000), (1,)),  # No filter is used twice.
-        ((20000,), (6000,), (0,)),  # Too many taps for a block.
+        ((20000,), (6000,), (0,)),  # This filter has too many taps for a block.
         ((200, 150), (3, 3), (0, 1)),
         ((30, 40, 50), (3, 2, 4), (0, 1, 2)),
     ],
@@ -79,7 +80,7 @@ def test_tiny_gradients(index, dtype, other_size, cotangent_size):
     ("forward", "inverse"), [("rfft", "irfft"), ("fft", "ifft"), ("dct", "idct")]
 )
 def test_tiny_inverse(forward, inverse, shape, dtype, size):
-    """Scaled before the transform, most of the spectrum would be subnormal, and flushed."""
+    """If it were scaled before the transform, most of the spectrum would be flushed to zero."""
     x = around(size, shape, dtype)
     spectrum = getattr(scipy.fft, forward)(widened(x))
     spectrum = spectrum.astype(dtype if forward == "dct" else np.result_type(dtype, "c8"))

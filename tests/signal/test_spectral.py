@@ -1,4 +1,4 @@
-"""hilbert, resample and czt, against SciPy."""
+"""Tests hilbert, resample and czt against SciPy."""
 
 import jax
 import jax.numpy as jnp

@@ -17,7 +17,7 @@ from support import (
 
 from jaxops.signal import istft, stft
 
-# Each with its number of samples.
+# Each setting is a number of samples and the options for stft.
 SETTINGS = [
     (9000, {}),
     (1000, {"n_fft": 255}),

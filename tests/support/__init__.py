@@ -29,7 +29,7 @@ on_cpu_devices = pytest.mark.skipif("jax.default_backend() != 'cpu'", reason="ne
 
 
 def run_python(*arguments, check=True, **environment):
-    """The time limit is there to turn a deadlock into a failure."""
+    """Runs Python in a new process, with a time limit that turns a deadlock into a failure."""
     result = subprocess.run(
         [sys.executable, "-X", "faulthandler", *map(str, arguments)],
         cwd=ROOT,
@@ -51,12 +51,12 @@ def library(name):
 
 
 def seeds(count):
-    """For a randomised test; JAXOPS_TEST_REPEATS=20 makes the run twenty times as long."""
+    """Returns the seeds of a randomised test. JAXOPS_TEST_REPEATS=20 gives twenty times as many."""
     return range(count * int(os.environ.get("JAXOPS_TEST_REPEATS", "1")))
 
 
 def random_bits(shape, dtype, seed=0):
-    """Any bit pattern at all, NaN payloads and denormals included."""
+    """Returns an array of arbitrary bit patterns, NaN payloads and subnormal numbers included."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     count = int(np.prod(shape)) * dtype.itemsize
     values = rng.integers(0, 2 if dtype == np.bool_ else 256, count, np.uint8)
@@ -78,7 +78,7 @@ def assert_same_bits(actual, expected, note=""):
 
 
 def assert_close(actual, expected, note="", slack=1):
-    """Relative L2 error within 1e-6 in single precision and 2e-15 in double."""
+    """Asserts a relative L2 error within 1e-6 in single precision and 2e-15 in double."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape, note
     bound = slack * {16: 1e-2, 32: 1e-6, 64: 2e-15}[jnp.finfo(actual.dtype).bits]
@@ -88,7 +88,7 @@ def assert_close(actual, expected, note="", slack=1):
 
 
 def widened(x):
-    """`x` in more precision than its own, for a reference."""
+    """Returns `x` in a higher precision than its own, for computing a reference."""
     is_double = x.dtype in (np.float64, np.complex128)
     if x.dtype.kind == "c":
         return x.astype(np.clongdouble if is_double else np.complex128)
@@ -100,13 +100,13 @@ def compiled_text(function, *arguments):
 
 
 def custom_calls(function, *arguments):
-    """The jaxops targets in the compiled program, each named as its plain form."""
+    """Returns the jaxops targets in the compiled program, without any "_capturable" suffix."""
     targets = re.findall(r'custom_call_target="(jaxops_\w+)"', compiled_text(function, *arguments))
     return [target.removesuffix("_capturable") for target in targets]
 
 
 def convolve(a, b, mode, axes):
-    """Each mode as a window of SciPy's full convolution, which does broadcast."""
+    """Returns the mode's window of SciPy's full convolution, which broadcasts the other axes."""
     result = scipy.signal.fftconvolve(a, b, "full", axes)
     for axis in axes:
         n, m = a.shape[axis], b.shape[axis]
@@ -120,20 +120,23 @@ def convolve(a, b, mode, axes):
 
 
 def convolution_and_slack(a, b, mode, axes):
-    """The error of an FFT convolution is relative to the whole result, not to a window of it."""
+    """Returns the reference convolution, and the factor by which to widen the tolerance.
+
+    The error of an FFT convolution is relative to the whole result, not to a window of it.
+    """
     window, whole = (convolve(widened(a), widened(b), part, axes) for part in (mode, "full"))
     return window, max(1, float(np.sqrt(np.mean(abs(whole) ** 2) / np.mean(abs(window) ** 2))))
 
 
 def conjugated(x):
-    """Flips the sign bit, as conjugation must even for a NaN."""
+    """Conjugates by flipping the imaginary part's sign bit, which must happen even for a NaN."""
     words = np.array(x, order="C").reshape(-1).view(f"u{x.dtype.itemsize // 2}")
     words[1::2] ^= words.dtype.type(1 << (8 * words.itemsize - 1))
     return words.view(x.dtype).reshape(x.shape)
 
 
 def assert_adjoint(function, *arguments):
-    """<f'(x) v, w> = <v, f'(x)^T w>, for each argument in turn."""
+    """Asserts that <f'(x) v, w> = <v, f'(x)^T w>, for each argument x in turn."""
     for index, x in enumerate(arguments):
 
         def partial(x, index=index):
@@ -158,7 +161,7 @@ def band_part(x, lower, upper):
 
 
 def triangle(name, x, k):
-    """NumPy's function of that name, but with every bit kept."""
+    """Applies NumPy's tril or triu, as `name` says, but keeps every bit of the kept entries."""
     result = x.copy()
     result[..., ~getattr(np, name)(np.ones(x.shape[-2:], bool), k)] = 0
     return result
@@ -177,7 +180,7 @@ def tensor_diag_part(x):
 
 
 def _band_entries(rows, columns, k, align):
-    """Index arrays into the matrix and into the packed diagonals, and the packed shape."""
+    """Returns indices into the matrix and into the packed diagonals, and the packed shape."""
     lowest, highest = k if isinstance(k, tuple) else (k, k)
     diagonals = {
         d: np.array([(i, i + d) for i in range(rows) if 0 <= i + d < columns], int).reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""Packed matrices as dense ones, and random ones that are well conditioned."""
+"""Expands packed matrices to dense ones, and makes random ones that are well conditioned."""
 
 import numpy as np
 
@@ -31,14 +31,17 @@ def mirrored(triangle):
 
 
 def dominant(batch, lower, upper, size, dtype, seed=0):
-    """With NaN in its corners. As a triangle, it is also half of a positive definite matrix."""
+    """Returns random, diagonally dominant packed matrices with NaN in their corners.
+
+    If `lower` or `upper` is 0, each is also one triangle of a positive definite matrix.
+    """
     ab = random_values((*batch, lower + upper + 1, size), dtype, seed)
     ab[..., upper, :] += 4 * (lower + upper) + 6
     return np.where(corners(lower, upper, size), np.nan, ab).astype(dtype)
 
 
 def product(ab, lower, upper, x):
-    """In more precision, and with nothing dense."""
+    """Multiplies packed matrices by `x` in higher precision, without making them dense."""
     size, x = ab.shape[-1], widened(x)
     y = np.zeros(np.broadcast_shapes((*ab.shape[:-2], 1, 1), x.shape), x.dtype)
     for row, offset in enumerate(range(-upper, lower + 1)):
@@ -49,7 +52,7 @@ def product(ab, lower, upper, x):
 
 
 def backward_error(ab, lower, upper, x, b):
-    """The largest residual of each equation against the sizes in it, in units of rounding."""
+    """Returns the largest residual of an equation, relative to its terms, in units of epsilon."""
     x = np.asarray(x)
     sizes = product(
         abs(ab), lower, upper, np.ones_like(x.real) * abs(x).max(-2, keepdims=True)
@@ -58,16 +61,17 @@ def backward_error(ab, lower, upper, x, b):
 
 
 def hard_matrices(width, size, dtype):
-    """None is diagonally dominant."""
+    """Returns matrices by name that are hard to solve, since none is diagonally dominant."""
     random = random_values((2 * width + 1, size), dtype)
     hollow, drifting = random.copy(), np.zeros_like(random)
     hollow[width], hollow[width - 1], hollow[width + 1] = 0, 3 + random[0] / 9, -3 - random[0] / 9
-    # Its parts' couplings would grow exponentially under pivoting.
+    # With pivoting, the coupling between the partitions of this matrix would grow exponentially.
     drifting[width - 1 : width + 2] = [[1], [-0.9], [-0.9]]
     scales = np.exp2(np.random.default_rng(0).integers(-20, 20, size + 2 * width))
     unequal = np.nan_to_num(dominant((), width, width, size, dtype))
     unequal *= np.lib.stride_tricks.sliding_window_view(scales, size)
-    # It exchanges pairs of unknowns, and any stretch that starts or ends within a pair is singular.
+    # This matrix exchanges pairs of unknowns, so any diagonal block that starts or ends within a
+    # pair is singular.
     pairs = np.zeros_like(random)
     pairs[width, [0, -1]], pairs[width - 1, 2::2], pairs[width + 1, 1::2] = 1, 1, 1
     return {

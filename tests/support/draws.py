@@ -1,4 +1,4 @@
-"""Random calls of each family of operations, with what NumPy and SciPy give for them."""
+"""Draws random calls of each family of operations, with NumPy's or SciPy's results for them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -64,7 +64,7 @@ def band(rng):
 
 def transpose(rng):
     if rng.random() < 0.03:
-        # Beyond the caches, with whole cache lines on both sides.
+        # This matrix overflows the caches, and the rows of input and output are whole cache lines.
         shape, axes = (pick(rng, [4096, 4160]), 64 * rng.integers(65, 70)), (1, 0)
         x = any_bits(rng, shape, "f4")
     else:
@@ -108,14 +108,14 @@ def diagonals(rng):
 
 
 def length_up_to(rng, most):
-    """A power of two, a product of small primes, or anything."""
+    """Draws a length that is a power of two, a product of small primes, or any number."""
     n = log_uniform(rng, 2, max(most, 2))
     return pick(rng, [1 << n.bit_length() - 1, scipy.fft.next_fast_len(n, real=True), n])
 
 
 def transform_arguments(rng):
     if rng.random() < 0.25:
-        # One long axis, or a few planes, each in cache.
+        # These shapes have one long axis, or a few planes that each fit in cache.
         n = pick(rng, [8192, 12288, 20001, 30375])
         shape, axes = pick(rng, [([n], [0]), ([2, n, 5], [1]), ([8, n // 64, 128], [1, 2])])
         return shape, {"s": [shape[axis] for axis in axes], "axes": axes, "norm": pick(rng, NORMS)}
@@ -138,7 +138,7 @@ def fft(rng, arguments=transform_arguments):
 
 
 def chain(rng):
-    """Transforms of planes, in a batch that is made on the device and overflows its L2."""
+    """Draws a transform of planes, in a batch that is made on the device and overflows its L2."""
     name = pick(rng, ["fftn", "rfftn", "irfftn", "ifftn", "rfftn", "irfftn"])
     channels = pick(rng, [1, 1, 1, 3, 8, 16, 32, 96])
     s = [2048, 2048]
@@ -174,7 +174,7 @@ def dct(rng, arguments=transform_arguments):
 
 
 def layouts(rng):
-    """Layouts that the CPU treats specially: lines with a large prime, planes and volumes."""
+    """Draws a layout that the CPU treats specially: lines with a large prime, planes or volumes."""
     rows = [pick(rng, [2, 33]), pick(rng, [257, 113 * 16, 127 * 32])], [1]
     stack = [pick(rng, [16, 32]), pick(rng, [96, 128]), pick(rng, [128, 130])]
     shape, axes = pick(rng, [rows, (stack, [1, 2]), (stack, [0, 1, 2])])
@@ -182,7 +182,10 @@ def layouts(rng):
 
 
 def bales(rng):
-    """Many slices, of very short lines or of a few side by side, perhaps padded or cropped."""
+    """Draws a transform of many slices, which the CPU moves in slice blocks.
+
+    The lines are very short or only a few lie side by side, and they may be padded or cropped.
+    """
     columns = pick(rng, [1, 1, 2, 3, log_uniform(rng, 2, 40)])
     extent = log_uniform(rng, 2, 16 if columns == 1 else 500 / columns)
     shape = [log_uniform(rng, 24, 100_000 / (extent * columns)), extent, columns]
@@ -192,7 +195,7 @@ def bales(rng):
 
 
 def squads(rng):
-    """Whole short rows, perhaps with other axes before or after them."""
+    """Draws a transform of whole short rows, perhaps with other axes before or after them."""
     length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200), 256, 512])
     shape = [log_uniform(rng, 1, 6), log_uniform(rng, 1, 200), length + pick(rng, [0, 0, 1])]
     options = {"axes": pick(rng, [[2], [2], [1, 2], [2, 1], [0, 2]]), "norm": pick(rng, NORMS)}

@@ -1,6 +1,6 @@
-"""One small instance of every operation, with its NumPy reference.
+"""Lists one small instance of every operation, with its NumPy reference.
 
-Each family has cases in both precisions. Those that have a stored export must keep their dtype.
+Each family has cases in both precisions. A case that has a stored export must keep its dtype.
 """
 
 from collections.abc import Callable
@@ -17,11 +17,11 @@ from support import bands, stfts
 
 
 class Case(NamedTuple):
-    function: Callable  # Takes an array and the keyword `implementation`.
+    function: Callable  # The function takes an array and the keyword `implementation`.
     reference: Callable
     shape: tuple[int, ...]
     dtype: str = "float64"
-    calls: int = 1  # Custom calls in the native forward pass.
+    calls: int = 1  # This counts the custom calls in the native forward pass.
 
 
 def _same_arguments(function, reference, shape, dtype="float64", **arguments):
@@ -60,7 +60,7 @@ def _convolution(mode, axes, shape, other_shape, dtype="float64", varies=0):
 
 
 def _banded(name, widths, dtype, reference, shape=(2, 4, 1), **arguments):
-    """In its vectors."""
+    """Returns the case of a banded function, with a fixed matrix and the vectors as its input."""
     ab, function = bands.dominant(shape[:-2], *widths, 4, dtype), getattr(jaxops.linalg, name)
     leading = [] if "lower" in arguments else [widths]
     return Case(
@@ -195,7 +195,7 @@ CASES = {
         (4,),
         lower=False,
     )._replace(calls=3),
-    # No product of small primes, so CUDA takes these through cuFFT.
+    # These lengths are not products of small primes, so on CUDA they go through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
     "prime rfft2": _fft("rfft2", (2, 20), "float32", s=(17, 19)),
     "prime irfft2": _fft("irfft2", (18, 2, 2), "complex128", s=(17, 34), axes=(0, 1)),

@@ -1,4 +1,4 @@
-"""librosa's STFT and its inverse, frame by frame in NumPy, for machines that lack librosa."""
+"""Computes librosa's STFT and its inverse frame by frame in NumPy, for machines without librosa."""
 
 import numpy as np
 import scipy.signal

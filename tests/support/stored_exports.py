@@ -1,8 +1,8 @@
-"""One exported function for each custom-call target.
+"""Defines one exported function for each custom-call target.
 
-Run as `python -m support.stored_exports` in tests/, with the CUDA module and the oldest supported
-JAX, this writes those that are missing.
-The files stand for what users have stored, so they are never written again.
+To write the files that are missing, run `python -m support.stored_exports` in tests/, with the CUDA
+module and the oldest supported JAX. The files stand for what users have stored, so they are never
+written again.
 """
 
 from collections.abc import Callable
@@ -37,20 +37,20 @@ def on_two_devices(x):
 
 
 def _of_matrices(function, reference, diagonal=1):
-    """Makes its input, which is (3, 6), diagonally dominant."""
+    """Returns a program that makes its (3, 6) input diagonally dominant before using it."""
     shift = 20 * np.eye(3)[:, diagonal, None]
     return Program(Case(lambda x: function(x + shift), lambda x: reference(x + shift), (3, 6)))
 
 
 def _step(operation, in_xla, band, *factors):
-    """One of the calls that a solve or a derivative is made of, against its XLA form."""
+    """Returns a program for one call within a solve or derivative, checked by its XLA form."""
     shape = (6, 2) if operation is kernels.lu_apply else (3, 6)
     native = partial(operation, *factors, band=band, implementation=None)
     return Program(Case(native, lambda x: np.asarray(in_xla(*factors, x, band=band)), shape))
 
 
 def _reflected(rows):
-    """The Gram matrix of the triangle, the copies' factors and a right-hand side."""
+    """Returns the Gram matrix of the reflected equations, which reflections leave unchanged."""
     made = kernels.reflect(rows, np.ones((6, 1)), band=Band(2, 0), implementation=None)
     equations = jnp.c_[jaxops.matrix_diag(made[:3], (-2, 0), implementation="xla").T, made[3:].T]
     return jnp.matmul(equations.T, equations)
@@ -110,7 +110,7 @@ PROGRAMS = {
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_num_cpu_devices", 2)
-    # Or the files would hold the paths of this machine.
+    # Tracebacks are turned off so that the files hold no local paths.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     for name, (case, platforms, place) in PROGRAMS.items():
         if not (path := FOLDER / f"{name}.bin").exists():

@@ -1,1 +1,1 @@
-"""`accelerate` and `explain`: arguments, side effects and the report."""
+"""Implements `accelerate` and `explain`: their arguments, side effects and report."""

@@ -1,4 +1,4 @@
-"""Reads and writes what a Python object holds: its items, or else its attributes."""
+"""Reads and writes a Python object's contents: a container's items, or an object's attributes."""
 
 import contextlib
 import enum
@@ -11,20 +11,24 @@ class _Sentinel(enum.Enum):
     KEPT = enum.auto()
 
 
-KEPT = _Sentinel.KEPT  # Stands in new contents for a value that has not changed.
+# In the contents given to `set_contents`, KEPT marks a value that has not changed.
+KEPT = _Sentinel.KEPT
 
 
 def is_jaxs(kind: type) -> bool:
+    """Returns whether the class is defined by JAX or jaxlib."""
     return str(kind.__module__).partition(".")[0] in ("jax", "jaxlib")
 
 
 def contents_of(x: Any) -> dict[Any, Any]:
+    """Returns the items or attributes of `x`, by key, index or name."""
     if isinstance(x, dict):
         return dict(x)
     if isinstance(x, list | tuple | deque):
         return dict(enumerate(x))
     if isinstance(x, types.CellType):
-        with contextlib.suppress(ValueError):  # The cell of a variable that is not set yet.
+        # A closure's cell raises ValueError while its variable is unassigned.
+        with contextlib.suppress(ValueError):
             return {"cell_contents": x.cell_contents}
     state: Any = object.__getstate__(x)
     attributes, slots = state if isinstance(state, tuple) else (state, None)
@@ -32,6 +36,7 @@ def contents_of(x: Any) -> dict[Any, Any]:
 
 
 def set_contents(x: Any, contents: dict[Any, Any]) -> None:
+    """Changes `x` in place to hold `contents`, and writes as few entries as it can."""
     old = contents_of(x)
     new = {key: old[key] if value is KEPT else value for key, value in contents.items()}
     changed = {key: value for key, value in contents.items() if value is not KEPT}
@@ -53,5 +58,6 @@ def set_contents(x: Any, contents: dict[Any, Any]) -> None:
             try:
                 setattr(x, name, value)
             except AttributeError:
-                # A frozen object can still change, as when it fills a cached property.
+                # A frozen object refuses `setattr` but can still change, for example by filling a
+                # cached property.
                 object.__setattr__(x, name, value)

@@ -1,4 +1,8 @@
-"""Keys that are equal only if a trace, or a compiled program, can be used again."""
+"""Makes the cache keys for traces and compiled programs.
+
+Such a key is called a fingerprint. Two fingerprints are equal only if the trace or program that was
+made for one is valid for the other.
+"""
 
 import enum
 import functools
@@ -17,7 +21,7 @@ from jaxops._rewrite.bodies import opened
 
 _CODE = (types.FunctionType, types.ModuleType, np.ufunc, type)
 _VALUES = (int, str, bytes, range, np.generic, np.dtype, enum.Enum, types.NoneType)
-_MAX_DEPTH = 32  # This bound on nesting ends the search in an object that holds itself.
+_MAX_DEPTH = 32  # The limit on nesting stops the recursion in an object that contains itself.
 
 
 class _NoFingerprintError(Exception):
@@ -29,7 +33,7 @@ class _Empty:
 
 
 class _Identity:
-    """Compares an array by identity, and keeps it alive so that no other takes its address."""
+    """Compares an array by identity, and keeps it alive so that no other array gets its id."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -42,7 +46,10 @@ class _Identity:
 
 
 def of_value(x: Any) -> Hashable | None:
-    """Returns None if `x` is or holds an object that could change unseen."""
+    """Returns the fingerprint of a Python value, or None if it has none.
+
+    A value has none if it is or holds an object whose changes a fingerprint would not show.
+    """
     try:
         return _of_value(x, 0)
     except _NoFingerprintError:
@@ -55,7 +62,8 @@ def _of_value(x: Any, depth: int) -> Any:
 
     if depth > _MAX_DEPTH or isinstance(x, jax.core.Tracer):
         raise _NoFingerprintError
-    # Python finds 1, 1.0 and True equal, and 0.0 and -0.0 too, but their traces differ.
+    # Python treats 1, 1.0 and True as equal, and 0.0 and -0.0 too, but their traces differ. So the
+    # key holds a number's type, and a float's text.
     if isinstance(x, float | complex | np.inexact):
         return type(x), repr(x)
     if isinstance(x, _VALUES) or x is Ellipsis:
@@ -80,7 +88,8 @@ def _of_value(x: Any, depth: int) -> Any:
         return x
     if type(x).__hash__ in (None, object.__hash__):
         raise _NoFingerprintError
-    # An object that is hashed by value, such as a frozen dataclass, may hold one that is not.
+    # An object that is hashed by value, such as a frozen dataclass, may hold a mutable one, so its
+    # contents are part of the key.
     return is_hashable(x) and x, of_each(contents_of(x))
 
 
@@ -93,7 +102,7 @@ def is_hashable(x: Any) -> bool:
 
 
 def _is_sentinel(x: Any) -> bool:
-    """Whether it has no state and no behaviour, as the markers in libraries' pytrees have none."""
+    """Returns whether `x` has no state and no methods, like the markers in libraries' pytrees."""
     kind: Any = type(x)
     return _has_no_members(kind) and not getattr(x, "__dict__", None)
 
@@ -105,9 +114,10 @@ def _has_no_members(kind: Any) -> bool:
 
 
 def of_jaxpr(jaxpr: Jaxpr, needs_rules: bool) -> Hashable | None:
-    """Returns None if the jaxpr holds Python functions, which are new each time that it is traced.
+    """Returns the fingerprint of a jaxpr, or None if its parameters hold Python functions.
 
-    Custom derivatives and batching rules count only if it `needs_rules`.
+    Such functions are new objects in every trace, so they would never compare equal. Custom
+    derivative and batching rules are ignored unless `needs_rules` is true.
     """
 
     @functools.cache
@@ -148,6 +158,7 @@ def of_jaxpr(jaxpr: Jaxpr, needs_rules: bool) -> Hashable | None:
 
 
 def of_array(x: Any) -> Hashable:
+    """Returns a key for an array: its identity if it is JAX's, and otherwise a hash of its data."""
     if isinstance(x, jax.Array | jax.Ref | jax.core.Tracer):
         return _Identity(x)
     array = np.asarray(x)

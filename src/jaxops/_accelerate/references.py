@@ -1,4 +1,4 @@
-"""Follows references between Python objects, to find those that hold tracers."""
+"""Follows references between Python objects, to find the objects that hold tracers."""
 
 import functools
 import gc
@@ -18,7 +18,7 @@ _GC_FLAG = 1 << 14  # Py_TPFLAGS_HAVE_GC: instances of the type can refer to oth
 
 
 def holds_state(x: Any) -> bool:
-    """Whether a traced function could have put something into this object."""
+    """Returns whether a traced function could have stored something in `x`."""
     kind: Any = type(x)
     return _holds_state(kind)
 
@@ -30,10 +30,10 @@ def _holds_state(kind: Any) -> bool:
 
 
 def reachable(roots: Iterable[Any], seen: set[int]) -> Iterator[tuple[Any, list[Any]]]:
-    """Yields each object that the roots lead to, with the objects that it refers to.
+    """Yields each object that is reachable from the roots, with the objects that it refers to.
 
-    It passes over the objects whose ids are in `seen`, and adds to those. It stays out of modules
-    and classes, and so out of a function's globals.
+    The search skips objects whose ids are in `seen`, and adds the id of each object that it visits.
+    It does not enter modules or classes, and so does not reach a function's globals.
     """
     pending = list(roots)
     while pending:
@@ -45,13 +45,14 @@ def reachable(roots: Iterable[Any], seen: set[int]) -> Iterator[tuple[Any, list[
             referents = [*(x.__closure__ or ()), x.__defaults__]
         else:
             referents = gc.get_referents(x)
-        # Python does not track a dict or a tuple that holds only numbers and strings.
+        # The garbage collector does not track a dict or tuple of only numbers and strings, and
+        # those cannot lead to a tracer.
         pending += filter(gc.is_tracked, referents)
         yield x, referents
 
 
 def ids_within(roots: Iterable[Any]) -> set[int]:
-    """The ids of the roots and of all that they lead to."""
+    """Returns the ids of the roots and of every object that is reachable from them."""
     roots = list(roots)
     ids = set(map(id, roots))
     for _, referents in reachable(roots, set()):
@@ -60,7 +61,7 @@ def ids_within(roots: Iterable[Any]) -> set[int]:
 
 
 def global_that_holds(trace: Any) -> str:
-    """Names a global variable that leads to a tracer of the finished trace, if there is one."""
+    """Returns the name of a global variable that leads to a tracer of `trace`, or else ""."""
     tracers = {id(x) for x in gc.get_referrers(trace) if isinstance(x, jax.core.Tracer)}
     modules = {name: x for name, x in list(sys.modules.items()) if type(x) is types.ModuleType}
     seen = {id(vars(module)) for module in modules.values()}

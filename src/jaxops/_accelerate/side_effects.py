@@ -1,8 +1,9 @@
 """Carries a traced function's side effects over to its caller.
 
-The function gets copies of the containers among its arguments, and computes tracers that are of no
-use once it has returned. So what it changes in those copies, and each tracer that it leaves in
-another object, becomes one more result. The caller then stores the real values.
+The function runs on copies of the containers among its arguments, and the tracers that it computes
+are invalid once it has returned. So each change that it makes to those copies, and each tracer that
+it stores in another object, becomes an extra result of the trace. After the call, the real values
+are written into the caller's objects.
 """
 
 import contextlib
@@ -19,31 +20,36 @@ from jaxops._accelerate.references import holds_state, ids_within, reachable
 from jaxops._accelerate.skeleton import Split
 from jaxops._core import versions
 
-# For each key of an object, its value and that value's own snapshot, or None if it has none.
+# A snapshot maps each key or attribute of an object to a pair: the value, and the value's own
+# snapshot or None.
 Snapshot = dict[Any, tuple[Any, Any]]
 _PLAIN = (bool, int, float, str, type(None))
 
 
 class Holder:
-    """Refers to an object, and keeps a `Split` from copying it."""
+    """Wraps an object so that a `Split` treats it as a static leaf and does not copy it."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
 
 
 class Change(NamedTuple):
-    target: Any  # A container among the arguments, or a Holder.
+    """The new contents that a traced function gave to one object."""
+
+    target: Any  # The changed object is a container among the arguments, or is in a Holder.
     contents: dict[Any, Any]
-    # Outlines of the changed attributes as they were, which the caller's own object must match.
+    # Each changed attribute's name comes with the `_outline` of its value before the call. The
+    # caller's own object must match those outlines.
     outlines: tuple[tuple[Any, Any], ...] = ()
 
 
 class Copies:
-    """The containers that a traced function gets, with their contents before it runs."""
+    """Records the containers given to a traced function, to find out later what it changed."""
 
     def __init__(self, containers: Sequence[Any], statics: Sequence[Any]) -> None:
         self._containers = containers
-        # Containers and static values are watched on their own, not as parts of their holders.
+        # Each container and static value is watched separately, so the snapshot of an object that
+        # holds one does not descend into it.
         has_others = any(type(x) not in (dict, list) for x in containers)
         self._apart = ids_within(statics) if has_others else set(map(id, statics))
         self._apart.update(map(id, containers))
@@ -63,7 +69,7 @@ class Copies:
 
 
 def _snapshot(x: Any, seen: set[int]) -> Snapshot:
-    """Records the contents of `x` in depth, since a pytree may build containers of its own."""
+    """Records the contents of `x` recursively, since a pytree may build containers of its own."""
     seen.add(id(x))
     return {
         key: (y, _snapshot(y, seen) if id(y) not in seen and holds_state(y) else None)
@@ -78,7 +84,7 @@ def _are_same(first: tuple[Any, Snapshot | None], second: tuple[Any, Snapshot | 
 
 
 def _outline(x: Any, snapshot: Snapshot | None) -> Any:
-    """A value's keys, numbers and strings. An ellipsis stands for anything else."""
+    """Returns a value's nested keys, numbers and strings, with an ellipsis for anything else."""
     if snapshot is None:
         return x if isinstance(x, _PLAIN) else ...
     return tuple((key, _outline(*pair)) for key, pair in snapshot.items())
@@ -93,11 +99,11 @@ def _matches(outline: Any, x: Any) -> bool:
 
 
 def escapes(roots: Iterable[Any], copies: Sequence[Any], name: str) -> Iterator[Change]:
-    """Finds the objects in which the running trace has left a tracer, or one of the copies."""
+    """Yields a change for each object that now holds a tracer of this trace, or one of `copies`."""
     copied = set(map(id, copies))
     is_traced = functools.partial(_is_traced, versions.current_trace(), copied)
     for x, referents in reachable(roots, set(copied)):
-        # A tuple cannot change, so it is replaced in whatever holds it.
+        # A tuple is immutable, so the change is recorded for the object that holds the tuple.
         if isinstance(x, tuple) or not any(map(is_traced, filter(gc.is_tracked, referents))):
             continue
         contents = contents_of(x)
@@ -117,7 +123,7 @@ def _is_traced(trace: Any, copied: Collection[int], x: Any) -> bool:
 
 
 def apply(changes: Sequence[Change], tree: Any, arguments: Split, name: str) -> None:
-    """Makes the changes to the caller's own objects. `arguments` is the split of `tree`."""
+    """Writes the changes into the caller's own objects. `arguments` is the `Split` of `tree`."""
     if of_arguments := [x for x in changes if not isinstance(x.target, Holder)]:
         lasting = set(map(id, Split(tree).containers))
         for change in of_arguments:
@@ -128,7 +134,7 @@ def apply(changes: Sequence[Change], tree: Any, arguments: Split, name: str) -> 
 
 
 def _check_target(target: Any, containers: Sequence[Any], lasting: set[int], name: str) -> None:
-    """Refuses a container that a pytree makes anew each time that it is flattened."""
+    """Raises if `target` is a temporary container that a pytree builds whenever it is flattened."""
     if id(target) in lasting:
         return
     later = itertools.dropwhile(lambda x: x is not target, containers)
@@ -141,7 +147,7 @@ def _check_target(target: Any, containers: Sequence[Any], lasting: set[int], nam
 
 
 def _check_attributes(change: Change, name: str) -> None:
-    """Refuses an attribute whose value in the traced copy was not the caller's."""
+    """Raises if a changed attribute had another value in the traced copy than in the original."""
     contents = contents_of(change.target)
     for key, outline in change.outlines:
         if not _matches(outline, contents.get(key)):
@@ -154,7 +160,7 @@ def _check_attributes(change: Change, name: str) -> None:
 
 @contextlib.contextmanager
 def tracers_removed(roots: Iterable[Any]) -> Iterator[None]:
-    """Afterwards, puts back the contents of each object that a trace has left a tracer in."""
+    """On exit, restores each object reachable from the roots in which a trace has left a tracer."""
     found = [y for x, referents in reachable(roots, set()) for y in (x, *referents)]
     holders = {id(x): x for x in found if holds_state(x) and not isinstance(x, tuple)}
     saved = [(x, contents_of(x)) for x in holders.values()]

@@ -1,9 +1,10 @@
-"""Splits arguments or results into their arrays, which are traced, and the rest, which is not.
+"""Splits arguments or results into their arrays, which are traced, and a static skeleton.
 
-Unlike JAX's flattening, it keeps the order of a dict, and knows a container that it meets twice.
-That is how a change to a traced copy finds its way back to the caller's own container.
+Unlike JAX's flattening, the split keeps the order of a dict, and recognises a container that occurs
+twice. That lets a change to a traced copy be applied to the caller's own container.
 
-Nothing here is a recursive closure, whose cycle would keep the arrays until the next collection.
+This module has no recursive closures, because their reference cycles would keep the arrays alive
+until the next garbage collection.
 """
 
 import functools
@@ -16,7 +17,7 @@ import numpy as np
 
 from jaxops._accelerate import fingerprints
 
-_ARRAY = object()  # Stands in a skeleton where an array was.
+_ARRAY = object()  # This marker takes the place of an array in a skeleton.
 
 
 class _Static(NamedTuple):
@@ -24,17 +25,20 @@ class _Static(NamedTuple):
 
 
 class _Repeat(NamedTuple):
-    position: int  # Among the known objects and the containers that were met before.
+    """A second reference to an object that the skeleton already holds, or that is known."""
+
+    position: int  # The position is an index into `Split.containers`.
 
 
 class _Keys(NamedTuple):
     keys: tuple[Any, ...]
-    kind: type  # `dict` or `defaultdict`.
+    kind: type  # The kind is `dict` or `defaultdict`.
     factory: Any
 
 
 class _Node(NamedTuple):
-    kind: Any  # `tuple`, `list`, `_Keys`, or the structure of one level of another pytree.
+    # The kind is `tuple`, `list`, a `_Keys`, or the treedef of one level of any other pytree.
+    kind: Any
     children: tuple[Any, ...]
 
 
@@ -50,11 +54,12 @@ class Skeleton:
 
     def __init__(self, root: Any, statics: Sequence[Any]) -> None:
         self._root = root
-        self.statics = statics  # The leaves that are not arrays, and the nodes' static data.
+        # The static values are the leaves that are not arrays, and the nodes' static data.
+        self.statics = statics
 
     @functools.cached_property
     def key(self) -> Hashable | None:
-        """The fingerprint of the skeleton, or None if a static value could change unseen."""
+        """Returns the skeleton's fingerprint, or None if one of its static values has none."""
         values = fingerprints.of_value(self.statics)
         return values and (_shape_of(self._root), values)
 
@@ -67,7 +72,7 @@ class Skeleton:
         return hash(self.key)
 
     def filled(self, arrays: Iterable[Any], known: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
-        """Returns the pytree, and its containers after those that were `known`."""
+        """Returns the pytree rebuilt around `arrays`, and `known` followed by its containers."""
         containers = list(known)
         return _built(self._root, iter(arrays), containers), containers
 
@@ -97,13 +102,14 @@ def _shape_of(part: Any) -> Hashable:
 
 
 class Split:
-    """A pytree as its skeleton and its arrays.
+    """A pytree taken apart into its skeleton and its arrays.
 
     Args:
         tree: the pytree.
-        known: containers and arrays that the skeleton refers to, and does not take in.
+        known: containers and arrays that the skeleton only refers to by position, and that are not
+            taken apart.
         shared: the ids of the dicts and lists that must stay whole, as static values.
-        is_traced: picks the arrays.
+        is_traced: returns whether a value counts as an array.
     """
 
     def __init__(
@@ -114,7 +120,8 @@ class Split:
         is_traced: Callable[[Any], bool] = is_array,
     ) -> None:
         self.arrays: list[Any] = []
-        self.containers = list(known)  # Then every node but plain tuples, with children first.
+        # After the known objects comes every node that is not a plain tuple, children first.
+        self.containers = list(known)
         self._shared, self._is_traced = shared, is_traced
         self._statics: list[Any] = []
         # A container that is still being taken apart has no position yet.

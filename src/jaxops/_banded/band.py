@@ -1,4 +1,4 @@
-"""How a matrix is packed, and what XLA does to a packed matrix without a kernel."""
+"""Describes packed banded matrices, and has the operations on them that are written in XLA."""
 
 import dataclasses
 import functools
@@ -13,12 +13,17 @@ from jax import lax
 
 from jaxops._core.padding import padded
 
-_MAX_UNROLLED_DIAGONALS = 40  # More would make a long program.
+# A loop over more diagonals than this is not unrolled, since the program would grow too long.
+_MAX_UNROLLED_DIAGONALS = 40
 
 
 @dataclasses.dataclass(frozen=True)
 class Band:
-    """Of the packed matrix. An operation takes that, or else its transpose."""
+    """The widths of a packed matrix, and how an operation uses that matrix.
+
+    `lower` and `upper` count the diagonals below and above the main one, in the matrix as it is
+    stored. If `transposed` is true, the operation uses the transpose of that matrix.
+    """
 
     lower: int
     upper: int
@@ -31,7 +36,7 @@ class Band:
 
     @property
     def below(self) -> int:
-        """The diagonals below the main one, in the matrix that the operation takes."""
+        """Returns the number of subdiagonals in the matrix as the operation uses it."""
         return self.upper if self.transposed else self.lower
 
     def flipped(self) -> "Band":
@@ -39,21 +44,26 @@ class Band:
 
 
 def shared_axes(ab: Any, b: Any) -> list[int]:
-    """Those of the batch along which the matrices broadcast."""
+    """Returns the batch axes along which the matrices `ab` are broadcast to match `b`."""
     return [axis for axis in range(b.ndim - 2) if ab.shape[axis] != b.shape[axis]]
 
 
 def without_corners(ab: jax.Array, band: Band) -> jax.Array:
+    """Returns `ab` with zeros in its corners, the entries that lie outside the matrix."""
     row = jnp.arange(band.width + 1)[:, None] - band.upper + jnp.arange(ab.shape[-1])[None]
     return jnp.where(lax.expand_dims((row >= 0) & (row < ab.shape[-1]), range(ab.ndim - 2)), ab, 0)
 
 
 def by_rows(ab: jax.Array, band: Band) -> jax.Array:
-    """Its ``[..., d, i]`` is entry ``(i, i - band.below + d)``: the packing of the transpose."""
+    """Returns the matrix packed by rows, which is the usual packing of its transpose.
+
+    Element ``[..., d, i]`` of the result is the matrix's entry ``(i, i - band.below + d)``.
+    """
     if band.transposed:
         return without_corners(ab, band)
     *batch, count, size = ab.shape
-    # In rows that are one element too long, each diagonal starts an element later.
+    # Reshaping to rows that are one element longer shifts each diagonal by one element more than
+    # the one before.
     flat = padded(ab[..., ::-1, :], -1, band.lower, size + band.width).reshape(
         *batch, count * (size + band.width)
     )
@@ -63,18 +73,23 @@ def by_rows(ab: jax.Array, band: Band) -> jax.Array:
 
 
 def with_diagonal(ab: jax.Array, band: Band, change: Callable[[jax.Array], Any]) -> jax.Array:
+    """Returns `ab` with `change` applied to its main diagonal."""
     above, diagonal, below = lax.split(ab, (band.upper, 1, band.lower), ab.ndim - 2)
     return lax.concatenate([above, change(diagonal).astype(ab.dtype), below], ab.ndim - 2)
 
 
 def window(x: jax.Array, start: Any, size: int, axis: int) -> jax.Array:
+    """Returns `size` elements from `start`, which may be traced, along a negative `axis`."""
     if isinstance(start, int):
         return lax.slice_in_dim(x, start, start + size, axis=axis)
     return lax.dynamic_slice_in_dim(x, start, size, x.ndim + axis)
 
 
 def sum_over(count: int, term: Callable[[Any], jax.Array]) -> jax.Array:
-    """Of term(diagonal), in memory that does not grow with `count`, nor does its gradient's."""
+    """Returns the sum of ``term(i)`` for i in ``range(count)``.
+
+    Neither the sum nor its gradient takes memory that grows with `count`.
+    """
     if count <= _MAX_UNROLLED_DIAGONALS:
         return functools.reduce(operator.add, map(term, range(count)))
     term_at = jax.checkpoint(term, prevent_cse=False)
@@ -90,7 +105,7 @@ def product(ab: jax.Array, x: jax.Array, *, band: Band) -> jax.Array:
 
 
 def outer(left: jax.Array, right: jax.Array, band: Band, summed: tuple[int, ...]) -> jax.Array:
-    """The packed band of ``left @ right.mT``, summed over some of the batch's axes."""
+    """Returns the packed band of ``left @ right.mT``, summed over the batch axes `summed`."""
     size = left.shape[-2]
 
     def total(x: jax.Array) -> jax.Array:
@@ -111,9 +126,10 @@ def outer(left: jax.Array, right: jax.Array, band: Band, summed: tuple[int, ...]
 
 
 def symmetric_product(x: jax.Array, y: jax.Array, *, band: Band) -> jax.Array:
-    """``X Y^H + Y X^H`` for lower triangles, or ``X^H Y + Y^H X`` for upper ones, packed alike.
+    """Returns ``X Y^H + Y X^H`` for lower triangles, or ``X^H Y + Y^H X`` for upper ones.
 
-    If the band is transposed, it is the transpose of that map of `y`.
+    The result is packed like the operands. The product is a linear map of `y`, and if the band is
+    transposed, the transpose of that map is applied instead.
     """
     if band.transposed:
         plain = functools.partial(symmetric_product, x, band=band.flipped())

@@ -1,7 +1,8 @@
-"""Scales a system by powers of two, which keeps the XLA forms away from the ends of the range.
+"""Scales a system by powers of two, so that the XLA forms neither overflow nor underflow.
 
-On a CPU, XLA takes subnormal numbers for zeros, so the scaling works on their bits. A shift is the
-exponent of a scale. It is 0 for all but extreme systems. Each function takes one system.
+On a CPU, XLA treats subnormal numbers as zeros, so the scaling works on their bits. A shift is the
+exponent of a scale factor, and is 0 unless a system has extreme entries. Each function takes one
+system, without batch axes.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from jax import Array, lax
 
 from jaxops._banded.band import Band, by_rows, without_corners
 
-# Added to exponents, so that 0 is less than any of them and can stand for a zero entry.
+# This offset makes every exponent positive, so that 0 can stand for an entry of zero.
 _OFFSET = 1 << 14
 
 
@@ -40,12 +41,12 @@ def _shifts_for(exponents: Array, dtype: np.dtype) -> Array:
 
 
 def shifted(x: Array, shifts: Array) -> Array:
-    """``x * 2**shifts``, also where `x` or the result is subnormal."""
+    """Returns ``x * 2**shifts``, also where `x` or the result is subnormal."""
     if x.dtype.kind == "c":
         return lax.complex(shifted(x.real, shifts), shifted(x.imag, shifts))
     info, bits = jnp.finfo(x.dtype), _bits(x)
     unit, infinite = 1 << info.nmant, 2 * info.maxexp - 1
-    # A subnormal number is its bits, as an integer, times the least subnormal one.
+    # A subnormal number equals its bits, read as an integer, times the least subnormal number.
     is_subnormal = bits < unit
     normal = jnp.where(is_subnormal, _bits(bits.astype(x.dtype)), bits)
     exponent = (normal >> info.nmant) + shifts + is_subnormal * (info.minexp - info.nmant)
@@ -58,7 +59,7 @@ def shifted(x: Array, shifts: Array) -> Array:
 
 
 def by_row(shifts: Array, band: Band) -> Array:
-    """For each entry of a packed matrix, the shift of its row."""
+    """Returns an array in the shape of the packed matrix, with the shift of each entry's row."""
     by_column = jnp.broadcast_to(shifts, (band.width + 1, len(shifts)))
     return by_rows(by_column, Band(band.upper, band.lower))
 
@@ -75,7 +76,7 @@ def general_shifts(ab: Array, band: Band) -> tuple[Array, Array]:
 
 
 def symmetric_shifts(ab: Array, band: Band) -> Array:
-    """Returns the shifts of a positive definite matrix's rows, which serve its columns too."""
+    """Returns the shifts of a positive definite matrix's rows, which are its columns' too."""
     return _shifts_for(_exponents(ab[band.upper].real), ab.dtype) // 2
 
 
@@ -86,8 +87,8 @@ def scaled(ab: Array, band: Band, rows: Array, columns: Array) -> Array:
 def solve_scaled(
     solve: Callable[[Array], Array], b: Array, band: Band, rows: Array, columns: Array
 ) -> Array:
-    """Solves with a matrix, given a function that solves with the `scaled` one."""
+    """Solves the original system, given a function that solves with the `scaled` matrix."""
     before, after = (x[:, None] for x in ((columns, rows) if band.transposed else (rows, columns)))
-    # A large right-hand side is not scaled down, which would cost it its small entries.
+    # A large right-hand side is not scaled down, because its small entries would underflow.
     own = _shifts_for(_exponents(b, before).max(-2, keepdims=True), b.dtype).clip(0)
     return shifted(solve(shifted(b, before + own)), after - own)

@@ -67,10 +67,10 @@ def solveh_banded(
     """Solves ``a @ x == b`` for Hermitian positive definite matrices.
 
     Args:
-        ab: one triangle of each, packed. Only the real part of its diagonal counts.
+        ab: one triangle of each matrix, packed. Only the real part of the diagonal counts.
         b: the right-hand sides.
-        lower: whether that is the lower triangle, whose diagonal is the first row, or the upper
-            one, whose diagonal is the last.
+        lower: whether ``ab`` holds the lower triangle, whose diagonal is the first row, or the
+            upper one, whose diagonal is the last.
         implementation: ``"native"``, ``"xla"``, or None for the library's choice.
 
     Example:
@@ -89,10 +89,11 @@ def cholesky_banded(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The Cholesky factor ``U`` of ``U^H U``, or if ``lower`` the ``L`` of ``L L^H``.
+    """Returns the Cholesky factor ``U`` of ``U^H U``, or with ``lower`` the ``L`` of ``L L^H``.
 
-    It takes `solveh_banded`'s arguments, and is packed as ``ab`` is, with zeros in the corners. A
-    log-determinant is twice the sum of the logarithms of its diagonal.
+    The arguments are those of `solveh_banded`. The factor is packed like ``ab``, with zeros in the
+    corners. The matrix's log-determinant is twice the sum of the logarithms of the factor's
+    diagonal.
 
     Example:
         >>> jaxops.linalg.cholesky_banded(jnp.array([[4.0, 2], [2, 0]]), lower=True).tolist()
@@ -111,7 +112,7 @@ def cho_solve_banded(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """Solves ``a @ x == b``, given `cholesky_banded`'s factor of ``a`` and its ``lower``."""
+    """Solves ``a @ x == b``, given the factor from `cholesky_banded` and whether it is lower."""
     if not isinstance(cb_and_lower, tuple | list) or len(cb_and_lower) != 2:
         raise TypeError(
             f"cho_solve_banded: cb_and_lower must be a pair, got {type(cb_and_lower).__name__}"
@@ -161,7 +162,7 @@ def solve_triangular_banded(
 def matmul_banded(
     l_and_u: Sequence[int], ab: ArrayLike, x: ArrayLike, *, implementation: Implementation = None
 ) -> jax.Array:
-    """The product ``a @ x``. It takes `solve_banded`'s arguments.
+    """Returns the product ``a @ x``. The arguments are like those of `solve_banded`.
 
     Example:
         >>> jaxops.linalg.matmul_banded((1, 0), jnp.ones((2, 3)), jnp.array([1.0, 2, 4])).tolist()
@@ -208,7 +209,7 @@ def _triangle(name: str, ab: Any, lower: Any) -> tuple[jax.Array, Band]:
 
 
 def _within(band: Band, size: int) -> Band:
-    """Without the diagonals that lie wholly outside the matrix."""
+    """Returns the band without the diagonals that lie wholly outside a matrix of this size."""
     most = max(size - 1, 0)
     return dataclasses.replace(band, lower=min(band.lower, most), upper=min(band.upper, most))
 

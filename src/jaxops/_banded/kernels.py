@@ -1,7 +1,8 @@
-"""The primitives that are one call each; common/banded/banded.h says what each computes.
+"""Defines the banded primitives that are one custom call each.
 
-Each takes packed matrices and any other operands of the same rank. The matrices alone may
-broadcast. Those without a derivative here are only used behind another primitive's.
+common/banded/banded.h says what each computes. Each takes packed matrices, and any other operands
+have the same rank. Only the matrices may broadcast. The primitives that have no derivative rule
+here are used only inside other primitives, whose rules cover them.
 """
 
 import functools
@@ -19,7 +20,8 @@ from jaxops._banded.band import Band, outer, product, shared_axes, symmetric_pro
 from jaxops._core.operation import Operation, Result, leading_axes_kept
 from jaxops._core.sharding import with_automatic_sharding
 
-MAX_WIDTH = 1 << 14  # As in ffi/banded.cc, on each side of a matrix that is factorised.
+# A matrix that is factorised may have this many diagonals on each side, as in ffi/banded.cc.
+MAX_WIDTH = 1 << 14
 
 
 def _like_the_other(ab: Any, *others: Any, **params: Any) -> Result:
@@ -37,7 +39,10 @@ def _attributes(band: Band, **params: Any) -> dict[str, Any]:
 
 
 def over_batch(b: jax.Array, ab: jax.Array) -> jax.Array:
-    """Broadcasts it, sharded as the matrices are, so that its cotangent is not gathered."""
+    """Broadcasts `b` over the batch axes of the matrices `ab`.
+
+    The result is sharded like the matrices, so that its cotangent does not have to be gathered.
+    """
     shape = (*lax.broadcast_shapes(ab.shape[:-2], b.shape[:-2]), *b.shape[-2:])
     own, other = jax.typeof(b).sharding, jax.typeof(ab).sharding
     if shape == b.shape or not any(other.spec):
@@ -50,7 +55,10 @@ def over_batch(b: jax.Array, ab: jax.Array) -> jax.Array:
 def define(
     name: str, label: str, xla: Any, shape: Callable[..., Result] = _like_the_other, **rules: Any
 ) -> Operation:
-    """The second operand, if there is one, has the whole batch."""
+    """Returns the primitive ``jaxops_banded_<name>``, with the rules that banded operations share.
+
+    The primitive's second operand, if it has one, must already have the shape of the whole batch.
+    """
 
     def batch(
         operands: Sequence[jax.Array], mapped: Sequence[int | None], **params: Any
@@ -94,8 +102,8 @@ matmul = define("matmul", "matmul_banded", product)
 triangular = define("triangular", "solve_triangular_banded", xla_sweeps.triangular)
 cholesky = define("cholesky", "cholesky_banded", xla_sweeps.cholesky)
 cholesky_tangent = define("cholesky_tangent", "cholesky_banded", xla_sweeps.cholesky_tangent)
-# Only second derivatives need it, so it has no kernel. As a loop that JAX could see into, its own
-# derivative would keep an array for each diagonal.
+# Only second derivatives need the symmetric product, so it has no kernel. It is still a primitive,
+# because if JAX differentiated its loop, the derivative would store an array for each diagonal.
 _symmetric = define(
     "symmetric_product",
     "cholesky_banded",
@@ -130,7 +138,11 @@ def _transpose_symmetric(
 def residual_change(
     change: Any, x: jax.Array, given: Any, multiply: Callable[..., jax.Array]
 ) -> jax.Array:
-    """What a solve's tangent solves for: `given`, less multiply(change, x). Either may be zero."""
+    """Returns ``given - multiply(change, x)``, the right-hand side of a solve's tangent.
+
+    `change` is the tangent of the matrix and `given` that of the right-hand side. Either may be
+    `ad.Zero`.
+    """
     if isinstance(change, ad.Zero):
         return given
     return -multiply(change, x) if isinstance(given, ad.Zero) else given - multiply(change, x)
@@ -168,7 +180,10 @@ def _cholesky_jvp(
 def _cholesky_tangent_jvp(
     primals: Sequence[Any], tangents: Sequence[Any], *, band: Band, **params: Any
 ) -> tuple[Any, Any]:
-    """The tangent X of a factor L solves ``L X^H + X L^H = dA``, so this is a solve's rule too."""
+    """Differentiates `cholesky_tangent` by the rule for a linear solve.
+
+    That rule applies because the tangent X of a factor L solves ``L X^H + X L^H = dA``.
+    """
 
     x = cholesky_tangent(*primals, band=band, **params)
     right = residual_change(

@@ -1,7 +1,9 @@
-"""Cuts a few long systems into a batch of short ones, since a sweep's steps wait for each other.
+"""Solves a few long banded systems on a GPU by splitting each into many short partitions.
 
-The parts are solved side by side, for all but the `width` unknowns between each two. Those make a
-much shorter system with a wider band, which may be cut in turn.
+Each step of a sweep waits for the one before, so a long system would leave a GPU idle. The
+partitions are eliminated in parallel, except for the `width` unknowns of the separator between each
+two. The separators form the reduced system, which is much shorter, has a wider band, and may itself
+be partitioned.
 """
 
 import functools
@@ -19,14 +21,17 @@ from jaxops._core.padding import padded
 
 Solve = Callable[..., Array]
 
-_MAX_WIDTH, _MAX_COLUMNS = 64, 32  # Each is a column that every part carries along.
+# These limit the band's width and the number of right-hand sides, because each diagonal and each
+# right-hand side adds a column that every partition must carry.
+_MAX_WIDTH, _MAX_COLUMNS = 64, 32
 _MAX_LENGTH = 256
-# The launches of one cut in microseconds, and how many lines a GPU runs at once.
+# The kernel launches for one level of partitioning take `_PARTITIONING_TIME` microseconds. The
+# other two constants are how many lines a GPU sweeps at once with its narrow and its wide kernel.
 _PARTITIONING_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
 
 
 def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
-    """In microseconds. It grows with the lines only once they fill the GPU."""
+    """Estimates a sweep's time in microseconds. More lines cost time only once the GPU is full."""
     step = 0.07 * max(width, 1) if is_narrow else 1 + width / 30
     return (
         size
@@ -39,10 +44,13 @@ def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
 def _best_partitioning(
     size: int, systems: int, columns: int, width: int, definite: bool, is_narrow: bool
 ) -> tuple[float, int]:
-    """Its time, and the size of a part; 0 if the system is best left whole."""
+    """Returns the least estimated time of a solve, and the partition length that achieves it.
+
+    The length is 0 if the systems are best left whole.
+    """
     options = [(_sweep_time(size, systems * columns, width, is_narrow), 0)]
     length = 1 << (8 * width - 1).bit_length()
-    # The rounding of a part's reflections can add up along it.
+    # The rounding errors of the reflections add up along a partition, so its length is limited.
     longest = max(_MAX_LENGTH, 64 * width)
     while 0 < width <= _MAX_WIDTH and 2 * length <= size and (definite or length <= longest):
         count = -(-size // length)
@@ -67,7 +75,7 @@ def _best_partitioning(
 
 
 def partition_length(ab: Any, b: Any, band: Band, definite: bool) -> int:
-    """0 if a GPU is better off with whole systems."""
+    """Returns the best length of a partition, or 0 if a GPU should solve the systems whole."""
     if not all(isinstance(n, int) for n in b.shape) or (
         shared_axes(ab, b) and not b.sharding.mesh.empty
     ):
@@ -85,8 +93,8 @@ def partition_length(ab: Any, b: Any, band: Band, definite: bool) -> int:
 def solve_partitioned(
     ab: Array, b: Array, band: Band, definite: bool, length: int, solve: Solve
 ) -> Array:
-    """`solve` takes the system between the parts."""
-    # The right-hand sides that share a matrix become its columns.
+    """Solves the systems in partitions of `length` equations. `solve` solves the reduced system."""
+    # Right-hand sides that share a matrix become columns of one system.
     shared = shared_axes(ab, b)
     last = range(b.ndim - len(shared), b.ndim)
     moved = jnp.moveaxis(b, shared, last)
@@ -99,7 +107,10 @@ def solve_partitioned(
 def _partitioned(
     rows: Array, b: Array, diagonal: int, count: int, length: int
 ) -> tuple[Array, Array]:
-    """Puts the parts along a new last axis of the batch. An identity fills up the last part."""
+    """Splits the matrices and right-hand sides into partitions, along a new last batch axis.
+
+    The last partition is filled up with rows of the identity matrix.
+    """
     (*batch, diagonals, size), total = rows.shape, count * length
     is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)[None]
     rows = jnp.where(lax.expand_dims(is_added, range(len(batch))), 1, padded(rows, -1, 0, total))
@@ -108,7 +119,10 @@ def _partitioned(
 
 
 def _gathered(blocks: Array, columns: np.ndarray) -> Array:
-    """Entry (r, c) is that in row r and column ``columns[r, c]``, or zero if there is none."""
+    """Returns the array whose entry (r, c) is ``blocks[..., r, columns[r, c]]``.
+
+    The entry is zero where that column is out of range.
+    """
     count, size = blocks.shape[-2:]
     picked = blocks[..., np.arange(count)[:, None], columns.clip(0, size - 1)]
     return jnp.where(
@@ -117,23 +131,32 @@ def _gathered(blocks: Array, columns: np.ndarray) -> Array:
 
 
 def _packed(blocks: Array, diagonals: int, first: int) -> Array:
-    """All blocks' rows as the last axis. Diagonal d of row r is in column ``r + d - first``."""
+    """Packs the reduced matrix, given as one block of rows for each partition.
+
+    The rows of all blocks form the result's last axis. Diagonal d of a block's row r is read from
+    the block's column ``r + d - first``.
+    """
     columns = np.arange(blocks.shape[-2])[:, None] + np.arange(diagonals) - first
     return lax.collapse(_gathered(blocks, columns), -3, -1).mT
 
 
 def _less_products(y: Array, factors: Array, x: Array) -> Array:
-    """``y - factors @ x``, as one loop."""
+    """Returns ``y - factors @ x``, written elementwise so that XLA fuses it into one loop."""
     return y - (factors[..., None] * x[..., None, :, :]).sum(-2)
 
 
 def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
-    """common/banded/reflection.h explains the parts' equations."""
+    """Solves general systems, by triangularising each partition with Householder reflections.
+
+    common/banded/reflection.h describes the equations that the reflections produce.
+    """
     (*batch, size, columns), width, below = b.shape, band.width, band.below
     count, rows = -(-(size + below) // length), by_rows(ab, band)
-    # A reflection would round away an equation that is far smaller than its neighbours.
+    # The rows are scaled to one size, because a reflection would round away an equation that is far
+    # smaller than its neighbours.
     sizes = jnp.maximum(abs(rows.real), abs(rows.imag)).max(-2, keepdims=True)
-    # The limits keep a scale finite and normal. A zero row's is infinite, so that it is noticed.
+    # Clipping keeps each scale finite and normal. A zero row gets an infinite scale, so that the
+    # singular matrix shows in the result.
     least = 4 * float(jnp.finfo(b.dtype).tiny)
     scale = jnp.where(sizes == 0, jnp.inf, 1 / sizes.clip(least, 1 / least)).astype(b.dtype)
     partitions = _partitioned(rows * scale, b * scale.mT, below, count, length)
@@ -142,7 +165,8 @@ def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arra
 
     own = _gathered(made[..., :width, length:].mT, np.arange(width) - np.arange(width)[:, None])
     blocks = jnp.concatenate([copies[..., length:, :], own], -1)
-    # The first unknowns and the last lie outside the matrix, and so in the corners of its packing.
+    # The first and last unknowns of the reduced system lie outside the matrix, so their
+    # coefficients fall into the unread corners of the packing.
     wider = Band(2 * width - 1 - below, width - 1 + below, transposed=True)
     reduced = solve(
         _packed(blocks, wider.width + 1, width - 1),
@@ -166,7 +190,10 @@ def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arra
 
 
 def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
-    """Cholesky's method with the parts' interiors first. Each part ends in its border."""
+    """Solves positive definite systems by Cholesky's method, eliminating the interiors first.
+
+    Each partition consists of an interior followed by a separator of `width` unknowns.
+    """
     (*batch, size, columns), width, lower = b.shape, band.width, Band(band.width, 0)
     count, inner, native = -(-size // length), length - width, {"implementation": "native"}
     entries = by_rows(ab, Band(0, width)).conj() if band.upper else without_corners(ab, lower)
@@ -176,10 +203,10 @@ def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arr
     row = np.arange(width)
 
     def block(first: int, offset: int) -> Array:
-        """Entry (r, c) is the matrix's in column ``first + r`` and row ``first + offset + c``."""
+        """Returns a block whose (r, c) is at column ``first + r``, row ``first + offset + c``."""
         return _gathered(entries[..., first : first + width].mT, offset + row - row[:, None])
 
-    # How each interior is coupled to the border before it, and to its own.
+    # These blocks couple each interior to the separator before it and to the one after it.
     before = padded(padded(block(inner, width).mT, -3, 1, count), -2, 0, inner)
     after = padded(block(inner - width, width).conj(), -2, inner - width, inner)
     factor = kernels.cholesky(entries[..., :inner], band=lower, **native)
@@ -188,7 +215,8 @@ def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arr
     )
     sums = jnp.matmul(z[..., : 2 * width].mT.conj(), z, precision=lax.Precision.HIGHEST)
 
-    # A border's columns of the Schur complement, and its right-hand sides.
+    # The reduced system is the Schur complement. Each separator gives it a block of columns and a
+    # block of right-hand sides.
     own, following = sums[..., width:, :], padded(sums[..., :width, :], -3, -1, count)
     diagonal = block(inner, 0) - (own[..., width : 2 * width] + following[..., :width]).conj()
     blocks = jnp.concatenate([diagonal, -following[..., width : 2 * width].conj()], -1)

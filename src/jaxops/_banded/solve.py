@@ -1,8 +1,8 @@
 """The primitive that solves with a general or a positive definite banded matrix.
 
-It takes the matrices, the right-hand sides and perhaps the matrices' factors. The factors have no
-tangent, since the rule is in terms of the matrices. Differentiating adds them, so that the tangent
-and the backward pass reuse them.
+Its operands are the matrices, the right-hand sides and optionally the matrices' factors. The JVP
+rule adds the factors as an operand, so that the tangent and the backward pass reuse them. The
+factors need no tangent, because the rule is written in terms of the matrices.
 """
 
 import functools
@@ -23,7 +23,7 @@ def _factors(ab: jax.Array, band: Band, definite: bool, **params: Any) -> jax.Ar
 
 
 def with_cholesky(factor: jax.Array, b: jax.Array, band: Band, **params: Any) -> jax.Array:
-    """Solves with ``L L^H`` or ``U^H U``, or with the transpose, which is the conjugate."""
+    """Solves with ``L L^H`` or ``U^H U``, or with its transpose, which equals its conjugate."""
     plain = Band(band.lower, band.upper)
     first, second = (plain.flipped(), plain) if band.upper else (plain, plain.flipped())
     conjugates_first = bool(band.upper) != band.transposed
@@ -39,7 +39,7 @@ def _in_steps(
     if definite:
         return with_cholesky(factor, b, band, **params)
     lower = functools.partial(kernels.lu_apply, factor, band=band, **params)
-    # The rows of U are the columns of a lower triangle.
+    # The factors hold U by rows, which is the packing of the lower triangle U^T.
     upper = functools.partial(
         kernels.triangular, factor, band=Band(band.width, 0, not band.transposed), **params
     )
@@ -56,10 +56,11 @@ def _xla(ab: jax.Array, b: jax.Array, *factors: jax.Array, band: Band, definite:
 def _composed(
     platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
 ) -> Callable[..., jax.Array] | None:
-    # Its own kernel eliminates a matrix and one right-hand side together.
+    # The solve's own kernel eliminates a matrix together with a single right-hand side.
     has_kernel = not definite and b.shape == (*ab.shape[:-2], ab.shape[-1], 1)
     if platform == "cuda" and has_kernel and band.lower == band.upper == 1:
-        # There it spreads a system over many threads, which beats a sweep with the factors.
+        # On a GPU, the tridiagonal kernel spreads each system over many threads. That is faster
+        # than a sweep with the factors, so any factors are ignored.
         alone = functools.partial(solve, band=band, definite=False, implementation="native")
         return (lambda ab, b, _: alone(ab, b)) if factors else None
     if platform == "cuda" and (size := partitions.partition_length(ab, b, band, definite)):

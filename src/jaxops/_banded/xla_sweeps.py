@@ -1,4 +1,7 @@
-"""The sweeps of common/banded/ as scans, for platforms without kernels. Each takes one system."""
+"""The sweeps of common/banded/ written as scans, for platforms without native kernels.
+
+Each function is written for one system, and `_on_batches` maps it over a batch.
+"""
 
 import functools
 from collections.abc import Callable
@@ -24,7 +27,7 @@ def _on_batches(function: Callable[..., Array]) -> Callable[..., Array]:
 def _scan(
     step: Callable[..., Any], state: Array, *sequences: Array, reverse: bool = False
 ) -> Array:
-    # Inside shard_map, a carry must vary from the start as it will later.
+    # Inside shard_map, the initial carry must vary over the same mesh axes as the later ones.
     varying = tuple(jax.typeof(sequences[0]).mat.varying - jax.typeof(state).mat.varying)
     state = lax.pcast(state, varying, to="varying") if varying else state
     return lax.scan(lambda old, xs: step(old, *xs), state, sequences, reverse=reverse)[1]
@@ -37,11 +40,15 @@ def _exchanged(rows: Array, best: Array) -> Array:
 
 @_on_batches
 def lu(ab: Array, *, band: Band) -> Array:
-    """Factorises the equilibrated matrix, since the multipliers of its own could be subnormal."""
+    """Returns the LU factors of the equilibrated matrix, whose multipliers stay in range.
+
+    The multipliers of the original matrix could be subnormal.
+    """
 
     def step(state: Array, row: Array) -> tuple[Array, Array]:
         rows = jnp.concatenate([state, row[None]])
-        # Each row ends in its shift, so that the pivots are those of the matrix as it was given.
+        # Each row carries its shift as a last element, so that the pivots are chosen as they would
+        # be in the unscaled matrix.
         sizes = jnp.log2(abs(rows[:, 0].real) + abs(rows[:, 0].imag)) - rows[:, -1].real
         best = jnp.argmax(sizes)
         rows, shifts = lax.split(_exchanged(rows, best), (band.width + 1, 1), 1)
@@ -104,7 +111,7 @@ def triangular(ab: Array, b: Array, *, band: Band) -> Array:
 
 @_on_batches
 def solve_with_lu(ab: Array, b: Array, factors: Array, *, band: Band) -> Array:
-    """Takes the factors that `lu` gives, and the matrix for the scales that they leave out."""
+    """Solves with the factors from `lu`. The matrix `ab` gives the scales that they leave out."""
 
     def lower(b: Array) -> Array:
         return lu_apply(factors, b, band=band)
@@ -119,7 +126,11 @@ def solve_with_lu(ab: Array, b: Array, factors: Array, *, band: Band) -> Array:
 
 
 def _by_columns(step: Callable[..., Any], band: Band, *arrays: Array) -> Array:
-    """A row of an upper factor is a column of the factor of the transposed matrix."""
+    """Scans `step` over the columns of packed triangles, and packs its results like the input.
+
+    An upper triangle is scanned by rows, because a row of an upper factor is a column of the lower
+    factor of the transposed matrix.
+    """
     plain, lower = Band(band.lower, band.upper), Band(band.width, 0)
     sequences = ((by_rows if band.upper else without_corners)(x, plain).T for x in arrays)
     state = jnp.zeros((band.width + 1,) * 2, arrays[0].dtype)

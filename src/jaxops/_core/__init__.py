@@ -1,1 +1,1 @@
-"""What every operation shares: the primitive factory, argument checks, sharding and loading."""
+"""Code that all operations share: the primitive factory, argument checks, sharding and loading."""

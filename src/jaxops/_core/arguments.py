@@ -1,4 +1,4 @@
-"""Argument checks. Each error names the operation, the requirement and the value received."""
+"""Checks arguments. Each error names the operation, the requirement and the value received."""
 
 import math
 import operator
@@ -12,7 +12,8 @@ import numpy as np
 Implementation = Literal["native", "xla"] | None
 IMPLEMENTATIONS = (None, "native", "xla")
 
-# More than any memory holds, and so a bound on the kernels' loop nests and byte offsets.
+# An array may have at most 2**44 elements. That is more than any memory holds, and it bounds the
+# depth of the kernels' loop nests and the size of their byte offsets.
 _MAX_ELEMENTS_LOG2 = 44
 
 
@@ -41,7 +42,7 @@ def as_integer(operation: str, value: Any, name: str) -> int:
 
 
 def as_size(operation: str, value: Any, name: str) -> Any:
-    """An integer, or a symbolic one such as `jax.export` puts in shapes."""
+    """Returns `value` as an integer, or unchanged if it is a symbolic size from `jax.export`."""
     return value if jax.export.is_symbolic_dim(value) else as_integer(operation, value, name)
 
 
@@ -55,7 +56,7 @@ def as_integers(operation: str, values: Any, name: str) -> tuple[int, ...]:
 
 
 def as_axes(operation: str, axes: Sequence[int], rank: int) -> tuple[int, ...]:
-    """Distinct, non-negative axes, in the order given."""
+    """Returns the axes as non-negative integers in the order given, and refuses repeated ones."""
     axes = as_integers(operation, axes, "axes")
     for axis in axes:
         if not -rank <= axis < rank:
@@ -92,5 +93,5 @@ def check_implementation(operation: str, implementation: Any, x: Any, *more: str
 
 
 def is_packed(dtype: np.dtype) -> bool:
-    """Whether XLA stores several elements in a byte."""
+    """Returns whether XLA stores several elements of this dtype in one byte."""
     return dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8

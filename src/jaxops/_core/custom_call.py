@@ -1,8 +1,8 @@
 """Emits a custom call whose shapes are final, and on a GPU gives it its workspace.
 
-A bare call asks XLA's allocator for workspace each time it runs, which a CUDA graph cannot replay.
-So the call is planned here, and gets one more result, the spare one, for XLA to place among its
-temporaries. ffi/handler.h has the other side.
+Left to itself, a call asks XLA's allocator for workspace each time it runs, which a CUDA graph
+cannot replay. So the call is planned during lowering, and gets its workspace as an extra result,
+the spare result, which XLA places among its temporaries. ffi/handler.h describes the C++ side.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,9 @@ from jax.interpreters import mlir
 
 from jaxops._core import native
 
-# Of operands and results together. Larger calls run for long enough to hide their launches, so they
-# gain more from working on slices in place than from being in a graph.
+# A call may go into a CUDA graph if its operands and results together are at most this large.
+# Larger calls run for long enough to hide their launches, so they gain more from working on slices
+# in place than from being in a graph.
 _MAX_CAPTURED_BYTES = 16 << 20
 
 
@@ -28,9 +29,12 @@ def emit(
     attributes: dict[str, Any],
     aliases: Mapping[int, int],
 ) -> Sequence[Any]:
-    """`aliases` maps operands to the results that may take over their memory."""
+    """Emits a call of `target`, and returns its results without the spare one.
+
+    `aliases` maps the index of an operand to that of the result which may reuse its memory.
+    """
     spare_bytes, count = 0, len(ctx.avals_out)
-    # An exported function must run on any GPU and cuFFT, so it sizes its own workspace.
+    # An exported function must run with any GPU and cuFFT, so it sizes its workspace at run time.
     if platform == "cuda" and not ctx.module_context.lowering_parameters.for_export:
         target, spare_bytes = _planned(ctx, target, attributes)
     if spare_bytes:
@@ -52,7 +56,7 @@ def _whole(arrays: Sequence[Any]) -> Sequence[Any]:
 
 
 def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, int]:
-    """The target to call, and the size of its spare result."""
+    """Plans the call for the local GPU. Returns the target's name and the spare result's size."""
     if (gpu := native.local_gpu()) is None:
         return target, 0
     module, ordinal = gpu
@@ -60,7 +64,8 @@ def _planned(ctx: Any, target: str, attributes: dict[str, Any]) -> tuple[str, in
     try:
         spare_bytes, is_capturable = module.workspace(ordinal, target, *arrays, attributes)
     except RuntimeError:
-        # A size that cuFFT refuses, say. The call itself reports that, if it ever runs.
+        # Planning can fail, for example at a size that cuFFT refuses. The call itself reports the
+        # error if it ever runs.
         return target, 0
     size = sum(x.size * x.dtype.itemsize for x in (*ctx.avals_in, *ctx.avals_out))
     is_captured = is_capturable and size <= _MAX_CAPTURED_BYTES

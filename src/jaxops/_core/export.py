@@ -1,4 +1,4 @@
-"""Support for jax.export."""
+"""Lets `jax.export` serialise functions that hold jaxops's custom calls."""
 
 import jax.export
 
@@ -6,10 +6,10 @@ from jaxops._core import native
 
 
 def export_safety_checks() -> list[jax.export.DisabledSafetyCheck]:
-    """The checks that `jax.export.export` must skip to serialise jaxops's custom calls.
+    """Returns the checks that `jax.export.export` must skip to serialise jaxops's custom calls.
 
-    JAX vouches only for its own targets. jaxops keeps serving its own in every later release, so
-    all that a process needs to run the result is to import jaxops.
+    JAX guarantees compatibility only for its own custom-call targets. Every later release of jaxops
+    supports the targets of this one, so a process only has to import jaxops to run the result.
 
     Example:
         >>> checks = jaxops.export_safety_checks()

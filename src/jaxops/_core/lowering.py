@@ -1,4 +1,4 @@
-"""Lowers a primitive as a function in JAX."""
+"""Lowers a primitive by tracing a function that is written in JAX."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,10 @@ from jax.interpreters import mlir
 
 @contextlib.contextmanager
 def standard_promotion() -> Iterator[None]:
-    """Stricter rules that the user has set are meant for the user's own arithmetic."""
+    """Restores JAX's default dtype and rank promotion for jaxops's own arithmetic.
+
+    A user who sets stricter rules means them for the user's own code.
+    """
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
 
@@ -19,5 +22,5 @@ def standard_promotion() -> Iterator[None]:
 def lower_as(
     function: Callable[..., Sequence[Any]], ctx: mlir.LoweringRuleContext, *operands: Any
 ) -> Sequence[Any]:
-    """`function` returns a list of arrays."""
+    """Lowers `function`, which returns a list of arrays, in place of the primitive of `ctx`."""
     return mlir.lower_fun(function)(ctx, *operands)

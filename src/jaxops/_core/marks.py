@@ -19,10 +19,11 @@ class Mark(enum.StrEnum):
 
 
 def marked(function: Callable[..., Any], mark: Mark, name: str) -> Callable[..., Any]:
-    """Returns the function inside two marked jits.
+    """Returns `function` wrapped in two marked jits.
 
-    JAX compiles an outermost jit without asking its lowering rule, so the inner one serves eager
-    calls. The outer one serves inside the user's own jit, where its operands show their shardings.
+    JAX compiles an outermost jit without calling its lowering rule, so in an eager call the inner
+    jit is the one that is rewritten. Inside a user's own jit the outer one is rewritten, because
+    its operands show their shardings.
     """
 
     def jitted(inner: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,7 +37,7 @@ def marked(function: Callable[..., Any], mark: Mark, name: str) -> Callable[...,
 
 
 def fused(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
-    """Calls one of jaxops' own functions so that its steps fuse outside `accelerate` too."""
+    """Calls a function of jaxops as a marked call, so that it fuses outside `accelerate` too."""
     return marked(function, Mark.OWN_FUNCTION, function.__name__)(*arrays)
 
 

@@ -16,10 +16,11 @@ import jaxlib
 
 from jaxops._core.versions import try_handler
 
-CAPTURABLE = "_capturable"  # Ends the names of the targets that XLA may put into CUDA graphs.
-FUSED = "jaxops_fused"  # The target of fused kernels, which is never exported.
+# This suffix ends the names of the targets that XLA may record into CUDA graphs.
+CAPTURABLE = "_capturable"
+FUSED = "jaxops_fused"  # This target runs fused kernels. It is never exported.
 
-# In dependency order, relative to the `nvidia` namespace package.
+# The libraries are listed in dependency order, by their paths in the `nvidia` namespace package.
 _NVIDIA_LIBRARIES = ("cu13/lib/libnvJitLink.so.13", "cu13/lib/libcufft.so.12")
 _NVRTC = ("cu13/lib/libnvrtc-builtins.so.13.*", "cu13/lib/libnvrtc.so.13")
 _HOW_TO_BUILD = {
@@ -30,7 +31,7 @@ _HOW_TO_BUILD = {
 
 @dataclass(frozen=True)
 class Backend:
-    """A native module whose handlers XLA has, or the reason for its absence."""
+    """A native module whose handlers are registered with XLA, or the reason why there is none."""
 
     module: ModuleType | None
     cause: str = ""
@@ -42,7 +43,7 @@ class Backend:
 
 
 def _in_nvidia_wheels(libraries: Sequence[str]) -> list[str]:
-    """JAX prefers those copies too, ahead of any system copy."""
+    """Returns the libraries' paths in NVIDIA's wheels, which JAX too prefers to system copies."""
     spec = importlib.util.find_spec("nvidia")
     folders = (spec and spec.submodule_search_locations) or ()
     return [
@@ -58,7 +59,7 @@ def _preload_nvidia_libraries() -> None:
 
 
 def kernel_cache_folder() -> str:
-    """Empty if there is to be none."""
+    """Returns the folder in which compiled GPU kernels are cached, or "" if that cache is off."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = os.environ.get("JAXOPS_CACHE_DIR", os.path.join(home, "jaxops"))
     return folder and os.path.abspath(os.path.expanduser(folder))
@@ -78,10 +79,11 @@ def _jaxlib_ffi_version() -> tuple[int, ...]:
 
 
 def _register(platform: str, module: ModuleType) -> None:
-    """Raises if jaxlib would refuse the handlers.
+    """Registers the module's handlers with XLA, or raises if jaxlib would refuse them.
 
-    JAX only queues a handler, and one that XLA then refuses stops the whole backend from starting.
-    So one is tried first, on the CPU, whose jaxlib has the same XLA as the CUDA plugin.
+    JAX only queues a registration, and a handler that XLA later refuses stops the whole backend
+    from starting. So one handler is first tried on the CPU backend, which has the same version of
+    XLA as the CUDA plugin.
     """
     with contextlib.suppress(OSError):
         if (version := _jaxlib_ffi_version()) and version < module.FFI_VERSION:
@@ -121,7 +123,10 @@ BACKENDS = {platform: _load(platform) for platform in ("cpu", "cuda")}
 
 
 def cpu_module() -> ModuleType:
-    """Its planners and its list of targets serve even if XLA has refused its handlers."""
+    """Returns the CPU module, even if XLA has refused its handlers.
+
+    The module's planners and its list of targets work without XLA.
+    """
     try:
         return importlib.import_module("jaxops._cpu")
     except ImportError:
@@ -129,7 +134,7 @@ def cpu_module() -> ModuleType:
 
 
 def local_gpu() -> tuple[ModuleType, int] | None:
-    """The CUDA module and the ordinal of this process's first GPU, if there are both."""
+    """Returns the CUDA module and the ordinal of the first local GPU, or None without either."""
     if (module := BACKENDS["cuda"].module) is None:
         return None
     try:

@@ -25,7 +25,7 @@ from jaxops._core.sharding import (
 
 
 def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
-    """The result of replacing all but the first `count` axes of `x` by `trailing`."""
+    """Returns a `Result` with the first `count` axes of `x`, followed by the sizes `trailing`."""
     return Result((*x.shape[:count], *trailing), (*range(count), *[None] * len(trailing)))
 
 
@@ -37,21 +37,24 @@ class Operation:
 
     Args:
         name: names the primitive and its custom-call target.
-        label: what errors call it, if users know it by another name; or a function of the
-            parameters that says so.
+        label: the operation's name in error messages, if that differs from `name`. It may be a
+            function from the parameters to that name.
         shape: maps the operands' abstract values to a `Result`, or to a list of them.
-        xla: the same operation in `jax.numpy`; None if it exists on CUDA alone.
+        xla: the same operation in `jax.numpy`; None if the operation has only a native form.
         attributes: maps the parameters to the custom call's attributes.
         batch: the batching rule. By default, mapped axes become a leading batch axis.
-        expand: for operands that broadcast, the same operation on operands that do not; XLA's
-            partitioner splits all operands alike.
-        composed: takes the platform and the operands' abstract values. If the kernel does not take
-            those, it returns the same operation as a function made of other native ones.
+        expand: broadcasts the operands explicitly and applies the operation to them. XLA's
+            partitioner needs this, because it splits all operands alike.
+        composed: takes the platform and the operands' abstract values. It returns None if the
+            kernel should run, and otherwise a function that builds the operation from other native
+            operations.
         partition: emits the call for the partitioner, if the result's batch axes change places.
-        several_results: whether it returns a list of arrays, which all have the same batch axes.
+        several_results: whether the operation returns a list of arrays, which all have the same
+            batch axes.
         aliases: maps the index of an operand to that of the result which the kernel writes over
             it. XLA copies the operand first if it is still needed.
-        if_sharded: what else the user can do if an axis that it acts on is sharded.
+        if_sharded: advice for the error that is raised if an axis that the operation acts on is
+            sharded.
     """
 
     def __init__(
@@ -94,7 +97,7 @@ class Operation:
         jvp: Callable[..., tuple[Any, Any]],
         transpose: Callable[..., Sequence[jax.Array | None]] | None = None,
     ) -> None:
-        """Registers both rules, and gives what they return the shardings that JAX expects.
+        """Registers the JVP and transpose rules, and shards what they return as JAX expects.
 
         A result is sharded wherever any operand is. So a rule that sees only some of the operands
         cannot be relied on to arrive at the right sharding.
@@ -131,7 +134,7 @@ class Operation:
     def define_derivatives(
         self, tangent: Callable[..., Any], transpose: Callable[..., Sequence[jax.Array | None]]
     ) -> None:
-        """The same, if the tangent does not depend on the result."""
+        """Registers the rules as `define_jvp` does, for a tangent that does not need the result."""
 
         def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
             return self(*primals, **params), tangent(primals, tangents, **params)
@@ -146,8 +149,10 @@ class Operation:
         """Derives every derivative of an operation that is linear in its first operand.
 
         Args:
-            transpose: takes the cotangent, that operand's abstract value and any other operands.
-            tangent_params: for an affine operation, maps the parameters to its linear part's.
+            transpose: maps the cotangent, the first operand's abstract value and any other operands
+                to the first operand's cotangent.
+            tangent_params: for an affine operation, maps the parameters to those of its linear
+                part.
         """
 
         def tangent(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
@@ -159,7 +164,7 @@ class Operation:
         self.define_derivatives(tangent, transpose_first)
 
     def define_bilinear(self, transpose: Callable[..., Sequence[jax.Array | None]]) -> None:
-        """For an operation that is linear in each of two operands."""
+        """Derives every derivative of an operation that is linear in each of its two operands."""
 
         def tangent(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
             (a, b), (da, db) = primals, tangents
@@ -188,7 +193,8 @@ class Operation:
         for array in (*operands, *results):
             check_size(label, array.shape)
         x = operands[0]
-        # As in jax.numpy, moving weakly typed values leaves them so. Indices have no say.
+        # As in jax.numpy, moving weakly typed values keeps them weakly typed. Operands of another
+        # dtype, such as indices, do not affect that.
         weak = all(y.weak_type for y in operands if y.dtype == x.dtype)
         avals = [
             x.update(
@@ -211,7 +217,7 @@ class Operation:
     ) -> Sequence[Any]:
         dtype = ctx.avals_in[0].dtype  # type: ignore[attr-defined]
         if _all_empty(ctx.avals_in) or _all_empty(ctx.avals_out):
-            # There is nothing to write, or only sums over an empty batch.
+            # Either the results are empty, or they are sums over an empty batch and so zero.
             return _lower_to_xla(ctx, lambda *_: list(map(_zeros, ctx.avals_out)), operands)
         if (xla := self._xla) is not None and _takes_xla(platform, implementation, dtype):
             return _lower_to_xla(ctx, lambda *xs: self._listed(xla(*xs, **params)), operands)
@@ -253,7 +259,11 @@ def _lower_to_xla(
 
 
 def _broadcasts(operands: Sequence[Any], result: Result) -> bool:
-    """An operand of lower rank ends in an axis of its own, such as band_part's pair of bounds."""
+    """Returns whether an operand is broadcast along a batch axis, or a batch axis is summed.
+
+    The last axis of an operand of lower rank is not a batch axis. In band_part's bounds, for
+    example, it holds the lower and the upper bound.
+    """
     return bool(result.summed) or any(
         axis >= x.ndim - (x.ndim < len(result.shape)) or x.shape[axis] != size
         for x in operands
@@ -276,7 +286,7 @@ def mapped_axes_to_front(
 
 @functools.lru_cache(maxsize=4096)
 def _jitted(primitive: Primitive, **params: Any) -> Callable[..., Any]:
-    """jit's C++ dispatch is several times as fast as binding a primitive eagerly."""
+    """Returns a jitted `primitive.bind`, whose C++ dispatch is several times as fast as eager."""
 
     def bind(*operands: jax.Array) -> Any:
         return primitive.bind(*vary_alike(operands), **params)

@@ -1,4 +1,4 @@
-"""Zero padding along one axis."""
+"""Pads an array with zeros along one axis."""
 
 import jax
 import numpy as np
@@ -6,7 +6,10 @@ from jax import lax
 
 
 def padded(x: jax.Array, axis: int, before: int, size: int) -> jax.Array:
-    """To that size, which may crop it."""
+    """Returns `x` with `before` zeros in front along `axis`, and padded or cropped to `size`.
+
+    A negative `before` crops the front.
+    """
     widths = [(0, 0, 0)] * x.ndim
     widths[axis] = (before, size - before - x.shape[axis], 0)
     return lax.pad(x, np.zeros((), x.dtype), widths)

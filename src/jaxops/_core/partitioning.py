@@ -1,8 +1,9 @@
-"""Custom calls that XLA's partitioner runs shard by shard, where a bare one would gather.
+"""Emits custom calls that XLA's partitioner runs shard by shard, without gathering the operands.
 
-The partitioner knows only calls whose leading axes are batch axes. So every axis up to the last
-true batch axis is declared one, and those among them that the operation acts on are pinned to be
-unsharded. Without the pins, each device would transform its own piece of a line.
+The partitioner can only split calls whose leading axes are batch axes. So every axis up to the last
+true batch axis is declared a batch axis, and those among them that the operation acts on are
+constrained to be unsharded. Without the constraints, each device would transform its own piece of a
+line.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,10 @@ from jaxops._core.sharding import Result
 
 
 def is_split_over_devices(ctx: mlir.LoweringRuleContext) -> bool:
-    """Whether the partitioner will see what is being lowered, unless a `shard_map` is around it."""
+    """Returns whether XLA will partition the program that is being lowered.
+
+    The answer does not take into account a `shard_map` around the current operation.
+    """
     context: Any = ctx.module_context.axis_context
     if isinstance(context, mlir.SPMDAxisContext):
         return context.mesh.size > 1 and set(context.manual_axes) != set(context.mesh.axis_names)
@@ -26,7 +30,7 @@ def is_split_over_devices(ctx: mlir.LoweringRuleContext) -> bool:
 
 
 def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
-    """Whether the partitioner will see this call, and it has a batch axis to split."""
+    """Returns whether XLA's partitioner will see this call, and has a batch axis to split."""
     avals: list[Any] = [*ctx.avals_in, *ctx.avals_out]
     return (
         is_split_over_devices(ctx)
@@ -46,13 +50,16 @@ def batched_call(
     operand_layouts: Sequence[Sequence[int]] | None = None,
     aliases: Mapping[int, int] | None = None,
 ) -> list[Any]:
-    """Emits the call, given the axes that it leaves as they are, in all operands and results."""
+    """Emits a custom call that the partitioner can split along the axes `kept`.
+
+    The operation must leave those axes as they are, in all operands and results.
+    """
     batch_rank = max(kept) + 1
     inputs: Sequence[Any] = ctx.avals_in
     outputs: Sequence[Any] = ctx.avals_out
     shapes = [aval.shape for aval in outputs]
     operands = [_pin(x, kept) for x in operands]
-    # At least one axis must follow the batch axes.
+    # The partitioner needs at least one axis after the batch axes.
     operands = [with_unit_axis(x) if x.type.rank == batch_rank else x for x in operands]
     inputs, outputs = (
         [jax.core.ShapedArray((*x.shape, 1), x.dtype) if x.ndim == batch_rank else x for x in avals]
@@ -83,6 +90,7 @@ def _reshape(x: Any, shape: Sequence[int]) -> Any:
 
 
 def _pin(x: Any, kept: Sequence[int]) -> Any:
+    """Constrains every axis of `x` that is not in `kept` to be unsharded."""
     if all(axis in kept or size == 1 for axis, size in enumerate(x.type.shape)):
         return x
     axes = ", ".join("{?}" if axis in kept else "{}" for axis in range(x.type.rank))
@@ -93,7 +101,7 @@ def _pin(x: Any, kept: Sequence[int]) -> Any:
 
 
 def _sharding_rule(inputs: Sequence[Any], outputs: Sequence[Any], kept: Sequence[int]) -> Any:
-    """Shardy's einsum-like rule: the kept axes share factors, and every other axis has its own."""
+    """Returns Shardy's einsum-like rule, in which only the kept axes share their factors."""
     factors: dict[Any, tuple[str, int]] = {}
 
     def factor(key: Any, size: int) -> str:

@@ -1,4 +1,4 @@
-"""The shardings in the types of operands and results: explicit meshes, and shard_map's."""
+"""Handles the shardings that JAX keeps in types, on explicit meshes and inside shard_map."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,17 +8,21 @@ import numpy as np
 
 
 class Result(NamedTuple):
-    """What a shape rule returns. Further operands share the first one's batch axes by position."""
+    """The description of a result that a shape rule returns.
+
+    Axis numbers refer to the first operand. Any other operand has its batch axes at the same
+    positions.
+    """
 
     shape: tuple[int, ...]
-    # For each axis, the axis of the operands that passes through to it untouched, if any.
+    # Each axis of the result has the operands' axis that passes through to it untouched, or None.
     sources: tuple[int | None, ...]
-    dtype: np.dtype | None = None  # The first operand's unless given.
+    dtype: np.dtype | None = None  # None stands for the first operand's dtype.
     summed: tuple[int, ...] = ()
 
 
 def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
-    """Inside shard_map, marks every operand as varying over the mesh axes that any does."""
+    """Inside shard_map, marks all operands as varying over each mesh axis that any varies over."""
     varying = [jax.typeof(x).mat.varying for x in operands]
     union = frozenset().union(*varying)
     return [
@@ -41,7 +45,7 @@ def require_unsharded(
 
 
 def result_sharding(name: str, operands: Sequence[Any], result: Result, advice: str) -> Any:
-    """Passes the operands' explicit shardings on, and refuses those of an axis that is acted on."""
+    """Returns the result's explicit sharding, or raises if an axis that is acted on is sharded."""
     passed_on = (*result.sources, *result.summed)
     rank = max(x.ndim for x in operands)
     require_unsharded(
@@ -65,14 +69,14 @@ def result_sharding(name: str, operands: Sequence[Any], result: Result, advice: 
 def with_automatic_sharding(
     function: Callable[..., Sequence[jax.Array]], results: Sequence[Any]
 ) -> Callable[..., Sequence[jax.Array]]:
-    """Spares `function` from stating the sharding of each step on an explicit mesh."""
+    """Wraps `function` so that on an explicit mesh it need not state the sharding of each step."""
     mesh = results[0].sharding.mesh
     if not mesh.explicit_axes:
         return function
     specs = [result.sharding.spec for result in results]
 
     def automatic(*operands: jax.Array) -> Sequence[jax.Array]:
-        # The caller need not have set a mesh: the operands' types bring their own.
+        # The caller may not have set a mesh, so the one in the arrays' types is used.
         with jax.sharding.use_abstract_mesh(mesh):
             return jax.sharding.auto_axes(
                 lambda *xs: list(function(*xs)), axes=mesh.explicit_axes, out_sharding=specs
@@ -84,7 +88,8 @@ def with_automatic_sharding(
 def sharded_as(derivative: jax.Array, aval: Any) -> jax.Array:
     """Gives a tangent or cotangent the sharding of the value that it belongs to."""
     actual, wanted = jax.typeof(derivative).sharding, aval.sharding
-    # A NumPy array has no mesh. As in a product of arrays, its cotangent is left as it is.
+    # A NumPy operand has no mesh. Its cotangent keeps its sharding, as it does in JAX's own
+    # products.
     if not wanted.mesh.explicit_axes or actual == wanted:
         return derivative
     return jax.sharding.reshard(derivative, wanted)

@@ -1,4 +1,4 @@
-"""Lower bounds on what is left of a plan, which let the planner skip most layouts."""
+"""Lower bounds on the remaining cost of a plan, which let the planner skip most layouts."""
 
 import functools
 import itertools
@@ -8,29 +8,34 @@ from jaxops._distributed.problem import Problem, splits
 
 
 class Bounds:
-    """Solves an easier problem, in which one exchange leads to any layout that has room.
+    """Computes lower bounds from a relaxed problem, in which one exchange reaches any layout.
 
-    All that matters then is which axes are done, so there are few states.
+    The layout only has to fit on the array's axes. A state of that problem is just the set of axes
+    that have been transformed, so there are few states.
     """
 
     def __init__(self, problem: Problem, max_padding: float) -> None:
         self._problem, self._max_padding = problem, max_padding
         self._sizes = sorted(problem.shards((name,)) for name in sum(problem.start, ()))
         self._devices = math.prod(self._sizes)
-        # Mesh axes can only move into room that is free before the exchange.
+        # Mesh axes can only move to array axes that have room for them before the exchange, which
+        # limits the number of devices in one exchange.
         room = math.prod(map(self._capacity, problem.in_shape, problem.out_shape))
         self._largest_group = min(self._devices, room // self._devices)
         self.can_finish = functools.cache(self._can_finish)
         self._has_room = functools.cache(self._find_room)
         self._least_shard = functools.cache(self._find_least_shard)
-        # The last axis to be transformed, or to drop its padding, is whole while none is padded.
+        # A plan can end only if all mesh axes fit without padding on all array axes but one. That
+        # one is the last to be transformed or to drop its padding, so it must be unsplit.
         shape = problem.out_shape
         self._can_end = any(
             self._has_room(shape[:i] + shape[i + 1 :], 1) for i in range(len(shape))
         )
 
     def least_sent(self, done: tuple[int, ...], shards_to_move: int, exchanges: int) -> float:
-        """What a device sends at least, if mesh axes of that total size must still move.
+        """Returns a lower bound on the elements that a device sends in the remaining exchanges.
+
+        `shards_to_move` is the product of the sizes of the mesh axes that must still move.
 
         An exchange among `g` devices sends `1 - 1 / g` of a shard. So it is cheapest to move as
         much as possible in a few exchanges, and only the smallest mesh axis in the others.
@@ -45,7 +50,7 @@ class Bounds:
         return self._least_shard(done) * shares
 
     def _capacity(self, *extents: int) -> int:
-        """The most shards that an axis can be cut into, at any of these sizes."""
+        """Returns the most shards that an array axis can be split into, at any of these sizes."""
         counts = {1}
         for size in self._sizes:
             counts |= {count * size for count in counts}
@@ -57,7 +62,7 @@ class Bounds:
         return math.prod(sizes) / self._devices
 
     def _can_finish(self, done: tuple[int, ...], exchanges: int) -> bool:
-        """False only if that many exchanges are surely too few."""
+        """Returns False if this many exchanges are certainly too few, and otherwise True."""
         problem = self._problem
         left = [axis for axis in problem.axes if axis not in done]
         if left and not self._can_end:
@@ -83,7 +88,7 @@ class Bounds:
         return False
 
     def _find_room(self, extents: tuple[int, ...], max_padding: float) -> bool:
-        """Whether all the mesh axes fit on array axes of these sizes."""
+        """Returns whether all the mesh axes fit on array axes of these sizes."""
 
         @functools.cache
         def fits(placed: int, axes: tuple[tuple[int, int], ...]) -> bool:

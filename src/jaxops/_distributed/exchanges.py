@@ -3,10 +3,11 @@
 An exchange takes mesh axes off the minor ends of some array axes and puts them on the minor ends of
 others. Trying every order of the mesh axes that move would take factorial time, so:
 
-- With a goal, mesh axes that arrive on an array axis together form a group, whose order is left
-  open. Any of its members can leave first, and the order follows once the plan is complete.
-- Without one, mesh axes of one size are interchangeable, so they arrive in the order of their
-  names. Each is a group of its own.
+- If the problem has a goal layout, mesh axes that arrive on an array axis together form a group,
+  whose order is left open. Any of its members can leave first, and the order follows once the plan
+  is complete.
+- If it has no goal, mesh axes of equal size are interchangeable, so they arrive in the order of
+  their names. Each is a group of its own.
 """
 
 import functools
@@ -19,28 +20,30 @@ from jaxops._distributed.bounds import Bounds
 from jaxops._distributed.problem import Problem, splits
 
 Names = tuple[str, ...]
-Stack = tuple[Names, ...]  # The groups of mesh axes on one array axis, major first.
+Stack = tuple[Names, ...]  # A stack lists the groups of mesh axes on one array axis, major first.
 
 
 class Node(NamedTuple):
-    """A `State` in the making."""
+    """A state of the search. Unlike a `State`, it leaves the order within each group open."""
 
     stacks: tuple[Stack, ...]
     done: tuple[int, ...]
-    extents: tuple[int, ...]  # Global, with the padding of the axes that are split.
+    # The extents are those of the whole array, and include the padding of the axes that are split.
+    extents: tuple[int, ...]
 
 
 class _AxisBound(NamedTuple):
-    """What one array axis still needs, at least."""
+    """A lower bound on the work that one array axis still needs."""
 
     exchanges: int
-    shards_to_move: int  # The product of the sizes of the mesh axes that leave, once for each move.
+    # This is the product of the sizes of the mesh axes that must leave, counted once for each move.
+    shards_to_move: int
 
 
 class _Departure(NamedTuple):
     """The first half of an exchange: what stays on each array axis, and what leaves."""
 
-    least_sent: float  # In this exchange and all later ones.
+    least_sent: float  # This lower bound covers the present exchange and all later ones.
     staying: tuple[Stack, ...]
     moving: Names
 
@@ -55,7 +58,8 @@ class Exchanges:
         self._options = functools.cache(self._find_options)
         stacks = tuple(tuple((name,) for name in names) for names in problem.start)
         self.start = self._settled(stacks, (), problem.in_shape)
-        self.work = 0  # How many choices have been looked at.
+        # `work` counts the choices examined so far, as a deterministic measure of search time.
+        self.work = 0
 
     def is_finished(self, node: Node) -> bool:
         return len(node.done) == len(self.problem.axes) and not any(
@@ -69,12 +73,12 @@ class Exchanges:
     def successors(
         self, node: Node, later: int, affordable: Callable[[float], bool]
     ) -> Iterator[tuple[float, Node]]:
-        """Each next node, with the elements that one device sends to reach it.
+        """Yields a pair for each possible exchange: the elements a device sends, and the new node.
 
         Args:
-            node: where the exchange starts.
+            node: the node at which the exchange starts.
             later: how many exchanges may follow it.
-            affordable: whether a plan may still send that much from `node` on.
+            affordable: returns whether a plan may still send a given amount from `node` on.
         """
         for least_sent, staying, moving in sorted(self._departures(node, later)):
             group = self.problem.shards(moving)
@@ -92,7 +96,7 @@ class Exchanges:
     def _settled(
         self, stacks: tuple[Stack, ...], done: tuple[int, ...], extents: tuple[int, ...]
     ) -> Node:
-        """Transforms the axes that are whole, and drops their padding."""
+        """Returns the node whose unsplit axes are transformed and have lost their padding."""
         done = self.problem.transformed(done, (i for i, stack in enumerate(stacks) if not stack))
         extents = tuple(
             n if stacks[axis] else self.problem.extent(axis, done) for axis, n in enumerate(extents)
@@ -106,7 +110,7 @@ class Exchanges:
     def _find_axis_bound(self, axis: int, stack: Stack, is_done: bool, extent: int) -> _AxisBound:
         problem, names = self.problem, sum(stack, ())
         goal = names if problem.goal is None else problem.goal[axis]
-        settled = 0  # How many mesh axes can stay for good.
+        settled = 0  # `settled` counts the mesh axes that never have to leave this array axis.
         if (is_done or axis not in problem.axes) and extent == problem.out_shape[axis]:
             for group in stack:
                 wanted = goal[settled : settled + len(group)]
@@ -117,7 +121,8 @@ class Exchanges:
         must_receive = problem.goal is not None and settled < len(goal)
         shards = problem.shards(names) // problem.shards(goal[:settled])
         if must_receive:
-            # Those that belong on this axis have to leave and come back.
+            # Mesh axes that belong on this array axis but are out of place must leave and come
+            # back, so they count twice.
             shards *= problem.shards(tuple(name for name in goal[settled:] if name in names))
         return _AxisBound((settled < len(names)) + must_receive, shards)
 
@@ -135,7 +140,8 @@ class Exchanges:
             if not (moving := tuple(sorted(sum(leaving, ())))):
                 continue
             done = problem.transformed(node.done, (i for i, s in enumerate(staying) if not s))
-            # An axis that is whole and waits for its turn may yet be split by this exchange.
+            # An unsplit axis that must wait for another to be transformed may be split again by
+            # this exchange, so no progress is assumed.
             if not waiting.isdisjoint(done):
                 done = node.done
             elif not self.bounds.can_finish(done, later):
@@ -147,10 +153,15 @@ class Exchanges:
     def _find_options(
         self, axis: int, stack: Stack, is_done: bool, extent: int, later: int
     ) -> list[tuple[Stack, Names, int]]:
-        """What may stay on an axis, what then leaves it, and how many shards must leave later."""
+        """Returns the choices for one array axis in the first half of an exchange.
+
+        Each choice holds the mesh axes that stay, those that leave, and the product of the sizes of
+        those that must leave later.
+        """
         options: list[tuple[Stack, Names, int]] = []
         if (bound := self._axis_bound(axis, stack, is_done, extent)).exchanges <= later + (
-            bound.shards_to_move == 1  # Then it only has to receive, which it may do now.
+            # An axis that only has to receive can do so in this exchange.
+            bound.shards_to_move == 1
         ):
             options.append((stack, (), bound.shards_to_move))
         for depth, group in enumerate(stack):
@@ -165,7 +176,7 @@ class Exchanges:
     def _placements(
         self, node: Node, staying: tuple[Stack, ...], moving: Names, later: int
     ) -> Iterator[tuple[tuple[Stack, ...], tuple[int, ...]]]:
-        """The second half of an exchange: the stacks and extents once `moving` has arrived."""
+        """Yields the stacks and extents for each way to place the mesh axes `moving`."""
         dead_ends = set()
 
         def place(axis: int, names: Names) -> Iterator[tuple[tuple[Stack, ...], tuple[int, ...]]]:
@@ -175,7 +186,7 @@ class Exchanges:
             if (axis, names) in dead_ends:
                 return
             stack, extent, found = staying[axis], node.extents[axis], False
-            # An axis cannot both give and receive.
+            # An array axis cannot both give and receive mesh axes in one exchange.
             arrivals = (
                 self._arrivals(axis, stack, axis in node.done, extent, names, later)
                 if stack == node.stacks[axis]
@@ -193,7 +204,10 @@ class Exchanges:
     def _find_arrivals(
         self, axis: int, stack: Stack, is_done: bool, extent: int, names: Names, later: int
     ) -> list[tuple[Stack, int, Names]]:
-        """Each way for an axis to take some of `names`: its stack, its extent and the rest."""
+        """Returns each way for an array axis to receive some of the mesh axes `names`.
+
+        Each way holds the axis's new stack, its padded extent and the names that are left over.
+        """
         arrivals = []
         for groups in self._orders(names):
             after, taken = stack + groups, sum(groups, ())
@@ -207,7 +221,7 @@ class Exchanges:
         return arrivals
 
     def _orders(self, names: Names) -> Iterator[Stack]:
-        """The groups in which some of `names` can arrive on one axis."""
+        """Yields each sequence of groups in which some of `names` can arrive on one array axis."""
         yield ()
         if self.problem.goal is not None:
             yield from ((group,) for group in _subsets(names)[1:])
@@ -219,5 +233,5 @@ class Exchanges:
 
 
 def _subsets(names: Names) -> list[Names]:
-    """From the empty one to the whole."""
+    """Returns all subsets of `names` by size, from the empty one to the whole."""
     return [some for n in range(len(names) + 1) for some in itertools.combinations(names, n)]

@@ -22,7 +22,7 @@ def fftn(
     spectrum_spec: PartitionSpec | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete Fourier transform of a sharded array."""
+    """Returns the discrete Fourier transform of a sharded array."""
     return run("distributed.fftn", FFT, x, s, axes, norm, mesh, spec, spectrum_spec, implementation)
 
 
@@ -37,7 +37,7 @@ def ifftn(
     spectrum_spec: PartitionSpec | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `fftn`."""
+    """Returns the inverse of `fftn`."""
     return run(
         "distributed.ifftn", IFFT, x, s, axes, norm, mesh, spec, spectrum_spec, implementation
     )
@@ -54,7 +54,7 @@ def rfftn(
     spectrum_spec: PartitionSpec | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The half spectrum of a sharded real array."""
+    """Returns the half spectrum of a sharded real array."""
     return run(
         "distributed.rfftn", RFFT, x, s, axes, norm, mesh, spec, spectrum_spec, implementation
     )
@@ -71,7 +71,7 @@ def irfftn(
     spectrum_spec: PartitionSpec | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `rfftn`."""
+    """Returns the inverse of `rfftn`."""
     return run(
         "distributed.irfftn", IRFFT, x, s, axes, norm, mesh, spec, spectrum_spec, implementation
     )
@@ -86,7 +86,7 @@ def best_spectrum_spec(
     spec: PartitionSpec,
     real: bool = False,
 ) -> PartitionSpec:
-    """The ``spectrum_spec`` that needs the fewest exchanges, there and back.
+    """Returns the ``spectrum_spec`` with which a transform and its inverse need fewest exchanges.
 
     Args:
         shape: the signal's shape.

@@ -8,18 +8,20 @@ from collections.abc import Hashable, Iterator
 from jaxops._distributed.exchanges import Exchanges, Node
 from jaxops._distributed.problem import Layout, Problem, State
 
-# Padding an axis to make it divisible may add this much, unless nothing else works. More would
-# cost more memory than the exchange that it saves is worth.
+# Padding may grow an axis by this factor to make it divisible, and by more only if nothing else
+# works. More padding would cost more memory than the exchange that it saves is worth.
 _MODEST_PADDING = 1.06
 
-# How many more choices to look at, for a plan that sends less, once one has reached a given goal.
-# It is a count and not a time, since every process must arrive at the same plan.
+# Once a plan has reached a given goal, the search examines this many more choices for a plan that
+# sends less. The budget is a count and not a time, since every process must arrive at the same
+# plan.
 _SEARCH_BUDGET = 8000
 
-# Among more equally good paths than this, those that differ only in names count as one.
+# If more paths than this are equally good, those that differ only in the names of mesh axes are
+# merged.
 _MANY_TIES = 100
 
-# Amounts sent that differ by less than this share differ by rounding alone.
+# Two amounts sent count as equal if their relative difference is below this tolerance.
 _ROUNDING = 1e-9
 
 Path = tuple[Node, ...]
@@ -27,7 +29,10 @@ Path = tuple[Node, ...]
 
 @functools.lru_cache(maxsize=256)
 def plan(problem: Problem) -> tuple[State, ...] | None:
-    """The states from start to finish, with the fewest exchanges and then the fewest bytes."""
+    """Returns the states of the plan with the fewest exchanges, and then the fewest bytes.
+
+    The result is None if the problem has no plan.
+    """
     for max_padding in (_MODEST_PADDING, math.inf):
         if path := _shortest_path(Exchanges(problem, max_padding)):
             return _states(problem, path)
@@ -35,17 +40,18 @@ def plan(problem: Problem) -> tuple[State, ...] | None:
 
 
 def _shortest_path(exchanges: Exchanges) -> Path | None:
-    """Tries one exchange, then two, and so on."""
+    """Returns the best path by iterative deepening on the exchanges, or None if there is none."""
     start = exchanges.start
     if exchanges.is_finished(start):
         return (start,)
-    # The bounds never need more than an exchange for each axis, and one to end in the right layout.
+    # The relaxed problem of the bounds needs at most one exchange for each axis, and one more to
+    # end in the right layout.
     enough = len(exchanges.problem.axes) + 1
     least = next((n for n in range(1, enough + 1) if exchanges.bounds.can_finish(start.done, n)), 0)
     if not least:
         return None
-    # Only a visit to every node shows that there is no plan. That is slow, so it goes no faster
-    # than the searches, and starts once they have failed twice.
+    # Only a visit to every node can prove that there is no plan. That visit is slow, so it starts
+    # once two searches have failed, and then does only as much work as each failed search did.
     visits = _visit_all(exchanges, plenty=enough + 1)
     count, solvable = least, False
     while not (search := _Search(exchanges, count)).path:
@@ -88,10 +94,11 @@ class _Search:
                 self._extend((*path, node), sent + more)
 
     def first_of_the_cheapest(self) -> Path:
-        """Breaks ties by a fixed rule, because users keep arrays in the layout that it picks.
+        """Returns the cheapest path that a fixed rule picks among those that tie.
 
-        Of two paths to one node, that which has sent less before its last exchange wins. Any other
-        tie goes to the path that sorts first.
+        The rule is fixed because users store arrays in the layout that it picks. Of two paths to
+        one node, the one that has sent less before its last exchange wins. Any other tie goes to
+        the path that sorts first.
         """
         exchanges = self._exchanges
         paths: list[tuple[float, Path]] = [(0.0, (exchanges.start,))]
@@ -113,14 +120,20 @@ class _Search:
 
 
 def _key(problem: Problem, node: Node) -> Hashable:
-    """Nodes with one key have the same future. Without a goal, only the mesh axes' sizes count."""
+    """Returns a key that is equal for nodes whose remaining plans cost the same.
+
+    If the problem has no goal, only the sizes of the mesh axes matter, and not their names.
+    """
     if problem.goal:
         return node
     return tuple(tuple(map(problem.shards, stack)) for stack in node.stacks), *node[1:]
 
 
 def _visit_all(exchanges: Exchanges, plenty: int) -> Iterator[Node]:
-    """Every node that can be reached. With `plenty` of exchanges left, none is skipped."""
+    """Yields every node that can be reached from the start.
+
+    `plenty` is a number of remaining exchanges that is so large that the bounds prune nothing.
+    """
     pending, seen = [exchanges.start], set()
     while pending:
         for _, node in exchanges.successors(pending.pop(), plenty, lambda sent: True):
@@ -131,7 +144,10 @@ def _visit_all(exchanges: Exchanges, plenty: int) -> Iterator[Node]:
 
 
 def _states(problem: Problem, path: Path) -> tuple[State, ...]:
-    """Orders each group of mesh axes, working back from the end: who stays longer goes first."""
+    """Turns a path into states, by fixing the order of the mesh axes within each group.
+
+    The order is found backwards from the end: a mesh axis that stays longer is more major.
+    """
     layout: Layout = problem.goal or tuple(sum(stack, ()) for stack in path[-1].stacks)
     states = []
     for node in reversed(path):

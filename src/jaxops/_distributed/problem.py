@@ -1,4 +1,4 @@
-"""What a distributed transform has to do, and the states that its array passes through.
+"""Describes what a distributed transform has to do, and the states that its array goes through.
 
 An array axis can be transformed whenever no mesh axis is on it. Exchanges move the mesh axes.
 """
@@ -8,25 +8,26 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# For each array axis, the mesh axes that split it, major first.
+# A layout lists, for each array axis, the mesh axes that split it, major first.
 Layout = tuple[tuple[str, ...], ...]
 
 
 class Problem(NamedTuple):
-    mesh: tuple[tuple[str, int], ...]  # Names and sizes.
+    mesh: tuple[tuple[str, int], ...]  # Each mesh axis has a name and a size.
     in_shape: tuple[int, ...]
     out_shape: tuple[int, ...]
     axes: tuple[int, ...]
-    first: int | None  # An axis that no other may be transformed before, or after.
+    # `first` must be transformed before all other axes, and `last` after all others.
+    first: int | None
     last: int | None
     start: Layout
-    goal: Layout | None  # None for any that splits evenly.
+    goal: Layout | None  # None allows any final layout that splits the array evenly.
 
     def shards(self, mesh_axes: tuple[str, ...]) -> int:
         return _shards(self.mesh, mesh_axes)
 
     def transformed(self, done: tuple[int, ...], whole: Iterable[int]) -> tuple[int, ...]:
-        """Adds to `done` those of the unsplit axes `whole` whose turn has come."""
+        """Returns `done` plus those of the unsplit axes `whole` that may be transformed now."""
         ready = set(self.axes).intersection(whole).union(done)
         if self.first is not None and self.first not in ready:
             return ()
@@ -35,19 +36,19 @@ class Problem(NamedTuple):
         return tuple(sorted(ready))
 
     def extent(self, axis: int, done: tuple[int, ...]) -> int:
-        """The size of an axis without padding."""
+        """Returns the size of an axis without padding, once the axes `done` are transformed."""
         return (self.out_shape if axis in done else self.in_shape)[axis]
 
 
 class State(NamedTuple):
-    """The array after the local transforms that its layout allows."""
+    """A layout of the array, with the axes that are done after the local transforms in it."""
 
     layout: Layout
     done: tuple[int, ...]
 
 
 def splits(extent: int, shards: int, max_padding: float) -> bool:
-    """Whether an axis splits evenly once it has grown by at most that factor."""
+    """Returns whether padding by a factor of at most `max_padding` makes an axis split evenly."""
     return extent + -extent % shards <= extent * max_padding
 
 

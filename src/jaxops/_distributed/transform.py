@@ -19,12 +19,12 @@ from jaxops._fourier.fft_arguments import Family
 
 
 def mesh_axes_of(entry: Any) -> tuple[Any, ...]:
-    """Those in one entry of a PartitionSpec."""
+    """Returns the names of the mesh axes in one entry of a PartitionSpec."""
     return () if entry is None else tuple(entry) if isinstance(entry, tuple | list) else (entry,)
 
 
 def _layout_of(name: str, what: str, spec: Any, mesh: Any, shape: Sequence[int]) -> Layout:
-    """The mesh axes on each array axis, less those of size 1, which split nothing."""
+    """Checks a spec and returns its layout, without mesh axes of size 1, which split nothing."""
     if not isinstance(spec, PartitionSpec):
         raise TypeError(f"{name}: {what} must be a PartitionSpec, got {spec!r}")
     if len(spec) > len(shape):
@@ -57,7 +57,10 @@ def plan_transform(
     start: tuple[str, Any],
     goal: tuple[str, Any] | None,
 ) -> tuple[State, ...]:
-    """`start` and `goal` are each an argument's name and its PartitionSpec."""
+    """Checks a distributed transform, and returns the states of its plan.
+
+    `start` and `goal` each hold an argument's name, for error messages, and its PartitionSpec.
+    """
     if not isinstance(mesh, Mesh | AbstractMesh):
         raise TypeError(f"{name}: mesh must be a jax.sharding.Mesh, got {mesh!r}")
     out_shape = transform.result(x).shape
@@ -97,7 +100,7 @@ def plan_transform(
 
 
 def _exchange(x: jax.Array, before: Layout, after: Layout) -> jax.Array:
-    """One all-to-all over every mesh axis that moves."""
+    """Takes a shard from one layout to the next, by one all-to-all over the mesh axes that move."""
     gained = [new[len(old) :] for old, new in zip(before, after, strict=True)]
     lost = [old[len(new) :] for old, new in zip(before, after, strict=True)]
     group = sum(gained, ())
@@ -150,7 +153,7 @@ def _program(
         for state in states:
             if state.layout != previous.layout:
                 x = _exchange(x, previous.layout, state.layout)
-                # An axis that is whole again sheds the padding that made it divisible.
+                # An axis that is no longer split drops the padding that made it divisible.
                 x = resize(
                     x,
                     [

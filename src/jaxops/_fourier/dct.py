@@ -11,13 +11,17 @@ from jaxops._core.operation import Result
 from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
-Edges = tuple[float, float]  # Factors on the first and the last point of each line.
+Edges = tuple[float, float]  # Edge factors multiply the first and the last point of a line.
 TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 
 
 @dataclasses.dataclass(frozen=True)
 class Dct(AlongAxes):
-    """SciPy's unnormalised transform between edge factors, with cropping or padding outside."""
+    """The parameters of a cosine or sine transform.
+
+    The input is cropped or padded, and multiplied by `in_edges`. SciPy's unnormalised transform
+    follows. Its result is multiplied by `out_edges` and `scale`, and cropped or padded.
+    """
 
     type: int
     sine: bool
@@ -30,7 +34,10 @@ class Dct(AlongAxes):
         return self.resized(x, x.dtype)
 
     def half_weights(self) -> Edges:
-        """SciPy counts some end points of the input once, and all other points twice."""
+        """Returns the weights of the input's end points, relative to the other points.
+
+        SciPy's definitions count some end points once, and all other points twice.
+        """
         if self.type == 3:
             return (1.0, 0.5) if self.sine else (0.5, 1.0)
         return (0.5, 0.5) if self.type == 1 and not self.sine else (1.0, 1.0)
@@ -53,7 +60,10 @@ def _with_edges(factors: np.ndarray, *edges: Edges) -> np.ndarray:
 
 
 def _xla_along_last_axis(x: jax.Array, transform: Dct, scale: float) -> jax.Array:
-    """y[k] = 2 sum_j x[j] cos(pi (j + a) (k + b) / m), by an FFT of length 2 m between phases."""
+    """Computes y[k] = 2 sum_j x[j] cos(pi (j + a) (k + b) / m), or the same sum of sines.
+
+    The sum is an FFT of length 2 m, with phase factors before and after it.
+    """
     n, sine = x.shape[-1], transform.sine
     a, b = {1: (sine, sine), 2: (0.5, sine), 3: (sine, 0.5), 4: (0.5, 0.5)}[transform.type]
     m = n if transform.type != 1 else n + 1 if sine else n - 1

@@ -12,11 +12,11 @@ from jaxops._fourier.along_axes import apply
 from jaxops._fourier.dct import TRANSPOSED_TYPE, Dct, trigonometric
 from jaxops._fourier.fft_arguments import axes_and_lengths, inexact_dtype, one_axis, scale_of
 
-_MAX_LENGTH_LOG2 = 29  # As kMaxLength in cuda/fourier/dct.cu.
+_MAX_LENGTH_LOG2 = 29  # This limit matches kMaxLength in cuda/fourier/dct.cu.
 
 
 class Family(NamedTuple):
-    """What a function shares with its form for several axes."""
+    """The options that a function such as `dct` shares with its form for several axes, `dctn`."""
 
     sine: bool
     inverse: bool
@@ -29,7 +29,7 @@ DST, IDST = Family(sine=True, inverse=False), Family(sine=True, inverse=True)
 def along_axis(
     name: str, family: Family, x: Any, type: Any, n: Any, axis: Any, *options: Any
 ) -> jax.Array:
-    axis = as_integer(name, axis, "axis")  # SciPy refuses None, which jax.numpy.fft takes.
+    axis = as_integer(name, axis, "axis")  # SciPy refuses axis=None, though jax.numpy.fft takes it.
     return along_axes(name, family, x, type, *one_axis(name, n, axis), *options)
 
 
@@ -75,7 +75,8 @@ def dct_of(
             f"{name}: each length must be at most 2**{_MAX_LENGTH_LOG2}, got {lengths}"
         )
 
-    # Each is the Fourier transform of a symmetric extension, and is normalised as that is.
+    # A DCT or DST is the Fourier transform of a symmetric extension of its input, and is normalised
+    # by the length of that extension.
     extra = 0 if type != 1 else 1 if sine else -1
     scale = scale_of(name, [2 * (length + extra) for length in lengths], norm, inverse)
     in_edges = out_edges = (1.0, 1.0)

@@ -19,7 +19,7 @@ def dct(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete cosine transform along one axis.
+    """Returns the discrete cosine transform along one axis.
 
     Example:
         >>> jaxops.fft.dct(jnp.ones(4), norm="ortho")[0].round(4).item()
@@ -38,7 +38,7 @@ def idct(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `dct`."""
+    """Returns the inverse of `dct`."""
     return along_axis("idct", IDCT, x, type, n, axis, norm, orthogonalize, implementation)
 
 
@@ -52,7 +52,7 @@ def dctn(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete cosine transform along any axes, by default all."""
+    """Returns the discrete cosine transform along any axes, by default all."""
     return along_axes("dctn", DCT, x, type, s, axes, norm, orthogonalize, implementation)
 
 
@@ -66,7 +66,7 @@ def idctn(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `dctn`."""
+    """Returns the inverse of `dctn`."""
     return along_axes("idctn", IDCT, x, type, s, axes, norm, orthogonalize, implementation)
 
 
@@ -80,7 +80,7 @@ def dst(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete sine transform along one axis."""
+    """Returns the discrete sine transform along one axis."""
     return along_axis("dst", DST, x, type, n, axis, norm, orthogonalize, implementation)
 
 
@@ -94,7 +94,7 @@ def idst(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `dst`."""
+    """Returns the inverse of `dst`."""
     return along_axis("idst", IDST, x, type, n, axis, norm, orthogonalize, implementation)
 
 
@@ -108,7 +108,7 @@ def dstn(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete sine transform along any axes, by default all."""
+    """Returns the discrete sine transform along any axes, by default all."""
     return along_axes("dstn", DST, x, type, s, axes, norm, orthogonalize, implementation)
 
 
@@ -122,5 +122,5 @@ def idstn(
     orthogonalize: bool | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `dstn`."""
+    """Returns the inverse of `dstn`."""
     return along_axes("idstn", IDST, x, type, s, axes, norm, orthogonalize, implementation)

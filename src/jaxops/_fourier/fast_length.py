@@ -1,10 +1,10 @@
-"""Lengths at which transforms are fast."""
+"""Finds the lengths at which transforms are fast."""
 
 from jaxops._core.arguments import as_integer
 
 
 def next_fast_len(target: int, real: bool = False) -> int:
-    """The least length from ``target`` on that has only small prime factors, as in SciPy.
+    """Returns the least length from ``target`` on with only small prime factors, as SciPy does.
 
     Args:
         target: a non-negative length.
@@ -29,5 +29,5 @@ def next_fast_len(target: int, real: bool = False) -> int:
 
 
 def is_smooth(length: int) -> bool:
-    """Whether it has no prime factor above 13, so that the line engine has stages for it."""
+    """Returns whether `length` has no prime factor above 13, so that the GPU has stages for it."""
     return pow(2 * 3 * 5 * 7 * 11 * 13, length.bit_length(), length) == 0

@@ -24,7 +24,7 @@ from jaxops._fourier.fft import Gpu, Kind, Transform, fourier
 
 
 class Family(NamedTuple):
-    """What a function shares with its forms for two and for any number of axes."""
+    """The options that a function such as `fft` shares with its forms `fft2` and `fftn`."""
 
     kind: Kind
     inverse: bool
@@ -56,10 +56,10 @@ IRFFT = Family(Kind.HALF_TO_REAL, inverse=True)
 HFFT = Family(Kind.HALF_TO_REAL, inverse=False)
 IHFFT = Family(Kind.REAL_TO_HALF, inverse=True)
 
-# The values of describe_plan's argument `function`.
+# The keys are the values that describe_plan takes for its argument `function`.
 _DESCRIBED = {"fftn": FFT, "ifftn": IFFT, "rfftn": RFFT, "irfftn": IRFFT}
 
-# Jitted, or an eager gradient would fetch its imaginary zeros from the host.
+# `real` is jitted because its eager gradient would otherwise copy imaginary zeros from the host.
 _real_part = jax.jit(jax.lax.real)
 
 
@@ -76,7 +76,7 @@ def along_axis(
 
 
 def one_axis(name: str, n: Any, axis: Any) -> tuple[Any, Any]:
-    """`n` and `axis` as `s` and `axes`."""
+    """Returns the `s` and `axes` that mean the same as a one-axis function's `n` and `axis`."""
     if isinstance(axis, list | tuple):
         raise ValueError(f"{name}: axis must be a single axis, got {axis}")
     s = None if n is None else (as_integer(name, n, "n"),)
@@ -128,7 +128,7 @@ def along_axes(
 def _cast_and_transform(
     x: jax.Array, dtype: np.dtype, transform: Transform, implementation: Implementation
 ) -> jax.Array:
-    """A fused kernel reads integers and half precision as they are."""
+    """Casts integers or half precision and transforms them, in one fused kernel if possible."""
     return fused(lambda x: apply(fourier, x.astype(dtype), transform, implementation), x)
 
 
@@ -141,13 +141,13 @@ def describe_plan(
     *,
     platform: str = "cpu",
 ) -> str:
-    """Says which passes the native code makes for a transform. Needs no GPU.
+    """Returns a description of the native code's passes for a transform. It needs no GPU.
 
     The text is for people, and may change. ``64@8`` is a length of 64 at a stride of 8.
 
     Args:
         function: ``"fftn"``, ``"ifftn"``, ``"rfftn"`` or ``"irfftn"``.
-        a: its input; only the shape and dtype matter.
+        a: that function's input; only the shape and dtype matter.
         s: as for that function, as are ``axes`` and ``norm``.
         platform: ``"cpu"``, or ``"cuda"`` for this process's GPU, or an H100 if it has none.
 
@@ -182,19 +182,19 @@ def _described_operand(family: Family, a: Any) -> jax.ShapeDtypeStruct:
 def transform_of(
     function: str, shape: Sequence[int], s: Any, axes: Any, norm: str | None
 ) -> Transform:
-    """The transform that `describe_plan` describes."""
+    """Returns the `Transform` that the function of this name applies to an array of `shape`."""
     return _DESCRIBED[function].transform(function, shape, s, axes, norm)
 
 
 def inexact_dtype(dtype: np.dtype) -> np.dtype:
-    """The dtype in which JAX computes with `dtype`, but never less than single precision."""
+    """Returns the dtype in which JAX computes with `dtype`, but at least single precision."""
     return dtype if dtype.kind == "c" else np.dtype("f8" if dtype.itemsize == 8 else "f4")
 
 
 def axes_and_lengths(
     name: str, shape: Sequence[int], s: Any, axes: Any
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """NumPy's defaults for `s` and `axes`."""
+    """Checks `s` and `axes`, and returns the axes and their lengths with NumPy's defaults."""
     s = None if s is None else as_integers(name, s, "s")
     if axes is None:
         if s is not None and len(s) > len(shape):
@@ -215,7 +215,8 @@ def axes_and_lengths(
 
 def scale_of(name: str, lengths: Sequence[int], norm: str | None, inverse: bool) -> float:
     check_choice(name, norm, "norm", (None, "backward", "ortho", "forward"))
-    size = min(max(math.prod(lengths), 1), sys.maxsize)  # Larger ones are refused later.
+    # A larger size is refused later, by `check_size`.
+    size = min(max(math.prod(lengths), 1), sys.maxsize)
     if norm == "ortho":
         return 1 / math.sqrt(size)
     return 1 / size if inverse != (norm == "forward") else 1.0

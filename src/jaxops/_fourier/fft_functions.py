@@ -27,7 +27,7 @@ def fft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete Fourier transform along one axis.
+    """Returns the discrete Fourier transform along one axis.
 
     Example:
         >>> jaxops.fft.fft(jnp.array([1.0, 1.0])).real.tolist()
@@ -44,7 +44,7 @@ def ifft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `fft`."""
+    """Returns the inverse of `fft`."""
     return along_axis("ifft", IFFT, a, n, axis, norm, implementation)
 
 
@@ -56,7 +56,7 @@ def rfft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The half spectrum of real input along one axis.
+    """Returns the half spectrum of real input along one axis.
 
     Example:
         >>> jaxops.fft.rfft(jnp.ones((4, 10))).shape
@@ -73,7 +73,7 @@ def irfft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `rfft`.
+    """Returns the inverse of `rfft`.
 
     Example:
         >>> jaxops.fft.irfft(jnp.array([4, 2j]), n=4).tolist()
@@ -90,7 +90,7 @@ def hfft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The real spectrum of a Hermitian signal, given its first half."""
+    """Returns the real spectrum of a Hermitian signal, given the first half of that signal."""
     return along_axis("hfft", HFFT, a, n, axis, norm, implementation)
 
 
@@ -102,7 +102,7 @@ def ihfft(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `hfft`."""
+    """Returns the inverse of `hfft`."""
     return along_axis("ihfft", IHFFT, a, n, axis, norm, implementation)
 
 
@@ -114,7 +114,7 @@ def fft2(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete Fourier transform along two axes."""
+    """Returns the discrete Fourier transform along two axes."""
     return along_two_axes("fft2", FFT, a, s, axes, norm, implementation)
 
 
@@ -126,7 +126,7 @@ def ifft2(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `fft2`."""
+    """Returns the inverse of `fft2`."""
     return along_two_axes("ifft2", IFFT, a, s, axes, norm, implementation)
 
 
@@ -138,7 +138,7 @@ def rfft2(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The half spectrum of real input along two axes.
+    """Returns the half spectrum of real input along two axes.
 
     Example:
         >>> jaxops.fft.rfft2(jnp.ones((8, 32, 32, 3)), axes=(1, 2)).shape
@@ -155,7 +155,7 @@ def irfft2(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `rfft2`."""
+    """Returns the inverse of `rfft2`."""
     return along_two_axes("irfft2", IRFFT, a, s, axes, norm, implementation)
 
 
@@ -167,7 +167,7 @@ def fftn(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The discrete Fourier transform along any axes, by default all."""
+    """Returns the discrete Fourier transform along any axes, by default all."""
     return along_axes("fftn", FFT, a, s, axes, norm, implementation)
 
 
@@ -179,7 +179,7 @@ def ifftn(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `fftn`."""
+    """Returns the inverse of `fftn`."""
     return along_axes("ifftn", IFFT, a, s, axes, norm, implementation)
 
 
@@ -191,7 +191,7 @@ def rfftn(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The half spectrum of real input along any axes, by default all."""
+    """Returns the half spectrum of real input along any axes, by default all."""
     return along_axes("rfftn", RFFT, a, s, axes, norm, implementation)
 
 
@@ -203,5 +203,5 @@ def irfftn(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The inverse of `rfftn`."""
+    """Returns the inverse of `rfftn`."""
     return along_axes("irfftn", IRFFT, a, s, axes, norm, implementation)

@@ -1,7 +1,7 @@
 """XLA's own FFT along any axes, scaled as NumPy scales it.
 
-These stand on `jax.lax`, because users may have replaced `jax.numpy.fft`'s functions by ours. Each
-crops or zero-pads its input to fit `lengths`.
+The functions here call `jax.lax`, because a user may have replaced those of `jax.numpy.fft` by
+jaxops's. Each crops or zero-pads its input to fit `lengths`.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxops._fourier.along_axes import resize
 
-_MAX_RANK = 3  # Of one XLA transform.
+_MAX_RANK = 3  # One XLA FFT transforms at most this many axes.
 
 
 def fftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Array:
@@ -45,10 +45,10 @@ def irfftn(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> jax.Arr
 
 
 def _pairs_lines(x: jax.Array, axes: Sequence[int], lengths: Sequence[int]) -> bool:
-    """Whether cuFFT's real transform may mix members of the batch, as its complex one never does.
+    """Returns whether cuFFT's real transform may mix members of the batch.
 
-    At an odd length it transforms two real lines as one complex line, so that a NaN or a large
-    value in one ruins the other.
+    At an odd length, cuFFT transforms two real lines as one complex line, so that a NaN or a large
+    value in one ruins the other. Its complex transform never mixes lines.
     """
     return lengths[-1] % 2 == 1 and x.ndim > len(axes)
 
@@ -68,6 +68,6 @@ def _complex(x: jax.Array, direction: lax.FftType, axes: Sequence[int]) -> jax.A
 def _transform(
     x: jax.Array, kind: lax.FftType, axes: Sequence[int], lengths: Sequence[int]
 ) -> jax.Array:
-    """XLA transforms only the last axes of an array."""
+    """Runs one XLA FFT with `axes` moved to the end, since XLA transforms only the last axes."""
     last = range(x.ndim - len(axes), x.ndim)
     return jnp.moveaxis(lax.fft(jnp.moveaxis(x, axes, last), kind, tuple(lengths)), last, axes)

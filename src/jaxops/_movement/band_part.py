@@ -1,4 +1,4 @@
-"""band_part, with static or traced bounds."""
+"""Implements `band_part`, with static or traced bounds."""
 
 import functools
 import operator
@@ -31,7 +31,7 @@ def band_part(
         num_lower: how many subdiagonals to keep; all of them if negative. A JAX integer scalar,
             traced or not, can change without recompilation and can be mapped by ``vmap``.
             A symbolic size from `jax.export` works too.
-        num_upper: the same for the superdiagonals.
+        num_upper: how many superdiagonals to keep, in the same way.
         implementation: ``"native"``, ``"xla"``, or None for the library's choice.
 
     Example:
@@ -50,9 +50,13 @@ def band_part(
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def _pair_of_bounds(static: tuple[Any, Any], traced: list[Any]) -> jax.Array:
-    """Each bound is in one of the two arguments. Jitted, so that nothing comes from the host."""
+    """Returns the lower and the upper bound as one array.
+
+    Each bound is in either `static` or `traced`, and is None in the other. The function is jitted
+    so that no constant is copied from the host.
+    """
     lower, upper = (_as_index(t if s is None else s) for s, t in zip(static, traced, strict=True))
-    # Unlike a stack, this takes one bound that is sharded under vmap and one that is not.
+    # Unlike `jnp.stack`, `where` accepts one bound that is sharded under vmap and one that is not.
     return jnp.where(lax.iota(np.int32, 2) == 0, lower, upper)
 
 
@@ -74,7 +78,10 @@ def _as_bound(bound: Any, name: str) -> int | jax.Array:
 
 
 def _as_index(bound: int | jax.Array) -> jax.Array:
-    """The bound as JAX's widest signed integer. One too large for that keeps its whole side."""
+    """Returns the bound as JAX's widest signed integer.
+
+    A bound that is too large for that type becomes negative, which keeps its whole triangle.
+    """
     dtype = jax.dtypes.canonicalize_dtype(np.int64)
     if isinstance(bound, int):
         return jnp.asarray(bound if bound <= np.iinfo(dtype).max else -1, dtype)
@@ -113,7 +120,8 @@ _band_part = Operation(
     xla=_xla,
     attributes=lambda lower, upper: {"lower": np.int64(lower), "upper": np.int64(upper)},
 )
-# Its second operand has a pair of bounds for each index of some leading axes of the first.
+# This operation's second operand holds a pair of bounds for each index of some leading axes of the
+# matrices.
 _dynamic_band_part = Operation(
     "dynamic_band_part",
     label="band_part",

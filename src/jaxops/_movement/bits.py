@@ -10,7 +10,10 @@ from jax import lax
 
 
 def on_bits(move: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    """Runs `move` on narrow floats as integers, because XLA widens them and so rewrites NaNs."""
+    """Wraps `move` so that it handles floats of 8 or 16 bits as unsigned integers.
+
+    XLA would widen such floats, which changes the bits of their NaNs.
+    """
 
     @functools.wraps(move)
     def wrapped(*operands: jax.Array, **params: Any) -> jax.Array:

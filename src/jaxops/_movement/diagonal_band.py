@@ -1,4 +1,4 @@
-"""How a band of diagonals is packed, and the plain XLA forms of packing and unpacking it."""
+"""Describes how a band of diagonals is packed, and packs and unpacks it in plain XLA."""
 
 from typing import Any, NamedTuple
 
@@ -9,12 +9,13 @@ from jax import lax
 
 from jaxops._movement.bits import on_bits
 
-# XLA vectorises a selection from a broadcast, but not a gather. Each diagonal takes one.
+# Up to this many diagonals are set by one selection from a broadcast each, which XLA vectorises.
+# More diagonals are set by a gather, which it does not vectorise.
 _MAX_BROADCAST_DIAGONALS = 5
 
 
 class Band(NamedTuple):
-    """Diagonals `lowest` to `highest`. The fields are the custom calls' ``band`` attribute."""
+    """The diagonals from `lowest` to `highest`. The fields form the calls' ``band`` attribute."""
 
     lowest: int
     highest: int
@@ -33,7 +34,7 @@ class Band(NamedTuple):
         return jax.core.min_dim(rows + min(self.highest, 0), columns - max(self.lowest, 0))
 
     def within(self, rows: int, columns: int) -> "Band":
-        """The diagonals that lie in the matrix. A symbolic size cuts none off."""
+        """Returns the band of the diagonals that lie in the matrix. A symbolic size drops none."""
         lowest = max(self.lowest, 1 - rows) if isinstance(rows, int) else self.lowest
         highest = min(self.highest, columns - 1) if isinstance(columns, int) else self.highest
         return self._replace(lowest=lowest, highest=highest)
@@ -42,7 +43,7 @@ class Band(NamedTuple):
         return (self.diagonals, self.longest(rows, columns))[-self.packed_rank :]
 
     def positions(self, diagonal: jax.Array, rows: int, columns: int) -> tuple[Any, Any]:
-        """Where each diagonal begins and ends in its packed row."""
+        """Returns where each diagonal begins and ends in its packed row."""
         entries = jnp.minimum(rows + jnp.minimum(diagonal, 0), columns - jnp.maximum(diagonal, 0))
         right = jnp.where(
             diagonal >= 0, self.right_align_superdiagonals, self.right_align_subdiagonals
@@ -64,11 +65,12 @@ def _scalar(padding: bytes, dtype: np.dtype) -> jax.Array:
 
 
 def _broadcastable(packed: jax.Array, band: Band, k: int, rows: int, columns: int) -> jax.Array:
-    """Diagonal `k` as one row or one column, with each entry where it has to be broadcast from."""
+    """Returns diagonal `k` as a row or column that broadcasts each entry to its matrix position."""
     entries = min(rows + min(k, 0), columns - max(k, 0))
     is_right = band.right_align_superdiagonals if k >= 0 else band.right_align_subdiagonals
-    # XLA may fuse the making of a lone diagonal. As a column, that is done once for each row rather
-    # than for each element. Several diagonals are faster as rows, if the matrices are small.
+    # XLA may fuse the computation of a single diagonal into the selection. If the diagonal is a
+    # column, that computation runs once for each row rather than for each element. Several
+    # diagonals are faster as rows, if the matrices are small.
     start, size, across = (-k, rows, -1) if band.diagonals == 1 else (k, columns, -2)
     before = max(start, 0) - (packed.shape[-1] - entries if is_right else 0)
     values = lax.index_in_dim(packed, band.highest - k, packed.ndim - 2, keepdims=False)

@@ -1,4 +1,4 @@
-"""matrix_diag, matrix_diag_part and matrix_set_diag, with the semantics of tf.linalg's."""
+"""Implements `matrix_diag`, `matrix_diag_part` and `matrix_set_diag`, as tf.linalg defines them."""
 
 import cmath
 import functools
@@ -45,7 +45,8 @@ def matrix_diag(
         k: the diagonal (column minus row), or a pair ``(lo, hi)`` for all from ``lo`` to ``hi``.
             Diagonals that lie outside the matrix are ignored.
         num_rows: the number of rows; by default the fewest that hold the diagonals.
-        num_cols: the same for the columns. If neither is given, the matrices are square.
+        num_cols: the number of columns, with the same default. If neither is given, the matrices
+            are square.
         padding_value: a static scalar for the entries off those diagonals.
         align: where the shorter superdiagonals (first word) and subdiagonals (second word) sit
             in their rows of ``diagonal``.
@@ -75,12 +76,16 @@ def matrix_diag(
     return _diag(packed, band=inside, matrix=matrix, padding=padding, implementation=implementation)
 
 
-# These two are jitted so that neither they nor their gradients take constants from the host.
+# The next two functions are jitted so that neither they nor their gradients copy constants from the
+# host.
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))
 def _only_padding(
     packed: jax.Array, band: Band, matrix: tuple[int, int], padding: bytes
 ) -> jax.Array:
-    """Padded rather than made afresh, so that the batch axes keep their sharding."""
+    """Returns matrices that hold only the padding value, for diagonals of length zero.
+
+    They are made by padding the empty input, so that the batch axes keep their sharding.
+    """
     empty = packed if band.packed_rank == 2 else packed[..., None]
     shape = empty.shape[:-2] + matrix
     widths = [(0, new - old, 0) for old, new in zip(empty.shape, shape, strict=True)]
@@ -177,7 +182,7 @@ def _as_band(operation: str, k: Any, align: Align) -> Band:
 
 
 def _surely_less(first: Any, second: Any) -> bool:
-    """A comparison of symbolic sizes may have no answer until the function runs."""
+    """Returns ``first < second``, or False if symbolic sizes leave that open until run time."""
     try:
         return first < second
     except jax.errors.InconclusiveDimensionOperation:
@@ -198,7 +203,10 @@ def _check_band_fits(operation: str, band: Band, rows: int, columns: int) -> Non
 
 
 def _as_padding(operation: str, value: Any, dtype: np.dtype) -> bytes:
-    """The value's bits, which, unlike NaN and -0.0 themselves, make a sound cache key."""
+    """Checks that `dtype` holds the padding value, and returns the value's bytes.
+
+    Bytes make a sound cache key, where NaN would not equal itself and -0.0 would equal 0.0.
+    """
     error = f"{operation}: padding_value must be a static scalar that {dtype} holds, got {value!r}"
     if isinstance(value, jax.core.Tracer | str | bytes) or value is None or np.ndim(value) != 0:
         raise TypeError(error)
@@ -210,7 +218,8 @@ def _as_padding(operation: str, value: Any, dtype: np.dtype) -> bytes:
     except (TypeError, OverflowError):
         raise TypeError(error) from None
     if jnp.issubdtype(dtype, jnp.inexact):
-        # Rounding is fine, but overflow is not, nor an infinity that a small float lacks.
+        # A value may be rounded, but must not overflow. Nor may it be an infinity that a small
+        # float type lacks.
         held, given = complex(scalar.item()), complex(value)
         holds = all(test(held) == test(given) for test in (cmath.isnan, cmath.isinf))
     else:
@@ -252,7 +261,10 @@ def _attributes(band: Band, padding: bytes | None = None, matrix: Any = None) ->
 
 
 def _define_padded(operation: Operation, transpose: Callable[..., jax.Array]) -> None:
-    """Padding is a constant, so the operation is affine: its tangent is padded with zero."""
+    """Defines the derivatives of an operation that is affine because it pads with a constant.
+
+    The tangent is the same operation with a padding of zero.
+    """
 
     def transpose_if_linear(cotangent: jax.Array, x: Any, **params: Any) -> jax.Array:
         if (value := np.frombuffer(params["padding"], x.dtype)[0]) != 0:
@@ -285,8 +297,8 @@ def _set_diag_transpose(cotangent: jax.Array, x: Any, packed: Any, **params: Any
     ]
 
 
-# An eager gradient would otherwise fetch the zero from the host. The unused argument says on which
-# devices the result belongs.
+# `zeros_like` is jitted because an eager gradient would otherwise copy the zero from the host. Its
+# unused argument is kept, since that says on which devices the result belongs.
 _zeros_like = jax.jit(jnp.zeros_like, keep_unused=True)
 
 _diag = Operation("matrix_diag", shape=_diag_shape, xla=unpack_diagonals, attributes=_attributes)

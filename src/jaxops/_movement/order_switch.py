@@ -1,4 +1,4 @@
-"""nhwc_to_nchw and nchw_to_nhwc."""
+"""Implements `nhwc_to_nchw` and `nchw_to_nhwc`, which move the channel axis."""
 
 from collections.abc import Sequence
 from typing import Any, Literal

@@ -1,4 +1,7 @@
-"""tensor_diag and tensor_diag_part. Their primitives act on trailing axes, so that they batch."""
+"""Implements `tensor_diag` and `tensor_diag_part`.
+
+Their primitives act on trailing axes, so that `vmap` can add leading ones.
+"""
 
 import math
 from typing import Any

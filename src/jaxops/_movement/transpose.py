@@ -1,4 +1,4 @@
-"""transpose and matrix_transpose."""
+"""Implements `transpose` and `matrix_transpose`."""
 
 import functools
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def matrix_transpose(
 def permute(
     x: jax.Array, axes: tuple[int, ...], conjugate: bool, implementation: str | None
 ) -> jax.Array:
-    """`transpose` for arguments that are already checked."""
+    """Transposes `x` as `transpose` does, for arguments that are already checked."""
     conjugate = bool(conjugate) and x.dtype.kind == "c"
     return _transpose(x, axes=axes, conjugate=conjugate, implementation=implementation)
 
@@ -98,11 +98,12 @@ def _transpose_rule(
 
 
 def _partition(ctx: Any, x: Any, attributes: dict[str, Any], **params: Any) -> Any:
-    """The partitioner cannot permute a custom call's axes, so XLA permutes them in name only.
+    """Lowers a transpose for XLA's partitioner, which cannot permute the axes of a custom call.
 
-    Asking for the result in the memory order of `x` leaves to the call a change of layout between
-    two arrays of one shape. The CPU backend still copies for that, so explicit shardings, being
-    known already, go through shard_map instead.
+    XLA's own transpose permutes the axes, but the custom call asks for that array in the memory
+    order of `x`, so no data moves. The call then changes the layout between two arrays of one
+    shape. The CPU backend still makes a copy for this, so explicit shardings, which are known
+    already, go through shard_map instead.
     """
     source, target = ctx.avals_in[0].sharding, ctx.avals_out[0].sharding
     if source.mesh.are_all_axes_explicit:

@@ -1,4 +1,4 @@
-"""tril and triu, whose edge may lie on either side of the main diagonal."""
+"""Implements `tril` and `triu`, whose edge may lie on either side of the main diagonal."""
 
 from typing import Any
 
@@ -52,7 +52,8 @@ def _keep(x: ArrayLike, k: Any, is_lower: bool, implementation: Implementation) 
     x, k = as_array(name, x, min_rank=2), as_size(name, k, "k")
     check_implementation(name, implementation, x)
     if isinstance(k, int):
-        k = min(max(k, -(2**62)), 2**62)  # Far outside any matrix, and within an attribute's range.
+        # The clamped k is still far outside any matrix, and fits a 64-bit attribute.
+        k = min(max(k, -(2**62)), 2**62)
     elif implementation == "native":
         raise TypeError(f"{name}: implementation='native' needs a static k, got {k}")
     else:

@@ -1,7 +1,8 @@
 """The primitive for convolution along one axis.
 
 Its result is a window of the full convolution of its operands, either of which may be reversed.
-Other axes broadcast, or are summed. The transpose in either operand is again of that form.
+Other axes broadcast, or are summed. The transpose with respect to either operand is again a
+convolution of this form.
 """
 
 import dataclasses
@@ -18,7 +19,8 @@ from jaxops._core.operation import Operation, Result
 from jaxops._fourier import xla_fft
 from jaxops._fourier.fast_length import next_fast_len
 
-# Each may cost one of the 16 loops that kMaxBatchAxes in the CUDA kernels allows. Blocks take one.
+# Each axis longer than 1 may need one of the 16 loops that kMaxBatchAxes allows in the CUDA
+# kernels. The loop over blocks takes another.
 _MAX_LONG_AXES = 15
 
 # The XLA form rescales a filter whose largest value is below this.
@@ -30,12 +32,15 @@ class Convolution:
     axis: int
     offset: int
     length: int
-    period: int = 0  # If not 0, the full convolution is wrapped around it.
+    period: int = 0  # If the period is not 0, the convolution is circular with that period.
     reversed: tuple[bool, bool] = (False, False)
-    summed: tuple[int, ...] = ()  # These axes keep a size of 1.
+    summed: tuple[int, ...] = ()  # The summed axes stay in the result, with a size of 1.
 
     def transposed(self, index: int, operands: Sequence[Any]) -> "Convolution":
-        """Takes the cotangent and the other operand to the cotangent of `operands[index]`."""
+        """Returns the convolution that computes the cotangent of `operands[index]`.
+
+        That convolution takes the result's cotangent and the other operand.
+        """
         own, other = operands[index].shape, operands[1 - index].shape
         flips, other_flips = self.reversed[index], self.reversed[1 - index]
         n, m = own[self.axis], other[self.axis]
@@ -63,7 +68,10 @@ def _shape(a: Any, b: Any, *, convolution: Convolution) -> Result:
 
 
 def _each_part(x: jax.Array, change: Callable[[jax.Array], jax.Array]) -> jax.Array:
-    """Complex arithmetic would square a tiny divisor."""
+    """Applies `change` to the real and the imaginary part of `x` separately.
+
+    A complex division would square a tiny divisor, which would underflow.
+    """
     return lax.complex(change(x.real), change(x.imag)) if x.dtype.kind == "c" else change(x)
 
 
@@ -111,7 +119,8 @@ def _batch(
     convolution: Convolution,
     **params: Any,
 ) -> tuple[jax.Array, int]:
-    # The mapped axis stays where the larger operand has it, and an unmapped operand broadcasts.
+    # The mapped axis stays where the larger operand has it, so that only the smaller one moves. An
+    # unmapped operand broadcasts.
     pairs = list(zip(operands, mapped, strict=True))
     candidates = [
         (x.size if isinstance(x.size, int) else 0, axis) for x, axis in pairs if axis is not None

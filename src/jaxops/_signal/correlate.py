@@ -1,4 +1,4 @@
-"""correlate: SciPy's choice of method and dtype, around the three ways to convolve."""
+"""Implements `correlate`, which picks its dtype and its way to convolve as SciPy does."""
 
 import functools
 from typing import Literal, get_args
@@ -36,12 +36,12 @@ def correlate(
 
     Args:
         in1: the signal.
-        in2: what to look for in it, of the same rank.
+        in2: the pattern to look for in the signal, of the same rank.
         mode: ``"full"``, ``"same"`` or ``"valid"``, as for `fftconvolve`.
         method: ``"direct"`` sums the products, so that a large value or a NaN affects only the
             results that hold it. ``"fft"`` is faster unless an input is short, but its error is
             relative to the largest result. ``"auto"`` picks by the shapes, as SciPy does.
-        implementation: of the FFTs: ``"native"``, ``"xla"``, or None for the library's choice.
+        implementation: how the FFTs run: ``"native"``, ``"xla"``, or None for the library's choice.
 
     Example:
         >>> jaxops.signal.correlate(jnp.array([1, 2, 4]), jnp.array([1, 10]), "valid").tolist()
@@ -80,15 +80,16 @@ def _correlate(
 
 
 def _result_dtype(first: np.dtype, second: np.dtype) -> np.dtype:
-    """NumPy's promotion, or JAX's for the types that only it has, such as bfloat16."""
+    """Promotes two dtypes by NumPy's rules, or by JAX's for types such as bfloat16."""
     is_numpys = first.isbuiltin == second.isbuiltin == 1
     promote = np.promote_types if is_numpys else jnp.promote_types
     return np.dtype(jax.dtypes.canonicalize_dtype(promote(first, second)))
 
 
 def _scipys_method(a: jax.Array, b: jax.Array, mode: Mode) -> str:
-    # It takes long to import, and few programs need it.
+    # scipy.signal is imported here because it is slow to import, and few programs need it.
     from scipy.signal import choose_conv_method
 
-    # For floats SciPy reads only the shapes. Integers are exact here by either method.
+    # SciPy is given floats, for which it chooses by the shapes alone. Its special case for integers
+    # is not needed, since both methods are exact here.
     return choose_conv_method(*(np.broadcast_to(0.0, x.shape) for x in (a, b)), mode)

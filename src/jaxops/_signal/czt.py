@@ -1,4 +1,4 @@
-"""The chirp z-transform, as Bluestein's convolution."""
+"""Implements the chirp z-transform as a convolution, by Bluestein's algorithm."""
 
 import cmath
 import functools
@@ -27,10 +27,10 @@ def czt(
     axis: int = -1,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The z-transform at the points ``a * w ** -k``, as `scipy.signal.czt` gives it.
+    """Returns the z-transform at the points ``a * w ** -k``, as `scipy.signal.czt` does.
 
     Off the unit circle, the chirps grow as ``abs(w) ** (k**2 / 2)`` and the error grows with them.
-    If they leave the range of the dtype, it raises ValueError.
+    Chirps that leave the range of the dtype raise a ValueError.
 
     Args:
         x: signals.
@@ -69,7 +69,10 @@ def _point(value: Any, name: str) -> complex:
 def _chirps(
     size: int, count: int, w: complex | None, a: complex, dtype: np.dtype
 ) -> tuple[np.ndarray, ...]:
-    """The factors before, between and after the transforms: 2 j k = j^2 + k^2 - (k - j)^2."""
+    """Returns the factors that apply before, between and after the two FFTs.
+
+    They follow from the identity 2 j k = j^2 + k^2 - (k - j)^2.
+    """
     k = np.arange(max(size, count))
     exponents = (
         k * k % (2 * count) * (-1j * np.pi / count) if w is None else k * k * (cmath.log(w) / 2)

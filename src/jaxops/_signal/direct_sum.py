@@ -1,6 +1,6 @@
-"""Convolution as a sum of elementwise products, in the operands' own dtype.
+"""Convolves by summing elementwise products, in the operands' own dtype.
 
-XLA's convolution would not do. On a GPU it takes no integers, and cuDNN may compute it by FFT.
+XLA's convolution is no substitute: on a GPU it takes no integers, and cuDNN may compute it by FFT.
 """
 
 import functools
@@ -15,10 +15,11 @@ from jax import lax
 
 from jaxops._signal.fftconvolve import Window
 
-# XLA fuses this many terms into one pass over the result. More would take long to compile.
+# One pass over the result adds this many terms, which XLA fuses. More would take long to compile.
 _TERMS_PER_PASS = 16
-# On a CPU, XLA shares a long vector out among threads. It vectorises their loops only if the shares
-# are equal, which is up to twenty times as fast. Most counts of threads divide this number.
+# On a CPU, XLA divides a long vector among threads. It vectorises their loops only if the shares
+# are equal, which is up to twenty times as fast. So a long result is padded to a multiple of this
+# number, which most thread counts divide.
 _EVENLY_SHARED = 5040
 
 
@@ -56,19 +57,19 @@ def _convolve(a: jax.Array, b: jax.Array, windows: Sequence[Window]) -> jax.Arra
     def result_at(index: jax.Array) -> jax.Array:
         return products(taps, _unravelled(index, shape), taps.shape).sum(dtype=taps.dtype)
 
-    # Whichever loop is shorter runs: the one over the results, or the one over the taps.
+    # The sum runs as a loop over the results or as a loop over the taps, whichever is shorter.
     if math.prod(shape) * _TERMS_PER_PASS < taps.size:
         return lax.map(_recomputed(result_at), jnp.arange(math.prod(shape))).reshape(shape)
     return _sum_in_passes(term_of_tap, taps.size)
 
 
 def _unravelled(index: Any, shape: Sequence[int]) -> list[Any]:
-    """Splits a flat index by axis. A Python integer stays one, and so makes a static slice."""
+    """Returns a flat index as one index per axis. Python integers stay so, for static slices."""
     return [index // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
 
 
 def _recomputed(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps a loop's gradient from storing a slice of the signal for each iteration."""
+    """Checkpoints a loop's body, so that its gradient stores no slice for each iteration."""
     return jax.checkpoint(body, prevent_cse=False)
 
 

@@ -1,4 +1,4 @@
-"""fftconvolve: one axis through its primitive, and any others through FFTs."""
+"""Implements `fftconvolve`, with the convolution primitive along one axis and FFTs along others."""
 
 import functools
 import math
@@ -21,7 +21,8 @@ from jaxops._signal.convolve import Convolution, convolve
 
 Mode = Literal["full", "same", "valid", "causal", "circular"]
 
-# A longer filter overflows a block, and whole-line transforms beat cutting it into segments.
+# A filter with more taps does not fit a block of the convolution primitive. Transforms of whole
+# lines are then faster than cutting the filter into segments.
 _MAX_BLOCKED_REAL_TAPS = 4096
 
 
@@ -50,9 +51,10 @@ def fftconvolve(
     Args:
         in1: the signal.
         in2: the filter, of the same rank.
-        mode: ``"full"``; ``"same"``, its centre, of ``in1``'s length; ``"valid"``, the part that
-            needs no padding; ``"causal"``, its start, of ``in1``'s length; or ``"circular"``, which
-            wraps around that length and refuses a longer ``in2``.
+        mode: ``"full"``; ``"same"``, the centre of the full result, of ``in1``'s length;
+            ``"valid"``, the part that needs no padding; ``"causal"``, the start of the full result,
+            of ``in1``'s length; or ``"circular"``, which wraps around that length and refuses a
+            longer ``in2``.
         axes: the axes to convolve; by default all.
         implementation: ``"native"``, ``"xla"``, or None for the library's choice.
 
@@ -106,7 +108,8 @@ def _window(axis: int, mode: Mode, n: int, m: int) -> Window:
     return Window(axis, (m - 1) // 2 if mode == "same" else 0, n)
 
 
-# Not inlined, or an eager gradient would run step by step and take constants from the host.
+# This jit is not inlined, because an eager gradient would then run step by step and copy constants
+# from the host.
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def by_fft(
     a: jax.Array,
@@ -119,7 +122,8 @@ def by_fft(
     dtype = jnp.result_type(a, b) if has_floats else jnp.result_type(float)
     working = inexact_dtype(dtype)
     if 0 in (*a.shape, *b.shape):
-        # This product is empty. It only broadcasts the other axes and their shardings.
+        # The product of the cropped operands is empty. It serves only to broadcast the other axes
+        # and their shardings.
         lengths = {window.axis: window.length for window in windows}
         cropped = [[0 if i in lengths else n for i, n in enumerate(x.shape)] for x in (a, b)]
         like = resize(a.astype(dtype), cropped[0]) * resize(b.astype(dtype), cropped[1])
@@ -128,7 +132,7 @@ def by_fft(
         for axis, _, length in windows:
             b = jax.lax.slice_in_dim(b, 0, min(length, b.shape[axis]), axis=axis)
 
-    # With a single tap, convolving an axis is broadcasting it.
+    # An axis on which one operand has a single tap needs no convolution, only a broadcast product.
     needed = [
         window
         for window in windows
@@ -149,7 +153,7 @@ def by_fft(
 def _blocked_window(
     a: jax.Array, b: jax.Array, windows: list[Window], dtype: np.dtype
 ) -> Window | None:
-    """The outermost one whose filter fits a block of the convolution's primitive."""
+    """Returns the outermost window whose filter fits a block of the primitive, or else None."""
     max_taps = _MAX_BLOCKED_REAL_TAPS // (1 if dtype.kind != "c" and len(windows) == 1 else 2)
     return next(
         (w for w in windows if min(a.shape[w.axis], b.shape[w.axis], w.length) <= max_taps), None
@@ -182,7 +186,8 @@ def _convolve(
         for w in others
     )
     if any(offsets):
-        # Rotating an input rotates the result, so that the inverse only has to crop its end.
+        # Rolling an input rolls the result. That brings the window to the start, so that the
+        # inverse transform only has to crop the end.
         a, b = sorted((a, b), key=lambda x: -np.prod([x.shape[axis] for axis in axes]))
         padded = dict(zip(axes, lengths, strict=True))
         b = resize(b, [padded.get(axis, size) for axis, size in enumerate(b.shape)])
@@ -200,6 +205,6 @@ def _convolve(
 
 
 def _transform_length(window: Window, n: int, m: int) -> int:
-    """The least fast, even length at which nothing wraps around onto the window."""
+    """Returns the least fast, even FFT length at which nothing wraps around onto the window."""
     least = max(n, m, window.offset + window.length, n + m - 1 - window.offset)
     return 2 * next_fast_len((least + 1) // 2, real=True)

@@ -1,4 +1,4 @@
-"""Cuts signals into frames, and adds frames up, in XLA. Frames are ``[..., frame, point]``.
+"""Cuts signals into frames and overlap-adds frames, in XLA. Frames are ``[..., frame, point]``.
 
 Point j of frame t is sample ``t * hop + j - lead``. Both functions work on blocks of `hop` samples.
 """
@@ -12,7 +12,9 @@ from jax import lax
 
 from jaxops._core.padding import padded
 
-_MAX_SLICES = 16  # A frame of more blocks would make a long program.
+# Frames of up to this many blocks take one slice for each block. More slices would make the program
+# too long.
+_MAX_SLICES = 16
 
 
 def cut(x: jax.Array, frames: int, length: int, hop: int, lead: int) -> jax.Array:
@@ -23,7 +25,8 @@ def cut(x: jax.Array, frames: int, length: int, hop: int, lead: int) -> jax.Arra
     if count <= _MAX_SLICES:
         parts = [lax.slice_in_dim(blocks, i, i + frames, axis=-2) for i in range(count)]
         return lax.slice_in_dim(jnp.concatenate(parts, -1), 0, length, axis=-1)
-    # In rows that are one block too long, each copy of the blocks starts a block later.
+    # Reshaping to rows that are one block longer shifts each copy of the blocks by one block more
+    # than the copy before.
     total = frames + count - 1
     copies = jnp.broadcast_to(blocks[..., None, :, :], (*batch, count, total, hop))
     longer = padded(copies.reshape(*batch, count * total, hop), -2, 0, count * (total + 1))
@@ -32,7 +35,10 @@ def cut(x: jax.Array, frames: int, length: int, hop: int, lead: int) -> jax.Arra
 
 
 def overlap_add(x: jax.Array, samples: int, hop: int, lead: int) -> jax.Array:
-    """The transpose of `cut`. Unlike a scatter, it gives the same bits on every run."""
+    """Adds overlapping frames into signals, which is the transpose of `cut`.
+
+    Unlike a scatter, this sum gives the same bits on every run.
+    """
     *batch, frames, length = x.shape
     count = -(-length // hop)
     total = frames + count - 1

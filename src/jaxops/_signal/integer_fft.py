@@ -1,8 +1,9 @@
 """The primitive that convolves integers or booleans exactly, by FFT.
 
 Each integer is cut into digits that are short enough for a convolution of them in float64 to round
-to the true sums. Those are shifted to their places and added, as in long multiplication. The result
-is the direct sum's, overflow included. That sum is the XLA form, since a platform may lack float64.
+to the true sums. The sums are shifted to their places and added, as in long multiplication. The
+result equals the direct sum's, overflow included. The primitive's XLA form is the direct sum, since
+a platform may lack float64.
 """
 
 import functools
@@ -19,7 +20,8 @@ from jaxops._signal.direct_sum import direct_sum
 from jaxops._signal.fftconvolve import Mode, Window, by_fft
 
 # An FFT convolution's error is at most a few dozen roundings of the product of its operands' norms.
-# So that product may have this many of float64's 53 bits.
+# The result therefore rounds to the exact sums if that product needs at most this many of float64's
+# 53 bits.
 _EXACT_BITS = 45
 
 
@@ -43,7 +45,7 @@ def _by_digits(a: jax.Array, b: jax.Array, windows: tuple[Window, ...], mode: Mo
 def _over_batch(
     convolve: Callable[..., jax.Array], a: jax.Array, b: jax.Array, **params: Any
 ) -> jax.Array:
-    """Maps it over the leading axes, which `vmap` has added."""
+    """Maps `convolve` over the leading axes, which `vmap` has added."""
     mapped: Callable[..., jax.Array] = functools.partial(convolve, **params)
     for _ in range(a.ndim - len(params["windows"])):
         mapped = jax.vmap(mapped)

@@ -1,7 +1,7 @@
 """Scales a few samples of each signal in place.
 
-It is a primitive only for the sake of `vmap`, which would turn the update into a scatter. Before
-JAX 0.12, XLA's partitioner gets that scatter wrong if the samples are sharded.
+The scaling is a primitive only because `vmap` would otherwise turn the update into a scatter.
+Before JAX 0.12, XLA's partitioner gets that scatter wrong if the samples are sharded.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def _products(y: jax.Array, factors: jax.Array, start: int) -> jax.Array:
 
 
 def _in_place(y: jax.Array, factors: jax.Array, *, start: int) -> jax.Array:
-    # Without the barrier, XLA would copy the whole of it on a GPU.
+    # Without the barrier, XLA would copy the whole signal on a GPU.
     products = lax.optimization_barrier(_products(y, factors, start))
     return lax.dynamic_update_slice_in_dim(y, products, start, y.ndim - 1)
 

@@ -1,4 +1,7 @@
-"""hilbert and resample: a transform, a product and a transform back, which fuse into one kernel."""
+"""Implements `hilbert` and `resample`.
+
+Each is a transform, a product and an inverse transform, which fuse into one kernel.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -29,7 +32,7 @@ Domain = Literal["time", "freq"]
 
 
 def as_lines(name: str, x: Any, axis: Any, implementation: Implementation) -> tuple[jax.Array, int]:
-    """Checks what all functions along one axis take."""
+    """Checks the arguments that all functions along one axis take. Returns the array and axis."""
     x = as_array(name, x, min_rank=1)
     (axis,) = as_axes(name, [as_integer(name, axis, "axis")], x.ndim)
     if not isinstance(x.shape[axis], int):
@@ -46,7 +49,7 @@ def positive(name: str, value: Any, what: str) -> int:
 
 
 def times(x: jax.Array, factors: jax.Array, axis: int) -> jax.Array:
-    """`factors` has one for each point of a line."""
+    """Multiplies each line of `x` along `axis` by `factors`, which has one entry per point."""
     return x * lax.expand_dims(factors.astype(x.dtype), [i for i in range(x.ndim) if i != axis])
 
 
@@ -57,11 +60,11 @@ def hilbert(
     *,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The analytic signal, as `scipy.signal.hilbert` gives it.
+    """Returns the analytic signal, as `scipy.signal.hilbert` does.
 
     Args:
         x: real signals. The result's imaginary part is their Hilbert transform.
-        N: the length that they are cropped or zero-padded to.
+        N: the length that the signals are cropped or zero-padded to.
         axis: the axis of time.
         implementation: ``"native"``, ``"xla"``, or None for the library's choice.
 
@@ -85,7 +88,8 @@ def _hilbert(x: jax.Array, size: int, axis: int, implementation: Implementation)
     def analytic(x: jax.Array) -> jax.Array:
         x = padded(x.astype(inexact_dtype(x.dtype)), axis, 0, size)
         bins = rfft(x, axis=axis, implementation=implementation)
-        # Times -i, the bins at DC and Nyquist are imaginary, and so the inverse drops them.
+        # After the multiplication by -i, the bins at DC and Nyquist are imaginary, so the inverse
+        # transform drops them.
         rotated = lax.complex(bins.imag, -bins.real)
         return lax.complex(x, irfft(rotated, size, axis, implementation=implementation))
 
@@ -107,7 +111,8 @@ def resample(
     Args:
         x: signals, or their spectra if ``domain`` is ``"freq"``.
         num: the number of samples in the result.
-        t: the evenly spaced times of the samples. If it is given, the new times are returned too.
+        t: the evenly spaced times of the samples. If ``t`` is given, the new times are returned
+            too.
         axis: the axis of time.
         window: a taper for the spectrum: what `scipy.signal.get_window` takes, a function of
             `numpy.fft.fftfreq`'s frequencies, or an array of a weight for each of them.
@@ -137,7 +142,8 @@ def _new_times(t: Any, stretch: float, num: int) -> jax.Array:
         raise ValueError(
             f"resample: t must be a vector of two times or more, got shape {times.shape}"
         )
-    # Rounding the host's times to single precision first would spoil their step.
+    # Times that are given on the host stay in float64, since rounding them to single precision
+    # first would spoil their step.
     xp: Any = jnp if isinstance(t, jax.Array) else np
     dtype = dtype if dtype.kind == "f" else jnp.result_type(float)
     first, second = xp.asarray(t[:2]).astype(dtype if xp is jnp else float)
@@ -162,7 +168,11 @@ def _resample(
     )
 
     def weights(count: int, at_half: float, tapers: Sequence[jax.Array]) -> jax.Array:
-        """The bin at the lower Nyquist frequency is split in two, or two are joined."""
+        """Returns the factor of each bin: the change in length times any taper.
+
+        If the shorter length is even, the bin at its Nyquist frequency is also multiplied by
+        `at_half`, because resampling splits that bin in two or joins two bins into it.
+        """
         scale = jnp.full(count, num / size, np.finfo(dtype).dtype)
         scale = jnp.where(jnp.arange(count) == half, at_half * scale, scale) if is_even else scale
         return tapers[0][:count] * scale.astype(tapers[0].dtype) if tapers else scale

@@ -1,7 +1,8 @@
 """The primitives that take signals to the half spectra of their windowed frames, and back.
 
-Each is the other's transpose. Neither scales: that is for the window to do. A window is
-``[..., point]``, and its leading axes, if any, are the first few of the batch.
+Each primitive is the other's transpose. Neither scales its result, so any scale must be part of the
+window. A window has the shape ``[..., point]``, and its leading axes, if any, match the first axes
+of the batch.
 """
 
 import dataclasses
@@ -21,13 +22,13 @@ from jaxops._fourier.fast_length import is_smooth
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._signal import frames
 
-# A longer frame for each lane would not stay in the CPU's cache.
+# The CPU kernel holds a frame in each vector lane, and longer frames would not stay in its cache.
 _MAX_CPU_LENGTH = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
 class Framing:
-    """As in common/math/framing.h, with the transform of each frame."""
+    """How signals are cut into frames, as in common/math/framing.h, and how each is transformed."""
 
     samples: int
     frames: int
@@ -47,7 +48,7 @@ class Framing:
         return dataclasses.replace(self, to_spectra=not self.to_spectra, interior_weight=weight)
 
     def transform(self, axis: int) -> Transform:
-        """Of frames along that axis."""
+        """Returns the Fourier transform of frames whose points lie along `axis`."""
         kind = Kind.REAL_TO_HALF if self.to_spectra else Kind.HALF_TO_REAL
         extent = self.length // 2 + 1 if self.to_spectra else self.length
         return Transform(
@@ -80,7 +81,7 @@ def _over_batch(window: jax.Array, rank: int) -> jax.Array:
 
 
 def _frames_of(x: jax.Array, framing: Framing, implementation: str | None) -> jax.Array:
-    """Of the operand, which is signals or spectra."""
+    """Returns the unwindowed frames of `x`: it cuts signals up, and transforms spectra back."""
     if framing.to_spectra:
         return frames.cut(x, framing.frames, framing.length, framing.hop, framing.lead)
     return fourier(x.mT, transform=framing.transform(x.ndim - 1), implementation=implementation)

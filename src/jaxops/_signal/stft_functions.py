@@ -1,4 +1,4 @@
-"""stft and istft, with librosa's arguments."""
+"""Implements `stft` and `istft`, with librosa's arguments."""
 
 import dataclasses
 import functools
@@ -40,12 +40,15 @@ def stft(
     pad_mode: PadMode = "constant",
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The short-time Fourier transform, as `librosa.stft` gives it: ``[..., frequency, frame]``.
+    """Returns the short-time Fourier transform, as `librosa.stft` does.
+
+    The result has the shape ``[..., frequency, frame]``.
 
     Args:
         y: real signals, of shape ``[..., sample]``.
         n_fft: the length of a frame, which has ``n_fft // 2 + 1`` frequencies.
-        hop_length: the samples from one frame to the next; by default ``win_length // 4``.
+        hop_length: the number of samples from one frame to the next; by default
+            ``win_length // 4``.
         win_length: the length of the window, which is centred in the frame; by default ``n_fft``.
         window: what `scipy.signal.get_window` takes, a function of the length, or an array of
             ``win_length`` points, which may be traced and differentiated.
@@ -89,7 +92,7 @@ def istft(
     length: int | None = None,
     implementation: Implementation = None,
 ) -> jax.Array:
-    """The signal whose `stft` is nearest to the given one, as `librosa.istft` gives it.
+    """Returns the signal whose `stft` is nearest to the given spectra, as `librosa.istft` does.
 
     The windowed frames are added up, and divided by the sum of the squared windows. Where that sum
     is zero, because the windows leave a gap, nothing is divided and the signal is zero.
@@ -98,8 +101,9 @@ def istft(
         stft_matrix: spectra, of shape ``[..., frequency, frame]``.
         hop_length: as for `stft`, as are ``win_length``, ``window``, ``center`` and
             ``implementation``.
-        n_fft: the length of a frame; by default the even one that has so many frequencies.
-        length: the samples that the signal is cropped or zero-padded to.
+        n_fft: the length of a frame; by default ``2 * (frequencies - 1)``. An odd length cannot be
+            inferred, and must be given.
+        length: the number of samples that the signal is cropped or zero-padded to.
 
     Example:
         >>> spectra = jaxops.signal.stft(jnp.arange(9.0), n_fft=8)
@@ -135,7 +139,7 @@ def istft(
     check_size("istft", (*x.shape[:-2], samples))
     check_choice("istft", implementation, "implementation", IMPLEMENTATIONS)
     require_unsharded("istft", [jax.typeof(x)], [x.ndim - 2, x.ndim - 1])
-    # Any longer hop would also put all frames but the first beyond the end.
+    # The hop is clamped at a length that already puts every frame but the first beyond the end.
     framing = Framing(samples, count, n_fft, min(hop, samples + n_fft), lead, False, True)
     weights = _real_window("istft", window, win_length, np.finfo(inexact_dtype(x.dtype)).dtype)
     return _istft(x, weights, framing, implementation)
@@ -187,7 +191,7 @@ def _stft(
 ) -> jax.Array:
     x, lead = x.astype(inexact_dtype(x.dtype)), framing.lead
     if pad_mode != "constant" and lead:
-        # jnp.pad would slice every axis for its edges, which a sharded one refuses.
+        # For "edge", jnp.pad would slice every axis, and a sharded axis cannot be sliced.
         first, last = (
             jnp.broadcast_to(end, (*x.shape[:-1], lead)) for end in (x[..., :1], x[..., -1:])
         )
@@ -207,9 +211,10 @@ def _stft(
 def _istft(
     x: jax.Array, window: jax.Array, framing: Framing, implementation: Implementation
 ) -> jax.Array:
-    """Away from the ends, the sum of the squared windows repeats with each hop.
+    """Overlap-adds the windowed frames, and divides by the sum of the squared windows.
 
-    So the window is divided by it beforehand, and only the ends are corrected afterwards.
+    Away from the ends of the signal, that sum repeats with each hop. So the window is divided by it
+    beforehand, and only the ends are corrected afterwards.
     """
     x = x.astype(np.result_type(inexact_dtype(x.dtype), np.complex64))
     real, length, hop, count = np.finfo(x.dtype), framing.length, framing.hop, framing.frames

@@ -11,7 +11,7 @@ from jaxops._core.arguments import as_array
 
 
 def is_named(window: Any) -> bool:
-    """A number stands for a Kaiser window."""
+    """Returns whether SciPy must build the window, from a name or a Kaiser window's beta."""
     has_name = isinstance(window, tuple) and bool(window) and isinstance(window[0], str)
     return has_name or isinstance(window, str | numbers.Real)
 
@@ -19,7 +19,11 @@ def is_named(window: Any) -> bool:
 def as_window(
     name: str, window: Any, size: int, dtype: np.dtype, *, shifted: bool = False
 ) -> jax.Array:
-    """A named window gets that dtype, and if `shifted` has its peak at the start."""
+    """Returns the window as an array of `size` points.
+
+    A named window is built in `dtype`, and if `shifted` is true has its peak at the start. An array
+    is only checked.
+    """
     if is_named(window):
         try:
             values = _named(_hashable(window), size)
@@ -41,7 +45,7 @@ def _hashable(window: Any) -> Any:
 
 @functools.lru_cache(maxsize=32)
 def _named(window: Any, size: int) -> np.ndarray:
-    # Importing it takes as long as importing JAX.
+    # scipy.signal is imported here because that takes as long as importing JAX.
     from scipy.signal import get_window
 
     return get_window(window, size)
