@@ -72,6 +72,8 @@ BAD_CALLS = [
     (lambda x: fft.dctn(x[:1], type=1), ValueError, r"dctn: type 1 needs 2 .*got \(1, 3\)"),
     (lambda x: fft.dst(x, norm="unit"), ValueError, "dst: norm .*got 'unit'"),
     (lambda x: fft.next_fast_len(-1), ValueError, "next_fast_len: .*got -1"),
+    (lambda x: fft.next_fast_len(2**62), ValueError, "next_fast_len: .*too large"),
+    (lambda x: fft.next_fast_len(2**64), ValueError, "next_fast_len: .*too large"),
     (lambda x: jaxops.fftconvolve(x, x[0]), ValueError, r"fftconvolve: .*rank.*and \(3,\)"),
     (lambda x: jaxops.fftconvolve(x, x, "wrap"), ValueError, "fftconvolve: mode .*got 'wrap'"),
     (lambda x: jaxops.fftconvolve(x, x.T, axes=1), ValueError, "axis 0 .*must broadcast"),

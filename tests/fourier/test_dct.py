@@ -63,5 +63,7 @@ def test_integer_s_and_axes_and_empty_batches():
 
 @pytest.mark.parametrize("real", [False, True])
 def test_next_fast_len(real):
-    for target in [*range(700), 10**6 + 3, 2**40 + 1]:
-        assert jaxops.fft.next_fast_len(target, real) == scipy.fft.next_fast_len(target, real)
+    primes = 2 * 3 * 5 * (1 if real else 7 * 11)
+    smooth = [0, *(n for n in range(1, 1025) if primes**10 % n == 0)]
+    for target in range(1025):
+        assert jaxops.fft.next_fast_len(target, real) == min(n for n in smooth if n >= target)

@@ -17,15 +17,13 @@ def next_fast_len(target: int, real: bool = False) -> int:
     target = as_integer("next_fast_len", target, "target")
     if target < 0:
         raise ValueError(f"next_fast_len: target must not be negative, got {target}")
-    if target == 0:
-        return 0
-    odd_parts = [1]
-    for prime in (3, 5) if real else (3, 5, 7, 11):
-        # The list grows as it is walked, which yields every power of the prime.
-        for part in odd_parts:
-            if part * prime < 2 * target:
-                odd_parts.append(part * prime)
-    return min(part << ((target - 1) // part).bit_length() for part in odd_parts)
+    # scipy.fft is imported here because it is slow to import, and most programs never need it.
+    import scipy.fft
+
+    try:
+        return scipy.fft.next_fast_len(target, bool(real))
+    except (OverflowError, ValueError):
+        raise ValueError(f"next_fast_len: target is too large for an FFT, got {target}") from None
 
 
 def is_smooth(length: int) -> bool:
