@@ -13,7 +13,7 @@ constexpr int64_t kBytesPerWorker = 256 << 10;
 // A Fourier transform takes about as long as this many copies of its data.
 constexpr int64_t kCopiesPerTransform = 4;
 // With this many pieces each, workers finish close together.
-constexpr int64_t kPiecesPerWorker = 32;
+constexpr int64_t kWorkChunksPerWorker = 32;
 // A worker claims half of what is left of its share at once, so that claims are few.
 constexpr int kOwnerClaimDivisor = 2;
 // A helper claims less, because what lies in another core's cache takes it longer.
@@ -21,10 +21,10 @@ constexpr int kHelperClaimDivisor = 4;
 // This much of an array stays in a worker's L2, beside as much of a result.
 constexpr int64_t kMaxCachedBytesPerWorker = 1 << 20;
 // The last pieces usually end sooner than a sleeping thread would wake, so workers spin this long.
-constexpr int kMicrosecondsForLastPieces = 200;
+constexpr int kMicrosecondsForLastChunks = 200;
 // A worker then waits this long for another loop. That spans the gap between two passes or calls,
 // and delays XLA's own tasks less than waking a thread would.
-constexpr int kMicrosecondsInSeat = 30;
+constexpr int kMicrosecondsInSlot = 30;
 // A buffer of this size holds a whole huge page wherever it starts.
 constexpr int64_t kMinHugePageBytes = 4 << 20;
 // A call that needs more workspace than this takes far longer than allocating it.
@@ -71,9 +71,9 @@ constexpr int64_t kFramePartPoints = 256;
 // Strided lines are read in runs of this size, which use whole cache lines and bursts of memory.
 constexpr int64_t kStridedRunBytes = 256;
 // This many buffers make such a run of 32-byte vectors.
-constexpr int kMaxBundleBuffers = 8;
+constexpr int kMaxLaneBatchBuffers = 8;
 // A bundle gets several buffers only while they stay in L2 beside the core's workspace.
-constexpr int64_t kMaxBundleBytes = 256 << 10;
+constexpr int64_t kMaxLaneBatchBytes = 256 << 10;
 // Strided lines are prefetched an eighth of their length ahead, so that short ones gain too.
 constexpr int64_t kPrefetchDistanceDivisor = 8;
 // A prefetch fewer points ahead arrives too late.
@@ -100,7 +100,7 @@ constexpr int64_t kMaxTablePointsPerPoint = 6;
 // A line up to this size takes longer to find and move on its own than to copy out of a bale.
 constexpr int64_t kMaxShortLineBytes = 64;
 // A buffer of bales this large stays in L1 beside its result.
-constexpr int64_t kBaleBufferBytes = 8 << 10;
+constexpr int64_t kSliceBlockBufferBytes = 8 << 10;
 // Picking lines out of a larger buffer takes longer than gathering their points from the array.
 constexpr int64_t kMaxSliceBufferBytes = 50 << 10;
 // Each lane takes whole slices, so there must be enough to keep this share of all lanes at work.
@@ -116,11 +116,11 @@ constexpr double kCostPerSpilledVector = 0.03;
 // saves.
 constexpr int64_t kMinSeparatePartBytes = 2 << 10;
 // A strip of columns this small stays in L1 beside its source, its target and its twiddles.
-constexpr int64_t kMaxStripBytes = 8 << 10;
+constexpr int64_t kMaxPanelBytes = 8 << 10;
 // A larger array comes from beyond L2, so its strips are widened to read it in longer runs.
-constexpr int64_t kMaxNarrowStripArrayBytes = 256 << 10;
+constexpr int64_t kMaxNarrowPanelArrayBytes = 256 << 10;
 // Such a strip still has to stay in L2.
-constexpr int64_t kMaxWideStripBytes = 256 << 10;
+constexpr int64_t kMaxWidePanelBytes = 256 << 10;
 
 // Transforming rows, each as a matrix.
 
@@ -141,16 +141,16 @@ constexpr int64_t kMinSharedLineBytes = 4 << 20;
 // Transforming rows in squads.
 
 // A squad of longer rows does not stay in L1 beside its workspace and its result.
-constexpr int64_t kMaxSquadRowBytes = 4000;
+constexpr int64_t kMaxPackedRowBytes = 4000;
 // A squad up to this size leaves room there for the next one too.
-constexpr int64_t kMaxPrefetchedSquadBytes = 8 << 10;
+constexpr int64_t kMaxPrefetchedPackedRowsBytes = 8 << 10;
 // A buffer's transposes cost most with 64-byte vectors, so there squads win even this far from
 // full.
-constexpr double kMinWideSquadOccupancy = 0.72;
+constexpr double kMinWidePackedRowsOccupancy = 0.72;
 // With narrower vectors they must be about full.
-constexpr double kMinSquadOccupancy = 0.95;
+constexpr double kMinPackedRowsOccupancy = 0.95;
 // Their rows must then also be this long to repay a squad's calls, of which real rows need more.
-constexpr int64_t kMinSquadRowBytes = 512, kMinRealSquadRowBytes = 2048;
+constexpr int64_t kMinPackedRowBytes = 512, kMinRealPackedRowBytes = 2048;
 
 // Large primes and odd lengths.
 
@@ -195,22 +195,22 @@ constexpr int64_t kMaxBlockBytes = kBlockBytes + 192;
 // Prefetchers run on past a worker's memory, and would take the next one's cache lines from it.
 constexpr int64_t kWorkerGapBytes = 4 << 10;
 // A run of lines that fills this many bundles wastes little if its last one is not full.
-constexpr int64_t kMinBundlesPerRun = 12;
+constexpr int64_t kMinLaneBatchesPerRun = 12;
 // Lines that go alone beside full bundles cost this many times as much, as they use little of each
 // cache line.
 constexpr double kCostOfLeftoverLine = 2;
 // Copying a vector in cache takes as long as this many actions.
-constexpr int64_t kActionsPerCopy = 2;
+constexpr int64_t kMicroOpsPerCopy = 2;
 // Calling an action costs this much.
-constexpr double kActionsPerCall = 8;
+constexpr double kMicroOpsPerCall = 8;
 // A transform costs this much for each vector in its buffer.
-constexpr double kActionsPerTransformedVector = 7;
+constexpr double kMicroOpsPerTransformedVector = 7;
 // It costs this many times as much if that buffer is far larger than L1.
 constexpr double kCostOfLeavingL1 = 1.3;
 // With vectors along the line it costs this many times as much, for the transpose in the middle.
 constexpr double kCostOfRowStages = 1.4;
 // Its calls then add this much to each line.
-constexpr double kActionsPerRow = 100;
+constexpr double kMicroOpsPerRow = 100;
 
 // Convolution.
 

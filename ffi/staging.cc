@@ -42,16 +42,16 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
     return;
   }
   CallWorkspace workspace(backend, spare);
-  std::vector<std::pair<char*, const Array*>> homes_of_results;
+  std::vector<std::pair<char*, const Array*>> origins_of_results;
   const auto stage_operand = [&](Array& operand) {
     cover("staging: operand");
-    const char* const home = std::exchange(operand.data, workspace.take(operand.bytes()));
-    backend.copy(operand.data, home, operand.bytes());
+    const char* const origin = std::exchange(operand.data, workspace.take(operand.bytes()));
+    backend.copy(operand.data, origin, operand.bytes());
   };
   const auto stage_result = [&](Array& result) {
     cover("staging: result");
-    homes_of_results.emplace_back(std::exchange(result.data, workspace.take(result.bytes())),
-                                  &result);
+    origins_of_results.emplace_back(std::exchange(result.data, workspace.take(result.bytes())),
+                                    &result);
   };
 
   for (Array& operand : call.operands) {
@@ -67,8 +67,8 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
     }
   }
   backend.run(target, call, workspace);
-  for (const auto& [home, result] : homes_of_results) {
-    backend.copy(home, result->data, result->bytes());
+  for (const auto& [origin, result] : origins_of_results) {
+    backend.copy(origin, result->data, result->bytes());
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 using Array = BandedArray;
 
 // How a sweep goes through arrays whose rows have `size` elements.
-struct Course {
+struct Traversal {
   int64_t size;
   bool is_backwards;
 
@@ -37,15 +37,15 @@ struct Course {
 // Solves with the triangle that is packed in `array`, or with its transpose.
 Sweep substitution(const Banded& problem, Array array, int upper, int width, bool transposed,
                    bool unit_diagonal) {
-  const Course course{problem.size, (upper > 0) != transposed};
+  const Traversal traversal{problem.size, (upper > 0) != transposed};
   return {SweepKind::kSubstitute,
           {0, width, !unit_diagonal},
           problem.size,
-          {course.entries(array, upper, transposed, 1, width),
-           course.rows(array, upper, !unit_diagonal),
-           array == Array::kWork ? course.rows(array, unit_diagonal ? 0 : width + 1, 1)
-                                 : course.vector(Array::kOther, problem.columns)},
-          course.vector(Array::kOutput, problem.columns)};
+          {traversal.entries(array, upper, transposed, 1, width),
+           traversal.rows(array, upper, !unit_diagonal),
+           array == Array::kWork ? traversal.rows(array, unit_diagonal ? 0 : width + 1, 1)
+                                 : traversal.vector(Array::kOther, problem.columns)},
+          traversal.vector(Array::kOutput, problem.columns)};
 }
 
 Sweep cholesky_sweep(const Banded& problem) {
@@ -56,7 +56,7 @@ Sweep cholesky_sweep(const Banded& problem) {
   // A row of U is a column of the factor of the transposed matrix. The cotangent takes the same
   // columns, last first.
   const auto columns = [&](Array array) {
-    Streams streams = Course{size, false}.entries(array, problem.upper, is_upper, 0, width + 1);
+    Streams streams = Traversal{size, false}.entries(array, problem.upper, is_upper, 0, width + 1);
     if (!problem.transposed) return streams;
     streams.first += size - 1 + width * streams.pitch;
     streams.step = -1, streams.pitch = -streams.pitch, streams.offset = -width;
@@ -77,7 +77,7 @@ std::vector<Sweep> sweeps_of(const Banded& problem, bool guards_range) {
   const int64_t size = problem.size, columns = problem.columns;
   const int width = problem.lower + problem.upper;
   const int lower = problem.transposed ? problem.upper : problem.lower;
-  const Course forwards{size, false};
+  const Traversal forwards{size, false};
   const Streams rows =
       forwards.entries(Array::kMatrix, problem.upper, !problem.transposed, -lower, width + 1);
   switch (problem.operation) {
@@ -97,14 +97,15 @@ std::vector<Sweep> sweeps_of(const Banded& problem, bool guards_range) {
                {rows},
                forwards.rows(Array::kOutput, 0, width + lower + 2, lower)}};
     case BandedOperation::kLuApply: {
-      const Course course{size, problem.transposed};
+      const Traversal traversal{size, problem.transposed};
       const int count = problem.lower;
-      return {{problem.transposed ? SweepKind::kApplyLowerTransposed : SweepKind::kApplyLower,
-               {count, 0, 0},
-               size + count,
-               {course.rows(Array::kMatrix, width + 1, count + 1, problem.transposed ? 0 : count),
-                course.vector(Array::kOther, columns)},
-               course.vector(Array::kOutput, columns, count)}};
+      return {
+          {problem.transposed ? SweepKind::kApplyLowerTransposed : SweepKind::kApplyLower,
+           {count, 0, 0},
+           size + count,
+           {traversal.rows(Array::kMatrix, width + 1, count + 1, problem.transposed ? 0 : count),
+            traversal.vector(Array::kOther, columns)},
+           traversal.vector(Array::kOutput, columns, count)}};
     }
     case BandedOperation::kTriangular:
       return {substitution(problem, Array::kMatrix, problem.upper, width, problem.transposed,
@@ -116,7 +117,7 @@ std::vector<Sweep> sweeps_of(const Banded& problem, bool guards_range) {
                {0, width, sides.count},
                size + width,
                {forwards.rows(Array::kMatrix, 0, width + 1), sides},
-               Course{size + width, false}.rows(Array::kOutput, 0, problem.output_shape()[0])}};
+               Traversal{size + width, false}.rows(Array::kOutput, 0, problem.output_shape()[0])}};
     }
     default:
       return {cholesky_sweep(problem)};

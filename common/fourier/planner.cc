@@ -259,11 +259,11 @@ FftPlan plan_for_cuda(const Fft& fft, const Device& device) {
                    [](const FftPass& pass) { return pass.engine == FftEngine::kCufft; });
   // cuFFT wins a tie on its home ground: unscaled complex or 1-D transforms of dense rows.
   const FftPass& first = library.passes.front();
-  const bool home_ground = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
+  const bool suits_cufft = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
                            fft.scale == 1 &&
                            (fft.kind == FftKind::kComplex || fft.axes.size() == 1);
   const int saved = library.memory_passes() - mixed.memory_passes();
-  const bool wins = saved > 0 || (saved == 0 && avoids_cufft && !home_ground);
+  const bool wins = saved > 0 || (saved == 0 && avoids_cufft && !suits_cufft);
   return wins && (avoids_cufft || memory(mixed) <= memory(library)) ? mixed : library;
 }
 

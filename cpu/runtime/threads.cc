@@ -2,7 +2,7 @@
 
 #include <cfenv>
 
-#include "cpu/runtime/crew.h"
+#include "cpu/runtime/thread_team.h"
 #include "cpu/tuning.h"
 
 namespace jaxops {

@@ -20,8 +20,8 @@ FAMILIES = {
     "chain": (60, {"chain"}),
     "dct": (80, {"dct", "lines"}),
     "layouts": (30, {"layouts"}),
-    "bales": (60, {"bales"}),
-    "squads": (40, {"squads"}),
+    "slice_blocks": (60, {"slice blocks"}),
+    "packed_rows": (40, {"packed rows"}),
     "convolve": (60, {"convolve"}),
     "stft": (40, {"stft"}),
     "banded": (60, {"banded"}),
@@ -29,8 +29,8 @@ FAMILIES = {
 }
 # They need instructions that the portable kernels may not have.
 WIDE_ONLY = {
-    "squads: complex",
-    "squads: real",
+    "packed rows: complex",
+    "packed rows: real",
     "transpose: byte shuffle",
     "transpose: word shuffle",
     "transpose: streamed",
@@ -63,7 +63,7 @@ def test_random_calls(family, round, kernels):
         platform == "cuda" and re.search("H[12]00", jax.devices()[0].device_kind)
     ):
         pytest.skip("the sizes are made for Hopper's L2")
-    if family in ("layouts", "bales", "squads") and platform == "cuda":
+    if family in ("layouts", "slice_blocks", "packed_rows") and platform == "cuda":
         pytest.skip("the shapes are made for the CPU")
     if family == "trees" and platform == "cpu":
         pytest.skip("only a GPU solves by trees")

@@ -68,7 +68,7 @@ def test_every_short_length(first, precision, every_kernel_set):
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(("names", "step"), [(("fft", "ifft"), 1), (("rfft", "irfft"), 2)])
 def test_many_short_rows(names, step, precision, every_kernel_set):
-    """The CPU takes them in squads, and those that are left over alone."""
+    """The CPU transforms them as packed rows, and the leftover rows one at a time."""
     lengths = [step * n for n in range(4, 501) if 510510**9 % n == 0]
     check_lengths(lengths, precision, every_kernel_set, names, [((67,), ())])
 

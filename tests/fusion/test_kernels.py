@@ -208,7 +208,7 @@ def test_single_short_lines(dtype, every_kernel_set):
 @on_cpu_devices
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 @pytest.mark.parametrize("shape", [(256, 17), (256, 34), (3, 256, 257)])
-def test_columns_that_fill_no_bundle(shape, dtype, every_kernel_set):
+def test_columns_that_fill_no_lane_batch(shape, dtype, every_kernel_set):
     def function(u, k):
         def step(_, u):
             return fft.ifft(k * fft.fft(u, axis=-2), axis=-2) + u

@@ -181,7 +181,7 @@ def layouts(rng):
     return pick(rng, [fft, dct])(rng, lambda _: (shape, {"axes": axes}))
 
 
-def bales(rng):
+def slice_blocks(rng):
     """Many slices, of very short lines or of a few side by side, perhaps padded or cropped."""
     columns = pick(rng, [1, 1, 2, 3, log_uniform(rng, 2, 40)])
     extent = log_uniform(rng, 2, 16 if columns == 1 else 500 / columns)
@@ -191,7 +191,7 @@ def bales(rng):
     return pick(rng, [fft, fft, dct])(rng, lambda _: (shape, options))
 
 
-def squads(rng):
+def packed_rows(rng):
     """Whole short rows, perhaps with other axes before or after them."""
     length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200), 256, 512])
     shape = [log_uniform(rng, 1, 6), log_uniform(rng, 1, 200), length + pick(rng, [0, 0, 1])]

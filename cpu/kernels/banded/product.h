@@ -13,17 +13,17 @@ template <class E>
 void multiply_banded(const Banded& problem, const BandedPlan& plan, const Threads& threads) {
   const Streams& rows = plan.sweeps[0].in[0];
   const int64_t size = problem.size, columns = problem.columns;
-  const int64_t piece = larger(cpu_tuning::kBandedTileBytes / 4 / (columns * sizeof(E)), 1),
-                pieces = ceil_div(size, piece);
+  const int64_t chunk = larger(cpu_tuning::kBandedTileBytes / 4 / (columns * sizeof(E)), 1),
+                chunks = ceil_div(size, chunk);
   const int workers =
       threads.workers_for(plan.lines.count * size * columns * rows.count * sizeof(E));
-  threads.for_ranges(workers, plan.lines.count * pieces, [&](int, int64_t first, int64_t last) {
+  threads.for_ranges(workers, plan.lines.count * chunks, [&](int, int64_t first, int64_t last) {
     for (int64_t task = first; task < last; ++task) {
-      const auto starts = plan.lines.starts(task / pieces);
+      const auto starts = plan.lines.starts(task / chunks);
       const E* const __restrict matrix = static_cast<const E*>(problem.matrix) + starts.of[0];
       const E* const __restrict x = static_cast<const E*>(problem.other) + starts.of[1];
       E* const __restrict y = static_cast<E*>(problem.output) + starts.of[2];
-      const int64_t low = task % pieces * piece, high = smaller(low + piece, size);
+      const int64_t low = task % chunks * chunk, high = smaller(low + chunk, size);
       std::fill(y + low * columns, y + high * columns, E{});
       for (int s = 0; s < rows.count; ++s) {
         const int64_t begin = larger(low, rows.steps(s).begin),

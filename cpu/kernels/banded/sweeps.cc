@@ -13,7 +13,7 @@
 #include "cpu/kernels/banded/range_check.h"
 #include "cpu/kernels/banded/segment.h"
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/kernels/lines/move_lines.h"
 #include "cpu/runtime/flush_to_zero.h"
 #include "cpu/runtime/memory.h"

@@ -97,9 +97,10 @@ template <class T>
 void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target, int64_t lines,
                        bool inverse, T scale, Points<T>* work) const {
   constexpr int64_t kVector = 2 * kLanes<T>;
-  const bool to_squad = target.layout == kInSquad;
-  const int64_t width = to_squad ? ceil_div(lines, kNarrowLanes<T>) : ceil_div(lines, kLanes<T>);
-  const int64_t last_vector = 2 * (lines - (to_squad ? kNarrowLanes<T> : kLanes<T>));
+  const bool to_packed_rows = target.layout == kInPackedRows;
+  const int64_t width =
+      to_packed_rows ? ceil_div(lines, kNarrowLanes<T>) : ceil_div(lines, kLanes<T>);
+  const int64_t last_vector = 2 * (lines - (to_packed_rows ? kNarrowLanes<T> : kLanes<T>));
   const int64_t point = width * kVector;
   const Stage &first = stages_.front(), &last = stages_.back();
   const int64_t butterflies = positions_.size();
@@ -126,7 +127,7 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     last.kernels.last[kInterleaved][kInterleaved](finish);
     finish.in = {reinterpret_cast<T*>(work), kVector, kVector, 0};
     finish.out.data += last_vector, finish.origin += last_vector, finish.width = 1;
-    return last.kernels.last[kApart][kInterleaved](finish);
+    return last.kernels.last[kPlanar][kInterleaved](finish);
   }
 
   // Large parts take their turns, and a vector between them keeps them out of each other's cache
@@ -144,17 +145,17 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     int64_t groups = takes_turns ? 1 : first.radix;
     for (const Stage* stage = &first + 1; stage < &last; groups *= stage++->radix) {
       const int64_t leg = stage->span * point;
-      stage->kernels.twiddled[kApart]({{part, leg, point, 0},
-                                       part,
-                                       leg,
-                                       width,
-                                       stage->span,
-                                       groups,
-                                       stage->twiddles.data(),
-                                       stage->matrix()});
+      stage->kernels.twiddled[kPlanar]({{part, leg, point, 0},
+                                        part,
+                                        leg,
+                                        width,
+                                        stage->span,
+                                        groups,
+                                        stage->twiddles.data(),
+                                        stage->matrix()});
     }
     finish.in.data = part;
-    last.kernels.last[kApart][target.layout](finish);
+    last.kernels.last[kPlanar][target.layout](finish);
     finish.positions += finish.count;
   }
 }

@@ -33,28 +33,28 @@ struct Columns {
 // Cuts `columns`, at least a vector of them, into strips of `width` vectors. Columns that fill no
 // vector join the last strip, because their vector overlaps the one before.
 template <class T>
-struct Strips {
+struct ColumnPanels {
   int64_t columns, width;
 
   int64_t count() const { return ceil_div(columns / kLanes<T>, width); }
   int64_t step() const { return 2 * width * kLanes<T>; }  // In real numbers.
   int64_t widest() const { return smaller(width + 1, ceil_div(columns, kLanes<T>)); }
-  Range operator[](int64_t strip) const {
-    const int64_t begin = strip * width * kLanes<T>, end = begin + width * kLanes<T>;
+  Range operator[](int64_t panel) const {
+    const int64_t begin = panel * width * kLanes<T>, end = begin + width * kLanes<T>;
     return {begin, end + kLanes<T> > columns ? columns : end};
   }
 };
 
 // For columns of that length, in an array of that size.
 template <class T>
-Strips<T> strips_for(int64_t columns, int64_t length, int64_t array_bytes) {
+ColumnPanels<T> column_panels_for(int64_t columns, int64_t length, int64_t array_bytes) {
   using namespace cpu_tuning;
   constexpr int64_t kBytes = sizeof(Points<T>);
-  const int64_t for_l1 = kMaxStripBytes / (length * kBytes);
+  const int64_t for_l1 = kMaxPanelBytes / (length * kBytes);
   const int64_t for_memory =
-      smaller(kStridedRunBytes / kBytes, kMaxWideStripBytes / (length * kBytes));
+      smaller(kStridedRunBytes / kBytes, kMaxWidePanelBytes / (length * kBytes));
   return {columns,
-          larger(larger(for_l1, array_bytes > kMaxNarrowStripArrayBytes ? for_memory : 0), 1)};
+          larger(larger(for_l1, array_bytes > kMaxNarrowPanelArrayBytes ? for_memory : 0), 1)};
 }
 
 template <class T>
@@ -77,7 +77,7 @@ class ColumnFft {
   // One vector of lines, in place.
   void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {
     T* const data = reinterpret_cast<T*>(points);
-    run({data, 2 * kLanes<T>, kApart}, {data, 2 * kLanes<T>, kApart}, kLanes<T>, inverse, scale,
+    run({data, 2 * kLanes<T>, kPlanar}, {data, 2 * kLanes<T>, kPlanar}, kLanes<T>, inverse, scale,
         work);
   }
 

@@ -25,7 +25,7 @@ template <class T>
 double cost_of_matrix(int64_t rows, int64_t columns, int lanes) {
   const auto half = [&](int64_t points, int64_t lines) {
     const double overflow =
-        std::log2(points * sizeof(Points<T>) / double(cpu_tuning::kMaxStripBytes));
+        std::log2(points * sizeof(Points<T>) / double(cpu_tuning::kMaxPanelBytes));
     return (ColumnFft<T>::cost(points) + cpu_tuning::kCostOfHalfTranspose +
             std::max(overflow, 0.0)) *
            lanes_per_line(lines, lanes);

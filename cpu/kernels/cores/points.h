@@ -16,7 +16,7 @@ template <class T>
 using Points = Complex<Vector<T>>;
 
 // How points lie in memory.
-enum Layout { kApart, kInterleaved, kInSquad };
+enum Layout { kPlanar, kInterleaved, kInPackedRows };
 
 // Which of the interleaved points a lane holds.
 template <class T>
@@ -49,11 +49,11 @@ JAXOPS_INLINE void store_points(T* to, const Points<T>& points) {
 //   row a     | 0r 0i 1r 1i 2r 2i 3r 3i |
 //   row b     | 0r 0i 1r 1i 2r 2i 3r 3i |
 //   apart     | a0r a1r a2r a3r | b0r b1r b2r b3r |   | a0i a1i a2i a3i | b0i b1i b2i b3i |
-constexpr int kSquadRows = kVectorBytes / kSubvectorBytes;
+constexpr int kPackedRows = kVectorBytes / kSubvectorBytes;
 
 // `pitch` is the distance between its rows, in real numbers.
 template <class T>
-JAXOPS_INLINE Points<T> load_squad(const T* from, int64_t pitch) {
+JAXOPS_INLINE Points<T> load_packed_rows(const T* from, int64_t pitch) {
 #ifdef __AVX512BW__
   // Shuffles across subvectors cost no more here, and allow wider loads.
   const auto two_rows = [&](const T* row) {
@@ -73,7 +73,7 @@ JAXOPS_INLINE Points<T> load_squad(const T* from, int64_t pitch) {
 }
 
 template <class T>
-JAXOPS_INLINE void store_squad(T* to, int64_t pitch, const Points<T>& points) {
+JAXOPS_INLINE void store_packed_rows(T* to, int64_t pitch, const Points<T>& points) {
 #ifdef __AVX512BW__
   const auto two_rows = [&](T* row, Vector<T> both) {
     store(row, _mm512_castsi512_si256((__m512i)both));

@@ -111,7 +111,7 @@ template <class T>
 [[gnu::flatten]] void RowMixer<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
                                        Offsets pitch) const {
   const auto mix_rows = [&](const auto mixer) {
-    for (int row = 0; row < (pitch.in == 0 ? 1 : kSquadRows); ++row) {
+    for (int row = 0; row < (pitch.in == 0 ? 1 : kPackedRows); ++row) {
       mix(in + row * pitch.in, out + row * pitch.out, mixer,
           [](int64_t count, const auto& body) { body(0, 0, count); });
     }
@@ -159,20 +159,20 @@ void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
 
 // The pairs' spectrum lies in the workspace, because rows of a half spectrum are not aligned.
 template <class T>
-void RealSquadFft<T>::run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale,
-                          Points<T>* work) const {
+void RealPackedRowsFft<T>::run(PackedRows<T> packed, const HalfSpectrumFactors& factors, T scale,
+                               Points<T>* work) const {
   T* const pairs = reinterpret_cast<T*>(work);
-  const int64_t pitch = squad.pitch.in == 0 ? 0 : row_size() * 2 * kLanes<T>;
-  work += kSquadRows * row_size();
+  const int64_t pitch = packed.pitch.in == 0 ? 0 : row_size() * 2 * kLanes<T>;
+  work += kPackedRows * row_size();
   if (to_half_) {
-    T* const out = std::exchange(squad.out, pairs);
-    const int64_t out_pitch = std::exchange(squad.pitch.out, pitch);
-    complex_.run(squad, kScaleOfPairs, work);
+    T* const out = std::exchange(packed.out, pairs);
+    const int64_t out_pitch = std::exchange(packed.pitch.out, pitch);
+    complex_.run(packed, kScaleOfPairs, work);
     mixer_.run(pairs, out, factors, Offsets{pitch, out_pitch});
   } else {
-    mixer_.run(squad.in, pairs, factors, Offsets{squad.pitch.in, pitch});
-    squad.in = pairs, squad.pitch.in = pitch;
-    complex_.run(squad, scale, work);
+    mixer_.run(packed.in, pairs, factors, Offsets{packed.pitch.in, pitch});
+    packed.in = pairs, packed.pitch.in = pitch;
+    complex_.run(packed, scale, work);
   }
 }
 
@@ -184,8 +184,8 @@ template class RealRowFft<float>;
 template class RealRowFft<double>;
 // Squads need several subvectors.
 #ifdef __AVX2__
-template class RealSquadFft<float>;
-template class RealSquadFft<double>;
+template class RealPackedRowsFft<float>;
+template class RealPackedRowsFft<double>;
 #endif
 
 }  // namespace jaxops::JAXOPS_ISA

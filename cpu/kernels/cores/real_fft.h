@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/fourier/plan.h"
+#include "cpu/kernels/cores/packed_rows_fft.h"
 #include "cpu/kernels/cores/row_fft.h"
-#include "cpu/kernels/cores/squad_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -85,37 +85,39 @@ class RealRowFft {
 
 // The same for a squad. SquadFft and RowMixer must take its length.
 template <class T>
-class RealSquadFft {
+class RealPackedRowsFft {
  public:
   static bool takes(int64_t length) {
-    return length % 2 == 0 && length / 4 >= kLanes<T> && SquadFft<T>::takes(length / 2);
+    return length % 2 == 0 && length / 4 >= kLanes<T> && PackedRowsFft<T>::takes(length / 2);
   }
 
-  RealSquadFft(int64_t length, bool to_half)
+  RealPackedRowsFft(int64_t length, bool to_half)
       : to_half_(to_half), complex_(length / 2, !to_half), mixer_(length, to_half) {}
 
   int64_t footprint() const { return complex_.footprint() + mixer_.footprint(); }
   double occupancy() const { return complex_.occupancy(); }
-  int64_t work_size() const { return kSquadRows * row_size() + complex_.work_size(); }
+  int64_t work_size() const { return kPackedRows * row_size() + complex_.work_size(); }
 
-  void run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale, Points<T>* work) const;
+  void run(PackedRows<T> packed, const HalfSpectrumFactors& factors, T scale,
+           Points<T>* work) const;
 
  private:
   // Of the pairs' spectrum, in Points.
   int64_t row_size() const { return ceil_div(complex_.length(), kLanes<T>); }
 
   bool to_half_;
-  SquadFft<T> complex_;
+  PackedRowsFft<T> complex_;
   RowMixer<T> mixer_;
 };
 
 // Whether rows of that kind and length can be transformed in squads.
 template <class T>
-bool has_squad(FftKind kind, int64_t length) {
-  if constexpr (kSquadRows == 1) {
+bool can_pack_rows(FftKind kind, int64_t length) {
+  if constexpr (kPackedRows == 1) {
     return false;
   } else {
-    return kind == FftKind::kComplex ? SquadFft<T>::takes(length) : RealSquadFft<T>::takes(length);
+    return kind == FftKind::kComplex ? PackedRowsFft<T>::takes(length)
+                                     : RealPackedRowsFft<T>::takes(length);
   }
 }
 

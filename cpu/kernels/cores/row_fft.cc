@@ -43,8 +43,8 @@ RowFft<T>::RowFft(int64_t length, bool inverse)
       inverse_(inverse),
       first_(rows_),
       second_(columns_),
-      first_strips_(strips_for<T>(columns_, rows_, bytes())),
-      second_strips_(strips_for<T>(rows_, columns_, bytes())) {
+      first_panels_(column_panels_for<T>(columns_, rows_, bytes())),
+      second_panels_(column_panels_for<T>(rows_, columns_, bytes())) {
   const Roots<T> roots(length, inverse);
   const bool is_factored = bytes() > cpu_tuning::kMaxWholeTwiddleBytes;
   for (int64_t column = 0; column < columns_; ++column) {
@@ -74,10 +74,10 @@ int64_t RowFft<T>::padded_row_vectors() const {
 }
 
 template <class T>
-int64_t RowFft<T>::strip_work_size() const {
-  const int64_t width = first_strips_.widest();
+int64_t RowFft<T>::panel_work_size() const {
+  const int64_t width = first_panels_.widest();
   return larger(rows_ * width + first_.work_size(width),
-                second_.work_size(second_strips_.widest()));
+                second_.work_size(second_panels_.widest()));
 }
 
 template <class T>
@@ -88,7 +88,7 @@ bool RowFft<T>::transposes_into_output(bool in_place) const {
 
 template <class T>
 int64_t RowFft<T>::work_size(bool in_place) const {
-  return strip_work_size() +
+  return panel_work_size() +
          (transposes_into_output(in_place) ? 0 : columns_ * padded_row_vectors());
 }
 
@@ -99,40 +99,40 @@ void RowFft<T>::run(const T* in, T* out, T scale, const RowResources<T>& resourc
   // A long row leaves the cache before the next is begun, so there the next strip is prefetched.
   const Offsets ahead = bytes() <= cpu_tuning::kMaxPrefetchedRowBytes
                             ? resources.next_row
-                            : Offsets{first_strips_.step(), second_strips_.step()};
-  const int64_t share = strip_work_size();
+                            : Offsets{first_panels_.step(), second_panels_.step()};
+  const int64_t share = panel_work_size();
   const Transposed between =
       transposes_into_output(in == out)
           ? Transposed{out, 2 * rows_}
           : Transposed{reinterpret_cast<T*>(work + share), padded_row_vectors() * 2 * kLanes<T>};
-  const auto first = [&](int64_t strip, Points<T>* work) {
-    run_first(strip, in, ahead.in, between, work);
+  const auto first = [&](int64_t panel, Points<T>* work) {
+    run_first(panel, in, ahead.in, between, work);
   };
-  const auto second = [&](int64_t strip, Points<T>* work) {
-    const auto [begin, end] = second_strips_[strip];
-    second_.run({between.data + 2 * begin, between.pitch, kApart},
+  const auto second = [&](int64_t panel, Points<T>* work) {
+    const auto [begin, end] = second_panels_[panel];
+    second_.run({between.data + 2 * begin, between.pitch, kPlanar},
                 {out + 2 * begin, 2 * rows_, kInterleaved, ahead.out}, end - begin, inverse_, scale,
                 work);
   };
   const Scratch helpers((workers - 1) * share * sizeof(Points<T>));
-  const auto for_strips = [&](int64_t count, const auto& body) {
+  const auto for_panels = [&](int64_t count, const auto& body) {
     const auto some = [&](int worker, int64_t begin, int64_t end) {
       Points<T>* const own = worker == 0 ? work : helpers.data<Points<T>>() + (worker - 1) * share;
-      for (int64_t strip = begin; strip < end; ++strip) body(strip, own);
+      for (int64_t panel = begin; panel < end; ++panel) body(panel, own);
     };
     workers == 1 ? some(0, 0, count) : resources.threads.for_ranges(workers, count, some);
   };
-  for_strips(first_strips_.count(), first);
-  for_strips(second_strips_.count(), second);
+  for_panels(first_panels_.count(), first);
+  for_panels(second_panels_.count(), second);
 }
 
 template <class T>
-void RowFft<T>::run_first(int64_t strip, const T* in, int64_t ahead, Transposed target,
+void RowFft<T>::run_first(int64_t panel, const T* in, int64_t ahead, Transposed target,
                           Points<T>* work) const {
-  const Range columns = first_strips_[strip];
+  const Range columns = first_panels_[panel];
   const int64_t lines = columns.end - columns.begin, width = ceil_div(lines, kLanes<T>);
   first_.run({in + 2 * columns.begin, 2 * columns_, kInterleaved, ahead},
-             {reinterpret_cast<T*>(work), width * 2 * kLanes<T>, kApart}, lines, inverse_, 1,
+             {reinterpret_cast<T*>(work), width * 2 * kLanes<T>, kPlanar}, lines, inverse_, 1,
              work + rows_ * width);
   coarse_twiddles_.empty() ? transpose<false>(work, columns, target)
                            : transpose<true>(work, columns, target);

@@ -46,10 +46,10 @@ class RowFft {
   int64_t bytes() const { return length() * sizeof(Complex<T>); }
   int64_t row_vectors() const { return ceil_div(rows_, kLanes<T>); }
   int64_t padded_row_vectors() const;
-  int64_t strip_work_size() const;
+  int64_t panel_work_size() const;
   bool transposes_into_output(bool in_place) const;
 
-  void run_first(int64_t strip, const T* in, int64_t ahead, Transposed target,
+  void run_first(int64_t panel, const T* in, int64_t ahead, Transposed target,
                  Points<T>* work) const;
   template <bool IsFactored>
   void transpose(const Points<T>* tile, Range columns, Transposed target) const;
@@ -57,7 +57,7 @@ class RowFft {
   int64_t rows_, columns_;
   bool inverse_;
   ColumnFft<T> first_, second_;
-  Strips<T> first_strips_, second_strips_;
+  ColumnPanels<T> first_panels_, second_panels_;
   // By column, and then by vector of rows. A large table is kept as a product: `twiddles_` then has
   // only the first vector of rows, and `coarse_twiddles_` the factor for each vector.
   std::vector<Points<T>> twiddles_;

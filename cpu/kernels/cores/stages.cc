@@ -21,16 +21,16 @@ JAXOPS_INLINE Points<T> read_leg(const T* from, const StageSide<const T>& side) 
 
 template <Layout L, class T>
 JAXOPS_INLINE void write_leg(T* to, const StageSide<T>& side, const Points<T>& value) {
-  if constexpr (L == kInSquad) return store_squad(to, side.pitch, value);
+  if constexpr (L == kInPackedRows) return store_packed_rows(to, side.pitch, value);
   if (L == kInterleaved) prefetch_points(to + side.ahead);
   store_points<L == kInterleaved>(to, value);
 }
 
 // Where a point's vector lies, which would be at `apart` in that layout.
 template <Layout L, class T>
-JAXOPS_INLINE int64_t offset_of_vector(uint64_t apart, const StageSide<T>& side) {
-  if constexpr (L == kApart) return apart;
-  return smaller(L == kInSquad ? apart / kSquadRows : apart, side.last_vector);
+JAXOPS_INLINE int64_t offset_of_vector(uint64_t planar, const StageSide<T>& side) {
+  if constexpr (L == kPlanar) return planar;
+  return smaller(L == kInPackedRows ? planar / kPackedRows : planar, side.last_vector);
 }
 
 // Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
@@ -135,10 +135,10 @@ void run_last(const LastStage<T>& stage) {
 
 template <class T, int Radix>
 constexpr StageKernels<T> kKernels{
-    {run_twiddled<T, Radix, kApart>, run_twiddled<T, Radix, kInterleaved>},
-    {{run_last<T, Radix, kApart, kApart>, run_last<T, Radix, kApart, kInterleaved>,
-      run_last<T, Radix, kApart, (kSquadRows > 1 ? kInSquad : kInterleaved)>},
-     {run_last<T, Radix, kInterleaved, kApart>, run_last<T, Radix, kInterleaved, kInterleaved>}}};
+    {run_twiddled<T, Radix, kPlanar>, run_twiddled<T, Radix, kInterleaved>},
+    {{run_last<T, Radix, kPlanar, kPlanar>, run_last<T, Radix, kPlanar, kInterleaved>,
+      run_last<T, Radix, kPlanar, (kPackedRows > 1 ? kInPackedRows : kInterleaved)>},
+     {run_last<T, Radix, kInterleaved, kPlanar>, run_last<T, Radix, kInterleaved, kInterleaved>}}};
 
 }  // namespace
 

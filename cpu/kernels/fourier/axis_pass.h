@@ -10,9 +10,9 @@
 #include "cpu/kernels/cores/method.h"
 #include "cpu/kernels/cores/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
-#include "cpu/kernels/lines/bales.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/pass.h"
+#include "cpu/kernels/lines/slice_blocks.h"
 #include "cpu/kernels/lines/steps.h"
 #include "cpu/tuning.h"
 
@@ -65,14 +65,14 @@ struct AxisPass {
         const auto work = [&](auto& line, const auto& space) {
           load.step(line), core(line, space), store.step(line);
         };
-        if (suit_bales(slices, threads))
-          return run_in_bales<T>(slices, core.needs(), work, threads);
+        if (suit_slice_blocks(slices, threads))
+          return run_in_slice_blocks<T>(slices, core.needs(), work, threads);
       }
     }
     const int64_t point_bytes = (planned.real_input || planned.real_output ? 1 : 2) * sizeof(T);
-    const int64_t bundle_lines =
+    const int64_t lane_batch_lines =
         planned.has_contiguous_lines() ? 1 : cpu_tuning::kStridedRunBytes / point_bytes;
-    run_pass<T, Lanes>(LoopGeometry(planned.batch, bundle_lines), load, core, store, threads);
+    run_pass<T, Lanes>(LoopGeometry(planned.batch, lane_batch_lines), load, core, store, threads);
   }
 };
 
@@ -97,7 +97,7 @@ inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inver
 // Whether the busiest worker finishes sooner if it takes lines one at a time than one to a lane.
 // `core_length` is that of the complex transform within each line's.
 template <class T>
-bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads) {
+bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
   const bool has_stages = method_for_row<T>(core_length) == Method::kStages;
   if (!has_stages && (core_length < kMinSingleChirpLength || has_radices(core_length)))
@@ -124,7 +124,7 @@ bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads
 template <class T, class Prepare>
 PreparedPass<T> with_lanes(const FftPass& pass, int64_t core_length, const Threads& threads,
                            Prepare&& prepare) {
-  if (goes_alone<T>(pass, core_length, threads)) {
+  if (prefers_single_lines<T>(pass, core_length, threads)) {
     cover("lines: one at a time");
     return prepare(std::integral_constant<int, 1>{});
   }

@@ -58,17 +58,18 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
   const FftAxis axis = planned.axes[0];
   const auto fft = cached_plan<ColumnFft<T>>(axis.length);
   const int workers = workers_for<T>(planned, threads);
-  Strips<T> strips = strips_for<T>(planned.batch[0].size, axis.length, bytes_of<T>(planned));
-  strips.width = std::clamp<int64_t>(planned.lines() / kLanes<T> / workers, 1, strips.width);
+  ColumnPanels<T> panels =
+      column_panels_for<T>(planned.batch[0].size, axis.length, bytes_of<T>(planned));
+  panels.width = std::clamp<int64_t>(planned.lines() / kLanes<T> / workers, 1, panels.width);
   std::vector<Loop> loops = loops_of(planned);
-  const int64_t count = strips.count(), step = strips.step();
+  const int64_t count = panels.count(), step = panels.step();
   loops[0] = {count, step, step};
   const T scale = planned.store_weights.ends;
   return for_each_place<T>(
-      planned, std::move(loops), workers, fft->work_size(strips.widest()),
+      planned, std::move(loops), workers, fft->work_size(panels.widest()),
       [=](const T* in, T* out, int64_t number, bool has_next, Points<T>* work, const Threads&) {
         const int64_t ahead = has_next ? step : 0;
-        const auto [begin, end] = strips[number % count];
+        const auto [begin, end] = panels[number % count];
         fft->run({in, 2 * axis.in_stride, kInterleaved, ahead},
                  {out, 2 * axis.out_stride, kInterleaved, ahead}, end - begin, inverse, scale,
                  work);
@@ -107,39 +108,40 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
 
 // Whether the rows are best transformed in squads, which have that occupancy when they are full.
 template <class T>
-bool prefers_squads(const FftPass& pass, double occupancy) {
+bool prefers_packed_rows(const FftPass& pass, double occupancy) {
   using namespace cpu_tuning;
   const int64_t rows = pass.batch.empty() ? 1 : pass.batch[0].size;
-  const int64_t squads = rows / kSquadRows + rows % kSquadRows;
+  const int64_t groups = rows / kPackedRows + rows % kPackedRows;
   // Too few rows to fill a buffer may fill vectors each on its own.
   const double rival = RowFft<T>::takes(pass.core_length()) ? 1 : buffer_occupancy<T>(pass);
-  const double margin = kSquadRows > 2 ? kMinWideSquadOccupancy : kMinSquadOccupancy;
-  return occupancy * rows / (squads * kSquadRows) >= margin * rival;
+  const double margin = kPackedRows > 2 ? kMinWidePackedRowsOccupancy : kMinPackedRowsOccupancy;
+  return occupancy * rows / (groups * kPackedRows) >= margin * rival;
 }
 
 template <class T>
-bool has_size_for_squads(const FftPass& pass) {
+bool has_size_for_packed_rows(const FftPass& pass) {
   using namespace cpu_tuning;
-  const int64_t least = pass.kind == FftKind::kComplex ? kMinSquadRowBytes : kMinRealSquadRowBytes;
-  return (kSquadRows > 2 || line_bytes<T>(pass) >= least) &&
-         line_bytes<T>(pass) <= kMaxSquadRowBytes;
+  const int64_t least =
+      pass.kind == FftKind::kComplex ? kMinPackedRowBytes : kMinRealPackedRowBytes;
+  return (kPackedRows > 2 || line_bytes<T>(pass) >= least) &&
+         line_bytes<T>(pass) <= kMaxPackedRowBytes;
 }
 
 // As prepare_rows. Rows that fill no squad go alone.
 template <class T, class Plan, class... Arguments>
-PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
-                               std::shared_ptr<const Plan> plan, Arguments... arguments) {
-  if (!prefers_squads<T>(planned, plan->occupancy())) return {};
-  cover(planned.kind == FftKind::kComplex ? "squads: complex" : "squads: real");
+PreparedPass<T> prepare_packed_rows(const FftPass& planned, const Threads& threads,
+                                    std::shared_ptr<const Plan> plan, Arguments... arguments) {
+  if (!prefers_packed_rows<T>(planned, plan->occupancy())) return {};
+  cover(planned.kind == FftKind::kComplex ? "packed rows: complex" : "packed rows: real");
   std::vector<Loop> loops = loops_of(planned);
   if (loops.empty()) loops.push_back({1, 0, 0});
   const Loop rows = loops[0];
-  const Offsets next{kSquadRows * rows.in_stride, kSquadRows * rows.out_stride};
-  const int64_t full = rows.size / kSquadRows, count = ceil_div(rows.size, kSquadRows);
+  const Offsets next{kPackedRows * rows.in_stride, kPackedRows * rows.out_stride};
+  const int64_t full = rows.size / kPackedRows, count = ceil_div(rows.size, kPackedRows);
   loops[0] = {count, next.in, next.out};
   // Larger squads crowd L1, but that costs far less than waiting for rows from beyond L2.
   const bool prefetches =
-      kSquadRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedSquadBytes ||
+      kPackedRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedPackedRowsBytes ||
       !threads.keep_in_cache(bytes_of<T>(planned));
   return for_each_place<T>(
       planned, std::move(loops), workers_for<T>(planned, threads), plan->work_size(),
@@ -153,7 +155,7 @@ PreparedPass<T> prepare_squads(const FftPass& planned, const Threads& threads,
                             prefetches ? out : cached},
                            arguments..., work);
         }
-        for (int64_t row = 0; row < rows.size % kSquadRows; ++row) {
+        for (int64_t row = 0; row < rows.size % kPackedRows; ++row) {
           plan->run(
               {in + row * rows.in_stride, out + row * rows.out_stride, {0, 0}, cached, cached},
               arguments..., work);
@@ -168,15 +170,15 @@ PreparedPass<T> prepare_contiguous(const FftPass& planned, bool inverse, const T
              to_half = planned.kind == FftKind::kRealToHalf;
   const T scale = planned.store_weights.ends;
   const HalfSpectrumFactors factors = half_spectrum_factors(planned, inverse);
-  if constexpr (kSquadRows > 1) {
-    if (has_size_for_squads<T>(planned) && has_squad<T>(planned.kind, length)) {
-      const PreparedPass<T> squads =
-          is_complex
-              ? prepare_squads<T>(planned, threads, cached_plan<SquadFft<T>>(length, inverse),
-                                  scale)
-              : prepare_squads<T>(planned, threads, cached_plan<RealSquadFft<T>>(length, to_half),
-                                  factors, scale);
-      if (squads) return squads;
+  if constexpr (kPackedRows > 1) {
+    if (has_size_for_packed_rows<T>(planned) && can_pack_rows<T>(planned.kind, length)) {
+      const PreparedPass<T> packed =
+          is_complex ? prepare_packed_rows<T>(planned, threads,
+                                              cached_plan<PackedRowsFft<T>>(length, inverse), scale)
+                     : prepare_packed_rows<T>(planned, threads,
+                                              cached_plan<RealPackedRowsFft<T>>(length, to_half),
+                                              factors, scale);
+      if (packed) return packed;
     }
   }
   if (method_for_row<T>(planned.core_length()) != Method::kStages) return {};

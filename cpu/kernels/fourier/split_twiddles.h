@@ -11,7 +11,7 @@
 #include "common/fourier/plan.h"
 #include "common/math/complex.h"
 #include "cpu/kernels/cores/roots.h"
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -7,10 +7,10 @@ namespace jaxops::JAXOPS_ISA {
 namespace {
 
 template <class T, class Function, int... I>
-JAXOPS_INLINE void apply(const Action<T>& action, const Block<T>& block, Function function,
+JAXOPS_INLINE void apply(const MicroOp<T>& op, const Block<T>& block, Function function,
                          std::integer_sequence<int, I...>) {
-  const Vectors<T> in[] = {{action.in[I], block}...};
-  const Vectors<T> first(action.out[0], block), second(action.out[1], block);
+  const Vectors<T> in[] = {{op.in[I], block}...};
+  const Vectors<T> first(op.out[0], block), second(op.out[1], block);
 #pragma GCC unroll 2
   for (int64_t i = 0, count = block.vectors; i < count; ++i) {
     const auto result = function(in[I][i]...);
@@ -24,10 +24,10 @@ JAXOPS_INLINE void apply(const Action<T>& action, const Block<T>& block, Functio
 
 // `function` captures nothing, so one copy of it serves all calls.
 template <int Inputs, class T, class Function>
-typename Action<T>::Run action_of(Function function) {
+typename MicroOp<T>::Run micro_op_of(Function function) {
   static const Function kept = function;
-  return [](const Action<T>& action, const Block<T>& block) __attribute__((flatten)) {
-    apply(action, block, kept, std::make_integer_sequence<int, Inputs>{});
+  return [](const MicroOp<T>& op, const Block<T>& block) __attribute__((flatten)) {
+    apply(op, block, kept, std::make_integer_sequence<int, Inputs>{});
   };
 }
 
@@ -39,16 +39,16 @@ JAXOPS_INLINE V truth(Mask<V> mask) {
 }  // namespace
 
 template <class T>
-typename Action<T>::Run copy_action() {
-  return action_of<1, T>([](Vector<T> x) { return x; });
+typename MicroOp<T>::Run copy_micro_op() {
+  return micro_op_of<1, T>([](Vector<T> x) { return x; });
 }
 
 template <class T>
-typename Action<T>::Run arithmetic_action(Opcode opcode) {
+typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode) {
   using V = Vector<T>;
 #define JAXOPS_CASE(opcode, ...) \
   case Opcode::opcode:           \
-    return action_of<signature_of(Opcode::opcode).inputs, T>(__VA_ARGS__);
+    return micro_op_of<signature_of(Opcode::opcode).inputs, T>(__VA_ARGS__);
 #define JAXOPS_LIBRARY_CASE(opcode, name) JAXOPS_CASE(opcode, JAXOPS_LIBRARY_FUNCTION(opcode, name))
   switch (opcode) {
     JAXOPS_CASE(kAdd, [](V a, V b) { return a + b; })
@@ -99,9 +99,9 @@ typename Action<T>::Run arithmetic_action(Opcode opcode) {
 #undef JAXOPS_CASE
 }
 
-template Action<float>::Run copy_action<float>();
-template Action<double>::Run copy_action<double>();
-template Action<float>::Run arithmetic_action<float>(Opcode);
-template Action<double>::Run arithmetic_action<double>(Opcode);
+template MicroOp<float>::Run copy_micro_op<float>();
+template MicroOp<double>::Run copy_micro_op<double>();
+template MicroOp<float>::Run arithmetic_micro_op<float>(Opcode);
+template MicroOp<double>::Run arithmetic_micro_op<double>(Opcode);
 
 }  // namespace jaxops::JAXOPS_ISA

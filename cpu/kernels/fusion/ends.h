@@ -10,17 +10,17 @@ namespace jaxops::JAXOPS_ISA {
 inline bool takes_over(const Program& program, size_t phase, bool is_before) {
   const auto& transform = std::get<TransformPhase>(program.phases[phase]);
   const size_t other = is_before ? phase - 1 : phase + 1;
-  const auto* const map =
+  const auto* const loop =
       other < program.phases.size() ? std::get_if<LoopPhase>(&program.phases[other]) : nullptr;
-  if (map == nullptr || map->instructions.size() != 2) return false;
-  const Instruction &load = map->instructions[0], &store = map->instructions[1];
+  if (loop == nullptr || loop->instructions.size() != 2) return false;
+  const Instruction &load = loop->instructions[0], &store = loop->instructions[1];
   if (!is_load(load.opcode) || !is_store(store.opcode)) return false;
 
   const int width = is_before ? transform.input_width() : transform.output_width();
   const int64_t points = is_before ? transform.input_points() : transform.output_points();
   const Addresses &array = (is_before ? load : store).access,
                   &line = (is_before ? store : load).access;
-  const bool is_copy = map->count == points && array.width == width && line.width == width &&
+  const bool is_copy = loop->count == points && array.width == width && line.width == width &&
                        store.inputs[width - 1] == width - 1 && store.inputs[0] == 0;
   const bool is_whole =
       line.is_buffer && line.array == transform.buffer && line.offset == 0 && line.step == width;

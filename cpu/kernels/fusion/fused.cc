@@ -23,7 +23,7 @@ class Kernel {
   explicit Kernel(const Program& program)
       : batch_(program.batch), lines_(product(batch_)), overlaps_(program.overlaps()) {
     // Bundles start afresh in each long run, where they then keep their alignment.
-    const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinBundlesPerRun * Lines;
+    const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinLaneBatchesPerRun * Lines;
     run_ = has_long_runs && overlaps_.empty() ? batch_.back() : lines_;
     int64_t buffer_size = program.buffer_size, work_size = 0;
     phases_.resize(program.phases.size());
@@ -46,30 +46,30 @@ class Kernel {
     };
     pitch_ = padded(buffer_size);
     work_offset_ = kGuardBytes + program.buffers * pitch_;
-    homes_offset_ = work_offset_ + padded(work_size);
+    values_offset_ = work_offset_ + padded(work_size);
 
-    MapMemory memory{Lines > 1, (kGuardBytes - homes_offset_) / kVectorBytes,
-                     pitch_ / kVectorBytes};
+    LoopMemory memory{Lines > 1, (kGuardBytes - values_offset_) / kVectorBytes,
+                      pitch_ / kVectorBytes};
     size_t places = 0;
     for (size_t i = 0; i < phases_.size(); ++i) {
-      const auto* const map = std::get_if<LoopPhase>(&program.phases[i]);
-      if (map == nullptr) continue;
-      const auto& plan = phases_[i].map = plan_map<T>(*map, program, memory);
-      places = std::max(places, plan.reaches.size());
-      line_work_ += map->count * plan.each_block.size() * sizeof(T) / kActionsPerCopy;
+      const auto* const loop = std::get_if<LoopPhase>(&program.phases[i]);
+      if (loop == nullptr) continue;
+      const auto& plan = phases_[i].loop = plan_loop<T>(*loop, program, memory);
+      places = std::max(places, plan.memory_operands.size());
+      line_work_ += loop->count * plan.each_block.size() * sizeof(T) / kMicroOpsPerCopy;
     }
     for (const auto& [bits, offset] : memory.constants) {
       constants_.emplace_back(offset, static_cast<T>(load<double>(&bits)));
     }
     places_offset_ = memory.vectors * kVectorBytes;
-    homes_bytes_ =
+    values_bytes_ =
         round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + kWorkerGapBytes;
-    if (leftovers_go_alone<T>(program, run_ % Lines))
+    if (leftovers_prefer_single_lines<T>(program, run_ % Lines))
       leftovers_ = std::make_shared<Kernel<T, 1>>(program);
   }
 
   void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
-    const int64_t bundles = lines_ / run_ * ceil_div(run_, Lines),
+    const int64_t lane_batches = lines_ / run_ * ceil_div(run_, Lines),
                   share = worker_bytes() + (leftovers_ ? leftovers_->worker_bytes() : 0);
     const int workers = threads.workers_for(lines_ * line_work_);
     std::list<OverlapAdd<T>> sums;
@@ -78,13 +78,13 @@ class Kernel {
     }
     if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
       cover("fused: workers share a line");
-      const Scratch scratch(homes_offset_ + workers * homes_bytes_);
-      return run_bundles({arrays, sums, scratch.data(), threads, workers}, 0, bundles);
+      const Scratch scratch(values_offset_ + workers * values_bytes_);
+      return run_lane_batches({arrays, sums, scratch.data(), threads, workers}, 0, lane_batches);
     }
     cover(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
-    const Scratch scratch(smaller(workers, bundles) * share);
-    threads.for_ranges(workers, bundles, [&](int worker, int64_t begin, int64_t end) {
-      run_bundles({arrays, sums, scratch.data() + worker * share, threads, 1}, begin, end);
+    const Scratch scratch(smaller(workers, lane_batches) * share);
+    threads.for_ranges(workers, lane_batches, [&](int worker, int64_t begin, int64_t end) {
+      run_lane_batches({arrays, sums, scratch.data() + worker * share, threads, 1}, begin, end);
     });
     for (const OverlapAdd<T>& sum : sums) sum.finish(threads);
   }
@@ -98,7 +98,7 @@ class Kernel {
 
   // It has a map or a transform, unless it is the next overlap.
   struct Phase {
-    MapPlan<T> map;
+    LoopPlan<T> loop;
     TransformPlan<T, Lines> transform;
     // Whether the transform after this map, or the one before it, can take it over.
     bool is_source = false, is_target = false;
@@ -114,33 +114,33 @@ class Kernel {
     int workers;
   };
 
-  int64_t worker_bytes() const { return homes_offset_ + homes_bytes_; }
+  int64_t worker_bytes() const { return values_offset_ + values_bytes_; }
 
   char* buffer(const Team& team, int64_t number) const {
     return team.memory + kGuardBytes + number * pitch_;
   }
 
-  char* homes(const Team& team, int worker) const {
-    return team.memory + homes_offset_ + worker * homes_bytes_;
+  char* value_memory(const Team& team, int worker) const {
+    return team.memory + values_offset_ + worker * values_bytes_;
   }
 
-  void run_bundles(const Team& team, int64_t begin, int64_t end) const {
+  void run_lane_batches(const Team& team, int64_t begin, int64_t end) const {
     for (int worker = 0; worker < team.workers; ++worker) {
-      auto* const vectors = reinterpret_cast<Vector<T>*>(homes(team, worker));
+      auto* const vectors = reinterpret_cast<Vector<T>*>(value_memory(team, worker));
       for (const auto& [offset, value] : constants_) vectors[offset] = splat(value);
     }
     const int64_t per_run = ceil_div(run_, Lines);
     const bool is_cached = team.threads.keep_in_cache(lines_ / Lines * pitch_);
-    for (int64_t bundle = begin; bundle < end; ++bundle) {
-      const int64_t run = bundle / per_run * run_, first = run + bundle % per_run * Lines;
+    for (int64_t lane_batch = begin; lane_batch < end; ++lane_batch) {
+      const int64_t run = lane_batch / per_run * run_, first = run + lane_batch % per_run * Lines;
       if (leftovers_ && first + Lines > run + run_) {
         cover("fused: leftover lines alone");
-        leftovers_->run_bundles(
+        leftovers_->run_lane_batches(
             {team.arrays, team.sums, team.memory + worker_bytes(), team.threads, 1}, first,
             run + run_);
         continue;
       }
-      const bool has_next = bundle + 1 < end || !is_cached;
+      const bool has_next = lane_batch + 1 < end || !is_cached;
       run_phases(first, HeldLines<T, Lines>(batch_, {first, run + run_}, has_next), team);
     }
   }
@@ -149,9 +149,9 @@ class Kernel {
     const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
                                    team.workers};
     // Says whether the array of such a map can be an end of its transform for these lines.
-    const auto locate_end = [&](const MapPlan<T>& map, Place<T>& place) {
-      const Reach& reach = map.reaches[map.reaches[0].access.is_buffer];
-      lines.locate(reach, team.arrays[reach.access.array], map.count, place);
+    const auto locate_end = [&](const LoopPlan<T>& loop, Place<T>& place) {
+      const MemoryOperand& operand = loop.memory_operands[loop.memory_operands[0].access.is_buffer];
+      lines.locate(operand, team.arrays[operand.access.array], loop.count, place);
       return place.spread == Spread::kAdjacent;
     };
     Place<T> source, target;
@@ -161,47 +161,48 @@ class Kernel {
     for (auto phase = phases_.begin(); phase < phases_.end(); ++phase) {
       if (const TransformPlan<T, Lines>& transform = phase->transform; transform.run) {
         const auto next = phase + 1;
-        if (next < phases_.end() && next->is_target && locate_end(next->map, target)) {
+        if (next < phases_.end() && next->is_target && locate_end(next->loop, target)) {
           ends.target = &target, ++phase;
         }
         transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work,
                       std::exchange(ends, {}));
       } else if (phase->is_overlap) {
         sum++->add(first_line, reinterpret_cast<Vector<T>*>(buffer(team, overlap++->buffer)));
-      } else if (phase->is_source && locate_end(phase->map, source)) {
+      } else if (phase->is_source && locate_end(phase->loop, source)) {
         ends.source = &source;
       } else {
-        share_map(phase->map, lines, team);
+        share_loop(phase->loop, lines, team);
       }
     }
   }
 
-  void share_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team) const {
-    const int64_t vectors = ceil_div(map.count, kPace), parts = larger(vectors - 1, 1);
-    if (team.workers == 1) return run_map(map, lines, team, 0, {0, vectors});
+  void share_loop(const LoopPlan<T>& loop, const HeldLines<T, Lines>& lines,
+                  const Team& team) const {
+    const int64_t vectors = ceil_div(loop.count, kPace), parts = larger(vectors - 1, 1);
+    if (team.workers == 1) return run_loop(loop, lines, team, 0, {0, vectors});
     // The last two vectors may overlap. In place, both must be loaded before either is stored.
     team.threads.for_ranges(team.workers, parts, [&](int worker, int64_t begin, int64_t end) {
-      run_map(map, lines, team, worker, {begin, end == parts ? vectors : end});
+      run_loop(loop, lines, team, worker, {begin, end == parts ? vectors : end});
     });
   }
 
-  void run_map(const MapPlan<T>& map, const HeldLines<T, Lines>& lines, const Team& team,
-               int worker, Range vectors) const {
-    char* const memory = homes(team, worker);
+  void run_loop(const LoopPlan<T>& loop, const HeldLines<T, Lines>& lines, const Team& team,
+                int worker, Range vectors) const {
+    char* const memory = value_memory(team, worker);
     auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
-    for (size_t i = 0; i < map.reaches.size(); ++i) {
-      const Addresses& access = map.reaches[i].access;
+    for (size_t i = 0; i < loop.memory_operands.size(); ++i) {
+      const Addresses& access = loop.memory_operands[i].access;
       char* const array = access.is_buffer ? buffer(team, access.array) : team.arrays[access.array];
-      lines.locate(map.reaches[i], array, map.count, places[i]);
+      lines.locate(loop.memory_operands[i], array, loop.count, places[i]);
     }
     Block<T> block{reinterpret_cast<Vector<T>*>(memory), places, 0, 1, kPace,
-                   larger(map.count - kPace, 0)};
-    for (const Action<T>& action : map.once) action.run(action, block);
+                   larger(loop.count - kPace, 0)};
+    for (const MicroOp<T>& op : loop.once) op.run(op, block);
     for (int64_t done = vectors.begin; done < vectors.end; done += block.vectors) {
       const int64_t left = vectors.end - done;
       block.first = done * kPace;
       block.vectors = left <= kMaxBlockBytes / kVectorBytes ? left : kBlockBytes / kVectorBytes;
-      for (const Action<T>& action : map.each_block) action.run(action, block);
+      for (const MicroOp<T>& op : loop.each_block) op.run(op, block);
     }
   }
 
@@ -214,12 +215,12 @@ class Kernel {
   std::vector<std::pair<int64_t, T>> constants_;
   bool can_share_line_ = false;
   int64_t line_work_ = 0;  // As the bytes of a copy that takes as long.
-  int64_t pitch_, work_offset_, homes_offset_, homes_bytes_, places_offset_;  // In bytes.
+  int64_t pitch_, work_offset_, values_offset_, values_bytes_, places_offset_;  // In bytes.
 };
 
 template <class T>
 Runner runner_of(const Program& program) {
-  if (goes_alone<T>(program)) return Kernel<T, 1>(program);
+  if (prefers_single_lines<T>(program)) return Kernel<T, 1>(program);
   return Kernel<T, kLanes<T>>(program);
 }
 

@@ -26,54 +26,54 @@ VectorCosts costs_of(const Instruction& instruction, const Program& program) {
 
 // The time that a program without overlaps takes, in actions.
 struct LineCosts {
-  double one_line, one_bundle;
+  double one_line, one_lane_batch;
 };
 
 template <class T>
 LineCosts costs_of(const Program& program) {
   using namespace cpu_tuning;
   const int64_t buffer_bytes = program.buffer_size * kVectorBytes;
-  double one_line = 0, one_bundle = 0;
+  double one_line = 0, one_lane_batch = 0;
   for (const auto& phase : program.phases) {
     if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
-      const double cost = kActionsPerTransformedVector * transform->size();
-      const double in_row = cost * kCostOfRowStages / kLanes<T> + kActionsPerRow;
-      one_bundle += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
-      const double in_squad = cost / kNarrowLanes<T> + kActionsPerRow;
-      one_line += has_row_stages<T>(*transform)                      ? in_row
-                  : has_squad<T>(transform->kind, transform->length) ? in_squad
-                                                                     : cost;
+      const double cost = kMicroOpsPerTransformedVector * transform->size();
+      const double in_row = cost * kCostOfRowStages / kLanes<T> + kMicroOpsPerRow;
+      one_lane_batch += cost * (buffer_bytes > kMaxBufferedRowBytes ? kCostOfLeavingL1 : 1);
+      const double in_packed_rows = cost / kNarrowLanes<T> + kMicroOpsPerRow;
+      one_line += has_row_stages<T>(*transform)                          ? in_row
+                  : can_pack_rows<T>(transform->kind, transform->length) ? in_packed_rows
+                                                                         : cost;
       continue;
     }
-    const LoopPhase& map = std::get<LoopPhase>(phase);
-    for (const Instruction& instruction : map.instructions) {
+    const LoopPhase& loop = std::get<LoopPhase>(phase);
+    for (const Instruction& instruction : loop.instructions) {
       if (instruction.opcode == Opcode::kConstant) continue;
       const auto [along, across] = costs_of<T>(instruction, program);
-      one_line += along * ceil_div(map.count, kLanes<T>) + kActionsPerCall;
-      one_bundle += across * map.count;
+      one_line += along * ceil_div(loop.count, kLanes<T>) + kMicroOpsPerCall;
+      one_lane_batch += across * loop.count;
     }
   }
-  return {one_line, one_bundle};
+  return {one_line, one_lane_batch};
 }
 
 // Whether lines are better taken one at a time, with vectors along them, than one to a lane.
 template <class T>
-bool goes_alone(const Program& program) {
+bool prefers_single_lines(const Program& program) {
   if (!program.overlaps().empty()) return false;
   if (program.buffers * program.buffer_size * kVectorBytes > cpu_tuning::kMaxBufferBytes)
     return true;
   const int64_t lines = product(program.batch);
-  const auto [one_line, one_bundle] = costs_of<T>(program);
-  return one_line * lines < one_bundle * ceil_div(lines, kLanes<T>);
+  const auto [one_line, one_lane_batch] = costs_of<T>(program);
+  return one_line * lines < one_lane_batch * ceil_div(lines, kLanes<T>);
 }
 
 // The same for the `count` lines that are left over after the full bundles. Half spectra often
 // leave just one.
 template <class T>
-bool leftovers_go_alone(const Program& program, int64_t count) {
+bool leftovers_prefer_single_lines(const Program& program, int64_t count) {
   if (count == 0 || !program.overlaps().empty()) return false;
-  const auto [one_line, one_bundle] = costs_of<T>(program);
-  return cpu_tuning::kCostOfLeftoverLine * one_line * count < one_bundle;
+  const auto [one_line, one_lane_batch] = costs_of<T>(program);
+  return cpu_tuning::kCostOfLeftoverLine * one_line * count < one_lane_batch;
 }
 
 }  // namespace jaxops::JAXOPS_ISA

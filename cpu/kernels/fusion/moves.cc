@@ -57,10 +57,10 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
 }
 
 template <bool Loads, class Format, class T>
-[[gnu::flatten]] void run_real(const Action<T>& action, const Block<T>& block) {
+[[gnu::flatten]] void run_real(const MicroOp<T>& op, const Block<T>& block) {
   using S = typename Format::Stored;
-  const Place<T>& place = block.places[action.place];
-  const Vectors<T> values(Loads ? action.out[0] : action.in[0], block);
+  const Place<T>& place = block.places[op.place];
+  const Vectors<T> values(Loads ? op.out[0] : op.in[0], block);
   const auto run = [&](auto body) { for_each_address(block, place, 1, body); };
   if (place.spread == Spread::kAdjacent) {
     return run([values](int64_t i, char* address) {
@@ -90,10 +90,10 @@ template <bool Loads, class Format, class T>
 }
 
 template <bool Loads, class T>
-[[gnu::flatten]] void run_complex(const Action<T>& action, const Block<T>& block) {
-  const Place<T>& place = block.places[action.place];
-  const Home* const homes = Loads ? action.out : action.in;
-  const Vectors<T> re(homes[0], block), im(homes[1], block);
+[[gnu::flatten]] void run_complex(const MicroOp<T>& op, const Block<T>& block) {
+  const Place<T>& place = block.places[op.place];
+  const Storage* const storage = Loads ? op.out : op.in;
+  const Vectors<T> re(storage[0], block), im(storage[1], block);
   const auto run = [&](auto body) { for_each_address(block, place, 2 * kVectorBytes, body); };
   // transfer(vector, address, half) moves half of the points, interleaved as they are in an array.
   const auto in_halves = [&](auto transfer) {
@@ -128,16 +128,16 @@ template <bool Loads, class T>
 }  // namespace
 
 template <class T>
-typename Action<T>::Run move_action(Opcode opcode, Scalar scalar) {
+typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar) {
   if (opcode == Opcode::kLoadComplex) return run_complex<true, T>;
   if (opcode == Opcode::kStoreComplex) return run_complex<false, T>;
-  return with_format<T>(scalar, [&](auto format) -> typename Action<T>::Run {
+  return with_format<T>(scalar, [&](auto format) -> typename MicroOp<T>::Run {
     using Format = decltype(format);
     return opcode == Opcode::kLoad ? run_real<true, Format, T> : run_real<false, Format, T>;
   });
 }
 
-template Action<float>::Run move_action<float>(Opcode, Scalar);
-template Action<double>::Run move_action<double>(Opcode, Scalar);
+template MicroOp<float>::Run move_micro_op<float>(Opcode, Scalar);
+template MicroOp<double>::Run move_micro_op<double>(Opcode, Scalar);
 
 }  // namespace jaxops::JAXOPS_ISA

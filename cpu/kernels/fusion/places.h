@@ -1,7 +1,7 @@
 // Finds where the lines that a worker holds lie in each array. `Lines` is 1 or a vector's lanes.
 #pragma once
 
-#include "cpu/kernels/fusion/map_plan.h"
+#include "cpu/kernels/fusion/loop_plan.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 
@@ -30,9 +30,9 @@ class HeldLines {
   }
 
   // `array` is where the array or buffer starts, and `count` is the number of points.
-  void locate(const Reach& reach, char* array, int64_t count, Place<T>& place) const {
-    const Addresses& access = reach.access;
-    const int64_t bytes = reach.scalar_bytes, point = access.width * bytes;
+  void locate(const MemoryOperand& operand, char* array, int64_t count, Place<T>& place) const {
+    const Addresses& access = operand.access;
+    const int64_t bytes = operand.scalar_bytes, point = access.width * bytes;
     const int64_t first = offset_of(0, access) * bytes, step = access.step * bytes;
     const int64_t to_next_line = access.strides.empty() ? 0 : access.strides.back() * bytes;
     place.start = array + access.offset * bytes + first;

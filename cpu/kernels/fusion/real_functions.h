@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "cpu/kernels/fusion/action.h"
+#include "cpu/kernels/fusion/micro_op.h"
 #include "cpu/runtime/vector_library.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -6,7 +6,7 @@
 #include "common/fusion/program.h"
 #include "cpu/kernels/cores/fourier_cores.h"
 #include "cpu/kernels/cores/method.h"
-#include "cpu/kernels/fusion/action.h"
+#include "cpu/kernels/fusion/micro_op.h"
 #include "cpu/kernels/lines/plan_cache.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -44,7 +44,7 @@ TransformPlan<T, kLanes<T>> plan_complex_columns(const TransformPhase& transform
   const auto fft = cached_plan<ColumnFft<T>>(transform.length);
   const auto run = [=](Vector<T>* data, const Workspace<T, kLanes<T>>& work, Ends<T> ends) {
     const auto columns = [&](const Place<T>* place) -> Columns<T> {
-      if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, kApart};
+      if (place == nullptr) return {reinterpret_cast<T*>(data), 2 * kLanes<T>, kPlanar};
       constexpr int64_t kBytes = sizeof(T);
       return {reinterpret_cast<T*>(place->start), place->step / kBytes, kInterleaved,
               place->ahead / kBytes};
@@ -84,8 +84,8 @@ TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<co
 
 // A line that fills no vector may still fill a subvector, as a squad of its own.
 template <class T, class Plan, class... Arguments>
-TransformPlan<T, 1> plan_squad(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
-                               Arguments... arguments) {
+TransformPlan<T, 1> plan_packed_rows(const TransformPhase& transform,
+                                     std::shared_ptr<const Plan> plan, Arguments... arguments) {
   const auto run = [=](T* data, const Workspace<T, 1>& work, Ends<T> ends) {
     plan->run(
         {line_at(ends.source, data), line_at(ends.target, data), {0, 0}, work.data, work.data},
@@ -128,14 +128,14 @@ TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
   if constexpr (Lines > 1) {
     if (kind == FftKind::kComplex) return plan_complex_columns<T>(transform);
   } else if (!has_row_stages<T>(transform)) {
-    if constexpr (kSquadRows > 1) {
-      if (has_squad<T>(kind, length)) {
+    if constexpr (kPackedRows > 1) {
+      if (can_pack_rows<T>(kind, length)) {
         return kind == FftKind::kComplex
-                   ? plan_squad<T>(transform, cached_plan<SquadFft<T>>(length, inverse),
-                                   static_cast<T>(scale))
-                   : plan_squad<T>(
+                   ? plan_packed_rows<T>(transform, cached_plan<PackedRowsFft<T>>(length, inverse),
+                                         static_cast<T>(scale))
+                   : plan_packed_rows<T>(
                          transform,
-                         cached_plan<RealSquadFft<T>>(length, kind == FftKind::kRealToHalf),
+                         cached_plan<RealPackedRowsFft<T>>(length, kind == FftKind::kRealToHalf),
                          half_spectrum_factors(transform), static_cast<T>(scale));
       }
     }

@@ -1,7 +1,7 @@
 // Reads and writes whole lines of an array, at the offsets that a LoopGeometry gives.
 #pragma once
 
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/kernels/lines/move_lines.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -19,18 +19,18 @@ namespace arrays_detail {
 // Moves the first `points` of each line, and zeroes the rest of its extent.
 template <bool Read, class T, int Lanes>
 JAXOPS_INLINE void move(const ArrayLines<T> array, int64_t points,
-                        const Bundle<T, Lanes, Offsets>& bundle) {
+                        const LaneBatch<T, Lanes, Offsets>& lane_batch) {
   LineAddresses<T, Lanes> addresses;
-  addresses.buffers = bundle.count;
+  addresses.buffers = lane_batch.count;
   addresses.width = array.width;
   addresses.points = points;
   addresses.stride = array.stride * array.width;
-  addresses.has_next = bundle.has_next;
-  T* data[cpu_tuning::kMaxBundleBuffers];
+  addresses.has_next = lane_batch.has_next;
+  T* data[cpu_tuning::kMaxLaneBatchBuffers];
   for (int i = 0; i < addresses.buffers; ++i) {
-    data[i] = reinterpret_cast<T*>(bundle.buffers[i].data);
+    data[i] = reinterpret_cast<T*>(lane_batch.buffers[i].data);
     for (int lane = 0; lane < Lanes; ++lane) {
-      const Offsets& place = bundle.buffers[i].places[lane];
+      const Offsets& place = lane_batch.buffers[i].places[lane];
       addresses.lines[i][lane] = array.data + (Read ? place.in : place.out) * array.width;
     }
   }
@@ -45,10 +45,10 @@ struct ReadArray {
   ArrayLines<const T> array;
 
   template <int Lanes>
-  void operator()(Bundle<T, Lanes, Offsets>& bundle) const {
+  void operator()(LaneBatch<T, Lanes, Offsets>& lane_batch) const {
     const auto [data, width, extent, stride] = array;
-    arrays_detail::move<true, T>({const_cast<T*>(data), width, extent, stride}, extent, bundle);
-    for (auto& buffer : bundle) buffer.size = extent * width;
+    arrays_detail::move<true, T>({const_cast<T*>(data), width, extent, stride}, extent, lane_batch);
+    for (auto& buffer : lane_batch) buffer.size = extent * width;
   }
 };
 
@@ -58,9 +58,9 @@ struct WriteArray {
   ArrayLines<T> array;
 
   template <int Lanes>
-  void operator()(const Bundle<T, Lanes, Offsets>& bundle) const {
-    const int64_t size = bundle.buffers[0].size;
-    arrays_detail::move<false>(array, array.width == 2 ? size / 2 : size, bundle);
+  void operator()(const LaneBatch<T, Lanes, Offsets>& lane_batch) const {
+    const int64_t size = lane_batch.buffers[0].size;
+    arrays_detail::move<false>(array, array.width == 2 ? size / 2 : size, lane_batch);
   }
 };
 

@@ -74,16 +74,16 @@ class LoopGeometry {
  public:
   using Place = Offsets;
 
-  explicit LoopGeometry(const std::vector<Loop>& loops, int64_t wanted_bundle_lines = 1)
-      : loops_(loops), wanted_bundle_lines_(wanted_bundle_lines) {}
+  explicit LoopGeometry(const std::vector<Loop>& loops, int64_t wanted_lane_batch_lines = 1)
+      : loops_(loops), wanted_lane_batch_lines_(wanted_lane_batch_lines) {}
 
   int64_t lines() const { return iteration_count(loops_); }
-  int64_t wanted_bundle_lines() const { return wanted_bundle_lines_; }
+  int64_t wanted_lane_batch_lines() const { return wanted_lane_batch_lines_; }
   LoopCursor cursor(int64_t line) const { return {loops_, line}; }
 
  private:
   const std::vector<Loop>& loops_;
-  int64_t wanted_bundle_lines_;
+  int64_t wanted_lane_batch_lines_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

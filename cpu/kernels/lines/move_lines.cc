@@ -1,6 +1,6 @@
 #include "cpu/kernels/lines/move_lines.h"
 
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
 
@@ -62,7 +62,7 @@ template <bool Read, int Width, class T, int Lanes>
 void move_strided(const LineAddresses<T, Lanes>& array, T* const* data) {
   const int buffers = array.buffers;
   const int64_t points = array.points, stride = array.stride;
-  bool side_by_side[cpu_tuning::kMaxBundleBuffers];
+  bool side_by_side[cpu_tuning::kMaxLaneBatchBuffers];
   for (int buffer = 0; buffer < buffers; ++buffer)
     side_by_side[buffer] = array.side_by_side(buffer);
   if (stride < buffers * Lanes * Width) prefetch_next(array);

@@ -19,7 +19,7 @@ struct LineAddresses {
   int width;       // 1 for real points, 2 for complex ones.
   int64_t points;  // Of each line.
   int64_t stride;  // Between points.
-  T* lines[cpu_tuning::kMaxBundleBuffers][Lanes];
+  T* lines[cpu_tuning::kMaxLaneBatchBuffers][Lanes];
   bool has_next = true;  // Whether the lines that follow these are worth prefetching.
 
   bool side_by_side(int buffer) const {

@@ -15,7 +15,7 @@
 //   write      write(bundle) takes each buffer's `size` vectors
 #pragma once
 
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/kernels/lines/pass_layout.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/threads.h"
@@ -51,42 +51,43 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
               const Threads& threads) {
   using V = LineVector<T, Lanes>;
   const int64_t lines = geometry.lines();
-  const PassLayout layout =
-      lay_out_pass(lines, geometry.wanted_bundle_lines(), Lanes, sizeof(T), core.needs(), threads);
+  const PassLayout layout = lay_out_pass(lines, geometry.wanted_lane_batch_lines(), Lanes,
+                                         sizeof(T), core.needs(), threads);
   const Scratch scratch(layout.workers * layout.share * sizeof(V));
   const bool is_cached = threads.keep_in_cache(lines * layout.pitch * sizeof(T));
 
-  threads.for_ranges(layout.workers, layout.bundles, [&](int worker, int64_t begin, int64_t end) {
-    const int64_t pitch = layout.pitch, buffers = layout.buffers_per_bundle;
-    V* const memory = scratch.data<V>() + worker * layout.share + kGuardVectors;
-    const Workspace<T, Lanes> work{memory + buffers * pitch, threads, layout.workers_per_line};
-    const int64_t end_line = smaller(end * buffers * Lanes, lines);
-    int64_t line = begin * buffers * Lanes;
-    auto cursor = geometry.cursor(line);
-    Bundle<T, Lanes, typename Geometry::Place> bundle;
-    while (line < end_line) {
-      const int count = bundle.count = smaller(buffers, ceil_div(end_line - line, Lanes));
-      for (int i = 0; i < count; ++i, line += Lanes) {
-        bundle.buffers[i].data = memory + i * pitch;
-        bundle.buffers[i].first_line = line;
-        cursor.take(lines - line, bundle.buffers[i].places);
-      }
-      bundle.has_next = line < end_line || !is_cached;
-      load.read(bundle);
-      for (int i = 0; i < count; ++i) {
-        auto& buffer = bundle.buffers[i];
-        load.step(buffer);
-        core(buffer, work);
-        store.step(buffer);
-        // The next buffer's transform would overwrite a result that lies in the workspace.
-        if (i + 1 < count && buffer.data >= work.data - kGuardVectors) {
-          std::memcpy(memory + i * pitch, buffer.data, buffer.size * sizeof(V));
-          buffer.data = memory + i * pitch;
+  threads.for_ranges(
+      layout.workers, layout.lane_batches, [&](int worker, int64_t begin, int64_t end) {
+        const int64_t pitch = layout.pitch, buffers = layout.buffers_per_lane_batch;
+        V* const memory = scratch.data<V>() + worker * layout.share + kGuardVectors;
+        const Workspace<T, Lanes> work{memory + buffers * pitch, threads, layout.workers_per_line};
+        const int64_t end_line = smaller(end * buffers * Lanes, lines);
+        int64_t line = begin * buffers * Lanes;
+        auto cursor = geometry.cursor(line);
+        LaneBatch<T, Lanes, typename Geometry::Place> lane_batch;
+        while (line < end_line) {
+          const int count = lane_batch.count = smaller(buffers, ceil_div(end_line - line, Lanes));
+          for (int i = 0; i < count; ++i, line += Lanes) {
+            lane_batch.buffers[i].data = memory + i * pitch;
+            lane_batch.buffers[i].first_line = line;
+            cursor.take(lines - line, lane_batch.buffers[i].places);
+          }
+          lane_batch.has_next = line < end_line || !is_cached;
+          load.read(lane_batch);
+          for (int i = 0; i < count; ++i) {
+            auto& buffer = lane_batch.buffers[i];
+            load.step(buffer);
+            core(buffer, work);
+            store.step(buffer);
+            // The next buffer's transform would overwrite a result that lies in the workspace.
+            if (i + 1 < count && buffer.data >= work.data - kGuardVectors) {
+              std::memcpy(memory + i * pitch, buffer.data, buffer.size * sizeof(V));
+              buffer.data = memory + i * pitch;
+            }
+          }
+          store.write(lane_batch);
         }
-      }
-      store.write(bundle);
-    }
-  });
+      });
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -17,12 +17,12 @@ struct CoreNeeds {
 };
 
 struct PassLayout {
-  int64_t bundles, buffers_per_bundle;
+  int64_t lane_batches, buffers_per_lane_batch;
   int workers, workers_per_line;  // At most one of them is above 1.
   int64_t pitch, share;           // In vectors.
 };
 
-PassLayout lay_out_pass(int64_t lines, int64_t wanted_bundle_lines, int lanes, int64_t real_size,
-                        const CoreNeeds& core, const Threads& threads);
+PassLayout lay_out_pass(int64_t lines, int64_t wanted_lane_batch_lines, int lanes,
+                        int64_t real_size, const CoreNeeds& core, const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -2,7 +2,7 @@
 // and does not touch its data if there is nothing to do. Sizes count vectors.
 #pragma once
 
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -21,9 +21,9 @@ auto only_if(bool wanted, Step step) {
 
 // The read of a Load whose steps make all of its data.
 struct ReadNothing {
-  template <class Bundle>
-  void operator()(Bundle& bundle) const {
-    for (auto& buffer : bundle) buffer.size = 0;
+  template <class LaneBatch>
+  void operator()(LaneBatch& lane_batch) const {
+    for (auto& buffer : lane_batch) buffer.size = 0;
   }
 };
 

@@ -11,7 +11,7 @@
 #include <array>
 
 #include "common/math/blocking.h"
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/kernels/lines/move_lines.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -128,8 +128,8 @@ struct ReadWindows {
   Locate locate;
 
   template <class T, int Lanes, class Place>
-  void operator()(Bundle<T, Lanes, Place>& bundle) const {
-    for (auto& buffer : bundle) {
+  void operator()(LaneBatch<T, Lanes, Place>& lane_batch) const {
+    for (auto& buffer : lane_batch) {
       BufferWindows<T, Lanes, Width>(sequence, period, buffer.places, locate)
           .read(buffer.data, points);
       buffer.size = points * Width;
@@ -144,8 +144,8 @@ struct WriteWindows {
   Locate locate;
 
   template <class T, int Lanes, class Place>
-  void operator()(const Bundle<T, Lanes, Place>& bundle) const {
-    for (const auto& buffer : bundle) {
+  void operator()(const LaneBatch<T, Lanes, Place>& lane_batch) const {
+    for (const auto& buffer : lane_batch) {
       BufferWindows<T, Lanes, Width>(sequence, 0, buffer.places, locate).write(buffer.data);
     }
   }

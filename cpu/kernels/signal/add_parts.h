@@ -20,13 +20,13 @@ template <class T>
 void add_parts(const T* parts, int64_t count, int64_t size, T* output, const Threads& threads) {
   using namespace cpu_tuning;
   const int workers = threads.workers_for(kCopiesPerCompensatedSum * count * size * sizeof(T));
-  const int64_t strip =
+  const int64_t panel =
       smaller(round_up(ceil_div(size, workers), kCacheLine / sizeof(T)), kMaxRunningSums);
-  threads.for_ranges(workers, ceil_div(size, strip), [&](int, int64_t begin, int64_t end) {
-    std::vector<CompensatedSum> memory(strip);
+  threads.for_ranges(workers, ceil_div(size, panel), [&](int, int64_t begin, int64_t end) {
+    std::vector<CompensatedSum> memory(panel);
     CompensatedSum* const sums = memory.data();
-    for (int64_t first = begin * strip; first < end * strip; first += strip) {
-      const int64_t width = smaller(strip, size - first);
+    for (int64_t first = begin * panel; first < end * panel; first += panel) {
+      const int64_t width = smaller(panel, size - first);
       std::fill_n(sums, width, CompensatedSum{});
       for (int64_t part = 0; part < count; ++part) {
         const T* const terms = parts + part * size + first;

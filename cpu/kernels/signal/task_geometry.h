@@ -52,7 +52,7 @@ class TaskGeometry {
   explicit TaskGeometry(const ConvolvePlan& plan) : plan_(plan) {}
 
   int64_t lines() const { return plan_.tasks() * plan_.parts; }
-  int64_t wanted_bundle_lines() const { return 1; }
+  int64_t wanted_lane_batch_lines() const { return 1; }
   TaskCursor cursor(int64_t line) const { return {plan_, line}; }
 
  private:

@@ -9,12 +9,12 @@
 
 #include <map>
 
-#include "cpu/kernels/fusion/action.h"
+#include "cpu/kernels/fusion/micro_op.h"
 
 namespace jaxops::JAXOPS_ISA {
 
 // What the maps of one kernel share.
-struct MapMemory {
+struct LoopMemory {
   bool has_line_in_each_lane;
   int64_t first_buffer, buffer_pitch;         // In vectors, if there is a line in each lane.
   int64_t vectors = 0;                        // Taken by constants and registers so far.
@@ -23,20 +23,20 @@ struct MapMemory {
 };
 
 // A load or store that needs a Place.
-struct Reach {
+struct MemoryOperand {
   Addresses access;
   int64_t scalar_bytes;
 };
 
 template <class T>
-struct MapPlan {
+struct LoopPlan {
   int64_t count;
-  std::vector<Reach> reaches;
-  std::vector<Action<T>> once;  // Those whose values are the same all along the line.
-  std::vector<Action<T>> each_block;
+  std::vector<MemoryOperand> memory_operands;
+  std::vector<MicroOp<T>> once;  // Those whose values are the same all along the line.
+  std::vector<MicroOp<T>> each_block;
 };
 
 template <class T>
-MapPlan<T> plan_map(const LoopPhase& map, const Program& program, MapMemory& memory);
+LoopPlan<T> plan_loop(const LoopPhase& loop, const Program& program, LoopMemory& memory);
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -14,7 +14,7 @@ namespace jaxops::JAXOPS_ISA {
 
 // Where a squad's rows lie. With pitches of zero they are all the same row.
 template <class T>
-struct Squad {
+struct PackedRows {
   const T* in;
   T* out;
   Offsets pitch;  // In real numbers.
@@ -23,12 +23,12 @@ struct Squad {
 };
 
 template <class T>
-class SquadFft {
+class PackedRowsFft {
  public:
   // Whether `length` has stages, and makes a matrix whose sides each fill a subvector.
   static bool takes(int64_t length);
 
-  SquadFft(int64_t length, bool inverse);
+  PackedRowsFft(int64_t length, bool inverse);
 
   int64_t length() const { return rows_ * columns_; }
   int64_t footprint() const { return second_.footprint() + twiddles_.size() * sizeof(T); }
@@ -38,17 +38,17 @@ class SquadFft {
   int64_t work_size() const { return columns_ * row_vectors() + second_.work_size(row_vectors()); }
 
   // The input and the output may be the same.
-  void run(const Squad<T>& squad, T scale, Points<T>* work) const;
+  void run(const PackedRows<T>& packed, T scale, Points<T>* work) const;
 
  private:
   int64_t row_vectors() const { return ceil_div(rows_, kNarrowLanes<T>); }
 
   template <int Rows>
-  void run_first(const Squad<T>& squad, Points<T>* transposed) const;
+  void run_first(const PackedRows<T>& packed, Points<T>* transposed) const;
 
   int64_t rows_, columns_;
   bool inverse_;
-  void (SquadFft::*first_)(const Squad<T>&, Points<T>*) const;
+  void (PackedRowsFft::*first_)(const PackedRows<T>&, Points<T>*) const;
   ColumnFft<T> second_;
   // By column, and then by subvector of rows: its real parts, and its imaginary parts.
   std::vector<T> twiddles_;

@@ -1,4 +1,4 @@
-#include "cpu/kernels/lines/bales.h"
+#include "cpu/kernels/lines/slice_blocks.h"
 
 #include "common/base/coverage.h"
 #include "cpu/kernels/lines/loop_geometry.h"
@@ -20,32 +20,32 @@ JAXOPS_INLINE void copy_points(const V* from, int64_t from_step, V* to, int64_t 
 
 // Its workspace is | the result | one line | that line's workspace |.
 template <class T>
-struct BaleCore {
+struct SliceBlockCore {
   using V = Vector<T>;
 
   const Slices<T>& slices;
-  int64_t slices_per_bale;
+  int64_t slices_per_block;
   const CoreNeeds& line_needs;
   const LineWork<T>& line_work;
 
-  int64_t result_size() const { return slices_per_bale * slices.out_size(); }
+  int64_t result_size() const { return slices_per_block * slices.out_size(); }
   int64_t line_room() const { return line_needs.buffer_size + 2 * kGuardVectors; }
 
   CoreNeeds needs() const {
-    return {slices_per_bale * slices.size(),
+    return {slices_per_block * slices.size(),
             result_size() + kGuardVectors + line_room() + line_needs.work_size, false,
             line_needs.transforms};
   }
 
-  void operator()(Buffer<T, kLanes<T>, Offsets>& bale, const Workspace<T, kLanes<T>>& work) const {
+  void operator()(Buffer<T, kLanes<T>, Offsets>& block, const Workspace<T, kLanes<T>>& work) const {
     const auto in = slices.in;
     const auto out = slices.out;
     const int64_t columns = slices.columns();
     V* const room = work.data + result_size() + kGuardVectors;
     const Workspace<T, kLanes<T>> rest{room + line_room(), work.threads, 1};
     Buffer<T, kLanes<T>, Offsets> line;
-    for (int64_t slice = 0; slice < slices_per_bale; ++slice) {
-      const V* from = bale.data + slice * slices.in_size();
+    for (int64_t slice = 0; slice < slices_per_block; ++slice) {
+      const V* from = block.data + slice * slices.in_size();
       V* to = work.data + slice * slices.out_size();
       for (int64_t column = 0; column < columns; ++column, from += in.width, to += out.width) {
         copy_points(from, columns, room, 1, in.extent, in.width);
@@ -58,14 +58,14 @@ struct BaleCore {
                     out.width);
       }
     }
-    bale.data = work.data, bale.size = result_size();
+    block.data = work.data, block.size = result_size();
   }
 };
 
 }  // namespace
 
 template <class T>
-bool suit_bales(const Slices<T>& slices, const Threads& threads) {
+bool suit_slice_blocks(const Slices<T>& slices, const Threads& threads) {
   using namespace cpu_tuning;
   const int64_t columns = slices.columns(), bytes = slices.size() * sizeof(T);
   const bool are_short = smaller(slices.in_size(), slices.out_size()) * int64_t{sizeof(T)} <=
@@ -77,31 +77,31 @@ bool suit_bales(const Slices<T>& slices, const Threads& threads) {
 }
 
 template <class T>
-void run_in_bales(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
-                  const Threads& threads) {
-  cover(slices.columns() == 1 ? "bales: rows" : "bales: columns");
+void run_in_slice_blocks(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
+                         const Threads& threads) {
+  cover(slices.columns() == 1 ? "slice blocks: rows" : "slice blocks: columns");
   const int64_t in_size = slices.in_size(), out_size = slices.out_size();
-  const int64_t wanted = cpu_tuning::kBaleBufferBytes / (slices.size() * sizeof(Vector<T>));
+  const int64_t wanted = cpu_tuning::kSliceBlockBufferBytes / (slices.size() * sizeof(Vector<T>));
   // The slices that fill no whole buffer go into shorter bales, and at last one to a bale.
   for (int64_t done = 0; done < slices.count;) {
     const int64_t left = slices.count - done;
-    const int64_t per_bale = larger(smaller(wanted, left / kLanes<T>), 1);
-    const int64_t bales = per_bale > 1 ? left / per_bale / kLanes<T> * kLanes<T> : left;
-    const int64_t in_extent = per_bale * in_size, out_extent = per_bale * out_size;
-    const std::vector<Loop> loops{{bales, in_extent, out_extent}};
+    const int64_t per_block = larger(smaller(wanted, left / kLanes<T>), 1);
+    const int64_t blocks = per_block > 1 ? left / per_block / kLanes<T> * kLanes<T> : left;
+    const int64_t in_extent = per_block * in_size, out_extent = per_block * out_size;
+    const std::vector<Loop> loops{{blocks, in_extent, out_extent}};
     const ReadArray<T> read{{slices.in.data + done * in_size, 1, in_extent, 1}};
     const WriteArray<T> write{{slices.out.data + done * out_size, 1, out_extent, 1}};
     run_pass<T, kLanes<T>>(LoopGeometry(loops), Load{read, in_order()},
-                           BaleCore<T>{slices, per_bale, needs, work}, Store{in_order(), write},
-                           threads);
-    done += bales * per_bale;
+                           SliceBlockCore<T>{slices, per_block, needs, work},
+                           Store{in_order(), write}, threads);
+    done += blocks * per_block;
   }
 }
 
-#define JAXOPS_COMPILE(T)                                                            \
-  template bool suit_bales(const Slices<T>&, const Threads&);                        \
-  template void run_in_bales(const Slices<T>&, const CoreNeeds&, const LineWork<T>&, \
-                             const Threads&);
+#define JAXOPS_COMPILE(T)                                                                   \
+  template bool suit_slice_blocks(const Slices<T>&, const Threads&);                        \
+  template void run_in_slice_blocks(const Slices<T>&, const CoreNeeds&, const LineWork<T>&, \
+                                    const Threads&);
 JAXOPS_COMPILE(float)
 JAXOPS_COMPILE(double)
 

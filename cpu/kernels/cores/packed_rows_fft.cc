@@ -1,4 +1,4 @@
-#include "cpu/kernels/cores/squad_fft.h"
+#include "cpu/kernels/cores/packed_rows_fft.h"
 
 #include <cmath>
 
@@ -28,12 +28,12 @@ int64_t choose_rows(int64_t length) {
 }  // namespace
 
 template <class T>
-bool SquadFft<T>::takes(int64_t length) {
+bool PackedRowsFft<T>::takes(int64_t length) {
   return part_without_stages(length) == 1 && choose_rows<T>(length) > 0;
 }
 
 template <class T>
-SquadFft<T>::SquadFft(int64_t length, bool inverse)
+PackedRowsFft<T>::PackedRowsFft(int64_t length, bool inverse)
     : rows_(choose_rows<T>(length)),
       columns_(length / rows_),
       inverse_(inverse),
@@ -41,7 +41,7 @@ SquadFft<T>::SquadFft(int64_t length, bool inverse)
   constexpr int kSide = kNarrowLanes<T>;
 #define JAXOPS_TAKE_IF(radix)   \
   if constexpr (radix >= kSide) \
-    if (rows_ == radix) first_ = &SquadFft::run_first<radix>;
+    if (rows_ == radix) first_ = &PackedRowsFft::run_first<radix>;
   JAXOPS_FOR_EACH_RADIX(JAXOPS_TAKE_IF)
 #undef JAXOPS_TAKE_IF
   const Roots<T> roots(length, inverse);
@@ -54,33 +54,34 @@ SquadFft<T>::SquadFft(int64_t length, bool inverse)
 }
 
 template <class T>
-double SquadFft<T>::occupancy() const {
+double PackedRowsFft<T>::occupancy() const {
   return occupancy_of_matrix(rows_, columns_, kNarrowLanes<T>);
 }
 
 template <class T>
-void SquadFft<T>::run(const Squad<T>& squad, T scale, Points<T>* work) const {
-  (this->*first_)(squad, work);
-  second_.run({reinterpret_cast<T*>(work), row_vectors() * 2 * kLanes<T>, kApart},
-              {squad.out, 2 * rows_, kInSquad, 0, squad.pitch.out}, rows_, inverse_, scale,
+void PackedRowsFft<T>::run(const PackedRows<T>& packed, T scale, Points<T>* work) const {
+  (this->*first_)(packed, work);
+  second_.run({reinterpret_cast<T*>(work), row_vectors() * 2 * kLanes<T>, kPlanar},
+              {packed.out, 2 * rows_, kInPackedRows, 0, packed.pitch.out}, rows_, inverse_, scale,
               work + columns_ * row_vectors());
 }
 
 template <class T>
 template <int Rows>
-void SquadFft<T>::run_first(const Squad<T>& shared, Points<T>* transposed) const {
+void PackedRowsFft<T>::run_first(const PackedRows<T>& shared, Points<T>* transposed) const {
   constexpr int kSide = kNarrowLanes<T>, kVectors = ceil_div(Rows, kSide);
   // Copies, which the stores cannot be taken to change.
-  const Squad<T> squad = shared;
+  const PackedRows<T> packed = shared;
   const T* const all_twiddles = twiddles_.data();
   // The inverse transform is the same, with all legs but the first in reverse order.
   const int64_t leg = inverse_ ? -2 * columns_ : 2 * columns_, start = inverse_ ? 2 * length() : 0;
   cover(columns_, kSide, [&](int64_t column) JAXOPS_INLINED {
-    const T *const first = squad.in + 2 * column, *const from = opaque(first + start);
+    const T *const first = packed.in + 2 * column, *const from = opaque(first + start);
     Points<T> values[Rows];
     streamed_butterfly<T, Rows>(
-        [&](int q)
-            JAXOPS_INLINED { return load_squad(q == 0 ? first : from + q * leg, squad.pitch.in); },
+        [&](int q) JAXOPS_INLINED {
+          return load_packed_rows(q == 0 ? first : from + q * leg, packed.pitch.in);
+        },
         [&](int q, const Points<T>& value) JAXOPS_INLINED { values[q] = value; });
     const T* const twiddles = all_twiddles + column * kVectors * 2 * kSide;
     Points<T>* const to = transposed + column * kVectors;
@@ -98,11 +99,11 @@ void SquadFft<T>::run_first(const Squad<T>& shared, Points<T>* transposed) const
             Points<T>{re[i], im[i]} * Points<T>{repeat_subvector<Vector<T>>(twiddle),
                                                 repeat_subvector<Vector<T>>(twiddle + kSide)};
       }
-      const int64_t done = (column * Rows + row * kSide) * 2 * kSquadRows;
+      const int64_t done = (column * Rows + row * kSide) * 2 * kPackedRows;
 #pragma GCC unroll 8
       for (int at = 0; at < 2 * kSide * kLanes<T>; at += kCacheLine / sizeof(T)) {
-        prefetch_into_l1(squad.next_input + done + at);
-        prefetch_into_l1(squad.result + done + at);
+        prefetch_into_l1(packed.next_input + done + at);
+        prefetch_into_l1(packed.result + done + at);
       }
     }
   });
@@ -110,8 +111,8 @@ void SquadFft<T>::run_first(const Squad<T>& shared, Points<T>* transposed) const
 
 // Squads need several subvectors.
 #ifdef __AVX2__
-template class SquadFft<float>;
-template class SquadFft<double>;
+template class PackedRowsFft<float>;
+template class PackedRowsFft<double>;
 #endif
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,4 +1,4 @@
-#include "cpu/runtime/crew.h"
+#include "cpu/runtime/thread_team.h"
 
 #include <atomic>
 #include <condition_variable>
@@ -15,7 +15,7 @@ namespace {
 
 using namespace cpu_tuning;
 
-constexpr int kSeats = 512;
+constexpr int kWorkerSlots = 512;
 // Processors fetch cache lines in pairs, so what different cores write lies this far apart.
 constexpr int kSeparation = 128;
 
@@ -30,64 +30,64 @@ struct alignas(8) Job {
 };
 
 // They carry their job's number, so that a worker that comes late takes none of a later job.
-struct alignas(8) Pieces {
+struct alignas(8) WorkChunks {
   uint32_t job;
   uint16_t begin, end;
 };
-static_assert(kSeats * kPiecesPerWorker <= UINT16_MAX);
+static_assert(kWorkerSlots * kWorkChunksPerWorker <= UINT16_MAX);
 
 struct alignas(kSeparation) Share {
-  std::atomic<Pieces> left{};
+  std::atomic<WorkChunks> left{};
 
   // Takes some of what is left, and nothing only if nothing is.
-  Pieces claim(uint32_t job, bool is_owner) {
+  WorkChunks claim(uint32_t job, bool is_owner) {
     const int parts = is_owner ? kOwnerClaimDivisor : kHelperClaimDivisor;
-    for (Pieces all = left; all.job == job && all.begin < all.end;) {
+    for (WorkChunks all = left; all.job == job && all.begin < all.end;) {
       const int64_t count = ceil_div(all.end - all.begin, parts);
       const auto cut = static_cast<uint16_t>(is_owner ? all.begin + count : all.end - count);
-      const Pieces front{job, all.begin, cut}, back{job, cut, all.end};
+      const WorkChunks front{job, all.begin, cut}, back{job, cut, all.end};
       if (left.compare_exchange_weak(all, is_owner ? back : front)) return is_owner ? front : back;
     }
     return {};
   }
 };
 
-class Crew {
+class ThreadTeam {
  public:
   // Returns the first exception of any worker.
   std::exception_ptr run(int workers, int64_t count, const Threads::Body& body,
                          const Threads::Schedule& schedule) {
     const Job job{job_.load().number + 1, workers};
-    const int64_t pieces = smaller(count, workers * kPiecesPerWorker);
-    const auto start = [&](int worker) { return static_cast<uint16_t>(pieces * worker / workers); };
+    const int64_t chunks = smaller(count, workers * kWorkChunksPerWorker);
+    const auto start = [&](int worker) { return static_cast<uint16_t>(chunks * worker / workers); };
     for (int worker = 0; worker < workers; ++worker) {
       shares_[worker].left.store({job.number, start(worker), start(worker + 1)},
                                  std::memory_order_relaxed);
     }
-    unfinished_.store(pieces, std::memory_order_relaxed);
-    count_ = count, pieces_ = pieces, body_ = &body;
+    unfinished_.store(chunks, std::memory_order_relaxed);
+    count_ = count, chunks_ = chunks, body_ = &body;
     job_ = job;
-    fill_seats(workers, schedule);
+    fill_slots(workers, schedule);
     work(0, job);
-    wait_for_last_pieces();
+    wait_for_last_chunks();
     job_.store({job.number, 0}, std::memory_order_release);
     return std::exchange(failure_, nullptr);
   }
 
  private:
-  bool take_seat(int worker) { return !is_taken_[worker] && !is_taken_[worker].exchange(true); }
+  bool take_slot(int worker) { return !is_taken_[worker] && !is_taken_[worker].exchange(true); }
 
-  void fill_seats(int workers, const Threads::Schedule& schedule) {
+  void fill_slots(int workers, const Threads::Schedule& schedule) {
     for (int worker = 1; worker < workers; ++worker) {
       try {
-        if (take_seat(worker)) schedule([this, worker] { sit(worker); });
+        if (take_slot(worker)) schedule([this, worker] { serve_slot(worker); });
       } catch (const std::bad_alloc&) {
         is_taken_[worker] = false;  // The others take over its share.
       }
     }
   }
 
-  void sit(int worker) {
+  void serve_slot(int worker) {
     Job last{}, next{};
     const auto is_wanted = [&] {
       next = job_;
@@ -95,13 +95,13 @@ class Crew {
     };
     const auto is_finished = [&] { return job_.load() != last; };
     do {
-      while (spin_until(is_wanted, kMicrosecondsInSeat)) {
+      while (spin_until(is_wanted, kMicrosecondsInSlot)) {
         work(worker, last = next);
-        if (!spin_until(is_finished, kMicrosecondsForLastPieces)) break;
+        if (!spin_until(is_finished, kMicrosecondsForLastChunks)) break;
       }
       is_taken_[worker] = false;
       // A job that started just now found the seat taken, and called no other thread.
-    } while (is_wanted() && take_seat(worker));
+    } while (is_wanted() && take_slot(worker));
   }
 
   // Writing to what other cores watch is slow, so it looks before it claims, and reports by the
@@ -111,10 +111,10 @@ class Crew {
     for (int i = 0; i < job.workers && !is_finished(); ++i) {
       Share& share = shares_[(worker + i) % job.workers];
       int64_t done = 0;
-      for (Pieces held; held = share.claim(job.number, i == 0), held.begin < held.end;) {
+      for (WorkChunks held; held = share.claim(job.number, i == 0), held.begin < held.end;) {
         done += held.end - held.begin;
         try {
-          (*body_)(worker, count_* held.begin / pieces_, count_ * held.end / pieces_);
+          (*body_)(worker, count_* held.begin / chunks_, count_ * held.end / chunks_);
         } catch (...) {
           const std::lock_guard lock(mutex_);
           if (!failure_) failure_ = std::current_exception();
@@ -127,16 +127,16 @@ class Crew {
     }
   }
 
-  void wait_for_last_pieces() {
+  void wait_for_last_chunks() {
     const auto is_finished = [&] { return unfinished_ == 0; };
-    if (spin_until(is_finished, kMicrosecondsForLastPieces)) return;
+    if (spin_until(is_finished, kMicrosecondsForLastChunks)) return;
     std::unique_lock lock(mutex_);
     finished_.wait(lock, is_finished);
   }
 
   // Waiting workers watch this cache line alone.
   alignas(kSeparation) std::atomic<Job> job_{};
-  int64_t count_ = 0, pieces_ = 0;
+  int64_t count_ = 0, chunks_ = 0;
   const Threads::Body* body_ = nullptr;
 
   alignas(kSeparation) std::atomic<int64_t> unfinished_{0};
@@ -144,21 +144,21 @@ class Crew {
   std::condition_variable finished_;
   std::exception_ptr failure_;
   // Whether a thread is in the seat, or on its way to it.
-  alignas(kSeparation) std::atomic<bool> is_taken_[kSeats]{};
-  Share shares_[kSeats];
+  alignas(kSeparation) std::atomic<bool> is_taken_[kWorkerSlots]{};
+  Share shares_[kWorkerSlots];
 };
 
 // Jobs that overlap in time have a crew each. None is ever destroyed, since a thread may still be
 // in a seat when the process ends.
-struct ListedCrew {
-  Crew crew;
+struct ListedTeam {
+  ThreadTeam team;
   std::atomic<bool> is_busy{false};
-  std::atomic<ListedCrew*> following{nullptr};
+  std::atomic<ListedTeam*> following{nullptr};
 
-  ListedCrew* next() {
+  ListedTeam* next() {
     if (following != nullptr) return following;
-    auto added = std::make_unique<ListedCrew>();
-    ListedCrew* known = nullptr;
+    auto added = std::make_unique<ListedTeam>();
+    ListedTeam* known = nullptr;
     return following.compare_exchange_strong(known, added.get()) ? added.release() : known;
   }
 };
@@ -167,11 +167,11 @@ struct ListedCrew {
 
 void run_job(int workers, int64_t count, const Threads::Body& body,
              const Threads::Schedule& schedule) {
-  static ListedCrew* const first = new ListedCrew;
-  ListedCrew* listed = first;
+  static ListedTeam* const first = new ListedTeam;
+  ListedTeam* listed = first;
   while (listed->is_busy.exchange(true)) listed = listed->next();
   const std::exception_ptr failure =
-      listed->crew.run(smaller(workers, kSeats), count, body, schedule);
+      listed->team.run(smaller(workers, kWorkerSlots), count, body, schedule);
   listed->is_busy.store(false, std::memory_order_release);
   if (failure) std::rethrow_exception(failure);
 }

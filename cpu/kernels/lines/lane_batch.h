@@ -41,10 +41,10 @@ struct Buffer {
 };
 
 template <class T, int Lanes, class Place>
-struct Bundle {
+struct LaneBatch {
   int count;
   bool has_next;  // Otherwise the lines that follow may be in another worker's cache.
-  Buffer<T, Lanes, Place> buffers[cpu_tuning::kMaxBundleBuffers];
+  Buffer<T, Lanes, Place> buffers[cpu_tuning::kMaxLaneBatchBuffers];
 
   auto* begin() { return buffers; }
   auto* end() { return buffers + count; }

@@ -34,10 +34,10 @@ using LineWork =
     std::function<void(Buffer<T, kLanes<T>, Offsets>&, const Workspace<T, kLanes<T>>&)>;
 
 template <class T>
-bool suit_bales(const Slices<T>& slices, const Threads& threads);
+bool suit_slice_blocks(const Slices<T>& slices, const Threads& threads);
 
 template <class T>
-void run_in_bales(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
-                  const Threads& threads);
+void run_in_slice_blocks(const Slices<T>& slices, const CoreNeeds& needs, const LineWork<T>& work,
+                         const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

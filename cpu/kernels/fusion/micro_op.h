@@ -12,7 +12,7 @@
 namespace jaxops::JAXOPS_ISA {
 
 // Where a value lies in a worker's memory, counted in vectors.
-struct Home {
+struct Storage {
   int64_t offset = 0;
   int64_t stride = 0;   // Within a block. It is 0 if the value is the same all along the line.
   int64_t advance = 0;  // For each point before the block. It is 0 unless the home is a buffer.
@@ -48,11 +48,11 @@ struct Block {
 };
 
 template <class T>
-struct Action {
-  using Run = void (*)(const Action&, const Block<T>&);
+struct MicroOp {
+  using Run = void (*)(const MicroOp&, const Block<T>&);
 
   Run run;
-  Home in[kMaxInputs], out[kMaxOutputs];
+  Storage in[kMaxInputs], out[kMaxOutputs];
   int place;
 };
 
@@ -62,8 +62,9 @@ struct Vectors {
   Vector<T>* data;
   int64_t stride;
 
-  Vectors(const Home& home, const Block<T>& block)
-      : data(block.memory + home.offset + block.first * home.advance), stride(home.stride) {}
+  Vectors(const Storage& storage, const Block<T>& block)
+      : data(block.memory + storage.offset + block.first * storage.advance),
+        stride(storage.stride) {}
 
   Vector<T>& operator[](int64_t i) const { return data[i * stride]; }
 };
@@ -76,12 +77,12 @@ JAXOPS_INLINE Vector<T> splat(T value) {
 
 // For any instruction but a constant, a load or a store.
 template <class T>
-typename Action<T>::Run arithmetic_action(Opcode opcode);
+typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode);
 
 template <class T>
-typename Action<T>::Run copy_action();
+typename MicroOp<T>::Run copy_micro_op();
 
 template <class T>
-typename Action<T>::Run move_action(Opcode opcode, Scalar scalar);
+typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar);
 
 }  // namespace jaxops::JAXOPS_ISA
