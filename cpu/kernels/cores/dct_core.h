@@ -12,7 +12,7 @@
 
 #include "common/fourier/dct.h"
 #include "cpu/kernels/cores/fourier_cores.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/kernels/lines/plan_cache.h"
 
 namespace jaxops::JAXOPS_ISA {

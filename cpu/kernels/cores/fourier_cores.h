@@ -8,11 +8,11 @@
 #include <memory>
 #include <optional>
 
-#include "cpu/kernels/cores/chirp_fft.h"
-#include "cpu/kernels/cores/ducc.h"
-#include "cpu/kernels/cores/odd_real.h"
-#include "cpu/kernels/cores/rader_fft.h"
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/large_primes/chirp_fft.h"
+#include "cpu/kernels/cores/large_primes/ducc.h"
+#include "cpu/kernels/cores/large_primes/rader_fft.h"
+#include "cpu/kernels/cores/real/odd_real.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 #include "cpu/kernels/lines/pass.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -10,8 +10,8 @@
 // (*) or chirp, if the length makes no matrix whose sides fill a vector.
 #pragma once
 
-#include "cpu/kernels/cores/rader_fft.h"
-#include "cpu/kernels/cores/row_fft.h"
+#include "cpu/kernels/cores/large_primes/rader_fft.h"
+#include "cpu/kernels/cores/mixed_radix/row_fft.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

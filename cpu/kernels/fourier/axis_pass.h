@@ -8,7 +8,7 @@
 #include "common/base/coverage.h"
 #include "common/fourier/plan.h"
 #include "cpu/kernels/cores/method.h"
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/pass.h"

@@ -1,6 +1,6 @@
 #include "cpu/kernels/fourier/direct_pass.h"
 
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 #include "cpu/kernels/lines/plan_cache.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -10,7 +10,7 @@
 
 #include "common/fourier/plan.h"
 #include "common/math/complex.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/tuning.h"
 

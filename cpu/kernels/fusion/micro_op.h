@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/fusion/program.h"
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 

@@ -7,8 +7,8 @@
 
 #include <vector>
 
-#include "cpu/kernels/cores/column_fft.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 
 namespace jaxops::JAXOPS_ISA {
 

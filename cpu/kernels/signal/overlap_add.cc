@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 #include "cpu/kernels/lines/move_lines.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "common/math/butterfly.h"
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 

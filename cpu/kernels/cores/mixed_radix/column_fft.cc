@@ -1,9 +1,9 @@
-#include "cpu/kernels/cores/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
 
 #include <cmath>
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

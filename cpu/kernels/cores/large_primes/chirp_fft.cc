@@ -1,8 +1,8 @@
-#include "cpu/kernels/cores/chirp_fft.h"
+#include "cpu/kernels/cores/large_primes/chirp_fft.h"
 
 #include <cmath>
 
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 

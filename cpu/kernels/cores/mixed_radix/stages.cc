@@ -1,7 +1,7 @@
-#include "cpu/kernels/cores/stages.h"
+#include "cpu/kernels/cores/mixed_radix/stages.h"
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/streamed_butterfly.h"
+#include "cpu/kernels/cores/mixed_radix/streamed_butterfly.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 

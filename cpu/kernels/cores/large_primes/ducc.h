@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/fourier/plan.h"
-#include "cpu/kernels/cores/packed_rows_fft.h"
-#include "cpu/kernels/cores/row_fft.h"
+#include "cpu/kernels/cores/mixed_radix/packed_rows_fft.h"
+#include "cpu/kernels/cores/mixed_radix/row_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 

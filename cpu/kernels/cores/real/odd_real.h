@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 

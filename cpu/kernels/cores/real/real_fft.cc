@@ -1,6 +1,6 @@
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {

@@ -1,7 +1,7 @@
-#include "cpu/kernels/cores/odd_real.h"
+#include "cpu/kernels/cores/real/odd_real.h"
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

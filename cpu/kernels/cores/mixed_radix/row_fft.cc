@@ -1,9 +1,9 @@
-#include "cpu/kernels/cores/row_fft.h"
+#include "cpu/kernels/cores/mixed_radix/row_fft.h"
 
 #include <cmath>
 
-#include "cpu/kernels/cores/matrix_cost.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/matrix_cost.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 

@@ -8,7 +8,7 @@
 
 #include <vector>
 
-#include "cpu/kernels/cores/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 

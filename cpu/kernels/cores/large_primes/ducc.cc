@@ -1,5 +1,5 @@
 // ducc0's own instantiation files are not under its BSD licence, so its templates are used here.
-#include "cpu/kernels/cores/ducc.h"
+#include "cpu/kernels/cores/large_primes/ducc.h"
 
 #include <utility>
 

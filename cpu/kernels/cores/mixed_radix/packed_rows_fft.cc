@@ -1,11 +1,11 @@
-#include "cpu/kernels/cores/packed_rows_fft.h"
+#include "cpu/kernels/cores/mixed_radix/packed_rows_fft.h"
 
 #include <cmath>
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/matrix_cost.h"
-#include "cpu/kernels/cores/roots.h"
-#include "cpu/kernels/cores/streamed_butterfly.h"
+#include "cpu/kernels/cores/mixed_radix/matrix_cost.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
+#include "cpu/kernels/cores/mixed_radix/streamed_butterfly.h"
 #include "cpu/runtime/memory.h"
 
 namespace jaxops::JAXOPS_ISA {

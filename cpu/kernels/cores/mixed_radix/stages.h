@@ -3,7 +3,7 @@
 // too many legs for that, and its butterfly is a product with a matrix.
 #pragma once
 
-#include "cpu/kernels/cores/points.h"
+#include "cpu/kernels/cores/mixed_radix/points.h"
 
 namespace jaxops::JAXOPS_ISA {
 

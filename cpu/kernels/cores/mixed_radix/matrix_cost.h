@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/kernels/cores/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 

@@ -1,8 +1,8 @@
-#include "cpu/kernels/cores/rader_fft.h"
+#include "cpu/kernels/cores/large_primes/rader_fft.h"
 
 #include <cmath>
 
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

@@ -13,7 +13,7 @@
 
 #include <vector>
 
-#include "cpu/kernels/cores/stages.h"
+#include "cpu/kernels/cores/mixed_radix/stages.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {

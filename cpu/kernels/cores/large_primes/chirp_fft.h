@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "cpu/kernels/cores/column_fft.h"
-#include "cpu/kernels/cores/row_fft.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/row_fft.h"
 
 namespace jaxops::JAXOPS_ISA {
 
