@@ -10,6 +10,10 @@ namespace jaxops::cpu_tuning {
 
 // Waking a worker takes about as long as copying this much in cache.
 constexpr int64_t kBytesPerWorker = 256 << 10;
+// Returns how many of `count` workers repay being woken for as much work as copying `bytes`.
+constexpr int workers_worth_waking(int64_t bytes, int count) {
+  return static_cast<int>(larger(smaller(bytes / kBytesPerWorker, count), 1));
+}
 // A Fourier transform takes about as long as this many copies of its data.
 constexpr int64_t kCopiesPerTransform = 4;
 // With this many pieces each, workers finish close together.

@@ -59,6 +59,9 @@ struct FftPass {
   // Whether the lines belong to several independent transforms, and not all to one.
   bool spans_batch = false;
   std::optional<Chain> chain = {};  // With the next pass.
+  // Whether the CPU runs this pass as a kSplit one, whatever its engine, when its workers share it.
+  // Unsplit, the pass would have too few lines to keep them busy.
+  bool is_split_for_workers = false;
 
   int64_t lines() const { return iteration_count(batch); }
   int64_t inner_lines() const;  // Those that lie between two points of the first axis.
@@ -86,7 +89,13 @@ struct FftPlan {
   std::string describe() const;
 };
 
-FftPlan plan_fft(const Fft& fft, const Device& device);
+// The threads that will share a CPU plan's passes, and the size of their SIMD vectors.
+struct CpuWorkers {
+  int count = 1, vector_bytes = 16;
+};
+
+// Plans the transform for `device`. A plan for a GPU ignores `workers`.
+FftPlan plan_fft(const Fft& fft, const Device& device, const CpuWorkers& workers = {});
 
 // The length of the complex transform inside a line's: a real line of even length runs as a complex
 // one of half the length.

@@ -197,7 +197,23 @@ FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
   return plan;
 }
 
-FftPlan plan_for_cpu(const Fft& fft) {
+// Whether a pass has so few long columns that most workers would be idle unless it is split. The
+// split's temporary is then no larger than the workers' buffers would have been.
+bool splits_for_workers(const FftPass& pass, int64_t real_size, const CpuWorkers& workers) {
+  using namespace cpu_tuning;
+  const FftAxis& axis = pass.axes[0];
+  if (pass.kind != FftKind::kComplex || pass.real_output || pass.has_contiguous_lines() ||
+      axis.length < kMinSplitLength || axis.in_extent < axis.length ||
+      axis.out_extent != axis.length) {
+    return false;
+  }
+  const int64_t bytes = pass.lines() * axis.length * 2 * real_size;
+  const int64_t available = workers_worth_waking(kCopiesPerTransform * bytes, workers.count);
+  const int64_t busy = larger(pass.lines() / (workers.vector_bytes / real_size), 1);
+  return kCostOfSplit * busy <= available && split_rows(axis.length) > 0;
+}
+
+FftPlan plan_for_cpu(const Fft& fft, const CpuWorkers& workers) {
   using namespace cpu_tuning;
   const auto few_lines = [&](const Target& target) {
     return product(fft.out_shape) < kMinVectorLines * target.length;
@@ -212,7 +228,11 @@ FftPlan plan_for_cpu(const Fft& fft) {
   for (size_t i = 1; i < groups.size(); ++i) {
     if (!few_lines(groups[i].targets[0])) groups[i].engine = FftEngine::kLines;
   }
-  return plan_groups(fft, groups);
+  FftPlan plan = plan_groups(fft, groups);
+  for (FftPass& pass : plan.passes) {
+    pass.is_split_for_workers = splits_for_workers(pass, fft.real_size(), workers);
+  }
+  return plan;
 }
 
 // Whether the line kernel has been compiled for this very length.
@@ -269,11 +289,11 @@ FftPlan plan_for_cuda(const Fft& fft, const Device& device) {
 
 }  // namespace
 
-FftPlan plan_fft(const Fft& fft, const Device& device) {
+FftPlan plan_fft(const Fft& fft, const Device& device, const CpuWorkers& workers) {
   if (fft.kind == FftKind::kRealToReal) {
     return plan_groups(fft, group_axes(fft, [](const Target&) { return FftEngine::kLines; }));
   }
-  return device.is_cuda ? plan_for_cuda(fft, device) : plan_for_cpu(fft);
+  return device.is_cuda ? plan_for_cuda(fft, device) : plan_for_cpu(fft, workers);
 }
 
 }  // namespace jaxops

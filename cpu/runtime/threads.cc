@@ -32,7 +32,7 @@ Threads Threads::with_gradual_underflow() const {
 }
 
 int Threads::workers_for(int64_t bytes) const {
-  return static_cast<int>(larger(smaller(bytes / cpu_tuning::kBytesPerWorker, count_), 1));
+  return cpu_tuning::workers_worth_waking(bytes, count_);
 }
 
 bool Threads::keep_in_cache(int64_t bytes) const {

@@ -61,27 +61,10 @@ PreparedPass<T> prepare_split(const FftPass& planned, bool inverse, const Thread
   });
 }
 
-// The planner does not know the workers. Long columns that would leave most of them idle are split
-// too, and the temporary is then no larger than the workers' buffers would have been.
-template <class T>
-bool splits_for_workers(const FftPass& pass, const Threads& threads) {
-  using namespace cpu_tuning;
-  const FftAxis& axis = pass.axes[0];
-  if (pass.kind != FftKind::kComplex || pass.real_output || pass.has_contiguous_lines() ||
-      axis.length < kMinSplitLength || axis.in_extent < axis.length ||
-      axis.out_extent != axis.length) {
-    return false;
-  }
-  const int64_t bytes = pass.lines() * axis.length * sizeof(Complex<T>);
-  const int64_t busy_workers = larger(pass.lines() / kLanes<T>, 1);
-  return kCostOfSplit * busy_workers <= threads.workers_for(kCopiesPerTransform * bytes) &&
-         split_rows(axis.length) > 0;
-}
-
 template <class T>
 void run(const Fft& problem, const Threads& threads) {
   const auto prepare = [inverse = problem.inverse](const FftPass& planned, const Threads& threads) {
-    if (splits_for_workers<T>(planned, threads)) {
+    if (planned.is_split_for_workers) {
       FftPass split = planned;
       split.engine = FftEngine::kSplit, split.pack = split.source == split.target;
       return prepare_split<T>(split, inverse, threads);

@@ -40,7 +40,9 @@ std::shared_ptr<const KeptPlan<T>> plan_of(const Fft& fft, const Threads& thread
   append(options), append(preparer.settings);
   for (const Shape* part : {&fft.in_shape, &fft.out_shape, &fft.axes, &fft.lengths}) append(*part);
   return cache.get(key, [&] {
-    const auto plan = std::make_shared<KeptPlan<T>>(KeptPlan<T>{plan_fft(fft, Device{}), {}});
+    const CpuWorkers workers{threads.count(), kVectorBytes};
+    const auto plan =
+        std::make_shared<KeptPlan<T>>(KeptPlan<T>{plan_fft(fft, Device{}, workers), {}});
     for (const FftPass& pass : plan->planned.passes)
       plan->passes.push_back(preparer.prepare(pass, threads));
     return plan;
@@ -79,6 +81,7 @@ template <class T>
 void run_planes(const AxisPass<T>& pass, Range range, int64_t planes,
                 const PassPreparer<T>& preparer) {
   FftPass part = pass.planned;
+  part.is_split_for_workers = false;  // A single worker runs these planes.
   Loop& outer = part.batch.back();
   const int64_t per_plane = outer.size / planes, first = range.begin * per_plane;
   outer.size = (range.end - range.begin) * per_plane;
