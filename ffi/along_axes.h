@@ -1,4 +1,4 @@
-// What the Fourier, cosine and sine handlers share.
+// The shape checks that the Fourier, cosine and sine targets share.
 #pragma once
 
 #include "common/fourier/fft.h"

@@ -1,5 +1,5 @@
-// What a device gives the handlers. cpu/runtime/backend.cc and cuda/runtime/backend.cc each define
-// execute_in.
+// The interface that each device gives the handlers. cpu/runtime/backend.cc and
+// cuda/runtime/backend.cc each define execute_in.
 #pragma once
 
 #include "ffi/targets.h"
@@ -8,13 +8,15 @@ namespace jaxops {
 
 class CallWorkspace;
 
-// The device, for the length of one call. On a GPU everything is enqueued on the call's stream.
+// A Backend stands for the device during one call. On a GPU, everything is enqueued on the call's
+// stream.
 class Backend {
  public:
-  // Memory that stays valid for the work of this call.
+  // Returns memory that stays valid until this call's work is done.
   virtual char* allocate(int64_t bytes) = 0;
   virtual void copy(char* to, const char* from, int64_t bytes) = 0;
-  // The call has something to write, and its arrays are aligned and do not overlap its results.
+  // Runs the call's kernel. The caller ensures that there is something to write, and that the
+  // arrays are aligned and do not overlap the results.
   virtual void run(const Target& target, const Call& call, CallWorkspace& workspace) = 0;
 
  protected:
@@ -24,7 +26,8 @@ class Backend {
 // Executes the call on the device that XLA has chosen for it.
 void execute_in(const ffi::Context& context, const Target& target, Call& call, const Array& spare);
 
-// The caller owns the DiagnosticEngine: `ffi::Context::get` would point its result at a dead one.
+// Fetches a service, such as the thread pool or the stream, from XLA's context. The caller owns the
+// DiagnosticEngine, because `ffi::Context::get` would point its result at a destroyed one.
 template <class Service>
 auto request(const ffi::Context& context, ffi::DiagnosticEngine& diagnostic) {
   auto service = ffi::CtxDecoding<Service>::Decode(context.api(), context.ctx(), diagnostic);

@@ -28,7 +28,8 @@ Problem read_triangle(const Call& call) {
   return problem;
 }
 
-// The bounds have shape [..., 2], their leading axes being the first few batch axes of the input.
+// Reads a band part whose bounds are an operand. The bounds have shape [..., 2], and their leading
+// axes are the first few batch axes of the input.
 Problem read_dynamic(const Call& call) {
   BandPart problem = read_matrices(call);
   const Shape batch = matrices_of(call.operands[0]).batch;

@@ -6,7 +6,8 @@ namespace {
 
 using Op = BandedOperation;
 
-// A sweep's state is indexed in 32 bits, and has about twice the square of this.
+// The largest bandwidth of a factor or solve. A sweep's state has about twice its square in
+// elements, and is indexed in 32 bits.
 constexpr int64_t kMaxWidth = 1 << 14;
 
 template <Op Operation>

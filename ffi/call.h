@@ -20,7 +20,7 @@ struct Array {
   int64_t bytes() const { return product(shape) * static_cast<int64_t>(ffi::ByteWidth(type)); }
 };
 
-// Each getter throws if the attribute is missing or of another type.
+// The attributes of a call. Each getter throws if the attribute is missing or of another type.
 class Attributes {
  public:
   virtual bool has(const char* name) const = 0;
@@ -39,7 +39,7 @@ struct Call {
   std::vector<Array> operands, results;
   const Attributes& attributes;
 
-  // Of the operands, and then of the results.
+  // Returns the addresses of the operands, followed by those of the results.
   std::vector<char*> pointers() const {
     std::vector<char*> pointers;
     for (const Array& operand : operands) pointers.push_back(operand.data);

@@ -5,7 +5,7 @@
 
 namespace jaxops {
 
-// Prints a shape, and only if the message is needed.
+// Wraps a shape for an error message, so that it is formatted only if the message is needed.
 struct Shown {
   const Shape& shape;
 
@@ -30,7 +30,7 @@ inline void require_distinct_axes(const Shape& axes, size_t rank) {
   }
 }
 
-// The bytes per element of two buffers between which data moves.
+// Checks that two buffers have the same dtype, of whole bytes, and returns its size.
 inline int64_t shared_element_size(const Array& from, const Array& to) {
   const ffi::DataType type = from.type;
   require(type == to.type, "buffers must have one dtype, got ", type, " and ", to.type);

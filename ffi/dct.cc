@@ -7,7 +7,7 @@ namespace {
 DctKind read_kind(const Attributes& attributes) {
   const int64_t type = attributes.integer("type");
   require(type >= 1 && type <= 4, "type must be 1, 2, 3 or 4, got ", type);
-  // The factors on the input's first and last points, and then on the output's.
+  // `edges` holds the factors on the input's first and last points, and then those on the output's.
   const std::vector<double> edges = attributes.reals("edges");
   require(edges.size() == 4, "edges must have 4 entries, got ", edges.size());
   return {
@@ -36,7 +36,8 @@ Problem read_dct(const Call& call) {
     require(length > 1 || kind.type != 1 || kind.sine,
             "a DCT of type 1 needs 2 or more points, got ", length);
   }
-  // The real and imaginary parts are one more batch axis.
+  // A complex array is transformed as a real one, with its real and imaginary parts as one more
+  // batch axis.
   if (!is_real(x.type)) {
     layout.in_shape.push_back(2);
     layout.out_shape.push_back(2);

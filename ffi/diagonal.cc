@@ -6,8 +6,8 @@
 namespace jaxops {
 namespace {
 
-// `band` holds the lowest and the highest diagonal, and whether super- and subdiagonals are
-// right-aligned.
+// Checks and returns the layout of matrices and their packed diagonals. The attribute `band` holds
+// the lowest and the highest diagonal, and whether super- and subdiagonals are right-aligned.
 DiagonalLayout matrix_layout(const Array& full, const Array& packed, const Call& call) {
   const Shape band = call.attributes.integers("band");
   require(band.size() == 4, "band must have 4 entries, got ", band.size());
@@ -26,7 +26,8 @@ DiagonalLayout matrix_layout(const Array& full, const Array& packed, const Call&
   return layout;
 }
 
-// A tensor of shape batch + S + S is a batch of square matrices, and its diagonal is theirs.
+// Checks and returns the layout of a tensor and its diagonal. A tensor of shape batch + S + S is a
+// batch of square matrices of side product(S), and has their diagonals.
 DiagonalLayout tensor_layout(const Array& full, const Array& packed) {
   const Shape& shape = packed.shape;
   const size_t full_rank = full.shape.size();

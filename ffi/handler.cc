@@ -7,7 +7,8 @@
 namespace jaxops {
 namespace {
 
-// Allocating these afresh would take much of a small call's time.
+// Each thread reuses these vectors between calls, since allocating them would take much of a small
+// call's time.
 thread_local std::vector<Array> last_operands, last_results;
 
 void describe(const ffi::AnyBuffer& buffer, Array& array) {

@@ -18,7 +18,7 @@ using Handler = std::unique_ptr<ffi::Ffi>;
 // Runs `body`, and turns what it throws into an error that names the target.
 ffi::Error guarded(const Target& target, const std::function<void()>& body);
 
-// The arguments of a handler that takes any call.
+// Decodes the arguments of a handler into a Call, with any number of operands and results.
 class CallFrame final : public Attributes {
  public:
   CallFrame(const Target& target, ffi::RemainingArgs operands, ffi::RemainingRets results,

@@ -1,4 +1,5 @@
-// What both modules show to Python: their handlers, and calls that Python describes without XLA.
+// The Python bindings that both modules share: their handlers, and calls that Python describes
+// without XLA.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -19,7 +20,8 @@ namespace nb = nanobind;
 
 inline std::string name_of(const Target& target) { return concat("jaxops_", target.name); }
 
-// A call given as its target's name, an (address, shape, NumPy dtype) for each array, and a dict.
+// A call that Python describes by its target's name, an (address, shape, NumPy dtype) for each
+// array, and a dict of attributes.
 class PythonCall final : public Attributes {
  public:
   using Arrays = std::vector<std::tuple<intptr_t, Shape, nb::object>>;
@@ -56,7 +58,8 @@ class PythonCall final : public Attributes {
     throw std::invalid_argument(concat("there is no target ", name));
   }
 
-  // Any other dtype is only ever moved, so an unsigned integer of its size stands for it.
+  // Returns XLA's type for a NumPy dtype. A dtype that is not listed is only ever moved, so an
+  // unsigned integer of its size stands for it.
   static ffi::DataType type_of(const nb::object& dtype) {
     static const std::map<std::string, ffi::DataType> kByName{
         {"int8", ffi::S8},       {"int16", ffi::S16},      {"bool", ffi::PRED},
@@ -81,7 +84,7 @@ class PythonCall final : public Attributes {
   nb::dict attributes_;
 };
 
-// The entry points of one stage as capsules, by target.
+// Returns the entry points of one FFI stage, as a dict from target names to capsules.
 template <Handler (*Bind)(const Target&), size_t... Indices>
 nb::dict entry_points(std::index_sequence<Indices...>) {
   nb::dict capsules;
@@ -91,7 +94,7 @@ nb::dict entry_points(std::index_sequence<Indices...>) {
   return capsules;
 }
 
-// Stage names, each with its entry points.
+// Maps the name of each FFI stage to its entry points.
 using Stages = std::map<std::string, nb::dict>;
 
 template <Handler (*Bind)(const Target&)>
@@ -99,7 +102,8 @@ nb::dict entry_points() {
   return entry_points<Bind>(std::make_index_sequence<std::size(kTargets)>{});
 }
 
-// For each target name, what jax.ffi.register_ffi_target takes: an entry point for each stage.
+// Returns, for each target name, what jax.ffi.register_ffi_target takes: an entry point for each
+// stage.
 inline nb::dict handlers(const Stages& before_execute) {
   nb::dict bundles;
   const auto add = [&](const Target& target, const char* suffix, const nb::dict& execute) {

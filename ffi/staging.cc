@@ -7,7 +7,7 @@
 namespace jaxops {
 namespace {
 
-// The widest access that a kernel or a library makes.
+// Kernels need arrays aligned to this, which is the widest access that a kernel or a library makes.
 constexpr int64_t kArrayAlignment = 16;
 
 int64_t address_of(const char* data) { return reinterpret_cast<intptr_t>(data); }
@@ -38,7 +38,7 @@ char* CallWorkspace::take(int64_t bytes) {
 
 void execute(Backend& backend, const Target& target, Call& call, const Array& spare) {
   if (call.has_nothing_to_write()) {
-    target.read(call);  // For its checks.
+    target.read(call);  // Reading the call still checks it.
     return;
   }
   CallWorkspace workspace(backend, spare);
@@ -62,7 +62,7 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
     for (Array& operand : call.operands) {
       if (!overlap(operand, result) || (target.works_in_place && operand.data == result.data))
         continue;
-      // Moving either one parts them, so the smaller one moves.
+      // Staging either array removes the overlap, so the smaller one is staged.
       operand.bytes() < result.bytes() ? stage_operand(operand) : stage_result(result);
     }
   }

@@ -1,4 +1,4 @@
-// Every call passes through here on its way to a kernel.
+// Every call passes through execute() on its way to a kernel, and is staged there if it has to be.
 //
 // XLA may fuse a slice or an in-place update into a custom call, and then hands over pointers into
 // larger buffers. An array can start at any element, and a result can be an operand's own memory:
@@ -13,17 +13,17 @@
 
 namespace jaxops {
 
-// Memory for one call. It comes from the call's spare result while that lasts, and then from the
-// backend, which a CUDA graph could not replay.
+// The workspace of one call. It comes from the call's spare result while that lasts, and then from
+// the backend's allocator, which a CUDA graph could not replay.
 class CallWorkspace {
  public:
-  // What the spare result must hold for one `take` of that many bytes.
+  // Returns how much of the spare result one take(bytes) uses up.
   static int64_t room_for(int64_t bytes) { return bytes == 0 ? 0 : bytes + kWorkAlignment; }
 
   CallWorkspace(Backend& backend, const Array& spare)
       : backend_(backend), next_(spare.data), left_(spare.data ? spare.bytes() : 0) {}
 
-  // Aligned to kWorkAlignment.
+  // Returns `bytes` of workspace, aligned to kWorkAlignment.
   char* take(int64_t bytes);
 
  private:

@@ -4,7 +4,8 @@
 namespace jaxops {
 namespace {
 
-// The windows have shape [..., length], their leading axes being the first few of the batch.
+// Checks and describes an STFT in either direction. The windows have shape [..., length], and their
+// leading axes are the first few of the batch.
 Stft read(const Call& call, const Array& signals, const Array& spectra, bool to_spectra) {
   const Array& windows = call.operands[1];
   const auto [batch, bins, frames] = matrices_of(spectra);

@@ -21,18 +21,19 @@ namespace jaxops {
 using Problem = std::variant<BandPart, Transpose, CudnnOrderSwitch, WriteDiagonals, ReadDiagonals,
                              Fft, Dct, Convolve, Stft, Banded, Fused>;
 
-// For a target that takes any number of operands or results. It has no spare result.
+// The count of a target that takes any number of operands and results. Such a target has no spare
+// result.
 constexpr size_t kAnyCount = SIZE_MAX;
 
 struct Target {
-  const char* name;   // After "jaxops_".
-  const char* label;  // What errors call it.
+  const char* name;   // The custom call's name, without the prefix "jaxops_".
+  const char* label;  // The operation's name in error messages.
   size_t operands, results;
-  // Checks the call and describes it. Reads no array's data.
+  // Checks the call and describes it as a Problem, without reading any array's data.
   Problem (*read)(const Call& call);
-  // Whether its plan only enqueues work, so that XLA may record it into a CUDA graph.
+  // Whether the target's plan only enqueues work, so that XLA may record it into a CUDA graph.
   bool is_capturable = true;
-  // Whether a result may be the very memory of an operand. Any other overlap is staged.
+  // Whether a result may occupy exactly the memory of an operand. Any other overlap is staged.
   bool works_in_place = false;
 
   bool takes(size_t operand_count, size_t result_count) const {

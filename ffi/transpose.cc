@@ -30,8 +30,9 @@ Problem read_transpose(const Call& call) {
   return transpose_of(call, shape, std::move(permutation));
 }
 
-// A transpose as XLA's partitioner can take it. Both buffers have the result's shape and a last
-// axis of size 1, but the operand lies in memory as it did before `axes` were applied.
+// Reads a relayout, which is a transpose in a form that XLA's partitioner can take. Both buffers
+// have the result's shape and a last axis of size 1, but the operand lies in memory as it did
+// before `axes` were applied.
 Problem read_relayout(const Call& call) {
   const Shape& permuted = call.results[0].shape;
   require_shape("the operand", call.operands[0], permuted);

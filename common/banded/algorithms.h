@@ -1,4 +1,5 @@
-// Finds the algorithm of a sweep, and the widths for which it is compiled on its own.
+// Maps each kind of sweep to its algorithm, and to the bandwidths for which that algorithm has a
+// specialised instantiation.
 #pragma once
 
 #include "common/banded/cholesky.h"
@@ -18,7 +19,8 @@ void with_widths(const Widths& widths, Use&& use) {
   if (!(took(Fixed{}) || ...)) use(Algorithm{}, widths);
 }
 
-// Calls use(algorithm, widths). They are fixed for tridiagonal and pentadiagonal matrices.
+// Calls use(algorithm, widths) for the sweep. For tridiagonal and pentadiagonal matrices, `widths`
+// is a FixedWidths, whose values are known at compile time.
 template <class Use>
 void with_algorithm(const Sweep& sweep, Use&& use) {
   using One = FixedWidths<0, 1, 0>;
@@ -54,7 +56,7 @@ constexpr bool kIsFixed = !std::is_same_v<W, Widths>;
 template <class Algorithm, class W>
 constexpr int kFixedStateSize = Algorithm::state_size({W::lower, W::width, W::columns});
 
-// What a state starts with at that index.
+// Returns element `index` of the algorithm's initial state.
 template <class Algorithm, class E>
 JAXOPS_ARITHMETIC E first_state(const Widths& widths, int index) {
   const int pitch = Algorithm::pitch(widths), copies = widths.width + 1;

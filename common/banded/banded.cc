@@ -7,12 +7,13 @@ namespace {
 
 using Array = BandedArray;
 
-// How a sweep goes through arrays whose rows have `size` elements.
+// Builds the Streams with which a sweep traverses arrays whose rows have `size` elements.
 struct Traversal {
   int64_t size;
   bool is_backwards;
 
-  // It starts `lead` steps before the first index.
+  // Returns one stream for each of `count` rows. The sweep reaches their first index after `lead`
+  // steps.
   Streams rows(Array array, int first_row, int count, int64_t lead = 0) const {
     const int64_t step = is_backwards ? -1 : 1, start = is_backwards ? size - 1 : 0;
     return {array, count, first_row * size + start - lead * step, size, step, size, lead, 0, false};
@@ -24,7 +25,8 @@ struct Traversal {
     return streams;
   }
 
-  // The entries of a row or a column, from `offset` steps beyond the diagonal on.
+  // Returns streams that give, at each step, `count` entries of one matrix row (if `of_row`) or
+  // column, starting `offset` entries beyond the diagonal.
   Streams entries(Array array, int diagonal_row, bool of_row, int offset, int count) const {
     Streams streams = rows(array, diagonal_row, count);
     streams.pitch = streams.step * (of_row ? 1 - size : size);
@@ -34,7 +36,8 @@ struct Traversal {
   }
 };
 
-// Solves with the triangle that is packed in `array`, or with its transpose.
+// Returns the sweep that solves with the triangular matrix packed in `array`, or with its
+// transpose.
 Sweep substitution(const Banded& problem, Array array, int upper, int width, bool transposed,
                    bool unit_diagonal) {
   const Traversal traversal{problem.size, (upper > 0) != transposed};
@@ -53,8 +56,8 @@ Sweep cholesky_sweep(const Banded& problem) {
   const int64_t size = problem.size;
   const bool is_factor = problem.operation == BandedOperation::kCholesky,
              is_upper = problem.upper > 0;
-  // A row of U is a column of the factor of the transposed matrix. The cotangent takes the same
-  // columns, last first.
+  // A row of U is a column of the factor of the transposed matrix, so one algorithm serves both
+  // triangles. The cotangent visits the same columns in reverse order.
   const auto columns = [&](Array array) {
     Streams streams = Traversal{size, false}.entries(array, problem.upper, is_upper, 0, width + 1);
     if (!problem.transposed) return streams;

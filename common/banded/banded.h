@@ -15,39 +15,44 @@ namespace jaxops {
 enum class BandedOperation {
   kMatmul,
   kSolve,
-  // Its result has the rows of U, the multipliers of each column, and the pivots' offsets.
+  // LU factorisation. The result holds the rows of U, the multipliers of each column, and the
+  // pivots' offsets.
   kLu,
-  kLuApply,     // The inverse of L and of the row exchanges.
-  kTriangular,  // The matrix may have further rows, as an LU has.
+  kLuApply,  // Applies the row exchanges and the inverse of L to a vector.
+  // A triangular solve. The packed matrix may have extra rows, as the result of kLu has.
+  kTriangular,
   kCholesky,
-  kCholeskyTangent,  // Takes the factor, and a change to the matrix.
-  kReflect,          // See reflection.h. Its matrix is packed by rows.
+  // The derivative of kCholesky, whose operands are the factor and a tangent of the matrix.
+  kCholeskyTangent,
+  kReflect,  // Householder triangularisation (see reflection.h) of a matrix that is packed by rows.
 };
 
 struct Banded {
   BandedOperation operation;
   const void *matrix, *other;
   void* output;
-  Shape batch, matrix_batch;  // The matrix alone may broadcast.
+  Shape batch, matrix_batch;  // Only the matrix may broadcast over the batch.
   int64_t size, columns, matrix_rows;
   int lower, upper;
   bool transposed, unit_diagonal;
   bool is_complex, double_precision;
 
-  // The last two axes of the result.
+  // Returns the sizes of the last two axes of the result.
   Shape output_shape() const;
 };
 
 struct BandedPlan {
   BandedLines lines;
   std::vector<Sweep> sweeps;
-  int64_t work_size = 0;  // Elements for each line.
-  // Whether its steps are right for entries of any size. Otherwise they are a little faster, but a
-  // reciprocal or a quotient of entries may overflow or underflow.
+  int64_t work_size = 0;  // The elements of workspace that each line needs.
+  // Whether the sweeps scale their divisors, which makes them correct for entries of any magnitude.
+  // Without that they are a little faster, but a reciprocal or a quotient of entries may overflow
+  // or underflow.
   bool guards_range;
 };
 
-// A product is one sweep too, whose steps may run in any order. Its lines are whole systems.
+// Plans the problem as a list of sweeps. A matrix product is also described as one sweep, but its
+// steps may run in any order, and each of its lines is a whole system with all its columns.
 BandedPlan plan_banded(const Banded& problem, bool guards_range);
 
 }  // namespace jaxops

@@ -1,12 +1,13 @@
-// The Cholesky factor of a band of that `width`, column by column, and its derivatives.
-// elimination.h says what an algorithm is.
+// The sweep algorithms for the Cholesky factor of a banded matrix, column by column, and for its
+// derivatives. `width` is the bandwidth. elimination.h describes the interface of an algorithm.
 #pragma once
 
 #include "common/banded/numbers.h"
 
 namespace jaxops::banded {
 
-// The state is a square, and a column of workspace. Its last row and column stay zero.
+// The base of the algorithms whose state is a square matrix followed by one column of workspace.
+// The square's last row and column stay zero.
 struct OnSquares {
   JAXOPS_HOST_DEVICE static constexpr int pitch(Widths w) { return w.width + 1; }
   JAXOPS_HOST_DEVICE static constexpr int ones(Widths) { return 0; }
@@ -15,7 +16,8 @@ struct OnSquares {
   }
 };
 
-// Row i of the state is what the columns so far take from row i of the next ones.
+// The Cholesky factorisation. Row i of the state accumulates what the finished columns subtract
+// from row i of the columns that follow.
 struct Cholesky : OnSquares {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
@@ -26,7 +28,8 @@ struct Cholesky : OnSquares {
     Team::sync();
     Team::each(pitch, [&](int i) JAXOPS_INLINED { column[i] = in[0][i] - old[i * pitch]; });
     Team::sync();
-    // The next column does not wait for the square root.
+    // The state is updated with the pivot and not its root, so that the next column does not wait
+    // for the square root.
     const R pivot = real(column[0]) > 0 ? real(column[0]) : R{} + NAN, root = square_root(pivot);
     Team::rows(width, [&](int i) JAXOPS_INLINED {
       const E factor = divided(column[i + 1], pivot);
@@ -49,7 +52,7 @@ struct Cholesky : OnSquares {
   }
 };
 
-// From the factor and a change to the matrix, to the change to the factor.
+// Computes the tangent of the Cholesky factor from the factor and a tangent of the matrix.
 struct CholeskyTangent : OnSquares {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
@@ -74,8 +77,9 @@ struct CholeskyTangent : OnSquares {
   }
 };
 
-// The tangent's transpose. Its streams are in reverse too, so that the diagonal is the last. The
-// state is the Hermitian matrix of the results that it has written for the next `width` columns.
+// The transpose of CholeskyTangent. The sweep runs backwards and its streams are in reverse order
+// too, so the diagonal's stream is the last. The state is the Hermitian matrix of the results
+// already written for the next `width` columns.
 struct CholeskyCotangent : OnSquares {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,

@@ -1,19 +1,23 @@
 // Gaussian elimination with partial pivoting, and the solves with its factors.
 //
-// Each algorithm has a state of state_size(widths) numbers, which starts as zeros with a one at
-// each of its first ones(widths) multiples of pitch(widths) + 1. A step reads the state `old` and
-// writes `next`. A team's threads may be a step apart, up to the sync that each step has.
+// An algorithm is a struct that defines one step of a sweep (see sweep.h). Its state has
+// state_size(widths) numbers. They start as zeros, except for a one at each of the first
+// ones(widths) multiples of pitch(widths) + 1. A step reads the state `old` and writes the state
+// `next`. The threads of a team (see numbers.h) may be one step apart until they reach the sync
+// that each step contains.
 #pragma once
 
 #include "common/banded/numbers.h"
 
 namespace jaxops::banded {
 
-// The state holds the `lower` rows that have not been a pivot yet, and room for the row that comes
-// in. It starts as the rows of an identity that lies before the matrix. With one of `columns`, that
-// is a right-hand side, and the step writes it and its row of U, both divided by the pivot. Those
-// quotients can overflow, so a team that guards the range writes the row and then the right-hand
-// side as they are.
+// Eliminates one column at each step. The state holds the `lower` rows that have not been a pivot
+// yet, and room for the incoming row. It starts as the rows of an identity matrix that is imagined
+// to precede the real one.
+//
+// If `Solves`, each row carries a right-hand side, and the step writes that and the row of U, both
+// divided by the pivot. Those quotients can overflow, so a team that guards the range writes the
+// row and then the right-hand side undivided.
 template <bool Solves>
 struct Eliminate {
   JAXOPS_HOST_DEVICE static constexpr int pitch(Widths w) { return w.width + 1 + Solves; }
@@ -38,7 +42,8 @@ struct Eliminate {
       best = size > largest ? number<R>(i + 1) : best;
       largest = size > largest ? size : largest;
     });
-    // A copy spares the lanes from picking the pivot's row again for each of the others.
+    // With SIMD lanes or a state in registers, the pivot row is copied once, so that it need not be
+    // selected again for each row that it updates.
     constexpr bool kSelects = Team::kHoldsRegisters || !std::is_floating_point_v<R>;
     E* pivots = old + (lower + 1) * pitch;
     if constexpr (kSelects) {
@@ -53,7 +58,7 @@ struct Eliminate {
     const E pivot = pivots[0];
     const Reciprocal<Team, E> inverse(pivot);
     Team::rows(lower, [&](int i) JAXOPS_INLINED {
-      // The first row takes the pivot's place.
+      // The row exchange moves the first row to where the pivot row was.
       const auto is_exchanged = best == number<R>(i + 1);
       const E* row = old + (i + 1) * pitch;
       if constexpr (!kSelects) row = is_exchanged ? old : row;
@@ -82,14 +87,15 @@ struct Eliminate {
   }
 };
 
-// For the algorithms whose state is a vector of zeros at first.
+// The base of the algorithms whose state is a vector that starts as zeros.
 struct OnVectors {
   JAXOPS_HOST_DEVICE static constexpr int pitch(Widths) { return 0; }
   JAXOPS_HOST_DEVICE static constexpr int ones(Widths) { return 0; }
   JAXOPS_HOST_DEVICE static constexpr int64_t state_size(Widths w) { return w.lower + w.width + 1; }
 };
 
-// Does to a vector what Eliminate did to the rows. It takes `lower` multipliers and a pivot.
+// Applies to a vector the row exchanges and eliminations that Eliminate applied to the matrix. Each
+// step reads `lower` multipliers and a pivot offset.
 struct ApplyLower : OnVectors {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
@@ -107,7 +113,8 @@ struct ApplyLower : OnVectors {
   }
 };
 
-// It runs backwards, and an element is final once no earlier exchange can reach it.
+// The transpose of ApplyLower. The sweep runs backwards, and writes an element once no remaining
+// row exchange can reach it.
 struct ApplyLowerTransposed : OnVectors {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,
@@ -128,8 +135,9 @@ struct ApplyLowerTransposed : OnVectors {
   }
 };
 
-// Solves with a triangle of that `width`, whose diagonal it reads if it has one of `columns`. The
-// state is what the unknowns so far add to the next equations.
+// Forward or back substitution with a triangular matrix of bandwidth `width`. The diagonal is read
+// if `columns` is 1, and taken to be ones if it is 0. The state accumulates what the unknowns found
+// so far contribute to the next equations.
 struct Substitute : OnVectors {
   template <class Team, class E, class W, class C>
   JAXOPS_ARITHMETIC static void step(W widths, E* __restrict old, E* __restrict next, const C* in,

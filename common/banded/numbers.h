@@ -1,5 +1,5 @@
-// What the sweeps' algorithms compute with. A number is real or complex, and on the CPU it may be a
-// vector that has a line in each lane.
+// The arithmetic that the sweep algorithms use. A number is real or complex, and on the CPU it may
+// be a SIMD vector that holds one line in each lane.
 #pragma once
 
 #include <cmath>
@@ -9,7 +9,8 @@
 #include "common/banded/sweep.h"
 #include "common/math/complex.h"
 
-// Without this, nvcc may leave a loop over registers rolled, and move them to memory.
+// JAXOPS_UNROLLED forces unrolling. Otherwise nvcc may leave a loop over a register array rolled,
+// and move the array to memory.
 #if defined(__CUDA_ARCH__)
 #define JAXOPS_UNROLLED _Pragma("unroll")
 #elif defined(__CUDACC__)
@@ -63,7 +64,7 @@ JAXOPS_ARITHMETIC E select(const Mask& mask, const E& yes, const E& no) {
     return mask ? yes : no;
 }
 
-// The sum of its parts' sizes, by which LAPACK too picks pivots.
+// Returns |x|, or |re| + |im| for a complex number, which is also how LAPACK compares pivots.
 template <class E>
 JAXOPS_ARITHMETIC RealOf<E> magnitude(const E& x) {
   if constexpr (kIsComplex<E>) {
@@ -88,7 +89,7 @@ JAXOPS_ARITHMETIC R square_root(R x) {
 template <class E>
 JAXOPS_ARITHMETIC E reciprocal(const E& x) {
   if constexpr (kIsComplex<E>) {
-    // Scaled first, so that its square stays in range.
+    // x is scaled first, so that its squared modulus neither overflows nor underflows.
     const RealOf<E> scale = 1 / magnitude(x);
     const E unit = x * scale;
     return unit.conj() * (scale / (unit.re * unit.re + unit.im * unit.im));
@@ -97,7 +98,7 @@ JAXOPS_ARITHMETIC E reciprocal(const E& x) {
   }
 }
 
-// A real number that is no vector is its own first lane.
+// Returns lane 0 of a SIMD vector, or a scalar itself.
 template <class R>
 JAXOPS_ARITHMETIC auto first_lane(const R& x) {
   if constexpr (std::is_floating_point_v<R>)
@@ -108,12 +109,12 @@ JAXOPS_ARITHMETIC auto first_lane(const R& x) {
 template <class E>
 using Limits = std::numeric_limits<decltype(first_lane(RealOf<E>{}))>;
 
-// Below this size, a number's rounding error is subnormal. It is LAPACK's SMLNUM.
+// kSmall is LAPACK's SMLNUM: the magnitude below which a number's rounding error is subnormal.
 template <class E>
 constexpr auto kSmall = Limits<E>::min() / Limits<E>::epsilon();
 
-// The reciprocal of a divisor near either end of the range would be infinite or subnormal. This is
-// a power of two that moves such a divisor away from there, and 1 for any other.
+// Returns a power of two that moves a very large or very small divisor towards 1, and returns 1 for
+// any other divisor. The reciprocal of such an extreme divisor would be subnormal or infinite.
 template <class E>
 JAXOPS_ARITHMETIC RealOf<E> scale_for(const E& divisor) {
   constexpr auto kDown = Limits<E>::epsilon(), kUp = 1 / (kDown * kDown);
@@ -121,7 +122,7 @@ JAXOPS_ARITHMETIC RealOf<E> scale_for(const E& divisor) {
   return size > 1 / kSmall<E> ? one * kDown : size < kSmall<E> ? one * kUp : one;
 }
 
-// A factor that divides by a number of any size.
+// The reciprocal of a divisor of any magnitude, kept as two factors so that neither overflows.
 template <class E>
 class ScaledReciprocal {
  public:
@@ -135,7 +136,7 @@ class ScaledReciprocal {
   E of_scaled_;
 };
 
-// The same factor, for a divisor that is well within the range.
+// The reciprocal of a divisor that is known to be far from overflow and underflow.
 template <class E>
 struct PlainReciprocal {
   E value;
@@ -147,7 +148,8 @@ struct PlainReciprocal {
 template <class Team, class E>
 using Reciprocal = std::conditional_t<Team::kGuardsRange, ScaledReciprocal<E>, PlainReciprocal<E>>;
 
-// Exact if they are equal, so that a repeated row leaves a pivot of zero.
+// Returns x / divisor. The result is exactly 1 if the two are equal, so that a repeated row leaves
+// a pivot of exactly zero.
 template <class E, class Inverse>
 JAXOPS_ARITHMETIC E quotient(const E& x, const E& divisor, const Inverse& its_reciprocal) {
   if constexpr (kIsComplex<E>) {
@@ -158,7 +160,7 @@ JAXOPS_ARITHMETIC E quotient(const E& x, const E& divisor, const Inverse& its_re
   }
 }
 
-// The elements of some streams at one step.
+// Points at the elements that a group of streams has at one step.
 template <class E, class Index>
 struct Cursor {
   E* data;
@@ -167,20 +169,22 @@ struct Cursor {
   JAXOPS_ARITHMETIC E& operator[](int stream) const { return data[stream * pitch]; }
 };
 
-// Widths that the compiler knows, so that a state can stay in registers.
+// Widths that are known at compile time, so that the state can stay in registers.
 template <int Lower, int Width, int Columns>
 struct FixedWidths {
   static constexpr int lower = Lower, width = Width, columns = Columns;
 };
 
-// A team runs the steps of one line. It shares out loops over `rows` and the `columns` within
-// them, or over `each` of some items, and all its threads run `all` of a loop.
-// This team is a single thread, whose loops are short if it `Unrolls` them.
+// A team is the set of threads that runs the steps of one line. `rows`, `columns` (nested in
+// `rows`) and `each` divide a loop's iterations among the threads, whereas in `all` every thread
+// runs every iteration.
+//
+// Alone is the team of a single thread. `Unrolls` is for short loops of a fixed length.
 template <bool Unrolls, bool GuardsRange = true>
 struct Alone {
-  // Whether an index that depends on the data would move registers to memory.
+  // Whether the state is in registers, which a data-dependent index would force into memory.
   static constexpr bool kHoldsRegisters = Unrolls;
-  // Whether it runs the sweeps of a plan that guards the range, as banded.h explains.
+  // Whether the team's steps guard against overflow and underflow; see BandedPlan::guards_range.
   static constexpr bool kGuardsRange = GuardsRange;
 
   template <class Body>
@@ -207,7 +211,7 @@ struct Alone {
   JAXOPS_ARITHMETIC static void sync() {}
 };
 
-// element(index) for an index below `count`, which each lane may have of its own.
+// Returns element(index), where index < count. In a SIMD vector, each lane has its own index.
 template <class Team, class R, class Element>
 JAXOPS_ARITHMETIC auto pick(const R& index, int count, Element&& element) {
   if constexpr (Team::kHoldsRegisters || !std::is_floating_point_v<R>) {

@@ -1,8 +1,10 @@
-// Triangularises one part of a long system by Householder reflections, so that the parts can run
-// side by side. Pivoting would not do: it lets the coupling to the part before grow exponentially.
+// Triangularises one partition of a long system by Householder reflections, so that the partitions
+// can run in parallel. Partial pivoting would not do, because it lets the coupling to the previous
+// partition grow exponentially.
 //
-// A part's m equations have m + `width` unknowns, the first `width` of which are the previous
-// part's last. Each of those has a copy, and an equation x - copy = 0. A step writes an equation:
+// A partition's m equations have m + `width` unknowns, of which the first `width` are the previous
+// partition's last. Each of those shared unknowns gets a copy, and an equation x - copy = 0. Each
+// step writes one equation:
 //
 //   | width + 1 entries of R | width factors of the copies | `columns` right-hand sides |
 //
@@ -30,7 +32,7 @@ struct Reflect {
     });
     Team::sync();
 
-    // Scaled, so that its squares stay in range.
+    // The leading column is scaled, so that its sum of squares neither overflows nor underflows.
     R total{}, squares{};
     Team::all(width + 1, [&](int i) JAXOPS_INLINED { total += magnitude(old[i * pitch]); });
     const R scale = total > kTiny<R> ? 1 / total : 0;

@@ -1,12 +1,14 @@
-// A sweep takes a line from one end to the other. Each step reads one element of each of some
-// streams, changes a small state, and writes one element of each of some others:
+// A sweep is one pass along a banded system, from one end to the other. A stream is a sequence of
+// array elements, one for each step. Each step reads one element from each input stream, updates a
+// small state, and writes one element to each output stream:
 //
 //   diagonals  ---o------->        state        ---o------->  factor
 //              ---o------->  ==>  [ . . . ]  ==>  ---o------->
 //   vector     ---o------->       [ . . . ]
 //
-// Streams say which way a sweep runs, and whether it sees rows or columns. They read zeros beyond a
-// matrix and never touch the unused corners of its packing. So an algorithm has no edge cases.
+// The streams determine the direction of a sweep, and whether it sees rows or columns. They read
+// zeros beyond the matrix and never touch the unused corners of its packed form, so an algorithm
+// has no edge cases.
 #pragma once
 
 #include "common/math/integers.h"
@@ -15,17 +17,18 @@ namespace jaxops {
 
 enum class BandedArray { kMatrix, kOther, kOutput, kWork };
 
-// At step t, stream s is at element first + s * pitch + t * step of its line.
+// A group of `count` streams in one array. At step t, stream s is at element first + s * pitch + t
+// * step of its line.
 struct Streams {
   BandedArray array;
   int count;
   int64_t first, pitch, step;
-  // The sweep is at index t - lead of `size`. If `is_skewed`, the element's other index in the
-  // matrix is larger by offset + s.
+  // At step t, the sweep is at index t - lead along a matrix of order `size`. If `is_skewed`, the
+  // other matrix index of stream s's element is larger than that by offset + s.
   int64_t size, lead, offset;
   bool is_skewed;
 
-  // The steps at which the stream has an element.
+  // Returns the steps at which the stream's element lies inside the matrix.
   JAXOPS_HOST_DEVICE Range steps(int stream) const {
     const int64_t skew = is_skewed ? offset + stream : 0;
     return {lead + larger(-skew, 0), lead + size - larger(skew, 0)};
@@ -44,7 +47,7 @@ enum class SweepKind {
   kReflect,
 };
 
-// What an algorithm's loops run over. Each algorithm says which of them it uses.
+// The bounds of an algorithm's loops. Each algorithm says which of them it uses.
 struct Widths {
   int lower, width, columns;
 };
@@ -56,13 +59,15 @@ struct Sweep {
   Widths widths;
   int64_t steps;
   Streams in[kMaxSweepInputs], out;
-  // If the output is skewed, stream s skips s elements from corner + s * corner_pitch on.
+  // The unused corner of a skewed output: stream s never writes the s elements that start at corner
+  // + s * corner_pitch.
   int64_t corner = 0, corner_pitch = 0;
 
   JAXOPS_HOST_DEVICE int inputs() const { return in[0].count + in[1].count + in[2].count; }
 };
 
-// Where each line starts in the matrix, the other operand and the output.
+// The loops over a problem's lines, which give where each line starts in the matrix, the other
+// operand and the output.
 struct BandedLines {
   static constexpr int kMaxLoops = 16;
   struct Starts {
@@ -71,7 +76,7 @@ struct BandedLines {
 
   int64_t count;
   int loops;
-  int64_t sizes[kMaxLoops];  // From the innermost loop outwards.
+  int64_t sizes[kMaxLoops];  // The innermost loop comes first.
   Starts strides[kMaxLoops];
 
   JAXOPS_HOST_DEVICE Starts starts(int64_t line) const {

@@ -16,17 +16,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Only such files are ever removed, in case the folder holds others too.
+// The cache removes only files with this extension, in case the folder holds other files too.
 constexpr char kExtension[] = ".jaxops";
 
-// The key and the value, after a line that shows whether both are whole.
+// Returns the contents of a cache file: a header line from which a reader can tell that the rest is
+// complete, then the key, then the value.
 std::string sealed(const std::string& key, const std::string& value) {
   return concat(key.size(), " ", std::hash<std::string>{}(value), "\n", key, value);
 }
 
 }  // namespace
 
-// Whoever can write here can run code in this process.
+// Checks that only this user can write to the folder. Cached values are executed, so whoever can
+// write there could run code in this process.
 bool DiskCache::is_private() const {
   struct stat status;
   return !folder_.empty() && stat(folder_.c_str(), &status) == 0 && status.st_uid == geteuid() &&

@@ -1,4 +1,5 @@
-// Keeps values between processes, as one file each in a folder that only this user can reach.
+// A key-value cache that outlives the process. Each value is one file, in a folder that only this
+// user can reach.
 //
 // Whatever goes wrong with the folder or a file makes a value look absent, and is never an error. A
 // file appears whole or not at all, so any number of processes may share the folder.
@@ -13,7 +14,8 @@ namespace jaxops {
 
 class DiskCache {
  public:
-  // An empty folder turns it off. Beyond `max_bytes`, what was used least recently is removed.
+  // An empty `folder` path disables the cache. When the files exceed `max_bytes`, the least
+  // recently used are removed.
   DiskCache(std::filesystem::path folder, int64_t max_bytes)
       : folder_(std::move(folder)), max_bytes_(max_bytes) {}
 

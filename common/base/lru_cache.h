@@ -17,7 +17,8 @@ class LruCache {
   LruCache(size_t max_entries, int64_t max_bytes)
       : max_entries_(max_entries), max_bytes_(max_bytes) {}
 
-  // Making and destroying values can be slow, so both happen outside the lock.
+  // Returns the cached value, or caches and returns make(). Making and destroying values can be
+  // slow, so both happen outside the lock.
   template <class Make>
   std::shared_ptr<Value> get(const Key& key, Make&& make) {
     {
@@ -46,13 +47,14 @@ class LruCache {
  private:
   using Entries = std::list<std::pair<Key, std::shared_ptr<Value>>>;
 
-  // Kept whatever they take, or the few long transforms of one program would evict each other.
+  // This many entries are kept whatever their size. Otherwise the few long transforms of one
+  // program would evict each other.
   static constexpr size_t kMinEntries = 8;
 
   const size_t max_entries_;
   const int64_t max_bytes_;
   std::mutex mutex_;
-  Entries entries_;  // The most recently used first.
+  Entries entries_;  // The most recently used entry comes first.
   std::map<Key, typename Entries::iterator> index_;
   int64_t bytes_ = 0;
 };

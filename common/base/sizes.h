@@ -11,7 +11,8 @@ using Shape = std::vector<int64_t>;
 // Workspace starts on a boundary that suits cuFFT, and the cache lines of every device.
 constexpr int64_t kWorkAlignment = 256;
 
-// Every axis that survives merging has two or more elements, so no array in memory has more.
+// The most axes that remain after unit axes are dropped and neighbours merged. Each of them has two
+// or more elements, so an array with more axes would not fit in memory.
 constexpr int kMaxMergedAxes = 44;
 
 inline int64_t product(const Shape& shape) {
@@ -32,7 +33,8 @@ struct Loop {
   int64_t size, in_stride, out_stride;
 };
 
-// Adds `loop` around `loops` (innermost first), merging it with its neighbour where it can.
+// Adds `loop` around `loops`, which are listed innermost first. The new loop is merged with the
+// outermost one if it continues that loop in both arrays.
 inline void add_outer_loop(std::vector<Loop>& loops, const Loop& loop) {
   if (loop.size == 1) return;
   if (!loops.empty()) {

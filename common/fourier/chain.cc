@@ -12,7 +12,7 @@ constexpr int64_t kPointBytes = 8, kSectorPoints = kSectorBytes / kPointBytes;
 // This many single-precision channels fill a cache line, so planes of more can be cut into groups.
 constexpr int64_t kChannelGroup = kCacheLineBytes / sizeof(float);
 
-// The kernel multiplies two such counts in 32 bits.
+// The bound on a chain's tiles per step, since the kernel multiplies two such counts in 32 bits.
 constexpr int64_t kMaxTilesPerStep = 1 << 15;
 
 bool has_tile(const FftPass& pass, bool may_be_rows) {
@@ -25,7 +25,8 @@ bool has_tile(const FftPass& pass, bool may_be_rows) {
          (pass.inner_lines() > 1 || (pass.has_contiguous_lines() && may_be_rows));
 }
 
-// Removes and reiterations the innermost loops, of `iterations` iterations in all.
+// Removes from `loops` the innermost loops that make `iterations` iterations in all, and returns
+// them.
 std::vector<Loop> take_inner(std::vector<Loop>& loops, int64_t iterations) {
   std::vector<Loop> inner;
   while (iterations > 1) {
@@ -39,7 +40,7 @@ std::vector<Loop> take_inner(std::vector<Loop>& loops, int64_t iterations) {
   return inner;
 }
 
-// Makes each group of channels a plane of its own.
+// Reorders the pass's batch so that each group of kChannelGroup channels is a plane of its own.
 void group_channels(FftPass& pass, int64_t groups, int64_t planes) {
   const int64_t lines_per_channel = pass.lines() / (planes * groups * kChannelGroup);
   const std::vector<Loop> group = take_inner(pass.batch, kChannelGroup);
@@ -52,9 +53,11 @@ void group_channels(FftPass& pass, int64_t groups, int64_t planes) {
   pass.batch = batch;
 }
 
-// A plane is what spans both axes. The second pass needs whole planes from the first.
+// Chains two passes if that is possible and worthwhile, and returns whether it did. A plane spans
+// the axes of both passes, and the second pass needs whole planes from the first.
 bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
-  // Rows come first on the way to a spectrum, and last on the way back to real values.
+  // The pass along contiguous rows is the first on the way to a spectrum, and the second on the way
+  // back to real values.
   const bool to_real = second.kind == FftKind::kHalfToReal;
   if (!has_tile(first, !to_real) || !has_tile(second, to_real)) return false;
 
@@ -65,7 +68,7 @@ bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
       std::gcd(channels, std::gcd(first.batch[0].size, second.batch[0].size)) % kChannelGroup == 0;
   const int64_t groups = can_group ? channels / kChannelGroup : 1;
 
-  // A stack is the fewest planes that both passes cover in whole tiles.
+  // A stack is the smallest number of planes that both passes cover in whole tiles.
   const auto points = [&](const FftPass& pass) {
     return pass.lines() / (planes * groups) * pass.core_length();
   };
@@ -77,8 +80,8 @@ bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
 
   if (chain.tiles_per_step() > kMaxTilesPerStep) return false;
 
-  // The second pass should seldom have to wait. A stack's last tile has most likely finished once
-  // the GPU has started as many further blocks as it runs at once.
+  // The lag is chosen so that the second pass seldom waits. A stack's last tile has most likely
+  // finished once the GPU has started as many further blocks as it runs at once.
   chain.lag = chain.second_tiles +
               device.resident_chain_blocks * chain.second_tiles / chain.tiles_per_step();
 
@@ -89,8 +92,8 @@ bool try_to_chain(FftPass& first, FftPass& second, const Device& device) {
   // The planes that are between the two passes at any time must fit in L2.
   const int64_t waiting_bytes = plane_bytes * per_stack * chain.steps_behind();
   if (waiting_bytes > kMaxChainShareOfL2 * device.l2_bytes) return false;
-  // If a row's length is no multiple of a sector, neighbouring tiles write parts of the same
-  // sector.
+  // If a row's length is not a multiple of a memory sector, neighbouring tiles write parts of the
+  // same sector.
   const bool shares_sectors = outer.inner_lines() % kSectorPoints != 0;
   if (shares_sectors && plane_bytes > kMaxRaggedPlaneShareOfL2 * device.l2_bytes) return false;
 

@@ -4,12 +4,13 @@
 
 namespace jaxops {
 
-// Factors on the first and the last point of a line.
+// The factors that multiply the first and the last point of a line.
 struct Edges {
   double first, last;
 };
 
-// SciPy's unnormalised transform of one type, between two sets of edge factors on every axis.
+// Describes SciPy's unnormalised cosine or sine transform of one type. Along each axis, the input
+// is first multiplied by `in_edges`, and the result by `out_edges`.
 struct DctKind {
   int type;
   bool sine;
@@ -17,7 +18,7 @@ struct DctKind {
 };
 
 struct Dct {
-  Fft layout;  // Of kind kRealToReal.
+  Fft layout;  // The arrays, axes and scale, as an Fft of kind kRealToReal.
   DctKind kind;
 };
 

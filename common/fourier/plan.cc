@@ -88,7 +88,7 @@ std::string FftPlan::describe() const {
 }
 
 int64_t split_rows(int64_t length) {
-  constexpr int64_t kMinSplitSide = 16;  // One butterfly.
+  constexpr int64_t kMinSplitSide = 16;  // A shorter side would be less than one full butterfly.
   for (auto rows = static_cast<int64_t>(std::sqrt(length)); rows >= kMinSplitSide; --rows) {
     if (length % rows == 0) return rows;
   }

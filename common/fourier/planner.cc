@@ -19,13 +19,14 @@ struct Target {
   bool half;
 };
 
-// The axes of one pass, outermost first.
+// The axes that one pass transforms, outermost first, and the engine that does it.
 struct Group {
   FftEngine engine;
   std::vector<Target> targets;
 };
 
-// The half-spectrum axis first, then the others from the innermost outwards.
+// Returns the transformed axes: the half-spectrum axis first, and then the others from the
+// innermost outwards.
 std::vector<Target> targets_of(const Fft& fft) {
   std::vector<Target> targets;
   for (size_t i = 0; i < fft.axes.size(); ++i) {
@@ -64,14 +65,15 @@ FftEngine cuda_engine(const Fft& fft, const Target& target, const Device& device
       !has_radices(target.length))
     return FftEngine::kCufft;
   const int64_t columns = target.length / split_rows(target.length);
-  // The first half's transposed stores coalesce only across lines that lie side by side.
+  // The transposed stores of a split's first half coalesce only across lines that lie side by side.
   const bool splits =
       row_major_strides(fft.out_shape)[target.axis] >= cuda_tuning::kMinSplitStride &&
       columns <= cuda_tuning::kMaxStridedLength && device.holds_line(columns, fft.real_size());
   return splits ? FftEngine::kSplit : FftEngine::kCufft;
 }
 
-// Gives each axis a pass of its own, but for cuFFT's, which are gathered.
+// Groups the axes into passes, in the order in which they run. Each axis gets a pass of its own,
+// except that those which go to cuFFT share passes.
 std::vector<Group> group_axes(const Fft& fft,
                               const std::function<FftEngine(const Target&)>& engine_of) {
   std::vector<Group> groups;
@@ -87,9 +89,10 @@ std::vector<Group> group_axes(const Fft& fft,
       groups.push_back({FftEngine::kCufft, {target}});
     }
   }
-  // On the way back to real values the axes go inwards, so that the last two can be chained.
+  // A half-to-real transform takes its axes from the outermost inwards, so that the last two passes
+  // can be chained.
   if (fft.kind == FftKind::kHalfToReal) std::reverse(groups.begin() + 1, groups.end());
-  // A split needs no buffer of its own if it is the pass that leaves the input.
+  // Splits go first, because a split that reads the input array needs no buffer of its own.
   std::stable_partition(groups.begin() + (fft.kind != FftKind::kComplex), groups.end(),
                         [](const Group& group) { return group.engine == FftEngine::kSplit; });
   if (fft.kind == FftKind::kHalfToReal)
@@ -97,8 +100,8 @@ std::vector<Group> group_axes(const Fft& fft,
   return groups;
 }
 
-// Whether cuFFT can address one side of `pass` as it lies: dense lines one after another, or, for
-// a single complex axis, dense columns side by side.
+// Whether cuFFT can address the pass's input (or output) without packing. It takes dense lines one
+// after another or, for a single complex axis, dense columns side by side.
 bool cufft_can_address(const FftPass& pass, bool input) {
   if (pass.batch.size() > 1 || pass.is_promoted()) return false;
   const bool is_real = input ? pass.real_input : pass.real_output;
@@ -118,7 +121,8 @@ bool cufft_can_address(const FftPass& pass, bool input) {
   return pass.batch.empty() || columns || distance == dense;
 }
 
-// Decides which cuFFT passes pack and unpack, and gives the scale to a pass that takes it free.
+// Decides which passes pack and unpack, and gives the scale to a pass that can apply it at no extra
+// cost.
 void place_packing_and_scale(FftPlan& plan, const Fft& fft) {
   for (FftPass& pass : plan.passes) {
     if (pass.engine == FftEngine::kSplit) pass.pack = pass.source == pass.target;
@@ -131,7 +135,7 @@ void place_packing_and_scale(FftPlan& plan, const Fft& fft) {
   const auto free = std::find_if(plan.passes.rbegin(), plan.passes.rend(), [](const FftPass& pass) {
     return pass.engine != FftEngine::kCufft || pass.pack || pass.unpack;
   });
-  // Failing that, cuFFT's result is scaled in place.
+  // If no pass can apply the scale at no cost, cuFFT's result is scaled in place.
   FftPass& pass = free != plan.passes.rend() ? *free : plan.passes.back();
   const bool only_packs = pass.engine == FftEngine::kCufft && pass.pack && !pass.unpack;
   Weights& weights = only_packs ? pass.load_weights : pass.store_weights;
@@ -139,7 +143,8 @@ void place_packing_and_scale(FftPlan& plan, const Fft& fft) {
 }
 
 FftPlan plan_groups(const Fft& fft, const std::vector<Group>& groups) {
-  // What is worth reading along each axis; a pass replaces its axes' with what it writes.
+  // `extents` holds how many points are worth reading along each axis. Each pass replaces the
+  // extents of its axes by those that it writes.
   Shape extents = fft.in_shape;
   for (const Target& target : targets_of(fft)) {
     const bool half_input = target.half && fft.kind == FftKind::kHalfToReal;
@@ -235,7 +240,7 @@ FftPlan plan_for_cpu(const Fft& fft, const CpuWorkers& workers) {
   return plan;
 }
 
-// Whether the line kernel has been compiled for this very length.
+// Whether the GPU's line kernel has an instantiation for exactly this pass's length.
 bool has_fixed_kernel(const Fft& fft, const FftPass& pass) {
   const int64_t length = pass.core_length();
   return pass.engine == FftEngine::kLines && !fft.double_precision &&
@@ -243,7 +248,8 @@ bool has_fixed_kernel(const Fft& fft, const FftPass& pass) {
          length <= 1 << cuda_tuning::kMaxFixedFftBits;
 }
 
-// In a small transform the latency of the kernels counts, and not the passes over memory.
+// Returns the GPU plan for a transform so small that kernel latency matters more than the passes
+// over memory, or nothing if the usual choice applies.
 std::optional<FftPlan> plan_for_latency(const Fft& fft, const FftPlan& library,
                                         const FftPlan& mixed) {
   using namespace cuda_tuning;
@@ -277,7 +283,8 @@ FftPlan plan_for_cuda(const Fft& fft, const Device& device) {
   const bool avoids_cufft =
       std::none_of(mixed.passes.begin(), mixed.passes.end(),
                    [](const FftPass& pass) { return pass.engine == FftEngine::kCufft; });
-  // cuFFT wins a tie on its home ground: unscaled complex or 1-D transforms of dense rows.
+  // cuFFT wins a tie on the problems that it is best at: unscaled complex or 1-D transforms of
+  // dense rows.
   const FftPass& first = library.passes.front();
   const bool suits_cufft = first.axes.back().in_stride == 1 && !first.pack && !first.unpack &&
                            fft.scale == 1 &&

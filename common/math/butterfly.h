@@ -20,7 +20,7 @@ JAXOPS_ARITHMETIC void unroll(Body&& body) {
   }
 }
 
-// value * exp(-2 pi i K / N)
+// Returns value * exp(-2 pi i K / N).
 template <class Real, int K, int N, class T>
 JAXOPS_ARITHMETIC Complex<T> rotate(const Complex<T>& value) {
   if constexpr (K == 0) {
@@ -44,7 +44,8 @@ JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
   return factor;
 }
 
-// Outputs k and N - k share their cosine terms, and their sine terms up to sign.
+// The DFT of an odd prime length N, in place. Outputs k and N - k share their cosine terms, and
+// their sine terms up to sign.
 template <class Real, int N, class T>
 JAXOPS_ARITHMETIC void odd_prime(Complex<T> (&values)[N]) {
   constexpr int kHalf = N / 2;
@@ -72,7 +73,7 @@ JAXOPS_ARITHMETIC void odd_prime(Complex<T> (&values)[N]) {
 
 }  // namespace butterfly_detail
 
-// `Real` is T, or the type of its elements if it is a vector.
+// The forward DFT of N values, in place. `Real` is T, or T's element type if T is a SIMD vector.
 template <class Real, int N, class T>
 JAXOPS_ARITHMETIC void butterfly(Complex<T> (&values)[N]) {
   using namespace butterfly_detail;

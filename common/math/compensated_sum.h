@@ -4,7 +4,8 @@
 
 namespace jaxops {
 
-// A sum whose error does not grow with the number of terms. It keeps what each addition rounds off.
+// A sum whose error does not grow with the number of terms, because it also accumulates what each
+// addition rounds off.
 class CompensatedSum {
  public:
   JAXOPS_HOST_DEVICE void add(double term) {

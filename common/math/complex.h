@@ -7,19 +7,21 @@
 #define JAXOPS_INLINED
 #else
 #define JAXOPS_ARITHMETIC [[gnu::always_inline]] inline
-// For lambdas, which GCC does not inline of its own accord once a function has grown large.
+// JAXOPS_INLINED marks lambdas, which GCC stops inlining once a function has grown large.
 #define JAXOPS_INLINED __attribute__((always_inline))
 #endif
 
 namespace jaxops {
 
-// T is a real number, or on the CPU a vector of them. Factors may be plain numbers either way.
+// A complex number whose parts have type T, a real number or, on the CPU, a SIMD vector of them. In
+// both cases it can be multiplied by a scalar factor.
 template <class T>
 struct alignas(sizeof(T) <= 8 ? 2 * sizeof(T) : sizeof(T)) Complex {
   T re, im;
 
 #ifndef __CUDACC__
-  // GCC copies a struct of vectors through memory, 16 bytes at a time, unless it is spelled out.
+  // The assignment is written out, because GCC would otherwise copy a struct of vectors through
+  // memory, 16 bytes at a time.
   Complex() = default;
   Complex(const Complex&) = default;
   JAXOPS_ARITHMETIC Complex& operator=(const Complex& other) {

@@ -1,8 +1,9 @@
-// How signals are cut into overlapping frames, and how frames are added up again.
+// Describes how signals are cut into overlapping frames, and how frames are added up again.
 //
-// The frames of all signals are numbered as lines, and a tile or buffer holds a group of
-// consecutive ones. A frame owns the samples from its start to that of the next frame. A group
-// writes the sums of its frames to the samples that they own, and what reaches further to a carry:
+// The frames of all signals are numbered as lines, and a GPU tile or CPU buffer holds a group of
+// consecutive frames. A frame owns the samples from its start to the start of the next frame. A
+// group writes the sums of its frames to the samples that they own. What reaches beyond those goes
+// to the group's overlap carry:
 //
 //   frames   [0 0 0 0 0 0]
 //                [1 1 1 1 1 1]
@@ -16,7 +17,8 @@
 
 namespace jaxops {
 
-// Point j of frame t is sample t * hop + j - lead of its signal, or zero if there is none.
+// The sizes of a set of framed signals. Point j of frame t is sample t * hop + j - lead of its
+// signal, or zero if there is no such sample.
 struct Framing {
   int64_t signals, samples, frames, length, hop, lead;
 
@@ -24,18 +26,20 @@ struct Framing {
   JAXOPS_HOST_DEVICE int64_t carry_size() const { return larger(length - hop, 0); }
   JAXOPS_HOST_DEVICE int64_t start(int64_t frame) const { return frame * hop - lead; }
 
-  // Those of a frame's first `count` points that are samples.
+  // Returns the range of a frame's first `count` points that falls inside the signal.
   JAXOPS_HOST_DEVICE Range inside(int64_t frame, int64_t count) const {
     const int64_t begin = smaller(larger(-start(frame), 0), count);
     return {begin, larger(smaller(samples - start(frame), count), begin)};
   }
 
-  // The points that it and the next `count` - 1 frames own. The last owns all that follow it.
+  // Returns the points, counted from the start of `frame`, that it and the next `count` - 1 frames
+  // own. The last frame of a signal owns all the samples from its start on.
   JAXOPS_HOST_DEVICE Range owned(int64_t frame, int64_t count = 1) const {
     return inside(frame, frame + count < frames ? count * hop : samples + lead);
   }
 
-  // Adds the carries of earlier groups to the samples of this one, whose groups have `size` lines.
+  // Adds the carries of earlier groups to the samples that `group` owns. Each group has `size`
+  // lines.
   template <class T>
   JAXOPS_HOST_DEVICE void add_carries(int64_t group, int64_t size, const T* carries, T* output,
                                       int thread = 0, int threads = 1) const {

@@ -40,7 +40,7 @@ struct Range {
   int64_t begin, end;
 };
 
-// A position in the input and one in the output.
+// A pair of positions, one in the input and one in the output.
 struct Offsets {
   int64_t in, out;
 };

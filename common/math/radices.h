@@ -1,12 +1,12 @@
-// The radices of both backends, and how the CUDA line kernel factors a length into them. Kernels
-// for one length ask at compile time, and the planner asks at run time.
+// Lists the radices of both backends, and factors a length into them for the CUDA line kernel.
+// Kernels for a fixed length factor it at compile time, and the planner does so at run time.
 #pragma once
 
 #include "common/math/integers.h"
 
 namespace jaxops {
 
-// The butterflies that the kernels have, largest first.
+// Expands X(radix) for each radix that has a butterfly in the kernels, largest first.
 #define JAXOPS_FOR_EACH_RADIX(X) \
   X(16) X(15) X(13) X(12) X(11) X(10) X(9) X(8) X(7) X(6) X(5) X(4) X(3) X(2)
 
@@ -28,7 +28,8 @@ JAXOPS_HOST_DEVICE constexpr bool is_radix(int value) {
 
 namespace radices_detail {
 
-// Extends `chosen` in every descending way whose product is `rest`, and keeps the best.
+// Tries every non-increasing list of radices with product `rest` as a continuation of `chosen`, and
+// keeps the best factorisation in `best`.
 JAXOPS_HOST_DEVICE constexpr void search(int64_t rest, Radices chosen, Radices& best) {
   if (rest == 1) {
     const bool more_even = chosen.first() == best.first() && chosen.last() > best.last();
@@ -55,8 +56,8 @@ JAXOPS_HOST_DEVICE constexpr bool has_radices(int64_t length) {
   return length == 1;
 }
 
-// The fewest radices whose product is `length`. The first is as large as can be, because it sets
-// how many loads a thread has in flight, and the others are as even as can be.
+// Returns the fewest radices whose product is `length`. The first is as large as possible, because
+// it sets how many loads a thread has in flight, and the others are as even as possible.
 JAXOPS_HOST_DEVICE constexpr Radices choose_radices(int64_t length) {
   Radices best;
   radices_detail::search(length, {}, best);

@@ -1,4 +1,4 @@
-// Sines and cosines of fractions of a turn, at compile time.
+// Sines and cosines, at compile time, of angles that are given as fractions of a full turn.
 #pragma once
 
 #include "common/math/complex.h"
@@ -7,7 +7,8 @@
 namespace jaxops {
 namespace turns_detail {
 
-// sin (first = 1) or cos (first = 0) by its series, for |angle| <= pi / 4.
+// Returns sin (first = 1) or cos (first = 0) of `angle` by its Taylor series, for |angle| <= pi /
+// 4.
 JAXOPS_HOST_DEVICE constexpr double series(double angle, int first) {
   double sum = 1;
   for (int power = 20 + first; power > 1; power -= 2) {
@@ -18,7 +19,8 @@ JAXOPS_HOST_DEVICE constexpr double series(double angle, int first) {
 
 }  // namespace turns_detail
 
-// cos(2 pi k / n), reduced to the first octant in integers so that no accuracy is lost.
+// Returns cos(2 pi k / n). The angle is reduced to the first octant in integers, so that no
+// accuracy is lost.
 JAXOPS_HOST_DEVICE constexpr double cos_turns(int k, int n) {
   using turns_detail::series;
   constexpr double kPi = 3.14159265358979323846;
@@ -30,7 +32,7 @@ JAXOPS_HOST_DEVICE constexpr double cos_turns(int k, int n) {
 
 JAXOPS_HOST_DEVICE constexpr double sin_turns(int k, int n) { return cos_turns(4 * k - n, 4 * n); }
 
-// exp(-2 pi i k / n)
+// Returns exp(-2 pi i k / n).
 template <class Real>
 JAXOPS_HOST_DEVICE constexpr Complex<Real> unit_root(int k, int n) {
   return {static_cast<Real>(cos_turns(k, n)), static_cast<Real>(-sin_turns(k, n))};

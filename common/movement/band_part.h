@@ -4,11 +4,11 @@
 
 namespace jaxops {
 
-// The diagonals (column minus row) from `lowest` to `highest`, both included.
+// A band of a matrix: the diagonals (column minus row) from `lowest` to `highest`, both included.
 struct Band {
   int64_t lowest, highest;
 
-  // The columns of `row` that lie in the band; empty if it passes the row by.
+  // Returns the columns of `row` that lie in the band, which may be none.
   JAXOPS_HOST_DEVICE Range columns_of(int64_t row, int64_t columns) const {
     const int64_t begin = smaller(larger(row + lowest, 0), columns);
     return {begin, larger(smaller(row + highest + 1, columns), begin)};
@@ -19,10 +19,11 @@ struct BandPart {
   const char* input;
   char* output;
   int64_t matrices, rows, columns, element_size;
-  Band kept;  // Within [-rows, columns].
-  // If set, (lower, upper) pairs that replace `kept`, one per `matrices_per_bound`.
+  Band kept;  // The band to keep. Both of its bounds lie within [-rows, columns].
+  // An optional array of (lower, upper) pairs that replace `kept`. Each pair serves
+  // `matrices_per_bound` consecutive matrices.
   const void* bounds = nullptr;
-  int bound_size = 0;  // In bytes; 0 if there are no such pairs.
+  int bound_size = 0;  // The bytes in one integer of `bounds`, or 0 if there is no such array.
   int64_t matrices_per_bound = 1;
 
   JAXOPS_HOST_DEVICE int64_t bytes() const { return matrices * rows * columns * element_size; }
@@ -31,7 +32,8 @@ struct BandPart {
     return bounds ? between(read_bound(2 * bound_index), read_bound(2 * bound_index + 1)) : kept;
   }
 
-  // That many subdiagonals and superdiagonals, or all of them if the number is negative.
+  // Returns the band of `lower` subdiagonals and `upper` superdiagonals. A negative number stands
+  // for all of them.
   JAXOPS_HOST_DEVICE Band between(int64_t lower, int64_t upper) const {
     return {lower < 0 ? -rows : -smaller(lower, rows),
             upper < 0 ? columns : smaller(upper, columns)};

@@ -5,12 +5,13 @@
 
 namespace jaxops {
 
-// One element's bits, repeated to fill 16 bytes.
+// The bits of the fill value, repeated to fill 16 bytes.
 struct alignas(16) FillPattern {
   uint64_t low, high;
 };
 
-// How the diagonals of a band are packed into a [diagonal count, length] array, highest first.
+// Describes how the diagonals of a band are packed into a [diagonal count, length] array, with the
+// highest diagonal first.
 struct DiagonalLayout {
   int64_t matrices, rows, columns, element_size;
   Band band;
@@ -31,7 +32,7 @@ struct DiagonalLayout {
     return superdiagonal ? right_align_superdiagonals : right_align_subdiagonals;
   }
 
-  // The positions that `diagonal` takes up in its packed row; the rest is padding.
+  // Returns the positions that `diagonal` takes up in its packed row; the rest is padding.
   JAXOPS_HOST_DEVICE Range positions_of(int64_t diagonal) const {
     const int64_t entries = smaller(rows + smaller(diagonal, 0), columns - larger(diagonal, 0));
     const int64_t begin = is_right_aligned(diagonal >= 0) ? length() - entries : 0;
@@ -43,13 +44,13 @@ struct DiagonalLayout {
   }
 };
 
-// Where an entry of the band lies in the packed array.
+// Maps an entry of the band, given by its matrix, row and column, to its index in the packed array.
 class PackedIndex {
  public:
   explicit PackedIndex(const DiagonalLayout& layout)
       : layout_(layout), length_(layout.length()), matrix_step_(layout.count() * length_) {}
 
-  // An Index need only hold the number of rows plus that of columns.
+  // The type `Index` need only be wide enough for the number of rows plus the number of columns.
   template <class Index>
   JAXOPS_HOST_DEVICE int64_t operator()(int64_t matrix, Index row, Index column) const {
     const auto least = [](Index a, Index b) { return a < b ? a : b; };
@@ -67,7 +68,8 @@ class PackedIndex {
   int64_t length_, matrix_step_;
 };
 
-// Builds matrices from packed diagonals. Other entries come from `background`, or else are `fill`.
+// The problem of building matrices from packed diagonals. The entries off those diagonals come from
+// `background` if there is one, and are `fill` otherwise.
 struct WriteDiagonals {
   DiagonalLayout layout;
   const char* packed;

@@ -4,7 +4,7 @@
 
 namespace jaxops {
 
-// An order switch that the caller wants cuDNN to do.
+// A transpose between channels-last and channels-first order that the caller wants cuDNN to do.
 struct CudnnOrderSwitch {
   enum class Type { kFloat16, kBfloat16, kFloat32, kFloat64 };
 

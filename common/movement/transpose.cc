@@ -31,8 +31,8 @@ void set_runs(TransposePlan& plan, int64_t input_bytes, int64_t output_bytes) {
   extend_run(plan, plan.output_order, output_bytes);
 }
 
-// The largest extent up to `limit` that keeps tiles aligned, evened out so that the last tile
-// overlaps its neighbour as little as possible.
+// Returns the largest tile extent up to `limit` that keeps tiles aligned, evened out so that the
+// last tile overlaps its neighbour as little as possible.
 int64_t even_extent(const TransposeAxis& axis, int64_t stride, int64_t limit) {
   if (limit >= axis.size) return axis.size;
   int64_t granule = kRunAlignment / std::gcd(kRunAlignment, stride);
@@ -143,7 +143,8 @@ void choose_tile(TransposePlan& plan, int64_t budget, int64_t output_weight) {
   }
   set_runs(plan, fits / output_weight, fits);
 
-  // Align the input run, give the output run what that leaves, and the input run the remainder.
+  // The calls below align the input run, give the output run as much of the budget as that leaves,
+  // and then give the remainder to the input run.
   auto refit = [&](const std::vector<int>& order, bool may_grow) {
     const int index = extend_run(plan, order, 0);
     if (index < 0) return;

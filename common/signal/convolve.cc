@@ -8,21 +8,23 @@ namespace {
 
 // Loading, multiplying and storing a block cost about as much as this many radix-2 stages.
 constexpr double kOverheadStages = 4;
-// With this many blocks in a line, neighbouring tasks are better off in the same line.
+// If a line has this many blocks, consecutive tasks should take blocks of the same line.
 constexpr int64_t kManyBlocks = 64;
-// A task adds its terms in the working precision, where the error grows with their number.
+// The most terms that one task sums. It adds them in the working precision, where the error grows
+// with their number.
 constexpr int64_t kMaxTermsPerPart = 16;
 
 struct Counts {
   int64_t lines, filters, summed;
 };
 
-// Fits blocks and segments to a transform size, preferring one segment, and then one block.
+// Fits the block and segment lengths to a transform size. It prefers a single filter segment, and
+// after that a single output block.
 Blocking fit(Blocking blocking, int size) {
   const int64_t n = blocking.signal.length, m = blocking.filter.length, p = blocking.out_length;
   const int64_t offset = blocking.offset;
   blocking.size = size;
-  // A whole line needs room only for what would wrap around onto the wanted entries.
+  // One transform takes the whole line if nothing wraps around onto the wanted entries.
   if (!blocking.period && offset >= 0 &&
       size >= larger(larger(n, offset + p), n + m - 1 - offset)) {
     blocking.block_length = static_cast<int>(p);
@@ -67,7 +69,8 @@ ConvolvePlan choose_blocking(const Blocking& operands, const Counts& counts,
   return best;
 }
 
-// Two nests run in step, so a loop merges only if it does in both.
+// Adds an outer loop to both of the plan's loop nests. They run in step, so the loop is merged with
+// its neighbour only if it can be in both.
 void add_task_loop(ConvolvePlan& plan, const Loop& data, const Loop& filter) {
   std::vector<Loop> merged_data = plan.task_data, merged_filters = plan.task_filters;
   add_outer_loop(merged_data, data);

@@ -10,12 +10,12 @@ namespace jaxops {
 struct ConvolveOperand {
   const void* data;
   Shape shape;
-  bool reversed;  // Along the convolved axis.
+  bool reversed;  // Whether the operand is read backwards along the convolved axis.
 };
 
-// output[k] is entry k + offset of the full linear convolution of two operands along `axis`,
-// wrapped around `period` unless that is 0. Other axes broadcast, or are summed where the output
-// has size 1.
+// Describes a convolution: output[k] is entry k + offset of the full linear convolution of two
+// operands along `axis`, wrapped around `period` unless that is 0. The other axes broadcast, or are
+// summed where the output has size 1.
 struct Convolve {
   ConvolveOperand a, b;
   void* output;
@@ -27,30 +27,36 @@ struct Convolve {
   int64_t output_bytes() const { return product(out_shape) * element_size(); }
 };
 
-// A task produces one block of one output line, by one of two methods:
-// - with `shared_spectra`, each filter is transformed once beforehand, and a task multiplies;
-// - otherwise a task transforms both operands, for each term of a sum over segments and summed
-//   axes. If that leaves too few tasks or too long a sum, the terms are dealt out to `parts`,
-//   whose results are then added in a CompensatedSum.
+// The plan of a convolution, as a set of tasks. A task produces one block of one output line.
+//
+// With `shared_spectra`, each filter is transformed once beforehand, and a task multiplies by that
+// spectrum. Otherwise a task transforms both operands, for each term of a sum over the filter's
+// segments and the summed axes. If that leaves too few tasks or too long a sum, the terms are
+// divided into `parts` partial sums, which are then added in a CompensatedSum.
 struct ConvolvePlan {
   Blocking blocking;
   bool a_is_signal, shared_spectra, side_by_side;
-  std::vector<Loop> task_data;     // Offsets into the signal and the output.
-  std::vector<Loop> task_filters;  // The filter's offset or its spectrum's number; the block's.
-  std::vector<Loop> filters;       // The filter's offset, and its spectrum's number.
-  std::vector<Loop> summed;        // Offsets into the signal and the filter.
+  // The loops over the tasks, with offsets into the signal (in) and the output (out).
+  std::vector<Loop> task_data;
+  // The loops over the tasks again, with the filter's offset or its spectrum's number (in), and the
+  // block's number (out).
+  std::vector<Loop> task_filters;
+  // The loops over the filters, with each one's offset (in) and its spectrum's number (out).
+  std::vector<Loop> filters;
+  // The loops over the summed axes, with offsets into the signal (in) and the filter (out).
+  std::vector<Loop> summed;
   int64_t segments, parts, terms_per_part;
 
   int64_t tasks() const { return iteration_count(task_data); }
   int64_t terms() const { return segments * iteration_count(summed); }
 };
 
-// What a device offers. Sizes count elements.
+// The limits of a device that a convolution is planned within. Sizes count elements.
 struct ConvolveLimits {
-  std::vector<int> sizes;  // Ascending.
+  std::vector<int> sizes;  // The transform sizes to choose from, in ascending order.
   int max_summing_size;
-  int64_t task_granule;  // Tasks that run for the price of one.
-  int64_t busy_points;   // Points in flight that keep the device busy.
+  int64_t task_granule;  // The number of tasks that run together in the time of one.
+  int64_t busy_points;   // The number of points in flight that keeps the device busy.
 };
 
 ConvolvePlan plan_convolve(const Convolve& problem, const ConvolveLimits& limits);

@@ -31,10 +31,11 @@ struct Kernels {
   void (*fused)(const Fused&, const Threads&);
 };
 
-// Those that were compiled and that this processor has, from the narrowest to the widest.
+// Returns the instruction sets that were compiled and that this processor has, from the narrowest
+// to the widest.
 std::vector<std::string> instruction_sets();
 
-// The widest is active until another is selected.
+// Makes the named instruction set the active one. By default, the widest is active.
 void select_instruction_set(const std::string& name);
 std::string active_instruction_set();
 const Kernels& active_kernels();

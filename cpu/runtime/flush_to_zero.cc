@@ -12,7 +12,8 @@ namespace jaxops {
 
 constexpr unsigned kRangeFlags = _MM_EXCEPT_UNDERFLOW | _MM_EXCEPT_OVERFLOW;
 
-// Subnormal operands are still read as they are, since no flag would tell of their loss.
+// Only results are flushed. Subnormal operands are still read as they are, since no flag would
+// report their loss.
 FlushToZero::FlushToZero() { _mm_setcsr((_mm_getcsr() | _MM_FLUSH_ZERO_ON) & ~kRangeFlags); }
 FlushToZero::~FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_OFF); }
 bool FlushToZero::has_left_range() const { return _mm_getcsr() & kRangeFlags; }

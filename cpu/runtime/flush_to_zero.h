@@ -2,8 +2,8 @@
 
 namespace jaxops {
 
-// While this lives, a thread with gradual underflow flushes subnormal results to zero instead. That
-// holds only on x86, where they can take a hundred times as long as other results.
+// While a FlushToZero exists, a thread with gradual underflow flushes subnormal results to zero
+// instead. It flushes only on x86, where such results can take a hundred times as long as others.
 class FlushToZero {
  public:
   FlushToZero();
@@ -11,7 +11,7 @@ class FlushToZero {
   FlushToZero(const FlushToZero&) = delete;
   FlushToZero& operator=(const FlushToZero&) = delete;
 
-  // Whether any result has underflowed or overflowed since this was made, or since `clear_flags`.
+  // Whether any result has underflowed or overflowed since construction, or since `clear_flags`.
   bool has_left_range() const;
   void clear_flags();
 };

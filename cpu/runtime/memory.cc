@@ -15,7 +15,8 @@ namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
 
-// AddressSanitizer sees an overrun only at the true end of a block.
+// Sanitized builds do not round small blocks up for reuse, because AddressSanitizer sees an overrun
+// only at the true end of a block.
 #ifdef JAXOPS_SANITIZE
 constexpr int64_t kSmallBytes = 0;
 #else
@@ -48,7 +49,7 @@ void prefer_huge_pages([[maybe_unused]] void* data, int64_t bytes) {
   const int64_t address = reinterpret_cast<intptr_t>(data);
   const int64_t begin = round_up(address, kHugePage);
   const int64_t end = (address + bytes) / kHugePage * kHugePage;
-  // Only advice: if the kernel declines, small pages do the same job.
+  // The result is ignored: if the operating system declines, small pages do the same job.
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
 }
@@ -64,7 +65,8 @@ bool last_cache_is_near() {
 int64_t max_cached_array_bytes() {
   using namespace cpu_tuning;
 #ifdef _SC_LEVEL3_CACHE_SIZE
-  // The size that AMD's processors report may be that of all their L3 caches together.
+  // AMD's processors may report the size of all their L3 caches together, so their figure is not
+  // used.
   static const int64_t cache_bytes = last_cache_is_near() ? 0 : sysconf(_SC_LEVEL3_CACHE_SIZE);
 #else
   constexpr int64_t cache_bytes = 0;

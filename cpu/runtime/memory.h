@@ -9,15 +9,17 @@ namespace jaxops {
 
 constexpr int64_t kCacheLine = 64;
 
-// XLA hands large outputs over as untouched pages, and faulting them in 4 KiB at a time costs
-// more than filling them. Does nothing for small buffers, off Linux, or if JAXOPS_HUGE_PAGES=0.
+// Asks the operating system to back a buffer with huge pages. XLA hands large outputs over as
+// untouched pages, and faulting them in 4 KiB at a time costs more than filling them. It does
+// nothing for small buffers, outside Linux, or if JAXOPS_HUGE_PAGES=0.
 void prefer_huge_pages(void* data, int64_t bytes);
 bool huge_pages_enabled();
 
 // Whether L3 answers so quickly that prefetching from it costs more than it saves. That holds for
 // AMD's, which serves a few cores, and not for one that all cores share over a mesh.
 bool last_cache_is_near();
-// An array up to this size is likely to stay in L3 beside a result of its size.
+// Returns the size of the largest array that is likely to stay in L3 beside a result of the same
+// size.
 int64_t max_cached_array_bytes();
 
 // Uninitialised memory, aligned to a cache line, and on huge pages if it is large. Small blocks are

@@ -5,8 +5,8 @@
 
 namespace jaxops {
 
-// Waits without sleeping, and returns whether `is_met` came true in time. It yields, in case the
-// thread that it waits for needs this core.
+// Waits for up to `microseconds` without sleeping, and returns whether `is_met` came true in time.
+// It yields, in case the thread that it waits for needs this core.
 template <class Condition>
 bool spin_until(Condition&& is_met, int microseconds) {
   using Clock = std::chrono::steady_clock;

@@ -16,10 +16,11 @@ namespace {
 using namespace cpu_tuning;
 
 constexpr int kWorkerSlots = 512;
-// Processors fetch cache lines in pairs, so what different cores write lies this far apart.
+// Processors fetch cache lines in pairs, so data that different cores write is kept this many bytes
+// apart.
 constexpr int kSeparation = 128;
 
-// The job that is under way. Once it is finished, it has no workers.
+// Identifies the parallel loop that is under way. `workers` is 0 once it has finished.
 struct alignas(8) Job {
   uint32_t number;
   int32_t workers;
@@ -29,7 +30,8 @@ struct alignas(8) Job {
   }
 };
 
-// They carry their job's number, so that a worker that comes late takes none of a later job.
+// A range of work chunks. It carries its job's number, so that a late worker cannot claim chunks of
+// a later job.
 struct alignas(8) WorkChunks {
   uint32_t job;
   uint16_t begin, end;
@@ -39,7 +41,8 @@ static_assert(kWorkerSlots * kWorkChunksPerWorker <= UINT16_MAX);
 struct alignas(kSeparation) Share {
   std::atomic<WorkChunks> left{};
 
-  // Takes some of what is left, and nothing only if nothing is.
+  // Claims some of the share's remaining chunks: from the front for its owner, and from the back
+  // for any other worker. The result is empty only if none remain.
   WorkChunks claim(uint32_t job, bool is_owner) {
     const int parts = is_owner ? kOwnerClaimDivisor : kHelperClaimDivisor;
     for (WorkChunks all = left; all.job == job && all.begin < all.end;) {
@@ -54,7 +57,8 @@ struct alignas(kSeparation) Share {
 
 class ThreadTeam {
  public:
-  // Returns the first exception of any worker.
+  // Runs one job, with the caller as worker 0, and returns the first exception that any worker
+  // threw.
   std::exception_ptr run(int workers, int64_t count, const Threads::Body& body,
                          const Threads::Schedule& schedule) {
     const Job job{job_.load().number + 1, workers};
@@ -82,7 +86,7 @@ class ThreadTeam {
       try {
         if (take_slot(worker)) schedule([this, worker] { serve_slot(worker); });
       } catch (const std::bad_alloc&) {
-        is_taken_[worker] = false;  // The others take over its share.
+        is_taken_[worker] = false;  // The other workers take over this slot's share.
       }
     }
   }
@@ -100,12 +104,14 @@ class ThreadTeam {
         if (!spin_until(is_finished, kMicrosecondsForLastChunks)) break;
       }
       is_taken_[worker] = false;
-      // A job that started just now found the seat taken, and called no other thread.
+      // The loop checks once more, because a job that has just started may have found the slot
+      // still taken, and scheduled no thread for it.
     } while (is_wanted() && take_slot(worker));
   }
 
-  // Writing to what other cores watch is slow, so it looks before it claims, and reports by the
-  // share. The job's other members are valid only while it holds some pieces.
+  // Runs the worker's own share of the job, and then helps with the others'. Writing to memory that
+  // other cores watch is slow, so a worker reads before it claims, and reports progress once for
+  // each share. `body_`, `count_` and `chunks_` are valid only while the worker holds chunks.
   void work(int worker, Job job) noexcept {
     const auto is_finished = [&] { return worker == 0 ? unfinished_ == 0 : job_.load() != job; };
     for (int i = 0; i < job.workers && !is_finished(); ++i) {
@@ -134,7 +140,7 @@ class ThreadTeam {
     finished_.wait(lock, is_finished);
   }
 
-  // Waiting workers watch this cache line alone.
+  // Waiting workers poll only the cache line that starts here.
   alignas(kSeparation) std::atomic<Job> job_{};
   int64_t count_ = 0, chunks_ = 0;
   const Threads::Body* body_ = nullptr;
@@ -143,13 +149,13 @@ class ThreadTeam {
   alignas(kSeparation) std::mutex mutex_;
   std::condition_variable finished_;
   std::exception_ptr failure_;
-  // Whether a thread is in the seat, or on its way to it.
+  // Whether each worker slot has a thread in it, or one on its way there.
   alignas(kSeparation) std::atomic<bool> is_taken_[kWorkerSlots]{};
   Share shares_[kWorkerSlots];
 };
 
-// Jobs that overlap in time have a crew each. None is ever destroyed, since a thread may still be
-// in a seat when the process ends.
+// An entry in the list of thread teams. Jobs that overlap in time have a team each. No team is ever
+// destroyed, since a thread may still be waiting in a worker slot when the process ends.
 struct ListedTeam {
   ThreadTeam team;
   std::atomic<bool> is_busy{false};

@@ -8,7 +8,8 @@
 namespace jaxops {
 namespace {
 
-// While this lives, the thread has the default floating-point environment, which flushes nothing.
+// While a GradualUnderflow exists, the thread has the default floating-point environment, which
+// keeps subnormal numbers.
 class GradualUnderflow {
  public:
   GradualUnderflow() {

@@ -1,10 +1,11 @@
-// The vector forms of exp, sin and the like, from glibc's libmvec. It is loaded on first use, since
-// other systems lack it, and which functions it has depends on its version.
+// Finds the vector forms of exp, sin and the like in glibc's libmvec. The library is loaded on
+// first use, since other systems lack it, and which functions it has depends on its version.
 #pragma once
 
 namespace jaxops {
 
-// `name` is that of C's function for doubles. Returns null if there is no such form.
+// Returns the vector form of a C function, or null if there is none. `name` is the function's name
+// for doubles.
 void* vector_function(const char* name, int arguments, int real_size, int vector_bytes);
 
 }  // namespace jaxops

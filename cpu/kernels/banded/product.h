@@ -1,4 +1,5 @@
-// A banded matrix times vectors, diagonal by diagonal on pieces of the result that stay in L1.
+// Multiplies a banded matrix by vectors, diagonal by diagonal, on chunks of the result that stay in
+// L1.
 #pragma once
 
 #include <algorithm>

@@ -1,8 +1,9 @@
-// Tells from a line's operands whether it needs subnormal numbers and a plan that guards the range.
+// Tells from a line's operands whether it needs subnormal numbers and a plan that guards against
+// overflow and underflow.
 //
 // A flush to zero changes an entry, a multiplier or an unknown by less than the least normal
-// number. That is no more than rounding does, so long as the sizes of the equations, the ratios
-// between them and the largest unknown all stay above kSmall.
+// number. That is no more than rounding does, so long as the magnitudes of the equations, the
+// ratios between them and the largest unknown all stay above kSmall.
 #pragma once
 
 #include <algorithm>
@@ -13,11 +14,11 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// `Parts` is 1 for real numbers and 2 for complex ones.
+// `Parts` is the real numbers in an element: 1 for a real matrix and 2 for a complex one.
 template <class T, int Parts>
 class RangeCheck {
  public:
-  // The `sweep` is the one that reads the problem's operands.
+  // `sweep` is the plan's sweep that reads the problem's operands.
   RangeCheck(const Banded& problem, const Sweep& sweep) : problem_(problem), sweep_(sweep) {}
 
   bool is_extreme(const BandedLines::Starts& line) {
@@ -30,7 +31,8 @@ class RangeCheck {
     const Bits enough = reinterpreted<Bits>(1 / headroom_);
     Bits largest = 0;
     for_each_stream(BandedArray::kOther, other, [&](const T* first, int64_t count, int64_t stride) {
-      // Most right-hand sides are large enough within their first few elements.
+      // The scan grows geometrically, since most right-hand sides have a large enough entry among
+      // their first few.
       for (int64_t begin = 0; begin < count && largest < enough; begin = 4 * begin + 1) {
         const int64_t end = smaller(4 * begin + 1, count);
         largest = std::max(largest, largest_of(first + begin * stride, end - begin, stride));
@@ -40,7 +42,8 @@ class RangeCheck {
   }
 
  private:
-  // Sizes are compared by their bits, because compilers vectorise the maximum only of integers.
+  // Magnitudes are compared by their bits, because compilers vectorise the maximum only of
+  // integers.
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
   template <class To, class From>
@@ -66,8 +69,8 @@ class RangeCheck {
     return largest;
   }
 
-  // The factor by which the matrix keeps everything above kSmall, for a right-hand side of size 1.
-  // The diagonal is a lower bound for the sizes of the equations.
+  // Returns the factor by which all of the matrix's quantities stay above kSmall, for a right-hand
+  // side of magnitude 1. The diagonal serves as a lower bound on the magnitudes of the equations.
   T headroom_of(const T* matrix) const {
     Bits least = reinterpreted<Bits>(T(1)), largest = least;
     if (!problem_.unit_diagonal) {
@@ -99,7 +102,7 @@ class RangeCheck {
 
   const Banded& problem_;
   const Sweep& sweep_;
-  // The last matrix that was looked at, which the next lines may share.
+  // The offset and the headroom of the last matrix checked, which the next lines may share.
   int64_t matrix_start_ = -1;
   T headroom_ = 0;
 };

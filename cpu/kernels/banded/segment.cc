@@ -7,7 +7,8 @@ namespace {
 
 using namespace banded;
 
-// The other algorithms take no reciprocal of an entry, so one form of them is enough.
+// Whether the algorithm takes the reciprocal of an entry. Only those that do need a second
+// instantiation that guards the range.
 template <class Algorithm>
 constexpr bool kHasDivisors =
     std::is_same_v<Algorithm, Eliminate<true>> || std::is_same_v<Algorithm, Eliminate<false>> ||
@@ -21,7 +22,7 @@ void start(const Widths& widths, E* state) {
 
 template <class Algorithm, class W, class E, bool GuardsRange>
 void run(const Widths& given, const Segment<E>& shared, E* (&states)[2]) {
-  // Copies, which the stores cannot be taken to change.
+  // The compiler knows that no store aliases these local copies, so it can keep them in registers.
   Segment<E> segment = shared;
   const Widths widths = given;
   auto& cursors = segment.cursors;
@@ -60,9 +61,9 @@ SweepKernel<E> kernel_of(const Sweep& sweep, bool guards_range) {
   SweepKernel<E> kernel{};
   with_algorithm(sweep, [&](auto algorithm, auto widths) {
     using Algorithm = decltype(algorithm);
-    // Only a GPU cuts systems into parts, so reflections have no form for lanes.
+    // Only a GPU cuts systems into partitions, so Reflect is not compiled for SIMD lanes.
     if constexpr (std::is_floating_point_v<RealOf<E>> || !std::is_same_v<Algorithm, Reflect>) {
-      // Few lines need the guards, so their widths are never fixed.
+      // Few lines need the range guards, so the guarded kernel is not specialised for fixed widths.
       kernel = {Algorithm::state_size(sweep.widths), start<Algorithm, E>,
                 guards_range ? run<Algorithm, Widths, E, kHasDivisors<Algorithm>>
                              : run<Algorithm, decltype(widths), E, false>};

@@ -1,5 +1,6 @@
-// Runs a plan's sweeps on one line at a time, or on a line in each lane. A single line is read and
-// written where it lies, but for its ends. Lanes go through a tile, a segment at a time.
+// Runs a plan's sweeps on one line at a time, or on one line in each SIMD lane. A single line is
+// read and written in place, except near its ends. Lines in lanes are staged through a tile, one
+// segment of steps at a time.
 //
 // Solutions and factors often decay into subnormal numbers, which are slow and seldom matter. So
 // the first run flushes them to zero, and does not guard the range. Where the processor reports an
@@ -23,7 +24,7 @@ namespace {
 
 using namespace cpu_tuning;
 
-// `Parts` is 1 for real numbers and 2 for complex ones.
+// Runs the sweeps on `Lanes` lines at once. `Parts` is 1 for real elements and 2 for complex ones.
 template <class T, int Parts, int Lanes>
 class Sweeper {
  public:
@@ -42,7 +43,8 @@ class Sweeper {
     share_ = 2 * state_size_ + streams * pitch_ + plan.work_size + kWorkerGapBytes / sizeof(E);
   }
 
-  // Runs all lines with flushing, and returns those whose results that may have harmed.
+  // Runs all lines with subnormal results flushed to zero, and returns the lines whose results may
+  // have suffered from that.
   std::vector<int64_t> run_all(const Threads& threads) const {
     const int64_t count = plan_.lines.count;
     std::vector<int64_t> extreme;
@@ -75,13 +77,14 @@ class Sweeper {
   }
 
  private:
-  // Where each lane's line starts in each array. Lanes past the last line repeat it.
+  // Holds where each lane's line starts in each array. Lanes past the last line repeat that line.
   struct Held {
     T* starts[3][Lanes];
     E* work;
   };
 
-  // Calls body(groups, the worker's memory) for the groups that this many lines make.
+  // Divides `lines` into groups of `Lanes`, and calls body(range of groups, worker's memory) in
+  // parallel.
   template <class Body>
   void share_out(const Threads& threads, int64_t lines, const Body& body) const {
     const int64_t groups = ceil_div(lines, Lanes);
@@ -121,7 +124,7 @@ class Sweeper {
   void run_sweep(const Sweep& sweep, const SweepKernel<E>& kernel, const Held& held,
                  E* (&states)[2], E* tile) const {
     const Streams* const groups[] = {&sweep.in[0], &sweep.in[1], &sweep.in[2], &sweep.out};
-    // The steps at which every stream has an element.
+    // `inner` is the range of steps at which every stream's element lies inside the matrix.
     Range inner{0, sweep.steps};
     for (const Streams* streams : groups) {
       for (int s : {0, streams->count - 1}) {
@@ -150,7 +153,8 @@ class Sweeper {
           segment.steps[i] = streams.step;
           continue;
         }
-        // A tile keeps the order of memory, so a sweep that runs backwards does so in it too.
+        // The tile keeps elements in their order in memory, so a backward sweep runs backwards in
+        // the tile too.
         segment.steps[i] = streams.step < 0 ? -1 : 1;
         segment.cursors[i] = {tile + row * pitch_ + (streams.step < 0 ? end - begin - 1 : 0),
                               pitch_};
@@ -162,7 +166,8 @@ class Sweeper {
     }
   }
 
-  // `first` is the tile's element for the first stream and step.
+  // Copies the streams' elements for `steps` into the tile (if `Read`) or out of it. `first` points
+  // to the tile's element for the first stream and step.
   template <bool Read>
   void move(const Streams& streams, const Held& held, const Range& steps, E* first) const {
     const bool is_backwards = streams.step < 0;
@@ -214,7 +219,8 @@ void run(const Banded& problem, const Threads& threads) {
     cover("banded: product");
     return multiply_banded<std::conditional_t<Parts == 1, T, Complex<T>>>(problem, plan, threads);
   }
-  // Lanes must be half full for each worker that would have a line.
+  // Lanes are used only if there are enough lines to fill half of them, for each of up to two
+  // workers.
   const int64_t lines = plan.lines.count,
                 state_bytes = kernel_of<T>(plan.sweeps[0], plan.guards_range).state_size * Parts *
                               kVectorBytes;

@@ -1,11 +1,12 @@
-// SciPy's unnormalised cosine and sine transforms, each as a Fourier transform in the workspace:
+// Computes SciPy's unnormalised cosine and sine transforms, each as a Fourier transform in the
+// workspace:
 //
 //   type 1      a real one of the line's even or odd extension
 //   types 2, 3  a real one of the even points followed by the odd ones reversed, with twiddles
 //   type 4      a complex one between twiddles, of half the length if that is even
 //
-// Beyond type 1, a sine transform is a cosine one with one side reversed, and with alternating
-// signs on the other.
+// For types 2 to 4, a sine transform is a cosine transform with its input or its output reversed,
+// and with alternating signs on the other.
 #pragma once
 
 #include <algorithm>
@@ -17,13 +18,14 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// The length of the Fourier transform.
+// Returns the length of the Fourier transform that computes a cosine or sine transform of `length`.
 constexpr int64_t fourier_length(int64_t length, const DctKind& kind) {
   if (kind.type == 1) return 2 * (kind.sine ? length + 1 : length - 1);
   return kind.type == 4 && length % 2 == 0 ? length / 2 : length;
 }
 
-// The roots of unity of that order at first, first + step and so on.
+// A table of `count` roots of unity of the given order, with exponents first, first + step and so
+// on.
 template <class T>
 struct DctTwiddles : std::vector<Complex<T>> {
   DctTwiddles(int64_t order, int64_t first, int64_t step, int64_t count) {
@@ -88,7 +90,7 @@ class DctCore {
 
  private:
   using V = LineVector<T, Lanes>;
-  // Unlike a Complex, it may start at any vector.
+  // A complex point that, unlike a Complex, needs only the alignment of one vector.
   struct Point {
     V re, im;
   };
@@ -188,7 +190,7 @@ class DctCore {
   int type_;
   bool sine_;
   T scale_;
-  // One of them is set.
+  // Exactly one of these two Fourier cores is set.
   std::optional<RealCore<T, Lanes>> real_;
   std::optional<ComplexCore<T, Lanes>> complex_;
   CoreNeeds fourier_;

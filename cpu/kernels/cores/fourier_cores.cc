@@ -11,7 +11,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The vectors that hold that many Points, wherever they start.
+// Returns how many line vectors of workspace hold `points` Points, with slack for aligning them.
 template <class T, int Lanes>
 constexpr int64_t room_for_points(int64_t points) {
   return 2 * (points + kCacheLine / sizeof(Vector<T>)) * (kLanes<T> / Lanes);
@@ -94,7 +94,7 @@ RealCore<T, Lanes>::RealCore(int64_t length, bool to_half, HalfSpectrumFactors f
     parts_ = cached_plan<OddRealParts<T>>(length);
     complex_.emplace(parts_->part_length(), !to_half);
   } else {
-    // Twice the work, but a single line gets vectors and threads that way.
+    // A complex transform is twice the work, but lets a single line use vectors and threads.
     cover("fft: real as complex");
     complex_.emplace(length, !to_half, scale);
   }
@@ -161,7 +161,8 @@ LineVector<T, Lanes>* RealCore<T, Lanes>::as_complex(V* data,
     line.size = length_;
     PromoteToComplex{}(line);
   } else {
-    // Each missing point would add as much to the real part as its mirror image does.
+    // The half spectrum is padded with zeros and its interior doubled, because each missing point
+    // would add as much to the real part as its mirror image does.
     weigh(data, 2);
     data[1] = V{};
     line.size = half_spectrum_size(length_);
@@ -177,7 +178,8 @@ LineVector<T, Lanes>* RealCore<T, Lanes>::as_complex(V* data,
   return line.data;
 }
 
-// For an odd length, which has no Nyquist point. The mixers do this for an even one.
+// Applies the HalfSpectrumFactors at an odd length, which has no Nyquist point. At an even length,
+// the mixers apply them.
 template <class T, int Lanes>
 void RealCore<T, Lanes>::weigh(V* spectrum, T extra_interior_weight) const {
   const T ends = factors_.weights.ends, real = factors_.weights.interior * extra_interior_weight;

@@ -1,8 +1,8 @@
-// The cores of Fourier passes. A complex transform goes by one of the methods in method.h, and a
-// real one is made of complex ones.
+// The cores of Fourier passes. A core is the bare transform between a pass's load and its store. A
+// complex transform uses one of the methods in method.h, and a real one is made of complex ones.
 //
-// With several lanes, they run a scalar algorithm on vectors. With one, they vectorise along the
-// line instead, and can spread a long line over workers.
+// With several lanes, a core runs a scalar algorithm on vectors. With one lane, it vectorises along
+// the line instead, and can spread a long line over workers.
 #pragma once
 
 #include <memory>
@@ -25,7 +25,7 @@ class ComplexCore {
   ComplexCore(int64_t length, bool inverse, double scale = 1);
 
   CoreNeeds needs() const;
-  // Returns where the result lies.
+  // Transforms `data`, and returns where the result lies: at `data` or in the workspace.
   V* transform(V* data, const Workspace<T, Lanes>& work) const;
 
   template <class Buffer>
@@ -37,29 +37,30 @@ class ComplexCore {
   int64_t length_;
   bool inverse_;
   T scale_;
-  // One of them is set.
+  // Exactly one of these plans is set, depending on the Method.
   std::shared_ptr<const std::conditional_t<Lanes == 1, RowFft<T>, ColumnFft<T>>> stages_;
   std::shared_ptr<const RaderFft<T>> rader_;
   std::shared_ptr<const ChirpFft<T, Lanes == 1>> chirp_;
   std::shared_ptr<const DuccFft<T>> ducc_;
 };
 
-// In vectors. It is up to two more than the line's length, for which a buffer's guards leave room.
+// Returns the size of a half spectrum, in vectors. That is up to two more than the real line's
+// length, and a buffer's guard vectors leave room for them.
 constexpr int64_t half_spectrum_size(int64_t length) { return 2 * (length / 2 + 1); }
 
-// From real lines to half spectra, or back. A half spectrum is the first length / 2 + 1 complex
-// points. The first (DC) and, if the length is even, the last (Nyquist) are its ends, which are
-// real.
+// Transforms real lines to half spectra, or back. A half spectrum is the first length / 2 + 1
+// complex points. Its ends are the first point (DC) and, if the length is even, the last (Nyquist);
+// both are real.
 template <class T, int Lanes>
 class RealCore {
  public:
   using V = LineVector<T, Lanes>;
 
-  // `scale` is for the real points of an inverse transform.
+  // `scale` multiplies the real result of a transform from a half spectrum.
   RealCore(int64_t length, bool to_half, HalfSpectrumFactors factors = {}, double scale = 1);
 
   CoreNeeds needs() const;
-  // Returns where the result lies.
+  // Transforms `data`, and returns where the result lies: at `data` or in the workspace.
   V* transform(V* data, const Workspace<T, Lanes>& work) const;
 
   template <class Buffer>
@@ -80,7 +81,7 @@ class RealCore {
   bool to_half_;
   HalfSpectrumFactors factors_;
   T scale_;
-  // At most one of them is set.
+  // At most one of `mixer_` (for even lengths) and `parts_` (for odd ones) is set.
   std::shared_ptr<const Mixer> mixer_;
   std::shared_ptr<const OddRealParts<T>> parts_;
   std::optional<ComplexCore<T, Lanes>> complex_;

@@ -1,11 +1,12 @@
-// Which method takes a complex transform. It depends on the largest primes of the length, and on
-// whether the vectors run along one line (a row) or hold one line in each lane (columns).
+// Chooses the method for a complex transform. The choice depends on the largest prime factors of
+// the length, and on whether the vectors run along one line (a row) or hold one line in each lane
+// (columns).
 //
 //                                            row            columns
 //   all primes up to kMaxStagePrime          stages (*)     stages
 //   a larger prime p, if p - 1 is smooth     chirp          Rader's
-//   a larger prime, with little beside it    chirp          chirp
-//   a larger prime, with much beside it      chirp          ducc0
+//   a larger prime, with a small cofactor    chirp          chirp
+//   a larger prime, with a large cofactor    chirp          ducc0
 //
 // (*) or chirp, if the length makes no matrix whose sides fill a vector.
 #pragma once

@@ -1,5 +1,5 @@
-// Puts a planned pass along one axis in the engine's terms: its geometry, the arrays that it
-// reads and writes, and the number of lanes to run it with.
+// Adapts a planned pass along one axis to run_pass (see lines/pass.h): it supplies the geometry,
+// the arrays that the pass reads and writes, and the number of lanes to run it with.
 #pragma once
 
 #include <cmath>
@@ -18,7 +18,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Whether both arrays are dense slices, and `batch` ends in the loop over them.
+// Whether both arrays are dense, of shape [slices, extent, columns], and the outermost loop of the
+// pass's batch is the one over the slices.
 inline bool has_dense_slices(const FftPass& pass) {
   const FftAxis& axis = pass.axes[0];
   const int64_t columns = axis.in_stride;
@@ -39,7 +40,7 @@ struct AxisPass {
 
   int64_t length() const { return planned.axes[0].length; }
 
-  // Reads the input, and then runs `steps`.
+  // Returns a Load that reads the input, and then runs `steps`.
   template <class... Steps>
   auto load(Steps... steps) const {
     const FftAxis& axis = planned.axes[0];
@@ -47,7 +48,8 @@ struct AxisPass {
     return Load{ReadArray<T>{{in, width, axis.in_extent, axis.in_stride}}, in_order(steps...)};
   }
 
-  // Runs `steps`, and then writes the result, cropped or padded to the output's extent.
+  // Returns a Store that runs `steps`, and then writes the result, cropped or padded to the
+  // output's extent.
   template <class... Steps>
   auto store(Steps... steps) const {
     const FftAxis& axis = planned.axes[0];
@@ -59,7 +61,8 @@ struct AxisPass {
   template <int Lanes, class Load, class Core, class Store>
   void run(const Load& load, const Core& core, const Store& store) const {
     if constexpr (Lanes > 1) {
-      // A split's twiddles depend on the number of the line, which a bale does not give.
+      // A split cannot use slice blocks, because its twiddles depend on the line's number, which a
+      // slice block does not give.
       if (planned.engine == FftEngine::kLines && has_dense_slices(planned)) {
         const Slices<T> slices{load.read.array, store.write.array, planned.batch.back().size};
         const auto work = [&](auto& line, const auto& space) {
@@ -76,11 +79,11 @@ struct AxisPass {
   }
 };
 
-// A pass whose cores and tables have been chosen, for any arrays.
+// A pass whose cores and tables have been chosen, and which can be run on any arrays.
 template <class T>
 using PreparedPass = std::function<void(const T* in, T* out, const Threads&)>;
 
-// `body` takes the AxisPass.
+// Returns a PreparedPass that calls `body` with the AxisPass of its arrays.
 template <class T, class Body>
 PreparedPass<T> prepared(const FftPass& planned, Body body) {
   return [planned, body = std::move(body)](const T* in, T* out, const Threads& threads) {
@@ -94,8 +97,8 @@ inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inver
                                to_half ? pass.store_weights : pass.load_weights);
 }
 
-// Whether the busiest worker finishes sooner if it takes lines one at a time than one to a lane.
-// `core_length` is that of the complex transform within each line's.
+// Whether the busiest worker finishes sooner if it takes lines one at a time than one in each lane.
+// `core_length` is the length of the complex transform within each line's transform.
 template <class T>
 bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
@@ -109,7 +112,8 @@ bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Thread
                                                     : 1;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  // Alone, any large prime takes a chirp, and changing to that costs more than leaving the cache.
+  // A single line needs a chirp for any large prime, and giving up Rader's method or ducc0 for a
+  // chirp costs more than overflowing the cache.
   const bool is_cheap_alone =
       pass.has_contiguous_lines() && method != Method::kRader && method != Method::kDucc;
   const int64_t limit = is_cheap_alone ? kMaxCachedBufferBytes : kMaxBufferBytes;
@@ -120,7 +124,8 @@ bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Thread
   return cost * lines / workers < kLanes<T> * ceil_div(lines, kLanes<T> * workers);
 }
 
-// Returns what `prepare` does for the best number of lanes, which it gets as a constant.
+// Picks the best number of lanes, and returns prepare(lanes), where `lanes` is a compile-time
+// constant.
 template <class T, class Prepare>
 PreparedPass<T> with_lanes(const FftPass& pass, int64_t core_length, const Threads& threads,
                            Prepare&& prepare) {

@@ -21,7 +21,7 @@ double buffer_occupancy(const FftPass& pass) {
   return static_cast<double>(pass.lines()) / round_up(pass.lines(), kLanes<T>);
 }
 
-// The loops over the lines, in real numbers.
+// Returns the loops over the pass's lines, with strides in real numbers.
 std::vector<Loop> loops_of(const FftPass& pass) {
   return scaled(pass.batch, pass.real_input ? 1 : 2, pass.real_output ? 1 : 2);
 }
@@ -31,8 +31,9 @@ int workers_for(const FftPass& pass, const Threads& threads) {
   return threads.workers_for(cpu_tuning::kCopiesPerTransform * bytes_of<T>(pass));
 }
 
-// A pass that calls body(in, out, number, has_next, work, threads) for each iteration of `loops`,
-// whose strides count real numbers. Only if it has a next one is that worth prefetching.
+// Returns a pass that calls body(in, out, number, has_next, work, threads) for each iteration of
+// `loops`, whose strides count real numbers. `has_next` says whether the following iteration is
+// worth prefetching.
 template <class T, class Body>
 PreparedPass<T> for_each_place(const FftPass& pass, std::vector<Loop> loops, int workers,
                                int64_t work_size, Body body) {
@@ -76,7 +77,8 @@ PreparedPass<T> prepare_columns(const FftPass& planned, bool inverse, const Thre
       });
 }
 
-// Whether the rows are better transformed side by side than alone, where they have that occupancy.
+// Whether the rows are faster in a buffer, one in each lane, than one at a time with the fraction
+// `row_occupancy` of the lanes at work.
 template <class T>
 bool prefers_buffer(const FftPass& pass, double row_occupancy) {
   using namespace cpu_tuning;
@@ -86,7 +88,8 @@ bool prefers_buffer(const FftPass& pass, double row_occupancy) {
   return row_occupancy < margin * buffer_occupancy<T>(pass);
 }
 
-// `arguments` go to the plan's run(), after the arrays.
+// Prepares a pass that transforms rows one at a time, or returns an empty one if a buffer is
+// faster. `arguments` go to the plan's run(), after the arrays.
 template <class T, class Plan, class... Arguments>
 PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
                              std::shared_ptr<const Plan> plan, Arguments... arguments) {
@@ -106,13 +109,14 @@ PreparedPass<T> prepare_rows(const FftPass& planned, const Threads& threads,
       });
 }
 
-// Whether the rows are best transformed in squads, which have that occupancy when they are full.
+// Whether the rows are fastest as packed rows, which keep the fraction `occupancy` of the lanes at
+// work when every subvector has a row.
 template <class T>
 bool prefers_packed_rows(const FftPass& pass, double occupancy) {
   using namespace cpu_tuning;
   const int64_t rows = pass.batch.empty() ? 1 : pass.batch[0].size;
   const int64_t groups = rows / kPackedRows + rows % kPackedRows;
-  // Too few rows to fill a buffer may fill vectors each on its own.
+  // The best alternative is single rows if each fills its vectors, and otherwise a buffer of rows.
   const double rival = RowFft<T>::takes(pass.core_length()) ? 1 : buffer_occupancy<T>(pass);
   const double margin = kPackedRows > 2 ? kMinWidePackedRowsOccupancy : kMinPackedRowsOccupancy;
   return occupancy * rows / (groups * kPackedRows) >= margin * rival;
@@ -127,7 +131,8 @@ bool has_size_for_packed_rows(const FftPass& pass) {
          line_bytes<T>(pass) <= kMaxPackedRowBytes;
 }
 
-// As prepare_rows. Rows that fill no squad go alone.
+// Prepares a pass on packed rows, or returns an empty one if another way is faster. Leftover rows
+// run one at a time. `arguments` go to the plan's run(), after the arrays.
 template <class T, class Plan, class... Arguments>
 PreparedPass<T> prepare_packed_rows(const FftPass& planned, const Threads& threads,
                                     std::shared_ptr<const Plan> plan, Arguments... arguments) {
@@ -139,7 +144,8 @@ PreparedPass<T> prepare_packed_rows(const FftPass& planned, const Threads& threa
   const Offsets next{kPackedRows * rows.in_stride, kPackedRows * rows.out_stride};
   const int64_t full = rows.size / kPackedRows, count = ceil_div(rows.size, kPackedRows);
   loops[0] = {count, next.in, next.out};
-  // Larger squads crowd L1, but that costs far less than waiting for rows from beyond L2.
+  // Prefetching large packed rows crowds L1, but that costs far less than waiting for rows from
+  // beyond L2.
   const bool prefetches =
       kPackedRows * line_bytes<T>(planned) <= cpu_tuning::kMaxPrefetchedPackedRowsBytes ||
       !threads.keep_in_cache(bytes_of<T>(planned));

@@ -1,12 +1,14 @@
-// Passes whose first stage reads the array and whose last stage writes it, with no buffer of lines
-// between. They serve whole lines that are contiguous (rows) or that lie side by side (columns).
+// A direct pass has no buffer of lines: its first stage reads the array and its last stage writes
+// it. It serves lines that are neither cropped nor padded, and that are contiguous (rows) or lie
+// side by side (columns).
 #pragma once
 
 #include "cpu/kernels/fourier/axis_pass.h"
 
 namespace jaxops::JAXOPS_ISA {
 
-// Empty if the pass is not of that kind, or is faster through buffers.
+// Returns the direct form of the pass, or an empty function if it has none or is faster through
+// buffers.
 template <class T>
 PreparedPass<T> prepare_direct(const FftPass& planned, bool inverse, const Threads& threads);
 

@@ -43,7 +43,8 @@ template <class T>
 PreparedPass<T> prepare_split(const FftPass& planned, bool inverse, const Threads& threads) {
   cover("fft: split");
   SplitPass split = split_pass(planned);
-  // The split's rows may continue the array's own columns, and together they fill more vectors.
+  // The loops are merged again, since the split's rows may continue the array's own columns, and
+  // together they fill more vectors.
   for (const Loop& loop : std::exchange(split.second.batch, {}))
     add_outer_loop(split.second.batch, loop);
   const PreparedPass<T> first = prepared<T>(

@@ -13,7 +13,7 @@ struct KeptPlan {
   FftPlan planned;
   std::vector<PreparedPass<T>> passes;
 
-  // No core's tables are larger than this, and the plan keeps them alive.
+  // Returns an upper bound on the bytes of the cores' tables, which the plan keeps alive.
   int64_t footprint() const {
     int64_t points = 0;
     for (const FftPass& pass : planned.passes) points += pass.axes[0].length;
@@ -21,7 +21,8 @@ struct KeptPlan {
   }
 };
 
-// Planning and preparing take as long as a transform of a few thousand points.
+// Returns the transform's prepared plan from a cache, because planning and preparing take as long
+// as a transform of a few thousand points.
 template <class T>
 std::shared_ptr<const KeptPlan<T>> plan_of(const Fft& fft, const Threads& threads,
                                            const PassPreparer<T>& preparer) {
@@ -49,8 +50,9 @@ std::shared_ptr<const KeptPlan<T>> plan_of(const Fft& fft, const Threads& thread
   });
 }
 
-// Calls body(range) on one worker for each group of `count` parts, which have that size. Returns
-// false instead if the parts leave the cache, or are too few to share.
+// Divides `count` independent parts of `bytes` each into groups, and calls body(range) for each
+// group on a single worker. Returns false, and does nothing, if a part would not stay in cache or
+// there are too few groups to share evenly.
 template <class Body>
 bool for_groups_in_cache(int64_t count, int64_t bytes, const Threads& threads, const Body& body) {
   using namespace cpu_tuning;
@@ -67,7 +69,8 @@ bool for_groups_in_cache(int64_t count, int64_t bytes, const Threads& threads, c
   return true;
 }
 
-// The number of planes, such that `second` reads in each just what `first` writes there.
+// Returns how many independent planes two passes have, where `second` reads in each plane exactly
+// what `first` writes there.
 int64_t count_planes(const FftPass& first, const FftPass& second) {
   if (first.batch.empty() || second.batch.empty()) return 1;
   const Loop &writer = first.batch.back(), &reader = second.batch.back();
@@ -90,7 +93,8 @@ void run_planes(const AxisPass<T>& pass, Range range, int64_t planes,
       pass.out + first * outer.out_stride * (part.real_output ? 1 : 2), Threads());
 }
 
-// Returns false if they are better run one after the other.
+// Runs two passes plane by plane, while each plane is in cache. Returns false, and does nothing, if
+// the passes are better run one after the other.
 template <class T>
 bool run_together(const AxisPass<T>& first, const AxisPass<T>& second,
                   const PassPreparer<T>& preparer) {

@@ -57,7 +57,9 @@ class SplitTwiddles {
  private:
   Roots<T> roots_;
   int64_t columns_, lines_per_column_, lines_;
-  int64_t fine_count_;  // As many as there are coarse roots makes the fewest look-ups.
+  // The number of fine roots. The look-ups are fewest if there are as many as there are coarse
+  // roots.
+  int64_t fine_count_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

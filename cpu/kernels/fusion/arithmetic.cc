@@ -1,4 +1,4 @@
-// The actions that compute. An output may have the home of an input.
+// The micro-ops that do arithmetic. An output may share its storage with an input.
 #include <functional>
 
 #include "cpu/kernels/fusion/complex_functions.h"
@@ -22,7 +22,8 @@ JAXOPS_INLINE void apply(const MicroOp<T>& op, const Block<T>& block, Function f
   }
 }
 
-// `function` captures nothing, so one copy of it serves all calls.
+// Wraps `function` as a micro-op. The function captures nothing, so one copy of it serves all
+// calls.
 template <int Inputs, class T, class Function>
 typename MicroOp<T>::Run micro_op_of(Function function) {
   static const Function kept = function;

@@ -9,7 +9,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Replaces the lanes of `result` in `mask` by function(z...).
+// Returns `result` with the lanes in `mask` recomputed by the scalar function(z...).
 template <class V, class Function, class... Arguments>
 [[gnu::noinline, gnu::cold]] Complex<V> redo_lanes(Complex<V> result, Mask<V> mask,
                                                    Function function, Arguments... zs) {
@@ -22,7 +22,8 @@ template <class V, class Function, class... Arguments>
   return result;
 }
 
-// Smith's method, which divides through by the larger part of the divisor.
+// Returns (a + i b) / (c + i d) by Smith's method, which divides through by the larger part of the
+// divisor.
 template <class V>
 JAXOPS_INLINE Complex<V> divide_complex(V a, V b, V c, V d) {
   const auto is_steep = magnitude(c) < magnitude(d);
@@ -54,7 +55,7 @@ template <class V>
 JAXOPS_INLINE Complex<V> exp_complex(V re, V im) {
   const V cosine = JAXOPS_LIBRARY_FUNCTION(kCos, cos)(im);
   const V sine = JAXOPS_LIBRARY_FUNCTION(kSin, sin)(im);
-  // Most are phases.
+  // Most arguments are purely imaginary, and need no real exponential.
   if (!any_lane(re != 0)) return {cosine, sine};
   const V length = exponential(re), x = length * cosine, y = length * sine;
   const auto is_lost = ~(magnitude(x) <= std::numeric_limits<RealOf<V>>::max());

@@ -1,12 +1,14 @@
-// Finds the maps that only copy a whole line between an array and a transform's buffer. The
-// transform's first or last stage can do that for them, and hide the wait for memory in its work.
+// Finds the pointwise loops that only copy a whole line between an array and a transform's buffer.
+// The transform's first or last stage can access the array instead, and overlap the wait for memory
+// with its arithmetic.
 #pragma once
 
 #include "common/fusion/program.h"
 
 namespace jaxops::JAXOPS_ISA {
 
-// Whether the transform at `phase` can take over the map just before it, or else just after it.
+// Whether the transform at `phase` can absorb the pointwise loop just before it (if `is_before`) or
+// just after it.
 inline bool takes_over(const Program& program, size_t phase, bool is_before) {
   const auto& transform = std::get<TransformPhase>(program.phases[phase]);
   const size_t other = is_before ? phase - 1 : phase + 1;

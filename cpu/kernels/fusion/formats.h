@@ -1,6 +1,6 @@
-// How each kind of array holds a vector of real numbers. A format has the type that is `Stored`,
-// and converts a vector of those with `widen` and `narrow`. A program rounds a value before it
-// stores it, so `narrow` need not.
+// Converts between the element types of arrays and vectors of real numbers. A format names the
+// `Stored` type, loads a vector of it with `widen`, and prepares one for storing with `narrow`. A
+// program rounds a value before it stores it, so `narrow` need not round.
 #pragma once
 
 #include "cpu/kernels/fusion/real_functions.h"
@@ -10,7 +10,8 @@ namespace jaxops::JAXOPS_ISA {
 template <class S, class T>
 using LanesOf = Vector<S, kLanes<T> * sizeof(S)>;
 
-// Converts each lane, as a cast does. GCC does that poorly between 32 bits and fewer with AVX2.
+// Converts each lane, as a cast does. With AVX2, GCC generates poor code between 32-bit and
+// narrower integers, so those use intrinsics.
 template <class To, class From>
 JAXOPS_INLINE To converted(From x) {
 #if defined(__AVX2__) && !defined(__AVX512BW__)
@@ -46,7 +47,8 @@ struct NumberFormat {
 
   static LanesOf<S, T> narrow(Vector<T> x) {
     if constexpr (std::is_integral_v<S>) {
-      // T may be unable to hold the largest integer, and then has the next power of two for it.
+      // If T cannot represent the largest integer, that rounds up to the next power of two, which
+      // is out of range. So the lanes at the upper limit are set separately.
       constexpr S kLeast = std::numeric_limits<S>::min(), kMost = std::numeric_limits<S>::max();
       const auto is_most = x >= static_cast<T>(kMost);
       const Vector<T> others = (x >= static_cast<T>(kLeast)) & ~is_most ? x : Vector<T>{};
@@ -58,7 +60,7 @@ struct NumberFormat {
   }
 };
 
-// The upper half of a float.
+// The format of bfloat16, which is the upper half of a float.
 template <class T>
 struct Bfloat16Format {
   using Stored = uint16_t;
@@ -74,7 +76,8 @@ struct Bfloat16Format {
   }
 };
 
-// Its subnormal numbers are converted as integers, since the processor flushes those of a float.
+// The format of float16. Its subnormal numbers are converted as integers, because the processor
+// flushes subnormal floats to zero.
 template <class T>
 struct Float16Format {
   using Stored = uint16_t;
@@ -100,7 +103,7 @@ struct Float16Format {
   }
 };
 
-// Returns body(format).
+// Returns body(format), with the format of `scalar`.
 template <class T, class Body>
 auto with_format(Scalar scalar, Body body) {
   switch (scalar) {

@@ -1,4 +1,5 @@
-// Runs a fused kernel. A worker takes one line, or a line for each lane, through all the phases.
+// Interprets a fused kernel's program. A worker takes one line, or one line in each lane, through
+// all the phases.
 #include <list>
 
 #include "common/base/coverage.h"
@@ -22,7 +23,8 @@ class Kernel {
  public:
   explicit Kernel(const Program& program)
       : batch_(program.batch), lines_(product(batch_)), overlaps_(program.overlaps()) {
-    // Bundles start afresh in each long run, where they then keep their alignment.
+    // A run is the lines along the batch's last axis. If runs are long, each starts a new lane
+    // batch, which keeps the lane batches aligned.
     const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinLaneBatchesPerRun * Lines;
     run_ = has_long_runs && overlaps_.empty() ? batch_.back() : lines_;
     int64_t buffer_size = program.buffer_size, work_size = 0;
@@ -96,16 +98,18 @@ class Kernel {
   using V = LineVector<T, Lines>;
   static constexpr int64_t kGuardBytes = kGuardVectors * kCacheLine, kPace = kLanes<T> / Lines;
 
-  // It has a map or a transform, unless it is the next overlap.
+  // The plan of one phase: `loop`, `transform` or, if `is_overlap`, the next entry of `overlaps_`.
   struct Phase {
     LoopPlan<T> loop;
     TransformPlan<T, Lines> transform;
-    // Whether the transform after this map, or the one before it, can take it over.
+    // Whether this loop is a plain copy that can be absorbed by the transform after it
+    // (`is_source`) or before it (`is_target`).
     bool is_source = false, is_target = false;
     bool is_overlap = false;
   };
 
-  // The workers that take lines through the phases together. Each has homes of its own.
+  // The workers that take the same lines through the phases together. They share the buffers, but
+  // each has its own memory for the loops' values.
   struct Team {
     const std::vector<char*>& arrays;
     const std::list<OverlapAdd<T>>& sums;
@@ -148,7 +152,8 @@ class Kernel {
   void run_phases(int64_t first_line, const HeldLines<T, Lines>& lines, const Team& team) const {
     const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
                                    team.workers};
-    // Says whether the array of such a map can be an end of its transform for these lines.
+    // locate_end finds the array of a loop that only copies, and returns whether the transform can
+    // access that array directly for these lines.
     const auto locate_end = [&](const LoopPlan<T>& loop, Place<T>& place) {
       const MemoryOperand& operand = loop.memory_operands[loop.memory_operands[0].access.is_buffer];
       lines.locate(operand, team.arrays[operand.access.array], loop.count, place);
@@ -180,7 +185,8 @@ class Kernel {
                   const Team& team) const {
     const int64_t vectors = ceil_div(loop.count, kPace), parts = larger(vectors - 1, 1);
     if (team.workers == 1) return run_loop(loop, lines, team, 0, {0, vectors});
-    // The last two vectors may overlap. In place, both must be loaded before either is stored.
+    // The last two vectors may overlap, so they go to one worker. In place, both must be loaded
+    // before either is stored.
     team.threads.for_ranges(team.workers, parts, [&](int worker, int64_t begin, int64_t end) {
       run_loop(loop, lines, team, worker, {begin, end == parts ? vectors : end});
     });
@@ -210,12 +216,14 @@ class Kernel {
   int64_t lines_, run_;
   std::vector<OverlapPhase> overlaps_;
   std::vector<Phase> phases_;
-  // Takes the lines of a run that fill no bundle, if they go alone.
+  // The kernel for the last lines of a run, which fill no lane batch. It is set only if they are
+  // faster one at a time.
   std::shared_ptr<const Kernel<T, 1>> leftovers_;
   std::vector<std::pair<int64_t, T>> constants_;
   bool can_share_line_ = false;
-  int64_t line_work_ = 0;  // As the bytes of a copy that takes as long.
-  int64_t pitch_, work_offset_, values_offset_, values_bytes_, places_offset_;  // In bytes.
+  int64_t line_work_ = 0;  // The work for one line, as the bytes of a copy that takes as long.
+  // The layout of a worker's memory, in bytes; see loop_plan.h.
+  int64_t pitch_, work_offset_, values_offset_, values_bytes_, places_offset_;
 };
 
 template <class T>

@@ -5,7 +5,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// The time that an instruction takes for one vector, in actions.
+// The time of one instruction for one vector, in micro-ops, if the vector runs `along` a line or
+// `across` several lines.
 struct VectorCosts {
   double along, across;
 };
@@ -24,7 +25,8 @@ VectorCosts costs_of(const Instruction& instruction, const Program& program) {
   return {along, transposes ? 2 * whole : scattered};
 }
 
-// The time that a program without overlaps takes, in actions.
+// The time of a program without overlap-adds, in micro-ops, for one line on its own and for one
+// lane batch.
 struct LineCosts {
   double one_line, one_lane_batch;
 };
@@ -56,7 +58,8 @@ LineCosts costs_of(const Program& program) {
   return {one_line, one_lane_batch};
 }
 
-// Whether lines are better taken one at a time, with vectors along them, than one to a lane.
+// Whether the program is faster on one line at a time, with vectors along it, than with one line in
+// each lane.
 template <class T>
 bool prefers_single_lines(const Program& program) {
   if (!program.overlaps().empty()) return false;
@@ -67,8 +70,8 @@ bool prefers_single_lines(const Program& program) {
   return one_line * lines < one_lane_batch * ceil_div(lines, kLanes<T>);
 }
 
-// The same for the `count` lines that are left over after the full bundles. Half spectra often
-// leave just one.
+// Whether the `count` lines that are left over after the full lane batches are faster one at a
+// time. Half spectra often leave just one.
 template <class T>
 bool leftovers_prefer_single_lines(const Program& program, int64_t count) {
   if (count == 0 || !program.overlaps().empty()) return false;

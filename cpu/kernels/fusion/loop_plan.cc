@@ -25,7 +25,8 @@ class LoopPlanner {
     Storage storage;
     int uses = 0;
     bool is_in_register = false;
-    std::optional<Storage> destination;  // In a buffer.
+    // The place in a buffer that the value is stored to, where it can be computed directly.
+    std::optional<Storage> destination;
   };
 
   bool aliases_buffer(const Instruction& instruction) const {
@@ -121,7 +122,7 @@ class LoopPlanner {
   const Program& program_;
   LoopMemory& memory_;
   std::vector<Value> values_;
-  std::vector<int64_t> free_;  // Registers. The last is the likeliest to be in L1.
+  std::vector<int64_t> free_;  // The free registers. The last is the likeliest to be in L1.
   LoopPlan<T> plan_;
 };
 

@@ -1,10 +1,11 @@
-// Turns a map into actions, and gives each of its values a home in the worker's memory:
+// Turns a pointwise loop into micro-ops, and assigns each of its values storage in the worker's
+// memory:
 //
 //   | buffers | workspace of the transforms | constants and registers |
-//                                            ^ homes count from here
+//                                            ^ Storage offsets count from here
 //
-// With a line in each lane, the buffers are vectors too. Values are then read where they lie in a
-// buffer, and made where they belong in one.
+// With one line in each lane, the buffers hold vectors too. A value that is loaded from a buffer or
+// stored to one then aliases that buffer, and needs no copy.
 #pragma once
 
 #include <map>
@@ -13,16 +14,21 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// What the maps of one kernel share.
+// The allocation state of a worker's memory, which all pointwise loops of one kernel share.
 struct LoopMemory {
   bool has_line_in_each_lane;
-  int64_t first_buffer, buffer_pitch;         // In vectors, if there is a line in each lane.
-  int64_t vectors = 0;                        // Taken by constants and registers so far.
-  std::map<int64_t, int64_t> constants = {};  // Their offsets, by their bits as doubles.
-  std::vector<int64_t> registers = {};        // The offsets of those that hold a block.
+  // The offset of the first buffer and the distance between buffers, in vectors. They are used only
+  // with one line in each lane.
+  int64_t first_buffer, buffer_pitch;
+  int64_t vectors = 0;  // The vectors allocated to constants and registers so far.
+  // Maps the bits of each constant, as a double, to its offset.
+  std::map<int64_t, int64_t> constants = {};
+  // The offsets of the registers, each of which holds one block of a value.
+  std::vector<int64_t> registers = {};
 };
 
-// A load or store that needs a Place.
+// The array or buffer access of a load or store micro-op, from which its Place is computed for each
+// set of lines.
 struct MemoryOperand {
   Addresses access;
   int64_t scalar_bytes;
@@ -32,7 +38,8 @@ template <class T>
 struct LoopPlan {
   int64_t count;
   std::vector<MemoryOperand> memory_operands;
-  std::vector<MicroOp<T>> once;  // Those whose values are the same all along the line.
+  // The micro-ops whose results are the same all along the line, which run before the first block.
+  std::vector<MicroOp<T>> once;
   std::vector<MicroOp<T>> each_block;
 };
 

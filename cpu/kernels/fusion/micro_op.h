@@ -1,9 +1,10 @@
-// A map runs as a list of actions, each of which does one instruction to a block of vectors. The
-// block is long enough to repay the call, and short enough for all its values to stay in L1.
+// The interpreter runs a pointwise loop as a list of micro-ops, each of which applies one
+// instruction to a block of vectors. A block is long enough to repay the call, and short enough for
+// all its values to stay in L1.
 //
-// The lanes of a vector are either one point of several lines, as in a bundle, or several points
-// of one line. Arithmetic is the same for both, and only the places of loads and stores differ.
-// Either way they are in the order of cores/points.h.
+// The lanes of a vector hold either one point of several lines, as in a lane batch, or several
+// points of one line. Arithmetic is the same for both, and only the addresses of loads and stores
+// differ. In both cases the lanes are in the order of cores/mixed_radix/points.h.
 #pragma once
 
 #include "common/fusion/program.h"
@@ -11,29 +12,33 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Where a value lies in a worker's memory, counted in vectors.
+// The location of a value in a worker's memory. All three fields count vectors.
 struct Storage {
   int64_t offset = 0;
-  int64_t stride = 0;   // Within a block. It is 0 if the value is the same all along the line.
-  int64_t advance = 0;  // For each point before the block. It is 0 unless the home is a buffer.
+  // The distance between a block's vectors, or 0 if the value is the same all along the line.
+  int64_t stride = 0;
+  // How far the block's start moves for each earlier point. It is 0 unless the value lies in a
+  // buffer.
+  int64_t advance = 0;
 };
 
-// How the points in a vector's lanes lie in an array.
+// Describes how the points in a vector's lanes lie in an array.
 enum class Spread {
   kAdjacent,
-  kShared,  // They are all the same point.
-  kRows,    // Each is followed by the next point of its line.
+  kShared,  // All lanes have the same point.
+  kRows,    // Each lane's point is followed in memory by the next point of its line.
   kScattered
 };
 
-// What a load or store reaches for the lines at hand. Distances count bytes.
+// The addresses that one load or store accesses for the current lines. Distances count bytes.
 template <class T>
 struct Place {
   char* start;
-  int64_t step;   // Between points.
-  int64_t ahead;  // From a point to one that is worth prefetching.
+  int64_t step;   // The distance between the points of a line.
+  int64_t ahead;  // The distance from a point to one that is worth prefetching.
   Spread spread;
-  int64_t offsets[kLanes<T>];  // Of the points in a vector, in their own order.
+  // The offset of each of a vector's points, in the points' order and not the lanes'.
+  int64_t offsets[kLanes<T>];
 };
 
 template <class T>
@@ -41,8 +46,9 @@ struct Block {
   Vector<T>* memory;
   const Place<T>* places;
   int64_t first, vectors;
-  int64_t pace;  // The points that a vector covers along the line.
-  int64_t last;  // Where the map's last vector starts, which may overlap the one before.
+  int64_t pace;  // The number of points that one vector covers along the line.
+  // The point at which the loop's last vector starts. That vector may overlap the one before.
+  int64_t last;
 
   int64_t point(int64_t vector) const { return smaller(first + vector * pace, last); }
 };
@@ -56,7 +62,7 @@ struct MicroOp {
   int place;
 };
 
-// A value's vectors in one block.
+// Gives access to the vectors of one value in one block.
 template <class T>
 struct Vectors {
   Vector<T>* data;
@@ -75,7 +81,7 @@ JAXOPS_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
-// For any instruction but a constant, a load or a store.
+// Returns the function that runs `opcode`, or null for a constant, a load or a store.
 template <class T>
 typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode);
 

@@ -1,5 +1,5 @@
-// The actions that load and store. Each function serves both directions: from the array if `Loads`,
-// and to it otherwise.
+// The micro-ops that load and store. Each function serves both directions: it reads the array if
+// `Loads`, and writes it otherwise.
 #include "cpu/kernels/fusion/formats.h"
 #include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
@@ -16,7 +16,7 @@ JAXOPS_INLINE void move(Value& value, char* address) {
   }
 }
 
-// Between the order of a vector's points and that of its lanes.
+// The shuffle from the order of a vector's points to that of its lanes (if `ToLanes`), or back.
 template <class T, bool ToLanes>
 struct Reorder {
   static constexpr int source(int i, int) {
@@ -39,7 +39,8 @@ JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place,
   }
 }
 
-// There are enough points to fill a subvector of each row.
+// Moves a block of contiguous lines, one in each lane, by transposing in registers. The block must
+// have enough points to fill a subvector of each line.
 template <bool Loads, int Width, class T>
 JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Block<T> block,
                              const Place<T>& place) {
@@ -51,7 +52,7 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
   const auto held = [re, im](uint64_t at, int i) {
     return reinterpret_cast<T*>(&(i % Width ? im : re)[at / Width + i / Width]);
   };
-  // The rows that come next are likely to lie one after another.
+  // The next rows are prefetched as one region, since they are likely to lie one after another.
   const T* const next = reinterpret_cast<T*>(place.start + place.ahead);
   transpose_lines<Loads>(rows, block.vectors * Width, held, next + block.first * Width * kLanes<T>);
 }
@@ -95,7 +96,8 @@ template <bool Loads, class T>
   const Storage* const storage = Loads ? op.out : op.in;
   const Vectors<T> re(storage[0], block), im(storage[1], block);
   const auto run = [&](auto body) { for_each_address(block, place, 2 * kVectorBytes, body); };
-  // transfer(vector, address, half) moves half of the points, interleaved as they are in an array.
+  // in_halves moves each vector of complex points as two interleaved vectors, as they lie in an
+  // array. transfer(vector, address, half) moves one of the two.
   const auto in_halves = [&](auto transfer) {
     run([re, im, transfer](int64_t i, char* address) {
       Vector<T> halves[2];

@@ -1,4 +1,4 @@
-// Finds where the lines that a worker holds lie in each array. `Lines` is 1 or a vector's lanes.
+// Finds where a worker's current lines lie in each array. `Lines` is 1 or the number of lanes.
 #pragma once
 
 #include "cpu/kernels/fusion/loop_plan.h"
@@ -10,8 +10,8 @@ namespace jaxops::JAXOPS_ISA {
 template <class T, int Lines>
 class HeldLines {
  public:
-  // If there are too few, the last is repeated. `has_next` says whether to prefetch those that
-  // follow.
+  // If `lines` has fewer than `Lines` lines, the last is repeated. `has_next` says whether to
+  // prefetch the lines that follow.
   HeldLines(const Shape& batch, Range lines, bool has_next)
       : rank_(batch.size()), has_next_(has_next) {
     const int64_t first = lines.begin;
@@ -29,7 +29,8 @@ class HeldLines {
     }
   }
 
-  // `array` is where the array or buffer starts, and `count` is the number of points.
+  // Sets `place` to the addresses of `operand` for these lines. `array` is where the array or
+  // buffer starts, and `count` is the number of points in the loop.
   void locate(const MemoryOperand& operand, char* array, int64_t count, Place<T>& place) const {
     const Addresses& access = operand.access;
     const int64_t bytes = operand.scalar_bytes, point = access.width * bytes;
@@ -61,7 +62,8 @@ class HeldLines {
                                      : Spread::kScattered;
       if (!has_next_) return;
       place.ahead = place.offsets[Lines - 1] + to_next_line;
-      // Adjacent points may straddle cache lines, of which the last is the one not yet fetched.
+      // A vector of adjacent points may straddle cache lines. The last of those is prefetched,
+      // since it is the one that has not been fetched yet.
       if (are_adjacent) place.ahead = larger(place.ahead, kCacheLine) + kCacheLine - sizeof(T);
     }
   }
@@ -77,7 +79,9 @@ class HeldLines {
 
   int rank_;
   bool has_next_;
-  bool are_in_one_run_;  // Along the last axis of the batch. Then only lane 0 has indices.
+  // Whether the lines are consecutive along the batch's last axis. If so, only lane 0's indices are
+  // set.
+  bool are_in_one_run_;
   int64_t indices_[Lines][kMaxBatchRank];
 };
 

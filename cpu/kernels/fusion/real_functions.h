@@ -9,7 +9,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Integers with the lanes of V, as its comparisons give them.
+// The integer vector that a comparison of two V's gives.
 template <class V>
 using Mask = decltype(V{} == V{});
 template <class V>
@@ -63,7 +63,8 @@ JAXOPS_INLINE V square_root(V x) {
 #endif
 }
 
-// To the nearest multiple of the last place of `unit`, which is a power of two above |x|.
+// Rounds x to the nearest multiple of the last binary place of `unit`, which is a power of two
+// above |x|.
 template <class V>
 JAXOPS_INLINE V round_beside(V x, V unit) {
   return copy_sign((magnitude(x) + unit) - unit, x);
@@ -101,7 +102,8 @@ JAXOPS_INLINE V round_to_float16(V x) {
   return magnitude(x) >= 65520 ? copy_sign(infinity, x) : rounded;
 }
 
-// The function of that instruction in the vector library, or else `scalar` for each lane.
+// Applies the vector library's form of the instruction `Function`. If the library has none, it
+// applies `scalar` to each lane.
 template <Opcode Function, class Scalar, class V, class... Others>
 JAXOPS_INLINE V from_library(Scalar scalar, V x, Others... others) {
   using T = RealOf<V>;
@@ -113,13 +115,15 @@ JAXOPS_INLINE V from_library(Scalar scalar, V x, Others... others) {
   return x;
 }
 
-// A generic lambda, for a function of C's that has an instruction.
+// Expands to a generic lambda that applies C's function `name`, which has the instruction `opcode`,
+// to vectors.
 #define JAXOPS_LIBRARY_FUNCTION(opcode, name)                                                \
   [](auto... xs) {                                                                           \
     return from_library<Opcode::opcode>([](auto... ys) { return std::name(ys...); }, xs...); \
   }
 
-// The library takes results that underflow one at a time. XLA flushes them to zero anyway.
+// Returns exp(x). Lanes that would underflow are set to zero directly, because the library handles
+// them slowly, one at a time, and XLA flushes them to zero anyway.
 template <class V>
 JAXOPS_INLINE V exponential(V x) {
   using T = RealOf<V>;

@@ -1,4 +1,5 @@
-// The core of a fused kernel's transform, for a buffer of one line or of a line in each lane.
+// Chooses the core for a fused kernel's transform, for a buffer that holds one line or one line in
+// each lane.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Where the first stage reads or the last one writes, if that is an array and not the buffer.
+// The arrays that a transform's first stage reads and its last stage writes directly. A null
+// pointer stands for the transform's buffer.
 template <class T>
 struct Ends {
   const Place<T>*source = nullptr, *target = nullptr;
@@ -23,7 +25,7 @@ struct TransformPlan {
 
   int64_t buffer;
   CoreNeeds needs;
-  bool takes_ends;  // If the points there are adjacent.
+  bool takes_ends;  // Whether `run` accepts Ends, whose points must then be adjacent.
   std::function<void(V*, const Workspace<T, Lines>&, Ends<T>)> run;
 };
 
@@ -32,7 +34,8 @@ bool has_row_stages(const TransformPhase& transform) {
   return method_for_row<T>(transform.core_length()) == Method::kStages;
 }
 
-// On the way back, the scale goes to the real points instead.
+// Returns the factors on a real transform's half spectrum. They include the scale, except from a
+// half spectrum to real points, where the scale is applied to the real result.
 inline HalfSpectrumFactors half_spectrum_factors(const TransformPhase& transform) {
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
   return half_spectrum_factors(kind, inverse,
@@ -61,7 +64,8 @@ T* line_at(const Place<T>* end, T* buffer) {
   return end ? reinterpret_cast<T*>(end->start) : buffer;
 }
 
-// `arguments` go to the plan's run(), after the arrays.
+// Plans the transform of a single contiguous line. `arguments` go to the plan's run(), after the
+// arrays.
 template <class T, class Plan, class... Arguments>
 TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<const Plan> plan,
                              Arguments... arguments) {
@@ -82,7 +86,8 @@ TransformPlan<T, 1> plan_row(const TransformPhase& transform, std::shared_ptr<co
           run};
 }
 
-// A line that fills no vector may still fill a subvector, as a squad of its own.
+// Plans a line that is too short for RowFft but fills a subvector, as packed rows that are all the
+// same row.
 template <class T, class Plan, class... Arguments>
 TransformPlan<T, 1> plan_packed_rows(const TransformPhase& transform,
                                      std::shared_ptr<const Plan> plan, Arguments... arguments) {
@@ -108,7 +113,8 @@ TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
   return {transform.buffer, core.needs(), false, run};
 }
 
-// A line that is too short even for a squad takes one lane of the workspace.
+// Plans a line that is too short even for packed rows. It is copied to one lane of the workspace,
+// and transformed there by `wide`.
 template <class T>
 TransformPlan<T, 1> in_one_lane(const TransformPlan<T, kLanes<T>>& wide, int64_t size) {
   const int64_t room = larger(size, wide.needs.buffer_size) + 2 * kGuardVectors;

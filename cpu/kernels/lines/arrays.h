@@ -9,14 +9,15 @@ namespace jaxops::JAXOPS_ISA {
 template <class T>
 struct ArrayLines {
   T* data;
-  int width;       // 1 for real points, 2 for complex ones.
-  int64_t extent;  // Points in a line.
-  int64_t stride;  // Between them, in elements.
+  int width;       // The real numbers in a point: 1 for real points and 2 for complex ones.
+  int64_t extent;  // The number of points in a line.
+  int64_t stride;  // The distance between a line's points, in elements.
 };
 
 namespace arrays_detail {
 
-// Moves the first `points` of each line, and zeroes the rest of its extent.
+// Moves the first `points` of each line between the array and the lane batch. A write also zeroes
+// the rest of each line's extent.
 template <bool Read, class T, int Lanes>
 JAXOPS_INLINE void move(const ArrayLines<T> array, int64_t points,
                         const LaneBatch<T, Lanes, Offsets>& lane_batch) {
@@ -52,7 +53,8 @@ struct ReadArray {
   }
 };
 
-// Buffers may be shorter than the array's lines, which then end in zeros, but not longer.
+// The write of a Store. Buffers may be shorter than the array's lines, which then end in zeros, but
+// not longer.
 template <class T>
 struct WriteArray {
   ArrayLines<T> array;

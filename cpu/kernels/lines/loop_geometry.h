@@ -1,5 +1,5 @@
-// The geometry of lines that a nest of loops lists, such as those along one axis of an array. The
-// place of a line is its offset in the input and in the output.
+// The geometry (see pass.h) of lines that a nest of loops enumerates, such as those along one axis
+// of an array. The Place of a line is its offset in the input and in the output.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Counts through the loops like an odometer, since dividing for each line would be slow. Every pass
-// uses it, so inlining it would slow the build.
+// Counts through the loops like an odometer, since dividing for each line would be slow. Its
+// methods are not inlined, because every pass uses them and the build would be slower.
 class LoopCursor {
  public:
   [[gnu::noinline]] LoopCursor(const std::vector<Loop>& loops, int64_t line)
@@ -24,7 +24,8 @@ class LoopCursor {
     }
   }
 
-  // Gives the next `Lanes` lines. If only `count` are left, the last of them is repeated.
+  // Writes the places of the next `Lanes` lines. If only `count` are left, the last of them is
+  // repeated.
   template <int Lanes>
   [[gnu::noinline]] void take(int64_t count, Offsets (&places)[Lanes]) {
     const Loop inner = inner_;
@@ -67,7 +68,7 @@ class LoopCursor {
   const Loop inner_;
   int64_t inner_left_;
   Offsets line_, inner_start_;
-  int64_t iterations_[kMaxMergedAxes];  // Of the outer loops.
+  int64_t iterations_[kMaxMergedAxes];  // The current iteration of each outer loop.
 };
 
 class LoopGeometry {

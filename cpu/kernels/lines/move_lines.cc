@@ -7,8 +7,8 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A bundle of short lines covers one small stretch of memory, in an order that hardware prefetchers
-// do not follow. So this fetches the stretch after it, where the next bundle is likely to lie.
+// Prefetches the stretch of memory after a lane batch of short lines, where the next lane batch is
+// likely to lie. Such lines are accessed in an order that hardware prefetchers do not follow.
 template <class T, int Lanes>
 void prefetch_next(const LineAddresses<T, Lanes>& array) {
   const T* const end = array.lines[array.buffers - 1][Lanes - 1] + array.points * array.stride;
@@ -17,10 +17,10 @@ void prefetch_next(const LineAddresses<T, Lanes>& array) {
   for (int64_t at = 0; at < stretch; at += kCacheLine) prefetch(end + at / sizeof(T));
 }
 
-// Moves `count` real numbers of contiguous lines.
+// Moves `count` real numbers of each of `Lanes` contiguous lines.
 template <bool Read, class T, int Lanes>
 void move_rows(T* const (&shared_lines)[Lanes], int64_t count, T* buffer, bool has_next) {
-  // A copy, which the stores cannot be taken to change.
+  // The compiler knows that no store aliases this local copy, so it can keep it in registers.
   T* lines[Lanes];
   for (int i = 0; i < Lanes; ++i) lines[i] = shared_lines[i];
   const T* const next = has_next ? lines[Lanes - 1] + (lines[1] - lines[0]) : buffer;
@@ -66,7 +66,8 @@ void move_strided(const LineAddresses<T, Lanes>& array, T* const* data) {
   for (int buffer = 0; buffer < buffers; ++buffer)
     side_by_side[buffer] = array.side_by_side(buffer);
   if (stride < buffers * Lanes * Width) prefetch_next(array);
-  // Hardware prefetchers do not follow long strides.
+  // Points are prefetched `distance` ahead, because hardware prefetchers do not follow long
+  // strides.
   const int64_t distance = smaller(
       larger(points / cpu_tuning::kPrefetchDistanceDivisor, cpu_tuning::kMinPrefetchDistance),
       cpu_tuning::kMaxPrefetchDistance);

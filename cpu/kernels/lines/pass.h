@@ -1,18 +1,18 @@
-// The driver of every pass. A worker brings a bundle of lines into its cache, transforms them there
-// and writes them out, so that main memory is crossed once however much is done to them:
+// The driver of every pass. A worker brings a lane batch of lines into its cache, transforms them
+// there and writes them out, so that main memory is crossed once however much is done to them:
 //
 //   |------- Load -------|            |------- Store -------|
 //     read  ->  steps      ->  Core ->   steps  ->  write
-//    bundle    |------- one buffer at a time -----| bundle
+//    batch     |------- one buffer at a time -----| batch
 //
-// The driver knows nothing of what the parts do. It needs only this of them:
+// The driver knows nothing of what these components do. It needs only this interface:
 //
-//   Geometry   lines(), wanted_bundle_lines(), and cursor(line), whose take(count, places) gives
-//              the Place of each of the next lines
-//   read       read(bundle) fills each buffer and sets its size
+//   Geometry   lines(), wanted_lane_batch_lines(), and cursor(line), whose take(count, places)
+//              gives the Place of each of the next lines
+//   read       read(batch) fills each buffer and sets its size
 //   step       step(buffer) changes the buffer in place, and may change its `data` and `size`
 //   Core       needs(), and core(buffer, workspace), which may leave `data` in the workspace
-//   write      write(bundle) takes each buffer's `size` vectors
+//   write      write(batch) takes each buffer's `size` vectors
 #pragma once
 
 #include "cpu/kernels/lines/lane_batch.h"
@@ -38,12 +38,13 @@ struct Store {
 template <class Step, class Write>
 Store(Step, Write) -> Store<Step, Write>;
 
-// What a core may use besides its buffer.
+// The memory and threads that a core may use besides its buffer.
 template <class T, int Lanes>
 struct Workspace {
-  LineVector<T, Lanes>* data;  // It keeps its contents for as long as one cursor is in use.
+  // The memory keeps its contents between buffers, for as long as one cursor is in use.
+  LineVector<T, Lanes>* data;
   const Threads& threads;
-  int workers;  // For this one buffer.
+  int workers;  // The number of workers that may share this one buffer's transform.
 };
 
 template <class T, int Lanes, class Geometry, class Load, class Core, class Store>
@@ -79,7 +80,8 @@ void run_pass(const Geometry& geometry, const Load& load, const Core& core, cons
             load.step(buffer);
             core(buffer, work);
             store.step(buffer);
-            // The next buffer's transform would overwrite a result that lies in the workspace.
+            // A result that lies in the workspace is copied back, because the next buffer's
+            // transform would overwrite it.
             if (i + 1 < count && buffer.data >= work.data - kGuardVectors) {
               std::memcpy(memory + i * pitch, buffer.data, buffer.size * sizeof(V));
               buffer.data = memory + i * pitch;

@@ -1,4 +1,4 @@
-// A core's plan holds tables that take longer to make than to use, so recent plans are kept.
+// A cache of the cores' recent plans, whose tables take longer to make than to use.
 #pragma once
 
 #include <array>
@@ -16,15 +16,16 @@ struct AnyPlan {
   int64_t footprint() const { return bytes; }
 };
 
-// The plan's type, and the arguments that make it.
+// A key is a number that stands for the plan's type, followed by the constructor's arguments.
 using PlanKey = std::array<int64_t, 5>;
 
 std::shared_ptr<const void> find_plan(const PlanKey& key, const std::function<AnyPlan()>& make);
 
-// Plan(arguments...), which are integers.
+// Returns Plan(arguments...) from the cache, and makes it if it is missing. The arguments must be
+// integers.
 template <class Plan, class... Arguments>
 std::shared_ptr<const Plan> cached_plan(Arguments... arguments) {
-  static char type;  // Its address stands for this kind of plan.
+  static char type;  // The address of this variable stands for the type `Plan`.
   return std::static_pointer_cast<const Plan>(
       find_plan({reinterpret_cast<intptr_t>(&type), arguments...}, [&] {
         const auto plan = std::make_shared<const Plan>(arguments...);

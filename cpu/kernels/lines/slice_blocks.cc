@@ -8,7 +8,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The steps count points, of `width` vectors each.
+// Copies `points` points of `width` vectors each. `from_step` and `to_step` count points.
 template <class V>
 JAXOPS_INLINE void copy_points(const V* from, int64_t from_step, V* to, int64_t to_step,
                                int64_t points, int width) {
@@ -18,7 +18,8 @@ JAXOPS_INLINE void copy_points(const V* from, int64_t from_step, V* to, int64_t 
   }
 }
 
-// Its workspace is | the result | one line | that line's workspace |.
+// The core that runs `line_work` on each line of a slice block. Its workspace holds the block's
+// result, then one line, and then that line's own workspace.
 template <class T>
 struct SliceBlockCore {
   using V = Vector<T>;
@@ -82,7 +83,7 @@ void run_in_slice_blocks(const Slices<T>& slices, const CoreNeeds& needs, const 
   cover(slices.columns() == 1 ? "slice blocks: rows" : "slice blocks: columns");
   const int64_t in_size = slices.in_size(), out_size = slices.out_size();
   const int64_t wanted = cpu_tuning::kSliceBlockBufferBytes / (slices.size() * sizeof(Vector<T>));
-  // The slices that fill no whole buffer go into shorter bales, and at last one to a bale.
+  // Slices that fill no whole buffer of blocks go into shorter blocks, and finally one to a block.
   for (int64_t done = 0; done < slices.count;) {
     const int64_t left = slices.count - done;
     const int64_t per_block = larger(smaller(wanted, left / kLanes<T>), 1);

@@ -6,7 +6,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Several steps, or none, as one.
+// Returns one step that runs any number of steps in order.
 template <class... Steps>
 auto in_order(Steps... steps) {
   return [=]([[maybe_unused]] auto& buffer) { (steps(buffer), ...); };
@@ -19,7 +19,7 @@ auto only_if(bool wanted, Step step) {
   };
 }
 
-// The read of a Load whose steps make all of its data.
+// The read for a Load whose steps produce all the data themselves.
 struct ReadNothing {
   template <class LaneBatch>
   void operator()(LaneBatch& lane_batch) const {
@@ -27,7 +27,7 @@ struct ReadNothing {
   }
 };
 
-// Appends zeros up to `size`.
+// A step that appends zeros up to `size`.
 struct Pad {
   int64_t size;
 
@@ -39,7 +39,7 @@ struct Pad {
   }
 };
 
-// Drops whatever is past `size`.
+// A step that drops everything past `size`.
 struct Crop {
   int64_t size;
 
@@ -64,7 +64,7 @@ struct Scale {
   }
 };
 
-// Gives real points an imaginary part of zero.
+// A step that gives real points an imaginary part of zero.
 struct PromoteToComplex {
   template <class Buffer>
   void operator()(Buffer& buffer) const {

@@ -28,7 +28,7 @@ class BufferWindows {
  public:
   using V = LineVector<T, Lanes>;
 
-  // locate(place) gives a lane's LineWindow. Indices wrap around `period`, unless that is 0.
+  // locate(place) returns a lane's LineWindow. Indices wrap around `period`, unless that is 0.
   template <class Place, class Locate>
   BufferWindows(const Sequence& sequence, int64_t period, const Place (&places)[Lanes],
                 const Locate& locate)
@@ -74,7 +74,8 @@ class BufferWindows {
 
   template <bool Read>
   void move(T* buffer, const Range& common) const {
-    // A stretch ends wherever one of the windows wraps around.
+    // The common points move in contiguous stretches, each of which ends where one of the windows
+    // wraps around.
     for (int64_t begin = common.begin, end; begin < common.end; begin = end) {
       end = common.end;
       for (const Window& window : windows_) {
@@ -109,7 +110,7 @@ class BufferWindows {
     }
     T* const first = buffer + begin * Width * Lanes;
     move_lines<Read>(addresses, &first);
-    // Only operands are ever reversed, so a write need not undo this.
+    // Only operands are ever reversed, so only a read has to reverse the points.
     auto* const points = reinterpret_cast<std::array<T, Width * Lanes>*>(first);
     if (Read && sequence_.reversed) std::reverse(points, points + (end - begin));
   }
@@ -120,7 +121,7 @@ class BufferWindows {
   Window windows_[Lanes];
 };
 
-// The read of a Load, which fills `points` of each buffer.
+// The read of a Load, which fills `points` points of each buffer from its lanes' windows.
 template <int Width, class Locate>
 struct ReadWindows {
   Sequence sequence;
@@ -137,7 +138,7 @@ struct ReadWindows {
   }
 };
 
-// The write of a Store.
+// The write of a Store, which copies each lane of each buffer to its window.
 template <int Width, class Locate>
 struct WriteWindows {
   Sequence sequence;

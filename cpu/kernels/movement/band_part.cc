@@ -17,8 +17,8 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Writes the bytes [begin, end) of one matrix. Runs that span rows, as the zeros between two
-// stretches of the band do, take a single call.
+// Writes the bytes [begin, end) of one matrix. A run that spans rows, such as the zeros between two
+// rows' parts of the band, takes a single memset or memcpy.
 void write_span(const BandPart& problem, const Band& band, const char* in, char* out, int64_t begin,
                 int64_t end) {
   const int64_t row_bytes = problem.columns * problem.element_size;
@@ -54,7 +54,8 @@ void apply_mask(const char* __restrict in, const char* __restrict mask, char* __
   for (int64_t i = 0; i < bytes; ++i) out[i] = in[i] & mask[i];
 }
 
-// For small matrices that share one band. The mask covers a few of them.
+// Keeps the same band of many small matrices, by a bitwise AND with a mask that covers a few of
+// them.
 void mask_matrices(const BandPart& problem, const Threads& threads) {
   const int64_t matrix_bytes = problem.rows * problem.columns * problem.element_size;
   const int64_t mask_bytes = round_up(cpu_tuning::kMinMaskBytes, matrix_bytes),

@@ -19,12 +19,14 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Rows [row_begin, row_end) of matrices [matrix_begin, matrix_end); contiguous in memory.
+// A block is rows [row_begin, row_end) of matrices [matrix_begin, matrix_end), and is contiguous in
+// memory.
 struct Block {
   int64_t matrix_begin, matrix_end, row_begin, row_end;
 };
 
-// `row_bytes` is what the kernel touches of each row.
+// Calls body(block) for all blocks, in parallel. `row_bytes` is how much of each row the kernel
+// touches.
 template <class Body>
 void for_blocks(const DiagonalLayout& layout, int64_t row_bytes, const Threads& threads,
                 Body&& body) {

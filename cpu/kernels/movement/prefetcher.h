@@ -6,13 +6,14 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Loops work on a copy of it, which their stores cannot be taken to change.
+// Loops should work on a local copy of the Prefetcher, which the compiler knows that no store
+// aliases.
 class Prefetcher {
  public:
-  // Lines are fetched in pairs, so the list needs a spare entry at `end`.
+  // Cache lines are fetched in pairs, so the list needs a spare entry at `end`.
   Prefetcher(const char* const* begin, const char* const* end) : next_(begin), end_(end) {}
 
-  // Spreads the lines that are left over the moving of that many bytes.
+  // Sets the pace so that the remaining cache lines are fetched while `bytes` bytes are moved.
   void spread_over(int64_t bytes) {
     if (next_ < end_) bytes_per_pair_ = 2 * bytes / (end_ - next_), bytes_until_next_ = 0;
   }

@@ -35,7 +35,7 @@ class TileCursor {
 
   Offsets origin() const { return origin_; }
 
-  // The first tile follows the last.
+  // Moves to the next tile, and from the last tile back to the first.
   void advance() {
     for (int i = 0; i < rank_; ++i) {
       const int64_t next = levels_[i].start + levels_[i].axis.tile;
@@ -63,12 +63,13 @@ class TileCursor {
   Offsets origin_{0, 0};
 };
 
-// Everything that is the same for all tiles.
+// The parts of a transpose's work that are set up once and shared by all tiles.
 struct Pipeline {
   TileSide input, output;
   TileMover move;
 
-  // A worker has both staged sides, and then its list of lines to prefetch.
+  // Returns one worker's memory: both staged sides, followed by the list of cache lines to
+  // prefetch.
   int64_t scratch_bytes() const {
     const int64_t lines = input.prefetched_lines() + output.prefetched_lines() + 1;
     return input.staged_bytes() + output.staged_bytes() +
@@ -76,7 +77,7 @@ struct Pipeline {
   }
 };
 
-// Where an array of this size is likely to lie.
+// The level of the memory hierarchy in which an array is likely to lie, given its size.
 enum class Distance { kNearCache, kFarCache, kMemory };
 
 Distance distance_of(const Transpose& problem, const TransposePlan& plan) {
@@ -87,7 +88,8 @@ Distance distance_of(const Transpose& problem, const TransposePlan& plan) {
   return is_near ? Distance::kNearCache : Distance::kFarCache;
 }
 
-// What tiles overlap is moved twice, so an axis may get a nearby extent that divides it better.
+// Chooses a tile, and then gives an axis a nearby extent if that divides it more evenly, because
+// the elements where tiles overlap are moved twice.
 void choose_even_tile(TransposePlan& plan, int64_t budget) {
   using namespace cpu_tuning;
   choose_tile(plan, budget);
@@ -108,8 +110,9 @@ void choose_even_tile(TransposePlan& plan, int64_t budget) {
   }
 }
 
-// With narrow elements, a step of a swap reads a small part of a cache line from each of many rows.
-// At a critical stride these evict each other before the rest is read.
+// Whether the input rows of a swap evict each other from the cache. With narrow elements, a step
+// reads a small part of a cache line from each of many rows, and at a critical stride those cache
+// lines are evicted before the rest of them is read.
 bool rows_conflict(const TransposePlan& plan) {
   return plan.kind == TransposeKind::kSwap && plan.element_size <= 2 &&
          plan.axes[0].in_stride % cpu_tuning::kCriticalStrideBytes == 0 &&
@@ -117,8 +120,9 @@ bool rows_conflict(const TransposePlan& plan) {
          plan.run_bytes(plan.input_order) >= kCacheLine;
 }
 
-// From a far cache the hardware fetches a few runs well enough. Not so for a shuffle, whose first
-// pass over a tile would do all the waiting.
+// Whether one side of a tile needs software prefetching. From a far cache, the hardware fetches a
+// few runs well enough. A shuffle is the exception, because its first pass over a tile would do all
+// the waiting.
 bool needs_prefetching(const TransposePlan& plan, const std::vector<int>& order,
                        Distance distance) {
   if (distance != Distance::kFarCache) return distance == Distance::kMemory;
@@ -157,7 +161,8 @@ void move_tiles(const Transpose& problem, const TransposePlan& plan, const Pipel
     const char* in = problem.input + cursor.origin().in;
     char* const out = problem.output + cursor.origin().out;
     cursor.advance();
-    // A streamed output needs only the lines that it writes in part, and only after the move.
+    // A streamed output prefetches only the cache lines that it writes in part. Those are not
+    // needed until after the move, so they are this tile's and not the next one's.
     const char** end =
         output.list_lines(output.is_staged() ? out : problem.output + cursor.origin().out, list);
     end = input.list_lines(problem.input + cursor.origin().in, end);
@@ -168,7 +173,8 @@ void move_tiles(const Transpose& problem, const TransposePlan& plan, const Pipel
     if (input.is_staged()) input.read(std::exchange(in, staged_input), staged_input, prefetcher);
     move(in, output.is_staged() ? staged_output : out, prefetcher);
     if (output.is_staged()) {
-      // Steps that overlap have moved more than the tile.
+      // The pace is set again, because overlapping steps have reported more bytes than the tile
+      // has.
       prefetcher.spread_over(tile_bytes);
       output.stream(staged_output, out, prefetcher);
     }
@@ -176,7 +182,8 @@ void move_tiles(const Transpose& problem, const TransposePlan& plan, const Pipel
   if (output.is_staged()) finish_streaming();
 }
 
-// For arrays so small that planning would take longer than moving them.
+// Transposes element by element, for arrays so small that planning would take longer than moving
+// them.
 template <class T>
 void move_elements(const Transpose& problem, const int64_t* in_strides, size_t axis, const char* in,
                    char*& out) {

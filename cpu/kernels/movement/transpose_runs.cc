@@ -9,10 +9,10 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A tile as rows that are contiguous in the output, each made of equal runs of the input.
+// Describes a tile as rows that are contiguous in the output, each made of equal runs of the input.
 struct RunTile {
   int64_t run_bytes;
-  std::vector<int64_t> runs;  // Where each starts in the input.
+  std::vector<int64_t> runs;  // The offset in the input of each run of a row.
   std::vector<Offsets> rows;
 };
 
@@ -42,7 +42,7 @@ TileMover each_element(RunTile tile) {
                   [](char* to, const char* from, int64_t) { store(to, load<T>(from)); });
 }
 
-// For runs of between one and two T's: one move from each end.
+// Returns a mover for runs between one and two T's long, which copies one T from each end.
 template <class T>
 TileMover each_short_run(RunTile tile) {
   return each_run(std::move(tile), [](char* to, const char* from, int64_t bytes) {
@@ -73,7 +73,7 @@ TileMover run_mover(const Transpose& problem, const TransposePlan& plan) {
   const int64_t bytes = plan.element_size * (innermost_stays ? plan.axes[0].tile : 1);
   const int first = innermost_stays;
   int rank = first;
-  // Rows are kept short, and so is the table of their runs.
+  // Rows are kept short, which also keeps the table of their runs short.
   for (int64_t runs = 1; rank < plan.run_rank(plan.output_order); runs *= plan.axes[rank++].tile) {
     const bool is_long = runs * plan.axes[rank].tile * bytes > cpu_tuning::kMaxRowOfRunsBytes;
     if (is_long && runs >= cpu_tuning::kMinRunsPerRow) break;

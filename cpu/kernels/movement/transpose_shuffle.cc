@@ -17,14 +17,15 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A tile as a list of steps, each of which assembles vectors of output in one way.
+// Describes a tile as a list of steps, each of which assembles vectors of output by one pattern.
 template <class Lookup>
 class ShuffleTile {
  public:
   static constexpr int64_t kBytes = sizeof(typename Lookup::Units);
 
   explicit ShuffleTile(const TransposePlan& plan) : element_size_(plan.element_size) {
-    // A row's pattern repeats along its outermost axis. Axes beyond a short period become rows.
+    // A row's pattern repeats along its outermost axis. Axes that would make the period too long
+    // are looped over as separate rows.
     int rank = 1;
     while (rank < plan.run_rank(plan.output_order) &&
            plan.axes[rank].out_stride <= cpu_tuning::kMaxShufflePeriodBytes) {
@@ -59,11 +60,12 @@ class ShuffleTile {
     }
   }
 
-  // Whether there are steps, and their loads bring in that many useful elements on average.
+  // Whether the tile can be shuffled with loads that bring in at least `elements` useful elements
+  // on average.
   bool loads_at_least(int64_t elements) const {
     return !steps_.empty() && sources_.size() * elements * element_size_ <= steps_.size() * kBytes;
   }
-  // How far past the start of a tile the loads go.
+  // Returns how many bytes past the start of a tile the loads read.
   int64_t reach() const { return reach_; }
 
   void move(const char* in, char* out, Prefetcher& prefetcher) const {
@@ -77,20 +79,20 @@ class ShuffleTile {
   using Units = typename Lookup::Units;
   static constexpr int64_t kUnit = sizeof(typename Lookup::Unit);
 
-  // One load, and where its units go in a vector of output.
+  // One load, and the indices that place its units in a vector of output.
   struct Source {
     Units indices;
     int64_t offset;
   };
 
-  // Writes the vector at `out_offset` of every row, and its like in each of `repeats` periods.
+  // A step writes the vector at `out_offset` in each of the first `repeats` periods of every row.
   struct Step {
     int64_t out_offset, repeats;
     size_t first_source;
     int source_count;
   };
 
-  // Covers the elements of one output vector with the fewest loads.
+  // Adds the step that gathers the elements of one output vector with the fewest loads.
   void add_step(int64_t out_offset, Offsets* elements, int64_t repeats) {
     const int64_t count = kBytes / element_size_;
     std::sort(elements, elements + count,
@@ -147,7 +149,8 @@ class ShuffleTile {
   std::vector<Source> sources_;
 };
 
-// Empty unless the processor has the lookup, and each load would bring in `elements` or more.
+// Returns a shuffling mover, or an empty one if the processor lacks `Lookup` or a load would bring
+// in fewer than `elements` useful elements.
 template <class Lookup>
 TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_t elements) {
   if constexpr (Lookup::kExists) {
@@ -158,7 +161,8 @@ TileMover make_mover(const Transpose& problem, const TransposePlan& plan, int64_
     return [tile = std::move(tile), one_by_one = run_mover(problem, plan),
             end = problem.input + problem.bytes()](const char* in, char* out,
                                                    Prefetcher& prefetcher) {
-      // A load takes more bytes than it needs, which at the very end of the input are not there.
+      // Loads read more bytes than they need, so a tile at the very end of the input is moved
+      // element by element.
       tile.reach() > end - in ? one_by_one(in, out, prefetcher) : tile.move(in, out, prefetcher);
     };
   }

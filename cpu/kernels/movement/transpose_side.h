@@ -1,5 +1,6 @@
-// The input or the output side of a tile, as the runs that are contiguous there. A side can be
-// prefetched, and it can be staged: the mover then sees a packed copy of it that stays in cache.
+// The input or the output side of a tile, described as the runs that are contiguous there. A side
+// can be prefetched. It can also be staged, and the mover then sees a packed copy that stays in
+// cache:
 //
 //   array     ...aaaa.........bbbb.........cccc...
 //   staged    aaaa.bbbb.cccc.
@@ -16,7 +17,8 @@ class TileSide {
  public:
   enum class Prefetch { kNothing, kPartialLines, kAllLines };
 
-  // `order` and `stride` name the side. If it is staged, `plan` is given the strides of the copy.
+  // `order` and `stride` select the input or the output side. If the side is staged, its strides in
+  // `plan` are replaced by those of the packed copy.
   TileSide(TransposePlan& plan, const std::vector<int>& order, int64_t TransposeAxis::* stride,
            Prefetch prefetch, bool is_staged);
 
@@ -24,11 +26,13 @@ class TileSide {
   int64_t staged_bytes() const { return starts_.size() * pitch_; }
   int64_t prefetched_lines() const { return lines_.size(); }
 
-  // Lists the lines to prefetch of the tile that starts there, and returns the list's end.
+  // Appends to `list` the cache lines to prefetch for the tile at `tile`, and returns the list's
+  // new end.
   const char** list_lines(const char* tile, const char** list) const;
 
   void read(const char* tile, char* staged, Prefetcher& prefetcher) const;
-  // Whole cache lines go past the cache, which spares fetching them first.
+  // Copies the staged tile to the output. Whole cache lines use streaming stores, which bypass the
+  // cache and so need not fetch them first.
   void stream(const char* staged, char* tile, Prefetcher prefetcher) const;
 
  private:

@@ -17,20 +17,23 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// A tile as a stack of matrices. Each row is contiguous in the input, each column in the output.
+// Describes a tile as a stack of matrices. Each row is contiguous in the input, and each column in
+// the output.
 struct SwapTile {
-  std::vector<int64_t> rows, columns;  // Where each starts, in the input and in the output.
+  // The offset of each row in the input, and of each column in the output.
+  std::vector<int64_t> rows, columns;
   std::vector<Offsets> matrices;
   uint64_t flips[2];  // The bits that conjugation flips in the halves of a subvector.
 };
 
-// An element of 16 bytes takes two lanes.
+// The lane type for elements of `Size` bytes. An element of 16 bytes takes two lanes.
 template <int Size>
 using Lane = std::conditional_t<Size <= 2, std::conditional_t<Size == 1, uint8_t, uint16_t>,
                                 std::conditional_t<Size == 4, uint32_t, uint64_t>>;
 
-// Each step moves `Bytes` of `Blocks` blocks that lie side by side. If `Steps` is not zero, so few
-// steps cover all rows that these stay in registers.
+// Transposes one tile. Each step moves `Blocks` blocks that lie side by side, with vectors of
+// `Bytes`. If `Steps` is not zero, that many steps cover all rows, and the rows' offsets stay in
+// registers.
 template <int Size, int Bytes, int Blocks, int Steps>
 void swap_tile(const SwapTile& tile, const char* in, char* out, Prefetcher& shared) {
   using V = Vector<Lane<Size>, Bytes>;
@@ -82,8 +85,8 @@ void swap_tile(const SwapTile& tile, const char* in, char* out, Prefetcher& shar
   shared = prefetcher;
 }
 
-// Starts from the largest step, a cache line wide if registers can hold its columns' addresses, and
-// narrows it until it suits the matrix.
+// Returns the mover with the widest step that suits the matrix. The search starts from a step that
+// is a cache line wide, if registers can hold its columns' addresses, and narrows it.
 template <int Size, int Bytes = kVectorBytes,
           int Blocks = (Size >= 8   ? 4
                         : Size == 4 ? 2
@@ -119,7 +122,8 @@ TileMover swap_mover(const Transpose& problem, const TransposePlan& plan) {
   const SwapSides sides = swap_sides(plan);
   const std::vector<int> row_axes = slice(plan.output_order, 0, sides.output_rank);
   const std::vector<int> column_axes = slice(plan.input_order, 0, sides.input_rank);
-  // In the input's order, since a load that misses the cache waits longer than a store.
+  // The other axes are walked in the input's order, since a load that misses the cache waits longer
+  // than a store.
   std::vector<int> other_axes;
   for (int axis : slice(plan.input_order, sides.input_rank)) {
     if (std::count(row_axes.begin(), row_axes.end(), axis) == 0) other_axes.push_back(axis);

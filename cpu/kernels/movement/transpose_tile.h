@@ -10,18 +10,19 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Moves the tile that starts at `in` to `out`, and tells the prefetcher of its progress.
+// A TileMover moves the tile that starts at `in` to `out`, and tells the prefetcher of its
+// progress.
 using TileMover = std::function<void(const char* in, char* out, Prefetcher&)>;
 
-// Copies runs or single elements, one at a time.
+// Returns a mover that copies runs or single elements, one at a time.
 TileMover run_mover(const Transpose& problem, const TransposePlan& plan);
-// Transposes square blocks in registers.
+// Returns a mover that transposes square blocks in registers.
 TileMover swap_mover(const Transpose& problem, const TransposePlan& plan);
-// Assembles each vector of output from a few loads and shuffles.
+// Returns a mover that assembles each vector of output from a few loads and shuffles.
 TileMover shuffle_mover(const Transpose& problem, const TransposePlan& plan);
 
-// The offsets on one side of every position of the tile along `axes`, the first of which varies
-// fastest.
+// Returns the offset, on the side that `stride` selects, of every position of the tile along
+// `axes`. The first axis varies fastest.
 inline std::vector<int64_t> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes,
                                          int64_t TransposeAxis::* stride) {
   int64_t count = 1, inner = 1;
@@ -38,7 +39,7 @@ inline std::vector<int64_t> tile_offsets(const TransposePlan& plan, const std::v
   return offsets;
 }
 
-// The same on both sides.
+// Returns the input and output offsets of every position of the tile along `axes`.
 inline std::vector<Offsets> tile_offsets(const TransposePlan& plan, const std::vector<int>& axes) {
   const std::vector<int64_t> in = tile_offsets(plan, axes, &TransposeAxis::in_stride),
                              out = tile_offsets(plan, axes, &TransposeAxis::out_stride);

@@ -1,8 +1,9 @@
-// Adds up the parts of a result, with an error that does not grow with their number. A worker takes
-// a strip of the result and runs down the parts, so it reads runs and its sums stay in cache:
+// Adds up the partial sums of a result, with an error that does not grow with their number. A
+// worker takes one column panel of the result through all the parts, so it reads contiguous runs
+// and its sums stay in cache:
 //
-//   part 0   | strip 0 | strip 1 | ...
-//   part 1   | strip 0 | strip 1 | ...
+//   part 0   | panel 0 | panel 1 | ...
+//   part 1   | panel 0 | panel 1 | ...
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// `parts` holds `count` arrays of `size` real numbers, one after another.
+// Writes the sum of `count` arrays of `size` real numbers, which lie one after another in `parts`.
 template <class T>
 void add_parts(const T* parts, int64_t count, int64_t size, T* output, const Threads& threads) {
   using namespace cpu_tuning;

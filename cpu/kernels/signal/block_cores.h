@@ -15,7 +15,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// What the cores share.
+// The transform and the workspace layout that the three cores below share.
 template <class T, int Width>
 struct BlockTransform {
   using Fft = BlockFft<T, Width == 1>;
@@ -25,12 +25,12 @@ struct BlockTransform {
 
   const Fft& fft;
 
-  // A block and its spectrum have the same size.
+  // Returns the size, in vectors, of a block and equally of its spectrum.
   int64_t vectors() const { return 2 * fft.length(); }
   int64_t elements() const { return vectors() / Width; }
   Scale normalise() const { return {1.0 / fft.length()}; }
 
-  // The workspace is a row of `spectra`.
+  // Returns the needs of a core whose workspace holds `spectra` spectra, one after another.
   CoreNeeds needs(int spectra, int64_t transforms) const {
     return {2 * fft.room(), 2 * spectra * pitch(), false, transforms};
   }
@@ -39,14 +39,14 @@ struct BlockTransform {
   }
   int64_t pitch() const { return fft.room() + cpu_tuning::kSpectrumStaggerPoints; }
 
-  // Shared spectra lie one after another in an array.
+  // Describes the array of shared filter spectra, which lie one after another.
   Sequence stored_spectra(const T* data) const { return {data, elements(), 1, false}; }
   LineWindow stored_spectrum(int64_t number) const {
     return {number * elements(), {0, 0, static_cast<int>(elements())}};
   }
 };
 
-// Replaces blocks by their spectra.
+// The core that replaces blocks by their spectra.
 template <class T, int Width>
 struct SpectrumCore {
   BlockTransform<T, Width> transform;
@@ -60,7 +60,7 @@ struct SpectrumCore {
   }
 };
 
-// Convolves blocks with filters whose normalised spectra an earlier pass has stored.
+// The core that convolves blocks with filters whose normalised spectra an earlier pass has stored.
 template <class T, int Width>
 struct FilterCore {
   BlockTransform<T, Width> transform;
@@ -86,8 +86,9 @@ struct FilterCore {
   }
 };
 
-// Makes each block a sum of convolutions. It adds their spectra to the buffer, so that one inverse
-// serves all terms. Every term has other operands, so this core reads them itself.
+// The core that computes each block as a sum of convolutions. It accumulates their spectra in the
+// buffer, so that one inverse transform serves all terms. Each term has different operands, so the
+// core reads them itself.
 template <class T, int Width>
 struct SummingCore {
   BlockTransform<T, Width> transform;
@@ -111,7 +112,8 @@ struct SummingCore {
       for (int lane = 0; lane < kLanes<T>; ++lane) {
         const Task& task = buffer.places[lane];
         const int64_t term = task.part * plan.terms_per_part + iteration;
-        // The last part may be short of terms. Empty windows add nothing to it.
+        // The last partial sum may have fewer terms. The missing ones get empty windows, which add
+        // nothing.
         lanes[lane] = term < terms ? operands_of(task, term) : Term{};
       }
       Windows(blocking.filter, 0, lanes, [](const Term& term) {

@@ -1,8 +1,8 @@
 // The transforms inside a convolution, on one block in each lane.
 //
-// A real block x of 2n points becomes n complex ones, (x[j] - i x[j + n]) exp(-2 pi i j / 4n). This
-// is the twist. Convolving twisted blocks convolves the real ones, except that whatever wraps round
-// the block's end changes sign, and overlap-save discards that anyway.
+// A real block x of 2n points is twisted into n complex ones, (x[j] - i x[j + n]) exp(-2 pi i j /
+// 4n). Convolving twisted blocks convolves the real ones, except that whatever wraps around the
+// block's end changes sign, and overlap-save discards that anyway.
 #pragma once
 
 #include <vector>
@@ -15,7 +15,7 @@ namespace jaxops::JAXOPS_ISA {
 template <class T, bool IsReal>
 class BlockFft {
  public:
-  // `size` counts elements.
+  // `size` is the number of real or complex elements in a block.
   explicit BlockFft(int64_t size) : fft_(IsReal ? size / 2 : size) {
     const Roots<T> roots(4 * length());
     for (int64_t j = 0; IsReal && j < length(); ++j) twist_.push_back(roots(j));
@@ -23,10 +23,11 @@ class BlockFft {
 
   int64_t length() const { return fft_.length(); }
   int64_t footprint() const { return 2 * fft_.footprint(); }
-  // A block and its spectrum each serve as workspace for the other, so both need this many Points.
+  // Returns the Points to allocate for a block and for its spectrum, since each serves as workspace
+  // for the other.
   int64_t room() const { return fft_.work_size(); }
 
-  // Both destroy their input.
+  // Transforms a block to its spectrum. Both forward() and inverse() destroy their input.
   void forward(Vector<T>* block, Points<T>* spectrum) const {
     const int64_t n = length();
     const Complex<T>* const twist = twist_.data();
@@ -37,7 +38,7 @@ class BlockFft {
     fft_.run(spectrum, false, 1, reinterpret_cast<Points<T>*>(block));
   }
 
-  // It does not divide by length().
+  // Transforms a spectrum back to its block, without dividing by length().
   void inverse(Points<T>* spectrum, Vector<T>* block) const {
     fft_.run(spectrum, true, 1, reinterpret_cast<Points<T>*>(block));
     const int64_t n = length();

@@ -18,7 +18,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// `Width` is 1 for real data and 2 for complex.
+// Plans and runs one convolution. `Width` is 1 for real data and 2 for complex.
 template <class T, int Width>
 class Convolver {
  public:
@@ -53,7 +53,8 @@ class Convolver {
   static constexpr int kTasksAtOnce = kLanes<T>;
 
   static ConvolveLimits limits(const Threads& threads) {
-    // The sizes are the powers of two from 32 to the largest that fits, and two between each pair.
+    // The transform sizes are the powers of two from 32 to the largest that fits, and two more
+    // between each pair.
     constexpr int kLargest = cpu_tuning::kMaxConvolveBufferBytes / (Width * kVectorBytes);
     ConvolveLimits limits{{32}, INT32_MAX, kTasksAtOnce, 0};
     for (int size = 32; 2 * size <= kLargest; size *= 2) {
@@ -97,7 +98,8 @@ class Convolver {
                               threads_);
   }
 
-  // Each part of a sum has an array of the output's shape to itself.
+  // Returns the Store that writes output blocks. Each partial sum goes to its own array of the
+  // output's shape.
   auto store_blocks(T* parts) const {
     const auto block = [this, elements = product(problem_.out_shape)](const Task& task) {
       return LineWindow{task.part * elements + task.out, blocking_.output_window(task.block)};

@@ -8,14 +8,15 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// Where the points of one frame go: those in `range` to `data[origin + point]`.
+// The destination of one frame: each point in `range` is added to `data[origin + point]`.
 template <class T>
 struct Destination {
   T* data;
   int64_t origin;
   Range range;
 
-  // `points` holds the frame's points in `part`.
+  // Adds the frame's points in the range `part`, which `points` holds, times `window` unless that
+  // is null.
   void add(const T* __restrict points, const Range& part, const T* __restrict window) const {
     T* __restrict const sums = data;
     const int64_t to = origin, from = -part.begin, end = smaller(range.end, part.end);

@@ -13,9 +13,9 @@ class OverlapAdd {
  public:
   OverlapAdd(const Framing& framing, T* output);
 
-  // Once for each buffer, in any order and on any thread. It has a frame in each lane, and
-  // `windows` the window of each. Without them it is a fused kernel's, in the order of
-  // cores/points.h.
+  // Adds a buffer that has one frame in each lane. Call it once for each buffer, in any order and
+  // on any thread. `windows` has the window of each lane. A fused kernel passes no windows, and its
+  // lanes are in the order of cores/mixed_radix/points.h.
   void add(int64_t first_line, const Vector<T>* points, const T* const* windows = nullptr) const;
 
   void finish(const Threads& threads) const;

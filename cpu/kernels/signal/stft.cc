@@ -1,5 +1,5 @@
-// An STFT is one pass whose lines are frames, a frame to a lane. Neighbouring frames lie side by
-// side in the spectra, so that side needs no transpose.
+// An STFT is one pass whose lines are frames, one in each lane. Neighbouring frames lie side by
+// side in the spectra, so reading or writing the spectra needs no transpose.
 #include "common/base/coverage.h"
 #include "cpu/kernels/cores/fourier_cores.h"
 #include "cpu/kernels/kernels.h"
@@ -11,7 +11,7 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// What each lane of a buffer holds.
+// The window and the position of the frame in each lane of a buffer.
 template <class T>
 struct Frames {
   Frames(const Stft& problem, int64_t line) {
@@ -29,7 +29,8 @@ struct Frames {
   }
 
   const T* windows[kLanes<T>];
-  int64_t origins[kLanes<T>];  // Of their first points, among the samples of all signals.
+  // The index of each frame's first point, among the samples of all signals.
+  int64_t origins[kLanes<T>];
   Range inside[kLanes<T>];
 };
 
@@ -37,7 +38,8 @@ template <class T>
 struct ReadFrames {
   const Stft& problem;
 
-  // As a step, it reads each buffer just before its transform, which then finds it in L1.
+  // Reads and windows a buffer's frames. This is a step and not a Load's read, so that it runs just
+  // before the buffer's transform, which then finds the data in L1.
   void operator()(Buffer<T, kLanes<T>, Offsets>& buffer) const {
     const int64_t length = buffer.size = problem.framing.length;
     const Frames<T> held(problem, buffer.first_line);
@@ -95,7 +97,8 @@ void run(const Stft& problem, const Threads& threads) {
   cover("stft: to signals");
   const ReadArray<T> read{{static_cast<const T*>(problem.input), 2, bins, framing.frames}};
   const OverlapAdd<T> sums(framing, output);
-  // As a step, it takes each buffer while that is still in L1.
+  // The overlap-add is a step and not a Store's write, so that it takes each buffer while that is
+  // still in L1.
   const auto add = [&](auto& buffer) {
     sums.add(buffer.first_line, buffer.data, Frames<T>(problem, buffer.first_line).windows);
     buffer.size = 0;

@@ -1,5 +1,5 @@
-// The geometry of a convolution. What the engine sees as a line is a task: one block of one line of
-// the output, or one part of the sum that makes up such a block.
+// The geometry of a convolution. What run_pass sees as a line is a task: one block of one line of
+// the output, or one partial sum of such a block.
 #pragma once
 
 #include "common/signal/convolve.h"
@@ -8,7 +8,7 @@
 namespace jaxops::JAXOPS_ISA {
 
 struct Task {
-  int64_t signal, out;  // The offsets of its lines.
+  int64_t signal, out;  // The offsets of the task's lines in the signal and in the output.
   int64_t filter;       // The filter's offset or, with shared spectra, its spectrum's number.
   int64_t block, part;
   bool repeats_filter;  // Whether the cursor's previous task in this lane had the same filter.
@@ -23,7 +23,8 @@ class TaskCursor {
         data_(plan.task_data, task_),
         filters_(plan.task_filters, task_) {}
 
-  // `tasks` still holds what the previous call gave, since a bundle has a single buffer.
+  // Writes the next `Lanes` tasks. On entry `tasks` still holds those of the previous call, since
+  // the lane batch has a single buffer.
   template <int Lanes>
   void take(int64_t count, Task (&tasks)[Lanes]) {
     Offsets data[Lanes], filters[Lanes];
@@ -33,7 +34,7 @@ class TaskCursor {
       const auto [filter, block] = filters[lane];
       const bool repeats_filter = started_ && tasks[lane].filter == filter;
       tasks[lane] = {data[lane].in, data[lane].out, filter, block, part_, repeats_filter};
-      // After a part's last task, the loops start again by themselves.
+      // After the last task of a partial sum, the loop cursors wrap around by themselves.
       if (lane + 1 < count && ++task_ == tasks_) task_ = 0, ++part_;
     }
     started_ = true;

@@ -8,7 +8,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Bytes, within one subvector.
+// The look-up of single bytes, within one subvector.
 struct ByteLookup {
   using Unit = int8_t;
   using Units = Vector<Unit, kSubvectorBytes>;
@@ -27,7 +27,7 @@ struct ByteLookup {
 #endif
 };
 
-// Four-byte words, across a whole vector.
+// The look-up of four-byte words, across a whole vector.
 struct WordLookup {
   using Unit = int32_t;
   using Units = Vector<Unit>;

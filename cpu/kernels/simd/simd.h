@@ -1,6 +1,6 @@
-// Vectors as GCC and Clang know them on every architecture. A lane is one element of a vector, and
-// a subvector is a 16-byte part of it. Shuffles within subvectors are the cheap ones, so wide
-// vectors are treated as several subvectors side by side.
+// SIMD vectors, built on the vector extensions that GCC and Clang have on every architecture. A
+// lane is one element of a vector, and a subvector is a 16-byte part of it. Shuffles within
+// subvectors are the cheap ones, so wide vectors are treated as several subvectors side by side.
 //
 //   32 bytes of floats:  | 0 1 2 3 | 4 5 6 7 |     8 lanes, 2 subvectors
 #pragma once
@@ -35,7 +35,7 @@ constexpr int kVectorRegisters = 32;
 constexpr int kVectorRegisters = 16;
 #endif
 
-// The lanes of a vector, and of a subvector.
+// kLanes is the number of lanes in a vector, and kNarrowLanes the number in a subvector.
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 template <class T>
@@ -61,14 +61,14 @@ JAXOPS_INLINE void store(void* to, const T& value) {
   std::memcpy(to, &value, sizeof(T));
 }
 
-// Fetches into L2. In L1, cache lines at a power-of-two stride would evict each other.
+// Prefetches into L2. In L1, cache lines at a power-of-two stride would evict each other.
 JAXOPS_INLINE void prefetch(const void* address) {
   __builtin_prefetch(address, 0, 2);
-  // Without this, GCC deletes a loop that does nothing but prefetch.
+  // Without this empty statement, GCC deletes a loop that does nothing but prefetch.
   asm volatile("");
 }
 
-// For memory that is needed very soon, and is not at such a stride.
+// Prefetches into L1, for memory that is needed very soon and is not at a power-of-two stride.
 JAXOPS_INLINE void prefetch_into_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 
 template <class Pick, class V, int... I>
@@ -80,13 +80,13 @@ JAXOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #endif
 }
 
-// Lane i of the result is lane Pick::source(i, count) of `a` followed by `b`.
+// Shuffles two vectors: lane i of the result is lane Pick::source(i, count) of `a` followed by `b`.
 template <class Pick, class V>
 JAXOPS_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
-// Interleaves the low (Half = 0) or high halves of each group of `Group` lanes.
+// The shuffle that interleaves the low (Half = 0) or high halves of each group of `Group` lanes.
 template <int Group, int Half>
 struct Zip {
   static constexpr int source(int i, int count) {
@@ -94,13 +94,14 @@ struct Zip {
   }
 };
 
-// The even (Parity = 0) or odd lanes.
+// The shuffle that picks the even (Parity = 0) or odd lanes.
 template <int Parity>
 struct Unzip {
   static constexpr int source(int i, int) { return 2 * i + Parity; }
 };
 
-// A vector whose subvector i comes from address(i). Inserting from memory needs no shuffle unit.
+// Loads a vector whose subvector i comes from address(i). Inserting from memory needs no shuffle
+// unit.
 template <class V, class Address>
 JAXOPS_INLINE V load_subvectors(Address&& address) {
   if constexpr (sizeof(V) == kSubvectorBytes) return load<V>(address(0));
@@ -116,7 +117,7 @@ JAXOPS_INLINE V load_subvectors(Address&& address) {
 #endif
 }
 
-// A vector whose subvectors all come from one address.
+// Loads one subvector from `address` into every subvector of a vector.
 template <class V>
 JAXOPS_INLINE V repeat_subvector(const void* address) {
 #if defined(__AVX512BW__)
@@ -147,7 +148,8 @@ JAXOPS_INLINE void store_subvectors(V value, Address&& address) {
 #endif
 }
 
-// Moves a vector from or to points of `Bytes` each, point i being at address(i).
+// Gathers a vector (if `Read`) or scatters it, as points of `Bytes` each, with point i at
+// address(i).
 template <bool Read, int Bytes, class V, class Address>
 JAXOPS_INLINE void move_scattered(V& value, Address&& address) {
   if constexpr (Bytes == kSubvectorBytes) {
@@ -198,7 +200,7 @@ JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {
   }
 }
 
-// memcpy for short runs, where the call would cost more than the copy.
+// A memcpy for short runs, where calling the library would cost more than the copy.
 JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
   if (bytes >= kVectorBytes) {
     cover(bytes, kVectorBytes, [&](int64_t at) { store(to + at, load<Vector<char>>(from + at)); });
@@ -209,7 +211,8 @@ JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
   }
 }
 
-// Copies whole, aligned cache lines past the cache. Other threads see them after finish_streaming.
+// stream_vectors copies whole, aligned cache lines with stores that bypass the cache. Other threads
+// see them after finish_streaming.
 #ifdef __AVX2__
 constexpr bool kHasStreamingStores = true;
 JAXOPS_INLINE void stream_vectors(char* to, const char* from, int64_t bytes) {

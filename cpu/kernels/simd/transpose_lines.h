@@ -6,8 +6,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Transposes the square whose rows are the vectors at from(i), and stores its columns at to(i). It
-// finishes with each row before it goes far, since rows at a critical stride evict each other.
+// Transposes the square whose rows are the vectors at from(i), and stores its columns at to(i). All
+// loads from one row are close together in time, since rows at a critical stride evict each other.
 template <class T, int Lanes, class From, class To>
 JAXOPS_INLINE void move_square(From&& from, To&& to, const T* to_prefetch) {
   constexpr int kSide = kNarrowLanes<T>, kBlocks = Lanes / kSide;
@@ -28,7 +28,8 @@ JAXOPS_INLINE void move_square(From&& from, To&& to, const T* to_prefetch) {
   }
 }
 
-// Moves one subvector of each line, which starts at line(i), from or to vector(i).
+// Moves one subvector of each line, which starts at line(i), to the vectors at vector(i) if `Read`,
+// and back otherwise.
 template <bool Read, class T, int Lanes, class Line, class Held>
 JAXOPS_INLINE void move_subvectors(Line&& line, Held&& vector, const T* to_prefetch) {
   constexpr int kSide = kNarrowLanes<T>;
@@ -37,7 +38,8 @@ JAXOPS_INLINE void move_subvectors(Line&& line, Held&& vector, const T* to_prefe
     return [&, i](int subvector) { return line(subvector * kSide + i); };
   };
   V block[kSide];
-  // Unless it is unrolled, GCC makes this a memcpy, and so takes the block through the stack.
+  // Unless this loop is unrolled, GCC turns it into a memcpy, which takes the block through the
+  // stack.
 #pragma GCC unroll 4
   for (int i = 0; i < kSide; ++i) {
     block[i] = Read ? load_subvectors<V>(parts_of(i)) : load<V>(vector(i));
@@ -50,10 +52,10 @@ JAXOPS_INLINE void move_subvectors(Line&& line, Held&& vector, const T* to_prefe
   }
 }
 
-// Moves `count` real numbers of each line, at least a subvector of them. Number at + i has its
-// vector at held(at, i). Squares come first, because a store of a whole vector costs little more
-// than one of a subvector. What lies at `next` is prefetched at the same pace, since a burst of
-// prefetches would stall.
+// Moves `count` real numbers of each line, which must fill at least a subvector. held(at, i) is the
+// address of the vector for real number at + i. Whole squares come first, because a store of a
+// vector costs little more than one of a subvector. The memory at `next` is prefetched at the same
+// pace, since a burst of prefetches would stall.
 template <bool Read, class T, int Lanes, class Held>
 JAXOPS_INLINE void transpose_lines(T* const (&lines)[Lanes], int64_t count, Held&& held,
                                    const T* next) {

@@ -9,10 +9,11 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The cheapest length at which the convolution does not wrap round.
+// Returns the cheapest transform length at which the chirp convolution does not wrap around.
 template <class T, bool IsRow>
 int64_t padded_length(int64_t length) {
-  // Both sides of a row's matrix then fill whole vectors, as do those of the filter's.
+  // At a multiple of kUnit, both sides of the row's matrix (see row_fft.h) fill whole vectors, and
+  // so do those of the filter's, which is made in double precision.
   constexpr int64_t kUnit = IsRow ? kLanes<T> * kLanes<T> : kLanes<double> * kLanes<double>;
   const int64_t least = ceil_div(2 * length - 1, kUnit);
   int64_t best = 0;
@@ -37,7 +38,8 @@ auto make_stages(int64_t length) {
   }
 }
 
-// Rounds `count` points to T, and pads them with zeros to whole vectors if those run along a row.
+// Returns `count` points rounded to T. If `IsRow`, they are packed into vectors, and the last
+// vector is padded with zeros.
 template <class T, bool IsRow>
 auto table_of(const Complex<double>* points, int64_t count) {
   const auto point = [&](int64_t i) {
@@ -54,7 +56,8 @@ auto table_of(const Complex<double>* points, int64_t count) {
   return table;
 }
 
-// to = conj?(conj?(from) * factors) * scale, for `count` vectors. A sign of -1 conjugates.
+// Sets to = conj?(conj?(from) * factors) * scale, for `count` vectors. Each conjugation is applied
+// if its sign is -1.
 template <bool IsRow, class T, class Factor>
 void multiply(const T* from, const Factor* factors, T* to, int64_t count, T sign_before,
               T sign_after, T scale, const RowResources<T>& resources) {
@@ -100,7 +103,8 @@ int64_t ChirpFft<T, IsRow>::footprint() const {
   return stages_.footprint() + (chirp_.size() + filter_.size()) * sizeof(Factor);
 }
 
-// An inverse transform, the convolution's as well, is a forward one between two conjugations.
+// Both the requested inverse transform and the one inside the convolution are computed as a forward
+// transform between two conjugations.
 template <class T, bool IsRow>
 void ChirpFft<T, IsRow>::run(T* data, bool inverse, T scale,
                              const RowResources<T>& resources) const {
@@ -115,7 +119,8 @@ void ChirpFft<T, IsRow>::run(T* data, bool inverse, T scale,
     }
   };
   const T sign = inverse ? -1 : 1;
-  // The points of a row that fill no vector are multiplied where there is room for one.
+  // The last points of a row may not fill a vector. They are multiplied in the padded buffer, which
+  // has room for a whole one.
   const int64_t whole = length_ / kPointsPerVector, partial = chirp_.size() - whole;
   const int64_t tail_bytes = length_ % kPointsPerVector * sizeof(Complex<T>);
   T *const tail = data + whole * kReals, *const padded_tail = padded + whole * kReals;

@@ -1,6 +1,6 @@
-// The transform of a length with a large prime, by Bluestein's method. As 2 j k equals
-// j^2 + k^2 - (k - j)^2, the transform is a convolution between two multiplications by the chirp
-// exp(-i pi j^2 / n). That convolution runs on the stages, at a padded length that suits them.
+// Transforms a length with a large prime factor by Bluestein's method. Since 2 j k equals j^2 + k^2
+// - (k - j)^2, the transform is a convolution between two multiplications by the chirp exp(-i pi
+// j^2 / n). The convolution uses mixed-radix transforms, at a padded length that suits them.
 #pragma once
 
 #include <vector>
@@ -10,16 +10,16 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// For one contiguous line if `IsRow`, and otherwise for one line in each lane.
+// ChirpFft transforms one contiguous line if `IsRow`, and otherwise one line in each lane.
 template <class T, bool IsRow>
 class ChirpFft {
  public:
   explicit ChirpFft(int64_t length);
 
   int64_t footprint() const;
-  int64_t work_size() const { return padded_size() + stages_.work_size(); }  // In Points.
+  int64_t work_size() const { return padded_size() + stages_.work_size(); }  // Counts Points.
 
-  // In place.
+  // Transforms `data` in place.
   void run(T* data, bool inverse, T scale, const RowResources<T>& resources) const;
 
  private:

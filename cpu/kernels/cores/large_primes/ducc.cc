@@ -7,8 +7,9 @@
 
 namespace ducc = ::DUCC0_NAMESPACE;
 
-// ducc0 compiles each pass for every vector width that exists, and only the widest is ever used.
-// Its transforms find this name before its own.
+// ducc0 compiles each pass for every vector width that exists, but only the widest is used here.
+// Its transforms find this definition of simd_exists before their own, which rules out the other
+// widths.
 namespace DUCC0_NAMESPACE::detail_fft {
 template <class T, size_t Lanes>
 constexpr bool simd_exists = Lanes == jaxops::JAXOPS_ISA::kLanes<T> && ducc::simd_exists<T, Lanes>;
@@ -16,7 +17,8 @@ constexpr bool simd_exists = Lanes == jaxops::JAXOPS_ISA::kLanes<T> && ducc::sim
 
 #include "ducc0/fft/fft1d_impl.h"
 
-// The only threading call in its transforms. Defining it here keeps ducc0's own pool out.
+// execStatic is the only threading call in ducc0's transforms. This serial definition keeps ducc0's
+// own thread pool out of the module.
 void ducc::detail_threading::execStatic(size_t count, size_t, size_t,
                                         std::function<void(Scheduler&)> body) {
   struct WholeRange : Scheduler {

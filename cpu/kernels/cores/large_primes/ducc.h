@@ -1,4 +1,5 @@
-// ducc0's complex transform, with one line in each lane. ducc.cc alone compiles it, which is slow.
+// Wraps ducc0's complex transform, with one line in each lane. ducc0 is slow to compile, so only
+// ducc.cc includes its transforms.
 #pragma once
 
 #include <memory>
@@ -14,9 +15,9 @@ class DuccFft {
   ~DuccFft();
 
   int64_t footprint() const;
-  int64_t work_size() const;  // In Points.
+  int64_t work_size() const;  // Counts Points.
 
-  // Returns where the result lies: at `points` or at `work`.
+  // Transforms `points`, and returns where the result lies: at `points` or at `work`.
   Points<T>* run(Points<T>* points, bool inverse, T scale, Points<T>* work) const;
 
  private:

@@ -15,7 +15,8 @@ bool is_prime(int64_t number) {
   return true;
 }
 
-// Those of the least number whose powers come back to 1 only after all the others.
+// Returns the powers, modulo `prime`, of its smallest generator: a number whose powers run through
+// all of 1 to prime - 1.
 std::vector<int32_t> powers_of_generator(int64_t prime) {
   for (int64_t candidate = 2;; ++candidate) {
     std::vector<int32_t> powers{1};
@@ -46,7 +47,8 @@ RaderFft<T>::RaderFft(int64_t length) : stages_(length - 1), powers_(powers_of_g
     points[m] = {Vector<double>{re}, Vector<double>{im}};
   }
   fft.run(points.data(), false, 1, points.data() + count);
-  // These are Gauss sums. Their sizes are known, which takes away part of their rounding error.
+  // The filter's points are Gauss sums, whose moduli are known exactly. Rescaling them to those
+  // removes part of their rounding error.
   filter_.push_back({T(-1.0 / count), 0});
   for (int64_t k = 1; k < count; ++k) {
     const double re = points[k].re[0], im = points[k].im[0];
@@ -60,8 +62,8 @@ int64_t RaderFft<T>::footprint() const {
   return stages_.footprint() + filter_.size() * (sizeof(Complex<T>) + sizeof(int32_t));
 }
 
-// The second transform is a forward one too. That reverses its result, into the order of the
-// powers.
+// The convolution's second transform is a forward one too. That reverses its result, which puts it
+// in the order of the generator's powers.
 template <class T>
 void RaderFft<T>::run(Points<T>* points, bool inverse, T scale, Points<T>* work) const {
   const int64_t count = stages_.length();

@@ -3,7 +3,8 @@
 //
 //   X[g^-q] = x[0] + sum over m of x[g^m] w^(g^(m - q))
 //
-// Unlike a chirp's it needs no padding, so it is about half the work if p - 1 has small primes.
+// Unlike Bluestein's convolution, this one needs no padding, so it is about half the work if p - 1
+// has only small prime factors.
 #pragma once
 
 #include <vector>
@@ -12,7 +13,7 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Whether the length is a prime for which this beats a chirp.
+// Whether `length` is a prime for which Rader's method is faster than Bluestein's.
 bool suits_rader(int64_t length);
 
 template <class T>
@@ -21,7 +22,7 @@ class RaderFft {
   explicit RaderFft(int64_t length);
 
   int64_t footprint() const;
-  int64_t work_size() const { return stages_.length() + stages_.work_size(); }  // In Points.
+  int64_t work_size() const { return stages_.length() + stages_.work_size(); }  // Counts Points.
 
   void run(Points<T>* points, bool inverse, T scale, Points<T>* work) const;
 

@@ -11,7 +11,8 @@ namespace {
 
 struct Factors {
   double cost = HUGE_VAL;
-  std::vector<int> radices;  // Ascending, since the last stage has no twiddles to hold.
+  // The radices ascend, because the last stage has no twiddles to hold in registers.
+  std::vector<int> radices;
 };
 
 double stage_cost(int radix) {
@@ -20,7 +21,7 @@ double stage_cost(int radix) {
   return 1 + cpu_tuning::kCostPerSpilledVector * spilled + cpu_tuning::kCostPerButterfly / radix;
 }
 
-// The cheapest radices of at most `largest` whose product is `length`.
+// Returns the cheapest factorisation of `length` into radices of at most `largest`.
 Factors factor_smooth(int64_t length, int largest = kMaxRadix) {
   if (length == 1) return {0, {}};
   Factors best;
@@ -34,7 +35,7 @@ Factors factor_smooth(int64_t length, int largest = kMaxRadix) {
   return best;
 }
 
-// Each prime above 13 takes a stage of its own.
+// Factors `length` into the radices of its stages. Each prime above 13 takes a stage of its own.
 Factors factor(int64_t length) {
   int64_t rest = length;
   std::vector<int> primes;
@@ -120,7 +121,8 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     if (source.data != target.data || lines % kLanes<T> == 0) {
       return last.kernels.last[source.layout][target.layout](finish);
     }
-    // In place, a single stage would overwrite lines that the overlapping vector has yet to read.
+    // In place, a single stage would overwrite lines that the last, overlapping vector has yet to
+    // read. So that vector is copied to the workspace first.
     for (int64_t i = 0; i < length_; ++i)
       work[i] = load_points<true>(source.data + i * source.stride + last_vector);
     finish.width = width - 1;
@@ -130,8 +132,8 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     return last.kernels.last[kPlanar][kInterleaved](finish);
   }
 
-  // Large parts take their turns, and a vector between them keeps them out of each other's cache
-  // sets.
+  // Large sub-transforms go through the remaining stages one after another. A gap of one vector
+  // between them keeps them out of each other's cache sets.
   const int64_t part_bytes = first.span * point * sizeof(T);
   const bool takes_turns = part_bytes >= cpu_tuning::kMinSeparatePartBytes;
   const int64_t pitch = first.span * point + (takes_turns ? kVector : 0);

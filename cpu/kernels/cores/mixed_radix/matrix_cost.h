@@ -1,6 +1,6 @@
-// What it takes to transform a line as a matrix: first its columns, and then those of its
-// transpose. Both times `lanes` columns go side by side, and the last of them may overlap those
-// before.
+// The cost model for transforming a line as a matrix: first its columns, and then the columns of
+// its transpose. Both times, `lanes` columns share a vector, and the last vector may overlap the
+// one before.
 #pragma once
 
 #include <algorithm>
@@ -10,17 +10,17 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// How many lanes it takes to cover `count` lines, for each of them.
+// Returns the lanes spent per line when whole vectors of `lanes` cover `count` lines.
 inline double lanes_per_line(int64_t count, int lanes) {
   return static_cast<double>(round_up(count, lanes)) / count;
 }
 
-// The share of the lanes that do useful work.
+// Returns the fraction of the lanes that do useful work, over both sets of columns.
 inline double occupancy_of_matrix(int64_t rows, int64_t columns, int lanes) {
   return 2 / (lanes_per_line(rows, lanes) + lanes_per_line(columns, lanes));
 }
 
-// The time that a point takes, in stages.
+// Estimates the time per point of the whole transform. The unit is the time of one stage.
 template <class T>
 double cost_of_matrix(int64_t rows, int64_t columns, int lanes) {
   const auto half = [&](int64_t points, int64_t lines) {

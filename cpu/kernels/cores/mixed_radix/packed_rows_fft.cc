@@ -11,7 +11,8 @@
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-// The radix of the first stage, or zero if there is none to be had.
+// Returns the rows of the line's matrix, which is the radix of the first stage, or 0 if no radix
+// fits.
 template <class T>
 int64_t choose_rows(int64_t length) {
   constexpr int kSide = kNarrowLanes<T>;
@@ -70,10 +71,11 @@ template <class T>
 template <int Rows>
 void PackedRowsFft<T>::run_first(const PackedRows<T>& shared, Points<T>* transposed) const {
   constexpr int kSide = kNarrowLanes<T>, kVectors = ceil_div(Rows, kSide);
-  // Copies, which the stores cannot be taken to change.
+  // The compiler knows that no store aliases these local copies, so it can keep them in registers.
   const PackedRows<T> packed = shared;
   const T* const all_twiddles = twiddles_.data();
-  // The inverse transform is the same, with all legs but the first in reverse order.
+  // The inverse transform is the forward one with all butterfly inputs but the first in reverse
+  // order.
   const int64_t leg = inverse_ ? -2 * columns_ : 2 * columns_, start = inverse_ ? 2 * length() : 0;
   cover(columns_, kSide, [&](int64_t column) JAXOPS_INLINED {
     const T *const first = packed.in + 2 * column, *const from = opaque(first + start);
@@ -109,7 +111,7 @@ void PackedRowsFft<T>::run_first(const PackedRows<T>& shared, Points<T>* transpo
   });
 }
 
-// Squads need several subvectors.
+// Packed rows need vectors of several subvectors.
 #ifdef __AVX2__
 template class PackedRowsFft<float>;
 template class PackedRowsFft<double>;

@@ -1,9 +1,10 @@
-// Complex points in vectors. Arithmetic wants their real and imaginary parts apart, and arrays have
-// them interleaved. Shuffles that stay within subvectors are the cheap ones, so they are used to
-// convert, although they put the points of a wide vector out of order:
+// Holds complex points in SIMD vectors. Arithmetic needs the planar layout, with real and imaginary
+// parts in separate vectors, but arrays have them interleaved. The conversion uses only shuffles
+// within subvectors, which are the cheap ones, although that leaves the points of a wide vector out
+// of order:
 //
 //   interleaved   | 0r 0i 1r 1i | 2r 2i 3r 3i |   | 4r 4i 5r 5i | 6r 6i 7r 7i |
-//   apart         | 0r 1r 4r 5r | 2r 3r 6r 7r |   | 0i 1i 4i 5i | 2i 3i 6i 7i |
+//   planar        | 0r 1r 4r 5r | 2r 3r 6r 7r |   | 0i 1i 4i 5i | 2i 3i 6i 7i |
 #pragma once
 
 #include "common/math/complex.h"
@@ -11,14 +12,14 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// One point in each lane.
+// A vector of complex points, one in each lane.
 template <class T>
 using Points = Complex<Vector<T>>;
 
-// How points lie in memory.
+// The ways in which complex points can lie in memory. Packed rows are described below.
 enum Layout { kPlanar, kInterleaved, kInPackedRows };
 
-// Which of the interleaved points a lane holds.
+// Returns which of the interleaved points ends up in `lane`.
 template <class T>
 constexpr int point_in_lane(int lane) {
   constexpr int kSide = kNarrowLanes<T>, kHalf = kSide / 2;
@@ -44,18 +45,19 @@ JAXOPS_INLINE void store_points(T* to, const Points<T>& points) {
   store(to + kLanes<T>, Interleaved ? shuffle<Zip<kNarrowLanes<T>, 1>>(re, im) : im);
 }
 
-// A squad is a few rows that share vectors, one row to a subvector. Its points stay in order:
+// Packed rows are kPackedRows short contiguous lines that share vectors, one row in each subvector.
+// Their points stay in order:
 //
 //   row a     | 0r 0i 1r 1i 2r 2i 3r 3i |
 //   row b     | 0r 0i 1r 1i 2r 2i 3r 3i |
-//   apart     | a0r a1r a2r a3r | b0r b1r b2r b3r |   | a0i a1i a2i a3i | b0i b1i b2i b3i |
+//   planar    | a0r a1r a2r a3r | b0r b1r b2r b3r |   | a0i a1i a2i a3i | b0i b1i b2i b3i |
 constexpr int kPackedRows = kVectorBytes / kSubvectorBytes;
 
-// `pitch` is the distance between its rows, in real numbers.
+// Loads one subvector of points from each of the packed rows, which lie `pitch` real numbers apart.
 template <class T>
 JAXOPS_INLINE Points<T> load_packed_rows(const T* from, int64_t pitch) {
 #ifdef __AVX512BW__
-  // Shuffles across subvectors cost no more here, and allow wider loads.
+  // With AVX-512, shuffles across subvectors cost no more than others, and they allow wider loads.
   const auto two_rows = [&](const T* row) {
     return (Vector<T>)_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(row)),
                                          load<__m256i>(row + pitch), 1);
@@ -91,7 +93,7 @@ JAXOPS_INLINE void store_packed_rows(T* to, int64_t pitch, const Points<T>& poin
 #endif
 }
 
-// The points value(0), value(1) and so on, in the lanes that load_points would give them.
+// Returns the points value(0), value(1) and so on, in the lanes that load_points would give them.
 template <class T, class Value>
 Points<T> make_points(Value&& value) {
   Complex<T> interleaved[kLanes<T>];

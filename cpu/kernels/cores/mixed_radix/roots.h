@@ -7,13 +7,14 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// roots(k) is exp(-2 pi i k / order), or its conjugate for an inverse transform.
+// A table of roots of unity: roots(k) is exp(-2 pi i k / order), or its conjugate for an inverse
+// transform.
 template <class T>
 class Roots {
  public:
   explicit Roots(int64_t order, bool inverse = false) : roots_(order), inverse_(inverse) {}
 
-  // `k` is below the order.
+  // `k` must be less than the order.
   Complex<T> operator()(int64_t k) const {
     const auto [re, im] = roots_[k];
     return {re, inverse_ ? im : -im};
@@ -29,8 +30,8 @@ class Roots {
   bool inverse_;
 };
 
-// The quarter of an odd length's DFT matrix that gives the rest by symmetry: rows and columns 1 to
-// length / 2.
+// Returns rows and columns 1 to length / 2 of the DFT matrix of an odd length. The rest of the
+// matrix follows from that quarter by symmetry.
 template <class T>
 std::vector<Complex<T>> half_matrix_of_roots(int64_t length) {
   const Roots<T> roots(length);

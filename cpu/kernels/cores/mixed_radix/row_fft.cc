@@ -67,7 +67,8 @@ double RowFft<T>::occupancy() const {
   return occupancy_of_matrix(rows_, columns_, kLanes<T>);
 }
 
-// An odd number keeps the points of a column out of each other's cache sets.
+// Returns the pitch of the transposed matrix, in vectors. A multiple of 8 is made odd, to keep the
+// points of a column out of each other's cache sets.
 template <class T>
 int64_t RowFft<T>::padded_row_vectors() const {
   return row_vectors() | (row_vectors() % 8 == 0);
@@ -96,7 +97,8 @@ template <class T>
 void RowFft<T>::run(const T* in, T* out, T scale, const RowResources<T>& resources) const {
   Points<T>* const work = resources.work;
   const int workers = resources.workers;
-  // A long row leaves the cache before the next is begun, so there the next strip is prefetched.
+  // A long row would evict the next one before its turn, so a long row prefetches its own next
+  // column panel instead.
   const Offsets ahead = bytes() <= cpu_tuning::kMaxPrefetchedRowBytes
                             ? resources.next_row
                             : Offsets{first_panels_.step(), second_panels_.step()};
@@ -138,8 +140,8 @@ void RowFft<T>::run_first(int64_t panel, const T* in, int64_t ahead, Transposed 
                            : transpose<true>(work, columns, target);
 }
 
-// Takes the tile in squares of one vector by one vector, and those a subvector of columns at a
-// time.
+// Stores a transformed column panel transposed, and multiplied by the twiddles. It takes the panel
+// in squares of one vector by one vector, and each square a subvector of columns at a time.
 template <class T>
 template <bool IsFactored>
 [[gnu::flatten]] void RowFft<T>::transpose(const Points<T>* tile, Range columns,

@@ -1,6 +1,6 @@
-// The transform of one contiguous line, with vectors along it. The line is seen as a matrix, whose
-// columns fill the lanes. These are transformed, multiplied by twiddles and stored transposed, and
-// the columns of that matrix are transformed in turn, which leaves the result in order.
+// Transforms one contiguous line, with vectors along it. The line is seen as a matrix, whose
+// columns fill the lanes. The columns are transformed, multiplied by twiddles and stored
+// transposed. The columns of that matrix are transformed in turn, which leaves the result in order.
 #pragma once
 
 #include <vector>
@@ -10,31 +10,33 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// What the transform of a row may use.
+// The workspace and threads that the transform of one row may use.
 template <class T>
 struct RowResources {
   Points<T>* work;
   const Threads& threads;
   int workers;
-  Offsets next_row = {};  // From this one, in real numbers. It is worth prefetching.
+  // The offsets from this row to the next, which is prefetched, in real numbers.
+  Offsets next_row = {};
 };
 
 template <class T>
 class RowFft {
  public:
-  // Whether `length` has stages, and makes a matrix whose sides each fill a vector.
+  // Whether all prime factors of `length` have stages, and it forms a matrix whose sides each fill
+  // a vector.
   static bool takes(int64_t length);
 
   RowFft(int64_t length, bool inverse);
 
   int64_t length() const { return rows_ * columns_; }
   int64_t footprint() const;
-  // The share of its lanes that do useful work.
+  // Returns the fraction of the lanes that do useful work.
   double occupancy() const;
-  // In Points. Less may be needed if the line is not transformed in place.
+  // Returns the workspace, in Points. A transform that is not in place may need less.
   int64_t work_size(bool in_place = true) const;
 
-  // Both hold interleaved points, and may be the same.
+  // Transforms one line. `in` and `out` hold interleaved points, and may be the same.
   void run(const T* in, T* out, T scale, const RowResources<T>& resources) const;
 
  private:
@@ -58,8 +60,9 @@ class RowFft {
   bool inverse_;
   ColumnFft<T> first_, second_;
   ColumnPanels<T> first_panels_, second_panels_;
-  // By column, and then by vector of rows. A large table is kept as a product: `twiddles_` then has
-  // only the first vector of rows, and `coarse_twiddles_` the factor for each vector.
+  // The twiddles are indexed by column, and then by vector of rows. A large table is kept as a
+  // product: `twiddles_` then has only the first vector of rows, and `coarse_twiddles_` the factor
+  // for each vector.
   std::vector<Points<T>> twiddles_;
   std::vector<Complex<T>> coarse_twiddles_;
 };

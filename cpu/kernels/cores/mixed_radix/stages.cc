@@ -26,15 +26,17 @@ JAXOPS_INLINE void write_leg(T* to, const StageSide<T>& side, const Points<T>& v
   store_points<L == kInterleaved>(to, value);
 }
 
-// Where a point's vector lies, which would be at `apart` in that layout.
+// Returns the offset, in layout L, of the vector of lines whose offset would be `planar` in
+// kPlanar.
 template <Layout L, class T>
 JAXOPS_INLINE int64_t offset_of_vector(uint64_t planar, const StageSide<T>& side) {
   if constexpr (L == kPlanar) return planar;
   return smaller(L == kInPackedRows ? planar / kPackedRows : planar, side.last_vector);
 }
 
-// Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
-// pairs are summed at once, so that they share each load.
+// The butterfly of a large prime radix, as a product with its DFT matrix. Outputs q and radix - q
+// share their cosine terms, and their sine terms up to sign. Several such pairs are summed at once,
+// so that they share each load.
 template <class T, class Read, class Write>
 JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write&& write) {
   constexpr int kPairs = kVectorRegisters < 32 ? 2 : 4;
@@ -67,7 +69,7 @@ JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Wr
   });
 }
 
-// The kernels for this radix take theirs from the stage's matrix.
+// The template radix of the kernels that read their real radix from the stage's matrix at run time.
 constexpr int kAnyPrime = 0;
 
 template <class T, int Radix, class Read, class Write>
@@ -79,8 +81,8 @@ JAXOPS_INLINE void run_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write
   }
 }
 
-// Both kernels count points and their vectors in a single loop. With two, the compiler would hoist
-// the twiddles out of the inner one, only to spill them.
+// run_twiddled and run_last each count points and their vectors in a single loop. With two loops,
+// the compiler would hoist the twiddles out of the inner one, only to spill them.
 template <class T, int Radix, Layout In>
 void run_twiddled(const TwiddledStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;

@@ -8,14 +8,16 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// Left to itself, the compiler keeps a pointer for each leg, and runs out of registers for them.
+// Hides a pointer's origin from the optimiser. Otherwise the compiler keeps a pointer for each leg
+// of a butterfly, and runs out of registers for them.
 template <class T>
 JAXOPS_INLINE T* opaque(T* pointer) {
   asm("" : "+r"(pointer));
   return pointer;
 }
 
-// The length of the columns when a butterfly is seen as a matrix; the radix itself if it is small.
+// Returns the number of rows when a butterfly is seen as a matrix. A small or prime radix is one
+// column.
 constexpr int rows_of(int radix) {
   if (radix <= 5) return radix;
   for (int rows : {4, 3, 2}) {
@@ -24,16 +26,17 @@ constexpr int rows_of(int radix) {
   return radix;
 }
 
-// The k that leaves those remainders.
+// Returns the least k for which k % rows == row and k % columns == column.
 constexpr int with_remainders(int row, int rows, int column, int columns) {
   int k = row;
   while (k % columns != column) k += rows;
   return k;
 }
 
-// A butterfly from read(leg) to write(leg, value). It reads each column only when it is needed and
-// writes each row as soon as it is done, because compilers keep that order, and so spill less.
-// With sides that share no factor, Good's mapping of the legs saves the twiddles between the two.
+// Runs one butterfly, with inputs from read(leg) and outputs to write(leg, value). It reads each
+// column only when it is needed and writes each row as soon as it is done, because compilers keep
+// that order, and so spill less. If the matrix's sides are coprime, Good's prime-factor mapping of
+// the legs saves the twiddles between the columns and the rows.
 template <class T, int Radix, class Read, class Write>
 JAXOPS_INLINE void streamed_butterfly(Read&& read, Write&& write) {
   constexpr int kRows = rows_of(Radix), kColumns = Radix / kRows;

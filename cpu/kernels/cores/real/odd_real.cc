@@ -6,8 +6,8 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// A short line is one butterfly. Otherwise a prime above 13 goes first, as it would cost the parts
-// more than it costs here.
+// A short line is a single butterfly. In a longer one, a prime above 13 is preferred as the radix,
+// because it would cost more within the parts' transforms than it does here.
 int64_t odd_real_radix(int64_t length) {
   if (length <= cpu_tuning::kMaxUncutOddLength) return length;
   int64_t radix = 0, rest = length;
@@ -31,8 +31,9 @@ OddRealParts<T>::OddRealParts(int64_t length)
   }
 }
 
-// Calls emit(q, sum) for each q below half_. The sum's real part is that of the values' real parts
-// times the roots' in row q, and its imaginary part likewise. `Block` sums share each load.
+// Calls emit(q, sum) for each q below half_. The sum's real part is the dot product of the values'
+// real parts with those of row q of the roots, and its imaginary part likewise. `Block` sums are
+// made together, so that they share each load.
 template <class T>
 template <int Block, class Emit>
 JAXOPS_INLINE void OddRealParts<T>::multiply_by_roots(const Points<T>* values, Emit&& emit) const {
@@ -42,7 +43,7 @@ JAXOPS_INLINE void OddRealParts<T>::multiply_by_roots(const Points<T>* values, E
   }
   cover(half, Block, [&](int64_t first) JAXOPS_INLINED {
     Points<T> sums[Block] = {};
-    // The square is symmetric, so the block's roots can be read from one row.
+    // The matrix of roots is symmetric, so the block's roots can be read from one row.
     const Complex<T>* roots = roots_.data() + first;
     for (int64_t j = 0; j < half; ++j, roots += half) {
 #pragma GCC unroll 4
@@ -103,7 +104,7 @@ void OddRealParts<T>::join(Points<T>* parts, T scale, Vector<T>* line) const {
     Vector<T> total = first;
     const Complex<T>* const twiddles = twiddles_.data() + t * half;
     for (int64_t q = 0; q < half; ++q) {
-      // Each part stands for its mirror image too.
+      // The point is doubled, because each part stands for its mirror image too.
       const Points<T> point = parts[(q + 1) * span + t] * twiddles[q].conj();
       turned[q] = point + point;
       total += turned[q].re;

@@ -9,11 +9,12 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// The radix to cut a line of odd length by, or 0 if none is small enough.
+// Returns the radix of the first butterfly for a line of odd length, or 0 if no factor is small
+// enough.
 int64_t odd_real_radix(int64_t length);
 
-// The steps around the parts' transforms, with one line in each lane. Part q starts at parts[q *
-// part_length()].
+// The steps before and after the parts' complex transforms, with one line in each lane. Part q
+// starts at parts[q * part_length()].
 template <class T>
 class OddRealParts {
  public:
@@ -21,7 +22,7 @@ class OddRealParts {
 
   int64_t count() const { return half_ + 1; }
   int64_t part_length() const { return span_; }
-  // In Points: the parts, and then one butterfly's.
+  // Returns the workspace, in Points: the parts, followed by the values of one butterfly.
   int64_t work_size() const { return count() * span_ + half_; }
   int64_t footprint() const { return (roots_.size() + twiddles_.size()) * sizeof(Complex<T>); }
 
@@ -36,8 +37,9 @@ class OddRealParts {
   void multiply_by_roots(const Points<T>* values, Emit&& emit) const;
 
   int64_t radix_, half_, span_;
-  std::vector<Complex<T>> roots_;     // Of the butterfly, as a square of side half_.
-  std::vector<Complex<T>> twiddles_;  // By point of a part, and then by part.
+  // The butterfly's roots of unity, as a square matrix of side half_.
+  std::vector<Complex<T>> roots_;
+  std::vector<Complex<T>> twiddles_;  // Indexed by the point within a part, and then by the part.
 };
 
 }  // namespace jaxops::JAXOPS_ISA

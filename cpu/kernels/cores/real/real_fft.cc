@@ -7,7 +7,7 @@ namespace {
 
 template <class V>
 struct Mirrored {
-  Complex<V> low, high;  // Points k and n - k.
+  Complex<V> low, high;  // Points k and n - k of a spectrum.
 };
 
 template <bool ToHalf, class T>
@@ -32,7 +32,8 @@ struct Mixer {
     return {low, high};
   }
 
-  // DC and Nyquist share point 0 of the pairs' spectrum. Their imaginary parts are never read.
+  // Converts the DC and Nyquist points, which share point 0 of the pairs' spectrum. Their imaginary
+  // parts are never read.
   template <class V>
   JAXOPS_INLINE void mix_ends(const V* in, V* out, int64_t pairs) const {
     if constexpr (ToHalf) {
@@ -46,7 +47,7 @@ struct Mixer {
   }
 };
 
-// -i exp(-2 pi i k / length), or its conjugate on the way back.
+// Returns a function of k that gives -i exp(-2 pi i k / length), or its conjugate unless `to_half`.
 template <class T>
 auto mixing_twiddles(int64_t length, bool to_half) {
   return [roots = Roots<T>(length), to_half](int64_t k) {
@@ -136,7 +137,8 @@ void RowMixer<T>::mix(const T* in, T* out, const Mixer& mixer, const ForRanges& 
   const int64_t middle = pairs / 2 - kLanes<T> + 1;
   const Mirrored<Vector<T>> last = mixed(middle, twiddles_.back());
   const auto some = [=, twiddles = twiddles_.data()](int, int64_t begin, int64_t end) {
-    // Copies, which the stores cannot be taken to change.
+    // The compiler knows that no store aliases these local copies, so it can keep them in
+    // registers.
     const auto [read_one, write_one] = std::pair(mixed, write);
     for (int64_t i = begin; i < end; ++i) {
       write_one(1 + i * kLanes<T>, read_one(1 + i * kLanes<T>, twiddles[i]));
@@ -157,7 +159,8 @@ void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
   if (to_half_) mixer_.run(out, out, factors, resources);
 }
 
-// The pairs' spectrum lies in the workspace, because rows of a half spectrum are not aligned.
+// The pairs' spectrum is kept in the workspace, because the rows of a half spectrum are not
+// aligned.
 template <class T>
 void RealPackedRowsFft<T>::run(PackedRows<T> packed, const HalfSpectrumFactors& factors, T scale,
                                Points<T>* work) const {
@@ -182,7 +185,7 @@ template class RowMixer<float>;
 template class RowMixer<double>;
 template class RealRowFft<float>;
 template class RealRowFft<double>;
-// Squads need several subvectors.
+// Packed rows need vectors of several subvectors.
 #ifdef __AVX2__
 template class RealPackedRowsFft<float>;
 template class RealPackedRowsFft<double>;

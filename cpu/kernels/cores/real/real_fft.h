@@ -1,6 +1,6 @@
-// Real transforms of even length, at half the cost of complex ones. Neighbouring real points pair
-// up as complex ones, and points k and n - k of their spectrum together give those of the real
-// line.
+// Real transforms of even length, at half the cost of complex ones. Each pair of neighbouring real
+// points is taken as one complex point. A mixer then combines points k and n - k of the pairs'
+// spectrum into those of the real line's half spectrum.
 #pragma once
 
 #include "common/fourier/plan.h"
@@ -9,19 +9,21 @@
 
 namespace jaxops::JAXOPS_ISA {
 
-// What is done to a half spectrum after it is made, or before it is used. Conjugating it has the
-// effect of flipping the sign of the transform's exponent.
+// The factors and conjugation that are applied to a half spectrum after it is made, or before it is
+// used. Conjugating it has the effect of flipping the sign of the transform's exponent.
 struct HalfSpectrumFactors {
   Weights weights = {};
   bool conjugate = false;
 };
 
-// The real cores have one sign of the exponent for each direction. Conjugation gives the other.
+// Returns the factors for a real transform with the requested sign of the exponent. The real cores
+// have one fixed sign for each direction, and conjugation gives the other.
 inline HalfSpectrumFactors half_spectrum_factors(FftKind kind, bool inverse, Weights weights) {
   return {weights, kind == FftKind::kRealToHalf ? inverse : !inverse};
 }
 
-// The spectrum of the pairs is halved as it is made, so that no sum is larger than its result.
+// The spectrum of the pairs is halved as it is made, so that no intermediate sum overflows unless
+// the result does.
 constexpr double kScaleOfPairs = 0.5;
 
 // Turns the spectrum of the pairs into the half spectrum, or back, with one line in each lane.
@@ -40,7 +42,8 @@ class ColumnMixer {
   std::vector<Complex<T>> twiddles_;
 };
 
-// The same for one contiguous line, each half of whose pairs must fill a vector.
+// Turns the spectrum of the pairs into the half spectrum, or back, for one contiguous line. Half of
+// the line's pairs must fill a vector.
 template <class T>
 class RowMixer {
  public:
@@ -50,7 +53,7 @@ class RowMixer {
 
   void run(const T* in, T* out, const HalfSpectrumFactors& factors,
            const RowResources<T>& resources) const;
-  // For each row of a squad, `pitch` apart.
+  // Mixes each of a group of packed rows, which lie `pitch` apart.
   void run(const T* in, T* out, const HalfSpectrumFactors& factors, Offsets pitch) const;
 
  private:
@@ -62,7 +65,8 @@ class RowMixer {
   std::vector<Points<T>> twiddles_;
 };
 
-// One contiguous line, from one array to another. RowFft must take half of its length.
+// The real transform of one contiguous line, from one array to another. RowFft::takes must accept
+// half of its length.
 template <class T>
 class RealRowFft {
  public:
@@ -73,7 +77,7 @@ class RealRowFft {
   double occupancy() const { return complex_.occupancy(); }
   int64_t work_size(bool in_place) const { return complex_.work_size(in_place || !to_half_); }
 
-  // `scale` is for the real points of an inverse transform.
+  // `scale` multiplies the real result of a transform from a half spectrum.
   void run(const T* in, T* out, const HalfSpectrumFactors& factors, T scale,
            const RowResources<T>& resources) const;
 
@@ -83,7 +87,7 @@ class RealRowFft {
   RowMixer<T> mixer_;
 };
 
-// The same for a squad. SquadFft and RowMixer must take its length.
+// The real transform of packed rows (see points.h), at a length that takes() accepts.
 template <class T>
 class RealPackedRowsFft {
  public:
@@ -102,7 +106,7 @@ class RealPackedRowsFft {
            Points<T>* work) const;
 
  private:
-  // Of the pairs' spectrum, in Points.
+  // Returns the size of one row of the pairs' spectrum, in Points.
   int64_t row_size() const { return ceil_div(complex_.length(), kLanes<T>); }
 
   bool to_half_;
@@ -110,7 +114,7 @@ class RealPackedRowsFft {
   RowMixer<T> mixer_;
 };
 
-// Whether rows of that kind and length can be transformed in squads.
+// Whether lines of this kind and length can be transformed as packed rows.
 template <class T>
 bool can_pack_rows(FftKind kind, int64_t length) {
   if constexpr (kPackedRows == 1) {
