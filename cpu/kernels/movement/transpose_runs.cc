@@ -61,8 +61,8 @@ TileMover conjugating_mover(const Transpose& problem, RunTile tile) {
   using Words = Vector<uint64_t, kSubvectorBytes>;
   const Words flip{problem.flip_low(), problem.flip_high()};
   return each_run<true>(std::move(tile), [flip](char* to, const char* from, int64_t bytes) {
-    cover(bytes, kSubvectorBytes,
-          [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
+    for_each_block(bytes, kSubvectorBytes,
+                   [&](int64_t at) { store(to + at, load<Words>(from + at) ^ flip); });
   });
 }
 

@@ -53,8 +53,9 @@ class ShuffleTile {
       }
       add_step(at, elements, repeats);
     };
-    cover(smaller(period_.out, row_bytes), kBytes,
-          [&](int64_t at) { add_vector(at, (row_bytes - kBytes - at) / period_.out + 1); });
+    for_each_block(smaller(period_.out, row_bytes), kBytes, [&](int64_t at) {
+      add_vector(at, (row_bytes - kBytes - at) / period_.out + 1);
+    });
     if (row_bytes > period_.out && row_bytes % period_.out % kBytes != 0) {
       add_vector(row_bytes - kBytes, 1);
     }

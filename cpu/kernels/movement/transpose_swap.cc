@@ -47,7 +47,7 @@ void swap_tile(const SwapTile& tile, const char* in, char* out, Prefetcher& shar
     first_rows[i] = rows[i], last_rows[i] = rows[row_count - kRows + i];
   }
   for (const Offsets matrix : tile.matrices) {
-    cover(column_count, kColumns, [&](int64_t column) __attribute__((always_inline)) {
+    for_each_block(column_count, kColumns, [&](int64_t column) __attribute__((always_inline)) {
       const char* const from = in + matrix.in + column * Size;
       char* to[kColumns];
 #pragma GCC unroll 16
@@ -75,7 +75,7 @@ void swap_tile(const SwapTile& tile, const char* in, char* out, Prefetcher& shar
         if constexpr (Steps == 2) step(row_count - kRows, last_rows);
         prefetcher.moved(row_count * kColumns * Size);
       } else {
-        cover(row_count, kRows, [&](int64_t row) __attribute__((always_inline)) {
+        for_each_block(row_count, kRows, [&](int64_t row) __attribute__((always_inline)) {
           step(row, rows + row);
           prefetcher.moved(kRows * kColumns * Size);
         });

@@ -194,7 +194,7 @@ JAXOPS_INLINE void transpose_subvectors(V (&rows)[Side]) {
 
 // Calls body(position) for blocks of `step` that cover [0, count), the last overlapping if it must.
 template <class Body>
-JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {
+JAXOPS_INLINE void for_each_block(int64_t count, int64_t step, Body&& body) {
   for (int64_t position = 0; position < count; position += step) {
     body(smaller(position, count - step));
   }
@@ -203,9 +203,11 @@ JAXOPS_INLINE void cover(int64_t count, int64_t step, Body&& body) {
 // A memcpy for short runs, where calling the library would cost more than the copy.
 JAXOPS_INLINE void copy_vectors(char* to, const char* from, int64_t bytes) {
   if (bytes >= kVectorBytes) {
-    cover(bytes, kVectorBytes, [&](int64_t at) { store(to + at, load<Vector<char>>(from + at)); });
+    for_each_block(bytes, kVectorBytes,
+                   [&](int64_t at) { store(to + at, load<Vector<char>>(from + at)); });
   } else if (bytes >= kSubvectorBytes) {
-    cover(bytes, kSubvectorBytes, [&](int64_t at) { store(to + at, load<Subvector>(from + at)); });
+    for_each_block(bytes, kSubvectorBytes,
+                   [&](int64_t at) { store(to + at, load<Subvector>(from + at)); });
   } else {
     std::memcpy(to, from, bytes);
   }

@@ -47,7 +47,7 @@ PackedRowsFft<T>::PackedRowsFft(int64_t length, bool inverse)
 #undef JAXOPS_TAKE_IF
   const Roots<T> roots(length, inverse);
   for (int64_t column = 0; column < columns_; ++column) {
-    cover(rows_, kSide, [&](int64_t row) {
+    for_each_block(rows_, kSide, [&](int64_t row) {
       for (int i = 0; i < kSide; ++i) twiddles_.push_back(roots(column * (row + i)).re);
       for (int i = 0; i < kSide; ++i) twiddles_.push_back(roots(column * (row + i)).im);
     });
@@ -77,7 +77,7 @@ void PackedRowsFft<T>::run_first(const PackedRows<T>& shared, Points<T>* transpo
   // The inverse transform is the forward one with all butterfly inputs but the first in reverse
   // order.
   const int64_t leg = inverse_ ? -2 * columns_ : 2 * columns_, start = inverse_ ? 2 * length() : 0;
-  cover(columns_, kSide, [&](int64_t column) JAXOPS_INLINED {
+  for_each_block(columns_, kSide, [&](int64_t column) JAXOPS_INLINED {
     const T *const first = packed.in + 2 * column, *const from = opaque(first + start);
     Points<T> values[Rows];
     streamed_butterfly<T, Rows>(

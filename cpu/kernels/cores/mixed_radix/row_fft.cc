@@ -48,7 +48,7 @@ RowFft<T>::RowFft(int64_t length, bool inverse)
   const Roots<T> roots(length, inverse);
   const bool is_factored = bytes() > cpu_tuning::kMaxWholeTwiddleBytes;
   for (int64_t column = 0; column < columns_; ++column) {
-    cover(rows_, kLanes<T>, [&](int64_t row) {
+    for_each_block(rows_, kLanes<T>, [&](int64_t row) {
       if (is_factored) coarse_twiddles_.push_back(roots(column * row));
       if (is_factored && row > 0) return;
       twiddles_.push_back(make_points<T>([&](int i) { return roots(column * (row + i)); }));

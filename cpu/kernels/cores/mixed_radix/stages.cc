@@ -50,7 +50,7 @@ JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Wr
     total = total + sums[j];
   }
   write(0, total);
-  cover(half, kPairs, [&](int q) JAXOPS_INLINED {
+  for_each_block(half, kPairs, [&](int q) JAXOPS_INLINED {
     Points<T> even[kPairs], odd[kPairs];
     unroll<kPairs>([&](auto i)
                        JAXOPS_INLINED { even[i.value] = first, odd[i.value] = Points<T>{}; });

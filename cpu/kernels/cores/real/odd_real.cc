@@ -41,7 +41,7 @@ JAXOPS_INLINE void OddRealParts<T>::multiply_by_roots(const Points<T>* values, E
   if constexpr (Block > 1) {
     if (half < Block) return multiply_by_roots<Block - 1>(values, emit);
   }
-  cover(half, Block, [&](int64_t first) JAXOPS_INLINED {
+  for_each_block(half, Block, [&](int64_t first) JAXOPS_INLINED {
     Points<T> sums[Block] = {};
     // The matrix of roots is symmetric, so the block's roots can be read from one row.
     const Complex<T>* roots = roots_.data() + first;

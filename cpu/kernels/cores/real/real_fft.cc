@@ -92,7 +92,7 @@ void ColumnMixer<T>::run(Points<T>* points, const HalfSpectrumFactors& factors) 
 template <class T>
 RowMixer<T>::RowMixer(int64_t length, bool to_half) : pairs_(length / 2), to_half_(to_half) {
   const auto twiddle = mixing_twiddles<T>(length, to_half);
-  cover(length / 4, kLanes<T>, [&](int64_t first) {
+  for_each_block(length / 4, kLanes<T>, [&](int64_t first) {
     twiddles_.push_back(make_points<T>([&](int i) { return twiddle(1 + first + i); }));
   });
 }
