@@ -7,7 +7,7 @@
 namespace jaxops {
 namespace {
 
-// The widest access that a kernel or a library makes.
+// Kernels need arrays aligned to this, which is the widest access that a kernel or a library makes.
 constexpr int64_t kArrayAlignment = 16;
 
 int64_t address_of(const char* data) { return reinterpret_cast<intptr_t>(data); }
@@ -38,20 +38,20 @@ char* CallWorkspace::take(int64_t bytes) {
 
 void execute(Backend& backend, const Target& target, Call& call, const Array& spare) {
   if (call.has_nothing_to_write()) {
-    target.read(call);  // For its checks.
+    target.read(call);  // Reading the call still checks it.
     return;
   }
   CallWorkspace workspace(backend, spare);
-  std::vector<std::pair<char*, const Array*>> homes_of_results;
+  std::vector<std::pair<char*, const Array*>> origins_of_results;
   const auto stage_operand = [&](Array& operand) {
     cover("staging: operand");
-    const char* const home = std::exchange(operand.data, workspace.take(operand.bytes()));
-    backend.copy(operand.data, home, operand.bytes());
+    const char* const origin = std::exchange(operand.data, workspace.take(operand.bytes()));
+    backend.copy(operand.data, origin, operand.bytes());
   };
   const auto stage_result = [&](Array& result) {
     cover("staging: result");
-    homes_of_results.emplace_back(std::exchange(result.data, workspace.take(result.bytes())),
-                                  &result);
+    origins_of_results.emplace_back(std::exchange(result.data, workspace.take(result.bytes())),
+                                    &result);
   };
 
   for (Array& operand : call.operands) {
@@ -62,13 +62,13 @@ void execute(Backend& backend, const Target& target, Call& call, const Array& sp
     for (Array& operand : call.operands) {
       if (!overlap(operand, result) || (target.works_in_place && operand.data == result.data))
         continue;
-      // Moving either one parts them, so the smaller one moves.
+      // Staging either array removes the overlap, so the smaller one is staged.
       operand.bytes() < result.bytes() ? stage_operand(operand) : stage_result(result);
     }
   }
   backend.run(target, call, workspace);
-  for (const auto& [home, result] : homes_of_results) {
-    backend.copy(home, result->data, result->bytes());
+  for (const auto& [origin, result] : origins_of_results) {
+    backend.copy(origin, result->data, result->bytes());
   }
 }
 

@@ -2,13 +2,14 @@
 
 #include <cfenv>
 
-#include "cpu/runtime/crew.h"
+#include "cpu/runtime/thread_team.h"
 #include "cpu/tuning.h"
 
 namespace jaxops {
 namespace {
 
-// While this lives, the thread has the default floating-point environment, which flushes nothing.
+// While a GradualUnderflow exists, the thread has the default floating-point environment, which
+// keeps subnormal numbers.
 class GradualUnderflow {
  public:
   GradualUnderflow() {
@@ -32,7 +33,7 @@ Threads Threads::with_gradual_underflow() const {
 }
 
 int Threads::workers_for(int64_t bytes) const {
-  return static_cast<int>(larger(smaller(bytes / cpu_tuning::kBytesPerWorker, count_), 1));
+  return cpu_tuning::workers_worth_waking(bytes, count_);
 }
 
 bool Threads::keep_in_cache(int64_t bytes) const {

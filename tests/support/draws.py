@@ -181,7 +181,7 @@ def layouts(rng):
     return pick(rng, [fft, dct])(rng, lambda _: (shape, {"axes": axes}))
 
 
-def bales(rng):
+def slice_blocks(rng):
     """Draws a transform of many slices, which the CPU moves in slice blocks.
 
     The lines are very short or only a few lie side by side, and they may be padded or cropped.
@@ -194,7 +194,7 @@ def bales(rng):
     return pick(rng, [fft, fft, dct])(rng, lambda _: (shape, options))
 
 
-def squads(rng):
+def packed_rows(rng):
     """Draws a transform of whole short rows, perhaps with other axes before or after them."""
     length = pick(rng, [2 ** int(rng.integers(3, 10)), 4 * log_uniform(rng, 2, 200), 256, 512])
     shape = [log_uniform(rng, 1, 6), log_uniform(rng, 1, 200), length + pick(rng, [0, 0, 1])]

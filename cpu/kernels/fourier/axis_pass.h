@@ -1,5 +1,5 @@
-// Puts a planned pass along one axis in the engine's terms: its geometry, the arrays that it
-// reads and writes, and the number of lanes to run it with.
+// Adapts a planned pass along one axis to run_pass (see lines/pass.h): it supplies the geometry,
+// the arrays that the pass reads and writes, and the number of lanes to run it with.
 #pragma once
 
 #include <cmath>
@@ -8,17 +8,18 @@
 #include "common/base/coverage.h"
 #include "common/fourier/plan.h"
 #include "cpu/kernels/cores/method.h"
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 #include "cpu/kernels/lines/arrays.h"
-#include "cpu/kernels/lines/bales.h"
 #include "cpu/kernels/lines/loop_geometry.h"
 #include "cpu/kernels/lines/pass.h"
+#include "cpu/kernels/lines/slice_blocks.h"
 #include "cpu/kernels/lines/steps.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 
-// Whether both arrays are dense slices, and `batch` ends in the loop over them.
+// Whether both arrays are dense, of shape [slices, extent, columns], and the outermost loop of the
+// pass's batch is the one over the slices.
 inline bool has_dense_slices(const FftPass& pass) {
   const FftAxis& axis = pass.axes[0];
   const int64_t columns = axis.in_stride;
@@ -39,7 +40,7 @@ struct AxisPass {
 
   int64_t length() const { return planned.axes[0].length; }
 
-  // Reads the input, and then runs `steps`.
+  // Returns a Load that reads the input, and then runs `steps`.
   template <class... Steps>
   auto load(Steps... steps) const {
     const FftAxis& axis = planned.axes[0];
@@ -47,7 +48,8 @@ struct AxisPass {
     return Load{ReadArray<T>{{in, width, axis.in_extent, axis.in_stride}}, in_order(steps...)};
   }
 
-  // Runs `steps`, and then writes the result, cropped or padded to the output's extent.
+  // Returns a Store that runs `steps`, and then writes the result, cropped or padded to the
+  // output's extent.
   template <class... Steps>
   auto store(Steps... steps) const {
     const FftAxis& axis = planned.axes[0];
@@ -59,28 +61,29 @@ struct AxisPass {
   template <int Lanes, class Load, class Core, class Store>
   void run(const Load& load, const Core& core, const Store& store) const {
     if constexpr (Lanes > 1) {
-      // A split's twiddles depend on the number of the line, which a bale does not give.
+      // A split cannot use slice blocks, because its twiddles depend on the line's number, which a
+      // slice block does not give.
       if (planned.engine == FftEngine::kLines && has_dense_slices(planned)) {
         const Slices<T> slices{load.read.array, store.write.array, planned.batch.back().size};
         const auto work = [&](auto& line, const auto& space) {
           load.step(line), core(line, space), store.step(line);
         };
-        if (suit_bales(slices, threads))
-          return run_in_bales<T>(slices, core.needs(), work, threads);
+        if (suit_slice_blocks(slices, threads))
+          return run_in_slice_blocks<T>(slices, core.needs(), work, threads);
       }
     }
     const int64_t point_bytes = (planned.real_input || planned.real_output ? 1 : 2) * sizeof(T);
-    const int64_t bundle_lines =
+    const int64_t lane_batch_lines =
         planned.has_contiguous_lines() ? 1 : cpu_tuning::kStridedRunBytes / point_bytes;
-    run_pass<T, Lanes>(LoopGeometry(planned.batch, bundle_lines), load, core, store, threads);
+    run_pass<T, Lanes>(LoopGeometry(planned.batch, lane_batch_lines), load, core, store, threads);
   }
 };
 
-// A pass whose cores and tables have been chosen, for any arrays.
+// A pass whose cores and tables have been chosen, and which can be run on any arrays.
 template <class T>
 using PreparedPass = std::function<void(const T* in, T* out, const Threads&)>;
 
-// `body` takes the AxisPass.
+// Returns a PreparedPass that calls `body` with the AxisPass of its arrays.
 template <class T, class Body>
 PreparedPass<T> prepared(const FftPass& planned, Body body) {
   return [planned, body = std::move(body)](const T* in, T* out, const Threads& threads) {
@@ -94,10 +97,10 @@ inline HalfSpectrumFactors half_spectrum_factors(const FftPass& pass, bool inver
                                to_half ? pass.store_weights : pass.load_weights);
 }
 
-// Whether the busiest worker finishes sooner if it takes lines one at a time than one to a lane.
-// `core_length` is that of the complex transform within each line's.
+// Whether the busiest worker finishes sooner if it takes lines one at a time than one in each lane.
+// `core_length` is the length of the complex transform within each line's transform.
 template <class T>
-bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads) {
+bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
   const bool has_stages = method_for_row<T>(core_length) == Method::kStages;
   if (!has_stages && (core_length < kMinSingleChirpLength || has_radices(core_length)))
@@ -109,7 +112,8 @@ bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads
                                                     : 1;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  // Alone, any large prime takes a chirp, and changing to that costs more than leaving the cache.
+  // A single line needs a chirp for any large prime, and giving up Rader's method or ducc0 for a
+  // chirp costs more than overflowing the cache.
   const bool is_cheap_alone =
       pass.has_contiguous_lines() && method != Method::kRader && method != Method::kDucc;
   const int64_t limit = is_cheap_alone ? kMaxCachedBufferBytes : kMaxBufferBytes;
@@ -120,11 +124,12 @@ bool goes_alone(const FftPass& pass, int64_t core_length, const Threads& threads
   return cost * lines / workers < kLanes<T> * ceil_div(lines, kLanes<T> * workers);
 }
 
-// Returns what `prepare` does for the best number of lanes, which it gets as a constant.
+// Picks the best number of lanes, and returns prepare(lanes), where `lanes` is a compile-time
+// constant.
 template <class T, class Prepare>
 PreparedPass<T> with_lanes(const FftPass& pass, int64_t core_length, const Threads& threads,
                            Prepare&& prepare) {
-  if (goes_alone<T>(pass, core_length, threads)) {
+  if (prefers_single_lines<T>(pass, core_length, threads)) {
     cover("lines: one at a time");
     return prepare(std::integral_constant<int, 1>{});
   }

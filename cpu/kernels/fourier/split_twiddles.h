@@ -10,8 +10,8 @@
 
 #include "common/fourier/plan.h"
 #include "common/math/complex.h"
-#include "cpu/kernels/cores/roots.h"
-#include "cpu/kernels/lines/bundle.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
+#include "cpu/kernels/lines/lane_batch.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -57,7 +57,9 @@ class SplitTwiddles {
  private:
   Roots<T> roots_;
   int64_t columns_, lines_per_column_, lines_;
-  int64_t fine_count_;  // As many as there are coarse roots makes the fewest look-ups.
+  // The number of fine roots. The look-ups are fewest if there are as many as there are coarse
+  // roots.
+  int64_t fine_count_;
 };
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,5 +1,5 @@
-// The actions that load and store. Each function serves both directions: from the array if `Loads`,
-// and to it otherwise.
+// The micro-ops that load and store. Each function serves both directions: it reads the array if
+// `Loads`, and writes it otherwise.
 #include "cpu/kernels/fusion/formats.h"
 #include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
@@ -16,7 +16,7 @@ JAXOPS_INLINE void move(Value& value, char* address) {
   }
 }
 
-// Between the order of a vector's points and that of its lanes.
+// The shuffle from the order of a vector's points to that of its lanes (if `ToLanes`), or back.
 template <class T, bool ToLanes>
 struct Reorder {
   static constexpr int source(int i, int) {
@@ -39,7 +39,8 @@ JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place,
   }
 }
 
-// There are enough points to fill a subvector of each row.
+// Moves a block of contiguous lines, one in each lane, by transposing in registers. The block must
+// have enough points to fill a subvector of each line.
 template <bool Loads, int Width, class T>
 JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Block<T> block,
                              const Place<T>& place) {
@@ -51,16 +52,16 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
   const auto held = [re, im](uint64_t at, int i) {
     return reinterpret_cast<T*>(&(i % Width ? im : re)[at / Width + i / Width]);
   };
-  // The rows that come next are likely to lie one after another.
+  // The next rows are prefetched as one region, since they are likely to lie one after another.
   const T* const next = reinterpret_cast<T*>(place.start + place.ahead);
   transpose_lines<Loads>(rows, block.vectors * Width, held, next + block.first * Width * kLanes<T>);
 }
 
 template <bool Loads, class Format, class T>
-[[gnu::flatten]] void run_real(const Action<T>& action, const Block<T>& block) {
+[[gnu::flatten]] void run_real(const MicroOp<T>& op, const Block<T>& block) {
   using S = typename Format::Stored;
-  const Place<T>& place = block.places[action.place];
-  const Vectors<T> values(Loads ? action.out[0] : action.in[0], block);
+  const Place<T>& place = block.places[op.place];
+  const Vectors<T> values(Loads ? op.out[0] : op.in[0], block);
   const auto run = [&](auto body) { for_each_address(block, place, 1, body); };
   if (place.spread == Spread::kAdjacent) {
     return run([values](int64_t i, char* address) {
@@ -90,12 +91,13 @@ template <bool Loads, class Format, class T>
 }
 
 template <bool Loads, class T>
-[[gnu::flatten]] void run_complex(const Action<T>& action, const Block<T>& block) {
-  const Place<T>& place = block.places[action.place];
-  const Home* const homes = Loads ? action.out : action.in;
-  const Vectors<T> re(homes[0], block), im(homes[1], block);
+[[gnu::flatten]] void run_complex(const MicroOp<T>& op, const Block<T>& block) {
+  const Place<T>& place = block.places[op.place];
+  const Storage* const storage = Loads ? op.out : op.in;
+  const Vectors<T> re(storage[0], block), im(storage[1], block);
   const auto run = [&](auto body) { for_each_address(block, place, 2 * kVectorBytes, body); };
-  // transfer(vector, address, half) moves half of the points, interleaved as they are in an array.
+  // in_halves moves each vector of complex points as two interleaved vectors, as they lie in an
+  // array. transfer(vector, address, half) moves one of the two.
   const auto in_halves = [&](auto transfer) {
     run([re, im, transfer](int64_t i, char* address) {
       Vector<T> halves[2];
@@ -128,16 +130,16 @@ template <bool Loads, class T>
 }  // namespace
 
 template <class T>
-typename Action<T>::Run move_action(Opcode opcode, Scalar scalar) {
+typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar) {
   if (opcode == Opcode::kLoadComplex) return run_complex<true, T>;
   if (opcode == Opcode::kStoreComplex) return run_complex<false, T>;
-  return with_format<T>(scalar, [&](auto format) -> typename Action<T>::Run {
+  return with_format<T>(scalar, [&](auto format) -> typename MicroOp<T>::Run {
     using Format = decltype(format);
     return opcode == Opcode::kLoad ? run_real<true, Format, T> : run_real<false, Format, T>;
   });
 }
 
-template Action<float>::Run move_action<float>(Opcode, Scalar);
-template Action<double>::Run move_action<double>(Opcode, Scalar);
+template MicroOp<float>::Run move_micro_op<float>(Opcode, Scalar);
+template MicroOp<double>::Run move_micro_op<double>(Opcode, Scalar);
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,7 +1,7 @@
-#include "cpu/kernels/cores/stages.h"
+#include "cpu/kernels/cores/mixed_radix/stages.h"
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/streamed_butterfly.h"
+#include "cpu/kernels/cores/mixed_radix/streamed_butterfly.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
 
@@ -21,20 +21,22 @@ JAXOPS_INLINE Points<T> read_leg(const T* from, const StageSide<const T>& side) 
 
 template <Layout L, class T>
 JAXOPS_INLINE void write_leg(T* to, const StageSide<T>& side, const Points<T>& value) {
-  if constexpr (L == kInSquad) return store_squad(to, side.pitch, value);
+  if constexpr (L == kInPackedRows) return store_packed_rows(to, side.pitch, value);
   if (L == kInterleaved) prefetch_points(to + side.ahead);
   store_points<L == kInterleaved>(to, value);
 }
 
-// Where a point's vector lies, which would be at `apart` in that layout.
+// Returns the offset, in layout L, of the vector of lines whose offset would be `planar` in
+// kPlanar.
 template <Layout L, class T>
-JAXOPS_INLINE int64_t offset_of_vector(uint64_t apart, const StageSide<T>& side) {
-  if constexpr (L == kApart) return apart;
-  return smaller(L == kInSquad ? apart / kSquadRows : apart, side.last_vector);
+JAXOPS_INLINE int64_t offset_of_vector(uint64_t planar, const StageSide<T>& side) {
+  if constexpr (L == kPlanar) return planar;
+  return smaller(L == kInPackedRows ? planar / kPackedRows : planar, side.last_vector);
 }
 
-// Legs q and radix - q share their cosine terms, and their sine terms up to sign. Several such
-// pairs are summed at once, so that they share each load.
+// The butterfly of a large prime radix, as a product with its DFT matrix. Outputs q and radix - q
+// share their cosine terms, and their sine terms up to sign. Several such pairs are summed at once,
+// so that they share each load.
 template <class T, class Read, class Write>
 JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write&& write) {
   constexpr int kPairs = kVectorRegisters < 32 ? 2 : 4;
@@ -48,7 +50,7 @@ JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Wr
     total = total + sums[j];
   }
   write(0, total);
-  cover(half, kPairs, [&](int q) JAXOPS_INLINED {
+  for_each_block(half, kPairs, [&](int q) JAXOPS_INLINED {
     Points<T> even[kPairs], odd[kPairs];
     unroll<kPairs>([&](auto i)
                        JAXOPS_INLINED { even[i.value] = first, odd[i.value] = Points<T>{}; });
@@ -67,7 +69,7 @@ JAXOPS_INLINE void matrix_butterfly(const PrimeMatrix<T> matrix, Read&& read, Wr
   });
 }
 
-// The kernels for this radix take theirs from the stage's matrix.
+// The template radix of the kernels that read their real radix from the stage's matrix at run time.
 constexpr int kAnyPrime = 0;
 
 template <class T, int Radix, class Read, class Write>
@@ -79,8 +81,8 @@ JAXOPS_INLINE void run_butterfly(const PrimeMatrix<T> matrix, Read&& read, Write
   }
 }
 
-// Both kernels count points and their vectors in a single loop. With two, the compiler would hoist
-// the twiddles out of the inner one, only to spill them.
+// run_twiddled and run_last each count points and their vectors in a single loop. With two loops,
+// the compiler would hoist the twiddles out of the inner one, only to spill them.
 template <class T, int Radix, Layout In>
 void run_twiddled(const TwiddledStage<T>& stage) {
   constexpr int64_t kVector = 2 * kLanes<T>;
@@ -135,10 +137,10 @@ void run_last(const LastStage<T>& stage) {
 
 template <class T, int Radix>
 constexpr StageKernels<T> kKernels{
-    {run_twiddled<T, Radix, kApart>, run_twiddled<T, Radix, kInterleaved>},
-    {{run_last<T, Radix, kApart, kApart>, run_last<T, Radix, kApart, kInterleaved>,
-      run_last<T, Radix, kApart, (kSquadRows > 1 ? kInSquad : kInterleaved)>},
-     {run_last<T, Radix, kInterleaved, kApart>, run_last<T, Radix, kInterleaved, kInterleaved>}}};
+    {run_twiddled<T, Radix, kPlanar>, run_twiddled<T, Radix, kInterleaved>},
+    {{run_last<T, Radix, kPlanar, kPlanar>, run_last<T, Radix, kPlanar, kInterleaved>,
+      run_last<T, Radix, kPlanar, (kPackedRows > 1 ? kInPackedRows : kInterleaved)>},
+     {run_last<T, Radix, kInterleaved, kPlanar>, run_last<T, Radix, kInterleaved, kInterleaved>}}};
 
 }  // namespace
 

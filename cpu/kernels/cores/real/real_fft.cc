@@ -1,13 +1,13 @@
-#include "cpu/kernels/cores/real_fft.h"
+#include "cpu/kernels/cores/real/real_fft.h"
 
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
 template <class V>
 struct Mirrored {
-  Complex<V> low, high;  // Points k and n - k.
+  Complex<V> low, high;  // Points k and n - k of a spectrum.
 };
 
 template <bool ToHalf, class T>
@@ -32,7 +32,8 @@ struct Mixer {
     return {low, high};
   }
 
-  // DC and Nyquist share point 0 of the pairs' spectrum. Their imaginary parts are never read.
+  // Converts the DC and Nyquist points, which share point 0 of the pairs' spectrum. Their imaginary
+  // parts are never read.
   template <class V>
   JAXOPS_INLINE void mix_ends(const V* in, V* out, int64_t pairs) const {
     if constexpr (ToHalf) {
@@ -46,7 +47,7 @@ struct Mixer {
   }
 };
 
-// -i exp(-2 pi i k / length), or its conjugate on the way back.
+// Returns a function of k that gives -i exp(-2 pi i k / length), or its conjugate unless `to_half`.
 template <class T>
 auto mixing_twiddles(int64_t length, bool to_half) {
   return [roots = Roots<T>(length), to_half](int64_t k) {
@@ -91,7 +92,7 @@ void ColumnMixer<T>::run(Points<T>* points, const HalfSpectrumFactors& factors) 
 template <class T>
 RowMixer<T>::RowMixer(int64_t length, bool to_half) : pairs_(length / 2), to_half_(to_half) {
   const auto twiddle = mixing_twiddles<T>(length, to_half);
-  cover(length / 4, kLanes<T>, [&](int64_t first) {
+  for_each_block(length / 4, kLanes<T>, [&](int64_t first) {
     twiddles_.push_back(make_points<T>([&](int i) { return twiddle(1 + first + i); }));
   });
 }
@@ -111,7 +112,7 @@ template <class T>
 [[gnu::flatten]] void RowMixer<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
                                        Offsets pitch) const {
   const auto mix_rows = [&](const auto mixer) {
-    for (int row = 0; row < (pitch.in == 0 ? 1 : kSquadRows); ++row) {
+    for (int row = 0; row < (pitch.in == 0 ? 1 : kPackedRows); ++row) {
       mix(in + row * pitch.in, out + row * pitch.out, mixer,
           [](int64_t count, const auto& body) { body(0, 0, count); });
     }
@@ -136,7 +137,8 @@ void RowMixer<T>::mix(const T* in, T* out, const Mixer& mixer, const ForRanges& 
   const int64_t middle = pairs / 2 - kLanes<T> + 1;
   const Mirrored<Vector<T>> last = mixed(middle, twiddles_.back());
   const auto some = [=, twiddles = twiddles_.data()](int, int64_t begin, int64_t end) {
-    // Copies, which the stores cannot be taken to change.
+    // The compiler knows that no store aliases these local copies, so it can keep them in
+    // registers.
     const auto [read_one, write_one] = std::pair(mixed, write);
     for (int64_t i = begin; i < end; ++i) {
       write_one(1 + i * kLanes<T>, read_one(1 + i * kLanes<T>, twiddles[i]));
@@ -157,22 +159,23 @@ void RealRowFft<T>::run(const T* in, T* out, const HalfSpectrumFactors& factors,
   if (to_half_) mixer_.run(out, out, factors, resources);
 }
 
-// The pairs' spectrum lies in the workspace, because rows of a half spectrum are not aligned.
+// The pairs' spectrum is kept in the workspace, because the rows of a half spectrum are not
+// aligned.
 template <class T>
-void RealSquadFft<T>::run(Squad<T> squad, const HalfSpectrumFactors& factors, T scale,
-                          Points<T>* work) const {
+void RealPackedRowsFft<T>::run(PackedRows<T> packed, const HalfSpectrumFactors& factors, T scale,
+                               Points<T>* work) const {
   T* const pairs = reinterpret_cast<T*>(work);
-  const int64_t pitch = squad.pitch.in == 0 ? 0 : row_size() * 2 * kLanes<T>;
-  work += kSquadRows * row_size();
+  const int64_t pitch = packed.pitch.in == 0 ? 0 : row_size() * 2 * kLanes<T>;
+  work += kPackedRows * row_size();
   if (to_half_) {
-    T* const out = std::exchange(squad.out, pairs);
-    const int64_t out_pitch = std::exchange(squad.pitch.out, pitch);
-    complex_.run(squad, kScaleOfPairs, work);
+    T* const out = std::exchange(packed.out, pairs);
+    const int64_t out_pitch = std::exchange(packed.pitch.out, pitch);
+    complex_.run(packed, kScaleOfPairs, work);
     mixer_.run(pairs, out, factors, Offsets{pitch, out_pitch});
   } else {
-    mixer_.run(squad.in, pairs, factors, Offsets{squad.pitch.in, pitch});
-    squad.in = pairs, squad.pitch.in = pitch;
-    complex_.run(squad, scale, work);
+    mixer_.run(packed.in, pairs, factors, Offsets{packed.pitch.in, pitch});
+    packed.in = pairs, packed.pitch.in = pitch;
+    complex_.run(packed, scale, work);
   }
 }
 
@@ -182,10 +185,10 @@ template class RowMixer<float>;
 template class RowMixer<double>;
 template class RealRowFft<float>;
 template class RealRowFft<double>;
-// Squads need several subvectors.
+// Packed rows need vectors of several subvectors.
 #ifdef __AVX2__
-template class RealSquadFft<float>;
-template class RealSquadFft<double>;
+template class RealPackedRowsFft<float>;
+template class RealPackedRowsFft<double>;
 #endif
 
 }  // namespace jaxops::JAXOPS_ISA

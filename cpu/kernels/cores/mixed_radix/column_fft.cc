@@ -1,9 +1,9 @@
-#include "cpu/kernels/cores/column_fft.h"
+#include "cpu/kernels/cores/mixed_radix/column_fft.h"
 
 #include <cmath>
 
 #include "common/math/radices.h"
-#include "cpu/kernels/cores/roots.h"
+#include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -11,7 +11,8 @@ namespace {
 
 struct Factors {
   double cost = HUGE_VAL;
-  std::vector<int> radices;  // Ascending, since the last stage has no twiddles to hold.
+  // The radices ascend, because the last stage has no twiddles to hold in registers.
+  std::vector<int> radices;
 };
 
 double stage_cost(int radix) {
@@ -20,7 +21,7 @@ double stage_cost(int radix) {
   return 1 + cpu_tuning::kCostPerSpilledVector * spilled + cpu_tuning::kCostPerButterfly / radix;
 }
 
-// The cheapest radices of at most `largest` whose product is `length`.
+// Returns the cheapest factorisation of `length` into radices of at most `largest`.
 Factors factor_smooth(int64_t length, int largest = kMaxRadix) {
   if (length == 1) return {0, {}};
   Factors best;
@@ -34,7 +35,7 @@ Factors factor_smooth(int64_t length, int largest = kMaxRadix) {
   return best;
 }
 
-// Each prime above 13 takes a stage of its own.
+// Factors `length` into the radices of its stages. Each prime above 13 takes a stage of its own.
 Factors factor(int64_t length) {
   int64_t rest = length;
   std::vector<int> primes;
@@ -97,9 +98,10 @@ template <class T>
 void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target, int64_t lines,
                        bool inverse, T scale, Points<T>* work) const {
   constexpr int64_t kVector = 2 * kLanes<T>;
-  const bool to_squad = target.layout == kInSquad;
-  const int64_t width = to_squad ? ceil_div(lines, kNarrowLanes<T>) : ceil_div(lines, kLanes<T>);
-  const int64_t last_vector = 2 * (lines - (to_squad ? kNarrowLanes<T> : kLanes<T>));
+  const bool to_packed_rows = target.layout == kInPackedRows;
+  const int64_t width =
+      to_packed_rows ? ceil_div(lines, kNarrowLanes<T>) : ceil_div(lines, kLanes<T>);
+  const int64_t last_vector = 2 * (lines - (to_packed_rows ? kNarrowLanes<T> : kLanes<T>));
   const int64_t point = width * kVector;
   const Stage &first = stages_.front(), &last = stages_.back();
   const int64_t butterflies = positions_.size();
@@ -119,18 +121,19 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     if (source.data != target.data || lines % kLanes<T> == 0) {
       return last.kernels.last[source.layout][target.layout](finish);
     }
-    // In place, a single stage would overwrite lines that the overlapping vector has yet to read.
+    // In place, a single stage would overwrite lines that the last, overlapping vector has yet to
+    // read. So that vector is copied to the workspace first.
     for (int64_t i = 0; i < length_; ++i)
       work[i] = load_points<true>(source.data + i * source.stride + last_vector);
     finish.width = width - 1;
     last.kernels.last[kInterleaved][kInterleaved](finish);
     finish.in = {reinterpret_cast<T*>(work), kVector, kVector, 0};
     finish.out.data += last_vector, finish.origin += last_vector, finish.width = 1;
-    return last.kernels.last[kApart][kInterleaved](finish);
+    return last.kernels.last[kPlanar][kInterleaved](finish);
   }
 
-  // Large parts take their turns, and a vector between them keeps them out of each other's cache
-  // sets.
+  // Large sub-transforms go through the remaining stages one after another. A gap of one vector
+  // between them keeps them out of each other's cache sets.
   const int64_t part_bytes = first.span * point * sizeof(T);
   const bool takes_turns = part_bytes >= cpu_tuning::kMinSeparatePartBytes;
   const int64_t pitch = first.span * point + (takes_turns ? kVector : 0);
@@ -144,17 +147,17 @@ void ColumnFft<T>::run(const Columns<const T>& source, const Columns<T>& target,
     int64_t groups = takes_turns ? 1 : first.radix;
     for (const Stage* stage = &first + 1; stage < &last; groups *= stage++->radix) {
       const int64_t leg = stage->span * point;
-      stage->kernels.twiddled[kApart]({{part, leg, point, 0},
-                                       part,
-                                       leg,
-                                       width,
-                                       stage->span,
-                                       groups,
-                                       stage->twiddles.data(),
-                                       stage->matrix()});
+      stage->kernels.twiddled[kPlanar]({{part, leg, point, 0},
+                                        part,
+                                        leg,
+                                        width,
+                                        stage->span,
+                                        groups,
+                                        stage->twiddles.data(),
+                                        stage->matrix()});
     }
     finish.in.data = part;
-    last.kernels.last[kApart][target.layout](finish);
+    last.kernels.last[kPlanar][target.layout](finish);
     finish.positions += finish.count;
   }
 }
