@@ -1,6 +1,6 @@
 # Writes `output`, which holds the text of every header that NVRTC may compile at run time.
 function(embed_device_headers output)
-  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
     ${PROJECT_SOURCE_DIR}/cuda/device/* ${PROJECT_SOURCE_DIR}/common/math/*)
   set(entries "")
   foreach(header IN LISTS headers ITEMS cuda/tuning.h)

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "common/math/radices.h"
-#include "cuda/device/stages.cuh"
+#include "cuda/device/fft/stages.cuh"
 #include "cuda/tuning.h"
 
 namespace jaxops {

@@ -5,9 +5,9 @@
 // Every function here that writes shared memory ends in a barrier.
 #pragma once
 
-#include "cuda/device/half_spectrum.cuh"
 #include "cuda/device/instructions.cuh"
-#include "cuda/device/overlap_add.cuh"
+#include "cuda/device/load_store/half_spectrum.cuh"
+#include "cuda/device/load_store/overlap_add.cuh"
 
 namespace jaxops {
 

@@ -17,7 +17,7 @@
 #pragma once
 
 #include "cuda/device/buffers.cuh"
-#include "cuda/device/line_tile.cuh"
+#include "cuda/device/fft/line_tile.cuh"
 
 namespace jaxops {
 

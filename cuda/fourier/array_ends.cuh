@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "cuda/device/array_lines.cuh"
-#include "cuda/device/half_spectrum.cuh"
+#include "cuda/device/load_store/array_lines.cuh"
+#include "cuda/device/load_store/half_spectrum.cuh"
 #include "cuda/fourier/line_launch.cuh"
 #include "cuda/fourier/passes.h"
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "common/base/coverage.h"
-#include "cuda/device/box_lines.cuh"
+#include "cuda/device/load_store/box_lines.cuh"
 #include "cuda/fourier/copy_launch.cuh"
 #include "cuda/fourier/cufft_plan.h"
 #include "cuda/fourier/passes.h"

@@ -3,8 +3,8 @@
 // and Store.
 #include <cmath>
 
-#include "cuda/device/box_lines.cuh"
-#include "cuda/device/dct_lines.cuh"
+#include "cuda/device/load_store/box_lines.cuh"
+#include "cuda/device/load_store/dct_lines.cuh"
 #include "cuda/fourier/copy_launch.cuh"
 #include "cuda/fourier/line_launch.cuh"
 #include "cuda/fourier/passes.h"

@@ -1,5 +1,5 @@
 // Passes of a Fourier transform that each have a launch of the line kernel to themselves.
-#include "cuda/device/split_twiddles.cuh"
+#include "cuda/device/load_store/split_twiddles.cuh"
 #include "cuda/fourier/array_ends.cuh"
 
 namespace jaxops {

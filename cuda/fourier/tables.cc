@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/base/lru_cache.h"
-#include "cuda/device/stages.cuh"
+#include "cuda/device/fft/stages.cuh"
 #include "cuda/fourier/roots.h"
 #include "cuda/runtime/runtime.h"
 

@@ -1,4 +1,4 @@
-// The tables that the line kernel needs for one length, on the device. cuda/device/stages.cuh
+// The tables that the line kernel needs for one length, on the device. cuda/device/fft/stages.cuh
 // explains their layout.
 #pragma once
 

@@ -1,8 +1,8 @@
 // Convolution by overlap-save, each block going through both transforms in shared memory.
 // common/signal/convolve.h describes the two methods.
 #include "common/math/compensated_sum.h"
-#include "cuda/device/block_lines.cuh"
 #include "cuda/device/filter_pass.cuh"
+#include "cuda/device/load_store/block_lines.cuh"
 #include "cuda/fourier/line_launch.cuh"
 #include "cuda/fourier/roots.h"
 #include "cuda/runtime/planners.h"

@@ -1,5 +1,5 @@
-// Plans an STFT or its inverse. cuda/device/frame_lines.cuh has the passes.
-#include "cuda/device/frame_lines.cuh"
+// Plans an STFT or its inverse. cuda/device/load_store/frame_lines.cuh has the passes.
+#include "cuda/device/load_store/frame_lines.cuh"
 #include "cuda/fourier/line_launch.cuh"
 #include "cuda/runtime/planners.h"
 #include "cuda/signal/carries.h"

@@ -7,7 +7,7 @@ from support import ROOT
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs Linux")
 
-HEADERS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "cuda/device").iterdir())
+HEADERS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "cuda/device").rglob("*.cuh"))
 ROWS, ANY = "FixedGeometry<8, false>", "RunTimeGeometry<true>"
 KERNELS = [
     f"line_kernel<float, {ROWS}, TransformPass<ArrayLoad<float>, "

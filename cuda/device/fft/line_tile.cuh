@@ -2,9 +2,9 @@
 // stages.cuh explains the layout.
 #pragma once
 
-#include "cuda/device/constant_twiddles.cuh"
+#include "cuda/device/fft/constant_twiddles.cuh"
+#include "cuda/device/fft/line_geometry.cuh"
 #include "cuda/device/global_memory.cuh"
-#include "cuda/device/line_geometry.cuh"
 
 namespace jaxops {
 

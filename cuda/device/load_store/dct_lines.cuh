@@ -9,8 +9,8 @@
 // signs on the other.
 #pragma once
 
-#include "cuda/device/array_lines.cuh"
-#include "cuda/device/half_spectrum.cuh"
+#include "cuda/device/load_store/array_lines.cuh"
+#include "cuda/device/load_store/half_spectrum.cuh"
 
 namespace jaxops {
 

@@ -5,8 +5,8 @@
 // The half spectrum goes through shared memory anyway, so that costs nothing.
 #pragma once
 
-#include "cuda/device/half_spectrum.cuh"
-#include "cuda/device/overlap_add.cuh"
+#include "cuda/device/load_store/half_spectrum.cuh"
+#include "cuda/device/load_store/overlap_add.cuh"
 
 namespace jaxops {
 

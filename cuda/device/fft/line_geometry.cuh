@@ -10,8 +10,8 @@
 #pragma once
 
 #include "common/math/butterfly.h"
+#include "cuda/device/fft/stages.cuh"
 #include "cuda/device/indexing.cuh"
-#include "cuda/device/stages.cuh"
 #include "cuda/tuning.h"
 
 namespace jaxops {
