@@ -38,16 +38,18 @@ struct FusedTile {
     return reinterpret_cast<Complex<T>*>(
         shared)[buffer * BufferSlots + line() * LinePitch + point * SlotPitch];
   }
-  __device__ static T& real_at(int buffer, unsigned point) {
-    return (&complex_at(buffer, point / 2).re)[point % 2];
+  // `lines_on` selects a later or an earlier line of the tile than this thread's own.
+  __device__ static T& real_at(int buffer, unsigned point, int lines_on = 0) {
+    return packed_sample(true, point, [&](unsigned k) -> auto& {
+      return (&complex_at(buffer, k))[lines_on * LinePitch];
+    });
   }
 
   // Adds up the frames in a buffer that holds them in order.
   __device__ __forceinline__ static void overlap_add(int buffer, const Framing& framing, T* output,
                                                      T* carries) {
     const auto point = [&](int other, unsigned index) {
-      const int to_other = (other - static_cast<int>(line())) * LinePitch;
-      return (&(&complex_at(buffer, index / 2))[to_other].re)[index % 2];
+      return real_at(buffer, index, other - static_cast<int>(line()));
     };
     jaxops::overlap_add(framing, {Lines, static_cast<int>(line()), Threads, thread()}, output,
                         carries, [&](int64_t) { return point; });
@@ -153,7 +155,8 @@ class FusedTransform {
   __device__ __forceinline__ auto at(unsigned index) const {
     const LineTile<T, G> line = tile().moved_to(Reader::line(), Reader::thread());
     if constexpr (kFromHalf) {
-      return (&line.output(kInPairs ? index / 2 : index).re)[kInPairs ? index % 2 : 0] * scale_;
+      return packed_sample(kInPairs, index, [&](int k) -> auto& { return line.output(k); }) *
+             scale_;
     } else if constexpr (kInPairs) {
       const MirroredPoints<T> points{line.output(index), line.output(kCore - index)};
       return weighted(unfold(points, load_constant(half_twiddles_ + index)).low, index, scale_ / 2);
@@ -183,10 +186,8 @@ class FusedTransform {
     } else if constexpr (kFromHalf) {
       const bool is_mirrored = 2 * index > Length;
       return conjugated_if(is_mirrored, bin(is_mirrored ? Length - index : index));
-    } else if constexpr (kInPairs) {
-      return {point(2 * index), point(2 * index + 1)};
     } else if constexpr (kToHalf) {
-      return {point(index), 0};
+      return pack_samples<T>(kInPairs, index, point);
     } else {
       return conjugated_if(Inverse, point(index));
     }

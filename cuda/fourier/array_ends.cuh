@@ -49,7 +49,7 @@ template <class T, class Index = int64_t, class Caching = Streaming>
 ArrayStore<T, Index, Caching> array_store(const FftPass& pass, const PassData& data) {
   const FftAxis& axis = pass.axes[0];
   const bool is_half = pass.kind == FftKind::kRealToHalf;
-  // HalfSpectrumStore hands over twice the spectrum.
+  // HalfSpectrum hands over twice the spectrum.
   const Weights weights =
       pass.store_weights * deferred_weight(pass) * (is_half && is_folded(pass) ? 0.5 : 1);
   const auto interior = static_cast<T>(weights.interior);
@@ -65,12 +65,7 @@ ArrayStore<T, Index, Caching> array_store(const FftPass& pass, const PassData& d
 }
 
 template <class T, class Bins>
-HalfSpectrumLoad<T, Bins> from_half_spectrum(const Bins& bins, const FftTables& tables) {
-  return {bins, static_cast<const Complex<T>*>(tables.half_twiddles)};
-}
-
-template <class T, class Bins>
-HalfSpectrumStore<T, Bins> to_half_spectrum(const Bins& bins, const FftTables& tables) {
+HalfSpectrum<T, Bins> half_spectrum(const Bins& bins, const FftTables& tables) {
   return {bins, static_cast<const Complex<T>*>(tables.half_twiddles)};
 }
 

@@ -228,14 +228,14 @@ void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_
   const SecondLoad load = array_load<float, int32_t, FromL2>(second, second_data);
   if (first.kind == FftKind::kRealToHalf) {
     cover("chain: real to half");
-    launch(to_half_spectrum<float>(store, first_tables), load);
+    launch(half_spectrum<float>(store, first_tables), load);
   } else if (second.kind == FftKind::kHalfToReal) {
     const bool is_rows = second.inner_lines() == 1,
                discards = is_rows || tiles_own_cache_lines(second);
     cover(is_rows    ? "chain: half to real rows"
           : discards ? "chain: half to real columns"
                      : "chain: half to real, written back");
-    launch(store, from_half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
+    launch(store, half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
   } else {
     cover("chain: complex");
     launch(store, load);

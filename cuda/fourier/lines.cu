@@ -30,10 +30,10 @@ void add_lines(Plan& plan, const FftPass& pass, const PassData& data) {
     add_transform<T>(plan, batch, load, store);
   } else if (pass.kind == FftKind::kHalfToReal) {
     cover("fft: half to real");
-    add_transform<T>(plan, batch, from_half_spectrum<T>(load, batch.tables), store);
+    add_transform<T>(plan, batch, half_spectrum<T>(load, batch.tables), store);
   } else {
     cover("fft: real to half");
-    add_transform<T>(plan, batch, load, to_half_spectrum<T>(store, batch.tables));
+    add_transform<T>(plan, batch, load, half_spectrum<T>(store, batch.tables));
   }
 }
 

@@ -11,8 +11,8 @@ HEADERS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "cuda/device").
 ROWS, ANY = "FixedGeometry<8, false>", "RunTimeGeometry<true>"
 KERNELS = [
     f"line_kernel<float, {ROWS}, TransformPass<ArrayLoad<float>, "
-    "HalfSpectrumStore<float, ArrayStore<float, int32_t, FromL2>>>>",
-    f"line_kernel<double, {ANY}, TransformPass<HalfSpectrumLoad<double, ArrayLoad<double>>, "
+    "HalfSpectrum<float, ArrayStore<float, int32_t, FromL2>>>>",
+    f"line_kernel<double, {ANY}, TransformPass<HalfSpectrum<double, ArrayLoad<double>>, "
     "TwiddledStore<double, ArrayStore<double>>>>",
     f"line_kernel<float, {ROWS}, TransformPass<DctLoad<float>, DctStore<float>>>",
     f"line_kernel<float, {ROWS}, "

@@ -106,9 +106,9 @@ struct DctLoad {
       const auto bin = [&](int k) { return Complex<T>{x(k), x(n - k)} * in.twiddle(k); };
       switch (V) {
         case Variant::kEven2:
-          return {x(in.reordered(2 * j)), x(in.reordered(2 * j + 1))};
         case Variant::kOdd2:
-          return {x(in.reordered(j)), 0};
+          return pack_samples<T>(V == Variant::kEven2, j,
+                                 [&](int i) { return x(in.reordered(i)); });
         case Variant::kEven3:
           return fold<T>({bin(j), bin(core - j)}, in.half_twiddle(j)).low;
         case Variant::kOdd3:
@@ -118,7 +118,7 @@ struct DctLoad {
         case Variant::kOdd4:
           return j < n ? in.twiddle(j) * x(j) : Complex<T>{0, 0};
         default:
-          return {extended(2 * j), extended(2 * j + 1)};
+          return pack_samples<T>(true, j, extended);
       }
     }
 

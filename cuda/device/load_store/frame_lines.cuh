@@ -109,10 +109,8 @@ struct WindowedFrame {
       return;
     }
 #pragma unroll
-    for (int i = 0, at = first; i < N; ++i, at += step) {
-      values[i] =
-          in_pairs ? Complex<T>{point(2 * at), point(2 * at + 1)} : Complex<T>{point(at), 0};
-    }
+    for (int i = 0, at = first; i < N; ++i, at += step)
+      values[i] = pack_samples<T>(in_pairs, at, [&](int j) { return point(j); });
   }
 };
 
@@ -137,7 +135,7 @@ struct StftPass : Frames<T> {
     if (line >= framing.lines()) return;
     const LineTile<T, G> out = this->across(tile);
     const auto bins = this->bins_of(line, buffers[Buffer::kResult], in_pairs ? 0.5 : 1);
-    using Store = HalfSpectrumStore<T, typename Frames<T>::Bins>;
+    using Store = HalfSpectrum<T, typename Frames<T>::Bins>;
     if (in_pairs) {
       const typename Store::template Line<G> store{bins, this->half_twiddles, tile.length()};
       return store_tile<Store>(out, store, false);
@@ -154,7 +152,7 @@ struct IstftPass : Frames<T> {
     const LineTile<T, G> in = this->across(tile);
     const int64_t line = smaller(this->number_across(tile), this->framing.lines() - 1);
     const auto bins = this->bins_of(line, buffers[Buffer::kOperand], 1);
-    using Load = HalfSpectrumLoad<T, typename Frames<T>::Bins>;
+    using Load = HalfSpectrum<T, typename Frames<T>::Bins>;
     if (in_pairs) {
       const typename Load::template Line<G> load{bins, this->half_twiddles, tile.length()};
       load_tile<Load>(in, load, false);
@@ -173,9 +171,10 @@ struct IstftPass : Frames<T> {
                 reinterpret_cast<T*>(buffers[Buffer::kResult]),
                 reinterpret_cast<T*>(buffers[Buffer::kWork]), [&](int64_t signal) {
                   return [&, window = this->window_of(signal, buffers)](int line, unsigned j) {
-                    const Complex<T>* const slot =
-                        &first.output(in_pairs ? j / 2 : j) + line * size.line_pitch;
-                    return (&slot->re)[in_pairs ? j % 2 : 0] * __ldg(window + j);
+                    const auto slot = [&](int k) -> auto& {
+                      return (&first.output(k))[line * size.line_pitch];
+                    };
+                    return packed_sample(in_pairs, j, slot) * __ldg(window + j);
                   };
                 });
   }

@@ -9,6 +9,18 @@
 
 namespace jaxops {
 
+// Returns point k of the core's input, for the real line whose samples sample(j) gives.
+template <class T, class Sample>
+__device__ __forceinline__ Complex<T> pack_samples(bool in_pairs, int k, Sample&& sample) {
+  return in_pairs ? Complex<T>{sample(2 * k), sample(2 * k + 1)} : Complex<T>{sample(k), 0};
+}
+
+// Returns sample j of a real line, for which point(k) gives a reference to packed point k.
+template <class Point>
+__device__ __forceinline__ auto& packed_sample(bool in_pairs, unsigned j, Point&& point) {
+  return (&point(in_pairs ? j / 2 : j).re)[in_pairs ? j % 2 : 0];
+}
+
 // From the half spectrum to the input of the forward complex transform. The twiddle is
 // exp(-pi i k / m).
 template <class T>
@@ -33,9 +45,10 @@ __device__ __forceinline__ Complex<T> half_twiddle(const Complex<T>* table, int 
   }
 }
 
-// `Bins` is the Load of the half spectrum itself.
+// The Load that reads a half spectrum through the Load `Bins`, or the Store that hands twice the
+// half spectrum to the Store `Bins`.
 template <class T, class Bins>
-struct HalfSpectrumLoad {
+struct HalfSpectrum {
   static constexpr Access kAccess = Access::kMirrored;
 
   Bins bins;
@@ -54,29 +67,6 @@ struct HalfSpectrumLoad {
       return fold<T>({bins.weigh(fetched.low, k == 0), bins.weigh(fetched.high, k == 0)},
                      half_twiddle<G>(twiddles, k));
     }
-    __device__ void close(int thread, int threads) const { bins.close(thread, threads); }
-  };
-
-  template <class G>
-  __device__ Line<G> open(const G& geometry, const Buffers& buffers, int64_t line) const {
-    return {bins.open(geometry, buffers, line), twiddles, geometry.length};
-  }
-};
-
-// Hands twice the half spectrum to the Store `Bins`.
-template <class T, class Bins>
-struct HalfSpectrumStore {
-  static constexpr Access kAccess = Access::kMirrored;
-
-  Bins bins;
-  const Complex<T>* twiddles;
-
-  template <class G>
-  struct Line {
-    typename Bins::template Line<G> bins;
-    const Complex<T>* twiddles;
-    int length;
-
     __device__ __forceinline__ void write_mirrored(int k, MirroredPoints<T> points) const {
       const MirroredPoints<T> twice = unfold(points, half_twiddle<G>(twiddles, k));
       bins.put(k, twice.low, k == 0);
