@@ -79,9 +79,8 @@ class Writer {
          << "using T = " << type_name(program_.scalar()) << ";\nusing Tile = FusedTile<T, "
          << tile.lines << ", " << tile.threads_per_line << ", " << tile.line_pitch << ", "
          << tile.slot_pitch << ", " << tile.buffer_slots
-         << ">;\nextern \"C\" __global__ void __launch_bounds__("
-         << tile.lines * tile.threads_per_line << ", " << tile.blocks_per_multiprocessor
-         << ") jaxops_fused(";
+         << ">;\nextern \"C\" __global__ void __launch_bounds__(" << tile.threads() << ", "
+         << tile.blocks_per_multiprocessor << ") jaxops_fused(";
     std::string aligned;
     for (size_t i = 0; i < program_.arrays.size(); ++i) {
       if (program_.aliases[i] != static_cast<int64_t>(i)) continue;

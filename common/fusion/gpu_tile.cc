@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/math/radices.h"
-#include "cuda/device/fft/stages.cuh"
-#include "cuda/tuning.h"
-
 namespace jaxops {
 namespace {
 
@@ -28,7 +24,7 @@ LineNeeds needs_of(const Program& program) {
     needs.are_possible &= radices.count > 0;
     if (!needs.are_possible) break;
     needs.threads = larger(needs.threads, length / radices.first());
-    needs.slots = larger(needs.slots, radices.first() * part_pitch_of(length / radices.first()));
+    needs.slots = larger(needs.slots, line_slots_of(length, radices.first()));
     needs.points = larger(needs.points, length);
   }
   return needs;
@@ -83,29 +79,26 @@ bool has_spare_threads(const Program& program) {
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes) {
   const LineNeeds needs = needs_of(program);
   const Layout layout = layout_of(program);
-  const bool is_dealt_twice = !maps_across(program).empty();
-  const int64_t lines = product(program.batch), slot_bytes = program.double_precision ? 16 : 8;
-  const int64_t beside_bytes =
-      layout.votes > 0 || is_dealt_twice ? layout.narrowest * slot_bytes / 2 : 0;
-  const int64_t max_threads = program.double_precision ? kMaxDoubleThreads : kMaxSingleThreads;
-  if (!needs.are_possible || lines > INT32_MAX) return {};
+  const int64_t lines = product(program.batch);
+  const int slot_bytes = program.double_precision ? 16 : 8,
+            max_threads = max_line_threads(slot_bytes);
+  if (!needs.are_possible || lines > INT32_MAX || needs.slots > max_shared_bytes) return {};
 
-  // Lines side by side fill at least a sector of complex points, and at best a cache line.
+  const ThreadMapping mapping = !maps_across(program).empty() ? ThreadMapping::kBoth
+                                : layout.votes > 0            ? ThreadMapping::kAcross
+                                                              : ThreadMapping::kAlong;
+  // The more frames a tile holds, the smaller is the share of their sum that goes to its carry.
+  const int64_t frame_threads = program.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
+  const TileRequest request{mapping,
+                            slot_bytes,
+                            static_cast<int>(needs.slots),
+                            static_cast<int>(needs.threads),
+                            kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
+                            larger(kRowThreads, frame_threads)};
   const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
-  const int64_t fewest = beside_bytes ? smaller(kSectorBytes / slot_bytes, lines) : 1;
-  // The more frames a tile holds, the less of their sums goes to its tail.
-  const int64_t row_threads = program.overlaps().empty()
-                                  ? kRowThreads
-                                  : larger(kRowThreads, kFramesPerTile * needs.threads);
-  const int64_t wanted =
-      beside_bytes ? larger(kCacheLineBytes / beside_bytes, kColumnThreads / needs.threads)
-                   : row_threads / needs.threads;
-  const auto suits = [&](int64_t count) {
-    return count <= wanted && count * needs.threads <= max_threads / 2 &&
-           count * line_bytes <= kFusedTileBytes && count * kMinFusedBlocks <= lines;
-  };
-  int64_t count = fewest, threads = needs.threads;
-  while (suits(2 * count)) count *= 2;
+  const int64_t limit = smaller(kFusedTileBytes / line_bytes, lines / kMinFusedBlocks);
+  const int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
+  int64_t threads = needs.threads;
   if (has_spare_threads(program)) {
     while (threads < needs.points && 2 * threads * count <= kMaxSpareThreads &&
            2 * threads * lines <= kBusyThreads) {
@@ -113,14 +106,12 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
     }
   }
 
-  const int64_t pitch =
-      is_dealt_twice ? line_pitch_across(needs.slots, count) : line_pitch_of(needs.slots, threads);
-  const bool side_by_side = beside_bytes > 0 && count > 1;
-  const bool interleaves = side_by_side && !is_dealt_twice;
-  const int64_t slots = count * (interleaves ? needs.slots : pitch);
-  const int64_t shared_bytes = buffers * slots * slot_bytes, block_threads = count * threads;
-  if (block_threads > max_threads || shared_bytes > max_shared_bytes) return {};
+  const TileSize tile = request.tile(count, threads);
+  const int slots = tile.slots(request.line_slots);
+  const int64_t shared_bytes = int64_t{buffers} * slots * slot_bytes;
+  if (tile.threads() > max_threads || shared_bytes > max_shared_bytes) return {};
 
+  const bool side_by_side = mapping != ThreadMapping::kAlong && count > 1;
   const bool has_long_runs =
       program.overlaps().empty() && side_by_side && program.batch.back() >= kMinTilesPerRun * count;
   const int64_t run = has_long_runs ? program.batch.back() : lines;
@@ -128,20 +119,12 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);
   // The loads of lines side by side take long, and only a second block can work meanwhile.
   const bool waits =
-      resident * block_threads < kMinResidentThreads || (side_by_side && resident < 2);
+      resident * tile.threads() < kMinResidentThreads || (side_by_side && resident < 2);
   if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};
-  const int64_t by_registers = larger(max_threads / round_up(block_threads, kWarp), 1);
-  return GpuTile{
-      static_cast<int>(count),
-      static_cast<int>(threads),
-      static_cast<int>(interleaves ? 1 : pitch),
-      static_cast<int>(interleaves ? count : 1),
-      static_cast<int>(slots),
-      run,
-      blocks,
-      shared_bytes,
-      static_cast<int>(std::min(
-          {resident, by_registers, ceil_div(blocks, kMinFusedBlocks / 2), kMaxResidentBlocks}))};
+  const int64_t by_registers = larger(max_threads / round_up(tile.threads(), kWarp), 1);
+  const int at_once =
+      std::min({resident, by_registers, ceil_div(blocks, kMinFusedBlocks / 2), kMaxResidentBlocks});
+  return GpuTile{tile, slots, run, blocks, shared_bytes, at_once};
 }
 
 }  // namespace jaxops

@@ -5,11 +5,12 @@
 #include <set>
 
 #include "common/fusion/program.h"
+#include "cuda/device/fft/tile_size.cuh"
 
 namespace jaxops {
 
-struct GpuTile {
-  int lines, threads_per_line, line_pitch, slot_pitch, buffer_slots;
+struct GpuTile : TileSize {
+  int buffer_slots;
   int64_t run;  // Tiles start afresh after this many lines.
   int64_t blocks, shared_bytes;
   int blocks_per_multiprocessor;  // That the compiler is to leave registers for.

@@ -27,7 +27,8 @@ constexpr TileSize chain_tile(int length, bool side_by_side) {
 }
 
 constexpr int64_t tile_bytes(int length, bool side_by_side) {
-  return chain_tile(length, side_by_side).slots(length, choose_radices(length).first()) *
+  return chain_tile(length, side_by_side)
+             .slots(line_slots_of(length, choose_radices(length).first())) *
          sizeof(Complex<float>);
 }
 

@@ -17,7 +17,8 @@ struct LineBatch {
   int tiles = 1;  // Copies of the tile that a block needs.
   bool may_be_fixed = true;
 
-  int tile_slots(TileSize tile) const { return tile.slots(tables.length, tables.radices.first()); }
+  int line_slots() const { return line_slots_of(tables.length, tables.radices.first()); }
+  int tile_slots(TileSize tile) const { return tile.slots(line_slots()); }
 
   template <class T>
   Grid grid(TileSize tile) const {
@@ -28,6 +29,14 @@ struct LineBatch {
   template <class T>
   bool fits_device(TileSize tile) const {
     return grid<T>(tile).shared_bytes <= max_shared_bytes();
+  }
+
+  // Returns tile_with(lines), after halving the lines until the tile fits shared memory.
+  template <class T, class TileWith>
+  TileSize fitted_tile(int64_t lines, TileWith&& tile_with) const {
+    const TileSize tile = tile_with(lines);
+    return fits_device<T>(tile) || tile.lines == 1 ? tile
+                                                   : fitted_tile<T>(tile.lines / 2, tile_with);
   }
 
   // Whether a warp's accesses fill sectors if a stage of this radix makes them itself.
@@ -113,9 +122,8 @@ RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
     return tile_size(tables.length, tables.radices.first(), sizeof(Complex<T>), batch.side_by_side,
                      max_lines);
   };
-  TileSize tile = size(max_lines_per_tile<T>(batch));
-  while (!batch.fits_device<T>(tile) && tile.lines > 1) tile = size(tile.lines / 2);
-  return geometry_for<PowersOfTwo>(tables, tile);
+  return geometry_for<PowersOfTwo>(tables,
+                                   batch.fitted_tile<T>(max_lines_per_tile<T>(batch), size));
 }
 
 // Calls use(geometry) with the fixed geometry that suits the batch, if its length is 2^Bits to

@@ -82,8 +82,7 @@ void add_steps(Plan& plan, const Fused& problem) {
     }
     for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
     check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(tile.blocks),
-                           dim3(tile.lines * tile.threads_per_line), arguments.data(),
-                           tile.shared_bytes, stream),
+                           dim3(tile.threads()), arguments.data(), tile.shared_bytes, stream),
           "launching a fused kernel");
     for (const Carries& carries : overlaps)
       carries.add({nullptr, nullptr, arrays[carries.result], arrays[carries.array]}, stream);

@@ -18,23 +18,13 @@ __global__ void __launch_bounds__(max_line_threads(sizeof(Complex<T>)))
 
 template <class T>
 TileSize tile_of_frames(const LineBatch& batch) {
-  const int length = batch.tables.length, radix = batch.tables.radices.first();
-  const int most = max_line_threads(sizeof(Complex<T>));
-  const int threads = smaller(length / radix, most / (kSectorBytes / sizeof(Complex<T>)));
-  const auto tile = [&](int lines) {
-    const int pitch = line_pitch_across(radix * part_pitch_of(length / radix), lines);
-    return TileSize{lines, threads, pitch, 1};
-  };
-  const auto suits = [&](int lines) {
-    const bool is_wanted =
-        lines * sizeof(Complex<T>) <= kCacheLineBytes || lines * threads <= kColumnThreads;
-    const bool fills_sectors = lines * sizeof(Complex<T>) <= kSectorBytes;
-    return fills_sectors ||
-           (is_wanted && lines * threads <= most / 2 && lines * multiprocessors() <= batch.lines);
-  };
-  int lines = 1;
-  while (suits(2 * lines) && batch.fits_device<T>(tile(2 * lines))) lines *= 2;
-  return tile(lines);
+  constexpr int kBytes = sizeof(Complex<T>);
+  // A block must have threads enough for a sector's worth of lines.
+  const int threads = smaller(batch.tables.length / batch.tables.radices.first(),
+                              max_line_threads(kBytes) / (kSectorBytes / kBytes));
+  const TileRequest request{ThreadMapping::kBoth, kBytes, batch.line_slots(), threads};
+  return batch.fitted_tile<T>(request.lines_for_two_blocks(batch.lines / multiprocessors()),
+                              [&](int lines) { return request.tile(lines, threads); });
 }
 
 template <class T, class Pass, int Bits = kMinFixedFrameBits>

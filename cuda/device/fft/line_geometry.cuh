@@ -10,47 +10,10 @@
 #pragma once
 
 #include "common/math/butterfly.h"
-#include "cuda/device/fft/stages.cuh"
+#include "cuda/device/fft/tile_size.cuh"
 #include "cuda/device/indexing.cuh"
-#include "cuda/tuning.h"
 
 namespace jaxops {
-
-JAXOPS_HOST_DEVICE constexpr int max_line_threads(int64_t point_bytes) {
-  return point_bytes == 8 ? cuda_tuning::kMaxSingleThreads : cuda_tuning::kMaxDoubleThreads;
-}
-
-struct TileSize {
-  int lines, threads_per_line, line_pitch, slot_pitch;
-
-  JAXOPS_HOST_DEVICE constexpr int threads() const { return lines * threads_per_line; }
-  JAXOPS_HOST_DEVICE constexpr int slots(int length, int first_radix) const {
-    return lines *
-           (slot_pitch > 1 ? first_radix * part_pitch_of(length / first_radix) : line_pitch);
-  }
-};
-
-// `side_by_side` says that the neighbours in memory are lines rather than points.
-JAXOPS_HOST_DEVICE constexpr TileSize tile_size(int length, int first_radix, int point_bytes,
-                                                bool side_by_side, int64_t max_lines = 1 << 30) {
-  using namespace cuda_tuning;
-  const int per_sector = kSectorBytes / point_bytes;
-  int per_line = length / first_radix, lines = 1;
-  if (side_by_side) {
-    // A cache line across the lines suits DRAM best, and a sector is the least that wastes nothing.
-    const int64_t for_dram = smaller(kCacheLineBytes, kMaxLineBytes / length) / point_bytes;
-    const int64_t wanted = larger(larger(kColumnThreads / per_line, per_sector), for_dram);
-    while (2 * lines <= smaller(wanted, max_lines)) lines *= 2;
-  } else {
-    per_line = larger(per_line, smaller(ceil_div(length, 4), per_sector));
-    const int threads = length < kShortRowLength ? kShortRowThreads : kRowThreads;
-    lines = larger(smaller(threads / per_line, max_lines), 1);
-  }
-  per_line = ceil_div(per_line, ceil_div(per_line, max_line_threads(point_bytes) / lines));
-  const int pitch = line_pitch_of(first_radix * part_pitch_of(length / first_radix), per_line);
-  return side_by_side && lines > 1 ? TileSize{lines, per_line, 1, lines}
-                                   : TileSize{lines, per_line, pitch, 1};
-}
 
 struct RunTimeStage {
   int radix, stride;

@@ -17,14 +17,9 @@ namespace jaxops {
 
 JAXOPS_HOST_DEVICE constexpr int part_pitch_of(int part_length) { return part_length | 1; }
 
-// Lines that share a warp start as many banks apart as they have threads.
-JAXOPS_HOST_DEVICE constexpr int line_pitch_of(int slots, int threads) {
-  return slots + (threads < 16 ? (threads - slots) & 15 : 0);
-}
-
-// For threads that run across the lines too. Each of half a warp's then has a bank to itself.
-JAXOPS_HOST_DEVICE constexpr int line_pitch_across(int slots, int lines) {
-  return line_pitch_of(slots, lines < 16 ? 16 / lines : 1);
+// Returns the number of slots that a line takes, with the padding between its parts.
+JAXOPS_HOST_DEVICE constexpr int line_slots_of(int length, int first_radix) {
+  return first_radix * part_pitch_of(length / first_radix);
 }
 
 // A stage's twiddles come in groups of 32 butterflies, so that a warp's loads coalesce and those of
