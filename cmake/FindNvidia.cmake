@@ -1,5 +1,5 @@
-# Finds nvcc, cuFFT and cuDNN, in NVIDIA's wheels or on the system, and lists in NVIDIA_MISSING
-# those that it does not.
+# Finds nvcc, cuFFT, cuDNN and NVRTC, in NVIDIA's wheels or on the system, and lists in
+# NVIDIA_MISSING those that it does not.
 find_python_package(nvidia wheel_folders)
 set(roots)
 foreach(folder IN LISTS wheel_folders)
@@ -26,7 +26,11 @@ if(NOT CUFFT_INCLUDE_DIR OR NOT CUFFT_LIBRARY)
   list(APPEND NVIDIA_MISSING "cuFFT (cufft.h and libcufft.so.12)")
 endif()
 
-# cuDNN is not linked, but loaded on first use.
+# NVRTC and cuDNN are not linked, but loaded on first use, so the build needs only their headers.
+find_path(NVRTC_INCLUDE_DIR nvrtc.h HINTS ${roots} PATH_SUFFIXES include)
+if(NOT NVRTC_INCLUDE_DIR)
+  list(APPEND NVIDIA_MISSING "NVRTC (nvrtc.h)")
+endif()
 find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${roots} PATH_SUFFIXES include)
 if(NOT CUDNN_INCLUDE_DIR)
   list(APPEND NVIDIA_MISSING "cuDNN (cudnn.h)")

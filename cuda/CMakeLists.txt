@@ -33,7 +33,8 @@ set(device_headers ${CMAKE_CURRENT_BINARY_DIR}/device_headers.cc)
 embed_device_headers(${device_headers})
 nanobind_add_module(_cuda NOMINSIZE NB_SUPPRESS_WARNINGS ${sources} ${device_headers})
 target_include_directories(_cuda SYSTEM PRIVATE
-  ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+  ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUFFT_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR}
+  ${NVRTC_INCLUDE_DIR})
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 target_link_directories(_cuda PRIVATE ${nvcc_lib})
 target_link_libraries(_cuda PRIVATE jaxops_shared ${CUFFT_LIBRARY} ${CMAKE_DL_LIBS})

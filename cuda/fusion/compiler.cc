@@ -1,6 +1,7 @@
 #include "cuda/fusion/compiler.h"
 
 #include <dlfcn.h>
+#include <nvrtc.h>
 
 #include <algorithm>
 #include <mutex>
@@ -25,42 +26,33 @@ Settings& settings() {
   return settings;
 }
 
-// NVRTC's header is not needed for the few functions of its stable C interface that this calls.
-class Nvrtc {
- public:
-  static const Nvrtc& get() {
-    static const Nvrtc nvrtc;
-    return nvrtc;
-  }
-
-  bool is_loaded() const { return library_ != nullptr; }
-
-  // Returns its status, which is 0 for success.
-  template <class... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    const auto function =
-        reinterpret_cast<int (*)(Arguments...)>(library_ ? dlsym(library_, name) : nullptr);
-    if (function == nullptr)
-      throw std::runtime_error(concat("NVRTC is not loaded, or lacks ", name));
-    return function(arguments...);
-  }
-
-  std::string text(const char* size_getter, const char* getter, void* program) const {
-    size_t size = 0;
-    call(size_getter, program, &size);
-    std::string text(size, '\0');
-    call(getter, program, text.data());
-    return text;
-  }
-
- private:
-  Nvrtc() {
+// Returns the NVRTC library, or null if it is not installed. It is loaded here rather than linked,
+// so that everything but the fused kernels works without it.
+void* nvrtc_library() {
+  static void* const library = [] {
     for (const std::string& file : settings().libraries) dlopen(file.c_str(), RTLD_NOW);
-    library_ = dlopen("libnvrtc.so.13", RTLD_NOW);
-  }
+    return dlopen("libnvrtc.so.13", RTLD_NOW);
+  }();
+  return library;
+}
 
-  void* library_ = nullptr;
-};
+void* nvrtc_symbol(const char* name) {
+  void* const symbol = nvrtc_library() ? dlsym(nvrtc_library(), name) : nullptr;
+  if (!symbol) throw std::runtime_error(concat("NVRTC is not loaded, or lacks ", name));
+  return symbol;
+}
+
+#define JAXOPS_NVRTC(function) reinterpret_cast<decltype(&function)>(nvrtc_symbol(#function))
+
+// Reads a program's machine code or its log, through NVRTC's pair of functions for that.
+std::string read_output(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) get_size,
+                        decltype(&nvrtcGetCUBIN) get) {
+  size_t size = 0;
+  get_size(program, &size);
+  std::string output(size, '\0');
+  get(program, output.data());
+  return output;
+}
 
 std::vector<std::string> options_for(int architecture) {
   return {
@@ -74,23 +66,28 @@ std::vector<std::string> options_for(int architecture) {
 }
 
 std::string run_nvrtc(const std::string& source, int architecture) {
-  const Nvrtc& nvrtc = Nvrtc::get();
   std::vector<const char*> names, texts, options;
   for (const auto& [name, text] : kDeviceHeaders) names.push_back(name), texts.push_back(text);
   const std::vector<std::string> flags = options_for(architecture);
   for (const std::string& flag : flags) options.push_back(flag.c_str());
-  void* program = nullptr;
-  int status = nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "jaxops_fused.cu",
-                          static_cast<int>(names.size()), texts.data(), names.data());
-  if (status == 0)
-    status = nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()),
-                        options.data());
+  nvrtcProgram program = nullptr;
+  nvrtcResult status =
+      JAXOPS_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), "jaxops_fused.cu",
+                                       static_cast<int>(names.size()), texts.data(), names.data());
+  if (status == NVRTC_SUCCESS) {
+    status = JAXOPS_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(options.size()),
+                                               options.data());
+  }
   const std::string result =
-      status == 0 ? nvrtc.text("nvrtcGetCUBINSize", "nvrtcGetCUBIN", program)
-                  : nvrtc.text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog", program);
-  nvrtc.call("nvrtcDestroyProgram", &program);
-  if (status != 0)
-    throw std::runtime_error(concat("NVRTC failed with status ", status, ": ", result.c_str()));
+      status == NVRTC_SUCCESS
+          ? read_output(program, JAXOPS_NVRTC(nvrtcGetCUBINSize), JAXOPS_NVRTC(nvrtcGetCUBIN))
+          : read_output(program, JAXOPS_NVRTC(nvrtcGetProgramLogSize),
+                        JAXOPS_NVRTC(nvrtcGetProgramLog));
+  JAXOPS_NVRTC(nvrtcDestroyProgram)(&program);
+  if (status != NVRTC_SUCCESS) {
+    throw std::runtime_error(concat("NVRTC failed with ", JAXOPS_NVRTC(nvrtcGetErrorString)(status),
+                                    ": ", result.c_str()));
+  }
   return result;
 }
 
@@ -98,7 +95,7 @@ std::string run_nvrtc(const std::string& source, int architecture) {
 std::string key_of(const std::string& source, int architecture) {
   static const std::string compiler = [] {
     int major = 0, minor = 0;
-    Nvrtc::get().call("nvrtcVersion", &major, &minor);
+    JAXOPS_NVRTC(nvrtcVersion)(&major, &minor);
     std::string headers;
     for (const auto& [name, text] : kDeviceHeaders) headers += text;
     return concat(major, ".", minor, " ", std::hash<std::string>{}(headers));
@@ -122,12 +119,11 @@ void configure_compiler(std::vector<std::string> libraries, std::string cache_fo
 }
 
 std::string why_no_compiler(int architecture) {
-  const Nvrtc& nvrtc = Nvrtc::get();
-  if (!nvrtc.is_loaded()) return "NVRTC is not installed; run `pip install \"jax[cuda13]\"`";
+  if (!nvrtc_library()) return "NVRTC is not installed; run `pip install \"jax[cuda13]\"`";
   int count = 0;
-  nvrtc.call("nvrtcGetNumSupportedArchs", &count);
+  JAXOPS_NVRTC(nvrtcGetNumSupportedArchs)(&count);
   std::vector<int> known(count);
-  nvrtc.call("nvrtcGetSupportedArchs", known.data());
+  JAXOPS_NVRTC(nvrtcGetSupportedArchs)(known.data());
   const bool is_known = std::count(known.begin(), known.end(), architecture) > 0;
   return is_known ? "" : concat("this NVRTC cannot compile for sm_", architecture);
 }
