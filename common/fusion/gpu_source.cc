@@ -12,6 +12,7 @@
 #include <set>
 
 #include "common/base/errors.h"
+#include "common/fusion/gpu_name.h"
 #include "common/math/radices.h"
 #include "cuda/tuning.h"
 
@@ -72,7 +73,7 @@ class Writer {
 
   int slabs() const { return slabs_; }
 
-  std::string source(const GpuTile& tile) const {
+  std::string source(const std::string& name, const GpuTile& tile) const {
     std::ostringstream text;
     text << "#include \"cuda/device/fused_line.cuh\"\n"
          << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
@@ -80,7 +81,7 @@ class Writer {
          << tile.lines << ", " << tile.threads_per_line << ", " << tile.line_pitch << ", "
          << tile.slot_pitch << ", " << tile.buffer_slots
          << ">;\nextern \"C\" __global__ void __launch_bounds__(" << tile.threads() << ", "
-         << tile.blocks_per_multiprocessor << ") jaxops_fused(";
+         << tile.blocks_per_multiprocessor << ") " << name << "(";
     std::string aligned;
     for (size_t i = 0; i < program_.arrays.size(); ++i) {
       if (program_.aliases[i] != static_cast<int64_t>(i)) continue;
@@ -419,7 +420,8 @@ std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_sh
   const std::optional<GpuTile> tile =
       choose_tile(program, larger(writer.slabs(), 1), max_shared_bytes);
   if (!tile) return {};
-  return GpuKernel{writer.source(*tile), *tile};
+  const std::string name = gpu_kernel_name(program, tile->slot_pitch > 1);
+  return GpuKernel{name, writer.source(name, *tile), *tile};
 }
 
 }  // namespace jaxops

@@ -7,9 +7,10 @@
 
 namespace jaxops {
 
-// The kernel is called jaxops_fused. It takes a pointer for each array that is no operand's own
-// memory, and then for each transform its twiddles and those of its half spectrum.
+// A fused kernel takes a pointer for each array, except for results that reuse an operand's memory.
+// Then, for each transform, it takes the twiddles of the stages and those of the half spectrum.
 struct GpuKernel {
+  std::string name;  // The name of the source's __global__ function; see gpu_name.h.
   std::string source;
   GpuTile tile;
 };

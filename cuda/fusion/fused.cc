@@ -67,7 +67,8 @@ void add_steps(Plan& plan, const Fused& problem) {
   const auto code = compile(written->source, architecture());
   const auto library = load_library(plan.keep(code));
   cudaKernel_t kernel;
-  check(cudaLibraryGetKernel(&kernel, library.get(), "jaxops_fused"), "finding a fused kernel");
+  check(cudaLibraryGetKernel(&kernel, library.get(), written->name.c_str()),
+        "finding a fused kernel");
   const GpuTile tile = written->tile;
   prepare_kernel(kernel, tile.shared_bytes);
   const std::vector<Carries> overlaps = carries_of(*program, tile.lines);
