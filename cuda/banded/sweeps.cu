@@ -21,6 +21,7 @@ bool is_narrow(const Sweep& sweep) {
 template <class Algorithm, class W, class E>
 void add_narrow(Plan& plan, SweepLaunch launch) {
   cover("banded: a line for each thread");
+  constexpr int64_t kStaticBytes = sizeof(NarrowBlock<E>);
   const int streams = launch.sweep.inputs() + launch.sweep.out.count;
   const int64_t blocks = ceil_div(launch.lines.count, kWarp);
   const auto bytes_for = [&](int bits) {
@@ -32,9 +33,11 @@ void add_narrow(Plan& plan, SweepLaunch launch) {
   // Where blocks queue up, twice as many of half the size hide each other's waits.
   const int crowding = wanted > 2 * kNarrowBandedBlocks ? 2 : 1;
   const int64_t share = max_shared_bytes() / smaller(wanted, crowding * kNarrowBandedBlocks);
-  const int64_t room = share - sizeof(NarrowBlock<E>) - kReservedSharedBytes;
+  const int64_t room = share - kStaticBytes - kReservedSharedBytes;
   int bits = kMaxBandedSegmentBits;
   while (bits > kMinBandedSegmentBits && bytes_for(bits) > room) --bits;
+  // Many streams of complex doubles overflow a small GPU's shared memory even with such segments.
+  if (bytes_for(bits) + kStaticBytes > max_shared_bytes()) --bits;
   const int64_t bytes = bytes_for(bits);
   const int threads = kWarp * smaller(1 + streams, kMaxNarrowBandedWarps / crowding);
   plan.launch(narrow_kernel<Algorithm, W, E>, {blocks, threads, bytes}, launch);

@@ -19,18 +19,20 @@ inline bool takes_trees(const Banded& problem) {
 // Adds that level and all above it.
 template <class Leaf, class E>
 void add_levels(Plan& plan, TreeLevel level) {
-  const int64_t trees = ceil_div(level.leaves, cuda_tuning::kMaxTreeLeaves),
-                leaves = ceil_div(level.leaves, trees);
+  constexpr int64_t kWarpBytes = Nodes<E>::kPerWarp * sizeof(E);
+  const int64_t max_leaves =
+      smaller(cuda_tuning::kMaxTreeLeaves, max_shared_bytes() / kWarpBytes * kWarp);
+  const int64_t trees = ceil_div(level.leaves, max_leaves), leaves = ceil_div(level.leaves, trees);
   level.trees_per_system = Divisor<int32_t>(trees);
   level.leaves_per_tree = Divisor<int32_t>(leaves);
   level.trees_per_block = trees > 1 ? 1 : larger(cuda_tuning::kTreeThreads / leaves, 1);
   const int warps = ceil_div(leaves * level.trees_per_block, kWarp);
   const auto launch = [&](Direction direction) {
     level.direction = direction;
-    plan.launch(tree_kernel<Leaf, E>,
-                {ceil_div(level.systems, level.trees_per_block) * trees, kWarp * warps,
-                 static_cast<int64_t>(warps * Nodes<E>::kPerWarp * sizeof(E))},
-                level);
+    plan.launch(
+        tree_kernel<Leaf, E>,
+        {ceil_div(level.systems, level.trees_per_block) * trees, kWarp * warps, warps * kWarpBytes},
+        level);
   };
   if (trees == 1) {
     cover("trees: one for each system");

@@ -193,6 +193,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
 // fit beside it.
 TileLayout fit_tile(TransposePlan& plan, int64_t array_bytes) {
   constexpr int64_t kMaxChunks = kThreads * kChunksPerThread, kMaxBytes = kMaxChunks * kChunkBytes;
+  const int64_t max_shared = smaller(cuda_tuning::kMaxTransposeSharedBytes, max_shared_bytes());
   // A small array gets smaller tiles, to keep all multiprocessors at work.
   const int64_t share = array_bytes / (multiprocessors() * kBlocksPerMultiprocessor);
   for (int64_t budget = std::clamp(share, cuda_tuning::kMinTransposeTileBytes, kMaxBytes);;
@@ -204,7 +205,7 @@ TileLayout fit_tile(TransposePlan& plan, int64_t array_bytes) {
     TileLayout layout = lay_out_tile(plan);
     if (layout.chunks() > kMaxChunks) continue;
     choose_padding(layout, plan.element_size);
-    if (layout.shared_bytes() <= cuda_tuning::kMaxTransposeSharedBytes) return layout;
+    if (layout.shared_bytes() <= max_shared) return layout;
   }
 }
 

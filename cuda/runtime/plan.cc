@@ -16,10 +16,12 @@ void Plan::borrow_workspace(const std::function<void()>& add_steps) {
 }
 
 cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes) {
-  constexpr int64_t kDefaultSharedBytes = 48 << 10;
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-  if (shared_bytes + static_cast<int64_t>(attributes.sharedSizeBytes) > kDefaultSharedBytes) {
+  const int64_t total = shared_bytes + attributes.sharedSizeBytes;
+  if (total > kDefaultSharedBytes) {
+    require(total <= max_shared_bytes(), "a kernel needs ", total,
+            " bytes of shared memory, but a block may have ", max_shared_bytes());
     // Always the same limit, so that plans which share a kernel cannot lower each other's.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                max_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes)),

@@ -32,7 +32,13 @@ inline int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
-inline int max_shared_bytes() { return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+// Every GPU gives a block this much shared memory without being asked. All plans can fit in it.
+constexpr int kDefaultSharedBytes = 48 << 10;
+
+// Returns the most shared memory that a block may use on the current device. The environment
+// variable JAXOPS_SHARED_KIB lowers it, so that a large GPU can run the plans of a smaller one.
+int max_shared_bytes();
+
 inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
 
 inline bool is_capturing(cudaStream_t stream) {
