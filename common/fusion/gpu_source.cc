@@ -33,9 +33,9 @@ std::string literal(double value) {
 }
 
 // The one load or store of a map on that buffer, if it goes through its points in order.
-const Addresses* only_access(const LoopPhase& map, int64_t buffer, int width) {
+const Addresses* only_access(const LoopPhase& loop, int64_t buffer, int width) {
   const Addresses* found = nullptr;
-  for (const Instruction& instruction : map.instructions) {
+  for (const Instruction& instruction : loop.instructions) {
     const Addresses& access = instruction.access;
     if (!access.is_buffer || access.array != buffer) continue;
     if (found || access.width != width || access.step != width || access.offset % width)
@@ -46,32 +46,32 @@ const Addresses* only_access(const LoopPhase& map, int64_t buffer, int width) {
 }
 
 // The names in the source for one way of dealing out the threads.
-struct Dealing {
+struct MappingNames {
   const char *tile, *suffix;
 };
-constexpr Dealing kUsual{"Tile", ""}, kAcross{"Tile::Across", "_across"};
+constexpr MappingNames kStageMapping{"Tile", ""}, kAcrossMapping{"Tile::Across", "_across"};
 
 class Writer {
  public:
   explicit Writer(const Program& program)
       : program_(program),
         has_spare_threads_(has_spare_threads(program)),
-        maps_across_(maps_across(program)),
+        loops_across_(loops_across(program)),
         buffers_(program.buffers),
         carries_(program.arrays.size() - program.overlaps().size()) {
     require(carries_ > 0, kDamaged, "its overlaps have no carries");
     const int64_t count = program.phases.size();
     for (int64_t done = 0, phase = 0; done < count; ++phase) {
-      if (map_at(phase)) continue;
+      if (loop_at(phase)) continue;
       const int64_t load = phase < count ? start_of_load(done, phase) : count;
-      for (; done < load; ++done) write_map(done);
+      for (; done < load; ++done) write_loop(done);
       if (phase == count) break;
       done = transform_at(phase) ? write_transform(load, phase) : write_overlap(load, phase);
       phase = done - 1;
     }
   }
 
-  int slabs() const { return slabs_; }
+  int shared_buffers() const { return shared_buffers_; }
 
   std::string source(const std::string& name, const GpuTile& tile) const {
     std::ostringstream text;
@@ -93,51 +93,52 @@ class Writer {
       text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
     }
     text << ") {\n" << aligned;
-    text << indices(tile, kUsual) << (maps_across_.empty() ? "" : indices(tile, kAcross));
+    text << indices(tile, kStageMapping)
+         << (loops_across_.empty() ? "" : indices(tile, kAcrossMapping));
     return text.str() + body_.str() + "}\n";
   }
 
  private:
   struct Buffer {
-    int slab = -1;
+    int shared_buffer = -1;
     const TransformPhase* transform = nullptr;  // Whose result it holds; null if it is in order.
     int number = 0;                             // Of that transform.
   };
 
   // Says whether a thread's line exists, and where it lies in the batch.
-  std::string indices(const GpuTile& tile, const Dealing& dealing) const {
-    const std::string line = concat("line", dealing.suffix),
-                      exists = concat("exists", dealing.suffix),
-                      in_run = concat("in_run", dealing.suffix);
+  std::string indices(const GpuTile& tile, const MappingNames& mapping) const {
+    const std::string line = concat("line", mapping.suffix),
+                      exists = concat("exists", mapping.suffix),
+                      in_run = concat("in_run", mapping.suffix);
     std::ostringstream text;
     // The number of lines is left out where it can be, so that other batches share the kernel.
     if (tile.run % tile.lines == 0) {
       text << "const bool " << exists << " = true;\nunsigned " << line << " = blockIdx.x * "
-           << tile.lines << " + " << dealing.tile << "::line();\n";
+           << tile.lines << " + " << mapping.tile << "::line();\n";
     } else {
       const int64_t per_run = ceil_div(tile.run, tile.lines);
       text << "const unsigned " << in_run << " = blockIdx.x % " << per_run << " * " << tile.lines
-           << " + " << dealing.tile << "::line();\nconst bool " << exists << " = " << in_run
+           << " + " << mapping.tile << "::line();\nconst bool " << exists << " = " << in_run
            << " < " << tile.run << ";\nunsigned " << line << " = blockIdx.x / " << per_run << " * "
            << tile.run << " + (" << exists << " ? " << in_run << " : 0);\n";
     }
     for (size_t axis = program_.batch.size(); axis-- > 0;) {
       const int64_t size = program_.batch[axis];
-      text << "const int i" << axis << dealing.suffix << " = " << line
+      text << "const int i" << axis << mapping.suffix << " = " << line
            << (axis ? concat(" % ", size, "; ", line, " /= ", size) : "") << ";\n";
     }
     return text.str();
   }
 
   // Picks the dealing for those maps. A stage's own load or store always has that of the stages.
-  void deal_for(int64_t begin, int64_t end) {
-    dealing_ = kUsual;
+  void choose_mapping(int64_t begin, int64_t end) {
+    mapping_ = kStageMapping;
     for (int64_t phase = begin; phase < end; ++phase) {
-      if (maps_across_.count(phase)) dealing_ = kAcross;
+      if (loops_across_.count(phase)) mapping_ = kAcrossMapping;
     }
   }
 
-  const LoopPhase* map_at(int64_t phase) const {
+  const LoopPhase* loop_at(int64_t phase) const {
     return phase < static_cast<int64_t>(program_.phases.size())
                ? std::get_if<LoopPhase>(&program_.phases[phase])
                : nullptr;
@@ -159,19 +160,19 @@ class Writer {
     return {overlap.buffer, overlap.framing.length, 1};
   }
 
-  static bool unrolls(const LoopPhase& map) {
-    return map.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
+  static bool unrolls(const LoopPhase& loop) {
+    return loop.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
   }
 
   // The first of the maps, from `earliest` on, that are that phase's load.
   int64_t start_of_load(int64_t earliest, int64_t phase) const {
     const auto [buffer, points, width] = input_of(phase);
     int64_t start = phase, missing = points;
-    for (; missing > 0 && start > earliest; missing -= map_at(--start)->count) {
-      const LoopPhase& map = *map_at(start - 1);
-      const Addresses* const access = only_access(map, buffer, width);
-      if (!access || !unrolls(map) || touches(map, buffer, is_load) ||
-          access->offset / width + map.count != missing) {
+    for (; missing > 0 && start > earliest; missing -= loop_at(--start)->count) {
+      const LoopPhase& loop = *loop_at(start - 1);
+      const Addresses* const access = only_access(loop, buffer, width);
+      if (!access || !unrolls(loop) || touches(loop, buffer, is_load) ||
+          access->offset / width + loop.count != missing) {
         return phase;
       }
     }
@@ -187,49 +188,49 @@ class Writer {
         choose_radices(transform.core_length()).count < 2) {
       return end;
     }
-    while (map_at(next)) ++next;
+    while (loop_at(next)) ++next;
     for (const int64_t limit = next < count ? start_of_load(end, next) : count; end < limit;
          ++end) {
-      const LoopPhase& map = *map_at(end);
-      if (!only_access(map, transform.buffer, transform.output_width()) || !unrolls(map) ||
-          touches(map, transform.buffer, is_store) || writes_buffers(map)) {
+      const LoopPhase& loop = *loop_at(end);
+      if (!only_access(loop, transform.buffer, transform.output_width()) || !unrolls(loop) ||
+          touches(loop, transform.buffer, is_store) || writes_buffers(loop)) {
         break;
       }
     }
     return is_dead(program_, transform.buffer, end) ? end : phase + 1;
   }
 
-  static bool writes_buffers(const LoopPhase& map) {
-    return std::any_of(map.instructions.begin(), map.instructions.end(), [](const Instruction& i) {
-      return is_store(i.opcode) && i.access.is_buffer;
-    });
+  static bool writes_buffers(const LoopPhase& loop) {
+    return std::any_of(
+        loop.instructions.begin(), loop.instructions.end(),
+        [](const Instruction& i) { return is_store(i.opcode) && i.access.is_buffer; });
   }
 
-  void take_slab(Buffer& buffer) {
-    if (buffer.slab >= 0) return;
-    if (free_.empty()) free_.insert(slabs_++);
-    buffer.slab = free_.extract(free_.begin()).value();
+  void take_shared_buffer(Buffer& buffer) {
+    if (buffer.shared_buffer >= 0) return;
+    if (free_.empty()) free_.insert(shared_buffers_++);
+    buffer.shared_buffer = free_.extract(free_.begin()).value();
   }
 
   // Frees those of the buffers that nothing from that phase on reads, but for any being filled.
-  void free_slabs(int64_t phase) {
+  void free_dead_buffers(int64_t phase) {
     for (int64_t i = 0; i < program_.buffers; ++i) {
-      if (buffers_[i].slab < 0 || !is_dead(program_, i, phase)) continue;
-      const LoopPhase *const last = map_at(phase - 1), *const next = map_at(phase);
+      if (buffers_[i].shared_buffer < 0 || !is_dead(program_, i, phase)) continue;
+      const LoopPhase *const last = loop_at(phase - 1), *const next = loop_at(phase);
       if (last && next && touches(*last, i, is_store) && touches(*next, i, is_store)) continue;
-      free_.insert(buffers_[i].slab);
+      free_.insert(buffers_[i].shared_buffer);
       buffers_[i] = {};
     }
   }
 
-  void write_map(int64_t phase) {
-    const LoopPhase& map = *map_at(phase);
-    deal_for(phase, phase + 1);
-    body_ << dealing_.tile << "::for_each<" << map.count << ", " << unrolls(map)
+  void write_loop(int64_t phase) {
+    const LoopPhase& loop = *loop_at(phase);
+    choose_mapping(phase, phase + 1);
+    body_ << mapping_.tile << "::for_each<" << loop.count << ", " << unrolls(loop)
           << ">([&](int p) {\n"
-          << instructions(map, -1) << "});\n";
+          << instructions(loop, -1) << "});\n";
     if (phase + 1 < static_cast<int64_t>(program_.phases.size())) body_ << "__syncthreads();\n";
-    free_slabs(phase + 1);
+    free_dead_buffers(phase + 1);
   }
 
   // Writes the next load function, if there are maps for it, and gives the phase's buffer a slab.
@@ -238,45 +239,46 @@ class Writer {
     const auto [number, points, width] = input_of(phase);
     Buffer& buffer = buffers_[number];
     if (load == phase) {
-      require(buffer.slab >= 0 && !buffer.transform, kDamaged, "a phase's buffer is not filled");
+      require(buffer.shared_buffer >= 0 && !buffer.transform, kDamaged,
+              "a phase's buffer is not filled");
       return true;
     }
     body_ << "const auto load" << loads_ << " = [&](int point) {\n"
           << (width == 1 ? "T" : "Complex<T>") << " value;\n";
     for (int64_t i = load; i < phase; ++i) {
-      const LoopPhase& map = *map_at(i);
-      const int64_t first = only_access(map, number, width)->offset / width;
+      const LoopPhase& loop = *loop_at(i);
+      const int64_t first = only_access(loop, number, width)->offset / width;
       body_ << (i > load ? "else " : "")
-            << (i + 1 < phase ? concat("if (point < ", first + map.count, ") ") : "")
+            << (i + 1 < phase ? concat("if (point < ", first + loop.count, ") ") : "")
             << "{\nconst int p = point - " << first << ";\n"
-            << instructions(map, number) << "}\n";
+            << instructions(loop, number) << "}\n";
     }
     body_ << "return value;\n};\n";
     const std::set<int> idle = free_;
-    free_slabs(phase);
-    const int slabs = slabs_;
-    take_slab(buffer);
-    return buffer.slab < slabs && idle.count(buffer.slab) == 0;
+    free_dead_buffers(phase);
+    const int shared_buffers = shared_buffers_;
+    take_shared_buffer(buffer);
+    return buffer.shared_buffer < shared_buffers && idle.count(buffer.shared_buffer) == 0;
   }
 
-  void write_refill(int slab, int64_t points) {
-    body_ << dealing_.tile << "::refill<" << points << ">(" << slab << ", load" << loads_++
+  void write_refill(int shared_buffer, int64_t points) {
+    body_ << mapping_.tile << "::refill<" << points << ">(" << shared_buffer << ", load" << loads_++
           << ");\n";
   }
 
   // Returns the next phase.
   int64_t write_overlap(int64_t load, int64_t phase) {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(program_.phases[phase]);
-    deal_for(load, phase);
+    choose_mapping(load, phase);
     write_load(load, phase);
-    const int slab = buffers_[buffer].slab;
-    if (load < phase) write_refill(slab, framing.length);
+    const int shared_buffer = buffers_[buffer].shared_buffer;
+    if (load < phase) write_refill(shared_buffer, framing.length);
     buffers_[buffer].transform = nullptr;
-    body_ << "Tile::overlap_add(" << slab << ", {" << framing.signals << ", " << framing.samples
-          << ", " << framing.frames << ", " << framing.length << ", " << framing.hop << ", "
-          << framing.lead << "}, a" << program_.aliases[array] << ", (T*)a"
+    body_ << "Tile::overlap_add(" << shared_buffer << ", {" << framing.signals << ", "
+          << framing.samples << ", " << framing.frames << ", " << framing.length << ", "
+          << framing.hop << ", " << framing.lead << "}, a" << program_.aliases[array] << ", (T*)a"
           << program_.aliases[carries_++] << ");\n__syncthreads();\n";
-    free_slabs(phase + 1);
+    free_dead_buffers(phase + 1);
     return phase + 1;
   }
 
@@ -285,23 +287,23 @@ class Writer {
     const TransformPhase& transform = *transform_at(phase);
     const int number = transforms_++, width = transform.input_width();
     // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
-    const bool goes_through_slab = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
-    deal_for(goes_through_slab ? load : phase, phase);
-    const bool reads_slab = write_load(load, phase);
+    const bool goes_through_shared = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
+    choose_mapping(goes_through_shared ? load : phase, phase);
+    const bool reads_own_buffer = write_load(load, phase);
     Buffer& buffer = buffers_[transform.buffer];
-    buffer = {buffer.slab, &transform, number};
+    buffer = {buffer.shared_buffer, &transform, number};
     const std::string name = concat("transform", number);
     body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
-          << transform.length << ", " << transform.inverse << "> " << name << "(" << buffer.slab
-          << ", twiddles" << number << ", half_twiddles" << number << ", "
+          << transform.length << ", " << transform.inverse << "> " << name << "("
+          << buffer.shared_buffer << ", twiddles" << number << ", half_twiddles" << number << ", "
           << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
 
-    if (load < phase && !goes_through_slab) {
-      body_ << name << ".begin<" << reads_slab << ">(load" << loads_++ << ");\n";
+    if (load < phase && !goes_through_shared) {
+      body_ << name << ".begin<" << reads_own_buffer << ">(load" << loads_++ << ");\n";
     } else {
-      if (load < phase) write_refill(buffer.slab, transform.input_points());
+      if (load < phase) write_refill(buffer.shared_buffer, transform.input_points());
       body_ << name << ".begin<true>([](int p) { return Tile::" << (width == 1 ? "real" : "complex")
-            << "_at(" << buffer.slab << ", p); });\n";
+            << "_at(" << buffer.shared_buffer << ", p); });\n";
     }
     return write_store(name, phase);
   }
@@ -313,26 +315,26 @@ class Writer {
       body_ << name << ".finish();\n";
       return end;
     }
-    dealing_ = kUsual;
+    mapping_ = kStageMapping;
     body_ << name << ".finish_into([&](int point, auto value) {\n";
     for (int64_t i = phase + 1; i < end; ++i) {
-      const LoopPhase& map = *map_at(i);
+      const LoopPhase& loop = *loop_at(i);
       body_ << "if (const int p = point - "
-            << only_access(map, transform.buffer, width)->offset / width << "; "
-            << (map.count == transform.length ? "true" : concat("p >= 0 && p < ", map.count))
+            << only_access(loop, transform.buffer, width)->offset / width << "; "
+            << (loop.count == transform.length ? "true" : concat("p >= 0 && p < ", loop.count))
             << ") {\n"
-            << instructions(map, transform.buffer) << "}\n";
+            << instructions(loop, transform.buffer) << "}\n";
     }
     body_ << "});\n"
           << (end < static_cast<int64_t>(program_.phases.size()) ? "__syncthreads();\n" : "");
-    free_slabs(end);
+    free_dead_buffers(end);
     return end;
   }
 
   // For point p. The buffer `in_registers` is the variable `value`.
-  std::string instructions(const LoopPhase& map, int64_t in_registers) {
+  std::string instructions(const LoopPhase& loop, int64_t in_registers) {
     std::ostringstream text;
-    for (const Instruction& instruction : map.instructions) {
+    for (const Instruction& instruction : loop.instructions) {
       const Signature& signature = signature_of(instruction.opcode);
       const Addresses& access = instruction.access;
       std::string inputs, result;
@@ -347,9 +349,9 @@ class Writer {
                    converts = !access.is_buffer && access.width == 1;
         result = !access.is_buffer              ? element(access)
                  : access.array == in_registers ? "value"
-                                                : slot(access, map.count, stores);
+                                                : slot(access, loop.count, stores);
         if (stores) {
-          text << (access.is_buffer ? "" : concat("if (exists", dealing_.suffix, ") "))
+          text << (access.is_buffer ? "" : concat("if (exists", mapping_.suffix, ") "))
                << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
                             : concat(result, " = {", inputs, "}"))
                << ";\n";
@@ -378,7 +380,7 @@ class Writer {
     const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
     std::string line = number(access.offset);
     for (size_t axis = 0; axis < access.strides.size(); ++axis)
-      line += concat(" + i", axis, dealing_.suffix, " * ", number(access.strides[axis]));
+      line += concat(" + i", axis, mapping_.suffix, " * ", number(access.strides[axis]));
     return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.aliases[access.array],
                   " + (", line, "))[p * ", number(access.step), "]");
   }
@@ -386,28 +388,28 @@ class Writer {
   std::string slot(const Addresses& access, int64_t points, bool stores) {
     require_whole_points(access);
     Buffer& buffer = buffers_[access.array];
-    if (stores) take_slab(buffer), buffer.transform = nullptr;
-    require(buffer.slab >= 0, kDamaged, "a map reads an empty buffer");
+    if (stores) take_shared_buffer(buffer), buffer.transform = nullptr;
+    require(buffer.shared_buffer >= 0, kDamaged, "a pointwise loop reads an empty buffer");
     const int64_t first = access.offset / access.width, step = access.step / access.width;
     const std::string index = concat(first, " + p * ", step);
     if (buffer.transform == nullptr) {
-      return concat(dealing_.tile, "::", access.width == 1 ? "real" : "complex", "_at(",
-                    buffer.slab, ", ", index, ")");
+      return concat(mapping_.tile, "::", access.width == 1 ? "real" : "complex", "_at(",
+                    buffer.shared_buffer, ", ", index, ")");
     }
     const TransformPhase& transform = *buffer.transform;
     require(access.width == transform.output_width() &&
                 larger(first, first + (points - 1) * step) < transform.output_points(),
-            kDamaged, "a map reads what its transform has not made");
-    return concat("transform", buffer.number, ".at<", dealing_.tile, ">(", index, ")");
+            kDamaged, "a pointwise loop reads what its transform has not made");
+    return concat("transform", buffer.number, ".at<", mapping_.tile, ">(", index, ")");
   }
 
   const Program& program_;
   const bool has_spare_threads_;
-  const std::set<int64_t> maps_across_;
-  Dealing dealing_ = kUsual;  // Of the map that is being written.
+  const std::set<int64_t> loops_across_;
+  MappingNames mapping_ = kStageMapping;  // Of the map that is being written.
   std::vector<Buffer> buffers_;
   std::set<int> free_;
-  int slabs_ = 0, transforms_ = 0, loads_ = 0;
+  int shared_buffers_ = 0, transforms_ = 0, loads_ = 0;
   int64_t carries_;  // The array for those of the next overlap.
   std::ostringstream body_;
 };
@@ -418,7 +420,7 @@ std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_sh
   if (!choose_tile(program, 1, max_shared_bytes)) return {};
   const Writer writer(program);
   const std::optional<GpuTile> tile =
-      choose_tile(program, larger(writer.slabs(), 1), max_shared_bytes);
+      choose_tile(program, larger(writer.shared_buffers(), 1), max_shared_bytes);
   if (!tile) return {};
   const std::string name = gpu_kernel_name(program, tile->slot_pitch > 1);
   return GpuKernel{name, writer.source(name, *tile), *tile};

@@ -32,20 +32,20 @@ LineNeeds needs_of(const Program& program) {
 
 // How the lines of some maps lie in their arrays.
 struct Layout {
-  int64_t votes = 0;  // Positive if most points lie side by side.
-  int narrowest = 2;  // The least width of those that do.
+  int64_t column_score = 0;  // Positive if most points lie side by side.
+  int narrowest = 2;         // The least width of those that do.
   bool has_frames = false;
 
-  void add(const LoopPhase& map) {
-    for (const Instruction& instruction : map.instructions) {
+  void add(const LoopPhase& loop) {
+    for (const Instruction& instruction : loop.instructions) {
       const Addresses& access = instruction.access;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
       const int64_t stride = std::abs(access.strides.back()), step = std::abs(access.step);
       // The cache gathers scattered loads, but not scattered stores.
       const int weight = is_store(instruction.opcode) ? kScatteredStoreWeight : 1;
-      votes += (stride < step ? weight : -weight) * access.width * map.count;
+      column_score += (stride < step ? weight : -weight) * access.width * loop.count;
       if (stride < step) narrowest = smaller(narrowest, access.width);
-      has_frames |= step == 1 && stride > 1 && stride < map.count;
+      has_frames |= step == 1 && stride > 1 && stride < loop.count;
     }
   }
 };
@@ -54,20 +54,20 @@ Layout layout_of(const Program& program) {
   Layout layout;
   layout.has_frames = !program.overlaps().empty();
   for (const auto& phase : program.phases) {
-    if (const auto* const map = std::get_if<LoopPhase>(&phase)) layout.add(*map);
+    if (const auto* const loop = std::get_if<LoopPhase>(&phase)) layout.add(*loop);
   }
   return layout;
 }
 
 }  // namespace
 
-std::set<int64_t> maps_across(const Program& program) {
+std::set<int64_t> loops_across(const Program& program) {
   std::set<int64_t> phases;
   if (!layout_of(program).has_frames) return phases;
   for (size_t phase = 0; phase < program.phases.size(); ++phase) {
     Layout own;
-    if (const auto* const map = std::get_if<LoopPhase>(&program.phases[phase])) own.add(*map);
-    if (own.votes > 0) phases.insert(phase);
+    if (const auto* const loop = std::get_if<LoopPhase>(&program.phases[phase])) own.add(*loop);
+    if (own.column_score > 0) phases.insert(phase);
   }
   return phases;
 }
@@ -84,9 +84,9 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
             max_threads = max_line_threads(slot_bytes);
   if (!needs.are_possible || lines > INT32_MAX || needs.slots > max_shared_bytes) return {};
 
-  const ThreadMapping mapping = !maps_across(program).empty() ? ThreadMapping::kBoth
-                                : layout.votes > 0            ? ThreadMapping::kAcross
-                                                              : ThreadMapping::kAlong;
+  const ThreadMapping mapping = !loops_across(program).empty() ? ThreadMapping::kBoth
+                                : layout.column_score > 0      ? ThreadMapping::kAcross
+                                                               : ThreadMapping::kAlong;
   // The more frames a tile holds, the smaller is the share of their sum that goes to its carry.
   const int64_t frame_threads = program.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
   const TileRequest request{mapping,

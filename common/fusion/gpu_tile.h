@@ -21,7 +21,7 @@ bool has_spare_threads(const Program& program);
 
 // Frames lie along their signal, but their spectra may lie side by side. The threads then run along
 // the lines, and across them only in the maps of these phases.
-std::set<int64_t> maps_across(const Program& program);
+std::set<int64_t> loops_across(const Program& program);
 
 // None if that many buffers do not fit in `max_shared_bytes`, or leave the GPU too little to do.
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes);

@@ -1,12 +1,12 @@
-// Solves tridiagonal systems by joining the spans of spans.cuh in a tree, with a leaf for each
-// thread.
+// Solves tridiagonal systems by joining the spans of reduced_blocks.cuh in a tree, with a leaf for
+// each thread.
 //
 // If a block cannot hold a system, the roots of its trees become the leaves of a higher level. Such
 // a level runs twice: on the way up it only leaves its roots, and on the way down it eliminates
 // again, which is cheaper than storing its pivots.
 #pragma once
 
-#include "cuda/banded/spans.cuh"
+#include "cuda/banded/reduced_blocks.cuh"
 #include "cuda/device/buffers.cuh"
 #include "cuda/device/indexing.cuh"
 #include "cuda/tuning.h"
@@ -19,16 +19,16 @@ constexpr int kLeafEquations = cuda_tuning::kTreeLeafEquations;
 // way down that gives way to the ends.
 template <class E>
 union Node {
-  Span<E> span;
-  Joint<E> joint;
-  Ends<E> ends;
+  ReducedBlock<E> reduced;
+  JoinPivots<E> pivots;
+  Boundary<E> boundary;
 };
 
 // A root waits in workspace, and its ends come back in its place.
 template <class E>
 union Root {
-  Span<E> span;
-  Ends<E> ends;
+  ReducedBlock<E> reduced;
+  Boundary<E> boundary;
 };
 
 enum class Direction { kUp, kBoth, kDown };
@@ -80,7 +80,7 @@ class EquationLeaf {
   __device__ EquationLeaf(const TreeLevel& level, const Buffers& buffers, Nodes<E> nodes)
       : level_(level), buffers_(buffers), tile_(nodes.of_warp(threadIdx.x / kWarp)) {}
 
-  __device__ __forceinline__ Span<E> reduce() {
+  __device__ __forceinline__ ReducedBlock<E> reduce() {
     const Streams& rows = level_.rows;
     const E* const matrix = reinterpret_cast<const E*>(buffers_[Buffer::kOperand]) + rows.first;
     const E* const right = reinterpret_cast<const E*>(buffers_[Buffer::kLastOperand]);
@@ -102,19 +102,20 @@ class EquationLeaf {
       __syncwarp();
     }
 #pragma unroll
-    for (int k = 0; k < kLeafEquations; ++k) make_room(own[k]);
-    Span<E> span = span_of(own[0], own[1]);
+    for (int k = 0; k < kLeafEquations; ++k) leave_headroom(own[k]);
+    ReducedBlock<E> reduced = reduced_block_of(own[0], own[1]);
 #pragma unroll
-    for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(span, own[k]);
-    return span;
+    for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(reduced, own[k]);
+    return reduced;
   }
 
-  __device__ __forceinline__ void finish(const Ends<E>& ends) {
+  __device__ __forceinline__ void finish(const Boundary<E>& boundary) {
     E x[kLeafEquations + 1];
-    x[0] = ends.at[3], x[kLeafEquations - 1] = ends.at[0], x[kLeafEquations] = ends.at[1];
+    x[0] = boundary.at[3], x[kLeafEquations - 1] = boundary.at[0],
+    x[kLeafEquations] = boundary.at[1];
 #pragma unroll
     for (int k = kLeafEquations - 2; k > 0; --k)
-      x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], ends.at[2], ends.at[3]});
+      x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], boundary.at[2], boundary.at[3]});
     // Other warps may still be reading their ends from these nodes.
     __syncthreads();
 #pragma unroll
@@ -163,13 +164,13 @@ class RootLeaf {
     }
   }
 
-  __device__ Span<E> reduce() const {
+  __device__ ReducedBlock<E> reduce() const {
     const Equation<E, 4> identity{{E{}, from_real<E>(1), E{}, E{}}};
-    return root_ ? root_->span : span_of(identity, identity);
+    return root_ ? root_->reduced : reduced_block_of(identity, identity);
   }
 
-  __device__ void finish(const Ends<E>& ends) const {
-    if (root_) root_->ends = ends;
+  __device__ void finish(const Boundary<E>& boundary) const {
+    if (root_) root_->boundary = boundary;
   }
 
  private:
@@ -198,15 +199,15 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
   const Nodes<E> nodes{reinterpret_cast<E*>(tree_memory)};
   const int leaves = level.leaves_per_tree.value();
   Leaf leaf(level, buffers, nodes);
-  nodes[threadIdx.x].span = leaf.reduce();
+  nodes[threadIdx.x].reduced = leaf.reduce();
   __syncthreads();
 
   int bits = 0;
   for (; 1 << bits < leaves; ++bits) {
     for_each_join(level, bits, [&](int left, int right) {
-      Span<E> span = nodes[left].span;
-      const Joint<E> joint = join(span, Span<E>(nodes[right].span));
-      nodes[left].span = span, nodes[right].joint = joint;
+      ReducedBlock<E> reduced = nodes[left].reduced;
+      const JoinPivots<E> pivots = join(reduced, ReducedBlock<E>(nodes[right].reduced));
+      nodes[left].reduced = reduced, nodes[right].pivots = pivots;
     });
   }
 
@@ -214,11 +215,11 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
   if (place.has_tree && place.in_tree == 0) {
     Node<E>& top = nodes[threadIdx.x];
     if (level.direction == Direction::kBoth) {
-      top.ends = solve_whole(Span<E>(top.span));
+      top.boundary = solve_whole(ReducedBlock<E>(top.reduced));
     } else {
       Root<E>& root = reinterpret_cast<Root<E>*>(buffers[level.roots])[blockIdx.x];
-      if (level.direction == Direction::kUp) root.span = top.span;
-      if (level.direction == Direction::kDown) top.ends = root.ends;
+      if (level.direction == Direction::kUp) root.reduced = top.reduced;
+      if (level.direction == Direction::kDown) top.boundary = root.boundary;
     }
   }
   if (level.direction == Direction::kUp) return;
@@ -226,14 +227,14 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
 
   while (bits-- > 0) {
     for_each_join(level, bits, [&](int left, int right) {
-      const Ends<E> both = nodes[left].ends;
+      const Boundary<E> both = nodes[left].boundary;
       E before, after;
-      Joint<E>(nodes[right].joint).solve(both, before, after);
-      nodes[left].ends.at[0] = before, nodes[left].ends.at[1] = after;
-      nodes[right].ends = {{both.at[0], both.at[1], before, after}};
+      JoinPivots<E>(nodes[right].pivots).solve(both, before, after);
+      nodes[left].boundary.at[0] = before, nodes[left].boundary.at[1] = after;
+      nodes[right].boundary = {{both.at[0], both.at[1], before, after}};
     });
   }
-  leaf.finish(Ends<E>(nodes[threadIdx.x].ends));
+  leaf.finish(Boundary<E>(nodes[threadIdx.x].boundary));
 }
 
 }  // namespace jaxops::banded

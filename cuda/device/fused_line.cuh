@@ -68,15 +68,15 @@ struct FusedTile {
   template <int Count, class Point>
   __device__ __forceinline__ static void refill(int buffer, Point&& point) {
     decltype(point(0)) values[(Count + Threads - 1) / Threads];
-    int round = 0;
-    for_each<Count, true>([&](int index) { values[round++] = point(index); });
+    int next = 0;
+    for_each<Count, true>([&](int index) { values[next++] = point(index); });
     __syncthreads();
-    round = 0;
+    next = 0;
     for_each<Count, true>([&](int index) {
       if constexpr (sizeof(values[0]) == sizeof(T)) {
-        real_at(buffer, index) = values[round++];
+        real_at(buffer, index) = values[next++];
       } else {
-        complex_at(buffer, index) = values[round++];
+        complex_at(buffer, index) = values[next++];
       }
     });
     __syncthreads();
@@ -121,9 +121,9 @@ class FusedTransform {
         values[i] = core_input(point, Tile::thread() + i * First::butterflies);
     }
     if (ReadsBuffer) __syncthreads();
-    tile().run_first_stage([&](int, int, auto& legs) {
+    tile().run_first_stage([&](int, int, auto& inputs) {
 #pragma unroll
-      for (int i = 0; i < First::radix; ++i) legs[i] = values[i];
+      for (int i = 0; i < First::radix; ++i) inputs[i] = values[i];
     });
   }
 
@@ -159,7 +159,8 @@ class FusedTransform {
              scale_;
     } else if constexpr (kInPairs) {
       const MirroredPoints<T> points{line.output(index), line.output(kCore - index)};
-      return weighted(unfold(points, load_constant(half_twiddles_ + index)).low, index, scale_ / 2);
+      return weighted(unpack_bins(points, load_constant(half_twiddles_ + index)).low, index,
+                      scale_ / 2);
     } else if constexpr (kToHalf) {
       return weighted(line.output(index), index, scale_);
     } else {
@@ -182,7 +183,8 @@ class FusedTransform {
   __device__ __forceinline__ Complex<T> core_input(Point& point, int index) const {
     const auto bin = [&](auto k) { return weighted(point(k), k, 1); };
     if constexpr (kFromHalf && kInPairs) {
-      return fold<T>({bin(index), bin(kCore - index)}, load_constant(half_twiddles_ + index)).low;
+      return pack_bins<T>({bin(index), bin(kCore - index)}, load_constant(half_twiddles_ + index))
+          .low;
     } else if constexpr (kFromHalf) {
       const bool is_mirrored = 2 * index > Length;
       return conjugated_if(is_mirrored, bin(is_mirrored ? Length - index : index));

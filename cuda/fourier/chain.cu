@@ -7,7 +7,7 @@
 #include <cuda/atomic>
 
 #include "common/fourier/chain.h"
-#include "cuda/fourier/array_ends.cuh"
+#include "cuda/fourier/array_load_store.cuh"
 
 namespace jaxops {
 namespace {
@@ -87,7 +87,7 @@ struct DiscardingLoad {
 
 // One of the two passes.
 template <class Load, class Store>
-struct Link {
+struct ChainedPass {
   TransformPass<Load, Store> pass;
   const Complex<float>* twiddles;
   int bits, lines, tiles;
@@ -117,8 +117,8 @@ constexpr int kFirstStackCounter = kCacheLineBytes / sizeof(int);
 
 template <class Store1, class Load2>
 struct ChainParams {
-  Link<FirstLoad, Store1> first;
-  Link<Load2, SecondStore> second;
+  ChainedPass<FirstLoad, Store1> first;
+  ChainedPass<Load2, SecondStore> second;
   Divisor<int32_t> tiles_per_step;
   int stacks, lag;
   Address counters;
@@ -165,8 +165,9 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
 }
 
 template <class Load, class Store>
-Link<Load, Store> link_of(const FftPass& pass, const FftTables& tables, const Load& load,
-                          const Store& store, int64_t tiles_per_stack) {
+ChainedPass<Load, Store> chained_pass_of(const FftPass& pass, const FftTables& tables,
+                                         const Load& load, const Store& store,
+                                         int64_t tiles_per_stack) {
   const LineBatch batch = batch_of(pass, tables);
   return {transform_pass<float>(batch, load, store),
           static_cast<const Complex<float>*>(tables.twiddles),
@@ -218,10 +219,11 @@ void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_
                                         tile_bytes(second_tables.length, second.inner_lines() > 1));
     plan.launch(
         kernel, {tickets, kThreads, shared_bytes},
-        {link_of(first, first_tables, array_load<float, int32_t, IntoL2>(first, first_data),
-                 first_store, chain.first_tiles),
-         link_of(second, second_tables, second_load,
-                 array_store<float, int32_t, FromL2>(second, second_data), chain.second_tiles),
+        {chained_pass_of(first, first_tables, array_load<float, int32_t, IntoL2>(first, first_data),
+                         first_store, chain.first_tiles),
+         chained_pass_of(second, second_tables, second_load,
+                         array_store<float, int32_t, FromL2>(second, second_data),
+                         chain.second_tiles),
          Divisor<int32_t>(chain.tiles_per_step()), static_cast<int>(chain.stacks),
          static_cast<int>(chain.lag), counters});
   };

@@ -107,7 +107,7 @@ RunTimeGeometry<PowersOfTwo> geometry_for(const FftTables& tables, TileSize tile
     geometry.stages[i] = {stage.radix,
                           stage.stride,
                           Divisor<int32_t>(stage.parts),
-                          Divisor<int32_t>(stage.span),
+                          Divisor<int32_t>(stage.sub_length),
                           tables.length / stage.radix,
                           stage.twiddle_offset};
   }
@@ -134,16 +134,16 @@ bool with_fixed_geometry(const LineBatch& batch, Use&& use) {
     if (batch.tables.length != 1 << Bits) {
       return with_fixed_geometry<T, Bits + 1, MaxBits, WithColumns>(batch, use);
     }
-    const auto took = [&](auto geometry, bool suits) {
+    const auto try_geometry = [&](auto geometry, bool suits) {
       if (!suits || !batch.may_be_fixed || !batch.fits_device<T>(geometry.tile())) return false;
       cover(geometry.kContiguous ? "lines: fixed rows" : "lines: fixed columns");
       use(geometry);
       return true;
     };
-    if (took(FixedGeometry<Bits, false>{}, batch.contiguous)) return true;
+    if (try_geometry(FixedGeometry<Bits, false>{}, batch.contiguous)) return true;
     if constexpr (WithColumns && 1 << Bits <= cuda_tuning::kMaxStridedLength) {
       using Columns = FixedGeometry<Bits, true>;
-      return took(Columns{}, batch.side_by_side && batch.lines >= Columns::tile().lines);
+      return try_geometry(Columns{}, batch.side_by_side && batch.lines >= Columns::tile().lines);
     }
   }
   return false;

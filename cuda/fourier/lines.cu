@@ -1,6 +1,6 @@
 // Passes of a Fourier transform that each have a launch of the line kernel to themselves.
 #include "cuda/device/load_store/split_twiddles.cuh"
-#include "cuda/fourier/array_ends.cuh"
+#include "cuda/fourier/array_load_store.cuh"
 
 namespace jaxops {
 namespace {
@@ -25,7 +25,7 @@ void add_lines(Plan& plan, const FftPass& pass, const PassData& data) {
   const LineBatch batch = keep_batch(plan, pass, data);
   const auto load = array_load<T>(pass, data);
   const auto store = array_store<T>(pass, data);
-  if (!is_folded(pass)) {
+  if (!runs_in_pairs(pass)) {
     cover("fft: complex");
     add_transform<T>(plan, batch, load, store);
   } else if (pass.kind == FftKind::kHalfToReal) {

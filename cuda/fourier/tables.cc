@@ -28,11 +28,11 @@ FftTables::FftTables(int length, bool double_precision)
   std::vector<StageLayout> stages;
   for (int i = 0; i < radices.count; ++i) stages.push_back(stage_layout(length, radices, i));
   for (const StageLayout& stage : stages) {
-    const int radix = stage.radix, span = stage.span;
-    for (int index = 0; index < twiddle_count(radix, span); ++index) {
+    const int radix = stage.radix, sub_length = stage.sub_length;
+    for (int index = 0; index < twiddle_count(radix, sub_length); ++index) {
       const int row = index / kTwiddleGroup, output = row % (radix - 1) + 1;
       const int offset = row / (radix - 1) * kTwiddleGroup + index % kTwiddleGroup;
-      append_root(bytes, output * offset, span * radix, double_precision);
+      append_root(bytes, output * offset, sub_length * radix, double_precision);
     }
   }
   const size_t half_start = bytes.size();

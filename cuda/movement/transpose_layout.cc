@@ -66,17 +66,17 @@ TileLayout lay_out_tile(const TransposePlan& plan) {
   for (int i = 0, rank = plan.run_rank(plan.input_order); i < rank; ++i) {
     shared_strides[plan.input_order[i]] = plan.axes[plan.input_order[i]].in_stride;
   }
-  int64_t span = layout.input_run_bytes;
+  int64_t extent = layout.input_run_bytes;
   for (size_t index = 0; index < plan.axes.size(); ++index) {
     const TransposeAxis& axis = plan.axes[index];
     if (axis.tile == 1 || shared_strides[index] != 0) continue;
     // No two rows may share a chunk, because whole chunks are stored.
-    const int64_t least = span + overhang;
+    const int64_t least = extent + overhang;
     shared_strides[index] = least + ((axis.in_stride - least) & (kChunkBytes - 1));
-    span += (axis.tile - 1) * shared_strides[index];
+    extent += (axis.tile - 1) * shared_strides[index];
     layout.input_rows.push_back({axis.tile, shared_strides[index], axis.in_stride});
   }
-  layout.bytes = round_up(span + overhang, kChunkBytes);
+  layout.bytes = round_up(extent + overhang, kChunkBytes);
 
   const int run_rank = plan.run_rank(plan.output_order);
   const auto add = [&](std::vector<Loop>& loops, int index) {

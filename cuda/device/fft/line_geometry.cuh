@@ -17,7 +17,7 @@ namespace jaxops {
 
 struct RunTimeStage {
   int radix, stride;
-  Divisor<int32_t> parts, span;
+  Divisor<int32_t> parts, sub_length;
   int butterflies, twiddle_offset;
 };
 
@@ -75,7 +75,7 @@ struct FixedStage {
   static constexpr int radix = kLayout.radix, stride = kLayout.stride;
   static constexpr int butterflies = Length / radix, twiddle_offset = kLayout.twiddle_offset;
   FixedDivisor<kLayout.parts> parts;
-  FixedDivisor<kLayout.span> span;
+  FixedDivisor<kLayout.sub_length> sub_length;
 };
 
 // The part of a geometry that follows from a length which the compiler knows.

@@ -15,7 +15,7 @@ __device__ constexpr int count_of(const T (&)[N]) {
 
 // Stops the compiler from hoisting every multiple of `value` out of a loop and spilling them.
 template <class G, class Integer>
-__device__ __forceinline__ Integer pinned(Integer value) {
+__device__ __forceinline__ Integer opaque_index(Integer value) {
   if constexpr (!G::kFixed && sizeof(Integer) == 4) asm volatile("" : "+r"(value));
   if constexpr (!G::kFixed && sizeof(Integer) == 8) asm volatile("" : "+l"(value));
   return value;
@@ -23,7 +23,7 @@ __device__ __forceinline__ Integer pinned(Integer value) {
 
 // Makes the compiler read a table again, rather than keep its entries in registers and spill them.
 template <class T>
-__device__ __forceinline__ const T* afresh(const T* table) {
+__device__ __forceinline__ const T* opaque_pointer(const T* table) {
   asm volatile("" : "+l"(table));
   return table;
 }
@@ -94,7 +94,7 @@ class LineTile {
   __device__ __forceinline__ void run_first_stage(Load&& load) const {
     geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
-        load(index, pinned<G>(stage.butterflies), values);
+        load(index, opaque_index<G>(stage.butterflies), values);
         butterfly<T>(values);
         twiddle(stage, index, values);
         scatter(slot(index), stage.stride, values);
@@ -124,7 +124,7 @@ class LineTile {
       for_each(stage.butterflies, [&](int index) {
         gather(&output(index), 1, values);
         butterfly<T>(values);
-        store(index, pinned<G>(stage.butterflies), values);
+        store(index, opaque_index<G>(stage.butterflies), values);
       });
     });
   }
@@ -151,7 +151,7 @@ class LineTile {
         gather(slot(index), stage.stride, values);
         twiddle(stage, index, values);
         butterfly<T>(values);
-        store(index, pinned<G>(stage.butterflies), values);
+        store(index, opaque_index<G>(stage.butterflies), values);
       });
     });
   }
@@ -159,7 +159,7 @@ class LineTile {
   template <int N>
   __device__ __forceinline__ void scatter(Complex<T>* first, int stride,
                                           const Complex<T> (&values)[N]) const {
-    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
+    const int step = opaque_index<G>(stride * geometry_.tile().slot_pitch);
 #pragma unroll
     for (int i = 0; i < N; ++i) first[i * step] = values[i];
   }
@@ -193,15 +193,16 @@ class LineTile {
   template <class Stage>
   __device__ __forceinline__ Place place_of(const Stage& stage, int index) const {
     const auto [within_part, part] = stage.parts.divide(index);
-    const auto [group, offset] = stage.span.divide(within_part);
-    return {slot(part * geometry_.part_pitch + group * stage.span.value() * stage.radix + offset),
-            offset};
+    const auto [group, offset] = stage.sub_length.divide(within_part);
+    return {
+        slot(part * geometry_.part_pitch + group * stage.sub_length.value() * stage.radix + offset),
+        offset};
   }
 
   template <int N>
   __device__ __forceinline__ void gather(const Complex<T>* first, int stride,
                                          Complex<T> (&values)[N]) const {
-    const int step = pinned<G>(stride * geometry_.tile().slot_pitch);
+    const int step = opaque_index<G>(stride * geometry_.tile().slot_pitch);
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = first[i * step];
   }
@@ -209,14 +210,14 @@ class LineTile {
   template <class Stage, int N>
   __device__ __forceinline__ void twiddle(const Stage& stage, int offset,
                                           Complex<T> (&values)[N]) const {
-    if (stage.span.value() == 1) return;
+    if (stage.sub_length.value() == 1) return;
     if constexpr (G::kHasConstantTwiddles) {
 #pragma unroll
       for (int i = 1; i < N; ++i)
         values[i] = values[i] * kConstantTwiddles<G::length>.first_stage[offset][i];
     } else {
       const Complex<T>* factors =
-          afresh(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
+          opaque_pointer(twiddles_) + (stage.twiddle_offset + twiddle_index(N, offset, 1));
 #pragma unroll
       for (int i = 1; i < N; ++i)
         values[i] = values[i] * load_constant(factors + (i - 1) * kTwiddleGroup);

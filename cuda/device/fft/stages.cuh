@@ -25,8 +25,8 @@ JAXOPS_HOST_DEVICE constexpr int line_slots_of(int length, int first_radix) {
 // A stage's twiddles come in groups of 32 butterflies, so that a warp's loads coalesce and those of
 // one thread lie at constant offsets.
 constexpr int kTwiddleGroup = 32;
-JAXOPS_HOST_DEVICE constexpr int twiddle_count(int radix, int span) {
-  return span == 1 ? 0 : (radix - 1) * round_up(span, kTwiddleGroup);
+JAXOPS_HOST_DEVICE constexpr int twiddle_count(int radix, int sub_length) {
+  return sub_length == 1 ? 0 : (radix - 1) * round_up(sub_length, kTwiddleGroup);
 }
 JAXOPS_HOST_DEVICE constexpr unsigned twiddle_index(int radix, unsigned offset, int output) {
   return (offset / kTwiddleGroup * (radix - 1) + output - 1) * kTwiddleGroup +
@@ -35,23 +35,23 @@ JAXOPS_HOST_DEVICE constexpr unsigned twiddle_index(int radix, unsigned offset, 
 
 struct StageLayout {
   int radix;
-  int span;    // The length of the transforms that are left to do after this stage.
-  int stride;  // Between a butterfly's slots.
-  int parts;   // Those that the stages before have made.
+  int sub_length;  // The length of the transforms that are left to do after this stage.
+  int stride;      // Between a butterfly's slots.
+  int parts;       // Those that the stages before have made.
   int twiddle_offset;
 };
 
 JAXOPS_HOST_DEVICE constexpr StageLayout stage_layout(int length, const Radices& radices,
                                                       int index) {
-  int span = length, twiddle_offset = 0;
+  int sub_length = length, twiddle_offset = 0;
   for (int stage = 0; stage < index; ++stage) {
-    span /= radices.of_stage[stage];
-    twiddle_offset += twiddle_count(radices.of_stage[stage], span);
+    sub_length /= radices.of_stage[stage];
+    twiddle_offset += twiddle_count(radices.of_stage[stage], sub_length);
   }
   const int radix = radices.of_stage[index];
-  span /= radix;
-  return {radix, span, index == 0 ? part_pitch_of(span) : span, index == 0 ? 1 : radices.first(),
-          twiddle_offset};
+  sub_length /= radix;
+  return {radix, sub_length, index == 0 ? part_pitch_of(sub_length) : sub_length,
+          index == 0 ? 1 : radices.first(), twiddle_offset};
 }
 
 }  // namespace jaxops

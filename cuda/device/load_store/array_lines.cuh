@@ -121,7 +121,7 @@ struct ArrayLoad {
 
 // Zeros that follow a transform's points where the output is longer.
 template <class T>
-struct ZeroTail {
+struct ZeroPadding {
   int64_t offset, step;  // In bytes, from the line's start.
   int64_t points;
   int width;  // 1 for real points, 2 for complex ones.
@@ -143,7 +143,7 @@ struct ArrayStore {
   LineView<Index> view;
   T real_weight, imaginary_weight;
   T end_weight;  // As ArrayLoad's.
-  ZeroTail<T> tail;
+  ZeroPadding<T> padding;
 
   template <class G>
   struct Line {
@@ -175,7 +175,7 @@ struct ArrayStore {
           });
     }
     __device__ void close(int thread, int threads) const {
-      store.tail.write(viewed.data, thread, threads);
+      store.padding.write(viewed.data, thread, threads);
     }
   };
 

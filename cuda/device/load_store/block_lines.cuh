@@ -151,7 +151,7 @@ struct BlockStore {
         }
         return;
       }
-      const Complex<T>* const twist = afresh(block.twist) + first;
+      const Complex<T>* const twist = opaque_pointer(block.twist) + first;
 #pragma unroll
       for (int i = 0, t = first; i < N; ++i, t += step) {
         const Complex<T> value = values[i] * load_constant(twist + i * step);

@@ -110,7 +110,7 @@ struct DctLoad {
           return pack_samples<T>(V == Variant::kEven2, j,
                                  [&](int i) { return x(in.reordered(i)); });
         case Variant::kEven3:
-          return fold<T>({bin(j), bin(core - j)}, in.half_twiddle(j)).low;
+          return pack_bins<T>({bin(j), bin(core - j)}, in.half_twiddle(j)).low;
         case Variant::kOdd3:
           return bin(j);
         case Variant::kEven4:
@@ -148,7 +148,7 @@ struct DctStore {
 
   DctView<T> view;
   Complex<T> phase;  // exp(-pi i / (4 length))
-  ZeroTail<T> tail;
+  ZeroPadding<T> padding;
 
   struct Line {
     const DctStore& store;
@@ -197,7 +197,7 @@ struct DctStore {
       with_variant<Only>(out.view.variant, [&](auto variant) {
         constexpr Variant kVariant = decltype(variant)::value;
         if constexpr (kVariant <= Variant::kEven2) {
-          const MirroredPoints<T> twice = unfold(points, out.half_twiddle(k));
+          const MirroredPoints<T> twice = unpack_bins(points, out.half_twiddle(k));
           write_bin<kVariant>(k, twice.low);
           write_bin<kVariant>(out.core - k, twice.high);
         } else {
@@ -208,7 +208,7 @@ struct DctStore {
     }
 
     __device__ void close(int thread, int threads) const {
-      store.tail.write(out.data - out.view.start, thread, threads);
+      store.padding.write(out.data - out.view.start, thread, threads);
     }
   };
 

@@ -24,7 +24,7 @@ __device__ __forceinline__ auto& packed_sample(bool in_pairs, unsigned j, Point&
 // From the half spectrum to the input of the forward complex transform. The twiddle is
 // exp(-pi i k / m).
 template <class T>
-__device__ __forceinline__ MirroredPoints<T> fold(MirroredPoints<T> bins, Complex<T> twiddle) {
+__device__ __forceinline__ MirroredPoints<T> pack_bins(MirroredPoints<T> bins, Complex<T> twiddle) {
   const Complex<T> sum = bins.low + bins.high.conj();
   const Complex<T> turned = ((bins.low - bins.high.conj()) * twiddle).times_i();
   return {sum + turned, (sum - turned).conj()};
@@ -32,8 +32,9 @@ __device__ __forceinline__ MirroredPoints<T> fold(MirroredPoints<T> bins, Comple
 
 // From the output of the forward complex transform to twice the half spectrum.
 template <class T>
-__device__ __forceinline__ MirroredPoints<T> unfold(MirroredPoints<T> points, Complex<T> twiddle) {
-  return fold(points, {-twiddle.re, -twiddle.im});
+__device__ __forceinline__ MirroredPoints<T> unpack_bins(MirroredPoints<T> points,
+                                                         Complex<T> twiddle) {
+  return pack_bins(points, {-twiddle.re, -twiddle.im});
 }
 
 template <class G, class T>
@@ -64,11 +65,11 @@ struct HalfSpectrum {
       return {bins.fetch(k), bins.fetch(length - k)};
     }
     __device__ __forceinline__ MirroredPoints<T> combine(int k, MirroredPoints<T> fetched) const {
-      return fold<T>({bins.weigh(fetched.low, k == 0), bins.weigh(fetched.high, k == 0)},
-                     half_twiddle<G>(twiddles, k));
+      return pack_bins<T>({bins.weigh(fetched.low, k == 0), bins.weigh(fetched.high, k == 0)},
+                          half_twiddle<G>(twiddles, k));
     }
     __device__ __forceinline__ void write_mirrored(int k, MirroredPoints<T> points) const {
-      const MirroredPoints<T> twice = unfold(points, half_twiddle<G>(twiddles, k));
+      const MirroredPoints<T> twice = unpack_bins(points, half_twiddle<G>(twiddles, k));
       bins.put(k, twice.low, k == 0);
       bins.put(length - k, twice.high, k == 0);
     }

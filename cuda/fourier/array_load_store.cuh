@@ -10,7 +10,7 @@
 
 namespace jaxops {
 
-inline bool is_folded(const FftPass& pass) { return pass.core_length() != pass.axes[0].length; }
+inline bool runs_in_pairs(const FftPass& pass) { return pass.core_length() != pass.axes[0].length; }
 
 template <class T, class Index>
 LineView<Index> view_of(const FftPass& pass, Address address, int64_t Loop::* side, bool is_real,
@@ -19,7 +19,7 @@ LineView<Index> view_of(const FftPass& pass, Address address, int64_t Loop::* si
   const auto count = static_cast<int>(extent);
   const LineOrigins<Index> origins = origins_of<Index>(pass.batch, side, size);
   if (!is_real) return {address, stride * size, sizeof(T), count, count, true, origins};
-  if (!is_folded(pass)) return {address, stride * size, 0, count, 0, false, origins};
+  if (!runs_in_pairs(pass)) return {address, stride * size, 0, count, 0, false, origins};
   const bool even_origins = std::all_of(pass.batch.begin(), pass.batch.end(),
                                         [&](const Loop& loop) { return loop.*side % 2 == 0; });
   return {address,         2 * stride * size, stride * size,
@@ -31,7 +31,7 @@ LineView<Index> view_of(const FftPass& pass, Address address, int64_t Loop::* si
 // nothing. At an odd length the core sees only half of a spectrum, so each of them stands for two.
 inline double deferred_weight(const FftPass& pass) {
   return pass.load_weights.interior *
-         (pass.kind == FftKind::kHalfToReal && !is_folded(pass) ? 2 : 1);
+         (pass.kind == FftKind::kHalfToReal && !runs_in_pairs(pass) ? 2 : 1);
 }
 
 // An inverse transform is the forward one between two conjugations, of which real points need none.
@@ -51,7 +51,7 @@ ArrayStore<T, Index, Caching> array_store(const FftPass& pass, const PassData& d
   const bool is_half = pass.kind == FftKind::kRealToHalf;
   // HalfSpectrum hands over twice the spectrum.
   const Weights weights =
-      pass.store_weights * deferred_weight(pass) * (is_half && is_folded(pass) ? 0.5 : 1);
+      pass.store_weights * deferred_weight(pass) * (is_half && runs_in_pairs(pass) ? 0.5 : 1);
   const auto interior = static_cast<T>(weights.interior);
   const int width = pass.real_output ? 1 : 2;
   const int64_t stored = smaller(axis.out_extent, pass.out_points(0));

@@ -30,19 +30,19 @@ struct Equation {
 
 // The unknowns around a span's end, and then those around its start.
 template <class E>
-struct Ends {
+struct Boundary {
   E at[4];
 };
 
 template <class E>
-struct Span {
+struct ReducedBlock {
   Equation<E, 5> rows[2];  // Their coefficients are in the order of Ends.
 };
 
 // Entries may grow more in this order than in LAPACK's, so an equation at the top of the range is
 // given room. Scaling it any further would upset the choice of pivots.
 template <class E>
-JAXOPS_ARITHMETIC void make_room(Equation<E, 4>& equation) {
+JAXOPS_ARITHMETIC void leave_headroom(Equation<E, 4>& equation) {
   constexpr RealOf<E> kGrowth = 16, kLargest = Limits<E>::max() / kGrowth;
   bool is_at_top = false;
   JAXOPS_UNROLLED
@@ -101,36 +101,37 @@ JAXOPS_ARITHMETIC E substitute(const Equation<E, Size>& pivot, const E (&known)[
 
 // The span of two neighbouring equations, which are given by their three diagonals.
 template <class E>
-JAXOPS_ARITHMETIC Span<E> span_of(const Equation<E, 4>& first, const Equation<E, 4>& second) {
+JAXOPS_ARITHMETIC ReducedBlock<E> reduced_block_of(const Equation<E, 4>& first,
+                                                   const Equation<E, 4>& second) {
   const E *const a = first.at, *const b = second.at;
   return {{{{a[2], E{}, a[0], a[1], a[3]}}, {{b[1], b[2], E{}, b[0], b[3]}}}};
 }
 
 // Adds the equation after the span's end.
 template <class E>
-JAXOPS_ARITHMETIC Equation<E, 6> extend(Span<E>& span, const Equation<E, 4>& next) {
-  const E *const a = span.rows[0].at, *const b = span.rows[1].at, *const c = next.at;
+JAXOPS_ARITHMETIC Equation<E, 6> extend(ReducedBlock<E>& reduced, const Equation<E, 4>& next) {
+  const E *const a = reduced.rows[0].at, *const b = reduced.rows[1].at, *const c = next.at;
   const Equation<E, 6> rows[] = {{{a[0], a[1], E{}, a[2], a[3], a[4]}},
                                  {{b[0], b[1], E{}, b[2], b[3], b[4]}},
                                  {{c[0], c[1], c[2], E{}, E{}, c[3]}}};
-  return eliminate(rows, span.rows);
+  return eliminate(rows, reduced.rows);
 }
 
 // What gives the two unknowns that a join eliminated.
 template <class E>
-struct Joint {
+struct JoinPivots {
   Equation<E, 7> first;
   Equation<E, 6> second;
 
-  JAXOPS_ARITHMETIC void solve(const Ends<E>& ends, E& before, E& after) const {
-    const E* const x = ends.at;
-    after = substitute(second, ends.at);
+  JAXOPS_ARITHMETIC void solve(const Boundary<E>& boundary, E& before, E& after) const {
+    const E* const x = boundary.at;
+    after = substitute(second, boundary.at);
     before = substitute(first, {after, x[0], x[1], x[2], x[3]});
   }
 };
 
 template <class E>
-JAXOPS_ARITHMETIC Joint<E> join(Span<E>& left, const Span<E>& right) {
+JAXOPS_ARITHMETIC JoinPivots<E> join(ReducedBlock<E>& left, const ReducedBlock<E>& right) {
   Equation<E, 7> rows[4];
   JAXOPS_UNROLLED
   for (int r = 0; r < 2; ++r) {
@@ -145,8 +146,8 @@ JAXOPS_ARITHMETIC Joint<E> join(Span<E>& left, const Span<E>& right) {
 
 // For the span of a whole system, whose outer two unknowns do not exist.
 template <class E>
-JAXOPS_ARITHMETIC Ends<E> solve_whole(const Span<E>& span) {
-  const E *const a = span.rows[0].at, *const b = span.rows[1].at;
+JAXOPS_ARITHMETIC Boundary<E> solve_whole(const ReducedBlock<E>& reduced) {
+  const E *const a = reduced.rows[0].at, *const b = reduced.rows[1].at;
   const Equation<E, 3> rows[] = {{{a[3], a[0], a[4]}}, {{b[3], b[0], b[4]}}};
   Equation<E, 2> rest[1];
   const Equation<E, 3> pivot = eliminate(rows, rest);
