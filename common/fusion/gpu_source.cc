@@ -1,10 +1,12 @@
-// A map joins a transform where it can, so that its points stay in registers:
+// Writes a fused program as CUDA source. Where it can, a pointwise loop is merged into a transform,
+// so that its points stay in registers:
 //
-//   load     the maps just before a transform, which fill its buffer, feed its first stage
-//   store    the maps just after it, if nothing else needs its result, drain its last stage
+//   load     the loops just before a transform, which fill its buffer, feed its first stage
+//   store    the loops just after it, if nothing else needs its result, drain its last stage
 //
-// A transform's load may read the buffer that the transform then overwrites. So a kernel needs
-// fewer buffers than its program names, and here they are called slabs.
+// A transform's load may read the shared memory that the transform then overwrites. So a kernel
+// often needs fewer shared buffers than its program has buffers, and the writer allocates them as
+// it goes.
 #include "common/fusion/gpu_source.h"
 
 #include <algorithm>
@@ -32,7 +34,8 @@ std::string literal(double value) {
   return concat("T(__longlong_as_double(0x", std::hex, bits, "ULL))");
 }
 
-// The one load or store of a map on that buffer, if it goes through its points in order.
+// Returns the loop's access to that buffer, if it has exactly one and that one goes through
+// consecutive points of the given width. Returns null otherwise.
 const Addresses* only_access(const LoopPhase& loop, int64_t buffer, int width) {
   const Addresses* found = nullptr;
   for (const Instruction& instruction : loop.instructions) {
@@ -45,7 +48,8 @@ const Addresses* only_access(const LoopPhase& loop, int64_t buffer, int width) {
   return found;
 }
 
-// The names in the source for one way of dealing out the threads.
+// The names that the generated source uses for one thread mapping: its tile type, and the suffix of
+// its index variables.
 struct MappingNames {
   const char *tile, *suffix;
 };
@@ -99,13 +103,16 @@ class Writer {
   }
 
  private:
+  // The state of one of the program's buffers. `shared_buffer` is -1 while it has no shared memory.
   struct Buffer {
     int shared_buffer = -1;
-    const TransformPhase* transform = nullptr;  // Whose result it holds; null if it is in order.
-    int number = 0;                             // Of that transform.
+    // The transform whose result the buffer holds, in that transform's order. It is null if the
+    // buffer holds its points in natural order.
+    const TransformPhase* transform = nullptr;
+    int number = 0;  // That transform's number.
   };
 
-  // Says whether a thread's line exists, and where it lies in the batch.
+  // Returns the source that computes whether a thread's line exists, and its indices in the batch.
   std::string indices(const GpuTile& tile, const MappingNames& mapping) const {
     const std::string line = concat("line", mapping.suffix),
                       exists = concat("exists", mapping.suffix),
@@ -130,7 +137,8 @@ class Writer {
     return text.str();
   }
 
-  // Picks the dealing for those maps. A stage's own load or store always has that of the stages.
+  // Picks the thread mapping for the pointwise loops in that range of phases. A loop that is merged
+  // into a stage always has the stages' mapping.
   void choose_mapping(int64_t begin, int64_t end) {
     mapping_ = kStageMapping;
     for (int64_t phase = begin; phase < end; ++phase) {
@@ -147,7 +155,7 @@ class Writer {
     return std::get_if<TransformPhase>(&program_.phases[phase]);
   }
 
-  // What a transform or an overlap takes.
+  // The input of a transform or of an overlap-add.
   struct Input {
     int64_t buffer, points;
     int width;
@@ -164,7 +172,8 @@ class Writer {
     return loop.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
   }
 
-  // The first of the maps, from `earliest` on, that are that phase's load.
+  // Returns the first of the pointwise loops, from `earliest` on, that together fill the input of
+  // `phase` and can be merged into its load. Returns `phase` if there are none.
   int64_t start_of_load(int64_t earliest, int64_t phase) const {
     const auto [buffer, points, width] = input_of(phase);
     int64_t start = phase, missing = points;
@@ -179,7 +188,8 @@ class Writer {
     return missing == 0 ? start : phase;
   }
 
-  // The end of the maps that are the transform's store.
+  // Returns the first phase after the pointwise loops that can be merged into the store of the
+  // transform at `phase`.
   int64_t end_of_store(int64_t phase) const {
     const TransformPhase& transform = *transform_at(phase);
     const int64_t count = program_.phases.size();
@@ -212,7 +222,8 @@ class Writer {
     buffer.shared_buffer = free_.extract(free_.begin()).value();
   }
 
-  // Frees those of the buffers that nothing from that phase on reads, but for any being filled.
+  // Frees the shared buffers that nothing reads from that phase on. A buffer is kept if consecutive
+  // loops are still filling it.
   void free_dead_buffers(int64_t phase) {
     for (int64_t i = 0; i < program_.buffers; ++i) {
       if (buffers_[i].shared_buffer < 0 || !is_dead(program_, i, phase)) continue;
@@ -233,8 +244,9 @@ class Writer {
     free_dead_buffers(phase + 1);
   }
 
-  // Writes the next load function, if there are maps for it, and gives the phase's buffer a slab.
-  // Returns whether that slab still holds what the phase reads.
+  // Writes the loops from `load` up to `phase`, if there are any, as a lambda that gives one point,
+  // and allocates a shared buffer for the phase's input. Returns whether that shared buffer may
+  // still hold data which the phase reads.
   bool write_load(int64_t load, int64_t phase) {
     const auto [number, points, width] = input_of(phase);
     Buffer& buffer = buffers_[number];
@@ -266,7 +278,7 @@ class Writer {
           << ");\n";
   }
 
-  // Returns the next phase.
+  // Writes an overlap-add with its load, and returns the next phase.
   int64_t write_overlap(int64_t load, int64_t phase) {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(program_.phases[phase]);
     choose_mapping(load, phase);
@@ -282,11 +294,12 @@ class Writer {
     return phase + 1;
   }
 
-  // Returns the first phase after its store.
+  // Writes a transform with its load and its store, and returns the first phase after them.
   int64_t write_transform(int64_t load, int64_t phase) {
     const TransformPhase& transform = *transform_at(phase);
     const int number = transforms_++, width = transform.input_width();
-    // The first stage would ask for a half spectrum's points twice, and leave spare threads idle.
+    // In two cases the load fills a shared buffer rather than feed the first stage. That stage
+    // would leave spare threads idle, and it would compute each bin of a half spectrum twice.
     const bool goes_through_shared = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
     choose_mapping(goes_through_shared ? load : phase, phase);
     const bool reads_own_buffer = write_load(load, phase);
@@ -331,7 +344,8 @@ class Writer {
     return end;
   }
 
-  // For point p. The buffer `in_registers` is the variable `value`.
+  // Returns the source of a loop's instructions for point p. An access to the buffer `in_registers`
+  // becomes the variable `value`.
   std::string instructions(const LoopPhase& loop, int64_t in_registers) {
     std::ostringstream text;
     for (const Instruction& instruction : loop.instructions) {
@@ -406,11 +420,11 @@ class Writer {
   const Program& program_;
   const bool has_spare_threads_;
   const std::set<int64_t> loops_across_;
-  MappingNames mapping_ = kStageMapping;  // Of the map that is being written.
+  MappingNames mapping_ = kStageMapping;  // The mapping of the loop that is being written.
   std::vector<Buffer> buffers_;
   std::set<int> free_;
   int shared_buffers_ = 0, transforms_ = 0, loads_ = 0;
-  int64_t carries_;  // The array for those of the next overlap.
+  int64_t carries_;  // The number of the array for the next overlap-add's carries.
   std::ostringstream body_;
 };
 

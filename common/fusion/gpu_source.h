@@ -1,4 +1,5 @@
-// Writes a program as CUDA source, on cuda/device/fused_line.cuh. It needs no GPU.
+// Writes a fused program as CUDA source, which builds on cuda/device/fused_line.cuh. Writing it
+// needs no GPU.
 #pragma once
 
 #include <string>
@@ -15,7 +16,7 @@ struct GpuKernel {
   GpuTile tile;
 };
 
-// None if it has no tile.
+// Returns the program's kernel, or nothing if choose_tile finds no tile for it.
 std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_shared_bytes);
 
 }  // namespace jaxops

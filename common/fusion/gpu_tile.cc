@@ -8,7 +8,8 @@ namespace {
 
 using namespace cuda_tuning;
 
-// What the transforms ask of each line.
+// The threads, slots and points that each line needs for the program's transforms. `are_possible`
+// is false if a transform's length is too great or has no radices.
 struct LineNeeds {
   int64_t threads = 1, slots = 0, points = 0;
   bool are_possible = true;
@@ -30,10 +31,11 @@ LineNeeds needs_of(const Program& program) {
   return needs;
 }
 
-// How the lines of some maps lie in their arrays.
+// Sums up how the lines that some pointwise loops access lie in their arrays.
 struct Layout {
-  int64_t column_score = 0;  // Positive if most points lie side by side.
-  int narrowest = 2;         // The least width of those that do.
+  int64_t column_score =
+      0;              // The score is positive if most accesses are to lines that lie side by side.
+  int narrowest = 2;  // The least width, in real numbers, of the points of such lines.
   bool has_frames = false;
 
   void add(const LoopPhase& loop) {
@@ -41,7 +43,7 @@ struct Layout {
       const Addresses& access = instruction.access;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
       const int64_t stride = std::abs(access.strides.back()), step = std::abs(access.step);
-      // The cache gathers scattered loads, but not scattered stores.
+      // Stores count for more, because the cache merges scattered loads but not scattered stores.
       const int weight = is_store(instruction.opcode) ? kScatteredStoreWeight : 1;
       column_score += (stride < step ? weight : -weight) * access.width * loop.count;
       if (stride < step) narrowest = smaller(narrowest, access.width);
@@ -117,7 +119,9 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const int64_t run = has_long_runs ? program.batch.back() : lines;
   const int64_t blocks = lines / run * ceil_div(run, count);
   const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);
-  // The loads of lines side by side take long, and only a second block can work meanwhile.
+  // Loading lines that lie side by side takes long, and only a second block can work meanwhile. A
+  // kernel that would mostly wait is refused if it has several buffers, so that the planner splits
+  // it.
   const bool waits =
       resident * tile.threads() < kMinResidentThreads || (side_by_side && resident < 2);
   if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};

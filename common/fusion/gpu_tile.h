@@ -1,4 +1,4 @@
-// How a fused kernel's lines are dealt out to a GPU's blocks and threads.
+// Chooses how a fused kernel's lines are mapped onto a GPU's blocks and threads.
 #pragma once
 
 #include <optional>
@@ -10,20 +10,23 @@
 namespace jaxops {
 
 struct GpuTile : TileSize {
+  // The size of one shared buffer, in complex points.
   int buffer_slots;
-  int64_t run;  // Tiles start afresh after this many lines.
+  int64_t run;  // The lines come in runs of this many, and no tile holds lines of two runs.
   int64_t blocks, shared_bytes;
-  int blocks_per_multiprocessor;  // That the compiler is to leave registers for.
+  int blocks_per_multiprocessor;  // The compiler is asked to leave registers for this many.
 };
 
 // Whether the lines are so few that each gets more threads than its first stage has butterflies.
 bool has_spare_threads(const Program& program);
 
-// Frames lie along their signal, but their spectra may lie side by side. The threads then run along
-// the lines, and across them only in the maps of these phases.
+// Returns the phases whose pointwise loops run their threads across the lines, in a kernel whose
+// threads otherwise run along them. That happens with frames, which are contiguous in their signal
+// while their spectra may lie side by side.
 std::set<int64_t> loops_across(const Program& program);
 
-// None if that many buffers do not fit in `max_shared_bytes`, or leave the GPU too little to do.
+// Returns the tile for a kernel with that many shared buffers. Returns nothing if they do not fit
+// in `max_shared_bytes`, or if the GPU would run too few threads at once.
 std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes);
 
 }  // namespace jaxops

@@ -1,6 +1,7 @@
-// A sweep of fixed widths. A block takes 32 lines. Its first warp runs their steps, with each state
-// in a thread's registers. The other warps meanwhile fetch the next segment and store the last one,
-// which takes several times as many instructions.
+// The narrow kernel, for a sweep whose widths are known at compile time. A block takes 32 lines.
+// Its first warp runs their steps, with each line's state in a thread's registers. The other warps
+// meanwhile fetch the next segment and store the previous one, which takes several times as many
+// instructions.
 #pragma once
 
 #include "cuda/banded/launch.cuh"
@@ -10,7 +11,7 @@ namespace jaxops {
 
 constexpr int kNarrowStepPitch = kWarp + 1, kMaxNarrowStreams = 16;
 
-// All that the movers need, worked out once.
+// The addresses that the fetching and storing warps need, computed once into shared memory.
 template <class E>
 struct NarrowBlock {
   struct Stream {
@@ -20,7 +21,7 @@ struct NarrowBlock {
   };
 
   E* starts[4][kWarp];
-  Stream streams[kMaxNarrowStreams];  // The inputs, and then the outputs.
+  Stream streams[kMaxNarrowStreams];  // The input streams come first, and then the outputs.
   int lines;
 
   __device__ static NarrowBlock& get() {
@@ -54,7 +55,8 @@ struct NarrowBlock {
     }
   }
 
-  // By one warp, whose neighbouring threads take neighbours in global memory.
+  // Copies one segment of one stream into the tile if `Read`, and otherwise out of it. One warp
+  // calls this, and its neighbouring threads take neighbours in global memory.
   template <bool Read>
   __device__ __noinline__ static void move(int number, int64_t first_step, int bits,
                                            int tile_offset) {
@@ -86,7 +88,7 @@ struct NarrowBlock {
       const int64_t offset = first + t * stream.step;
       const int pace = kWarp >> bits;
       for (int batch = lane >> bits; batch < lines; batch += 8 * pace) {
-        // All their addresses are under way before the first copy needs one.
+        // The start addresses of eight lines are loaded together, before the first copy needs one.
         E* starts[8];
 #pragma unroll
         for (int i = 0; i < 8; ++i)
@@ -118,7 +120,7 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxNarrowBandedWarps* kWarp)
   const int size = launch.inputs_size() + launch.output_size(),
             streams = inputs + launch.sweep.out.count;
   const int64_t steps = launch.sweep.steps;
-  // The steps use one tile while the movers use the other.
+  // The first warp computes in one tile, while the others fill and empty the tile at `moved`.
   int moved = 0;
   for (int64_t first = -segment; first < steps + segment; first += segment, moved = size - moved) {
     if (threadIdx.x >= kWarp) {

@@ -1,4 +1,4 @@
-// A banded matrix times vectors, with a thread for each element of the result.
+// Multiplies a banded matrix by vectors, with a thread for each element of the result.
 #pragma once
 
 #include "common/banded/banded.h"

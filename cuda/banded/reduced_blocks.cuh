@@ -1,11 +1,11 @@
 // Gaussian elimination of a tridiagonal system, in an order that many threads can share.
 //
-// A span stands for a run of equations whose inner unknowns have been eliminated. Two equations are
-// left, in the two unknowns around each of its ends. Joining two spans eliminates the pair that
-// they share:
+// A reduced block stands for a run of equations whose inner unknowns have been eliminated. Two
+// equations are left, in the two unknowns around each end of the run. Joining two reduced blocks
+// eliminates the pair of unknowns that they share:
 //
 //   unknowns    o o . . . . . . o o . . . . . . o o
-//   spans        [---- left ----] [--- right ---]
+//   blocks       [---- left ----] [--- right ---]
 //   joined       [------------------------------]
 //
 // Each unknown is eliminated from all the equations that hold it, with the largest entry as the
@@ -28,7 +28,8 @@ struct Equation {
   }
 };
 
-// The unknowns around a span's end, and then those around its start.
+// The values of the two unknowns around a reduced block's end, and then of the two around its
+// start.
 template <class E>
 struct Boundary {
   E at[4];
@@ -36,11 +37,11 @@ struct Boundary {
 
 template <class E>
 struct ReducedBlock {
-  Equation<E, 5> rows[2];  // Their coefficients are in the order of Ends.
+  Equation<E, 5> rows[2];  // The coefficients are in the order of Boundary.
 };
 
-// Entries may grow more in this order than in LAPACK's, so an equation at the top of the range is
-// given room. Scaling it any further would upset the choice of pivots.
+// Scales down an equation whose entries are near overflow, since entries may grow more in this
+// order of elimination than in LAPACK's. Scaling it any further would upset the choice of pivots.
 template <class E>
 JAXOPS_ARITHMETIC void leave_headroom(Equation<E, 4>& equation) {
   constexpr RealOf<E> kGrowth = 16, kLargest = Limits<E>::max() / kGrowth;
@@ -50,8 +51,9 @@ JAXOPS_ARITHMETIC void leave_headroom(Equation<E, 4>& equation) {
   if (is_at_top) equation.multiply_by(1 / kGrowth);
 }
 
-// Exact wherever it can be, so that a multiple of a row leaves a pivot of zero. A GPU's own
-// division would be slow for the many entries that are zero.
+// Returns x / pivot. The quotient is exact wherever it can be, so that a row which is a multiple of
+// another leaves a pivot of zero. A GPU's own division would be slow for the many entries that are
+// zero.
 template <class E>
 JAXOPS_ARITHMETIC E multiplier(const E& x, const E& pivot,
                                const PlainReciprocal<E>& its_reciprocal) {
@@ -63,7 +65,8 @@ JAXOPS_ARITHMETIC E multiplier(const E& x, const E& pivot,
   }
 }
 
-// Removes the first unknown. Returns the pivot's equation, with the reciprocal in its place.
+// Eliminates the first unknown from `rows`, which leaves `rest`. Returns the pivot's equation, with
+// the pivot replaced by its reciprocal.
 template <class E, int Count, int Size>
 JAXOPS_ARITHMETIC Equation<E, Size> eliminate(const Equation<E, Size> (&rows)[Count],
                                               Equation<E, Size - 1> (&rest)[Count - 1]) {
@@ -77,7 +80,7 @@ JAXOPS_ARITHMETIC Equation<E, Size> eliminate(const Equation<E, Size> (&rows)[Co
       pivot.at[c] = select(is_larger, rows[r].at[c], pivot.at[c]);
     }
   }
-  // Any earlier, this scaling would change the choice of the pivot.
+  // An extreme pivot is scaled only after it is chosen, since scaling would change the choice.
   if (const RealOf<E> scale = scale_for(pivot.at[0]); scale != 1) pivot.multiply_by(scale);
   const PlainReciprocal<E> inverse(pivot.at[0]);
   JAXOPS_UNROLLED
@@ -90,7 +93,7 @@ JAXOPS_ARITHMETIC Equation<E, Size> eliminate(const Equation<E, Size> (&rows)[Co
   return pivot;
 }
 
-// The unknown that `eliminate` removed, from the others in its equation.
+// Returns the unknown that `eliminate` removed, given the other unknowns of its pivot's equation.
 template <class E, int Size>
 JAXOPS_ARITHMETIC E substitute(const Equation<E, Size>& pivot, const E (&known)[Size - 2]) {
   E sum = pivot.at[Size - 1];
@@ -99,7 +102,8 @@ JAXOPS_ARITHMETIC E substitute(const Equation<E, Size>& pivot, const E (&known)[
   return sum * pivot.at[0];
 }
 
-// The span of two neighbouring equations, which are given by their three diagonals.
+// Returns the reduced block of two neighbouring equations, each given by its three coefficients and
+// its right-hand side.
 template <class E>
 JAXOPS_ARITHMETIC ReducedBlock<E> reduced_block_of(const Equation<E, 4>& first,
                                                    const Equation<E, 4>& second) {
@@ -107,7 +111,8 @@ JAXOPS_ARITHMETIC ReducedBlock<E> reduced_block_of(const Equation<E, 4>& first,
   return {{{{a[2], E{}, a[0], a[1], a[3]}}, {{b[1], b[2], E{}, b[0], b[3]}}}};
 }
 
-// Adds the equation after the span's end.
+// Extends a reduced block by the equation after its end. Returns the pivot's equation for the
+// unknown that this eliminates.
 template <class E>
 JAXOPS_ARITHMETIC Equation<E, 6> extend(ReducedBlock<E>& reduced, const Equation<E, 4>& next) {
   const E *const a = reduced.rows[0].at, *const b = reduced.rows[1].at, *const c = next.at;
@@ -117,7 +122,7 @@ JAXOPS_ARITHMETIC Equation<E, 6> extend(ReducedBlock<E>& reduced, const Equation
   return eliminate(rows, reduced.rows);
 }
 
-// What gives the two unknowns that a join eliminated.
+// The pivots' equations of a join, from which `solve` recovers the two unknowns that it eliminated.
 template <class E>
 struct JoinPivots {
   Equation<E, 7> first;
@@ -144,7 +149,7 @@ JAXOPS_ARITHMETIC JoinPivots<E> join(ReducedBlock<E>& left, const ReducedBlock<E
   return {first, eliminate(rest, left.rows)};
 }
 
-// For the span of a whole system, whose outer two unknowns do not exist.
+// Solves the reduced block of a whole system, in which the outer two unknowns do not exist.
 template <class E>
 JAXOPS_ARITHMETIC Boundary<E> solve_whole(const ReducedBlock<E>& reduced) {
   const E *const a = reduced.rows[0].at, *const b = reduced.rows[1].at;

@@ -28,15 +28,17 @@ void add_narrow(Plan& plan, SweepLaunch launch) {
     launch.segment_bits = bits, launch.stream_pitch = kNarrowStepPitch << bits;
     return static_cast<int64_t>(2 * streams * launch.stream_pitch * sizeof(E));
   };
-  // Longer segments wait less often for memory, if all blocks still run at once.
+  // Longer segments wait less often for memory. So they are made as long as still lets a
+  // multiprocessor run all its blocks at once.
   const int64_t wanted = ceil_div(blocks, multiprocessors());
-  // Where blocks queue up, twice as many of half the size hide each other's waits.
+  // If there are far more blocks than can run at once, each gets half the shared memory and warps,
+  // so that twice as many hide each other's waits.
   const int crowding = wanted > 2 * kNarrowBandedBlocks ? 2 : 1;
   const int64_t share = max_shared_bytes() / smaller(wanted, crowding * kNarrowBandedBlocks);
   const int64_t room = share - kStaticBytes - kReservedSharedBytes;
   int bits = kMaxBandedSegmentBits;
   while (bits > kMinBandedSegmentBits && bytes_for(bits) > room) --bits;
-  // Many streams of complex doubles overflow a small GPU's shared memory even with such segments.
+  // Many streams of complex doubles can overflow 48 KiB even at the shortest segment above.
   if (bytes_for(bits) + kStaticBytes > max_shared_bytes()) --bits;
   const int64_t bytes = bytes_for(bits);
   const int threads = kWarp * smaller(1 + streams, kMaxNarrowBandedWarps / crowding);

@@ -1,9 +1,10 @@
-// Solves tridiagonal systems by joining the spans of reduced_blocks.cuh in a tree, with a leaf for
-// each thread.
+// Solves tridiagonal systems by joining the reduced blocks of reduced_blocks.cuh in a binary tree,
+// with a leaf for each thread.
 //
-// If a block cannot hold a system, the roots of its trees become the leaves of a higher level. Such
-// a level runs twice: on the way up it only leaves its roots, and on the way down it eliminates
-// again, which is cheaper than storing its pivots.
+// If a system has more leaves than a thread block can hold, it gets several trees, whose roots
+// become the leaves of a higher level. The lower level then runs twice. On the way up it only
+// writes its roots. On the way down it repeats the elimination, which is cheaper than storing its
+// pivots.
 #pragma once
 
 #include "cuda/banded/reduced_blocks.cuh"
@@ -15,8 +16,8 @@ namespace jaxops::banded {
 
 constexpr int kLeafEquations = cuda_tuning::kTreeLeafEquations;
 
-// On the way up a node holds a span. A join puts its joint in place of the right one, and on the
-// way down that gives way to the ends.
+// A node of a tree. On the way up it holds a reduced block. A join leaves its result in the left
+// node and its pivots in the right one. On the way down, each node gets its boundary values.
 template <class E>
 union Node {
   ReducedBlock<E> reduced;
@@ -24,7 +25,8 @@ union Node {
   Boundary<E> boundary;
 };
 
-// A root waits in workspace, and its ends come back in its place.
+// A tree's root in workspace. The level above reads its reduced block, and replaces that with its
+// boundary values.
 template <class E>
 union Root {
   ReducedBlock<E> reduced;
@@ -35,8 +37,8 @@ enum class Direction { kUp, kBoth, kDown };
 
 struct TreeLevel {
   Streams rows;
-  int64_t systems, leaves;  // The leaves are those of one system.
-  // One of these two is 1.
+  int64_t systems, leaves;  // `leaves` counts the leaves of one system.
+  // Either `trees_per_system` or `trees_per_block` is 1.
   Divisor<int32_t> trees_per_system;
   int trees_per_block;
   Divisor<int32_t> leaves_per_tree;
@@ -60,7 +62,8 @@ struct LeafPlace {
   }
 };
 
-// A block's nodes in shared memory. A gap after each warp's spares the joins from bank conflicts.
+// A thread block's nodes in shared memory. One element of padding after each warp's nodes keeps the
+// joins free of bank conflicts.
 template <class E>
 struct Nodes {
   static constexpr int kPerWarp = kWarp * sizeof(Node<E>) / sizeof(E) + 1;
@@ -72,8 +75,9 @@ struct Nodes {
   }
 };
 
-// The lowest level's leaf. A warp reads and writes its leaves' elements side by side, and hands
-// them to their threads through its nodes.
+// A leaf of the lowest level, which holds a few equations of the system. A warp reads and writes
+// its leaves' elements with coalesced accesses, and transposes them to and from their threads in
+// the shared memory of its nodes.
 template <class E>
 class EquationLeaf {
  public:
@@ -86,7 +90,7 @@ class EquationLeaf {
     const E* const right = reinterpret_cast<const E*>(buffers_[Buffer::kLastOperand]);
     Equation<E, 4> own[kLeafEquations];
     for_each_element([&](int k, int64_t start, int64_t i, bool exists) {
-      // An identity fills up the last leaves.
+      // Rows of the identity matrix pad the last leaves.
       const E* const row = matrix + 3 * start + i;
       own[k] = {{exists && i > 0 ? row[0] : E{}, exists ? row[rows.pitch] : from_real<E>(1),
                  exists && i + 1 < rows.size ? row[2 * rows.pitch] : E{},
@@ -116,7 +120,7 @@ class EquationLeaf {
 #pragma unroll
     for (int k = kLeafEquations - 2; k > 0; --k)
       x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], boundary.at[2], boundary.at[3]});
-    // Other warps may still be reading their ends from these nodes.
+    // Other warps may still be reading their boundary values from these nodes.
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < kLeafEquations; ++k) along(k) = x[k];
@@ -152,7 +156,7 @@ class EquationLeaf {
   Equation<E, 6> pivots_[kLeafEquations - 2];
 };
 
-// A higher level's leaf.
+// A leaf of a higher level, which is the root of a tree of the level below.
 template <class E>
 class RootLeaf {
  public:
@@ -177,7 +181,7 @@ class RootLeaf {
   Root<E>* root_ = nullptr;
 };
 
-// Calls body(left, right) for the nodes of each join of spans that have 2^stride_bits leaves. The
+// Calls body(left, right) with the nodes of each join of two subtrees of 2^stride_bits leaves. The
 // joins go to the first threads, so that few warps run.
 template <class Body>
 __device__ __forceinline__ void for_each_join(const TreeLevel& level, int stride_bits,

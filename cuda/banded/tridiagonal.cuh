@@ -16,7 +16,7 @@ inline bool takes_trees(const Banded& problem) {
          problem.size >= cuda_tuning::kMinTreeEquations && !is_quick;
 }
 
-// Adds that level and all above it.
+// Adds the launches for that level of trees and for all levels above it.
 template <class Leaf, class E>
 void add_levels(Plan& plan, TreeLevel level) {
   constexpr int64_t kWarpBytes = Nodes<E>::kPerWarp * sizeof(E);

@@ -1,4 +1,5 @@
-// A sweep of any widths. A block takes one line, and its threads share each step.
+// The wide kernel, for a sweep of any widths. A block takes one line, and its threads share the
+// work of each step.
 #pragma once
 
 #include "cuda/banded/launch.cuh"
@@ -8,15 +9,18 @@ namespace jaxops {
 
 struct WideLaunch : SweepLaunch {
   int state_size;
-  Address spill;  // Of the blocks' memory, if it does not fit shared memory.
+  // The workspace for the blocks' states and tiles, if they do not fit in shared memory.
+  Address spill;
 
-  // Two states, and two tiles of inputs, so that one fills while the other is in use.
+  // Returns the number of elements that a block needs: the old and the new state, a tile of
+  // outputs, and two tiles of inputs, so that one fills while the other is in use.
   __host__ __device__ int64_t block_size() const {
     return 2 * (int64_t{state_size} + inputs_size()) + output_size();
   }
 };
 
-// The team of numbers.h, with a warp for each row.
+// A whole block as the team of threads that common/banded/numbers.h describes, with a warp for each
+// row.
 struct BlockTeam {
   static constexpr bool kHoldsRegisters = false, kGuardsRange = true;
 
@@ -45,7 +49,8 @@ struct BlockTeam {
   __device__ __forceinline__ static void sync() { __syncthreads(); }
 };
 
-// Reads are asynchronous if the tile is `Shared`.
+// Copies a segment of the streams into the tile if `Read`, and otherwise out of it. Reads are
+// asynchronous if the tile is in shared memory.
 template <bool Read, bool Shared, class E>
 __device__ __noinline__ void move_segment(const Streams streams, E* line, int64_t first_step,
                                           int bits, E* tile) {

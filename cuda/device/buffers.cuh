@@ -6,13 +6,13 @@
 
 namespace jaxops {
 
-// Of a call with one operand, kOperand and kLastOperand are the same.
+// The roles of a call's buffers. If it has one operand, kOperand and kLastOperand are the same.
 enum class Buffer { kOperand, kLastOperand, kResult, kWork };
 constexpr int kBufferCount = 4;
 
 struct Address {
   Buffer buffer;
-  int64_t offset = 0;  // In bytes.
+  int64_t offset = 0;  // The offset is in bytes.
 
   JAXOPS_HOST_DEVICE Address operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
 };

@@ -1,12 +1,12 @@
-// How a pass's loads and stores treat L2. Each access is made only if it is `wanted`, and a load
-// gives zero otherwise.
+// The cache policies, which say how a pass's loads and stores treat L2. An access is made only if
+// its `wanted` argument is true; a load that is not wanted returns zero.
 #pragma once
 
 #include "cuda/device/global_memory.cuh"
 
 namespace jaxops {
 
-// A pass from memory to memory.
+// The policy of an ordinary pass, which reads from DRAM and writes to DRAM.
 struct Streaming {
   template <class T>
   __device__ __forceinline__ T real(bool wanted, const T* from) const {
@@ -28,12 +28,13 @@ struct Streaming {
 
 #if __CUDA_ARCH__ >= 800
 
-// The predicate is spelled out, or the compiler branches around each access and works the policy
-// out again every time.
+// Makes an access conditional with a PTX predicate. With an `if`, the compiler would branch around
+// each access, and compute the cache policy again every time.
 #define JAXOPS_IF(wanted, access) "{ .reg .pred p; setp.ne.b32 p, " wanted ", 0; @p " access "; }"
 
-// The first pass of a chain marks what it reads as the first to leave L2, so that its results stay.
-// It fetches no further than the cache line, beyond which a later stack may begin.
+// The policy of the first of two chained passes. It marks its input as the first data to evict, so
+// that its results stay in L2. It prefetches only to the end of a cache line, since what lies
+// beyond may belong to a later stack of planes.
 class IntoL2 : public Streaming {
  public:
   __device__ IntoL2() {
@@ -59,7 +60,7 @@ class IntoL2 : public Streaming {
   uint64_t evict_first_;
 };
 
-// The second pass marks what it writes too.
+// The policy of the second of two chained passes. It marks its output for early eviction too.
 struct FromL2 : IntoL2 {
   __device__ __forceinline__ void store(bool wanted, float* to, float value) const {
     asm volatile(JAXOPS_IF("%0", "st.global.cg.L2::cache_hint.f32 [%1], %2, %3")
@@ -82,7 +83,7 @@ struct FromL2 : IntoL2 {
 
 #else
 
-// Turing has no such hints.
+// Turing has no eviction hints, so there both policies are the ordinary one.
 struct IntoL2 : Streaming {};
 struct FromL2 : Streaming {
   __device__ static void discard(uint64_t) {}

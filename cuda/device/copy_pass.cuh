@@ -1,5 +1,6 @@
-// Passes with no transform, which move points from a Load straight to a Store. They stand around
-// cuFFT, for lines that do not fit on the chip. line_pass.cuh describes Loads and Stores.
+// Passes with no transform, which move points from a Load straight to a Store. They run before and
+// after cuFFT, for lines that do not fit in shared memory. line_pass.cuh describes Loads and
+// Stores.
 #pragma once
 
 #include "cuda/device/early_launch.cuh"
@@ -15,7 +16,8 @@ struct PointOfLine {
   Index line, point;
 };
 
-// What a Load or Store may ask of a geometry, and how many lines there are.
+// The base of the copies' geometries. It holds the length, which Loads and Stores ask for, and the
+// number of lines.
 template <class Index>
 struct CopyGeometry {
   static constexpr bool kFixed = false;
@@ -27,8 +29,9 @@ struct CopyGeometry {
   }
 };
 
-// Threads take the elements of a [lines / inner_lines, points, inner_lines] array in order, Count
-// each. For a mirrored Store, `points` counts those up to the middle.
+// The geometry in which threads take the elements of a [lines / inner_lines, points, inner_lines]
+// array in order, `Count` to a thread. For a mirrored Store, `points` counts only the points up to
+// the middle of a line.
 template <class I, int Count = cuda_tuning::kCopyPointsPerThread>
 struct InOrder : CopyGeometry<I> {
   using Index = I;
@@ -43,6 +46,7 @@ struct InOrder : CopyGeometry<I> {
   }
 };
 
+// The geometry of a single contiguous line, which needs no division.
 struct OneLine : CopyGeometry<int64_t> {
   using Index = int64_t;
   static constexpr int kCount = cuda_tuning::kCopyPointsPerThread;
@@ -50,8 +54,9 @@ struct OneLine : CopyGeometry<int64_t> {
   __device__ PointOfLine<Index> place(Index element) const { return {0, element}; }
 };
 
-// A block takes 2^line_bits lines by the rest of a tile in points. It reads them with the lines as
-// neighbours and writes them with the points as neighbours, or the other way round.
+// The geometry of a transposing copy. A block's tile has 2^line_bits lines and 2^(kCopyTileBits -
+// line_bits) points of each. Neighbouring threads read neighbouring lines and write neighbouring
+// points, or the other way round.
 template <class Index>
 struct Transposed : CopyGeometry<Index> {
   bool reads_across_lines;
@@ -99,7 +104,7 @@ struct CopyPass {
     }
   }
 
-  // The place of this thread's point i in the block's tile.
+  // Returns where this thread's i-th point lies in the block's tile.
   __device__ static int index(int i) { return i * cuda_tuning::kMoveThreads + threadIdx.x; }
 };
 

@@ -1,5 +1,6 @@
-// From Hopper on, a kernel can be launched while the one before it is still finishing, which hides
-// a microsecond or two. That suits the short copies around cuFFT.
+// From Hopper on, a kernel can be launched while the one before it is still finishing, which CUDA
+// calls programmatic dependent launch. It hides a microsecond or two, which matters for the short
+// copies around cuFFT.
 #pragma once
 
 namespace jaxops {

@@ -12,13 +12,14 @@
 namespace jaxops {
 namespace filter_pass_detail {
 
-// All of the forward transform but its last stage.
+// Loads the tile and runs every stage of the forward transform but the last.
 template <class Load, class T, class G, class Line>
 __device__ __forceinline__ void begin_transform(const LineTile<T, G>& tile, const Line& line) {
   tile.run_stages(load_tile<Load>(tile, line, /*direct=*/true), 1);
 }
 
-// The first stage of the inverse, on the registers that held the last stage of the transform.
+// Runs the first stage of the inverse transform, on the registers that hold the results of the
+// forward transform's last stage.
 template <class T, class G, int N>
 __device__ __forceinline__ void begin_inverse(const LineTile<T, G>& tile, int first,
                                               Complex<T> (&values)[N]) {
@@ -39,7 +40,7 @@ __device__ __forceinline__ void finish_inverse(const LineTile<T, G>& tile, const
 
 }  // namespace filter_pass_detail
 
-// Multiplies each line's spectrum by the line that `factors` loads.
+// The pass that multiplies each line's spectrum by the line that `factors` loads.
 template <class Load, class Factors, class Store>
 struct FilterPass {
   static constexpr bool kNeedsAllRegisters = false;
@@ -67,14 +68,15 @@ struct FilterPass {
   }
 };
 
-// Transforms a filter and a signal for each term of a sum, and inverts the sum of their products.
-// Beside the tile in hand, shared memory has one for the filter's spectrum and one for the sum.
+// The pass for a sum of convolutions. It transforms a filter and a signal for each term, and
+// inverts the sum of their products. Shared memory holds three tiles: the one being transformed,
+// the filter's spectrum, and the sum so far.
 template <class Load, class Store>
 struct SummingPass {
   static constexpr bool kNeedsAllRegisters = true;
   static constexpr int kTiles = 3;
 
-  Load loads[2];  // The filter's, and then the signal's.
+  Load loads[2];  // The filter's Load, and then the signal's.
   Store store;
   int terms, tile_slots;
 

@@ -1,6 +1,6 @@
-// What the source of a fused kernel is made of; common/fusion/gpu_source.cc writes the rest. A
-// block holds a tile of lines in one or more buffers, and its maps are the transforms' loads and
-// stores.
+// The building blocks of a fused kernel, whose source common/fusion/gpu_source.cc writes. A block
+// holds a tile of lines in one or more shared buffers. The program's pointwise loops serve as the
+// loads and stores of its transforms.
 //
 // Every function here that writes shared memory ends in a barrier.
 #pragma once
@@ -11,12 +11,13 @@
 
 namespace jaxops {
 
-// `RunsAcross` says whether neighbouring threads take neighbouring lines.
+// A fused kernel's tile, and the mapping of threads onto it. `RunsAcross` says whether neighbouring
+// threads take neighbouring lines, rather than neighbouring points.
 template <class Real, int Lines, int Threads, int LinePitch, int SlotPitch, int BufferSlots,
           bool RunsAcross = (SlotPitch > 1)>
 struct FusedTile {
   using T = Real;
-  // The same slots, with the threads dealt out afresh.
+  // The same tile in shared memory, with neighbouring threads on neighbouring lines.
   using Across = FusedTile<T, Lines, Threads, LinePitch, SlotPitch, BufferSlots, true>;
   static constexpr int kLines = Lines, kThreads = Threads, kBufferSlots = BufferSlots;
   static constexpr bool kSideBySide = SlotPitch > 1;
@@ -32,20 +33,21 @@ struct FusedTile {
     return thread;
   }
 
-  // In a buffer that holds its line in order.
+  // Returns a point of this thread's line, in a shared buffer that holds its lines in natural order
+  // rather than as a transform leaves them.
   __device__ static Complex<T>& complex_at(int buffer, unsigned point) {
     extern __shared__ __align__(16) char shared[];
     return reinterpret_cast<Complex<T>*>(
         shared)[buffer * BufferSlots + line() * LinePitch + point * SlotPitch];
   }
-  // `lines_on` selects a later or an earlier line of the tile than this thread's own.
+  // Returns a point of a real line in such a buffer. The line lies `lines_on` after this thread's.
   __device__ static T& real_at(int buffer, unsigned point, int lines_on = 0) {
     return packed_sample(true, point, [&](unsigned k) -> auto& {
       return (&complex_at(buffer, k))[lines_on * LinePitch];
     });
   }
 
-  // Adds up the frames in a buffer that holds them in order.
+  // Overlap-adds the frames that a shared buffer holds in natural order.
   __device__ __forceinline__ static void overlap_add(int buffer, const Framing& framing, T* output,
                                                      T* carries) {
     const auto point = [&](int other, unsigned index) {
@@ -55,7 +57,7 @@ struct FusedTile {
                         carries, [&](int64_t) { return point; });
   }
 
-  // Calls body(point) for this thread's share of a map.
+  // Calls body(point) for this thread's share of a pointwise loop over `Count` points.
   template <int Count, bool Unrolls, class Body>
   __device__ __forceinline__ static void for_each(Body&& body) {
 #pragma unroll Unrolls ? (Count + Threads - 1) / Threads : 1
@@ -64,7 +66,8 @@ struct FusedTile {
     }
   }
 
-  // Puts point(0), point(1) and so on into a buffer, which they may be computed from.
+  // Fills a shared buffer with point(0), point(1) and so on. All are computed before any is stored,
+  // so `point` may read that same buffer.
   template <int Count, class Point>
   __device__ __forceinline__ static void refill(int buffer, Point&& point) {
     decltype(point(0)) values[(Count + Threads - 1) / Threads];
@@ -90,8 +93,9 @@ struct FusedGeometry : FixedStages<Length> {
   FixedDivisor<Tile::kSideBySide ? Tile::kLines : Tile::kThreads> minor_threads;
 };
 
-// `Kind` is an FftKind. The core is a forward complex transform, so conjugations give the other
-// direction. A real line of even length goes through it in pairs.
+// One transform of a fused kernel; `Kind` is an FftKind. The core is a forward complex transform,
+// so an inverse conjugates its input and its output. A real line of even length goes through the
+// core in pairs of samples; see half_spectrum.cuh.
 template <class Tile, int Kind, int Length, bool Inverse>
 class FusedTransform {
   using T = typename Tile::T;
@@ -110,8 +114,9 @@ class FusedTransform {
         scale_(scale),
         interior_weight_(interior_weight) {}
 
-  // The first stage. A half spectrum's points are asked for twice, and any others once. If
-  // `ReadsBuffer`, they come from the buffer that the transform is about to overwrite.
+  // Runs the first stage, on the inputs that point(index) gives. It asks for each bin of a half
+  // spectrum twice, and for any other input once. `ReadsBuffer` says that `point` reads the shared
+  // buffer which the stage is about to overwrite.
   template <bool ReadsBuffer, class Point>
   __device__ __forceinline__ void begin(Point&& point) const {
     Complex<T> values[First::radix];
@@ -127,10 +132,11 @@ class FusedTransform {
     });
   }
 
-  // The other stages, after which `at` gives the result.
+  // Runs the remaining stages, after which `at` gives the result.
   __device__ __forceinline__ void finish() const { tile().run_stages(1, 0); }
 
-  // The same, but the last stage calls use(index, point). It takes two stages, and no half
+  // Runs the remaining stages, and has the last one call use(index, point) rather than write to
+  // shared memory. The transform must have at least two stages, and its result must not be a half
   // spectrum.
   template <class Use>
   __device__ __forceinline__ void finish_into(Use&& use) const {
@@ -150,7 +156,8 @@ class FusedTransform {
     });
   }
 
-  // In the line that this thread has in `Reader`.
+  // Returns a point of the result, from the line that the thread mapping `Reader` gives this
+  // thread.
   template <class Reader>
   __device__ __forceinline__ auto at(unsigned index) const {
     const LineTile<T, G> line = tile().moved_to(Reader::line(), Reader::thread());
@@ -173,7 +180,7 @@ class FusedTransform {
     return condition ? value.conj() : value;
   }
 
-  // A bin of the half spectrum, on its way to or from the core. Those at its ends are real.
+  // Scales a bin of the half spectrum on its way to or from the core. DC and Nyquist are made real.
   __device__ Complex<T> weighted(Complex<T> bin, int index, T scale) const {
     if (index == 0 || 2 * index == Length) return {bin.re * scale, 0};
     return conjugated_if(Inverse, bin) * (scale * interior_weight_);

@@ -22,8 +22,8 @@ __device__ __forceinline__ Complex<T> load_constant(const Complex<T>* from) {
   return {pair.x, pair.y};
 }
 
-// A strided pass reads short runs. Having L2 fetch 256 bytes brings in the neighbouring blocks'
-// runs while the DRAM page is open.
+// A strided pass reads short runs. These loads have L2 fetch 256 bytes, which brings in the
+// neighbouring blocks' runs while the DRAM page is open.
 #if __CUDA_ARCH__ >= 800
 #define JAXOPS_STREAMING_LOAD "ld.global.L2::256B"
 #else

@@ -1,12 +1,13 @@
-// From a thread's number to its place in an array. A GPU has no instruction that divides integers,
-// so every divisor is turned into a multiplication and a shift when the plan is made.
+// Finds a thread's place in an array from its number. A GPU has no instruction that divides
+// integers, so every divisor is turned into a multiplication and a shift when the plan is made.
 #pragma once
 
 #include "common/math/integers.h"
 
 namespace jaxops {
 
-// The loops of a transform's or convolution's batch. The Python layer's limits follow from it.
+// The most nested loops that the batch of a transform or a convolution may have. The Python layer's
+// limits follow from this number.
 constexpr int kMaxBatchAxes = 16;
 
 template <class Index>
@@ -29,7 +30,8 @@ class Divisor {
   Divisor() = default;
   JAXOPS_HOST_DEVICE explicit Divisor(int64_t divisor)
       : value_(static_cast<Index>(divisor)), multiplier_(0), shift_(ceil_log2(divisor)) {
-    // The fraction of 2^shift / divisor, by long division, rounded up.
+    // The multiplier is the fractional part of 2^shift / divisor, rounded up. This finds it by long
+    // division.
     int64_t rest = (int64_t{1} << shift_) - divisor;
     for (unsigned bit = 0; bit < 8 * sizeof(Index); ++bit) {
       multiplier_ = 2 * multiplier_ + (2 * rest >= divisor);
@@ -59,7 +61,7 @@ class Divisor {
   int shift_ = 0;
 };
 
-// A Divisor that the compiler knows.
+// A Divisor whose value is known at compile time.
 template <int Value>
 struct FixedDivisor {
   __device__ constexpr int value() const { return Value; }
@@ -73,7 +75,8 @@ __device__ inline Offsets operator*(Offsets a, int64_t times) {
   return {a.in * times, a.out * times};
 }
 
-// Nested loops, innermost first: from the number of an iteration to its offset, or its Offsets.
+// A nest of loops, innermost first. It maps an iteration's number to an offset in one array, or to
+// Offsets in two.
 template <class Index, int Capacity, class Offset = Offsets>
 struct LoopNest {
   struct Level {

@@ -1,5 +1,5 @@
-// A function for each instruction of common/fusion/instructions.h that computes, and the formats in
-// which arrays hold their values.
+// The device function for each arithmetic instruction of common/fusion/instructions.h, and the
+// conversions between a kernel's precision and the types in which arrays hold their values.
 #pragma once
 
 #include "common/math/complex.h"
@@ -28,7 +28,8 @@ JAXOPS_FUNCTION(T) widen(Float16 x) {
   return value;
 }
 
-// A program has rounded the value already. A GPU's conversions to 32 and 64 bits saturate.
+// Converts a value to an array's type. The program has already rounded it to that type. A GPU's
+// conversions to integers of 32 and 64 bits saturate.
 template <class T, class Stored>
 __device__ __forceinline__ void narrow(T x, Stored& to) {
   to = static_cast<Stored>(x);
@@ -43,7 +44,8 @@ JAXOPS_FUNCTION(T) subtract(T a, T b) { return a - b; }
 JAXOPS_FUNCTION(T) multiply(T a, T b) { return a * b; }
 JAXOPS_FUNCTION(T) multiply_add(T a, T b, T c) { return a * b + c; }
 JAXOPS_FUNCTION(T) divide(T a, T b) { return a / b; }
-// As XLA divides: within two ulps over the whole range, and several times as fast.
+// Single precision divides as XLA does. The result is within two ulps over the whole range, and
+// comes several times as fast as a correctly rounded one.
 template <>
 __device__ __forceinline__ float divide(float a, float b) {
   asm("div.full.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
@@ -86,7 +88,8 @@ JAXOPS_FUNCTION(Complex<T>) multiply_complex(T a, T b, T c, T d) {
   return Complex<T>{a, b} * Complex<T>{c, d};
 }
 
-// Where Smith's method gives two NaNs, C's rules say what a zero or an infinity makes of them.
+// Handles a complex division for which Smith's method gave two NaNs. If an operand is zero or
+// infinite, C's rules for complex division decide the result.
 template <class T>
 __device__ __noinline__ Complex<T> divide_special(T a, T b, T c, T d, Complex<T> otherwise) {
   const T infinity = __uint_as_float(0x7f800000);
@@ -102,7 +105,8 @@ __device__ __noinline__ Complex<T> divide_special(T a, T b, T c, T d, Complex<T>
   return otherwise;
 }
 
-// Smith's method, which divides through by the larger part of the divisor.
+// Divides complex numbers by Smith's method, which first divides through by the larger part of the
+// divisor to avoid overflow.
 JAXOPS_FUNCTION(Complex<T>) divide_complex(T a, T b, T c, T d) {
   const bool is_steep = ::fabs(c) < ::fabs(d);
   const T large = is_steep ? d : c, small = is_steep ? c : d;
@@ -124,7 +128,8 @@ JAXOPS_FUNCTION(Complex<T>) exp_complex(T re, T im) {
   } else {
     ::sincos(im, &phase.im, &phase.re);
   }
-  // The length may overflow where the parts do not, so a large one comes in two halves.
+  // exp(re) may overflow although the result's parts do not, so a large one is applied as two
+  // factors of exp(re / 2).
   const bool is_large = re > 80;
   const T length = ::exp(is_large ? re / 2 : re);
   if (length == 0 && phase.re != phase.re) return {0, 0};

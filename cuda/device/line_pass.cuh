@@ -2,10 +2,11 @@
 //
 //   pass = geometry  x  Load  x  transform  x  Store
 //
-// The transform is always a forward complex one. Everything else, such as padding, scaling, the
-// conjugations of an inverse or a half spectrum, is the business of the Load and the Store.
+// The transform is always a forward complex one. The Load and the Store do everything else, such as
+// padding, scaling, the conjugations of an inverse, and packing a half spectrum.
 //
-// Both have a constant `kAccess`, and `open(geometry, buffers, line)`, which returns that line:
+// A Load or a Store has a constant `kAccess`, and a method `open(geometry, buffers, line)`, which
+// returns an object for that line. `kAccess` says which methods that object has:
 //
 //   Access     a Load's line has                  a Store's line has
 //   kRuns      read(first, step, values)          write(first, step, values)
@@ -22,9 +23,9 @@
 namespace jaxops {
 
 enum class Access {
-  kRuns,      // Cheap enough to feed a butterfly directly, with no stop in shared memory.
-  kPoints,    // Too much code to repeat for every radix, so it goes through shared memory.
-  kMirrored,  // Needs points k and length - k together; for k = 0, point 0 twice.
+  kRuns,      // The access is cheap enough to feed a butterfly directly.
+  kPoints,    // The access is too long to repeat for each radix, so it goes via shared memory.
+  kMirrored,  // The access needs points k and length - k together, or point 0 twice.
 };
 
 template <class T>
@@ -46,7 +47,8 @@ __device__ __forceinline__ void load_points(const LineTile<T, G>& tile, const Li
   });
 }
 
-// Every fetch of a batch is under way before the first one is used.
+// Fills the tile from a mirrored Load. A thread starts several fetches before it uses the first, so
+// that their latencies overlap.
 template <class T, class G, class Line>
 __device__ __forceinline__ void load_mirrored(const LineTile<T, G>& tile, const Line& line) {
   constexpr int kInFlight = G::kFixed ? cuda_tuning::kPointsPerThread / 2 : 4;
@@ -76,7 +78,8 @@ __device__ __forceinline__ void store_mirrored(const LineTile<T, G>& tile, const
   const auto write = [&](int k) {
     line.write_mirrored(k, {tile.output(k), tile.output(k == 0 ? 0 : length - k)});
   };
-  // A fixed geometry deals out whole rounds only, which leaves the middle point over.
+  // With a fixed geometry, every thread takes the same number of pairs, and the first thread then
+  // takes the middle point too.
   tile.for_each(length / 2 + !G::kFixed, write);
   if (G::kFixed && tile.thread() == 0) write(length / 2);
 }
@@ -105,7 +108,8 @@ __device__ __forceinline__ int load_tile(const LineTile<T, G>& tile, const Line&
   return 0;
 }
 
-// Empties the tile into a Store's line. If `direct`, the last stage is still to run, and writes.
+// Writes the tile to a Store's line. If `direct`, the last stage has not run yet; it runs here, and
+// writes its results straight to the line.
 template <class Store, class T, class G, class Line>
 __device__ __forceinline__ void store_tile(const LineTile<T, G>& tile, const Line& line,
                                            bool direct) {
@@ -125,14 +129,15 @@ __device__ __forceinline__ void store_tile(const LineTile<T, G>& tile, const Lin
   }
 }
 
-// Load, transform, Store.
+// The plain pass, which loads a tile, transforms it and stores it.
 template <class Load, class Store>
 struct TransformPass {
   static constexpr bool kNeedsAllRegisters = false;
 
   Load load;
   Store store;
-  // Whether the outer stages may reach global memory themselves; short lines would not coalesce.
+  // Whether the first stage may read global memory itself, and the last stage write it. In short
+  // lines those accesses would not coalesce.
   bool direct_load, direct_store;
 
   template <class T, class G>
@@ -143,7 +148,7 @@ struct TransformPass {
     in.close(tile.thread(), tile.threads());
     tile.run_stages(stages_done, stores_runs);
     if (!tile.exists()) return;
-    // Opened only now, so that it takes no registers during the stages.
+    // The Store is opened only now, so that it takes no registers during the stages.
     const auto out = store.open(tile.geometry(), buffers, tile.line());
     store_tile<Store>(tile, out, stores_runs);
     out.close(tile.thread(), tile.threads());
@@ -157,7 +162,7 @@ struct LineKernelParams {
   const Complex<T>* twiddles;
   int64_t lines;
 
-  // For __launch_bounds__.
+  // These two functions give the kernel's __launch_bounds__.
   JAXOPS_HOST_DEVICE static constexpr int max_threads() {
     if constexpr (G::kFixed) return G::tile().threads();
     return max_line_threads(sizeof(Complex<T>));

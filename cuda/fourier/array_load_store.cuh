@@ -1,4 +1,4 @@
-// The ArrayLoad and ArrayStore of a Fourier pass.
+// Makes the ArrayLoad and the ArrayStore of a Fourier pass.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 
 namespace jaxops {
 
+// Whether the pass's real lines run as complex ones of half the length; see half_spectrum.cuh.
 inline bool runs_in_pairs(const FftPass& pass) { return pass.core_length() != pass.axes[0].length; }
 
 template <class T, class Index>
@@ -27,14 +28,16 @@ LineView<Index> view_of(const FftPass& pass, Address address, int64_t Loop::* si
           origins};
 }
 
-// The factor on the input's interior points. The transform is linear, so the Store applies it, for
-// nothing. At an odd length the core sees only half of a spectrum, so each of them stands for two.
+// Returns the factor on the input's interior points. The transform is linear, so the Store can
+// apply it along with its own factor, at no cost. At an odd length the core is given only half of a
+// spectrum, so each interior bin counts twice.
 inline double deferred_weight(const FftPass& pass) {
   return pass.load_weights.interior *
          (pass.kind == FftKind::kHalfToReal && !runs_in_pairs(pass) ? 2 : 1);
 }
 
-// An inverse transform is the forward one between two conjugations, of which real points need none.
+// An inverse transform is the forward one between two conjugations, which the Load and the Store
+// apply. Real points need no conjugation.
 template <class T, class Index = int64_t, class Caching = Streaming>
 ArrayLoad<T, Index, Caching> array_load(const FftPass& pass, const PassData& data) {
   const FftAxis& axis = pass.axes[0];

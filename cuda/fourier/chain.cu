@@ -1,9 +1,9 @@
-// Two passes in one launch; common/fourier/chain.h explains the schedule.
+// Runs two passes of a transform in one launch; common/fourier/chain.h explains the schedule.
 //
 // The tiles of both passes are numbered in the order in which they should run, and a block draws a
-// ticket to learn which one is its own. A tile of the second pass waits only for tiles with lower
-// tickets. Whoever drew those is running already, so the wait always ends, in whatever order the
-// GPU starts blocks and however few of them it runs at once.
+// ticket to learn which tile is its own. A tile of the second pass waits only for tiles with lower
+// tickets. The blocks that drew those are running already, so the wait always ends, in whatever
+// order the GPU starts blocks and however few of them it runs at once.
 #include <cuda/atomic>
 
 #include "common/fourier/chain.h"
@@ -17,7 +17,8 @@ using namespace cuda_tuning;
 constexpr int kThreads = kChainTilePoints / kPointsPerThread;
 constexpr int kPointsPerCacheLine = kCacheLineBytes / sizeof(Complex<float>);
 
-// Both passes need blocks of one size, whatever their lengths.
+// Returns the tile of a chained pass. It always has kThreads threads, because both passes run in
+// one grid, whatever their lengths.
 constexpr TileSize chain_tile(int length, bool side_by_side) {
   TileSize tile =
       tile_size(length, choose_radices(length).first(), sizeof(Complex<float>), side_by_side);
@@ -51,17 +52,19 @@ using FirstStore = ArrayStore<float, int32_t, IntoL2>;
 using SecondLoad = ArrayLoad<float, int32_t, FromL2>;
 using SecondStore = ArrayStore<float, int32_t, FromL2>;
 
-// Loads a temporary that nothing reads again, and then spares DRAM its write-back.
+// Loads a temporary that nothing reads again, and then discards it from L2, so that it is never
+// written back to DRAM.
 struct DiscardingLoad {
   SecondLoad inner;
-  bool discards;  // Only if no cache line is shared with another tile.
+  bool discards;  // Discarding is safe only if no cache line is shared with another tile.
 
   template <class G>
   struct Line : SecondLoad::Line<G> {
     const DiscardingLoad& outer;
     int number;
 
-    // Each thread drops one cache line. Rows keep the partial ones at their ends.
+    // Each thread discards one cache line. The partly covered cache lines at the ends of a row are
+    // kept, since they hold other rows' data too.
     __device__ __forceinline__ void close(int thread, int threads) const {
       if (!outer.discards) return;
       const auto& viewed = this->viewed;
@@ -85,7 +88,7 @@ struct DiscardingLoad {
   }
 };
 
-// One of the two passes.
+// The parameters of one of the two chained passes.
 template <class Load, class Store>
 struct ChainedPass {
   TransformPass<Load, Store> pass;
@@ -111,8 +114,8 @@ struct ChainedPass {
   }
 };
 
-// The counters in workspace: the next ticket, in a cache line of its own, and then how many of
-// each stack's tiles are through the first pass.
+// The kernel's counters lie in workspace. The next ticket comes first, in a cache line of its own.
+// Then, for each stack of planes, comes the number of its tiles that have finished the first pass.
 constexpr int kFirstStackCounter = kCacheLineBytes / sizeof(int);
 
 template <class Store1, class Load2>
@@ -129,7 +132,8 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
     chain_kernel(const __grid_constant__ ChainParams<Store1, Load2> params,
                  const __grid_constant__ Buffers buffers) {
   using Counter = cuda::atomic_ref<int, cuda::thread_scope_device>;
-  // Rows come first on the way to a spectrum, and last on the way back to real values.
+  // A pass over rows is the first of the two on the way to a spectrum, and the second on the way
+  // back to real values.
   constexpr bool kToReal = Load2::kAccess == Access::kMirrored;
   const auto counter = [&](int index) {
     return Counter(reinterpret_cast<int*>(buffers[params.counters])[index]);
@@ -141,8 +145,8 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
 
   const auto [step, place] = params.tiles_per_step.divide(ticket);
   const int first_tiles = params.first.tiles_per_stack.value();
-  // Within a step the passes are mixed evenly, so that DRAM has reads and writes to do at all
-  // times.
+  // Each step of the schedule mixes the two passes' tiles evenly, so that DRAM has both reads and
+  // writes to do at all times.
   const auto [firsts_before, excess] = params.tiles_per_step.divide(place * first_tiles);
   if (excess + first_tiles >= params.tiles_per_step.value()) {
     if (step >= params.stacks) return;
@@ -178,7 +182,7 @@ ChainedPass<Load, Store> chained_pass_of(const FftPass& pass, const FftTables& t
           Divisor<int32_t>(tiles_per_stack)};
 }
 
-// Whether no cache line of a side-by-side temporary is shared between tiles.
+// Whether each cache line of the pass's input, whose lines lie side by side, belongs to one tile.
 bool tiles_own_cache_lines(const FftPass& pass) {
   static_assert(kWorkAlignment % kCacheLineBytes == 0);
   int64_t multiples =

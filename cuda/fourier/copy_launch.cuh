@@ -13,7 +13,8 @@ Grid copy_grid(int64_t elements) {
   return {ceil_div(elements, G::kCount * kMoveThreads), kMoveThreads, 0, /*launches_early=*/true};
 }
 
-// G is an InOrder. `inner_lines` lie side by side, so they go to neighbouring threads.
+// Adds a copy whose geometry G is an InOrder. The `inner_lines` lie side by side in memory, so they
+// go to neighbouring threads.
 template <class T, class G, class Load, class Store>
 void add_copy(Plan& plan, const Load& load, const Store& store, int64_t lines, int64_t length,
               int64_t inner_lines) {
@@ -26,8 +27,8 @@ void add_copy(Plan& plan, const Load& load, const Store& store, int64_t lines, i
               {geometry, load, store});
 }
 
-// On one side, `inner_lines` lie side by side. The tile is square unless they or the points are
-// few.
+// Adds a copy between an array in which `inner_lines` lie side by side and one in which lines are
+// contiguous. The tile is square, unless there are too few such lines or too few points.
 template <class T, class Index, class Load, class Store>
 void add_transposing_copy(Plan& plan, const Load& load, const Store& store, int64_t lines,
                           int64_t length, int64_t inner_lines, bool reads_across_lines) {

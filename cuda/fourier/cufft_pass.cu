@@ -1,10 +1,12 @@
-// A pass that cuFFT computes. cuFFT neither pads, crops nor scales, and takes only dense layouts,
-// so a copy into or out of a dense buffer stands around it where the pass needs one:
+// Plans a pass that cuFFT computes. cuFFT neither pads, crops nor scales, and takes only dense
+// layouts. A pass that needs more is packed into a dense buffer before cuFFT, or unpacked from one
+// after it:
 //
 //   input --pack--> dense --cuFFT--> dense --unpack--> output
 //
-// A promoted pass has whole complex lines in the dense buffer. Its half spectrum is either cropped
-// from their transform, or padded with zeros, and then the result is the transform's real part.
+// A promoted pass runs a real transform as a complex one, with whole complex lines in the dense
+// buffer. A half spectrum that it outputs is cropped from their transform. One that it takes as
+// input is padded with zeros, and the result is then the transform's real part.
 #include <algorithm>
 
 #include "common/base/coverage.h"
@@ -16,12 +18,12 @@
 namespace jaxops {
 namespace {
 
-// One side of a copy, before the width of its indices is chosen.
+// The source or the destination of a copy, before the integer type of its indices is chosen.
 struct BoxLayout {
   Address address;
   bool is_real;
-  Shape present, strides;   // For each axis, outermost first.
-  std::vector<Loop> batch;  // Only `in_stride` counts.
+  Shape present, strides;   // Both have an entry for each axis, outermost first.
+  std::vector<Loop> batch;  // Only each loop's size and `in_stride` are used.
 };
 
 FftKind cufft_kind(const FftPass& pass) {
@@ -32,13 +34,14 @@ bool is_real_side(const FftPass& pass, bool input) {
   return cufft_kind(pass) == (input ? FftKind::kRealToHalf : FftKind::kHalfToReal);
 }
 
-// How many points cuFFT reads or writes along an axis.
+// Returns how many points cuFFT reads or writes along an axis.
 int64_t cufft_points(const FftPass& pass, bool input, size_t axis) {
   if (pass.is_promoted()) return pass.axes[axis].length;
   return input ? pass.in_points(axis) : pass.out_points(axis);
 }
 
-// The extents of one side of the transform. In place, real rows are padded to the complex ones.
+// Returns the extents of cuFFT's input or output. For a transform in place, real rows are padded to
+// the size of the complex ones.
 Shape dense_extents(const FftPass& pass, bool input) {
   Shape extents;
   for (size_t i = 0; i < pass.axes.size(); ++i) extents.push_back(cufft_points(pass, input, i));
@@ -47,7 +50,7 @@ Shape dense_extents(const FftPass& pass, bool input) {
   return extents;
 }
 
-// The pass's own input or output.
+// Returns the layout of the pass's own input or output.
 BoxLayout outer_layout(const FftPass& pass, bool input, Address address) {
   BoxLayout layout{address, input ? pass.real_input : pass.real_output, {}, {}, {}};
   for (const FftAxis& axis : pass.axes) {
@@ -60,7 +63,7 @@ BoxLayout outer_layout(const FftPass& pass, bool input, Address address) {
   return layout;
 }
 
-// cuFFT's input or output in the dense buffer.
+// Returns the layout of cuFFT's input or output in the dense buffer.
 BoxLayout dense_layout(const FftPass& pass, bool input, Address address) {
   const Shape extents = dense_extents(pass, input);
   BoxLayout layout{address,
@@ -75,9 +78,9 @@ BoxLayout dense_layout(const FftPass& pass, bool input, Address address) {
 }
 
 struct BoxCopy {
-  BoxLayout from, to;  // It fills all that is present in `to`.
+  BoxLayout from, to;  // The copy fills every point that is present in `to`.
   Weights weights;
-  int64_t interior_end = 0;  // Not 0 if it moves a half spectrum.
+  int64_t interior_end = 0;  // Only a half spectrum has interior bins; see BoxView.
   bool makes_hermitian = false, conjugates = false;
 };
 
@@ -198,7 +201,8 @@ void add_cufft_pass(Plan& plan, const FftPass& pass, const PassData& data) {
                  data.double_precision);
   } else if (pass.store_weights.ends != 1) {
     cover("fft: scale in place");
-    // cuFFT wrote the output as it lies, so that is dense, and can be taken as one long line.
+    // cuFFT wrote straight into the output, so the output is dense, and can be scaled as one long
+    // line.
     const int64_t points = pass.lines() * product(dense_extents(pass, false));
     (data.double_precision ? add_scale<double> : add_scale<float>)(plan, data.output, points,
                                                                    pass.store_weights.ends);

@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kMaxCachedPlans = 128;
 constexpr int64_t kMaxCachedBytes = 512 << 20;
-// cuFFT does not report what its tables take. Bluestein's, the largest, come to about this.
+// cuFFT does not report the memory that its tables take. The largest, those of Bluestein's
+// algorithm, take about this much.
 constexpr int64_t kTableBytesPerPoint = 64;
 
 void check(cufftResult status, const char* action) {

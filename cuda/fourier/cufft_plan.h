@@ -12,7 +12,7 @@
 
 namespace jaxops {
 
-// One side of a batched transform, in cuFFT's "advanced data layout".
+// The input or the output of a batched transform, in cuFFT's "advanced data layout".
 struct CufftLayout {
   std::vector<long long> extents;
   long long stride, distance;
@@ -32,7 +32,7 @@ struct CufftProblem {
 
 class CufftPlan {
  public:
-  // From a bounded cache that all threads share; for the current device.
+  // Returns a plan for the current device, from a bounded cache that all threads share.
   static std::shared_ptr<CufftPlan> get(const CufftProblem& problem);
 
   explicit CufftPlan(CufftProblem problem);

@@ -1,6 +1,6 @@
-// Cosine and sine transforms, one pass for each axis. A core that fits on the chip runs in the line
-// kernel. A longer one is a Fourier transform of its own, between two copies that use the same Load
-// and Store.
+// Plans cosine and sine transforms, with one pass for each axis. If the complex FFT at a pass's
+// core fits in shared memory, the pass runs in the line kernel. A longer core is planned as a
+// Fourier transform of its own, between two copies that use the same Load and Store.
 #include <cmath>
 
 #include "cuda/device/load_store/box_lines.cuh"
@@ -169,7 +169,8 @@ class DctPlanner {
                    /*inverse=*/false,
                    /*scale=*/1,
                    /*interior_weight=*/1};
-    // These Loads and Stores wait for what they read, so more threads beat more points to a thread.
+    // These Loads and Stores wait for each value that they read, so a thread takes just one point,
+    // and more threads hide the waits.
     using Geometry = InOrder<Index, 1>;
     add_copy<T, Geometry>(plan_, DctLoad<T>{in_}, before, lines, core_, inner_lines);
     jaxops::add_steps(plan_, core, before.view.address, after.view.address);

@@ -14,7 +14,7 @@ struct LineBatch {
   const FftTables& tables;
   int64_t lines;
   bool side_by_side, contiguous;
-  int tiles = 1;  // Copies of the tile that a block needs.
+  int tiles = 1;  // The number of copies of the tile that a block needs.
   bool may_be_fixed = true;
 
   int line_slots() const { return line_slots_of(tables.length, tables.radices.first()); }
@@ -39,7 +39,8 @@ struct LineBatch {
                                                    : fitted_tile<T>(tile.lines / 2, tile_with);
   }
 
-  // Whether a warp's accesses fill sectors if a stage of this radix makes them itself.
+  // Whether a warp would use whole sectors if a stage of this radix accessed global memory
+  // directly.
   template <class T>
   bool coalesces(int radix) const {
     return side_by_side || tables.length / radix * sizeof(Complex<T>) >= kSectorBytes;
@@ -79,14 +80,15 @@ void add_line_pass(Plan& plan, const LineBatch& batch, const G& geometry, const 
               {pass, geometry, static_cast<const Complex<T>*>(batch.tables.twiddles), batch.lines});
 }
 
-// The most lines that a tile may have if every multiprocessor is to get one.
+// Returns the most lines that a tile may have if every multiprocessor is to get a tile.
 template <class T>
 int64_t max_lines_per_tile(const LineBatch& batch) {
   const int64_t share = ceil_div(batch.lines, multiprocessors());
   if (!batch.side_by_side) {
     return larger(share, smaller(batch.lines, cuda_tuning::kMinTilePoints / batch.tables.length));
   }
-  // Columns come in powers of two, and in no less than a sector.
+  // A tile of columns has a power of two of lines, and at least a sector's worth. tile_size rounds
+  // down, so doubling here makes it round up.
   return smaller(2 * batch.lines - 1, larger(2 * share - 1, kSectorBytes / sizeof(Complex<T>)));
 }
 
@@ -126,8 +128,8 @@ RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
                                    batch.fitted_tile<T>(max_lines_per_tile<T>(batch), size));
 }
 
-// Calls use(geometry) with the fixed geometry that suits the batch, if its length is 2^Bits to
-// 2^MaxBits and there is one. Returns whether it did.
+// Calls use(geometry) if the batch's length is a power of two from 2^Bits to 2^MaxBits, and a fixed
+// geometry suits the batch. Returns whether it made that call.
 template <class T, int Bits, int MaxBits, bool WithColumns = true, class Use>
 bool with_fixed_geometry(const LineBatch& batch, Use&& use) {
   if constexpr (sizeof(T) == 4 && Bits <= MaxBits) {

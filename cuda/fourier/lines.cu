@@ -1,4 +1,4 @@
-// Passes of a Fourier transform that each have a launch of the line kernel to themselves.
+// Plans the passes of a Fourier transform that each take one launch of the line kernel.
 #include "cuda/device/load_store/split_twiddles.cuh"
 #include "cuda/fourier/array_load_store.cuh"
 

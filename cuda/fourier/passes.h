@@ -1,4 +1,4 @@
-// The steps for each kind of pass in a transform's plan.
+// The functions that add each kind of Fourier pass to a plan.
 #pragma once
 
 #include "common/fourier/plan.h"
@@ -25,7 +25,7 @@ void add_cufft_pass(Plan& plan, const FftPass& pass, const PassData& data);
 void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_data,
                         const FftPass& second, const PassData& second_data);
 
-// How many blocks of the chain kernel the current device runs at once.
+// Returns how many blocks of the chain kernel the current device runs at once.
 int64_t resident_chain_blocks();
 
 }  // namespace jaxops

@@ -26,7 +26,8 @@ void append_rounded(std::vector<char>& bytes, Complex<long double> value, bool d
   }
 }
 
-// Products of a coarse and a fine root, since a long table of sines would take seconds.
+// Computes each root as the product of a coarse and a fine one, since a sine and a cosine for every
+// entry of a long table would take seconds.
 std::vector<char> root_table(int64_t order, int64_t count, bool double_precision) {
   constexpr int64_t kFineRoots = 1024;
   std::vector<Complex<long double>> fine;

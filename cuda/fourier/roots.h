@@ -18,12 +18,13 @@ void append(std::vector<char>& bytes, T value) {
 // Appends exp(-2 pi i k / order), correctly rounded.
 void append_root(std::vector<char>& bytes, int64_t k, int64_t order, bool double_precision);
 
-// Waits for the copy alone, on a stream of its own, so XLA's stream is never synchronised.
+// Copies the bytes to new device memory. It waits for the copy on a stream of its own, so XLA's
+// stream is never synchronised.
 std::shared_ptr<char> upload(const std::vector<char>& bytes);
 
-// exp(-2 pi i k / order) for k below `count`.
+// A table on the device of exp(-2 pi i k / order), for k below `count`.
 struct Roots {
-  // From a bounded cache that all threads share; for the current device.
+  // Returns the table for the current device, from a bounded cache that all threads share.
   static std::shared_ptr<const Roots> get(int64_t order, int64_t count, bool double_precision);
 
   std::shared_ptr<char> memory;

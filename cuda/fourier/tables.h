@@ -11,7 +11,7 @@ namespace jaxops {
 // The tables hold complex numbers of the given precision.
 class FftTables {
  public:
-  // From a bounded cache that all threads share; for the current device.
+  // Returns the tables for the current device, from a bounded cache that all threads share.
   static std::shared_ptr<const FftTables> get(int length, bool double_precision);
 
   FftTables(int length, bool double_precision);
@@ -20,9 +20,9 @@ class FftTables {
 
   const int length;
   const Radices radices;
-  const void* twiddles;          // Of each stage, one after another.
+  const void* twiddles;          // The stages' twiddles, one stage after another.
   const void* half_twiddles;     // exp(-pi i k / length), for real transforms of twice the length.
-  const uint16_t* output_slots;  // Where output k ends up.
+  const uint16_t* output_slots;  // The slot in which each output of the transform ends up.
 
  private:
   std::shared_ptr<char> memory_;

@@ -57,7 +57,7 @@ std::string read_output(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) get_s
 std::vector<std::string> options_for(int architecture) {
   return {
       "--std=c++17", concat("--gpu-architecture=sm_", architecture),
-      // NVRTC 13.0 takes a generic lambda for host code, unless device code is the default.
+      // NVRTC 13.0 treats a generic lambda as host code, unless device code is the default.
       "-default-device",
       // NVRTC would keep a copy in the driver's cache, which JAXOPS_CACHE_DIR does not control.
       "--no-cache",
@@ -91,7 +91,7 @@ std::string run_nvrtc(const std::string& source, int architecture) {
   return result;
 }
 
-// All that the machine code depends on.
+// Returns the cache key, which covers everything that the machine code depends on.
 std::string key_of(const std::string& source, int architecture) {
   static const std::string compiler = [] {
     int major = 0, minor = 0;

@@ -7,14 +7,15 @@
 
 namespace jaxops {
 
-// NVRTC's files, to take in place of the system's, and the folder of the cache, which may be empty.
+// Sets the files of NVRTC to load in place of the system's, and the folder of the disk cache. An
+// empty folder name turns that cache off.
 void configure_compiler(std::vector<std::string> libraries, std::string cache_folder);
 
-// Empty if NVRTC can compile for that architecture, such as 90.
+// Returns why NVRTC cannot compile for that architecture, such as 90, or an empty string if it can.
 std::string why_no_compiler(int architecture);
 
-// The machine code, from memory or from disk if it is there. Threads that ask for the same source
-// wait for the first of them.
+// Returns the source's machine code, from the cache in memory or on disk if it is there. Threads
+// that ask for the same source at once wait for the first of them to compile it.
 std::shared_ptr<const std::string> compile(const std::string& source, int architecture);
 
 // The name and the text of each header that the source may include. CMake writes the list.

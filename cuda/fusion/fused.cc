@@ -17,7 +17,8 @@ std::shared_ptr<CUlib_st> load_library(const std::string& code) {
           }};
 }
 
-// For each transform, its twiddles and those of its half spectrum.
+// Returns the kernel's table arguments, which the plan keeps alive: for each transform, the
+// twiddles of its stages and those of its half spectrum.
 std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   std::vector<const void*> tables;
   for (const auto& phase : program.phases) {
@@ -33,7 +34,8 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   return tables;
 }
 
-// What follows the kernel for one of its overlaps.
+// The step that follows the kernel for one of its overlap-adds. It adds the overlap carries in
+// `array` to the signals in `result`.
 struct Carries {
   int64_t array, result;
   Plan::Step add;

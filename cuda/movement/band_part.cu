@@ -1,4 +1,5 @@
-// Band part as a Source for banded.cuh. Chunks outside the band are never read.
+// Computes the band part of matrices, as a Source for the kernel in banded.cuh. Chunks outside the
+// band are never read.
 #include "common/base/coverage.h"
 #include "cuda/movement/banded.cuh"
 #include "cuda/runtime/planners.h"

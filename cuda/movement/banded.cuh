@@ -46,7 +46,7 @@ class Slice {
     return {first_.matrix + matrix, row, column_byte};
   }
 
-  // From an array that is laid out as the output is.
+  // Loads the chunk at `offset` from an array that is laid out like the output.
   __device__ Chunk load(const char* array, Index offset) const {
     return load_chunk(array + origin, offset, bytes);
   }
@@ -72,7 +72,7 @@ struct Params {
   Index element_size;
 };
 
-// One bit for each byte of the chunk at `offset`.
+// Returns a bit for each byte of the chunk at `offset`, which is set if that byte lies in the band.
 template <class Index, class Source>
 __device__ __forceinline__ unsigned bytes_in_band(const Params<Index, Source>& params,
                                                   const Buffers& buffers, Index offset) {
@@ -121,9 +121,10 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace banded_detail
 
-// A Source has band(matrix), load(slice, offset, bits in band), which only starts reading, and
-// finish(what was loaded, slice, offset, bits), which makes the chunk. Each takes the buffers
-// first.
+// Adds the launches that write the matrices from a Source. A Source has three methods, which all
+// take the buffers first. band(matrix) returns a matrix's band. load(slice, offset, bits in band)
+// only starts the reads for a chunk. finish(what load returned, slice, offset, bits) makes the
+// chunk.
 template <class Source>
 void add_banded_write(Plan& plan, const Source& source, int64_t matrices, int64_t rows,
                       int64_t columns, int64_t element_size) {

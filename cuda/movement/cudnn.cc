@@ -1,4 +1,5 @@
-// The order switch through cuDNN. Nothing else needs that library, so it is loaded on first use.
+// Switches between NCHW and NHWC with cuDNN. Nothing else needs that library, so it is loaded on
+// first use.
 #include <cudnn.h>
 #include <dlfcn.h>
 
@@ -13,7 +14,8 @@
 namespace jaxops {
 namespace {
 
-// JAX's CUDA plugin has loaded its own copy by now, if there is one, and this name finds that.
+// Looks up a function of cuDNN. If JAX's CUDA plugin has a copy of the library, it has loaded it by
+// now, and dlopen finds that copy by its name.
 void* cudnn_symbol(const char* name) {
   void* const library = dlopen("libcudnn.so.9", RTLD_NOW);
   void* const symbol = library ? dlsym(library, name) : nullptr;

@@ -12,7 +12,8 @@ constexpr int kReadThreads = cuda_tuning::kMoveThreads;
 
 template <class T>
 struct DiagonalSource {
-  // Most chunks hold one entry of the band at most, so the first is read ahead.
+  // Most chunks hold at most one entry of the band, so `load` reads only the first, and `finish`
+  // reads any others.
   struct Loaded {
     Chunk background;
     T entry;

@@ -16,7 +16,8 @@ struct RunParams {
   LoopNest<int32_t, kMaxRunAxes> loops;
 };
 
-// Long, aligned runs need no shared memory: both sides are coalesced as they are.
+// Copies long, aligned runs. They need no shared memory, since both the reads and the writes are
+// coalesced as they are.
 __global__ void __launch_bounds__(kThreads)
     run_kernel(const __grid_constant__ RunParams params, const Buffers buffers) {
   const int index = blockIdx.x * kThreads + threadIdx.x;

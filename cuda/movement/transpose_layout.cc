@@ -10,7 +10,7 @@ namespace {
 constexpr int kChunkBytes = 16, kBanks = 32, kBankBytes = 4;
 constexpr int kNoPadding = 30, kMinPadShift = 7, kMaxPadShift = 12;
 
-// The most distinct words that one bank must serve for these accesses.
+// Returns the most distinct words that any one bank must serve for these accesses.
 int worst_conflict(const TileLayout& layout, const int64_t* addresses, int count) {
   int64_t words[kWarp];
   int served[kBanks] = {};

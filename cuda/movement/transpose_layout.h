@@ -1,9 +1,10 @@
 // How a tile of a transpose lies in shared memory.
 //
-// The tile is stored as its input rows, the runs that are contiguous in the input. Every stride
-// there equals the input's modulo 16, so an aligned chunk of the input is an aligned chunk of the
-// tile however odd the shape, and an element's place is still a sum over its axes. One word of
-// padding every 2^pad_shift bytes then spreads the gather over the banks.
+// The tile is stored as its input rows, the runs that are contiguous in the input. Every stride in
+// shared memory equals the input's stride modulo 16. So an aligned chunk of the input is an aligned
+// chunk of the tile, however odd the shape, and an element's place is still a sum over its axes.
+// One word of padding every 2^pad_shift bytes then spreads the reads of an output row over the
+// banks.
 #pragma once
 
 #include <vector>
@@ -17,31 +18,33 @@ struct TileLayout {
   std::vector<Loop> input_rows, output_rows, output_run;
   int64_t input_run_bytes, chunks_per_row;
   bool aligned_output;  // Whether every output row starts and ends on a chunk.
-  int64_t bytes;        // Before padding.
+  int64_t bytes;        // The tile's size before padding.
   int pad_shift, pad_bytes;
 
   int64_t chunks() const { return iteration_count(input_rows) * chunks_per_row; }
   int64_t padded(int64_t address) const { return address + (address >> pad_shift) * pad_bytes; }
 
-  // After the tile come its origin, 8 bytes for each row, and 2 for each column of an output row.
+  // Shared memory holds the tile, then its origin, then a table with 8 bytes for each row, and then
+  // a table with 2 bytes for each column of an output row.
   int64_t origin_at() const { return round_up(padded(bytes), 32); }
   int64_t rows_at() const { return origin_at() + sizeof(Offsets); }
   int64_t columns_at() const {
     const int64_t rows = iteration_count(output_rows) + iteration_count(input_rows);
     return round_up(rows_at() + 8 * rows, 32);
   }
-  // The window of an unaligned store reaches a little past the last column.
+  // The table of columns has 8 spare entries, because an unaligned store reads a little past the
+  // last.
   int64_t shared_bytes() const { return columns_at() + 2 * (iteration_count(output_run) + 8); }
 };
 
-// Elements that one thread gathers and stores together.
+// Returns how many elements one thread gathers and stores together.
 constexpr int elements_per_store(int64_t element_size, bool aligned_output) {
   return aligned_output ? static_cast<int>(16 / element_size) : element_size <= 2 ? 4 : 1;
 }
 
 TileLayout lay_out_tile(const TransposePlan& plan);
 
-// Tries each padding on the first warp's gather.
+// Sets `pad_shift` to the value that gives the first warp's reads the fewest bank conflicts.
 void choose_padding(TileLayout& layout, int64_t element_size);
 
 }  // namespace jaxops

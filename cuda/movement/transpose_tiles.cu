@@ -1,6 +1,7 @@
-// Any permutation, through tiles in shared memory. A block tabulates the offsets of its tile's rows
-// and columns, so that moving an element takes look-ups and no division. Each block moves a single
-// tile: blocks start in order, which keeps DRAM pages open longer than persistent blocks do.
+// Transposes by any permutation, through tiles in shared memory. A block tabulates the offsets of
+// its tile's rows and columns, so that moving an element takes look-ups and no division. Each block
+// moves a single tile, because blocks start in order, which keeps DRAM pages open longer than
+// persistent blocks do.
 #include <algorithm>
 
 #include "common/base/coverage.h"
@@ -59,12 +60,14 @@ struct alignas(smaller(sizeof(T) * Count, kChunkBytes)) Pack {
 
 template <class T>
 struct SharedTile {
-  // The unit of padding, and so the widest access that stays aligned.
+  // A Word is the unit of padding, and so the widest access that stays aligned.
   using Word = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
 
   char* data;
-  const int64_t* rows;      // Of each output row: its global offset << 16 | its address here.
-  const uint16_t* columns;  // Of each element of an output row: its address here.
+  // For each output row, this holds (its offset in global memory << 16) | its address in the tile.
+  const int64_t* rows;
+  // For each element of an output row, this holds its offset in the tile from the row's address.
+  const uint16_t* columns;
   int pad_shift;
 
   __device__ char* at(unsigned address) const {
@@ -81,7 +84,7 @@ struct SharedTile {
   }
 };
 
-// How many elements of a row come before its first aligned store.
+// Returns how many elements of a row come before its first aligned store.
 template <class T, int Count>
 __device__ int head_length(const char* row) {
   return (0u - static_cast<unsigned>(reinterpret_cast<uintptr_t>(row))) / sizeof(T) % Count;
@@ -169,7 +172,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   auto* const input_rows = output_rows + params.output_row_count;
   auto* const columns = reinterpret_cast<uint16_t*>(shared + params.columns_at);
 
-  // Each table starts at another warp, so that the short ones are filled side by side.
+  // Each table's first entry goes to a different warp, so that short tables are filled in parallel.
   const auto fill = [](int first_thread, int count, auto&& entry) {
     for (int i = (threadIdx.x - first_thread) % kThreads; i < count; i += kThreads) entry(i);
   };
@@ -209,8 +212,8 @@ TileLayout fit_tile(TransposePlan& plan, int64_t array_bytes) {
   }
 }
 
-// Tiles that share cache lines at the ends of their runs should run at the same time: first the
-// neighbours in the output, then those in the input.
+// Returns the order of the grid's axes. Tiles that share cache lines at the ends of their runs
+// should run at the same time, so neighbours in the output come first, and then those in the input.
 std::vector<int> grid_order(const TransposePlan& plan) {
   const auto is_split = [&](int index) { return plan.axes[index].tile < plan.axes[index].size; };
   std::vector<int> order;

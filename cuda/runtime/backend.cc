@@ -75,7 +75,8 @@ Plan make_plan(const Problem& problem) {
   return plan;
 }
 
-// There may be no GPU at this stage, since XLA can compile for one that is elsewhere.
+// Instantiation only makes an empty state. There may be no GPU at this stage, since XLA can compile
+// for one that is elsewhere.
 Handler bind_instantiate(const Target&) {
   return ffi::Ffi::BindInstantiate().To(
       []() -> ffi::ErrorOr<std::unique_ptr<CallState>> { return std::make_unique<CallState>(); });

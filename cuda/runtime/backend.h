@@ -1,5 +1,6 @@
 // XLA makes a CallState for each custom call when it makes or loads an executable, and initialises
-// the call before each run. The first initialisation on a GPU plans; executions only replay that.
+// the call before each run. The first initialisation on each GPU makes a plan, and executions only
+// run that plan.
 #pragma once
 
 #include <map>
@@ -12,17 +13,18 @@ namespace jaxops {
 
 class CallState {
  public:
-  static inline ffi::TypeId id;  // XLA sets it.
+  static inline ffi::TypeId id;  // XLA sets this when the type is registered.
 
   struct OnDevice {
     OnDevice(Plan made, int64_t bytes, cudaStream_t stream)
         : plan(std::move(made), bytes), default_stream(stream) {}
 
     ReplayedPlan plan;
-    cudaStream_t default_stream;  // XLA initialises every call on it, wherever the call then runs.
+    // The stream on which XLA initialises every call, whichever stream the call then runs on.
+    cudaStream_t default_stream;
   };
 
-  // For the current device; null before its first initialisation.
+  // Returns the state for the current device, or null before the call is first initialised there.
   OnDevice* find() {
     const std::lock_guard lock(mutex_);
     const auto found = devices_.find(current_device());
@@ -39,7 +41,7 @@ class CallState {
   std::map<int, OnDevice> devices_;
 };
 
-// For the current device.
+// Plans a problem for the current device.
 Plan make_plan(const Problem& problem);
 
 Handler bind_instantiate(const Target& target);

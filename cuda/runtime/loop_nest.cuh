@@ -1,4 +1,4 @@
-// From the planners' lists of loops to kernel parameters.
+// Turns the planners' lists of loops into the LoopNests that kernels take as parameters.
 #pragma once
 
 #include "common/base/errors.h"
@@ -24,7 +24,7 @@ LoopNest<Index, Capacity> loop_nest(const std::vector<Loop>& loops) {
       loops, [](const Loop& loop) { return Offsets{loop.in_stride, loop.out_stride}; });
 }
 
-// One side of the loops, with its strides times `unit`.
+// Returns the nest of either the loops' input strides or their output strides, times `unit`.
 template <class Index, int Capacity = kMaxBatchAxes>
 auto origins_of(const std::vector<Loop>& loops, int64_t Loop::* side, int64_t unit = 1) {
   return loop_nest<Index, Capacity>(loops, [&](const Loop& loop) { return loop.*side * unit; });

@@ -23,7 +23,7 @@ nb::dict library_versions() {
   return versions;
 }
 
-// What jax.ffi.register_ffi_type takes.
+// Describes CallState in the form that jax.ffi.register_ffi_type takes.
 nb::dict state_type() {
   static XLA_FFI_TypeInfo info = ffi::MakeTypeInfo<CallState>();
   nb::dict type;
@@ -32,8 +32,8 @@ nb::dict state_type() {
   return type;
 }
 
-// The bytes of a spare result that the call's plan needs on that GPU, and whether the target has
-// a capturable form.
+// Returns the size in bytes of the extra result that the call's plan needs as workspace on that
+// GPU, and whether the target has a capturable form.
 std::tuple<int64_t, bool> workspace(int device, const std::string& target,
                                     const PythonCall::Arrays& operands,
                                     const PythonCall::Arrays& results, const nb::dict& attributes) {
@@ -56,7 +56,7 @@ int architecture_of(int ordinal) {
   return on_device(ordinal, architecture);
 }
 
-// So that XLA finds it ready.
+// Compiles a fused kernel into the cache, so that it is ready when XLA first runs it.
 void compile_ahead(const std::string& source, int architecture) {
   const nb::gil_scoped_release others_may_run;
   compile(source, architecture);

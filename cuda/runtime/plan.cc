@@ -22,7 +22,8 @@ cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes) {
   if (total > kDefaultSharedBytes) {
     require(total <= max_shared_bytes(), "a kernel needs ", total,
             " bytes of shared memory, but a block may have ", max_shared_bytes());
-    // Always the same limit, so that plans which share a kernel cannot lower each other's.
+    // The limit is always raised to the same value, so that plans which share a kernel cannot lower
+    // it for each other.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                max_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes)),
           "raising the shared-memory limit");
@@ -33,7 +34,8 @@ cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes) {
 void Plan::add_launch(const void* kernel, const Grid& grid, std::shared_ptr<void> params) {
   require(grid.blocks <= INT32_MAX, "the array must fit a CUDA grid, got ", grid.blocks, " blocks");
   const cudaFuncAttributes attributes = prepare_kernel(kernel, grid.shared_bytes);
-  // Code that was compiled for an older GPU does not wait, even when it runs on a newer one.
+  // A kernel that was compiled for a GPU before Hopper does not wait for its predecessor, even when
+  // it runs on a newer GPU, so it must not launch early.
   const bool early = grid.launches_early && attributes.ptxVersion >= 90;
   add([kernel, grid, early, params = std::move(params)](const Buffers& buffers,
                                                         cudaStream_t stream) {

@@ -1,5 +1,5 @@
-// All that one call does on one GPU, worked out once. Running a plan only enqueues work: it takes
-// no decision and no memory, so XLA can record it into a CUDA graph.
+// A plan is all that one call does on one GPU, worked out once. Running it only enqueues work. It
+// takes no decisions and allocates no memory, so XLA can record it into a CUDA graph.
 //
 // A plan owns the tables and cuFFT plans that its steps use, and the executable owns the plan. XLA
 // keeps an executable until the GPU has finished its last run, so nothing is freed while in use.
@@ -22,8 +22,8 @@ struct Grid {
   bool launches_early = false;  // See cuda/device/early_launch.cuh.
 };
 
-// Loads the kernel now, since loading it at its first launch could wait for the device, and allows
-// it that much shared memory.
+// Loads the kernel, and allows it that much dynamic shared memory. Throws if a block may not have
+// so much. Loading is done now because at the first launch it could wait for the device.
 cudaFuncAttributes prepare_kernel(const void* kernel, int64_t shared_bytes);
 
 class Plan {
@@ -40,7 +40,8 @@ class Plan {
     add_launch(reinterpret_cast<const void*>(kernel), grid, std::make_shared<Params>(params));
   }
 
-  // A fused kernel has more arrays than roles. It gets all operands and results, and runs alone.
+  // A fused kernel has more arrays than Buffers has roles. So it is its plan's only step, and gets
+  // the pointers of all operands and results.
   using OnlyStep = std::function<void(const std::vector<char*>&, cudaStream_t)>;
   void set_only_step(OnlyStep step) { only_step_ = std::move(step); }
   const OnlyStep& only_step() const { return only_step_; }
@@ -52,10 +53,11 @@ class Plan {
     return *resource;
   }
 
-  // A part of the workspace, aligned to kWorkAlignment.
+  // Reserves a part of the workspace, aligned to kWorkAlignment.
   Address reserve(int64_t bytes);
 
-  // What `add_steps` reserves is free again for the steps that are added afterwards.
+  // Calls `add_steps`, and then frees the workspace that it reserved for the steps that are added
+  // later.
   void borrow_workspace(const std::function<void()>& add_steps);
 
   int64_t work_bytes() const { return work_bytes_; }

@@ -32,9 +32,9 @@ void add_steps(Plan& plan, const Banded& problem);
 void add_steps(Plan& plan, const Fused& problem);
 
 Device describe_device();
-int architecture();  // As in sm_90.
+int architecture();  // Returns the current device's compute capability, such as 90 for sm_90.
 
-// Loads cuDNN if that has not happened yet, and throws if it cannot.
+// Returns cuDNN's version. It loads cuDNN if that has not happened yet, and throws if it cannot.
 size_t cudnn_version();
 
 }  // namespace jaxops

@@ -14,7 +14,7 @@ std::atomic<int> first_device{-1};
 std::atomic<bool> has_several_devices{false};
 
 std::shared_ptr<CUgraphExec_st> record(const Plan& plan, const Buffers& buffers) {
-  // Not on XLA's stream, to which other threads may be adding work of their own.
+  // The plan is recorded on a private stream, because other threads may be adding work to XLA's.
   const auto stream = private_stream();
   cudaGraph_t graph = nullptr;
   check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal), "starting a graph");

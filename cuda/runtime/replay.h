@@ -1,7 +1,7 @@
 // Launches a plan's kernels as one CUDA graph when the same call keeps coming back.
 //
-// XLA makes graphs only of five or more operations in a row. A loop body with fewer launches every
-// kernel by itself, and for small arrays the launches take longer than the kernels. The buffers of
+// XLA makes graphs only of five or more operations in a row. A shorter loop body launches each
+// kernel separately, and for small arrays the launches take longer than the kernels. The buffers of
 // such a loop stay where they are, so the plan can be recorded once for them.
 #pragma once
 

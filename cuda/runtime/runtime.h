@@ -14,7 +14,7 @@ namespace jaxops {
 
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next, unrelated launch would report it again.
+  cudaGetLastError();  // This clears the error, which an unrelated launch would report again.
   const std::string message = concat(action, " failed: ", cudaGetErrorString(status));
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   throw std::runtime_error(message);
@@ -47,7 +47,7 @@ inline bool is_capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// A stream that waits for no other.
+// Returns a new stream that does not synchronise with any other.
 inline std::shared_ptr<CUstream_st> private_stream() {
   cudaStream_t stream;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
@@ -67,7 +67,8 @@ auto on_device(int device, Body&& body) {
       .get();
 }
 
-// The same for a destructor. If it fails, as it does when the process ends, the resource stays.
+// Calls on_device from a destructor. If that fails, as it does when the process ends, the resource
+// is not released.
 template <class Body>
 void release_on_device(int device, Body&& body) noexcept {
   try {
@@ -76,11 +77,11 @@ void release_on_device(int device, Body&& body) noexcept {
   }
 }
 
-// The current device's own T, made from `arguments` at its first use.
+// Returns the current device's own T, which is made from `arguments` at its first use.
 template <class T, class... Arguments>
 T& per_device(const Arguments&... arguments) {
   static std::mutex mutex;
-  // Never destroyed: at exit, the driver may be gone first.
+  // The values are never destroyed, because at exit the driver may be gone before them.
   static auto& values = *new std::map<int, T>;
   const std::lock_guard lock(mutex);
   return values.try_emplace(current_device(), arguments...).first->second;

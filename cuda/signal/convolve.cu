@@ -1,5 +1,5 @@
-// Convolution by overlap-save, each block going through both transforms in shared memory.
-// common/signal/convolve.h describes the two methods.
+// Plans a convolution by overlap-save, in which each block goes through both transforms in shared
+// memory. common/signal/convolve.h describes the two methods.
 #include "common/math/compensated_sum.h"
 #include "cuda/device/filter_pass.cuh"
 #include "cuda/device/load_store/block_lines.cuh"
@@ -76,7 +76,8 @@ class ConvolvePlanner {
     return {tables_, lines, tasks_.side_by_side, !tasks_.side_by_side, tiles};
   }
 
-  // The tasks' loops, with one array's offsets as their input and the blocks' numbers as output.
+  // Returns the tasks' loops, with one array's strides as `in_stride`, and the step in the block's
+  // number as `out_stride`.
   std::vector<Loop> with_blocks(const std::vector<Loop>& loops, int64_t Loop::* side) const {
     std::vector<Loop> paired;
     for (size_t i = 0; i < loops.size(); ++i) {
@@ -126,7 +127,8 @@ class ConvolvePlanner {
 
   template <bool Periodic>
   void add_shared() const {
-    // The spectra lie as the blocks do: one after another, or side by side.
+    // The filters' spectra are laid out like the signal's blocks: one after another, or side by
+    // side.
     const int64_t filters = iteration_count(tasks_.filters);
     const int64_t pitch = tasks_.side_by_side ? 1 : length_,
                   stride = tasks_.side_by_side ? filters : 1;
@@ -169,7 +171,7 @@ class ConvolvePlanner {
   Plan& plan_;
   const Convolve& problem_;
   const ConvolvePlan tasks_;
-  const int length_;  // Complex points.
+  const int length_;  // The length of a block, in complex points.
   const FftTables& tables_;
   const Complex<T>* twist_ = nullptr;
 };

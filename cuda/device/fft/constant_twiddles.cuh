@@ -1,9 +1,9 @@
 // The twiddles of short single-precision lines, in constant memory.
 //
-// Twiddles normally come from a table in global memory, by way of L1. In a chain, a block that
-// waits for another empties L1, so it would fetch the table again. Constant memory has a cache of
-// its own that stays warm. It serves a warp one address at a time, though, so it suits only
-// columns, where the threads of a warp want the same few twiddles.
+// Twiddles normally come from a table in global memory, by way of L1. In the kernel for chained
+// passes, a block that waits for another one invalidates L1, so it would fetch the table again.
+// Constant memory has a cache of its own that stays warm. That cache serves a warp one address at a
+// time, though, so it suits only columns, where the threads of a warp want the same few twiddles.
 #pragma once
 
 #include "common/math/radices.h"
@@ -11,7 +11,8 @@
 
 namespace jaxops {
 
-// Of two stages, only the first has twiddles.
+// Only the first stage's twiddles are kept here. The last stage of a transform has none, so that is
+// enough for transforms of up to two stages.
 JAXOPS_HOST_DEVICE constexpr bool fits_constant_twiddles(int length) {
   return choose_radices(length).count <= 2;
 }
@@ -22,7 +23,7 @@ struct ConstantTwiddles {
   static_assert(fits_constant_twiddles(Length));
 
   Complex<float> first_stage[Length / kRadix][kRadix] = {};
-  Complex<float> half[Length / 2 + 1] = {};  // As FftTables::half_twiddles.
+  Complex<float> half[Length / 2 + 1] = {};  // The same values as FftTables::half_twiddles.
 
   JAXOPS_HOST_DEVICE constexpr ConstantTwiddles() {
     for (int offset = 0; offset < Length / kRadix; ++offset) {

@@ -1,5 +1,5 @@
-// A geometry says which lines a block owns, how they are dealt to its threads, and where they lie
-// in shared memory. Neighbouring threads always take neighbours in global memory:
+// A geometry says which lines a block owns, how its threads are mapped onto them, and where they
+// lie in shared memory. Neighbouring threads always take neighbours in global memory:
 //
 //   rows: threads run along a line       columns: threads run across the lines
 //     line 0   t0 t1 t2 t3 t0 t1 ...       point 0   t0 t1 t2 t3
@@ -21,7 +21,8 @@ struct RunTimeStage {
   int butterflies, twiddle_offset;
 };
 
-// With `PowersOfTwo`, the kernel leaves the other radices out.
+// The geometry whose length and stages are kernel parameters. If `PowersOfTwo`, the kernel is
+// compiled without the butterflies of other radices.
 template <bool PowersOfTwo = false>
 struct RunTimeGeometry {
   static constexpr bool kFixed = false, kContiguous = false, kHasConstantTwiddles = false;
@@ -37,13 +38,14 @@ struct RunTimeGeometry {
   __device__ unsigned tile_index() const { return blockIdx.x; }
   __device__ int output_slot(int point) const { return __ldg(output_slots + point); }
 
-  // Calls body(stage, registers for one butterfly). Negative indices count from the end.
+  // Calls body(stage, registers for one butterfly) for stage `Index`. A negative index counts from
+  // the last stage.
   template <int Index, class T, class Body>
   __device__ __forceinline__ void with_stage(Body&& body) const {
     with_radix<T>(stages[Index < 0 ? stage_count + Index : Index], body);
   }
 
-  // The same for all stages but the first `begin` and the last `trim`.
+  // Calls body(stage, registers) for every stage but the first `begin` and the last `trim`.
   template <class T, bool Backwards, class Body>
   __device__ __forceinline__ void for_stages(int begin, int trim, Body&& body) const {
 #pragma unroll 1
@@ -78,7 +80,7 @@ struct FixedStage {
   FixedDivisor<kLayout.sub_length> sub_length;
 };
 
-// The part of a geometry that follows from a length which the compiler knows.
+// The stages of a geometry whose length is known at compile time.
 template <int Length>
 struct FixedStages {
   static constexpr bool kFixed = true, kHasConstantTwiddles = false;

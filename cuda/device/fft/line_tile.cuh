@@ -1,5 +1,5 @@
-// A thread's share of one line in shared memory, and the stages of a forward complex FFT on it.
-// stages.cuh explains the layout.
+// LineTile is one thread's view of its line in shared memory, and runs the stages of a forward
+// complex FFT on that line. stages.cuh explains the layout.
 #pragma once
 
 #include "cuda/device/fft/constant_twiddles.cuh"
@@ -13,7 +13,8 @@ __device__ constexpr int count_of(const T (&)[N]) {
   return N;
 }
 
-// Stops the compiler from hoisting every multiple of `value` out of a loop and spilling them.
+// Hides `value` from the optimiser, which would otherwise hoist every multiple of it out of a loop
+// and then spill them. A fixed geometry's values are constants, and stay visible.
 template <class G, class Integer>
 __device__ __forceinline__ Integer opaque_index(Integer value) {
   if constexpr (!G::kFixed && sizeof(Integer) == 4) asm volatile("" : "+r"(value));
@@ -21,7 +22,8 @@ __device__ __forceinline__ Integer opaque_index(Integer value) {
   return value;
 }
 
-// Makes the compiler read a table again, rather than keep its entries in registers and spill them.
+// Hides a table's address from the optimiser, so that it reads the table again rather than keep the
+// entries in registers and spill them.
 template <class T>
 __device__ __forceinline__ const T* opaque_pointer(const T* table) {
   asm volatile("" : "+l"(table));
@@ -41,7 +43,8 @@ class LineTile {
              position(threadIdx.x).line * geometry.tile().line_pitch;
   }
 
-  // Spare lines of the last block repeat the last line, and must store nothing.
+  // The last block may have more lines than the batch has left. Its extra lines repeat the batch's
+  // last line, and must store nothing; `exists` is false for them.
   __device__ int64_t line() const { return smaller(nominal_line(), total_lines_ - 1); }
   __device__ bool exists() const { return nominal_line() < total_lines_; }
   __device__ const G& geometry() const { return geometry_; }
@@ -52,7 +55,8 @@ class LineTile {
 
   __device__ int line_in_tile() const { return position(threadIdx.x).line; }
 
-  // The share of another of the tile's threads, for its slots and loops alone.
+  // Returns the view that another thread of the block would have. Only its slots and its loops are
+  // valid: `line` and `exists` still describe this thread.
   __device__ LineTile moved_to(int line, int thread) const {
     LineTile other = *this;
     other.slots_ += (line - line_in_tile()) * geometry_.tile().line_pitch;
@@ -61,14 +65,16 @@ class LineTile {
     return other;
   }
 
+  // `input` is a point's slot before the transform, and `output` its slot afterwards.
   __device__ Complex<T>& input(int point) const {
     const auto [part, offset] = geometry_.part_length.divide(point);
     return *slot(part * geometry_.part_pitch + offset);
   }
   __device__ Complex<T>& output(int point) const { return *slot(geometry_.output_slot(point)); }
 
-  // Deals `items` out to the line's threads, Count to a thread at a time, by calls of body(first
-  // item, step between items). With a run-time geometry, the last of them may lie beyond `items`.
+  // Shares `items` among the line's threads, `Count` to a thread at a time, by calling body(first
+  // item, step between items). With a run-time geometry, the last items of a call may lie beyond
+  // `items`.
   template <int Count, class Body>
   __device__ __forceinline__ void for_each_batch(int items, Body&& body) const {
     const int step = threads();
@@ -89,7 +95,8 @@ class LineTile {
     for_each_batch<1>(items, [&](int item, int) { body(item); });
   }
 
-  // The first stage, fed by load(first point, step, values) instead of by shared memory.
+  // Runs the first stage, which gets its inputs from load(first point, step, values) rather than
+  // from shared memory.
   template <class Load>
   __device__ __forceinline__ void run_first_stage(Load&& load) const {
     geometry_.template with_stage<0, T>([&](const auto& stage, auto& values) {
@@ -103,7 +110,7 @@ class LineTile {
     __syncthreads();
   }
 
-  // All stages but the first `begin` and the last `trim`.
+  // Runs every stage but the first `begin` and the last `trim`.
   __device__ __forceinline__ void run_stages(int begin, int trim) const {
     geometry_.template for_stages<T, false>(begin, trim, [&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
@@ -117,7 +124,7 @@ class LineTile {
     });
   }
 
-  // The last stage, which hands its results to store(first point, step, values).
+  // Runs the last stage, and hands its results to store(first point, step, values).
   template <class Store>
   __device__ __forceinline__ void run_last_stage(Store&& store) const {
     geometry_.template with_stage<-1, T>([&](const auto& stage, auto& values) {
@@ -129,8 +136,10 @@ class LineTile {
     });
   }
 
-  // The DFT matrix is symmetric, so the stages in reverse, each twiddling before its butterfly,
-  // take a spectrum from its slots back to a line in order. This runs all but the outer two.
+  // The DFT matrix is symmetric, so running the stages in reverse, with the twiddles before each
+  // butterfly, also computes the transform. It then takes its input from the output slots, and
+  // leaves its result in natural order. This function runs all those stages but the first and the
+  // last.
   __device__ __forceinline__ void run_stages_backwards() const {
     geometry_.template for_stages<T, true>(1, 1, [&](const auto& stage, auto& values) {
       for_each(stage.butterflies, [&](int index) {
@@ -167,7 +176,7 @@ class LineTile {
  private:
   struct Place {
     Complex<T>* first;
-    int offset;  // Within the stage's span.
+    int offset;  // The butterfly's index within its sub-transform.
   };
 
   struct Position {
@@ -179,7 +188,8 @@ class LineTile {
     return geometry_.tile().slot_pitch > 1 ? Position{minor, major} : Position{major, minor};
   }
 
-  // Worked out afresh at each use; held across the stages, it would be spilled.
+  // Returns the line's number in the batch, which may lie beyond its end. The volatile read makes
+  // the compiler compute it again at each use; held across the stages, it would be spilled.
   __device__ int64_t nominal_line() const {
     int thread;
     asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));

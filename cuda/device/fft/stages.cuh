@@ -22,8 +22,8 @@ JAXOPS_HOST_DEVICE constexpr int line_slots_of(int length, int first_radix) {
   return first_radix * part_pitch_of(length / first_radix);
 }
 
-// A stage's twiddles come in groups of 32 butterflies, so that a warp's loads coalesce and those of
-// one thread lie at constant offsets.
+// A stage's twiddles are stored in groups of 32 butterflies, so that a warp's loads coalesce, and
+// one thread's twiddles lie at constant offsets from each other.
 constexpr int kTwiddleGroup = 32;
 JAXOPS_HOST_DEVICE constexpr int twiddle_count(int radix, int sub_length) {
   return sub_length == 1 ? 0 : (radix - 1) * round_up(sub_length, kTwiddleGroup);
@@ -36,8 +36,10 @@ JAXOPS_HOST_DEVICE constexpr unsigned twiddle_index(int radix, unsigned offset, 
 struct StageLayout {
   int radix;
   int sub_length;  // The length of the transforms that are left to do after this stage.
-  int stride;      // Between a butterfly's slots.
-  int parts;       // Those that the stages before have made.
+  int stride;      // The distance between a butterfly's slots.
+  // The number of parts that the line is stored in: 1 for the first stage, and afterwards the first
+  // radix.
+  int parts;
   int twiddle_offset;
 };
 

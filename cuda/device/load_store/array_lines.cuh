@@ -1,12 +1,13 @@
 // The Load and Store for lines of a plain array. They pad, crop, promote, scale and conjugate.
 //
-// One view serves three kinds of line, which it shows as complex points:
+// A LineView presents three kinds of line as complex points:
 //
-//   complex       | re im | re im | ...
-//   real          | re    | re    | ...      the imaginary parts are absent
-//   folded real   | x0 x1 | x2 x3 | ...      even and odd points pair up; see half_spectrum.cuh
+//   complex        | re im | re im | ...
+//   real           | re    | re    | ...      the imaginary parts are absent
+//   real in pairs  | x0 x1 | x2 x3 | ...      even and odd points pair up; see half_spectrum.cuh
 //
-// Absent parts read as zero and are not written, which is all that padding and cropping need.
+// An absent real or imaginary part reads as zero and is not written, which is all that padding and
+// cropping need.
 #pragma once
 
 #include "cuda/device/caching.cuh"
@@ -17,10 +18,10 @@ namespace jaxops {
 template <class Index>
 struct LineView {
   Address address;
-  int64_t step, imaginary_offset;  // In bytes.
+  int64_t step, imaginary_offset;  // Both are in bytes.
   int real_count, imaginary_count;
-  bool paired;                 // Whether each point is one aligned pair.
-  LineOrigins<Index> origins;  // In bytes.
+  bool paired;  // Whether each point is one aligned pair, which a single access moves.
+  LineOrigins<Index> origins;  // Where each line starts, in bytes.
 };
 
 // The addresses of one line of a view.
@@ -30,12 +31,13 @@ class ViewedLine {
   __device__ ViewedLine(const LineView<Index>& view, const Buffers& buffers, int64_t line)
       : view(view), data(buffers[view.address] + view.origins.at(static_cast<Index>(line))) {}
 
-  // For views that are known to be paired.
+  // `pair` and `has_pair` may be used only if the view is paired.
   __device__ __forceinline__ T* pair(int point) const { return at(data, point, pair_step()); }
   __device__ bool has_pair(int point) const { return point < view.real_count; }
 
-  // Calls whole(i, address, is present) for each of N points if the view is paired, and otherwise
-  // parts(i, real part's address, imaginary part's, and whether each is present).
+  // Visits the N points first, first + step, and so on. If the view is paired, it calls whole(i,
+  // address, is_present) for each. Otherwise it calls parts(i, real address, imaginary address,
+  // has_real, has_imaginary).
   template <int N, class Whole, class Parts>
   __device__ __forceinline__ void visit(int first, int step, Whole&& whole, Parts&& parts) const {
     if (view.paired) {
@@ -52,7 +54,8 @@ class ViewedLine {
  private:
   __device__ int64_t pair_step() const { return G::kContiguous ? sizeof(Complex<T>) : view.step; }
 
-  // The steps of a fixed geometry fit 32 bits, which makes this one instruction.
+  // Returns the address that lies `points` steps after `start`. With a fixed geometry a step fits
+  // 32 bits, so the address takes one instruction.
   __device__ __forceinline__ static T* at(void* start, int points, int64_t bytes_each) {
     const int64_t bytes =
         G::kFixed ? uint64_t{static_cast<uint32_t>(points)} * static_cast<uint32_t>(bytes_each)
@@ -68,7 +71,8 @@ class ViewedLine {
     T* next = real;
 #pragma unroll
     for (int i = 0; i < N; ++i, next = at(next, step, bytes)) {
-      // A run-time step has its multiples added up instead, which takes fewer registers.
+      // With a run-time geometry, addresses advance by repeated addition, which takes fewer
+      // registers than multiplying.
       visit(i, G::kFixed ? at(real, i * step, bytes) : next,
             G::kFixed ? at(imaginary, i * step, bytes) : at(next, 1, view.imaginary_offset),
             i * step < reals, i * step < imaginaries);
@@ -83,7 +87,9 @@ struct ArrayLoad {
 
   LineView<Index> view;
   T imaginary_sign;
-  T end_weight;  // On DC and Nyquist of a half spectrum, which are real; 0 for any other line.
+  // The factor on a half spectrum's DC and Nyquist bins, which are real. It is 0 if the line is no
+  // half spectrum.
+  T end_weight;
 
   template <class G>
   struct Line {
@@ -119,10 +125,11 @@ struct ArrayLoad {
   }
 };
 
-// Zeros that follow a transform's points where the output is longer.
+// The zeros that are written after a transform's points, if the output is longer than the
+// transform.
 template <class T>
 struct ZeroPadding {
-  int64_t offset, step;  // In bytes, from the line's start.
+  int64_t offset, step;  // Both are in bytes; `offset` counts from the line's start.
   int64_t points;
   int width;  // 1 for real points, 2 for complex ones.
 
@@ -142,7 +149,7 @@ struct ArrayStore {
 
   LineView<Index> view;
   T real_weight, imaginary_weight;
-  T end_weight;  // As ArrayLoad's.
+  T end_weight;  // See ArrayLoad::end_weight.
   ZeroPadding<T> padding;
 
   template <class G>
@@ -155,7 +162,7 @@ struct ArrayStore {
       if (is_end && store.end_weight != 0) return {value.re * store.end_weight, 0};
       return {value.re * store.real_weight, value.im * store.imaginary_weight};
     }
-    // For views that are known to be paired.
+    // Stores one point. The view must be paired.
     __device__ __forceinline__ void put(int point, Complex<T> value, bool is_end) const {
       caching.store(viewed.has_pair(point), viewed.pair(point), weigh(value, is_end));
     }

@@ -13,15 +13,15 @@ namespace jaxops {
 
 constexpr int kMaxSummedAxes = 8;
 
-// The blocks of the signal, of the filter or of the output.
+// Says where the blocks of one array lie: the signal, the filter or the output.
 template <class T>
 struct BlockView {
   Address address;
   Blocking blocking;
-  const Complex<T>* twist;  // w^j for real data, else null.
-  // From a task to its sequence's offset, in elements, and its block's number.
+  const Complex<T>* twist;  // The table of w^j for real data; null for complex data.
+  // Maps a task's number to the offset of its sequence, in elements, and the number of its block.
   LoopNest<int64_t, kMaxBatchAxes> tasks;
-  // A sum that is dealt out to parts has this many lines in each.
+  // A long sum is split into parts, and each part has this many lines, one for each task.
   Divisor<int64_t> tasks_per_part;
 };
 
@@ -47,7 +47,8 @@ struct BlockLine {
   unsigned count;
 };
 
-// With `Periodic`, the signal's indices wrap around the period.
+// Loads blocks of the signal or of the filter. If `Periodic`, the signal's indices wrap around the
+// period.
 template <class T, bool Periodic>
 struct BlockLoad {
   static constexpr Access kAccess = Periodic ? Access::kPoints : Access::kRuns;
@@ -56,7 +57,8 @@ struct BlockLoad {
   BlockView<T> view;
   bool is_signal;
   Divisor<int64_t> period;
-  // The terms of a sum count segments of the filter, and then indices of the summed axes.
+  // The terms of a sum are numbered by segment of the filter first, and then by index along the
+  // summed axes.
   int64_t terms, terms_per_part;
   Divisor<int64_t> segments;
   LoopNest<int64_t, kMaxSummedAxes, int64_t> summed;
@@ -64,7 +66,7 @@ struct BlockLoad {
   struct Line {
     const BlockLoad& load;
     BlockLine<T> block;
-    int64_t start, phase;  // The window's start, as it is and within the period.
+    int64_t start, phase;  // Where the window starts, and that start modulo the period.
 
     __device__ __forceinline__ const T* address(int element) const {
       if (!Periodic || !load.is_signal) return block.at(element);
@@ -100,7 +102,8 @@ struct BlockLoad {
     return line_at(geometry, buffers, origin, window_of(block, 0));
   }
 
-  // The block of one of the terms in a line's sum. The last part's spare terms are empty.
+  // Opens the block for one term of a line's sum. If the last part of the sum has fewer terms than
+  // the others, its extra blocks are all zeros.
   template <class G>
   __device__ __forceinline__ Line open_term(const G& geometry, const Buffers& buffers, int64_t line,
                                             int term_in_part) const {
@@ -130,7 +133,8 @@ struct BlockLoad {
   }
 };
 
-// Takes the conjugate of the convolution, which is what a forward transform leaves.
+// Stores blocks of the output. The inverse transform is computed as a forward one, so this Store
+// receives the conjugate of the convolution, and conjugates it back.
 template <class T>
 struct BlockStore {
   static constexpr Access kAccess = Access::kRuns;
@@ -177,14 +181,15 @@ struct BlockStore {
   }
 };
 
-// The filters' spectra in workspace: the Store that makes them, and the Load that uses them.
+// The filters' spectra, which lie in workspace. This type is both the Store that writes them and
+// the Load that reads them.
 template <class T>
 struct Spectra {
   static constexpr Access kAccess = Access::kRuns;
 
   Address address;
-  int64_t stride;                // Between points.
-  LineOrigins<int64_t> origins;  // In points.
+  int64_t stride;                // The distance between a spectrum's points.
+  LineOrigins<int64_t> origins;  // Where each spectrum starts, counted in points.
 
   struct Line {
     Complex<T>* data;
@@ -198,7 +203,7 @@ struct Spectra {
       for (int i = 0; i < N; ++i, point += step * stride) values[i] = load_constant(point);
     }
 
-    // A spectrum carries the scale of the inverse transform.
+    // The spectrum is stored with the inverse transform's factor of 1 / length already applied.
     template <int N>
     __device__ __forceinline__ void write(int first, int step,
                                           const Complex<T> (&values)[N]) const {

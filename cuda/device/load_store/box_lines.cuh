@@ -10,24 +10,26 @@ template <class Index>
 struct BoxView {
   struct Axis {
     Divisor<Index> count;
-    Index present;   // Points from here on are not in the array.
-    int64_t stride;  // In elements.
+    Index present;   // The array has the indices below this one; the others are padding.
+    int64_t stride;  // The unit is one element of the array.
   };
 
   Address address;
   bool is_real;
   int rank;
-  Axis axes[3];  // Innermost first.
-  // On a half spectrum, bins 1 to interior_end - 1 of the innermost axis are interior.
+  Axis axes[3];  // The innermost axis comes first.
+  // In a half spectrum, the innermost axis's bins from 1 to interior_end - 1 are interior: they are
+  // neither DC nor Nyquist.
   Index interior_end;
-  LineOrigins<Index> origins;  // In elements.
+  LineOrigins<Index> origins;  // The unit is one element of the array.
 
   struct Place {
     int64_t offset;
     bool is_present, is_interior;
   };
 
-  // With `Mirrored`, the place of the point whose outer indices are the negatives of this one's.
+  // Returns where a point lies. If `Mirrored`, the point's indices along the outer axes are negated
+  // first, which gives its Hermitian partner.
   template <bool Mirrored = false>
   __device__ __forceinline__ Place place_of(int64_t origin, Index point) const {
     Place place{origin, true, false};
@@ -48,14 +50,14 @@ struct BoxView {
   }
 };
 
-// Pads with zeros, and promotes real points.
+// The Load of a box. It pads with zeros, and gives real points an imaginary part of zero.
 template <class T, class Index>
 struct BoxLoad {
   static constexpr Access kAccess = Access::kPoints;
 
   BoxView<Index> view;
-  // NumPy's result depends only on the Hermitian part of the planes at DC and Nyquist, and cuFFT's
-  // is undefined unless they have no other.
+  // Whether to load only the Hermitian part of the planes at DC and Nyquist. NumPy's result depends
+  // only on that part, while cuFFT's is undefined unless those planes are Hermitian.
   bool makes_hermitian;
 
   struct Line {
@@ -87,7 +89,8 @@ struct BoxLoad {
   }
 };
 
-// Weighs, conjugates, and keeps the real part if the array is real.
+// The Store of a box. It scales each point, may conjugate it, and keeps only its real part if the
+// array is real.
 template <class T, class Index>
 struct BoxStore {
   static constexpr Access kAccess = Access::kPoints;
@@ -120,7 +123,8 @@ struct BoxStore {
   }
 };
 
-// A whole complex array as one line, for the copy that only scales. It serves as Load and as Store.
+// Presents a whole complex array as one line, for the copy that only scales. It serves as Load and
+// as Store.
 template <class T>
 struct DenseLine {
   static constexpr Access kAccess = Access::kPoints;

@@ -1,12 +1,13 @@
-// Every cosine and sine transform as a forward complex FFT, the core, between a Load and a Store.
+// The Loads and Stores that turn a forward complex FFT, the core, into any cosine or sine
+// transform.
 //
 // Types 2 and 3 reorder the line as Makhoul does, even points first and then odd ones backwards:
 //
 //   x0 x1 x2 x3 x4 x5 x6 x7  ->  x0 x2 x4 x6 x7 x5 x3 x1
 //
-// Type 1 is the real FFT of the line's even or odd extension. Type 4 twiddles on both sides. The
-// sine transforms of types 2 to 4 are the cosine ones with a reversal on one side and alternating
-// signs on the other.
+// Type 1 is the real FFT of the line's even or odd extension. Type 4 multiplies by twiddles both
+// before and after the core. The sine transforms of types 2 to 4 are the cosine ones with a
+// reversal on one side and alternating signs on the other.
 #pragma once
 
 #include "cuda/device/load_store/array_lines.cuh"
@@ -14,7 +15,8 @@
 
 namespace jaxops {
 
-// The type, and whether the length is even. A kernel for kAny looks the variant up at run time.
+// A variant is a transform's type together with the parity of its length, or for type 1 the choice
+// of cosine or sine. A kernel that is compiled for kAny looks the variant up at run time.
 enum class Variant { kCosine1, kSine1, kEven2, kOdd2, kEven3, kOdd3, kEven4, kOdd4, kAny };
 
 template <Variant V>
@@ -22,7 +24,7 @@ struct Chosen {
   static constexpr Variant value = V;
 };
 
-// Calls body(Chosen<V>), where V is `Only` unless that is kAny.
+// Calls body(Chosen<V>{}), where V is `Only`, or the run-time `variant` if `Only` is kAny.
 template <Variant Only, class Body>
 __device__ __forceinline__ void with_variant(Variant variant, Body&& body) {
   if constexpr (Only != Variant::kAny) {
@@ -35,22 +37,26 @@ __device__ __forceinline__ void with_variant(Variant variant, Body&& body) {
   }
 }
 
-// The input or the output, indexed as the cosine transform sees it.
+// Describes the input or the output array, with the indices of the equivalent cosine transform.
 template <class T>
 struct DctView {
   Address address;
-  int64_t start, step;  // In bytes: where index 0 lies in a line; negative if reversed.
-  int first, count;     // The indices that exist.
-  T weights[2];         // For even and odd indices.
+  // The offset of index 0 in a line and the distance between indices, in bytes. The step is
+  // negative if the line is reversed.
+  int64_t start, step;
+  int first, count;  // The array has `count` indices, from `first` on.
+  T weights[2];      // The factors on even and on odd indices.
   T first_weight, last_weight;
   Variant variant;
   int length;
-  const Complex<T>* twiddles;       // Of order 2 length for kEven4, else 4 length.
-  const Complex<T>* half_twiddles;  // Of order 2 core.
-  LineOrigins<int64_t> origins;     // In bytes.
+  // Roots of unity of order 2 * length for kEven4, and otherwise 4 * length.
+  const Complex<T>* twiddles;
+  const Complex<T>* half_twiddles;  // Roots of unity of twice the core's length.
+  LineOrigins<int64_t> origins;     // Where each line starts, in bytes.
 };
 
-// One line of a view. A fixed geometry knows the lengths, and so folds the index arithmetic.
+// One line of a DctView. With a fixed geometry the lengths are constants, so the compiler
+// simplifies the index arithmetic.
 template <class T>
 struct DctLine {
   const DctView<T>& view;
@@ -95,7 +101,7 @@ struct DctLoad {
       return in.has(i) ? load_real(in.at(i)) * in.weight(i) : T(0);
     }
 
-    // Point j of the core's input.
+    // Returns point j of the core's input.
     template <Variant V>
     __device__ __forceinline__ Complex<T> point(int j) const {
       const int n = in.n, core = in.core;
@@ -158,7 +164,8 @@ struct DctStore {
       if (out.has(i)) *out.at(i) = value * out.weight(i);
     }
 
-    // For the variants in which each point of the core's output stands alone.
+    // Writes the results that point k of the core's output gives, in the variants where they depend
+    // on no other point.
     template <Variant V>
     __device__ __forceinline__ void write_point(int k, Complex<T> z) const {
       if constexpr (V == Variant::kOdd2) {
@@ -175,7 +182,8 @@ struct DctStore {
       }
     }
 
-    // For the others, whose core is a real transform: bin k of twice its half spectrum.
+    // Writes the results that bin k gives, in the variants whose core is a real transform. `twice`
+    // is twice that bin of the half spectrum.
     template <Variant V>
     __device__ __forceinline__ void write_bin(int k, Complex<T> twice) const {
       if constexpr (V == Variant::kCosine1) {

@@ -1,8 +1,9 @@
 // The passes of an STFT and of its inverse, whose lines are frames.
 //
-// A frame is contiguous in its signal, but in the spectra its neighbour is the next frame. So the
-// threads run along the frames on one side, and are dealt out afresh, across them, on the other.
-// The half spectrum goes through shared memory anyway, so that costs nothing.
+// A frame's samples are contiguous in its signal, but in the array of spectra each bin lies next to
+// the same bin of the next frame. So threads run along the frames when they access the signal, and
+// across the frames when they access the spectra. The half spectrum goes through shared memory
+// anyway, so the change of thread mapping costs nothing.
 #pragma once
 
 #include "cuda/device/load_store/half_spectrum.cuh"
@@ -10,7 +11,8 @@
 
 namespace jaxops {
 
-// Its stages are fixed, but not its number of lines.
+// The geometry for a core of length 2^Bits. Its stages are known at compile time, but its number of
+// lines is not.
 template <int Bits>
 struct FrameGeometry : FixedStages<1 << Bits> {
   static constexpr int kThreads = (1 << Bits) / cuda_tuning::kPointsPerThread;
@@ -22,13 +24,16 @@ struct FrameGeometry : FixedStages<1 << Bits> {
   __device__ unsigned tile_index() const { return blockIdx.x; }
 };
 
-// What both passes know. A frame of even length goes through the core in pairs.
+// The parameters and helpers that the STFT and its inverse share. A frame of even length goes
+// through the core in pairs of samples; see half_spectrum.cuh.
 template <class T>
 struct Frames {
   Framing framing;
   Divisor<int64_t> frames, signals_per_window;
   const Complex<T>* half_twiddles;
-  Complex<T> interior_factors;  // For the two parts of a bin, with the sign of the exponent.
+  // The factors on the real and imaginary parts of an interior bin. The second includes the sign of
+  // the transform's exponent.
+  Complex<T> interior_factors;
 
   template <class G>
   __device__ bool in_pairs() const {
@@ -67,7 +72,9 @@ struct Frames {
             scale};
   }
 
-  // A tile has a power of two of lines.
+  // The next three functions give this thread's line in the tile, its view of that line, and the
+  // line's number in the batch, when threads run across the lines. They rely on a tile's number of
+  // lines being a power of two.
   template <class G>
   __device__ static int line_across(const LineTile<T, G>& tile) {
     return threadIdx.x & (tile.geometry().tile().lines - 1);
@@ -83,6 +90,8 @@ struct Frames {
   }
 };
 
+// Loads one frame of a signal, times the window. Only points `begin` to `end` - 1 lie within the
+// signal, and the others are zero.
 template <class T, class G>
 struct WindowedFrame {
   static constexpr Access kAccess = G::kFixed ? Access::kRuns : Access::kPoints;
@@ -90,7 +99,8 @@ struct WindowedFrame {
 
   const T *samples, *window;
   int begin, end;
-  bool in_pairs, is_whole;  // It is whole if all its pairs are aligned and within the signal.
+  // A frame is whole if all its pairs of samples are aligned and lie within the signal.
+  bool in_pairs, is_whole;
 
   __device__ T point(int j) const {
     return j >= begin && j < end ? __ldg(samples + j) * __ldg(window + j) : 0;

@@ -1,6 +1,8 @@
-// A real transform of length 2 m runs as a complex one of length m, whose points are the real
-// line's even and odd ones. Bins k and m - k of the half spectrum depend on points k and m - k of
-// that transform alone, so the step between the two is a Load or a Store.
+// How a real transform runs on the complex core. A line of even length 2 m runs "in pairs": as a
+// complex line of length m, whose real and imaginary parts are the even and the odd samples. Bins k
+// and m - k of the half spectrum depend only on points k and m - k of that line's transform, so the
+// step between the two is a Load or a Store. A line of odd length runs at its full length, with
+// imaginary parts of zero.
 //
 // Two real lines never share a complex one, so a NaN or a large value cannot leak into a neighbour.
 #pragma once
@@ -21,8 +23,8 @@ __device__ __forceinline__ auto& packed_sample(bool in_pairs, unsigned j, Point&
   return (&point(in_pairs ? j / 2 : j).re)[in_pairs ? j % 2 : 0];
 }
 
-// From the half spectrum to the input of the forward complex transform. The twiddle is
-// exp(-pi i k / m).
+// Turns bins k and m - k of a half spectrum into those two points of the core's input. The twiddle
+// is exp(-pi i k / m).
 template <class T>
 __device__ __forceinline__ MirroredPoints<T> pack_bins(MirroredPoints<T> bins, Complex<T> twiddle) {
   const Complex<T> sum = bins.low + bins.high.conj();
@@ -30,7 +32,7 @@ __device__ __forceinline__ MirroredPoints<T> pack_bins(MirroredPoints<T> bins, C
   return {sum + turned, (sum - turned).conj()};
 }
 
-// From the output of the forward complex transform to twice the half spectrum.
+// Turns points k and m - k of the core's output into twice those two bins of the half spectrum.
 template <class T>
 __device__ __forceinline__ MirroredPoints<T> unpack_bins(MirroredPoints<T> points,
                                                          Complex<T> twiddle) {

@@ -5,25 +5,29 @@
 
 namespace jaxops {
 
-// A line's number within its tile, and a thread's among the `threads` of that line.
+// Says where a thread is: on line `line` of a tile's `lines`, as number `thread` of that line's
+// `threads`.
 struct PlaceInTile {
   int lines, line, threads, thread;
 };
 
-// reader_of(signal) gives a function of a line's number in the tile and of a point's in that line.
+// Writes the sums of the tile's frames to `output`, and the overlap carry, which reaches into the
+// samples of later tiles, to `carries`. reader_of(signal) returns a function that gives a frame's
+// point from the line's number in the tile and the point's number in that line.
 template <class T, class ReaderOf>
 __device__ __forceinline__ void overlap_add(const Framing& framing, PlaceInTile place, T* output,
                                             T* carries, ReaderOf&& reader_of) {
   const int64_t first = int64_t{blockIdx.x} * place.lines;
   const int length = framing.length, hop = smaller(framing.hop, length);
-  // The signal of the tile's first line, and that line's frame.
+  // `base` is the signal of the tile's first line. `locate` finds any line's signal and frame.
   const int64_t base =
       framing.lines() >> 32 ? first / framing.frames : unsigned(first) / unsigned(framing.frames);
   const auto locate = [&](int line, int64_t& signal, int64_t& frame) {
     signal = base, frame = first - base * framing.frames + line;
     while (frame >= framing.frames) frame -= framing.frames, ++signal;
   };
-  // Calls write(j, sum) for points j of that line, each summed with the lines before it.
+  // Calls write(j, sum) for some points j of a line. Each sum is of that point and of the points of
+  // earlier frames in the tile that fall on the same sample.
   const auto sum_up = [&](int line, int64_t signal, int64_t frame, int begin, int end, int step,
                           auto write) {
     const auto point = reader_of(signal);

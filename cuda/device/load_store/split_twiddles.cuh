@@ -1,5 +1,6 @@
-// The Store that ends the first half of a long axis; see SplitPass in common/fourier/plan.h. It
-// multiplies point k of a line in column j by exp(-2 pi i j k / (rows * columns)).
+// A long axis is transformed in two passes; see SplitPass in common/fourier/plan.h. This is the
+// Store of the first. It multiplies point k of a line in column j by exp(-2 pi i j k / (rows *
+// columns)).
 #pragma once
 
 #include "cuda/device/line_pass.cuh"
@@ -20,7 +21,7 @@ struct TwiddledStore {
     T half_turns_each;
 
     __device__ __forceinline__ void write(int point, int, const Complex<T> (&value)[1]) const {
-      // Of the two ways round, the shorter keeps more of the angle's bits.
+      // The angle is reduced to at most half a turn either way, which keeps more of its bits.
       const int power = point * column, shortest = 2 * power > order ? order - power : -power;
       Complex<T> factor;
       sincospi(shortest * half_turns_each, &factor.im, &factor.re);
