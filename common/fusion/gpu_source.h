@@ -1,4 +1,5 @@
-// Writes a program as CUDA source, on cuda/device/fused_line.cuh. It needs no GPU.
+// Writes a fused program as CUDA source, which builds on cuda/device/fused_line.cuh. Writing it
+// needs no GPU.
 #pragma once
 
 #include <string>
@@ -7,14 +8,15 @@
 
 namespace jaxops {
 
-// The kernel is called jaxops_fused. It takes a pointer for each array that is no operand's own
-// memory, and then for each transform its twiddles and those of its half spectrum.
+// A fused kernel takes a pointer for each array, except for results that reuse an operand's memory.
+// Then, for each transform, it takes the twiddles of the stages and those of the half spectrum.
 struct GpuKernel {
+  std::string name;  // The name of the source's __global__ function; see gpu_name.h.
   std::string source;
   GpuTile tile;
 };
 
-// None if it has no tile.
+// Returns the program's kernel, or nothing if choose_tile finds no tile for it.
 std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_shared_bytes);
 
 }  // namespace jaxops

@@ -1,12 +1,13 @@
-// Solves tridiagonal systems by joining the spans of spans.cuh in a tree, with a leaf for each
-// thread.
+// Solves tridiagonal systems by joining the reduced blocks of reduced_blocks.cuh in a binary tree,
+// with a leaf for each thread.
 //
-// If a block cannot hold a system, the roots of its trees become the leaves of a higher level. Such
-// a level runs twice: on the way up it only leaves its roots, and on the way down it eliminates
-// again, which is cheaper than storing its pivots.
+// If a system has more leaves than a thread block can hold, it gets several trees, whose roots
+// become the leaves of a higher level. The lower level then runs twice. On the way up it only
+// writes its roots. On the way down it repeats the elimination, which is cheaper than storing its
+// pivots.
 #pragma once
 
-#include "cuda/banded/spans.cuh"
+#include "cuda/banded/reduced_blocks.cuh"
 #include "cuda/device/buffers.cuh"
 #include "cuda/device/indexing.cuh"
 #include "cuda/tuning.h"
@@ -15,28 +16,29 @@ namespace jaxops::banded {
 
 constexpr int kLeafEquations = cuda_tuning::kTreeLeafEquations;
 
-// On the way up a node holds a span. A join puts its joint in place of the right one, and on the
-// way down that gives way to the ends.
+// A node of a tree. On the way up it holds a reduced block. A join leaves its result in the left
+// node and its pivots in the right one. On the way down, each node gets its boundary values.
 template <class E>
 union Node {
-  Span<E> span;
-  Joint<E> joint;
-  Ends<E> ends;
+  ReducedBlock<E> reduced;
+  JoinPivots<E> pivots;
+  Boundary<E> boundary;
 };
 
-// A root waits in workspace, and its ends come back in its place.
+// A tree's root in workspace. The level above reads its reduced block, and replaces that with its
+// boundary values.
 template <class E>
 union Root {
-  Span<E> span;
-  Ends<E> ends;
+  ReducedBlock<E> reduced;
+  Boundary<E> boundary;
 };
 
 enum class Direction { kUp, kBoth, kDown };
 
 struct TreeLevel {
   Streams rows;
-  int64_t systems, leaves;  // The leaves are those of one system.
-  // One of these two is 1.
+  int64_t systems, leaves;  // `leaves` counts the leaves of one system.
+  // Either `trees_per_system` or `trees_per_block` is 1.
   Divisor<int32_t> trees_per_system;
   int trees_per_block;
   Divisor<int32_t> leaves_per_tree;
@@ -60,7 +62,8 @@ struct LeafPlace {
   }
 };
 
-// A block's nodes in shared memory. A gap after each warp's spares the joins from bank conflicts.
+// A thread block's nodes in shared memory. One element of padding after each warp's nodes keeps the
+// joins free of bank conflicts.
 template <class E>
 struct Nodes {
   static constexpr int kPerWarp = kWarp * sizeof(Node<E>) / sizeof(E) + 1;
@@ -72,21 +75,22 @@ struct Nodes {
   }
 };
 
-// The lowest level's leaf. A warp reads and writes its leaves' elements side by side, and hands
-// them to their threads through its nodes.
+// A leaf of the lowest level, which holds a few equations of the system. A warp reads and writes
+// its leaves' elements with coalesced accesses, and transposes them to and from their threads in
+// the shared memory of its nodes.
 template <class E>
 class EquationLeaf {
  public:
   __device__ EquationLeaf(const TreeLevel& level, const Buffers& buffers, Nodes<E> nodes)
       : level_(level), buffers_(buffers), tile_(nodes.of_warp(threadIdx.x / kWarp)) {}
 
-  __device__ __forceinline__ Span<E> reduce() {
+  __device__ __forceinline__ ReducedBlock<E> reduce() {
     const Streams& rows = level_.rows;
     const E* const matrix = reinterpret_cast<const E*>(buffers_[Buffer::kOperand]) + rows.first;
     const E* const right = reinterpret_cast<const E*>(buffers_[Buffer::kLastOperand]);
     Equation<E, 4> own[kLeafEquations];
     for_each_element([&](int k, int64_t start, int64_t i, bool exists) {
-      // An identity fills up the last leaves.
+      // Rows of the identity matrix pad the last leaves.
       const E* const row = matrix + 3 * start + i;
       own[k] = {{exists && i > 0 ? row[0] : E{}, exists ? row[rows.pitch] : from_real<E>(1),
                  exists && i + 1 < rows.size ? row[2 * rows.pitch] : E{},
@@ -102,20 +106,21 @@ class EquationLeaf {
       __syncwarp();
     }
 #pragma unroll
-    for (int k = 0; k < kLeafEquations; ++k) make_room(own[k]);
-    Span<E> span = span_of(own[0], own[1]);
+    for (int k = 0; k < kLeafEquations; ++k) leave_headroom(own[k]);
+    ReducedBlock<E> reduced = reduced_block_of(own[0], own[1]);
 #pragma unroll
-    for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(span, own[k]);
-    return span;
+    for (int k = 2; k < kLeafEquations; ++k) pivots_[k - 2] = extend(reduced, own[k]);
+    return reduced;
   }
 
-  __device__ __forceinline__ void finish(const Ends<E>& ends) {
+  __device__ __forceinline__ void finish(const Boundary<E>& boundary) {
     E x[kLeafEquations + 1];
-    x[0] = ends.at[3], x[kLeafEquations - 1] = ends.at[0], x[kLeafEquations] = ends.at[1];
+    x[0] = boundary.at[3], x[kLeafEquations - 1] = boundary.at[0],
+    x[kLeafEquations] = boundary.at[1];
 #pragma unroll
     for (int k = kLeafEquations - 2; k > 0; --k)
-      x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], ends.at[2], ends.at[3]});
-    // Other warps may still be reading their ends from these nodes.
+      x[k] = substitute(pivots_[k - 1], {x[k + 1], x[k + 2], boundary.at[2], boundary.at[3]});
+    // Other warps may still be reading their boundary values from these nodes.
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < kLeafEquations; ++k) along(k) = x[k];
@@ -151,7 +156,7 @@ class EquationLeaf {
   Equation<E, 6> pivots_[kLeafEquations - 2];
 };
 
-// A higher level's leaf.
+// A leaf of a higher level, which is the root of a tree of the level below.
 template <class E>
 class RootLeaf {
  public:
@@ -163,20 +168,20 @@ class RootLeaf {
     }
   }
 
-  __device__ Span<E> reduce() const {
+  __device__ ReducedBlock<E> reduce() const {
     const Equation<E, 4> identity{{E{}, from_real<E>(1), E{}, E{}}};
-    return root_ ? root_->span : span_of(identity, identity);
+    return root_ ? root_->reduced : reduced_block_of(identity, identity);
   }
 
-  __device__ void finish(const Ends<E>& ends) const {
-    if (root_) root_->ends = ends;
+  __device__ void finish(const Boundary<E>& boundary) const {
+    if (root_) root_->boundary = boundary;
   }
 
  private:
   Root<E>* root_ = nullptr;
 };
 
-// Calls body(left, right) for the nodes of each join of spans that have 2^stride_bits leaves. The
+// Calls body(left, right) with the nodes of each join of two subtrees of 2^stride_bits leaves. The
 // joins go to the first threads, so that few warps run.
 template <class Body>
 __device__ __forceinline__ void for_each_join(const TreeLevel& level, int stride_bits,
@@ -198,15 +203,15 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
   const Nodes<E> nodes{reinterpret_cast<E*>(tree_memory)};
   const int leaves = level.leaves_per_tree.value();
   Leaf leaf(level, buffers, nodes);
-  nodes[threadIdx.x].span = leaf.reduce();
+  nodes[threadIdx.x].reduced = leaf.reduce();
   __syncthreads();
 
   int bits = 0;
   for (; 1 << bits < leaves; ++bits) {
     for_each_join(level, bits, [&](int left, int right) {
-      Span<E> span = nodes[left].span;
-      const Joint<E> joint = join(span, Span<E>(nodes[right].span));
-      nodes[left].span = span, nodes[right].joint = joint;
+      ReducedBlock<E> reduced = nodes[left].reduced;
+      const JoinPivots<E> pivots = join(reduced, ReducedBlock<E>(nodes[right].reduced));
+      nodes[left].reduced = reduced, nodes[right].pivots = pivots;
     });
   }
 
@@ -214,11 +219,11 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
   if (place.has_tree && place.in_tree == 0) {
     Node<E>& top = nodes[threadIdx.x];
     if (level.direction == Direction::kBoth) {
-      top.ends = solve_whole(Span<E>(top.span));
+      top.boundary = solve_whole(ReducedBlock<E>(top.reduced));
     } else {
       Root<E>& root = reinterpret_cast<Root<E>*>(buffers[level.roots])[blockIdx.x];
-      if (level.direction == Direction::kUp) root.span = top.span;
-      if (level.direction == Direction::kDown) top.ends = root.ends;
+      if (level.direction == Direction::kUp) root.reduced = top.reduced;
+      if (level.direction == Direction::kDown) top.boundary = root.boundary;
     }
   }
   if (level.direction == Direction::kUp) return;
@@ -226,14 +231,14 @@ __global__ void __launch_bounds__(cuda_tuning::kMaxTreeLeaves,
 
   while (bits-- > 0) {
     for_each_join(level, bits, [&](int left, int right) {
-      const Ends<E> both = nodes[left].ends;
+      const Boundary<E> both = nodes[left].boundary;
       E before, after;
-      Joint<E>(nodes[right].joint).solve(both, before, after);
-      nodes[left].ends.at[0] = before, nodes[left].ends.at[1] = after;
-      nodes[right].ends = {{both.at[0], both.at[1], before, after}};
+      JoinPivots<E>(nodes[right].pivots).solve(both, before, after);
+      nodes[left].boundary.at[0] = before, nodes[left].boundary.at[1] = after;
+      nodes[right].boundary = {{both.at[0], both.at[1], before, after}};
     });
   }
-  leaf.finish(Ends<E>(nodes[threadIdx.x].ends));
+  leaf.finish(Boundary<E>(nodes[threadIdx.x].boundary));
 }
 
 }  // namespace jaxops::banded

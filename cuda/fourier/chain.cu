@@ -1,13 +1,13 @@
-// Two passes in one launch; common/fourier/chain.h explains the schedule.
+// Runs two passes of a transform in one launch; common/fourier/chain.h explains the schedule.
 //
 // The tiles of both passes are numbered in the order in which they should run, and a block draws a
-// ticket to learn which one is its own. A tile of the second pass waits only for tiles with lower
-// tickets. Whoever drew those is running already, so the wait always ends, in whatever order the
-// GPU starts blocks and however few of them it runs at once.
+// ticket to learn which tile is its own. A tile of the second pass waits only for tiles with lower
+// tickets. The blocks that drew those are running already, so the wait always ends, in whatever
+// order the GPU starts blocks and however few of them it runs at once.
 #include <cuda/atomic>
 
 #include "common/fourier/chain.h"
-#include "cuda/fourier/array_ends.cuh"
+#include "cuda/fourier/array_load_store.cuh"
 
 namespace jaxops {
 namespace {
@@ -17,7 +17,8 @@ using namespace cuda_tuning;
 constexpr int kThreads = kChainTilePoints / kPointsPerThread;
 constexpr int kPointsPerCacheLine = kCacheLineBytes / sizeof(Complex<float>);
 
-// Both passes need blocks of one size, whatever their lengths.
+// Returns the tile of a chained pass. It always has kThreads threads, because both passes run in
+// one grid, whatever their lengths.
 constexpr TileSize chain_tile(int length, bool side_by_side) {
   TileSize tile =
       tile_size(length, choose_radices(length).first(), sizeof(Complex<float>), side_by_side);
@@ -27,7 +28,8 @@ constexpr TileSize chain_tile(int length, bool side_by_side) {
 }
 
 constexpr int64_t tile_bytes(int length, bool side_by_side) {
-  return chain_tile(length, side_by_side).slots(length, choose_radices(length).first()) *
+  return chain_tile(length, side_by_side)
+             .slots(line_slots_of(length, choose_radices(length).first())) *
          sizeof(Complex<float>);
 }
 
@@ -50,17 +52,19 @@ using FirstStore = ArrayStore<float, int32_t, IntoL2>;
 using SecondLoad = ArrayLoad<float, int32_t, FromL2>;
 using SecondStore = ArrayStore<float, int32_t, FromL2>;
 
-// Loads a temporary that nothing reads again, and then spares DRAM its write-back.
+// Loads a temporary that nothing reads again, and then discards it from L2, so that it is never
+// written back to DRAM.
 struct DiscardingLoad {
   SecondLoad inner;
-  bool discards;  // Only if no cache line is shared with another tile.
+  bool discards;  // Discarding is safe only if no cache line is shared with another tile.
 
   template <class G>
   struct Line : SecondLoad::Line<G> {
     const DiscardingLoad& outer;
     int number;
 
-    // Each thread drops one cache line. Rows keep the partial ones at their ends.
+    // Each thread discards one cache line. The partly covered cache lines at the ends of a row are
+    // kept, since they hold other rows' data too.
     __device__ __forceinline__ void close(int thread, int threads) const {
       if (!outer.discards) return;
       const auto& viewed = this->viewed;
@@ -84,9 +88,9 @@ struct DiscardingLoad {
   }
 };
 
-// One of the two passes.
+// The parameters of one of the two chained passes.
 template <class Load, class Store>
-struct Link {
+struct ChainedPass {
   TransformPass<Load, Store> pass;
   const Complex<float>* twiddles;
   int bits, lines, tiles;
@@ -110,14 +114,14 @@ struct Link {
   }
 };
 
-// The counters in workspace: the next ticket, in a cache line of its own, and then how many of
-// each stack's tiles are through the first pass.
+// The kernel's counters lie in workspace. The next ticket comes first, in a cache line of its own.
+// Then, for each stack of planes, comes the number of its tiles that have finished the first pass.
 constexpr int kFirstStackCounter = kCacheLineBytes / sizeof(int);
 
 template <class Store1, class Load2>
 struct ChainParams {
-  Link<FirstLoad, Store1> first;
-  Link<Load2, SecondStore> second;
+  ChainedPass<FirstLoad, Store1> first;
+  ChainedPass<Load2, SecondStore> second;
   Divisor<int32_t> tiles_per_step;
   int stacks, lag;
   Address counters;
@@ -128,7 +132,8 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
     chain_kernel(const __grid_constant__ ChainParams<Store1, Load2> params,
                  const __grid_constant__ Buffers buffers) {
   using Counter = cuda::atomic_ref<int, cuda::thread_scope_device>;
-  // Rows come first on the way to a spectrum, and last on the way back to real values.
+  // A pass over rows is the first of the two on the way to a spectrum, and the second on the way
+  // back to real values.
   constexpr bool kToReal = Load2::kAccess == Access::kMirrored;
   const auto counter = [&](int index) {
     return Counter(reinterpret_cast<int*>(buffers[params.counters])[index]);
@@ -140,8 +145,8 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
 
   const auto [step, place] = params.tiles_per_step.divide(ticket);
   const int first_tiles = params.first.tiles_per_stack.value();
-  // Within a step the passes are mixed evenly, so that DRAM has reads and writes to do at all
-  // times.
+  // Each step of the schedule mixes the two passes' tiles evenly, so that DRAM has both reads and
+  // writes to do at all times.
   const auto [firsts_before, excess] = params.tiles_per_step.divide(place * first_tiles);
   if (excess + first_tiles >= params.tiles_per_step.value()) {
     if (step >= params.stacks) return;
@@ -164,8 +169,9 @@ __global__ void __launch_bounds__(kThreads, kChainBlocksPerMultiprocessor)
 }
 
 template <class Load, class Store>
-Link<Load, Store> link_of(const FftPass& pass, const FftTables& tables, const Load& load,
-                          const Store& store, int64_t tiles_per_stack) {
+ChainedPass<Load, Store> chained_pass_of(const FftPass& pass, const FftTables& tables,
+                                         const Load& load, const Store& store,
+                                         int64_t tiles_per_stack) {
   const LineBatch batch = batch_of(pass, tables);
   return {transform_pass<float>(batch, load, store),
           static_cast<const Complex<float>*>(tables.twiddles),
@@ -176,7 +182,7 @@ Link<Load, Store> link_of(const FftPass& pass, const FftTables& tables, const Lo
           Divisor<int32_t>(tiles_per_stack)};
 }
 
-// Whether no cache line of a side-by-side temporary is shared between tiles.
+// Whether each cache line of the pass's input, whose lines lie side by side, belongs to one tile.
 bool tiles_own_cache_lines(const FftPass& pass) {
   static_assert(kWorkAlignment % kCacheLineBytes == 0);
   int64_t multiples =
@@ -217,10 +223,11 @@ void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_
                                         tile_bytes(second_tables.length, second.inner_lines() > 1));
     plan.launch(
         kernel, {tickets, kThreads, shared_bytes},
-        {link_of(first, first_tables, array_load<float, int32_t, IntoL2>(first, first_data),
-                 first_store, chain.first_tiles),
-         link_of(second, second_tables, second_load,
-                 array_store<float, int32_t, FromL2>(second, second_data), chain.second_tiles),
+        {chained_pass_of(first, first_tables, array_load<float, int32_t, IntoL2>(first, first_data),
+                         first_store, chain.first_tiles),
+         chained_pass_of(second, second_tables, second_load,
+                         array_store<float, int32_t, FromL2>(second, second_data),
+                         chain.second_tiles),
          Divisor<int32_t>(chain.tiles_per_step()), static_cast<int>(chain.stacks),
          static_cast<int>(chain.lag), counters});
   };
@@ -228,14 +235,14 @@ void add_chained_passes(Plan& plan, const FftPass& first, const PassData& first_
   const SecondLoad load = array_load<float, int32_t, FromL2>(second, second_data);
   if (first.kind == FftKind::kRealToHalf) {
     cover("chain: real to half");
-    launch(to_half_spectrum<float>(store, first_tables), load);
+    launch(half_spectrum<float>(store, first_tables), load);
   } else if (second.kind == FftKind::kHalfToReal) {
     const bool is_rows = second.inner_lines() == 1,
                discards = is_rows || tiles_own_cache_lines(second);
     cover(is_rows    ? "chain: half to real rows"
           : discards ? "chain: half to real columns"
                      : "chain: half to real, written back");
-    launch(store, from_half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
+    launch(store, half_spectrum<float>(DiscardingLoad{load, discards}, second_tables));
   } else {
     cover("chain: complex");
     launch(store, load);

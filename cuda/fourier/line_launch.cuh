@@ -14,10 +14,11 @@ struct LineBatch {
   const FftTables& tables;
   int64_t lines;
   bool side_by_side, contiguous;
-  int tiles = 1;  // Copies of the tile that a block needs.
+  int tiles = 1;  // The number of copies of the tile that a block needs.
   bool may_be_fixed = true;
 
-  int tile_slots(TileSize tile) const { return tile.slots(tables.length, tables.radices.first()); }
+  int line_slots() const { return line_slots_of(tables.length, tables.radices.first()); }
+  int tile_slots(TileSize tile) const { return tile.slots(line_slots()); }
 
   template <class T>
   Grid grid(TileSize tile) const {
@@ -30,7 +31,16 @@ struct LineBatch {
     return grid<T>(tile).shared_bytes <= max_shared_bytes();
   }
 
-  // Whether a warp's accesses fill sectors if a stage of this radix makes them itself.
+  // Returns tile_with(lines), after halving the lines until the tile fits shared memory.
+  template <class T, class TileWith>
+  TileSize fitted_tile(int64_t lines, TileWith&& tile_with) const {
+    const TileSize tile = tile_with(lines);
+    return fits_device<T>(tile) || tile.lines == 1 ? tile
+                                                   : fitted_tile<T>(tile.lines / 2, tile_with);
+  }
+
+  // Whether a warp would use whole sectors if a stage of this radix accessed global memory
+  // directly.
   template <class T>
   bool coalesces(int radix) const {
     return side_by_side || tables.length / radix * sizeof(Complex<T>) >= kSectorBytes;
@@ -70,14 +80,15 @@ void add_line_pass(Plan& plan, const LineBatch& batch, const G& geometry, const 
               {pass, geometry, static_cast<const Complex<T>*>(batch.tables.twiddles), batch.lines});
 }
 
-// The most lines that a tile may have if every multiprocessor is to get one.
+// Returns the most lines that a tile may have if every multiprocessor is to get a tile.
 template <class T>
 int64_t max_lines_per_tile(const LineBatch& batch) {
   const int64_t share = ceil_div(batch.lines, multiprocessors());
   if (!batch.side_by_side) {
     return larger(share, smaller(batch.lines, cuda_tuning::kMinTilePoints / batch.tables.length));
   }
-  // Columns come in powers of two, and in no less than a sector.
+  // A tile of columns has a power of two of lines, and at least a sector's worth. tile_size rounds
+  // down, so doubling here makes it round up.
   return smaller(2 * batch.lines - 1, larger(2 * share - 1, kSectorBytes / sizeof(Complex<T>)));
 }
 
@@ -98,7 +109,7 @@ RunTimeGeometry<PowersOfTwo> geometry_for(const FftTables& tables, TileSize tile
     geometry.stages[i] = {stage.radix,
                           stage.stride,
                           Divisor<int32_t>(stage.parts),
-                          Divisor<int32_t>(stage.span),
+                          Divisor<int32_t>(stage.sub_length),
                           tables.length / stage.radix,
                           stage.twiddle_offset};
   }
@@ -113,29 +124,28 @@ RunTimeGeometry<PowersOfTwo> run_time_geometry(const LineBatch& batch) {
     return tile_size(tables.length, tables.radices.first(), sizeof(Complex<T>), batch.side_by_side,
                      max_lines);
   };
-  TileSize tile = size(max_lines_per_tile<T>(batch));
-  while (!batch.fits_device<T>(tile) && tile.lines > 1) tile = size(tile.lines / 2);
-  return geometry_for<PowersOfTwo>(tables, tile);
+  return geometry_for<PowersOfTwo>(tables,
+                                   batch.fitted_tile<T>(max_lines_per_tile<T>(batch), size));
 }
 
-// Calls use(geometry) with the fixed geometry that suits the batch, if its length is 2^Bits to
-// 2^MaxBits and there is one. Returns whether it did.
+// Calls use(geometry) if the batch's length is a power of two from 2^Bits to 2^MaxBits, and a fixed
+// geometry suits the batch. Returns whether it made that call.
 template <class T, int Bits, int MaxBits, bool WithColumns = true, class Use>
 bool with_fixed_geometry(const LineBatch& batch, Use&& use) {
   if constexpr (sizeof(T) == 4 && Bits <= MaxBits) {
     if (batch.tables.length != 1 << Bits) {
       return with_fixed_geometry<T, Bits + 1, MaxBits, WithColumns>(batch, use);
     }
-    const auto took = [&](auto geometry, bool suits) {
+    const auto try_geometry = [&](auto geometry, bool suits) {
       if (!suits || !batch.may_be_fixed || !batch.fits_device<T>(geometry.tile())) return false;
       cover(geometry.kContiguous ? "lines: fixed rows" : "lines: fixed columns");
       use(geometry);
       return true;
     };
-    if (took(FixedGeometry<Bits, false>{}, batch.contiguous)) return true;
+    if (try_geometry(FixedGeometry<Bits, false>{}, batch.contiguous)) return true;
     if constexpr (WithColumns && 1 << Bits <= cuda_tuning::kMaxStridedLength) {
       using Columns = FixedGeometry<Bits, true>;
-      return took(Columns{}, batch.side_by_side && batch.lines >= Columns::tile().lines);
+      return try_geometry(Columns{}, batch.side_by_side && batch.lines >= Columns::tile().lines);
     }
   }
   return false;

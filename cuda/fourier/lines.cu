@@ -1,6 +1,6 @@
-// Passes of a Fourier transform that each have a launch of the line kernel to themselves.
-#include "cuda/device/split_twiddles.cuh"
-#include "cuda/fourier/array_ends.cuh"
+// Plans the passes of a Fourier transform that each take one launch of the line kernel.
+#include "cuda/device/load_store/split_twiddles.cuh"
+#include "cuda/fourier/array_load_store.cuh"
 
 namespace jaxops {
 namespace {
@@ -25,15 +25,15 @@ void add_lines(Plan& plan, const FftPass& pass, const PassData& data) {
   const LineBatch batch = keep_batch(plan, pass, data);
   const auto load = array_load<T>(pass, data);
   const auto store = array_store<T>(pass, data);
-  if (!is_folded(pass)) {
+  if (!runs_in_pairs(pass)) {
     cover("fft: complex");
     add_transform<T>(plan, batch, load, store);
   } else if (pass.kind == FftKind::kHalfToReal) {
     cover("fft: half to real");
-    add_transform<T>(plan, batch, from_half_spectrum<T>(load, batch.tables), store);
+    add_transform<T>(plan, batch, half_spectrum<T>(load, batch.tables), store);
   } else {
     cover("fft: real to half");
-    add_transform<T>(plan, batch, load, to_half_spectrum<T>(store, batch.tables));
+    add_transform<T>(plan, batch, load, half_spectrum<T>(store, batch.tables));
   }
 }
 

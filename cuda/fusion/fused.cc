@@ -17,7 +17,8 @@ std::shared_ptr<CUlib_st> load_library(const std::string& code) {
           }};
 }
 
-// For each transform, its twiddles and those of its half spectrum.
+// Returns the kernel's table arguments, which the plan keeps alive: for each transform, the
+// twiddles of its stages and those of its half spectrum.
 std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   std::vector<const void*> tables;
   for (const auto& phase : program.phases) {
@@ -33,7 +34,8 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   return tables;
 }
 
-// What follows the kernel for one of its overlaps.
+// The step that follows the kernel for one of its overlap-adds. It adds the overlap carries in
+// `array` to the signals in `result`.
 struct Carries {
   int64_t array, result;
   Plan::Step add;
@@ -67,7 +69,8 @@ void add_steps(Plan& plan, const Fused& problem) {
   const auto code = compile(written->source, architecture());
   const auto library = load_library(plan.keep(code));
   cudaKernel_t kernel;
-  check(cudaLibraryGetKernel(&kernel, library.get(), "jaxops_fused"), "finding a fused kernel");
+  check(cudaLibraryGetKernel(&kernel, library.get(), written->name.c_str()),
+        "finding a fused kernel");
   const GpuTile tile = written->tile;
   prepare_kernel(kernel, tile.shared_bytes);
   const std::vector<Carries> overlaps = carries_of(*program, tile.lines);
@@ -82,8 +85,7 @@ void add_steps(Plan& plan, const Fused& problem) {
     }
     for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
     check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(tile.blocks),
-                           dim3(tile.lines * tile.threads_per_line), arguments.data(),
-                           tile.shared_bytes, stream),
+                           dim3(tile.threads()), arguments.data(), tile.shared_bytes, stream),
           "launching a fused kernel");
     for (const Carries& carries : overlaps)
       carries.add({nullptr, nullptr, arrays[carries.result], arrays[carries.array]}, stream);

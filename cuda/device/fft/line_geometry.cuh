@@ -1,5 +1,5 @@
-// A geometry says which lines a block owns, how they are dealt to its threads, and where they lie
-// in shared memory. Neighbouring threads always take neighbours in global memory:
+// A geometry says which lines a block owns, how its threads are mapped onto them, and where they
+// lie in shared memory. Neighbouring threads always take neighbours in global memory:
 //
 //   rows: threads run along a line       columns: threads run across the lines
 //     line 0   t0 t1 t2 t3 t0 t1 ...       point 0   t0 t1 t2 t3
@@ -10,55 +10,19 @@
 #pragma once
 
 #include "common/math/butterfly.h"
+#include "cuda/device/fft/tile_size.cuh"
 #include "cuda/device/indexing.cuh"
-#include "cuda/device/stages.cuh"
-#include "cuda/tuning.h"
 
 namespace jaxops {
 
-JAXOPS_HOST_DEVICE constexpr int max_line_threads(int64_t point_bytes) {
-  return point_bytes == 8 ? cuda_tuning::kMaxSingleThreads : cuda_tuning::kMaxDoubleThreads;
-}
-
-struct TileSize {
-  int lines, threads_per_line, line_pitch, slot_pitch;
-
-  JAXOPS_HOST_DEVICE constexpr int threads() const { return lines * threads_per_line; }
-  JAXOPS_HOST_DEVICE constexpr int slots(int length, int first_radix) const {
-    return lines *
-           (slot_pitch > 1 ? first_radix * part_pitch_of(length / first_radix) : line_pitch);
-  }
-};
-
-// `side_by_side` says that the neighbours in memory are lines rather than points.
-JAXOPS_HOST_DEVICE constexpr TileSize tile_size(int length, int first_radix, int point_bytes,
-                                                bool side_by_side, int64_t max_lines = 1 << 30) {
-  using namespace cuda_tuning;
-  const int per_sector = kSectorBytes / point_bytes;
-  int per_line = length / first_radix, lines = 1;
-  if (side_by_side) {
-    // A cache line across the lines suits DRAM best, and a sector is the least that wastes nothing.
-    const int64_t for_dram = smaller(kCacheLineBytes, kMaxLineBytes / length) / point_bytes;
-    const int64_t wanted = larger(larger(kColumnThreads / per_line, per_sector), for_dram);
-    while (2 * lines <= smaller(wanted, max_lines)) lines *= 2;
-  } else {
-    per_line = larger(per_line, smaller(ceil_div(length, 4), per_sector));
-    const int threads = length < kShortRowLength ? kShortRowThreads : kRowThreads;
-    lines = larger(smaller(threads / per_line, max_lines), 1);
-  }
-  per_line = ceil_div(per_line, ceil_div(per_line, max_line_threads(point_bytes) / lines));
-  const int pitch = line_pitch_of(first_radix * part_pitch_of(length / first_radix), per_line);
-  return side_by_side && lines > 1 ? TileSize{lines, per_line, 1, lines}
-                                   : TileSize{lines, per_line, pitch, 1};
-}
-
 struct RunTimeStage {
   int radix, stride;
-  Divisor<int32_t> parts, span;
+  Divisor<int32_t> parts, sub_length;
   int butterflies, twiddle_offset;
 };
 
-// With `PowersOfTwo`, the kernel leaves the other radices out.
+// The geometry whose length and stages are kernel parameters. If `PowersOfTwo`, the kernel is
+// compiled without the butterflies of other radices.
 template <bool PowersOfTwo = false>
 struct RunTimeGeometry {
   static constexpr bool kFixed = false, kContiguous = false, kHasConstantTwiddles = false;
@@ -74,13 +38,14 @@ struct RunTimeGeometry {
   __device__ unsigned tile_index() const { return blockIdx.x; }
   __device__ int output_slot(int point) const { return __ldg(output_slots + point); }
 
-  // Calls body(stage, registers for one butterfly). Negative indices count from the end.
+  // Calls body(stage, registers for one butterfly) for stage `Index`. A negative index counts from
+  // the last stage.
   template <int Index, class T, class Body>
   __device__ __forceinline__ void with_stage(Body&& body) const {
     with_radix<T>(stages[Index < 0 ? stage_count + Index : Index], body);
   }
 
-  // The same for all stages but the first `begin` and the last `trim`.
+  // Calls body(stage, registers) for every stage but the first `begin` and the last `trim`.
   template <class T, bool Backwards, class Body>
   __device__ __forceinline__ void for_stages(int begin, int trim, Body&& body) const {
 #pragma unroll 1
@@ -112,10 +77,10 @@ struct FixedStage {
   static constexpr int radix = kLayout.radix, stride = kLayout.stride;
   static constexpr int butterflies = Length / radix, twiddle_offset = kLayout.twiddle_offset;
   FixedDivisor<kLayout.parts> parts;
-  FixedDivisor<kLayout.span> span;
+  FixedDivisor<kLayout.sub_length> sub_length;
 };
 
-// The part of a geometry that follows from a length which the compiler knows.
+// The stages of a geometry whose length is known at compile time.
 template <int Length>
 struct FixedStages {
   static constexpr bool kFixed = true, kHasConstantTwiddles = false;
