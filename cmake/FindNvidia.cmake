@@ -1,5 +1,5 @@
 # Finds nvcc, cuFFT, cuDNN and NVRTC, in NVIDIA's wheels or on the system, and lists in
-# NVIDIA_MISSING those that it does not.
+# NVIDIA_MISSING those that are missing.
 find_python_package(nvidia wheel_folders)
 set(roots)
 foreach(folder IN LISTS wheel_folders)

@@ -8,12 +8,13 @@ import random
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # The tests keep their kernels out of the user's cache.
 os.environ.setdefault("JAXOPS_CACHE_DIR", "")
+# The IR is checked after every pass.
+os.environ.setdefault("JAXOPS_VERIFY", "1")
 
 import jax
 import pytest
 
 from jaxops._core import native
-from jaxops._rewrite.fusion import costs
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
@@ -35,7 +36,7 @@ def pytest_report_header():
 
 
 def _draw_lots(items):
-    """A fixed number between 0 and 1 for each case of a test that has many.
+    """Returns a fixed number between 0 and 1 for each case of a test that has many.
 
     Cases are picked by lot, since every second one would miss whole values of a parameter.
     """
@@ -65,7 +66,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _native_module_is_loaded():
-    """Otherwise the tests would pass on the XLA fallback, and prove nothing."""
+    """Without the module, the tests would pass on the XLA fallback, and prove nothing."""
     backend = native.BACKENDS["cuda" if ON_GPU else "cpu"]
     assert backend.module is not None, backend.why
 
@@ -99,21 +100,17 @@ def kernels(request, select_kernels):
 
 @pytest.fixture
 def every_kernel_set(select_kernels):
-    """For a loop within a test, where compiling or the expected values take most of the time."""
+    """Loops over the kernel sets within one test, where compiling would take most of the time."""
     return lambda: map(select_kernels, _kernel_sets())
 
 
 @pytest.fixture
 def fuse_all(monkeypatch):
-    """Also what would lose, and however short its lines."""
-    monkeypatch.setattr(costs, "_TRIP", 1e9)
-    monkeypatch.setattr(costs, "_split_cost", lambda node: 0)
-    # A GPU has no stage for a line of two real points.
-    monkeypatch.setattr(costs, "_MIN_LENGTH", 3)
+    """Turns the cost model off, so that everything fuses that can."""
+    monkeypatch.setenv("JAXOPS_DISABLE", "leave_slow_transforms,leave_slow_steps")
 
 
 @pytest.fixture
 def split_early(fuse_all, monkeypatch):
-    """Any line of over 36 points counts as long."""
-    monkeypatch.setattr(costs, "_longest_line", lambda *_: 36)
-    monkeypatch.setattr(costs, "split_gains", lambda *_: True)
+    """Makes every line of over 36 points a long one, which is split."""
+    monkeypatch.setenv("JAXOPS_MAX_LINE", "36")

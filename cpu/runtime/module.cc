@@ -27,15 +27,15 @@ std::string describe_transpose(const Shape& shape, const Shape& axes, int64_t el
 std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Shape& axes,
                          const Shape& lengths, int kind, bool real_input, bool real_output,
                          bool double_precision, bool inverse, double scale, double interior_weight,
-                         const Shape& gpu) {
+                         const Device& device) {
   const Fft fft{nullptr, nullptr,       in_shape,       out_shape,   axes,
                 lengths, FftKind(kind), real_input,     real_output, double_precision,
                 inverse, scale,         interior_weight};
-  const Device device = gpu.empty() ? Device{} : Device{true, gpu.at(0), gpu.at(1), gpu.at(2)};
   return plan_fft(fft, device).describe();
 }
 
-// Each instruction's name, and its numbers of inputs and outputs, in the order of the opcodes.
+// Returns each instruction's name, and its numbers of inputs and outputs, in the order of the
+// opcodes.
 std::vector<std::tuple<std::string, int, int>> instructions() {
   std::vector<std::tuple<std::string, int, int>> table;
   for (const auto& [name, inputs, outputs] : kSignatures) table.emplace_back(name, inputs, outputs);
@@ -46,15 +46,15 @@ bool has_vector_function(const std::string& name, int arguments) {
   return vector_function(name.c_str(), arguments, sizeof(float), 16) != nullptr;
 }
 
-// Its source and the lines of a tile, or None if it does not suit a GPU with that much shared
-// memory.
+// Returns a fused call's CUDA source and the number of lines in its tile, or None if the kernel
+// does not suit that GPU.
 std::optional<std::tuple<std::string, int>> gpu_source(const PythonCall::Arrays& operands,
                                                        const PythonCall::Arrays& results,
                                                        const nb::dict& attributes,
-                                                       int64_t shared_bytes) {
+                                                       const Device& gpu) {
   const PythonCall described(name_of(kFused), operands, results, attributes);
   const auto kernel =
-      write_gpu_kernel(*std::get<Fused>(kFused.read(described.call)).program, shared_bytes);
+      write_gpu_kernel(*std::get<Fused>(kFused.read(described.call)).program, gpu.shared_bytes);
   return kernel ? std::optional(std::tuple(kernel->source, kernel->tile.lines)) : std::nullopt;
 }
 
@@ -84,6 +84,13 @@ NB_MODULE(_cpu, module) {
   module.def("instructions", instructions);
   module.def("has_vector_function", has_vector_function);
   module.def("gpu_source", gpu_source);
+  module.def("has_radices", has_radices);
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<>())
+      .def(nb::init<bool, int64_t, int64_t, int64_t>())
+      .def_ro("is_cuda", &Device::is_cuda)
+      .def_ro("shared_bytes", &Device::shared_bytes)
+      .def("longest_fused_line", &Device::longest_fused_line);
   // The CUDA module's cache of kernels, for the tests of machines that have no GPU.
   nb::class_<DiskCache>(module, "DiskCache")
       .def(nb::init<std::string, int64_t>())
@@ -93,7 +100,5 @@ NB_MODULE(_cpu, module) {
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
   module.attr("MIN_FRAME_LENGTH") = kMinFrameLength;
   module.attr("GPU_FRAME_BYTES") = kMaxGpuFrameBytes;
-  module.attr("GPU_LINE_BYTES") = cuda_tuning::kMaxLineBytes;
-  module.attr("GPU_STRIDED_LENGTH") = cuda_tuning::kMaxStridedLength;
   module.attr("GPU_SINGLE_BLOCK_LENGTH") = cuda_tuning::kMaxSingleBlockLength;
 }

@@ -9,8 +9,12 @@ import pytest
 
 import jaxops
 from jaxops._core import native
-from jaxops._fourier.fft import Gpu
 from jaxops._fourier.fft_arguments import transform_of
+
+
+def gpu_with(shared_bytes=227 << 10, l2_bytes=50 << 20):
+    """Describes an H100, or a GPU that has less of something."""
+    return native.cpu_module().Device(True, shared_bytes, l2_bytes, 528)
 
 
 def plan(name, shape, platform="cuda", dtype=None, **arguments):
@@ -99,21 +103,21 @@ def test_cufft_never_takes_a_batch_of_odd_real_lines(name, dtype):
 def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dtype):
     x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
     transform = transform_of(name, shape, None, (1,), None)
-    assert ": lines " in transform.describe(x, Gpu())
-    assert ": lines " not in transform.describe(x, Gpu(shared_bytes=64 << 10))
+    assert ": lines " in transform.describe(x, gpu_with())
+    assert ": lines " not in transform.describe(x, gpu_with(shared_bytes=64 << 10))
 
 
 @pytest.mark.parametrize(
     ("name", "shape", "axes", "dtype", "gpu", "passes"),
     [
-        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", Gpu(), 1),
-        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(), 1),
-        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", Gpu(), 2),
-        ("fftn", (5, 128, 256), (1, 2), "c8", Gpu(), 2),
-        ("fftn", (500, 128, 256), (1, 2), "c16", Gpu(), 2),
-        ("fftn", (500, 128, 256), (1, 2), "c8", Gpu(l2_bytes=6 << 20), 2),
-        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", Gpu(), 2),
-        ("rfftn", (100, 1024, 1024), (1, 2), "f4", Gpu(), 2),
+        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", gpu_with(), 1),
+        ("fftn", (500, 128, 256), (1, 2), "c8", gpu_with(), 1),
+        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", gpu_with(), 2),
+        ("fftn", (5, 128, 256), (1, 2), "c8", gpu_with(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c16", gpu_with(), 2),
+        ("fftn", (500, 128, 256), (1, 2), "c8", gpu_with(l2_bytes=6 << 20), 2),
+        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", gpu_with(), 2),
+        ("rfftn", (100, 1024, 1024), (1, 2), "f4", gpu_with(), 2),
     ],
 )
 def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, gpu, passes):

@@ -9,34 +9,20 @@ import jax
 import jax.numpy as jnp
 import pytest
 from support import ROOT, run_python
-from support.rewriting import inputs
+from support.rewriting import dumped, inputs
 
 import jaxops
+from jaxops._compiler.codegen.elementwise import LIBRARY_FUNCTIONS
+from jaxops._compiler.codegen.instructions import signatures
 from jaxops._core import native
-from jaxops._rewrite import clustering
-from jaxops._rewrite.fusion.elementwise import LIBRARY_FUNCTIONS
-from jaxops._rewrite.fusion.instructions import signatures
 
 fft = jnp.fft
 DiskCache = native.cpu_module().DiskCache
 
 
-@pytest.fixture
-def sources_of(monkeypatch):
-    calls, fitted = [], clustering.fitted
-
-    def record(*arguments):
-        calls.extend((found := fitted(*arguments))[1].values())
-        return found
-
-    def sources(function, *types):
-        calls.clear()
-        arguments = (jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in types)
-        jaxops.explain(function, platform="cuda")(*arguments)
-        return [call.gpu_source for call in calls]
-
-    monkeypatch.setattr(clustering, "fitted", record)
-    return sources
+def sources_of(function, *types):
+    arguments = (jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in types)
+    return dumped(function, *arguments, platform="cuda", files="*.cu")
 
 
 def every_instruction(u, counts):
@@ -58,7 +44,7 @@ def masked(y, mask):
     return abs(spectra), jaxops.signal.istft(spectra * mask)
 
 
-def test_nvrtc_compiles_every_instruction_and_kind_of_kernel(sources_of):
+def test_nvrtc_compiles_every_instruction_and_kind_of_kernel():
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs Linux")
     sources = [
         *sources_of(every_instruction, ((3, 12), "c8"), ((12,), "i2")),
@@ -90,14 +76,14 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel(sources_of):
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 
 
-def test_another_batch_needs_no_other_kernel(sources_of):
+def test_another_batch_needs_no_other_kernel():
     def function(u):
         return fft.ifft(fft.fft(u) ** 2)
 
     assert sources_of(function, ((8192, 256), "c8")) == sources_of(function, ((40960, 256), "c8"))
 
 
-def test_a_group_that_overflows_shared_memory_becomes_several(sources_of):
+def test_a_group_that_overflows_shared_memory_becomes_several():
     def function(*arrays):
         a, b, c, d = map(fft.fft, arrays)
         return fft.ifft(a * b + c * d)

@@ -8,9 +8,10 @@ from support import on_cpu_devices, seeds
 from support.rewriting import inputs
 
 import jaxops
+from jaxops._compiler.codegen import calls
+from jaxops._compiler.codegen.encoding import sealed
 from jaxops._core import native
-from jaxops._rewrite.fusion import calls
-from jaxops._rewrite.fusion.encoding import sealed
+from jaxops._core.device import device_of
 
 pytestmark = on_cpu_devices
 GUARD = 256
@@ -58,7 +59,7 @@ def call(request, monkeypatch):
         cpu.call_at(native.FUSED, operands, results, attributes)
         assert all((m == 7).all() for m in memory[: len(operands)])
         assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in memory)
-        cpu.gpu_source(operands, results, attributes, 200_000)
+        cpu.gpu_source(operands, results, attributes, device_of("cuda"))
 
     run(program)
     return run, program

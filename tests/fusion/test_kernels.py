@@ -1,7 +1,6 @@
 """What becomes a kernel, what each one reads and writes, and what is left alone."""
 
 import re
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +8,10 @@ import numpy as np
 import pytest
 from jax import lax
 from support import assert_close, compiled_text, on_cpu_devices, random_values
-from support.rewriting import assert_same_program, inputs, operations, plain_result
+from support.rewriting import assert_same_program, dumped, inputs, operations, plain_result
 
 import jaxops
 from jaxops._core import native
-from jaxops._rewrite import clustering, loops
 
 fft = jnp.fft
 ON_CPU = jax.default_backend() == "cpu"
@@ -26,7 +24,7 @@ def rows(function, *arguments, action="fused"):
 
 
 def lowered(function, *arguments):
-    return operations(jaxops.accelerate(function), *arguments, fuses=True)
+    return operations(jaxops.accelerate(function), *arguments)
 
 
 def velocities(w, k):
@@ -153,8 +151,8 @@ def test_double_precision_within_a_program_in_single():
         assert_same_program(function, *inputs("4 28 f4"))
 
 
-def test_a_kernel_overwrites_only_what_is_spent(monkeypatch):
-    monkeypatch.setattr(loops, "_MAX_ITERATIONS", 1)
+def test_a_kernel_overwrites_only_what_is_dead(monkeypatch):
+    monkeypatch.setenv("JAXOPS_DISABLE", "unroll_loops")
 
     def loop(u, k):
         def step(u, _):
@@ -257,7 +255,7 @@ def step(u, k):
 def test_transformations_from_outside(outside, kernels):
     arguments = inputs("6 20 64 f8", "33 c16")
     fast = outside(jaxops.accelerate(step))
-    counts = operations(fast, *arguments, fuses=True)
+    counts = operations(fast, *arguments)
     assert (counts["jaxops_fused"], counts["jaxops_fft"], counts["fft"]) == (kernels, 0, 0)
     assert_same_program(outside(step), *arguments, accelerated=fast)
 
@@ -306,7 +304,7 @@ def test_accelerated_calls_fuse_with_each_other():
 
     arguments = inputs("20 64 f8", "33 c16")
     fast = jaxops.accelerate(twice(jaxops.accelerate(step)))
-    assert operations(fast, *arguments, fuses=True)["jaxops_fused"] == 1
+    assert operations(fast, *arguments)["jaxops_fused"] == 1
     assert_same_program(twice(step), *arguments, accelerated=fast)
 
 
@@ -322,7 +320,7 @@ def test_what_xla_computes_on_the_side_does_not_part_a_kernel():
 
 def test_an_unused_result_is_not_computed():
     fast = jaxops.accelerate(lambda u, k: (u + 1, step(u, k)))
-    counts = operations(lambda u, k: fast(u, k)[0], *inputs("20 64 f4", "33 c8"), fuses=True)
+    counts = operations(lambda u, k: fast(u, k)[0], *inputs("20 64 f4", "33 c8"))
     assert set(counts) == {"add"}
 
 
@@ -333,7 +331,7 @@ def test_narrow_input_is_read_as_it_is_outside_accelerate(name, dtype):
         jnp.asarray(9 * abs(random_values((48, 65), "f4"))).astype(dtype),
         getattr(jaxops.fft, name),
     )
-    assert set(operations(function, x, fuses=True)) <= {"jaxops_fused", "jaxops_fft", "reshape"}
+    assert set(operations(function, x)) <= {"jaxops_fused", "jaxops_fft", "reshape"}
     assert_close(
         function(x), np.asarray(function(x.astype("f8" if dtype == "i8" else "f4"))), slack=20
     )
@@ -346,11 +344,9 @@ def test_a_gpu_stores_one_array_for_an_activation_and_its_derivative():
 
     arguments = inputs("20 64 f8", "64 64 f8")
     assert_same_program(jax.grad(loss), *arguments)
-    with mock.patch.object(clustering, "fitted", wraps=clustering.fitted) as fitted:
-        jaxops.explain(jax.grad(loss), platform="cuda")(*arguments)
-    plan, _ = clustering.fitted(*fitted.call_args.args)
     # The product needs the activation itself, and the backward pass what it is made from.
-    assert len(plan.kernels[0].results) == 2
+    (schedule,) = dumped(jax.grad(loss), *arguments, platform="cuda", files="*-schedule.txt")
+    assert re.search(r"^(.*) = kernel", schedule, re.M)[1].count("%") == 2
 
 
 def test_an_export_has_plain_calls():
@@ -393,7 +389,6 @@ def many_steps(x):
     [
         (lambda x: fft.rfft(x * x), 34, "length 34 has a prime factor above 13"),
         (lambda x: fft.rfft(x * x), 4, "length 4 is too short"),
-        (lambda x: jaxops.fft.rfft(x * x, implementation="native"), 64, "names its implementation"),
         (many_steps, 512, "XLA runs the steps beside it faster")
         if ON_CPU
         else (lambda x: fft.rfft(x * x), 1 << 15, "a split would save no pass"),

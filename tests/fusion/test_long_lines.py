@@ -38,7 +38,7 @@ def test_neighbours_meet_in_the_middle_kernel():
 @pytest.mark.usefixtures("split_early")
 def test_a_split_leaves_xla_nothing_to_do():
     arguments = inputs("3 200 f8", "201 c16")
-    counts = operations(jaxops.accelerate(convolved), *arguments, fuses=True)
+    counts = operations(jaxops.accelerate(convolved), *arguments)
     assert counts.keys() == {"jaxops_fused", "reshape"}
     assert counts["jaxops_fused"] == 3
 
@@ -91,6 +91,6 @@ def test_a_long_filter_fuses_outside_accelerate(mode):
     def function(signal, taps):
         return jaxops.fftconvolve(signal, taps, mode, axes=1)
 
-    assert operations(function, signal, taps, fuses=True)["jaxops_fused"]
+    assert operations(function, signal, taps)["jaxops_fused"]
     expected = scipy.signal.fftconvolve(signal.astype("f8"), taps, mode, 1)
     assert_close(function(signal, taps), expected.astype("f4"), slack=20)

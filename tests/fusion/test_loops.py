@@ -17,7 +17,7 @@ def step(u, k):
 
 
 def kernels(function, *arguments):
-    return operations(jaxops.accelerate(function), *arguments, fuses=True)["jaxops_fused"]
+    return operations(jaxops.accelerate(function), *arguments)["jaxops_fused"]
 
 
 def repeated(count, step=step):

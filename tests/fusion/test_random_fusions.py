@@ -148,7 +148,7 @@ def test_random_program(seed, every_kernel_set, request):
     x = random_values(shape, pick(rng, ["f4", "c8", "f8", "c16"]), seed)
     function, fast = transformed(seed, function)
     fast = jax.jit(fast)
-    counts = operations(fast, x, fuses=True)
+    counts = operations(fast, x)
     assert counts["fft"] == 0 and counts["jaxops_fused"] > 0
     expected = jax.tree.leaves(plain_result(function, x))
     for kernel_set in every_kernel_set():

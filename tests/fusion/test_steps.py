@@ -46,7 +46,7 @@ def in_a_kernel(step, arrays, precision, lines=16):
     arrays = [x.reshape(lines, -1) for x in arrays]
     arguments = (np.zeros(arrays[0].shape, precision), np.zeros(arrays[0].shape, bool), *arrays)
     fast = jax.jit(jaxops.accelerate(function))
-    assert set(operations(fast, *arguments, fuses=True)) - {"reshape"} == {"jaxops_fused"}
+    assert set(operations(fast, *arguments)) - {"reshape"} == {"jaxops_fused"}
     return lambda: np.asarray(fast(*arguments)).ravel()
 
 

@@ -168,7 +168,7 @@ def test_an_object_with_a_new_array_compiles_nothing_new_and_still_fuses(compile
     for settings.scale in scales:
         compiled.append(compiles(fast, x, settings))
     assert compiled == [True, False, False]
-    assert operations(lambda x: fast(x, settings), x, fuses=True)["jaxops_fused"] == 1
+    assert operations(lambda x: fast(x, settings), x)["jaxops_fused"] == 1
 
 
 def test_pickling():

@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.numpy import fft
-from support.rewriting import assert_same_program, inputs, only_calls, operations, pull_back
+from support.rewriting import (
+    assert_same_program,
+    environment,
+    inputs,
+    native_transforms,
+    operations,
+    pull_back,
+    unfused_operations,
+)
 
 import jaxops
 
@@ -83,11 +91,17 @@ NEAR_MISSES = {
 
 
 def assert_one_call(function, x):
-    """The conjugation of a complex result stays XLA's, since it decides the signs of zeros."""
-    counts = operations(function, x)
-    if jax.tree.leaves(jax.eval_shape(function, x))[0].dtype.kind == "c":
-        counts -= Counter(["real", "imag", "negate", "complex"])
-    assert counts in ({"jaxops_fft": 1}, {"jaxops_dct": 1})
+    """Asserts that XLA is left nothing to do, and that without fusion one call does it all.
+
+    The conjugation of a complex result stays XLA's, since it decides the signs of zeros. So does
+    any padding after it.
+    """
+    fused, unfused = operations(function, x), unfused_operations(function, x)
+    for counts in (fused, unfused):
+        if counts["negate"] and jax.tree.leaves(jax.eval_shape(function, x))[0].dtype.kind == "c":
+            counts -= Counter(["real", "imag", "negate", "complex", "pad"])
+    assert unfused in ({"jaxops_fft": 1}, {"jaxops_dct": 1})
+    assert fused.total() - fused["reshape"] == native_transforms(fused) > 0
 
 
 @pytest.mark.parametrize(("function", "type"), FOLDED.values(), ids=FOLDED)
@@ -105,10 +119,12 @@ def test_one_call_does_it_all_forwards_and_backwards(function, type):
 @pytest.mark.parametrize(("function", "step"), NEAR_MISSES.values(), ids=NEAR_MISSES)
 def test_near_misses(function, step):
     (x,) = inputs("8 8 f8")
-    counts = operations(jaxops.accelerate(function), x)
+    counts = unfused_operations(jaxops.accelerate(function), x)
     assert (counts["jaxops_fft"], counts["fft"]) == (1, 0)
     assert counts[step]
     assert_same_program(function, x)
+    with environment(JAXOPS_DISABLE="fusion"):
+        assert_same_program(lambda x: function(x), x)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +173,7 @@ def test_a_step_after_a_weighted_half_spectrum_is_not_lost(step):
 def test_seven_axes_back():
     function, (x,) = partial(fft.irfftn, norm="ortho"), inputs("2 3 2 2 3 2 4 c16")
     backwards, cotangent = pull_back(function, x)
-    assert only_calls(function, x) == 1
+    assert_one_call(jaxops.accelerate(function), x)
     assert_same_program(lambda x, y: (function(x), backwards(y)), x, cotangent)
 
 
@@ -180,7 +196,7 @@ def test_constants_are_followed_through_loops_and_calls():
     gradient = jax.grad(lambda x: lax.scan(step, x, length=3)[0].sum())
     (x,) = inputs("8 3 f8")
     counts = operations(jaxops.accelerate(gradient), x / 4)
-    assert (counts["jaxops_fft"], counts["transpose"]) == (4, 0)
+    assert native_transforms(counts) and not counts["fft"] + counts["transpose"]
     assert_same_program(gradient, x / 16 + 0.3, slack=100)
 
 
@@ -203,7 +219,7 @@ def test_a_dct_with_one_constant_changed_is_only_an_fft():
     def altered(x):
         return jax.core.eval_jaxpr(traced.jaxpr, traced.consts, x)[0]
 
-    assert only_calls(lambda x: altered(x), x) == 1
+    assert_one_call(jaxops.accelerate(lambda x: altered(x)), x)
     literals[-1].val = np.asarray(2.001, literals[-1].aval.dtype)
     assert operations(jaxops.accelerate(altered), x)["jaxops_dct"] == 0
     assert_same_program(altered, x)

@@ -118,7 +118,7 @@ def test_equinox_is_traced_once_and_fuses(recwarn):
     actual = fast(model, X), fast(model, X)
     assert len(traces) == 1 and not recwarn
     actual += (eqx.filter_jit(fast)(model, X),)
-    assert operations(lambda x: fast(model, x), X, fuses=True)["jaxops_fused"]
+    assert operations(lambda x: fast(model, x), X)["jaxops_fused"]
     jax.tree.map(lambda x, y: assert_close(x, y, slack=99), actual, 3 * (loss(model, X),))
 
 

@@ -15,7 +15,7 @@ from support import assert_close, on_cpu_devices, run_python
 from support.rewriting import assert_same_program, inputs, operations, plain_result
 
 import jaxops
-from jaxops._rewrite import lowering
+from jaxops._compiler import lowering
 
 fft = jnp.fft
 (X,) = inputs("20 64 f8")
@@ -51,7 +51,7 @@ def test_checkify_finds_what_it_finds_without_accelerate(function, wrap):
 
 def test_a_checked_program_is_still_accelerated():
     checked = checkify.checkify(jaxops.accelerate(step), checkify.index_checks)
-    assert operations(checked, X, fuses=True)["jaxops_fused"] == 1
+    assert operations(checked, X)["jaxops_fused"] == 1
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_jaxs_coming_primitives(flag):
     jax.config.update(flag, True)
     try:
         function = in_every_body()[flag]
-        counts = operations(jaxops.accelerate(function), X, fuses=True)
+        counts = operations(jaxops.accelerate(function), X)
         rows = jaxops.explain(function)(X).rows
         actual = jax.jit(jaxops.accelerate(function))(X)
     finally:
@@ -217,10 +217,10 @@ def test_an_unmarked_jit_lowers_and_exports_as_it_does_without_jaxops():
 def test_a_marked_call_sees_the_shardings_of_the_users_arguments(monkeypatch):
     seen, rewritten = [], lowering._rewritten
 
-    def record(program, mark, ctx, operands):
+    def record(program, mark, name, ctx, operands):
         (x,) = operands
         seen.append(str(x.owner.owner.attributes["arg_attrs"][x.arg_number]["sdy.sharding"]))
-        return rewritten(program, mark, ctx, operands)
+        return rewritten(program, mark, name, ctx, operands)
 
     monkeypatch.setattr(lowering, "_rewritten", record)
     mesh, fast = jax.sharding.Mesh(jax.devices()[:2], "a"), jaxops.accelerate(step)
@@ -234,11 +234,11 @@ import threading
 from unittest import mock
 import jax, jax.numpy as jnp, jaxops
 from jaxops._core import native
-from jaxops._rewrite.fusion import device
+from jaxops._compiler.codegen import nvrtc
 
 if jax.default_backend() != "gpu":
     stand_in = mock.Mock(**{"why_no_compiler.return_value": ""})
-    device.native = mock.Mock(local_gpu=lambda: (stand_in, 0))
+    nvrtc.native = mock.Mock(local_gpu=lambda: (stand_in, 0))
     native.BACKENDS["cuda"] = native.BACKENDS["cpu"]
 
 def lower(n):

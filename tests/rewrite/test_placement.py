@@ -114,7 +114,7 @@ def random_convolution(rng):
 @pytest.mark.thorough
 @pytest.mark.parametrize("seed", seeds(10))
 def test_random_convolutions(seed, monkeypatch):
-    from jaxops._rewrite import convolutions
+    from jaxops._compiler.frontend import convolutions
 
     free = convolutions._Costs(0, 0, 1)
     monkeypatch.setattr(convolutions, "_COSTS", {"cpu": free, "cuda": free})
@@ -168,15 +168,15 @@ def test_the_report_names_the_users_lines():
     report = jaxops.explain(function)(jax.ShapeDtypeStruct((7, 4), np.float32), n=9)
     first = inspect.getsourcelines(function)[1]
     assert [row.source for row in report.rows if row.operation != "kernel"] == [
-        f"{__file__}:{first + i}" for i in (1, 1, 1, 2, 3)
+        f"{__file__}:{first + i}" for i in (1, 1, 2, 3)
     ]
-    assert report.rows[3][1:] == (
+    assert report.rows[2][1:] == (
         *("rfft", (9, 4), "float32", "native"),
         "folds in transposes; stops at padding that is not known to be zero",
     )
     header, *lines = str(report).splitlines()
     assert header.split()[:6] == ["source", "operation", "shape", "dtype", "action", "reason"]
-    assert lines[3].startswith(f"test_placement.py:{first + 2}  rfft") and len(lines) == len(
+    assert lines[2].startswith(f"test_placement.py:{first + 2}  rfft") and len(lines) == len(
         report.rows
     )
 

@@ -10,7 +10,13 @@ from jax.experimental import io_callback
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from support import assert_close
-from support.rewriting import assert_same_program, inputs, operations, plain_result
+from support.rewriting import (
+    assert_same_program,
+    inputs,
+    native_transforms,
+    operations,
+    plain_result,
+)
 
 import jaxops
 from jaxops._core import native
@@ -64,7 +70,7 @@ def loss(function):
 
 def assert_all_native(function, *arguments):
     counts = operations(function, *arguments)
-    assert counts["jaxops_fft"] and not counts["fft"] and not counts["transpose"], counts
+    assert native_transforms(counts) and not counts["fft"] and not counts["transpose"], counts
 
 
 @pytest.mark.parametrize("name", NESTED)
@@ -197,7 +203,7 @@ def test_another_librarys_primitive_is_not_entered():
         return step(twice.bind(x, body=jax.make_jaxpr(step)(x)))
 
     counts = operations(jaxops.accelerate(function), X)
-    assert (counts["fft"], counts["jaxops_fft"]) == (2, 2)
+    assert counts["fft"] == 2 and native_transforms(counts)
     assert "inside twice" in jaxops.explain(function)(X).rows[0].reason
     assert_same_program(function, X)
 
@@ -221,9 +227,8 @@ def test_a_long_function_that_is_called_often_stays_one_function():
         return x
 
     fast = jaxops.accelerate(lambda x: long(long(long(x))))
-    text = jax.jit(fast).trace(X).lower(lowering_platforms=("cpu",)).as_text()
-    assert text.count("@jaxops_fft(") <= 40
-    assert operations(fast, X)["jaxops_fft"] == 120
+    in_text = jax.jit(fast).lower(X).as_text().count("custom_call @jaxops_")
+    assert native_transforms(operations(fast, X)) == 3 * in_text > 0
 
 
 @pytest.mark.thorough

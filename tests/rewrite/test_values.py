@@ -68,7 +68,7 @@ MASKED = {
 @pytest.mark.usefixtures("fuse_all")
 @pytest.mark.parametrize("function", MASKED.values(), ids=MASKED)
 def test_a_mask_selects(function):
-    assert operations(jaxops.accelerate(function), X, K2, fuses=True)["jaxops_fused"]
+    assert operations(jaxops.accelerate(function), X, K2)["jaxops_fused"]
     assert_as_jit(function, X, K2)
 
 

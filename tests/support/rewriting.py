@@ -1,34 +1,36 @@
 """What the tests of `accelerate` ask of a program."""
 
 import itertools
+import os
+import tempfile
 from collections import Counter
-from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import jax
 import numpy as np
 
 import jaxops
-from jaxops._rewrite import clustering
 from support import assert_close, random_values
 
 
 def inputs(*types):
-    """Each type is a shape and a dtype, as in "4 6 c16"."""
+    """Returns random arrays. Each type is a shape and a dtype, as in "4 6 c16"."""
     return [
         random_values(tuple(map(int, text.split()[:-1])), text.split()[-1], seed)
         for seed, text in enumerate(types)
     ]
 
 
-def operations(function, *arguments, platform="cpu", fuses=False):
-    """Counts the steps of the lowered program that depend on its arguments.
+def environment(**variables):
+    """Sets environment variables within a `with` block."""
+    return mock.patch.dict(os.environ, {name: str(value) for name, value in variables.items()})
 
-    If it `fuses`, it is lowered as it would be for the default device.
-    """
+
+def operations(function, *arguments, platform=None):
+    """Counts the operations of the lowered program that depend on its arguments."""
     traced = jax.jit(lambda *arrays: function(*arrays)).trace(*arguments)
-    with nullcontext() if fuses else mock.patch.object(clustering, "why_no_fusion", lambda _: "no"):
-        module = traced.lower(lowering_platforms=None if fuses else (platform,)).compiler_ir()
+    module = traced.lower(lowering_platforms=platform and (platform,)).compiler_ir()
     functions = {f.attributes["sym_name"].value: f for f in module.body if f.regions}
     counts = Counter()
 
@@ -56,15 +58,25 @@ def operations(function, *arguments, platform="cpu", fuses=False):
     return counts
 
 
-def only_calls(function, *arguments):
-    """The native calls of an accelerated function, which must do nothing else."""
-    counts = operations(jaxops.accelerate(function), *arguments)
-    assert all(name.startswith("jaxops_") for name in counts), counts
-    return counts.total()
+def unfused_operations(function, *arguments):
+    """Counts the operations of the program as an export or a mesh gets it, without kernels."""
+    with environment(JAXOPS_DISABLE="fusion"):
+        return operations(function, *arguments)
+
+
+def native_transforms(counts):
+    return counts["jaxops_fft"] + counts["jaxops_dct"] + counts["jaxops_fused"]
+
+
+def dumped(function, *arguments, files, platform=None):
+    """Returns the text of each file with that pattern that compiling the function dumps."""
+    with tempfile.TemporaryDirectory() as folder, environment(JAXOPS_DUMP_DIR=folder):
+        jaxops.explain(function, platform=platform)(*arguments)
+        return [file.read_text() for file in sorted(Path(folder).rglob(files))]
 
 
 def plain_result(function, *arguments):
-    """On the CPU, since XLA's FFT on a GPU has faults."""
+    """Runs the function without jaxops, and on the CPU, since XLA's FFT on a GPU has faults."""
     with jax.default_device(jax.devices("cpu")[0]):
         return jax.tree.map(np.asarray, jax.jit(function)(*arguments))
 
@@ -79,7 +91,7 @@ def assert_same_program(function, *arguments, accelerated=None, slack=20):
 
 
 def pull_back(function, *arguments):
-    """The function's transpose, and a cotangent to apply it to."""
+    """Returns the function's transpose, and a cotangent to apply it to."""
     result = jax.eval_shape(function, *arguments)
     return (
         lambda cotangent: jax.vjp(function, *arguments)[1](cotangent),

@@ -15,15 +15,15 @@ from jax.extend.core import ClosedJaxpr
 
 from jaxops._accelerate import fingerprints, references, side_effects
 from jaxops._accelerate.skeleton import Skeleton, Split
+from jaxops._compiler.frontend.preparing import prepared
 from jaxops._core import versions
 from jaxops._core.marks import Mark, marked
-from jaxops._rewrite.preparing import prepared
 
 Function = Callable[..., Any]
 
 
 class Trace(NamedTuple):
-    jaxpr: Any  # Closed, from the arrays among the arguments to those of the outcome.
+    jaxpr: Any  # A closed jaxpr, from the arrays among the arguments to those of the outcome.
     outcome: Skeleton  # The function's result, and the changes that it makes.
     keeps_statics: bool  # Whether the arguments still have their structure and static values.
     reference: Callable[[], Any]  # A weak reference to JAX's own trace object.
@@ -88,11 +88,11 @@ class _Program:
     """A jaxpr as a static argument, which equals any other that computes the same."""
 
     key: Hashable
-    jaxpr: Any = dataclasses.field(compare=False)  # Without the values of its consts.
+    jaxpr: Any = dataclasses.field(compare=False)  # The jaxpr without the values of its consts.
     fixed: Sequence[Any] = dataclasses.field(compare=False)  # The consts; None if one is passed.
 
     def run(self, passed: Sequence[Any], *arrays: Any) -> Sequence[Any]:
-        """`passed` has the consts that are not fixed."""
+        """Evaluates the jaxpr. `passed` has the consts that are not fixed."""
         # The caller may write into its NumPy arrays before JAX has read them for the last time.
         consts = [y if x is None else copy.copy(x) for x, y in zip(self.fixed, passed, strict=True)]
         return run(prepared(ClosedJaxpr(self.jaxpr, consts)), *arrays)
@@ -132,7 +132,7 @@ class Accelerated:
         return result
 
     def _may_reuse_a_trace(self, arguments: Skeleton) -> bool:
-        """Inside a jit, tracing anew costs little, and means that no side effect is skipped."""
+        """No trace is reused inside a jit, where a new one is cheap and skips no side effect."""
         if self._state is None or versions.is_staging() or versions.is_under_jet():
             return False
         return arguments.key is not None and self._has_its_first_state()

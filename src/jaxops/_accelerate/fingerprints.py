@@ -16,8 +16,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from jaxops._accelerate.contents import contents_of, is_jaxs
+from jaxops._compiler.frontend.bodies import opened
 from jaxops._core import versions
-from jaxops._rewrite.bodies import opened
 
 _CODE = (types.FunctionType, types.ModuleType, np.ufunc, type)
 _VALUES = (int, str, bytes, range, np.generic, np.dtype, enum.Enum, types.NoneType)

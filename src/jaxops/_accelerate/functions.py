@@ -8,19 +8,19 @@ from typing import Any
 
 import jax
 
-import jaxops._rewrite.lowering  # noqa: F401 (It gives marked calls their meaning.)
+import jaxops._compiler.lowering  # noqa: F401 (Importing it installs the lowering of marked calls.)
 from jaxops._accelerate import calling, side_effects
 from jaxops._accelerate.calling import Function
 from jaxops._accelerate.contents import is_jaxs
 from jaxops._accelerate.report import Report, report_of
 from jaxops._accelerate.skeleton import Split, is_array
+from jaxops._compiler.driver import compile_program
+from jaxops._compiler.frontend.context import Context
+from jaxops._compiler.frontend.preparing import prepared
+from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._core.arguments import check_choice
 from jaxops._core.marks import Mark
-from jaxops._rewrite.context import Context
-from jaxops._rewrite.preparing import prepared
-from jaxops._rewrite.rewriter import Rewriter
-from jaxops._rewrite.setting import Setting
 
 # JAX's caches know a function by its identity, so wrapping one again must give the same wrapper.
 _wrappers: weakref.WeakValueDictionary[tuple[Any, ...], Function] = weakref.WeakValueDictionary()
@@ -105,9 +105,9 @@ def explain(
         program = versions.as_lowered(functools.partial(calling.run, prepared(jaxpr)), *arrays)
         inputs = frozenset(range(len(program.in_avals)))
         context = Context(bool(large_convolutions), in_memory=inputs, stores_results=True)
-        setting = Setting.of_arguments(platform, arrays)
-        _, notes = Rewriter(setting, compile_kernel=lambda source: None).rewrite(program, context)
-        return report_of(notes, setting)
+        target = Target.of_arguments(platform, arrays)
+        decisions = compile_program(program, calling.name_of(f), context, target).decisions
+        return report_of(decisions, target)
 
     return explained
 

@@ -1,15 +1,15 @@
-"""The report that `explain` makes of the compiler's notes."""
+"""The report that `explain` makes of the compiler's decisions."""
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax.extend import source_info_util
 
-from jaxops._rewrite.notes import Note, is_library_file
-from jaxops._rewrite.setting import Setting
+from jaxops._compiler.decisions import Decision, source_line
+from jaxops._compiler.target import Target
 
 
 class Row(NamedTuple):
@@ -37,22 +37,15 @@ class Report:
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
 
 
-def _source_line(traceback: Any) -> str:
-    for code, instruction in zip(*traceback.raw_frames() if traceback else ((), ()), strict=True):
-        if not is_library_file(code.co_filename) and not code.co_filename.endswith("contextlib.py"):
-            return f"{code.co_filename}:{traceback.code_addr2line(code, instruction)}"
-    return ""
-
-
-def _row(note: Note, setting: Setting) -> Row:
-    action, reason = note.action, note.reason
-    if action == "native" and setting.no_kernels:
-        action, reason = "xla", setting.no_kernels
-    x = note.operand
+def _row(decision: Decision, target: Target) -> Row:
+    action, reason = decision.action, decision.reason
+    if action == "native" and target.no_kernels:
+        action, reason = "xla", target.no_kernels
+    x = decision.operand
     # A function such as jnp.fft.fft has no line of the user's, so the call of explain stands in.
-    source = _source_line(note.traceback) or _source_line(source_info_util.current().traceback)
-    return Row(source, note.operation, x.shape, x.dtype, action, reason)
+    source = source_line(decision.traceback) or source_line(source_info_util.current().traceback)
+    return Row(source, decision.operation, x.shape, x.dtype, action, reason)
 
 
-def report_of(notes: Sequence[Note], setting: Setting) -> Report:
-    return Report(setting.platform, tuple(_row(note, setting) for note in notes))
+def report_of(decisions: Sequence[Decision], target: Target) -> Report:
+    return Report(target.platform, tuple(_row(decision, target) for decision in decisions))

@@ -40,10 +40,21 @@ def emit(
     if spare_bytes:
         spare = jax.core.ShapedArray((spare_bytes,), np.uint8)
         ctx = ctx.replace(avals_out=[*ctx.avals_out, spare])
+    return emit_target(ctx, target, operands, attributes, aliases)[:count]
+
+
+def emit_target(
+    ctx: mlir.LoweringRuleContext,
+    target: str,
+    operands: Sequence[Any],
+    attributes: dict[str, Any],
+    aliases: Mapping[int, int],
+) -> Sequence[Any]:
+    """Emits a call of exactly that target, with the barriers that a capturable one needs."""
     call = jax.ffi.ffi_lowering(target, operand_output_aliases=dict(aliases) or None)
     if not target.endswith(native.CAPTURABLE):
-        return call(ctx, *operands, **attributes)[:count]
-    return _whole(call(ctx, *_whole(operands), **attributes)[:count])
+        return call(ctx, *operands, **attributes)
+    return _whole(call(ctx, *_whole(operands), **attributes))
 
 
 def _whole(arrays: Sequence[Any]) -> Sequence[Any]:

@@ -12,6 +12,7 @@ from jax.extend.core import JaxprEqn, Primitive
 from jax.interpreters import batching, mlir
 from jaxlib import xla_client
 
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _FFT_FILES = tuple(os.path.join("jax", "_src", folder, "fft.py") for folder in ("numpy", "lax"))
 _COSINE_FILES = (os.path.join("jax", "_src", "scipy", "fft.py"),)
 # The parameters that say how a call is differentiated or batched, and not what it computes.
@@ -74,14 +75,14 @@ def is_placed_elsewhere(eqn: JaxprEqn) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _names_a_compute_type(context: Any) -> bool:
-    # Newer versions show it nowhere else.
+    # Newer versions of JAX show the compute type only in the context's repr.
     return bool(re.search(r"\bcompute_\w+=(?!None)", repr(context)))
 
 
 def wrap_jit_lowering(wrapper: Callable[..., Any]) -> None:
     """Lowers every nested jit by `wrapper(rule, ctx, *operands, **params)`, given JAX's own rule.
 
-    It is registered for all platforms, since a rule for one would break `jax.export` for several.
+    The wrapper serves all platforms, since a rule for one would break `jax.export` for several.
     """
     entry = mlir._lowerings[core.primitives.jit_p]
     rule = functools.partial(wrapper, entry.rule)
@@ -99,15 +100,23 @@ def is_from_jaxs_fft(eqn: JaxprEqn) -> bool:
 
 
 def calls_jaxs_fft(eqn: JaxprEqn) -> bool:
-    """Whether it is a call of the jitted `jax.lax.fft`, or of a derivative of that."""
+    """Whether the equation calls the jitted `jax.lax.fft`, or a derivative of that."""
     if eqn.primitive.name != "jit":
         return False
     return (eqn.params["jaxpr"].jaxpr.debug_info.func_filename or "").endswith(_FFT_FILES)
 
 
-def cosine_functions_of(eqn: JaxprEqn) -> set[str]:
-    """The names of the functions of `jax.scipy.fft` that wrote the equation."""
-    return _callers(eqn, _COSINE_FILES)
+def is_from_jaxs_cosines(eqn: JaxprEqn) -> bool:
+    """Whether `jax.scipy.fft` wrote the equation, or its derivative did."""
+    return bool(_callers(eqn, _COSINE_FILES))
+
+
+def is_from_jaxs_inverse_cosines(eqn: JaxprEqn) -> bool:
+    return "idct" in _callers(eqn, _COSINE_FILES)
+
+
+def is_in_jax(file: str) -> bool:
+    return file.startswith(_JAX_FOLDER)
 
 
 def _callers(eqn: JaxprEqn, files: tuple[str, ...]) -> set[str]:

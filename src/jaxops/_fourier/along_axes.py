@@ -13,7 +13,7 @@ from jax import lax
 from jaxops._core.arguments import check_size
 from jaxops._core.operation import Operation, Result
 
-# Each such axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
+# Each resized axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
 MAX_RESIZED_AXES = 12
 
 
@@ -21,18 +21,22 @@ MAX_RESIZED_AXES = 12
 class AlongAxes(abc.ABC):
     axes: tuple[int, ...]
     lengths: tuple[int, ...]  # The input is cropped or zero-padded to these.
-    out_extents: tuple[int, ...]  # And the result to these.
+    out_extents: tuple[int, ...]  # The result is cropped or zero-padded to these.
 
-    label: str = dataclasses.field(kw_only=True)  # What errors call it.
+    label: str = dataclasses.field(kw_only=True)  # The operation's name in error messages.
     # True if `accelerate` put it in place of JAX's own function, and may yet leave it to XLA.
     is_optional: bool = dataclasses.field(default=False, kw_only=True)
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str: ...
 
     @abc.abstractmethod
     def result(self, x: Any) -> Result: ...
 
     @abc.abstractmethod
     def transposed(self, x: Any) -> Self:
-        """The transpose of this transform of `x`."""
+        """Returns the transpose of this transform of `x`."""
 
     def check_limits(self, name: str, x: Any) -> None:
         sizes = zip(self.axes, self.lengths, self.out_extents, strict=True)
@@ -69,7 +73,7 @@ def define_transform(
     attributes: Callable[..., dict[str, Any]],
     if_sharded: str = "",
 ) -> Operation:
-    """A linear operation whose one parameter, `transform`, is an `AlongAxes`."""
+    """Defines a linear operation whose one parameter, `transform`, is an `AlongAxes`."""
 
     def shape(x: Any, *, transform: AlongAxes) -> Result:
         transform.check_limits(transform.label, x)
@@ -112,7 +116,7 @@ def apply(
 
 @functools.partial(jax.jit, static_argnums=1)
 def _zeros(x: jax.Array, transform: AlongAxes) -> jax.Array:
-    """Either `x` or the result is empty. Padding `x` keeps the sharding of its batch axes."""
+    """Returns the zeros of an empty transform, by padding `x` so that its sharding is kept."""
     result = transform.result(x)
     is_complex = np.dtype(result.dtype).kind == "c"
     return resize(x.astype(result.dtype) if is_complex else x.real, result.shape)

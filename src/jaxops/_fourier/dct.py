@@ -30,6 +30,10 @@ class Dct(AlongAxes):
     out_edges: Edges
     label: str = dataclasses.field(default="dct or dst", kw_only=True)
 
+    @property
+    def name(self) -> str:
+        return "dst" if self.sine else "dct"
+
     def result(self, x: Any) -> Result:
         return self.resized(x, x.dtype)
 

@@ -24,8 +24,3 @@ def next_fast_len(target: int, real: bool = False) -> int:
         return scipy.fft.next_fast_len(target, bool(real))
     except (OverflowError, ValueError):
         raise ValueError(f"next_fast_len: target is too large for an FFT, got {target}") from None
-
-
-def is_smooth(length: int) -> bool:
-    """Returns whether `length` has no prime factor above 13, so that the GPU has stages for it."""
-    return pow(2 * 3 * 5 * 7 * 11 * 13, length.bit_length(), length) == 0

@@ -7,7 +7,7 @@ family holds its own transposes, so a gradient is one more call, with no pass ar
 import dataclasses
 import enum
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,44 +21,30 @@ from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
 
 class Kind(enum.IntEnum):
-    """As FftKind in common/fourier/fft.h."""
+    """The kind of a transform. The values are those of FftKind in common/fourier/fft.h."""
 
     COMPLEX = 0
     REAL_TO_HALF = 1
     HALF_TO_REAL = 2
 
 
-class Gpu(NamedTuple):
-    """As Device in common/base/device.h. The defaults are an H100's."""
-
-    shared_bytes: int = 227 << 10
-    l2_bytes: int = 50 << 20
-    resident_chain_blocks: int = 528
-
-    @classmethod
-    def present(cls) -> "Gpu":
-        if (gpu := native.local_gpu()) is None:
-            return cls()
-        module, ordinal = gpu
-        return cls(*module.describe_gpu(ordinal))
-
-
 @dataclasses.dataclass(frozen=True)
 class Transform(AlongAxes):
-    """The last of its axes has the half spectrum, if there is one."""
+    """A Fourier transform. If it has a half spectrum, that lies along the last of its axes."""
 
     kind: Kind
     real_output: bool
-    inverse: bool  # The sign of the exponent alone.
+    inverse: bool  # This sets only the sign of the exponent, and does not scale.
     scale: float
-    interior_weight: float = 1.0  # On the half spectrum's bins other than DC and Nyquist.
-    # Slower on some CPUs, but a convolution's spectra are far smaller than its result.
+    interior_weight: float = 1.0  # A factor on the half spectrum's bins, but for DC and Nyquist.
+    # Keeping subnormal numbers is slow on some CPUs. A convolution needs them, since its spectra
+    # can be far smaller than its result.
     keeps_subnormals: bool = False
     label: str = dataclasses.field(default="fft", kw_only=True)
 
     @property
     def name(self) -> str:
-        """As NumPy calls it along one axis."""
+        """NumPy's name for this transform along one axis."""
         names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
         return names.get(self.kind, "ifft" if self.inverse else "fft")
 
@@ -67,9 +53,9 @@ class Transform(AlongAxes):
         return self.resized(x, real if self.real_output else np.result_type(real, np.complex64))
 
     def transposed(self, x: Any) -> "Transform":
-        """The DFT matrix is symmetric, and JAX transposes without conjugating.
+        """Returns the transpose, which has the same sign: the DFT matrix is symmetric.
 
-        What changes is that a half-to-real transform counts each interior bin twice.
+        The weight changes, because a half-to-real transform counts each interior bin twice.
         """
         kind, factor = {
             Kind.COMPLEX: (Kind.COMPLEX, 1.0),
@@ -84,8 +70,8 @@ class Transform(AlongAxes):
             interior_weight=self.interior_weight * factor,
         )
 
-    def describe(self, x: Any, gpu: Gpu | None) -> str:
-        """The passes that the native code makes on that GPU, or else on the CPU."""
+    def describe(self, x: Any, device: Any) -> str:
+        """Returns the passes that the native code makes on a device of _core/device.py."""
         return native.cpu_module().describe_fft(
             x.shape,
             self.result(x).shape,
@@ -98,7 +84,7 @@ class Transform(AlongAxes):
             self.inverse,
             self.scale,
             self.interior_weight,
-            gpu or (),
+            device,
         )
 
 

@@ -18,9 +18,10 @@ from jaxops._core.arguments import (
     as_integers,
     check_choice,
 )
+from jaxops._core.device import device_of
 from jaxops._core.marks import fused
 from jaxops._fourier.along_axes import apply
-from jaxops._fourier.fft import Gpu, Kind, Transform, fourier
+from jaxops._fourier.fft import Kind, Transform, fourier
 
 
 class Family(NamedTuple):
@@ -164,7 +165,7 @@ def describe_plan(
     transform.check_limits("describe_plan", x)
     if not transform.axes or 0 in (*x.shape, *transform.lengths):
         return "nothing to transform"
-    return transform.describe(x, Gpu.present() if platform == "cuda" else None)
+    return transform.describe(x, device_of(platform))
 
 
 def _described_operand(family: Family, a: Any) -> jax.ShapeDtypeStruct:

@@ -18,7 +18,6 @@ from jax.interpreters import ad
 from jaxops._core import native
 from jaxops._core.operation import Operation, Result, leading_axes_kept, mapped_axes_to_front
 from jaxops._core.sharding import require_unsharded, with_automatic_sharding
-from jaxops._fourier.fast_length import is_smooth
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._signal import frames
 
@@ -105,7 +104,7 @@ def _composed(
     fits = (
         length <= _MAX_CPU_LENGTH
         if platform == "cpu"
-        else size <= module.GPU_FRAME_BYTES and is_smooth(length)
+        else size <= module.GPU_FRAME_BYTES and module.has_radices(length)
     )
     if fits and length >= module.MIN_FRAME_LENGTH:
         return None

@@ -1,0 +1,1 @@
+"""The compiler, which rewrites each marked call when JAX lowers it. Start at pipeline.py."""

@@ -1,0 +1,228 @@
+"""The elementwise primitives that a kernel can run, and the instructions for each."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import JaxprEqn
+
+from jaxops._compiler.codegen.instructions import Real, signatures
+from jaxops._compiler.ir.nodes import Elementwise, uniform_value
+from jaxops._compiler.target import Target
+from jaxops._core import native
+
+Value = tuple[Real, ...]  # A real value has one part, and a complex value has two.
+
+SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
+_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
+_DTYPES = {
+    SINGLE: {*_INTEGERS, "float16", "bfloat16", "float32", "complex64"},
+    DOUBLE: {*_INTEGERS, "float32", "complex64", "float64", "complex128"},
+}
+
+
+def _instruction(name: str) -> Callable[..., Real]:
+    return lambda x, *others: x.apply(name, *others)
+
+
+def _floor(x: Real) -> Real:
+    nearest = x.apply("round_to_integer")
+    return nearest - (x < nearest)
+
+
+def _differ(a: Real, b: Real | float) -> Real:
+    return 1 - a.apply("equal", b)
+
+
+def _multiply(a: Value, b: Value) -> Value:
+    return a[0].writer.write("multiply_complex", *a, *b) if len(a) == 2 else (a[0] * b[0],)
+
+
+def _divide(a: Value, b: Value) -> Value:
+    return a[0].writer.write("divide_complex", *a, *b) if len(a) == 2 else (a[0] / b[0],)
+
+
+def _integer_power(x: Value, exponent: int) -> Value:
+    one = tuple(map(x[0].writer.real, (1, 0)[: len(x)]))
+    if exponent <= 0:
+        return _divide(one, _integer_power(x, -exponent)) if exponent else one
+    if exponent == 1:
+        return x
+    even = _integer_power(_multiply(x, x), exponent // 2)
+    return _multiply(x, even) if exponent % 2 else even
+
+
+def _convert(x: Value, dtype: np.dtype) -> Value:
+    re, real = x[0], x[0].writer.real
+    if dtype.kind == "c":
+        return (*x, real(0))[:2]
+    if dtype.kind == "b":
+        return (_differ(re, 0),)
+    if dtype.kind not in "iu":
+        return (re,)
+    size, limits = _floor(abs(re)), np.iinfo(dtype)
+    clamped = size.apply("copy_sign", re).apply("maximum", limits.min).apply("minimum", limits.max)
+    return ((abs(clamped) > 0).where(clamped, 0),)  # A NaN becomes zero.
+
+
+# Each of these primitives has an instruction of its name. The CPU takes it from the vector library.
+LIBRARY_FUNCTIONS = (
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sin",
+    "cos",
+    "tanh",
+    "erf",
+    "erfc",
+    "pow",
+    "atan2",
+)
+# These primitives work on each part of a complex number.
+_PARTWISE: dict[str, Callable[..., Real]] = {
+    "add": operator.add,
+    "add_any": operator.add,
+    "sub": operator.sub,
+    "neg": operator.neg,
+}
+_LOGICAL: dict[str, Callable[..., Real]] = {
+    "and": operator.mul,
+    "or": _instruction("maximum"),
+    "xor": _differ,
+    "not": lambda x: 1 - x,
+}
+_REAL: dict[str, Callable[..., Real]] = {
+    **{name: _instruction(name) for name in (*LIBRARY_FUNCTIONS, "sqrt", "abs")},
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "square": lambda x: x * x,
+    "one_minus_square": lambda x: (x + 1) * (1 - x),
+    "rsqrt": lambda x: 1 / x.apply("sqrt"),
+    "logistic": lambda x: 1 / ((-x).apply("exp") + 1),
+    "max": _instruction("maximum"),
+    "min": _instruction("minimum"),
+    "clamp": lambda low, x, high: x.apply("maximum", low).apply("minimum", high),
+    "sign": lambda x: (abs(x) > 0).where(x.writer.real(1).apply("copy_sign", x), x),
+    "floor": _floor,
+    "ceil": lambda x: -_floor(-x),
+    "round": _instruction("round_to_integer"),
+    "is_finite": lambda x: abs(x) < math.inf,
+    "lt": operator.lt,
+    "gt": operator.gt,
+    "le": _instruction("less_equal"),
+    "ge": lambda a, b: b.apply("less_equal", a),
+    "eq": _instruction("equal"),
+    "ne": _differ,
+}
+_COMPLEX: dict[str, Callable[..., Value]] = {
+    "mul": _multiply,
+    "div": _divide,
+    "square": lambda z: ((z[0] - z[1]) * (z[0] + z[1]), z[0] * z[1] * 2),
+    "exp": lambda z: z[0].writer.write("exp_complex", *z),
+    "abs": lambda z: z[0].writer.write("abs_complex", *z),
+    "conj": lambda z: (z[0], -z[1]),
+    "real": lambda z: z[:1],
+    "imag": lambda z: z[1:],
+    "eq": lambda a, b: (a[0].apply("equal", b[0]) * a[1].apply("equal", b[1]),),
+    "ne": lambda a, b: (_differ(a[0], b[0]).apply("maximum", _differ(a[1], b[1])),),
+}
+# The functions for these primitives take the node first, and then real or complex operands.
+_GENERAL: dict[str, Callable[..., Value]] = {
+    "complex": lambda node, re, im: re + im,
+    "select_n": lambda node, which, no, yes: tuple(map(which[0].where, yes, no)),
+    "integer_pow": lambda node, x: _integer_power(x, int(node.params["y"])),
+    "convert_element_type": lambda node, x: _convert(x, node.dtype),
+}
+# The results of these primitives need no rounding to a narrower dtype.
+_EXACT = {
+    "neg",
+    "abs",
+    "conj",
+    "real",
+    "imag",
+    "complex",
+    "select_n",
+    "max",
+    "min",
+    "clamp",
+    "sign",
+}
+# A parameter that is not listed must be None. A later JAX may add one that changes the meaning.
+_PARAMETERS = {"new_dtype", "weak_type", "sharding", "y", "input_dtype", "rounding_method"}
+
+
+@functools.cache
+def _is_vectorised(name: str) -> bool:
+    return native.cpu_module().has_vector_function(name, signatures()[name].inputs)
+
+
+def is_supported(eqn: JaxprEqn, target: Target) -> bool:
+    name, dtypes = eqn.primitive.name, [x.aval.dtype for x in eqn.invars]
+    if not dtypes or len(eqn.outvars) != 1:
+        return False
+    if any(value is not None and key not in _PARAMETERS for key, value in eqn.params.items()):
+        return False
+    kind, result = dtypes[-1].kind, eqn.outvars[0].aval.dtype
+    if name == "convert_element_type":
+        # Devices disagree on whether an imaginary part makes a number true.
+        return not (kind in "iu" and result.kind in "iu") and (kind, result.kind) != ("c", "b")
+    if name == "select_n":
+        return len(dtypes) == 3 and dtypes[0].kind == "b" and kind not in "iu"
+    if kind in "iu" or len(set(dtypes)) > 1:
+        return False
+    if kind == "b":
+        return name in _LOGICAL
+    if name in _PARTWISE or name in _GENERAL or kind == "c":
+        return name in _PARTWISE or name in _GENERAL or name in _COMPLEX
+    if name == "round":
+        return eqn.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
+    function = "exp" if name == "logistic" else name
+    return name in _REAL and (
+        target.is_gpu or function not in LIBRARY_FUNCTIONS or _is_vectorised(function)
+    )
+
+
+@functools.cache
+def _fits(dtypes: tuple[np.dtype, ...], precision: np.dtype) -> bool:
+    names = [dtype.name for dtype in dtypes]
+    rounds_twice = (
+        precision == DOUBLE and names[0] == "int64" and names[-1] in ("float32", "complex64")
+    )
+    return set(names) <= _DTYPES[precision] and not rounds_twice
+
+
+def fits(node: Elementwise, precision: np.dtype) -> bool:
+    """Whether a kernel of that precision can run the node."""
+    return _fits((*(x.dtype for x in node.operands), node.dtype), precision)
+
+
+@functools.cache
+def _rounding(dtype: np.dtype, precision: np.dtype) -> str | None:
+    if not jnp.issubdtype(dtype, np.inexact) or (real := jnp.finfo(dtype).dtype) == precision:
+        return None
+    return f"round_to_{real.name}"
+
+
+def write(node: Elementwise, operands: Sequence[Value], precision: np.dtype) -> Value:
+    name, is_complex = node.primitive.name, len(operands[-1]) == 2
+    if name == "div" and node.dtype in _DTYPES and (divisor := uniform_value(node.operands[1])):
+        # XLA multiplies by a constant's reciprocal, which decides ties such as 16 / 48 < 1 / 3.
+        with np.errstate(all="ignore"):
+            result: Value = (operands[0][0] * float(1 / node.dtype.type(divisor)),)
+    elif name in _GENERAL:
+        result = _GENERAL[name](node, *operands)
+    elif name in _PARTWISE:
+        result = tuple(map(_PARTWISE[name], *operands))
+    elif is_complex:
+        result = _COMPLEX[name](*operands)
+    else:
+        result = ((_LOGICAL.get(name) or _REAL[name])(*(x for (x,) in operands)),)
+    is_exact = name in _EXACT and not (name == "abs" and is_complex)
+    rounding: Any = None if is_exact else _rounding(node.dtype, precision)
+    return tuple(part.apply(rounding) for part in result) if rounding else result

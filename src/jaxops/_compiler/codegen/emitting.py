@@ -1,0 +1,125 @@
+"""Runs a plan on tracers: each kernel as its custom call, and other nodes as JAX's operations."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import source_info_util
+from jax.extend.core import JaxprEqn
+from jax.extend.core.primitives import copy_p
+
+from jaxops._compiler.codegen.calls import Call, fused_p
+from jaxops._compiler.codegen.kernel import Kernel
+from jaxops._compiler.ir import nodes, runs
+from jaxops._compiler.ir.index_map import IndexMap, Movement, changed_at
+from jaxops._compiler.ir.nodes import Node
+from jaxops._compiler.schedule.plan import Plan
+from jaxops._fourier.dct import Dct, trigonometric
+from jaxops._fourier.fft import fourier
+from jaxops._signal import frames
+
+
+def emit(
+    plan: Plan, calls: Mapping[Kernel, Call], origin: JaxprEqn, *inputs: jax.Array
+) -> list[jax.Array]:
+    """Each operation gets the source line of its node, or else the line of the one before it."""
+    values: dict[Node, Any] = dict(zip(plan.graph.inputs, inputs, strict=True))
+    for task in (task for task in plan.tasks if not isinstance(task, nodes.Input)):
+        operands = [values[x] for x in task.operands]
+        own = task.transforms[0].eqn if isinstance(task, Kernel) else task.eqn
+        source = (own or origin).source_info
+        origin = own or origin
+        with source_info_util.user_context(source.traceback, name_stack=source.name_stack):
+            if isinstance(task, Kernel):
+                call = calls[task]
+                arrays = (
+                    lax.reshape(x, y.shape) for x, y in zip(operands, call.operands, strict=True)
+                )
+                values.update(zip(task.results, fused_p.bind(*arrays, call=call), strict=False))
+            else:
+                values[task] = _in_xla(task, operands)
+    return [values[x] for x in plan.graph.results]
+
+
+def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
+    match node:
+        case nodes.Constant():
+            # JAX would cast a literal by NumPy's rules, which wrap around where XLA's saturate.
+            return copy_p.bind(lax.broadcast_in_dim(node.value, node.shape, range(node.ndim)))
+        case nodes.Reindex():
+            return _reindexed(operands[0], node.index)
+        case nodes.Stack():
+            return jnp.stack(operands, node.axis)
+        case nodes.Elementwise():
+            return node.primitive.bind(*operands, **node.params)
+        case nodes.Scale():
+            factors = node.factors.astype(jnp.finfo(node.dtype).dtype)
+            (x,), is_real = operands, node.dtype.kind != "c"
+            return x * factors if is_real else lax.complex(x.real * factors, x.imag * factors)
+        case nodes.Opaque():
+            with node.eqn.ctx.manager:
+                results = jax.tree.leaves(node.eqn.primitive.bind(*operands, **node.eqn.params))
+            return results[0] if len(results) == 1 else results
+        case nodes.Result():
+            return operands[0][node.position]
+        case nodes.OverlapAdd(framing=framing):
+            return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
+    assert isinstance(node, nodes.NativeCall)
+    operation = trigonometric if isinstance(node.transform, Dct) else fourier
+    return operation.primitive.bind(*operands, transform=node.transform, implementation=None)
+
+
+def _reindexed(x: jax.Array, index: IndexMap) -> jax.Array:
+    shape, lines = index.shape, index.lines
+    if index.movement == Movement.SELECT:
+        changed = [axis for axis in range(x.ndim) if lines[axis] != runs.whole(x.shape[axis])]
+        for axis in sorted(changed, key=lambda axis: shape[axis] / index.source_shape[axis]):
+            x = _selected(x, axis, lines[axis])
+        return x
+    if index.movement == Movement.TRANSPOSE:
+        return lax.transpose(x, index.sources)
+    if index.movement == Movement.RESHAPE:
+        return lax.reshape(x, shape)
+    # Each axis of the source becomes the axes that walk along it, which are then put in order.
+    for axis in reversed(range(x.ndim)):
+        walks = [lines[j][0] for j in index.walkers(axis)]
+        x = _split(x, axis, walks, index.offsets[axis])
+    places = [j for axis in range(len(index.offsets)) for j in index.walkers(axis)]
+    return lax.broadcast_in_dim(
+        lax.transpose(x, np.argsort(places).tolist()), shape, sorted(places)
+    )
+
+
+def _split(x: jax.Array, axis: int, walks: Sequence[runs.Run], offset: int) -> jax.Array:
+    """Replaces an axis by one for each run. The index is the offset plus one index from each."""
+    sizes = tuple(run.size for run in walks)
+    first = offset + sum(run.start or 0 for run in walks)
+    steps = [int(np.prod(sizes[i + 1 :])) for i in range(len(sizes))]
+    if all(run.step == step or run.size == 1 for run, step in zip(walks, steps, strict=True)):
+        x = _selected(x, axis, (runs.Run(int(np.prod(sizes)), first),))
+        return lax.reshape(x, changed_at(x.shape, axis, *sizes))
+    dtype = np.int32 if x.shape[axis] < 2**31 else np.int64
+    terms = (lax.broadcasted_iota(dtype, sizes, i) * run.step for i, run in enumerate(walks))
+    return jnp.take(x, functools.reduce(lax.add, terms) + first, axis, mode="clip")
+
+
+def _selected(x: jax.Array, axis: int, line: runs.Runs) -> jax.Array:
+    def part(size: int, start: int | None, step: int) -> jax.Array:
+        if start is None:
+            return lax.full(changed_at(x.shape, axis, size), 0, x.dtype)
+        low, high = sorted((start, start + (size - 1) * step))
+        points = lax.slice_in_dim(x, low, high + 1, abs(step), axis)
+        return points if step > 0 else lax.rev(points, [axis])
+
+    if line == runs.whole(x.shape[axis]):
+        return x
+    low, high = (run.size * (run.start is None) for run in (line[0], line[-1]))
+    if not (inside := line[bool(low) : len(line) - bool(high)]):
+        return part(*line[0])
+    points = lax.concatenate([part(*run) for run in inside], axis)
+    widths = changed_at(((0, 0, 0),) * x.ndim, axis, (low, high, 0))
+    return lax.pad(points, np.zeros((), x.dtype), widths) if low or high else points

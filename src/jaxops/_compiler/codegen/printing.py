@@ -1,0 +1,68 @@
+"""Prints a plan and the programs of its kernels as text. docs/debugging.md has the notation."""
+
+import struct
+from collections.abc import Iterator, Mapping
+
+from jaxops._compiler.codegen.calls import Call
+from jaxops._compiler.codegen.instructions import Real
+from jaxops._compiler.codegen.kernel import Access, Kernel, LinePhase, Loop
+from jaxops._compiler.ir.nodes import Node
+from jaxops._compiler.ir.printing import index_text, names_of, node_text, type_text
+from jaxops._compiler.schedule.plan import Plan
+
+
+def plan_text(plan: Plan, calls: Mapping[Kernel, Call]) -> str:
+    """Returns the tasks in order, with the nodes that each kernel computes indented below it."""
+    names, lines = names_of(plan.graph), []
+    for task in plan.tasks:
+        if not isinstance(task, Kernel):
+            lines.append(node_text(task, names, with_source=True))
+            continue
+        lines.append(_heading(task, calls[task], names))
+        inside = {*task.absorbed, *task.group.nodes}
+        pending = list(inside)
+        for node in pending:  # The views and constants that the kernel reads are shown too.
+            pending += (new := {x for x in node.operands if x not in task.operands} - inside)
+            inside |= new
+        lines += (f"    {node_text(x, names, with_source=True)}" for x in names if x in inside)
+    return "\n".join([*lines, f"return {', '.join(names[x] for x in plan.graph.results)}"])
+
+
+def _heading(kernel: Kernel, call: Call, names: Mapping[Node, str]) -> str:
+    operands, results = ([names[x] for x in nodes] for nodes in (kernel.operands, kernel.results))
+    text = f"{', '.join(results)} = kernel {call.name}({', '.join(operands)})"
+    overwrites = [f"{results[j]} overwrites {operands[i]}" for i, j in call.aliases.items()]
+    return f"{text}  # {'; '.join(overwrites)}" if overwrites else text
+
+
+def kernel_text(kernel: Kernel, call: Call, plan: Plan) -> str:
+    domain, names = kernel.group.domain, names_of(plan.graph)
+    arrays = zip((*kernel.operands, *kernel.results), (*call.operands, *call.results), strict=False)
+    lines = [
+        _heading(kernel, call, names),
+        *(f"{names[x]}: {type_text(x)}, in memory as {type_text(y)}" for x, y in arrays),
+        f"for each line along axis {domain.axis} of {list(domain.batch)}, in {domain.precision}:",
+    ]
+    for phase in kernel.phases:
+        if isinstance(phase, LinePhase):
+            lines.append(f"  in buffer{phase.buffer}: {node_text(phase.node, names)}")
+        else:
+            lines.append(f"  for i{domain.axis} in range({phase.points}):")
+            lines += (f"    {line}" for line in _loop_lines(phase, names))
+    return "\n".join(lines)
+
+
+def _loop_lines(loop: Loop, names: Mapping[Node, str]) -> Iterator[str]:
+    values: dict[Real, str] = {}
+    for (name, inputs, detail), outputs in loop.instructions:
+        values.update({x: f"v{len(values) + i}" for i, x in enumerate(outputs)})
+        arguments = [values[x] for x in inputs]
+        if isinstance(detail, Access):
+            place = names[detail.node] + index_text(detail.elements) + ".imag" * detail.part
+            arguments.append(
+                place if detail.buffer is None else f"buffer{detail.buffer} as {place}"
+            )
+        elif detail is not None:
+            arguments.append(repr(struct.unpack("d", struct.pack("q", detail))[0]))
+        call = f"{name}({', '.join(arguments)})"
+        yield f"{', '.join(values[x] for x in outputs)} = {call}" if outputs else call

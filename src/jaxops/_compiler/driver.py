@@ -1,0 +1,184 @@
+"""Compiles a jaxpr that is about to be lowered, and every jaxpr inside it."""
+
+import contextlib
+import dataclasses
+import functools
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from jax.extend.core import Jaxpr, JaxprEqn
+
+from jaxops._compiler import cluster, debugging, loops, pipeline
+from jaxops._compiler.cluster import Emitted, Folded
+from jaxops._compiler.codegen.movement import place_movement
+from jaxops._compiler.debugging import Dump
+from jaxops._compiler.decisions import Decision
+from jaxops._compiler.frontend.bodies import (
+    CALLS,
+    Body,
+    bodies_of,
+    nested_equations,
+    opened,
+    reclosed,
+    with_bodies,
+)
+from jaxops._compiler.frontend.clustering import Cluster, clustered, has_plain_transforms
+from jaxops._compiler.frontend.context import Context, Scope
+from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_library_call
+from jaxops._compiler.frontend.masks import select_by_masks
+from jaxops._compiler.target import Target
+from jaxops._core import versions
+from jaxops._core.lowering import standard_promotion
+from jaxops._core.marks import mark_of, parsed
+
+
+class Compiled(NamedTuple):
+    jaxpr: Any
+    decisions: Sequence[Decision]
+
+
+def compile_program(
+    program: Any,
+    name: str,
+    context: Context,
+    target: Target,
+    compile_kernel: Callable[[str], None] = lambda source: None,
+) -> Compiled:
+    """Compiles a closed jaxpr. `compile_kernel` gets each GPU kernel's source once it is final."""
+    pipeline.check_switches()
+    if "all" in debugging.disabled():
+        target = dataclasses.replace(target, no_kernels="JAXOPS_DISABLE has turned all passes off")
+    dump = Dump.from_environment().subfolder(f"{name}-{target.platform}")
+    dump.write("input.jaxpr", lambda: str(program))
+    with _collector_paused(), standard_promotion():
+        compiled = _Driver(target, functools.cache(compile_kernel), dump).compile(program, context)
+    dump.write("output.jaxpr", lambda: str(compiled.jaxpr))
+    return compiled
+
+
+class _Analysed(NamedTuple):
+    """A jaxpr whose inner bodies are compiled, and whose own clusters are folded."""
+
+    scope: Scope
+    jaxpr: Jaxpr
+    parts: Sequence[Folded | JaxprEqn]
+    # The decisions so far, each after the traceback of the equation of this jaxpr that it is in.
+    decisions: Sequence[tuple[Any, Decision]]
+
+
+class _Driver:
+    def __init__(self, target: Target, compile_kernel: Callable[[str], None], dump: Dump) -> None:
+        self._target, self._compile_kernel, self._dump = target, compile_kernel, dump
+        # A body that is called many times stays one body, so that it is compiled once.
+        self.compile = functools.cache(self._compile)
+        self._analysed = functools.cache(self._analyse)
+
+    def _compile(self, whole: Any, context: Context) -> Compiled:
+        analysed = self._analysed(whole, context)
+        carries = {analysed.jaxpr.invars[i] for i in context.carries}
+        parts = [
+            cluster.emit_cluster(part, carries) if isinstance(part, Folded) else Emitted([part])
+            for part in analysed.parts
+        ]
+        equations = [eqn for part in parts for eqn in part.equations]
+        jaxpr = analysed.jaxpr.replace(eqns=equations, debug_info=analysed.jaxpr.debug_info)
+        return self._finish(analysed, reclosed(jaxpr, whole), parts)
+
+    def _analyse(self, whole: Any, context: Context) -> _Analysed:
+        scope = Scope(whole, context, _may_inline)
+        graph = scope.graph
+        select_by_masks(graph, scope.masks)
+        # Constants are followed through the bodies as those were written.
+        contexts = {
+            eqn: [scope.context_of(eqn, body) if body.jaxpr else None for body in bodies_of(eqn)]
+            for eqn in graph.equations()
+        }
+        for step in pipeline.FRONTEND:
+            if debugging.is_enabled(step.__name__):
+                step(scope, self._target)
+        decisions = [(decision.traceback, decision) for decision in scope.decisions]
+        for eqn, inner in contexts.items():
+            for decision in self._compile_inside(eqn, inner, scope) if eqn in graph else ():
+                decisions.append((eqn.source_info.traceback, decision))
+        jaxpr = graph.to_jaxpr()
+        target = dataclasses.replace(self._target, has_plain_arrays=has_plain_transforms(jaxpr))
+        parts: list[Folded | JaxprEqn] = []
+        for part in clustered(jaxpr):
+            if isinstance(part, Cluster):
+                folded = cluster.fold(part, scope, target, self._dump.subfolder("cluster"))
+                decisions += ((decision.traceback, decision) for decision in folded.decisions)
+            parts.append(folded if isinstance(part, Cluster) else part)
+        return _Analysed(scope, jaxpr, parts, decisions)
+
+    def _finish(self, analysed: _Analysed, whole: Any, parts: Sequence[Emitted]) -> Compiled:
+        """Places the data movement that no kernel has absorbed, and puts the decisions in order."""
+        for source in (source for part in parts for source in part.gpu_sources):
+            self._compile_kernel(source)
+        jaxpr, placed = place_movement(opened(whole)[0], analysed.scope.context, self._target)
+        pairs = [*analysed.decisions, *((decision.traceback, decision) for decision in placed)]
+        tracebacks = [id(eqn.source_info.traceback) for eqn in analysed.jaxpr.eqns]
+        ranks = {key: rank for rank, key in enumerate(dict.fromkeys(tracebacks))}
+        pairs.sort(key=lambda pair: ranks.get(id(pair[0]), len(ranks)))
+        kernels = (decision for part in parts for decision in part.decisions)
+        return Compiled(reclosed(jaxpr, whole), [*(decision for _, decision in pairs), *kernels])
+
+    def _compile_inside(self, eqn: JaxprEqn, contexts: list[Any], scope: Scope) -> list[Decision]:
+        """Replaces the equation's bodies by compiled ones, and returns the decisions in them."""
+        traceback = eqn.source_info.traceback
+        if not (bodies := bodies_of(eqn)):
+            reason = f"it is inside {eqn.primitive.name}, which jaxops does not enter"
+            ffts = (x for x in nested_equations(eqn.params.values()) if x.primitive.name == "fft")
+            return [Decision(traceback, "fft", x.invars[0].aval, "xla", reason) for x in ffts]
+        is_scan = eqn.primitive.name == "scan"
+        if is_scan and (found := self._unroll(eqn, bodies[0], contexts[0], scope)):
+            return found
+        decisions: list[Decision] = []
+        for i, (body, context) in enumerate(zip(bodies, contexts, strict=True)):
+            if body.jaxpr:
+                compiled = self.compile(body.jaxpr, context)
+                bodies[i] = body._replace(jaxpr=compiled.jaxpr)
+                decisions += compiled.decisions
+        params = with_bodies(eqn, bodies)
+        if mark_of(eqn):
+            params["name"] = parsed(params["name"])[1]  # Unmarked, it is not compiled again.
+        scope.graph.replace(eqn, params=params)
+        if is_library_call(eqn):
+            return [decision._replace(traceback=traceback) for decision in decisions]
+        return decisions
+
+    def _unroll(self, scan: JaxprEqn, body: Body, context: Context, scope: Scope) -> list[Decision]:
+        """Unrolls the scan if that pays, and returns the decisions in its body if it did."""
+        analysed = self._analysed(body.jaxpr, context)
+        if not (found := loops.unrolled(scan, analysed.jaxpr, analysed.parts)):
+            return []
+        count, jaxpr, emitted = found
+        remark = f"; the loop runs {count} iterations at a time"
+        decisions = [x._replace(reason=x.reason + remark) for x in emitted.decisions]
+        parts = [emitted._replace(decisions=decisions)]
+        compiled = self._finish(analysed, reclosed(jaxpr, body.jaxpr), parts)
+        rest = self.compile(body.jaxpr, context).jaxpr if scan.params["length"] % count else None
+        run = functools.partial(loops.run_unrolled, scan, count, compiled.jaxpr, rest)
+        scope.graph.replace_by_call(scan, run, scan.invars)
+        return list(compiled.decisions)
+
+
+def _may_inline(eqn: JaxprEqn) -> bool:
+    """Whether a call may be inlined. No derivative is to come, so custom rules no longer matter."""
+    if eqn.primitive.name == "jit" or eqn.primitive.name not in CALLS:
+        return is_jit(eqn)
+    # Inlining a recomputation would let it be merged with the computation that it repeats.
+    is_recomputed = eqn.params.get("differentiated")
+    return not (is_recomputed or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pauses the garbage collector, whose full collections would double the time to compile."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

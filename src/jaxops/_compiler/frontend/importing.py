@@ -1,0 +1,177 @@
+"""Imports the equations of a cluster into the IR. What no rule recognises is an `Opaque` node."""
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
+
+from jaxops._compiler.codegen.elementwise import is_supported
+from jaxops._compiler.frontend import indexing
+from jaxops._compiler.frontend.constants import Constants, producers_of
+from jaxops._compiler.frontend.idioms import Idioms
+from jaxops._compiler.frontend.jaxpr_graph import is_plain
+from jaxops._compiler.frontend.transforms import TRANSFORMS, left_alone, transform_of
+from jaxops._compiler.ir.building import broadcast
+from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.nodes import (
+    Constant,
+    Elementwise,
+    Input,
+    Node,
+    Opaque,
+    Result,
+    is_zero,
+    uniform_value,
+)
+from jaxops._compiler.ir.transforms import transformed
+from jaxops._compiler.target import Target
+
+_MAX_FOLDED_SIZE = 16  # Enough for the indices of a gather or scatter.
+# The last bit of an operand can change the result of these primitives by any amount.
+_DISCONTINUOUS = {"lt", "le", "gt", "ge", "eq", "ne", "floor", "ceil", "round", "sign"}
+# The elementwise primitives that a transform can absorb even where it runs unfused.
+_FOLDABLE = ("conj", "real", "convert_element_type")
+
+
+def imported(
+    jaxpr: Jaxpr,
+    constants: Constants,
+    target: Target,
+    residuals: Container[Var],
+    refused: Container[JaxprEqn],
+) -> Graph:
+    """`refused` has the transforms that are to stay as they were written."""
+    inputs = tuple(Input(x.aval.shape, x.aval.dtype, (), x in residuals) for x in jaxpr.invars)
+    return Graph(inputs, _Importer(jaxpr, constants, target, refused).results(inputs), target)
+
+
+@jax.enable_x64(True)
+def imported_function(
+    function: Callable[..., jax.Array], operands: Sequence[Node], target: Target
+) -> Node:
+    """Returns the node for elementwise steps that a pass adds, which it writes in `jax.lax`."""
+    traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands))
+    return _Importer(traced.jaxpr, Constants(traced), target, ()).results(operands)[0]
+
+
+def constant_of(aval: Any, value: Any) -> Constant:
+    return Constant(aval.shape, aval.dtype, (), np.asarray(value).astype(aval.dtype))
+
+
+class _Importer:
+    def __init__(
+        self, jaxpr: Jaxpr, constants: Constants, target: Target, refused: Container[JaxprEqn]
+    ) -> None:
+        self._jaxpr, self._constants, self._target, self._refused = (
+            jaxpr,
+            constants,
+            target,
+            refused,
+        )
+        self._nodes: dict[Var, Node] = {}
+        self._idioms = Idioms(producers_of(jaxpr).get, constants, self._node_of)
+        self._leaving = {x for x in jaxpr.outvars if isinstance(x, Var)}
+
+    def results(self, inputs: Sequence[Node]) -> tuple[Node, ...]:
+        self._nodes.update(zip(self._jaxpr.invars, inputs, strict=True))
+        for eqn in self._jaxpr.eqns:
+            operands = tuple(map(self._node_of, eqn.invars))
+            self._nodes.update(zip(eqn.outvars, self._results_of(eqn, operands), strict=True))
+        return tuple(map(self._node_of, self._jaxpr.outvars))
+
+    def _node_of(self, x: Any) -> Node:
+        return constant_of(x.aval, x.val) if isinstance(x, Literal) else self._nodes[x]
+
+    def _results_of(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Sequence[Node]:
+        if eqn.primitive.name == "split" and not self._target.no_fusion:
+            return indexing.split(eqn, *operands)
+        avals = [x.aval for x in eqn.outvars]
+        if len(avals) != 1:
+            call = Opaque((), np.dtype(bool), operands, eqn=eqn)
+            return [Result(x.shape, x.dtype, (call,), i) for i, x in enumerate(avals)]
+        if eqn in self._refused:
+            return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=left_alone(eqn))]
+        if node := self._recognised(eqn, operands):
+            return [node]
+        is_other_padding = eqn.primitive.name == "pad" and not is_zero(self._padding_of(eqn))
+        unfused = "padding that is not known to be zero" * is_other_padding
+        return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=eqn, unfused=unfused)]
+
+    def _recognised(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Node | None:
+        name, (result,) = eqn.primitive.name, eqn.outvars
+        if name in TRANSFORMS:
+            transform = transform_of(eqn)
+            folded = ("the steps around its FFT",) * transform.is_optional
+            return transformed(operands[0], transform, eqn, folded)
+        if name == "convert_element_type" and operands[0].dtype == bool and result in self._leaving:
+            return None  # XLA must see this cast, to turn a later product into a selection.
+        if is_plain(result.aval):
+            value = self._constants.exact(result, _MAX_FOLDED_SIZE)
+            if value is not None and (value.size == 1 or result.aval.size <= _MAX_FOLDED_SIZE):
+                return constant_of(result.aval, value)
+        is_needless_cast = name == "convert_element_type" and operands[0].dtype == result.aval.dtype
+        if name == "stop_gradient" or (is_needless_cast and eqn.params.get("sharding") is None):
+            return operands[0]
+        return (
+            self._idioms.ending_at(eqn)
+            or self._movement(eqn, operands)
+            or self._elementwise(eqn, operands)
+        )
+
+    def _movement(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Node | None:
+        """Where nothing fuses, only the movement that a transform's own call can do is of use."""
+        name = eqn.primitive.name
+        if self._target.no_fusion and not (name in indexing.TRANSPOSES or _resizes_ends(eqn)):
+            return None
+        if name == "pad":
+            operands = (operands[0], self._padding_of(eqn))
+        node = indexing.RULES[name](eqn, *operands) if name in indexing.RULES else None
+        if node is None and name == "gather":
+            indices = self._constants.exact(eqn.invars[1])
+            return None if indices is None else indexing.frames(eqn, operands[0], indices)
+        return node
+
+    def _padding_of(self, pad: JaxprEqn) -> Node:
+        value = self._constants.exact(x := pad.invars[1], limit=1)
+        return self._node_of(x) if value is None else constant_of(x.aval, value)
+
+    def _elementwise(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Node | None:
+        name, result = eqn.primitive.name, eqn.outvars[0].aval
+        shape, dtype = result.shape, result.dtype
+        # The broadcast of an operand would lose the sharding that the equation expects.
+        is_foldable = name in _FOLDABLE and eqn.params.get("sharding") is None
+        if not (is_foldable or all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars))):
+            return None
+        if not is_supported(eqn, self._target) or self._needs_xlas_rounding(eqn, operands):
+            return None
+        whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
+        return Elementwise(shape, dtype, whole, eqn.primitive, eqn.params, eqn=eqn)
+
+    def _needs_xlas_rounding(self, eqn: JaxprEqn, operands: Sequence[Node]) -> bool:
+        """Whether the equation makes a mask or indices from constants, which often tie exactly."""
+        name, result = eqn.primitive.name, eqn.outvars[0]
+        jumps = name in _DISCONTINUOUS or (
+            name == "convert_element_type" and result.aval.dtype.kind in "biu"
+        )
+        is_computed = any(
+            isinstance(x, Elementwise) and x.dtype.kind not in "biu" for x in operands
+        )
+        # A sum of squares is zero however it is rounded.
+        tests_for_zero = name in ("eq", "ne", "gt") and uniform_value(operands[1]) == 0
+        return jumps and is_computed and not tests_for_zero and self._constants(result) is not None
+
+
+def _resizes_ends(eqn: JaxprEqn) -> bool:
+    """Whether the equation only pads or crops at the ends of unsharded axes of known size."""
+    if eqn.primitive.name == "slice":
+        widths = (*eqn.params["start_indices"], *(n - 1 for n in eqn.params["strides"] or ()))
+    elif eqn.primitive.name == "pad":
+        widths = tuple(n for low, _, gap in eqn.params["padding_config"] for n in (low, gap))
+    else:
+        return False
+    x, y = eqn.invars[0].aval, eqn.outvars[0].aval
+    resized = [i for i in range(x.ndim) if x.shape[i] != y.shape[i]]
+    is_known = all(isinstance(n, int) for i in resized for n in (x.shape[i], y.shape[i]))
+    return is_known and all(n == 0 for n in widths) and not any(x.sharding.spec[i] for i in resized)

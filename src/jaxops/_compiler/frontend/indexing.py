@@ -1,0 +1,214 @@
+"""Recognises the equations that only move data, in all the forms that JAX writes, as index maps.
+
+Each rule returns the node for an equation's result, or None if the equation has another form.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import lax
+from jax.extend.core import JaxprEqn
+
+from jaxops._compiler.ir import index_map, runs
+from jaxops._compiler.ir.building import broadcast, reindexed, reshaped, selected, selected_along
+from jaxops._compiler.ir.index_map import Axis, IndexMap, Lines, all_of, changed_at, long_axes
+from jaxops._compiler.ir.nodes import (
+    Constant,
+    Elementwise,
+    Node,
+    Stack,
+    Update,
+    is_selection,
+    is_zero,
+)
+from jaxops._compiler.ir.runs import Run
+
+
+def split(eqn: JaxprEqn, x: Node) -> list[Node]:
+    sizes, axis = list(map(int, eqn.params["sizes"])), eqn.params["axis"]
+    starts = itertools.accumulate(sizes, initial=0)
+    return [selected_along(x, axis, (run,)) for run in map(Run, sizes, starts)]
+
+
+def _slice(eqn: JaxprEqn, x: Node) -> Node:
+    shape, steps = eqn.outvars[0].aval.shape, eqn.params["strides"] or [1] * x.ndim
+    axes = zip(shape, map(int, eqn.params["start_indices"]), map(int, steps), strict=True)
+    return selected(x, tuple(runs.joined([Run(*axis)]) for axis in axes))
+
+
+def _reverse(eqn: JaxprEqn, x: Node) -> Node:
+    backwards = eqn.params["dimensions"]
+    lines = (
+        Run(n, n - 1, -1) if axis in backwards else Run(n, 0) for axis, n in enumerate(x.shape)
+    )
+    return selected(x, tuple(runs.joined([run]) for run in lines))
+
+
+def _pad(eqn: JaxprEqn, x: Node, padding: Node) -> Node | None:
+    widths = eqn.params["padding_config"]
+    if not is_zero(padding) or any(gap for _, _, gap in widths):
+        return None
+    axes = zip(x.shape, widths, strict=True)
+    return selected(x, tuple(runs.padded(n, int(low), int(high)) for n, (low, high, _) in axes))
+
+
+def _as_selection(x: Node) -> tuple[Node, Lines]:
+    return (x.operands[0], x.index.lines) if is_selection(x) else (x, all_of(x.shape))
+
+
+def _from_one_source(parts: Sequence[Node], axis: int, line: runs.Runs) -> Node | None:
+    """Returns the selection with `line` along `axis`, if the parts agree in all other respects."""
+    found = {(x, changed_at(lines, axis, line)) for x, lines in map(_as_selection, parts)}
+    return selected(*found.pop()) if len(found) == 1 and len(line) <= runs.MAX_RUNS else None
+
+
+def _concatenate(eqn: JaxprEqn, *parts: Node) -> Node | None:
+    axis = int(eqn.params["dimension"])
+    lines = ([Run(x.shape[axis], None)] if is_zero(x) else _as_selection(x)[1][axis] for x in parts)
+    line = runs.joined(itertools.chain.from_iterable(lines))
+    sources = [x for x in parts if not is_zero(x)]
+    return _from_one_source(sources, axis, line) or _stack(eqn, *parts, axis=axis)
+
+
+def _stack(eqn: JaxprEqn, *parts: Node, axis: int | None = None) -> Node | None:
+    result, axis = eqn.outvars[0].aval, int(eqn.params["axis"]) if axis is None else axis
+    if not result.shape[axis] == len(parts) > 1:
+        return None
+    slices = tuple(reshaped(x, changed_at(result.shape, axis)) for x in parts)
+    return Stack(result.shape, result.dtype, slices, axis, eqn=eqn)
+
+
+def _add(eqn: JaxprEqn, *terms: Node) -> Node | None:
+    """Recognises the gradient of a roll, which pads each part of the line and adds the two."""
+    (source, first), (other, second) = map(_as_selection, terms)
+    if source is not other or terms[0].shape != terms[1].shape:
+        return None
+    for axis, (a, b) in enumerate(zip(first, second, strict=True)):
+        if not runs.overlap(runs.filled(a), runs.filled(b)):
+            return _from_one_source(terms, axis, runs.overlaid(a, b))
+    return None
+
+
+def _box(
+    x: Node, axes: Sequence[int], indices: Sequence[Node], sizes: Sequence[int]
+) -> Lines | None:
+    """Returns the box at those indices, if they are constants and it lies within `x`.
+
+    Within the array, all of JAX's modes for indices out of range agree.
+    """
+    if not all(isinstance(index, Constant) for index in indices):
+        return None
+    values = [int(i) for index in indices for i in np.broadcast_to(index.value, index.shape).flat]
+    starts = dict(zip(axes, values, strict=True))
+    box = tuple((Run(int(size), starts.get(axis, 0)),) for axis, size in enumerate(sizes))
+    is_within = (0 <= starts.get(axis, 0) <= n - sizes[axis] for axis, n in enumerate(x.shape))
+    return box if all(is_within) else None
+
+
+def _dynamic_slice(eqn: JaxprEqn, x: Node, *starts: Node) -> Node | None:
+    box = _box(x, range(x.ndim), starts, eqn.params["slice_sizes"])
+    return None if box is None else selected(x, box)
+
+
+def _gather(eqn: JaxprEqn, x: Node, indices: Node) -> Node | None:
+    numbers = eqn.params["dimension_numbers"]
+    if indices.ndim != 1 or len(numbers.offset_dims) != x.ndim:
+        return None
+    box = _box(x, numbers.start_index_map, [indices], eqn.params["slice_sizes"])
+    return None if box is None else selected(x, box)
+
+
+def frames(eqn: JaxprEqn, x: Node, indices: np.ndarray) -> Node | None:
+    """Recognises a gather of evenly spaced windows, which is how signals are cut into frames."""
+    numbers, shape = eqn.params["dimension_numbers"], eqn.outvars[0].aval.shape
+    if numbers.operand_batching_dims or not shape:
+        return None
+    indices = np.broadcast_to(indices, eqn.invars[1].aval.shape).astype(np.int64)
+    axes, offsets = [Axis(None, runs.whole(size)) for size in shape], [0] * x.ndim
+    kept = [axis for axis in range(x.ndim) if axis not in numbers.collapsed_slice_dims]
+    for source, j in zip(kept, numbers.offset_dims, strict=True):
+        axes[j] = axes[j]._replace(source=source)
+    counted = [j for j in range(len(shape)) if j not in numbers.offset_dims]
+    for source, index in zip(numbers.start_index_map, np.moveaxis(indices, -1, 0), strict=True):
+        if index.min() < 0 or index.max() + eqn.params["slice_sizes"][source] > x.shape[source]:
+            return None
+        offsets[source] = int(index.flat[0])
+        for i, j in enumerate(counted):
+            if steps := set(np.unique(np.diff(index, axis=i)).tolist()):
+                if len(steps) > 1 or (steps != {0} and axes[j].source is not None):
+                    return None
+                axes[j] = axes[j] if steps == {0} else Axis(source, (Run(shape[j], 0, *steps),))
+    # A kernel gains only if the gathered points lie side by side.
+    if axes[-1] != Axis(x.ndim - 1, runs.whole(shape[-1])):
+        return None
+    return reindexed(x, IndexMap(x.shape, tuple(axes), tuple(offsets)), eqn=eqn)
+
+
+def _dynamic_update(eqn: JaxprEqn, x: Node, update: Node, *starts: Node) -> Node | None:
+    box = _box(x, range(x.ndim), starts, update.shape)
+    return None if box is None else Update(x.shape, x.dtype, (x, update, *starts), box, 1, eqn=eqn)
+
+
+def _scatter(eqn: JaxprEqn, x: Node, indices: Node, update: Node) -> Node | None:
+    numbers = eqn.params["dimension_numbers"]
+    # A scatter that has an `update_jaxpr` applies that function to the old values.
+    if indices.ndim != 1 or numbers.operand_batching_dims or eqn.params["update_jaxpr"] is not None:
+        return None
+    window = iter(update.shape)
+    sizes = [1 if axis in numbers.inserted_window_dims else next(window) for axis in range(x.ndim)]
+    box = _box(x, numbers.scatter_dims_to_operand_dims, [indices], sizes)
+    return None if box is None else Update(x.shape, x.dtype, (x, indices, update), box, 2, eqn=eqn)
+
+
+def _broadcast(eqn: JaxprEqn, x: Node) -> Node | None:
+    places = tuple(map(int, eqn.params["broadcast_dimensions"]))
+    is_ascending = list(places) == sorted(places)
+    return broadcast(x, eqn.outvars[0].aval.shape, places) if is_ascending else None
+
+
+def _reshape(eqn: JaxprEqn, x: Node) -> Node | None:
+    """Recognises a reshape or a reduction that only adds or removes axes of size 1."""
+    if eqn.primitive.name == "reshape" and eqn.params["dimensions"] is not None:
+        return None
+    shape = eqn.outvars[0].aval.shape
+    old, new = ([sizes[axis] for axis in long_axes(sizes)] for sizes in (x.shape, shape))
+    return reshaped(x, shape) if old == new else None
+
+
+def _transpose(eqn: JaxprEqn, x: Node) -> Node:
+    order = list(map(int, eqn.params["permutation"]))
+    return reindexed(x, index_map.transposition(x.shape, order), eqn=eqn)
+
+
+def _own_transpose(eqn: JaxprEqn, x: Node) -> Node | None:
+    """Other dtypes stay with jaxops' primitive, since XLA's may change the bits of their NaNs."""
+    if eqn.params["implementation"] or x.dtype.kind not in "fc" or x.dtype.itemsize < 4:
+        return None
+    if eqn.params["conjugate"]:
+        x = Elementwise(x.shape, x.dtype, (x,), lax.conj_p, {"input_dtype": x.dtype}, eqn=eqn)
+    return reindexed(x, index_map.transposition(x.shape, eqn.params["axes"]), eqn=eqn)
+
+
+TRANSPOSES: dict[str, Callable[..., Any]] = {
+    "transpose": _transpose,
+    "jaxops_transpose": _own_transpose,
+}
+RULES: dict[str, Callable[..., Any]] = {
+    **TRANSPOSES,
+    "slice": _slice,
+    "rev": _reverse,
+    "pad": _pad,
+    "concatenate": _concatenate,
+    "stack": _stack,
+    "add": _add,
+    "add_any": _add,
+    "dynamic_slice": _dynamic_slice,
+    "gather": _gather,
+    "dynamic_update_slice": _dynamic_update,
+    "scatter": _scatter,
+    "broadcast_in_dim": _broadcast,
+    **dict.fromkeys(("reshape", "squeeze"), _reshape),
+    **dict.fromkeys(("reduce_sum", "reduce_prod", "reduce_max", "reduce_min"), _reshape),
+}

@@ -1,0 +1,1 @@
+"""The IR: a graph of immutable nodes, with its index maps, rewrite driver, printer and verifier."""

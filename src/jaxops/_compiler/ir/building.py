@@ -1,0 +1,95 @@
+"""Constructors of nodes, which simplify constants and data movement as they build."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxops._compiler.ir import index_map, runs
+from jaxops._compiler.ir.index_map import IndexMap, Lines, Movement, Shape, all_of, changed_at
+from jaxops._compiler.ir.nodes import (
+    Constant,
+    Elementwise,
+    Fourier,
+    Node,
+    Reindex,
+    Scale,
+    Update,
+    is_selection,
+    is_zero,
+    movement_of,
+    uniform_value,
+)
+
+REPEATING = (Movement.RESHAPE, Movement.BROADCAST)  # These keep the elements in their order.
+
+
+def uniform(shape: Shape, dtype: np.dtype, value: Any) -> Constant:
+    return Constant(shape, dtype, (), np.asarray(value, dtype).reshape([1] * len(shape)))
+
+
+def table_along(axis: int, values: np.ndarray, shape: Shape) -> Node:
+    """Returns a constant of that shape, which has the given values along one axis."""
+    return broadcast(Constant(values.shape, values.dtype, (), values), shape, (axis,))
+
+
+def reindexed(x: Node, index: IndexMap, **fields: Any) -> Node:
+    """Applies any index map. A new node gets the given fields, such as its `eqn`."""
+    if index.movement == Movement.SELECT:
+        return selected(x, index.lines)
+    if uniform_value(x) is not None:
+        return uniform(index.shape, x.dtype, x.value)
+    if index.movement == Movement.RESHAPE and index.shape == x.shape:
+        return x
+    if index.movement in REPEATING and movement_of(x) in REPEATING:
+        return reindexed(x.operands[0], index.after(x.index), **fields)
+    if index.movement == Movement.RESHAPE and isinstance(x, Constant):
+        sizes = [1 if axis is None else x.value.shape[axis] for axis in index.sources]
+        return Constant(index.shape, x.dtype, (), x.value.reshape(sizes))
+    return Reindex(index.shape, x.dtype, (x,), index, **fields)
+
+
+def reshaped(x: Node, shape: Shape) -> Node:
+    """Adds or removes axes of size 1."""
+    return x if x.shape == shape else reindexed(x, index_map.reshaping(x.shape, shape))
+
+
+def broadcast(x: Node, shape: Shape, places: Shape) -> Node:
+    """`places` has the result's axis for each axis of `x`, in ascending order."""
+    return x if x.shape == shape else reindexed(x, index_map.broadcasting(x.shape, shape, places))
+
+
+def selected_along(x: Node, axis: int, line: runs.Runs) -> Node:
+    return selected(x, changed_at(all_of(x.shape), axis, line))
+
+
+def selected(x: Node, lines: Lines) -> Node:
+    """Selects along each axis, from as near to the data's source as costs nothing."""
+    if lines == all_of(x.shape):
+        return x
+    shape, has_zeros = index_map.shape_of(lines), any(map(runs.has_zeros, lines))
+    if not all(map(runs.without_zeros, lines)) or (has_zeros and is_zero(x)):
+        return uniform(shape, x.dtype, 0)
+    if uniform_value(x) is not None and not has_zeros:
+        return uniform(shape, x.dtype, x.value)
+    x = _before_updates(x, lines)
+    if is_selection(x):
+        both = tuple(map(runs.composed, lines, x.index.lines))
+        if max(map(len, both)) <= runs.MAX_RUNS:
+            return selected(x.operands[0], both)
+    if movement_of(x) == Movement.BROADCAST and not has_zeros:
+        (source,), places = x.operands, {axis: j for j, axis in enumerate(x.index.sources)}
+        inner = [lines[places[i]] if i in places else runs.whole(1) for i in range(source.ndim)]
+        source = selected(source, tuple(inner))
+        return broadcast(source, shape, tuple(places.get(i, 0) for i in range(source.ndim)))
+    return Reindex(shape, x.dtype, (x,), index_map.selection(x.shape, lines))
+
+
+def _before_updates(x: Node, lines: Lines) -> Node:
+    """Skips the updates of `x` that touch none of the selected elements."""
+    base = x
+    while isinstance(base, Update) and not all(map(runs.overlap, lines, base.box)):
+        base = base.operands[0]
+    # XLA would have to copy an array in memory that is still read after it has been updated.
+    is_moved = movement_of(base) in (Movement.SELECT, Movement.BROADCAST, Movement.TRANSPOSE)
+    is_computed = isinstance(base, Update | Constant | Elementwise | Scale | Fourier)
+    return base if is_moved or is_computed else x

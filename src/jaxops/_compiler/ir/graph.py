@@ -1,0 +1,53 @@
+"""A graph: the inputs and results of one cluster, and all the nodes between them."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from jaxops._compiler.ir.nodes import Elementwise, Fourier, Node, is_selection
+from jaxops._compiler.target import Target
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[Node, ...]
+    results: tuple[Node, ...]
+    target: Target
+
+    @functools.cached_property
+    def nodes(self) -> Sequence[Node]:
+        """Every node that the results depend on, each after its operands."""
+        order: list[Node] = []
+        seen: set[Node] = set()
+        pending = [(node, False) for node in reversed(self.results)]
+        while pending:
+            node, is_ready = pending.pop()
+            if is_ready:
+                order.append(node)
+            elif node not in seen:
+                seen.add(node)
+                pending += [(node, True), *((x, False) for x in reversed(node.operands))]
+        return order
+
+    @functools.cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        users: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for x in dict.fromkeys(node.operands):
+                users[x].append(node)
+        return users
+
+    @functools.cached_property
+    def transforms(self) -> Sequence[Fourier]:
+        return [node for node in self.nodes if isinstance(node, Fourier)]
+
+    def with_results(self, results: Sequence[Node]) -> "Graph":
+        return (
+            self if tuple(results) == self.results else Graph(self.inputs, (*results,), self.target)
+        )
+
+
+def follows_a_transform(node: Node, earlier: set[Node]) -> bool:
+    """Whether the node is a transform, or a step on one of the `earlier` nodes that follow one."""
+    is_step = isinstance(node, Elementwise) or is_selection(node)
+    return isinstance(node, Fourier) or (is_step and not earlier.isdisjoint(node.operands))

@@ -1,0 +1,172 @@
+"""The nodes of the IR. Each stands for one array, and says how it is computed from its operands.
+
+Nodes are immutable, and are compared by identity.
+"""
+
+import dataclasses
+import math
+from typing import Any, TypeGuard, dataclass_transform
+
+import numpy as np
+from jax.extend.core import JaxprEqn, Primitive
+
+from jaxops._compiler.ir.index_map import IndexMap, Lines, Movement, Shape
+from jaxops._compiler.ir.runs import Runs
+from jaxops._fourier.fft import Transform
+from jaxops._signal.stft import Framing
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def _node(cls: type) -> Any:
+    return dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@_node
+class Node:
+    shape: Shape
+    dtype: np.dtype
+    operands: tuple["Node", ...]
+    # The equation that the node comes from, which leads to the user's source line.
+    eqn: Any = dataclasses.field(default=None, kw_only=True)
+    # Why no kernel takes the node, if a pass has decided so.
+    unfused: str = dataclasses.field(default="", kw_only=True)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@_node
+class Input(Node):
+    """An array that is computed outside the graph."""
+
+    # A residual comes from the other half of a derivative, and XLA need not have it in memory.
+    is_residual: bool = False
+
+
+@_node
+class Constant(Node):
+    value: np.ndarray  # The value has the node's rank, and broadcasts to its shape.
+
+
+@_node
+class Opaque(Node):
+    """An equation that XLA runs as it is. If it has several results, each is a `Result`."""
+
+    eqn: JaxprEqn = dataclasses.field(kw_only=True)
+
+
+@_node
+class Result(Node):
+    """One result of an `Opaque` node that has several."""
+
+    position: int
+
+
+@_node
+class Update(Opaque):
+    """An equation that writes one operand over a box, at constant indices, of its first operand."""
+
+    box: Lines
+    position: int  # The position of the written array among the operands.
+
+
+@_node
+class Elementwise(Node):
+    """One of JAX's elementwise primitives. Every operand has the node's shape."""
+
+    primitive: Primitive
+    params: dict[str, Any]
+
+
+@_node
+class Scale(Node):
+    """A product with real factors that JAX's FFT wrote: a norm, or a derivative's weights.
+
+    Unlike a factor that the user wrote, it may move into a transform.
+    """
+
+    factors: np.ndarray  # The factors have the node's rank, and broadcast to its shape.
+
+
+@_node
+class Reindex(Node):
+    """Data movement: the operand's elements, or zeros, as an index map arranges them."""
+
+    index: IndexMap
+
+
+@_node
+class Stack(Node):
+    axis: int  # The new axis.
+
+
+@_node
+class Fourier(Node):
+    """A Fourier, cosine or sine transform along one or more axes, which may yet be fused.
+
+    Along each axis it selects a line from its operand, transforms that, and selects from the
+    result. Those selections take the place of the transform's own `out_extents`.
+    """
+
+    transform: Any  # A Transform or a Dct.
+    before: dict[int, Runs]
+    after: dict[int, Runs]
+    folded: tuple[str, ...] = ()  # What it has absorbed, in words for the report.
+
+
+@_node
+class NativeCall(Node):
+    """A transform that runs unfused, as one call of its primitive."""
+
+    transform: Any  # A Transform or a Dct.
+
+
+@_node
+class LineOperation(Node):
+    """An operation that needs whole lines of its operand, and so is a kernel phase of its own."""
+
+
+@_node
+class AxisTransform(LineOperation):
+    """A bare FFT along one axis, in a kernel. Its selections and casts are nodes of their own."""
+
+    transform: Transform
+
+
+@_node
+class OverlapAdd(LineOperation):
+    """The signals that are the sums of the operand's frames, which lie as `[..., point, frame]`."""
+
+    framing: Framing
+
+
+def movement_of(node: Node) -> Movement | None:
+    return node.index.movement if isinstance(node, Reindex) else None
+
+
+def is_selection(node: Node) -> TypeGuard[Reindex]:
+    return movement_of(node) == Movement.SELECT
+
+
+def is_primitive(node: Node, *names: str) -> TypeGuard[Elementwise]:
+    """Whether the node is an elementwise primitive with one of those names."""
+    return isinstance(node, Elementwise) and node.primitive.name in names
+
+
+def uniform_value(node: Node) -> Any:
+    """Returns the value that all of the node's elements are known to have, or else None."""
+    return node.value.item() if isinstance(node, Constant) and node.value.size == 1 else None
+
+
+def is_zero(node: Node) -> bool:
+    """Whether the node is all zeros with no minus sign, as padding is."""
+    return isinstance(node, Constant) and node.value.size == 1 and not any(node.value.tobytes())

@@ -1,0 +1,148 @@
+"""The indices along one axis of an index map, as a few arithmetic progressions.
+
+Slices, zero padding, reversals and rolls all take this form. Rolling 8 points by 3 and padding
+them with 2 zeros gives the runs (3 from index 5), (5 from index 0) and (2 zeros).
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+MAX_RUNS = 8  # The most runs along an axis, since a kernel repeats its instructions for each.
+
+
+class Run(NamedTuple):
+    """The indices `start + i * step` for `i` below `size`, or that many zeros."""
+
+    size: int
+    start: int | None  # None stands for zeros.
+    step: int = 1
+
+
+Runs = tuple[Run, ...]  # For each point of a result, the index that it comes from.
+
+
+def whole(size: int) -> Runs:
+    return (Run(size, 0),)
+
+
+def size_of(line: Runs) -> int:
+    return sum(run.size for run in line)
+
+
+def has_zeros(line: Runs) -> bool:
+    return any(run.start is None for run in line)
+
+
+def is_strided_slice(line: Runs) -> bool:
+    return len(line) == 1 and line[0].start is not None
+
+
+def joined(runs: Iterable[Run]) -> Runs:
+    """Returns the same points in as few runs as their order allows."""
+    result: list[Run] = []
+    for size, start, step in runs:
+        if size <= 0:
+            continue
+        run = Run(size, start, 1 if size == 1 or start is None else step)
+        if result and (both := _continued(result[-1], run)):
+            result[-1] = both
+        else:
+            result.append(run)
+    return tuple(result)
+
+
+def _continued(first: Run, second: Run) -> Run | None:
+    size = first.size + second.size
+    if first.start is None or second.start is None:
+        return Run(size, None) if first.start == second.start else None
+    step = second.step if first.size == 1 else first.step
+    follows = first.start + first.size * step == second.start
+    has_same_step = second.size == 1 or second.step == step
+    return Run(size, first.start, step) if follows and has_same_step else None
+
+
+def padded(size: int, low: int, high: int) -> Runs:
+    """Returns the runs that pad `size` points with zeros. A negative width crops."""
+    line = joined([Run(low, None), Run(size, 0), Run(high, None)])
+    return composed((Run(low + size + high, max(-low, 0)),), line)
+
+
+def follow(line: Runs, indices: Run) -> Run:
+    """Looks up `indices` in `line`, and returns the longest prefix of them that is one run."""
+    if (offset := indices.start) is None:
+        return indices
+    for run in line:
+        if offset < run.size:
+            break
+        offset -= run.size
+    room = run.size - 1 - offset if indices.step > 0 else offset
+    start = None if run.start is None else run.start + offset * run.step
+    return Run(min(indices.size, room // abs(indices.step) + 1), start, indices.step * run.step)
+
+
+def composed(outer: Runs, inner: Runs) -> Runs:
+    """Returns the runs that select with `inner` first, and with `outer` from that result."""
+
+    def runs() -> Iterator[Run]:
+        for size, start, step in outer:
+            while size > 0:
+                yield (run := follow(inner, Run(size, start, step)))
+                size, start = size - run.size, None if start is None else start + run.size * step
+
+    return joined(runs())
+
+
+def without_zeros(line: Runs) -> Runs:
+    return joined(run for run in line if run.start is not None)
+
+
+def _placed(line: Runs) -> Iterator[tuple[int, Run]]:
+    """Yields the position in the result, and the run, for each run that is not zeros."""
+    position = 0
+    for run in line:
+        if run.start is not None:
+            yield position, run
+        position += run.size
+
+
+def filled(line: Runs) -> Runs:
+    """Returns the positions in the result that are not padding."""
+    return joined(Run(run.size, position) for position, run in _placed(line))
+
+
+def covered(*lines: Runs) -> Runs:
+    """Returns the indices that the lines read or step over, in ascending order."""
+    spans = sorted(
+        sorted((start, start + (size - 1) * step))
+        for line in lines
+        for size, start, step in line
+        if start is not None
+    )
+    runs, end = [], 0
+    for first, last in spans:
+        runs.append(Run(last + 1 - max(first, end), max(first, end)))
+        end = max(end, last + 1)
+    return joined(runs)
+
+
+def overlap(first: Runs, second: Runs) -> bool:
+    return size_of(covered(first, second)) < size_of(covered(first)) + size_of(covered(second))
+
+
+def restored(ascending: Runs, size: int) -> Runs:
+    """Returns the runs that put the points selected by `ascending` back among `size` zeros."""
+    runs, end = [], 0
+    for position, (count, start, _) in _placed(ascending):
+        assert start is not None
+        runs += [Run(start - end, None), Run(count, position)]
+        end = start + count
+    return joined([*runs, Run(size - end, None)])
+
+
+def overlaid(first: Runs, second: Runs) -> Runs:
+    """Merges two lines of one size, each of which is zeros wherever the other is not."""
+    runs, end = [], 0
+    for position, run in sorted([*_placed(first), *_placed(second)]):
+        runs += [Run(position - end, None), run]
+        end = position + run.size
+    return joined([*runs, Run(size_of(first) - end, None)])

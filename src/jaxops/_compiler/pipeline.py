@@ -1,0 +1,105 @@
+"""Every pass of the compiler, in the order in which they run. `JAXOPS_DISABLE` takes their names.
+
+    jaxpr -> FRONTEND -> clusters -> import -> FOLDING -> LOWERING -> schedule -> kernels -> jaxpr
+
+driver.py takes each jaxpr of a program through those steps.
+"""
+
+from collections.abc import Callable, Sequence
+
+from jaxops._compiler import debugging
+from jaxops._compiler.debugging import Dump
+from jaxops._compiler.frontend.convolutions import convolve_by_fft
+from jaxops._compiler.frontend.cosines import recognise_cosines
+from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.printing import graph_text
+from jaxops._compiler.ir.verifying import verify
+from jaxops._compiler.passes.cropping import absorb_cropping
+from jaxops._compiler.passes.folding import fold_neighbours
+from jaxops._compiler.passes.long_lines import split_long_lines
+from jaxops._compiler.passes.padding import absorb_padding
+from jaxops._compiler.passes.stfts import decompose_stfts
+from jaxops._compiler.passes.transposes import cancel_transposes
+from jaxops._compiler.passes.unfused import (
+    leave_slow_steps,
+    leave_slow_transforms,
+    leave_slow_transposes,
+    leave_unfusable_transforms,
+)
+from jaxops._compiler.passes.unit_axes import drop_unit_axes
+
+Pass = Callable[[Graph], Graph]
+
+# These steps edit a jaxpr before it is imported. Each replaces an idiom of JAX's by jaxops' own.
+FRONTEND = (recognise_cosines, convolve_by_fft)
+
+# These passes make each transform take over what it can of its neighbours, fused or not.
+FOLDING: Sequence[Pass] = (
+    # Everything else that JAX writes around an FFT lies between two transposes.
+    cancel_transposes,
+    # Norms and casts go before selections, so that they do not count as steps on padding.
+    fold_neighbours,
+    # An STFT's transform must be in view for a crop of its spectra to reach it.
+    decompose_stfts,
+    # Padding goes before cropping, since padding along a batch axis moves behind a transform.
+    absorb_padding,
+    absorb_cropping,
+    # With the selections gone, more casts, conjugations and transforms stand side by side.
+    fold_neighbours,
+)
+
+# These passes decide which transforms may go into kernels. The others become plain calls.
+SELECTING: Sequence[Pass] = (leave_unfusable_transforms, leave_slow_transforms)
+
+# A loop's body is unrolled at this point. These passes then prepare the graph for the scheduler.
+LOWERING: Sequence[Pass] = (
+    # A split compares the axes of neighbours, so those must not differ by axes of size 1.
+    drop_unit_axes,
+    # The program's transposes are judged before a split adds one of its own, which must fuse.
+    leave_slow_transposes,
+    split_long_lines,
+    # The cost model comes last, so that it sees every step that the kernels would run.
+    leave_slow_steps,
+)
+
+# The optimisations that are not passes over a graph, in the order in which they apply.
+OTHER_SWITCHES = (
+    "fusion",
+    "unroll_loops",
+    "recompute",
+    "choose_layouts",
+    "work_in_place",
+    "place_movement",
+)
+# A kernel cannot run without these passes, so they cannot be turned off.
+_REQUIRED = (leave_unfusable_transforms,)
+
+
+def switches() -> list[str]:
+    """Returns the names that `JAXOPS_DISABLE` takes."""
+    steps = (*FRONTEND, *FOLDING, *SELECTING, *LOWERING)
+    names = dict.fromkeys(step.__name__ for step in steps if step not in _REQUIRED)
+    return [*names, *OTHER_SWITCHES, "all"]
+
+
+def check_switches() -> None:
+    if unknown := sorted(debugging.disabled() - set(switches())):
+        raise ValueError(
+            f"JAXOPS_DISABLE: there is no pass {unknown[0]!r} to turn off; the names are "
+            + ", ".join(switches())
+        )
+
+
+def run(passes: Sequence[Pass], graph: Graph, dump: Dump) -> Graph:
+    for step in passes:
+        if debugging.is_enabled(step.__name__):
+            graph = checked(step(graph), graph, step.__name__, dump)
+    return graph
+
+
+def checked(graph: Graph, before: Graph, name: str, dump: Dump) -> Graph:
+    """Dumps the graph that a step has made, and verifies it if that was asked for."""
+    dump.write(f"{name}.txt", lambda: graph_text(graph, with_sources=True))
+    if debugging.verifies():
+        verify(graph, before, name)
+    return graph

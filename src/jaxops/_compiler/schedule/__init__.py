@@ -1,0 +1,1 @@
+"""Decides what fuses, and gathers the nodes of a graph into kernels."""

@@ -1,0 +1,48 @@
+"""What a kernel is able to take. Whether that pays is for costs.py to say."""
+
+from typing import Any, TypeGuard
+
+from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
+from jaxops._compiler.ir.nodes import Elementwise, Node, Reindex, is_selection
+from jaxops._compiler.schedule import factoring
+from jaxops._compiler.target import Target
+from jaxops._core import native
+from jaxops._fourier.fft import Transform
+
+
+def why_unfusable(transform: Any, x: Any, target: Target) -> str:
+    """Returns why no kernel can run this transform of `x`; nothing if one can."""
+    if target.no_fusion:
+        return target.no_fusion
+    if not isinstance(transform, Transform):
+        return "kernels have no cosine or sine transform"
+    long = factoring.axes_to_split(transform, x, target)
+    if x.ndim + bool(long) > native.cpu_module().MAX_BATCH_RANK + 1:
+        return "it has too many axes"
+    for axis, length in zip(transform.axes, transform.lengths, strict=True):
+        if not factoring.has_stages(length):
+            return f"length {length} has a prime factor above 13"
+        if length < factoring.MIN_LENGTH:
+            return f"length {length} is too short"
+        if axis in long and not factoring.row_lengths(length, x.dtype, target):
+            return f"lines of {length} points would not stay on the chip"
+    return ""
+
+
+def is_step(node: Node) -> bool:
+    """Whether the node is an elementwise step or a selection that a kernel could compute."""
+    is_typed = isinstance(node, Elementwise) and (fits(node, SINGLE) or fits(node, DOUBLE))
+    return is_typed or is_selection(node)
+
+
+def is_fusable(node: Node) -> bool:
+    """Whether the node is a step that no pass has left to XLA."""
+    return not node.unfused and is_step(node)
+
+
+def is_view(node: Node) -> TypeGuard[Reindex]:
+    """Whether a kernel reads the node's elements from the node's operand, by strides."""
+    if not isinstance(node, Reindex) or not node.index.is_affine:
+        return False
+    # XLA computes only the slice of an elementwise operand, where a view would need all of it.
+    return not isinstance(node.operands[0], Elementwise) if is_selection(node) else not node.unfused

@@ -1,0 +1,84 @@
+"""Picks the nodes that each kernel which needs them computes for itself, rather than loads."""
+
+from collections.abc import Sequence
+
+from jaxops._compiler.ir.nodes import (
+    AxisTransform,
+    Elementwise,
+    LineOperation,
+    Node,
+    is_selection,
+    uniform_value,
+)
+from jaxops._compiler.schedule.grouping import Group, Grouping, depths_of
+from jaxops._compiler.schedule.legality import is_fusable, is_view
+
+# A longer chain of steps that several loops need is computed once, by XLA.
+_MAX_REPEATED_DEPTH = 10
+_MAX_RECOMPUTED_STEPS = 48  # The most steps of one group that later kernels compute again.
+
+
+def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
+    """Returns the steps that lead only into kernels, which compute them as they load."""
+    results, users = set(grouping.graph.results), grouping.graph.users
+    # The loops that need each node. Two are enough to tell one from several.
+    loops: dict[Node, set[tuple[Group, int]]] = {}
+    for group in groups:
+        for node, depth in depths_of(group).items():
+            loops[node] = {(group, depth - isinstance(node, LineOperation))}
+    candidates = []
+    for node in reversed(grouping.graph.nodes):
+        is_in_memory = node in results or not all(
+            y in grouping.owners or is_fusable(y) for y in users[node]
+        )
+        if node not in grouping.owners and is_fusable(node) and not is_in_memory:
+            loops[node] = set([*{key for y in users[node] for key in loops.get(y, ())}][:2])
+            candidates.append(node)
+
+    depths: dict[Node, int] = {}
+    shifted: set[Node] = set()  # The nodes that have a selection beneath them.
+    for node in reversed(candidates):
+        depth = 1 + max(depths.get(x, 0) for x in node.operands)
+        is_shifted = is_selection(node) or bool(shifted.intersection(node.operands))
+        # Selections of selections would compute the same point again and again.
+        is_nested = is_shifted and len(users[node]) > 1 and depth > 2
+        if not is_nested and (depth <= _MAX_REPEATED_DEPTH or len(loops[node]) < 2):
+            depths[node] = depth
+            shifted.update([node] * is_shifted)
+    return set(depths)
+
+
+def of_group(group: Group, grouping: Grouping) -> list[Node]:
+    """Returns the group's last steps, if storing their operands takes fewer bytes than they do.
+
+    A gradient keeps several arrays for each activation, say, which all come from one.
+    """
+    own, graph = set(group.nodes), grouping.graph
+    outside = {x: [y for y in graph.users[x] if y not in own] for x in group.nodes}
+
+    def is_in_a_kernel(x: Node) -> bool:
+        return isinstance(x, Elementwise | AxisTransform) and (
+            x in grouping.owners or is_fusable(x)
+        )
+
+    stored = {x for x in own if x in graph.results or not all(map(is_in_a_kernel, outside[x]))}
+    loaded = {x for x in own if outside[x]} - stored
+
+    def cost() -> int:
+        return sum(_bytes_behind(x) for x in loaded - stored)
+
+    steps: list[Node] = []
+    least, count = cost(), 0
+    for node in reversed(group.nodes):
+        is_candidate = isinstance(node, Elementwise) and node in loaded - stored
+        if is_candidate and len(steps) < _MAX_RECOMPUTED_STEPS:
+            loaded = loaded - {node} | set(node.operands)
+            steps.append(node)
+            least, count = min((least, count), (cost(), len(steps)))
+    return steps[:count]
+
+
+def _bytes_behind(x: Node) -> int:
+    """Returns how many bytes a kernel must read for the node, which is less for a broadcast."""
+    size = 0 if uniform_value(x) is not None else x.bytes
+    return min(size, _bytes_behind(x.operands[0])) if is_view(x) else size

@@ -1,0 +1,118 @@
+"""What a program is compiled for: its platform, its sharding, and what the device can hold.
+
+The device's limits come from common/base/device.h, where the C++ planners read them too.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import sdy
+from jax.interpreters import mlir
+
+from jaxops._compiler import debugging
+from jaxops._compiler.codegen import nvrtc
+from jaxops._core import native, versions
+from jaxops._core.device import device_of, integer_setting
+from jaxops._core.partitioning import is_split_over_devices
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    platform: str
+    no_kernels: str = ""  # Why the platform has no native kernels; empty if it has them.
+    is_partitioned: bool = False  # Whether XLA's partitioner will split this part of the program.
+    # The sizes of the sharded axes of the program's arguments and results. Shardings that types do
+    # not show are settled by XLA after lowering, and these sizes are the only hint of them.
+    sharded_sizes: frozenset[int] = frozenset()
+    is_exported: bool = False
+    has_plain_arrays: bool = True  # False if the arrays lie on a mesh, or have symbolic shapes.
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.platform == "cuda"
+
+    @functools.cached_property
+    def device(self) -> Any:
+        return device_of(self.platform)
+
+    @functools.cached_property
+    def no_fusion(self) -> str:
+        """Why nothing fuses here; empty if fusion is possible."""
+        reasons = {
+            self.no_kernels: self.no_kernels,
+            "JAXOPS_DISABLE has turned fusion off": not debugging.is_enabled("fusion"),
+            "the program of a kernel is not a stored format": self.is_exported,
+            "XLA partitions this program": self.is_partitioned,
+            "its arrays lie on a mesh": not self.has_plain_arrays,
+        }
+        reason = next((reason for reason, holds in reasons.items() if holds), "")
+        return reason or (nvrtc.why_unavailable() if self.is_gpu else "")
+
+    def longest_line(self, is_strided: bool, is_packed: bool, dtype: np.dtype) -> int:
+        """Returns the longest transform that a kernel holds whole, as `Device` defines it."""
+        longest = self.device.longest_fused_line(is_strided, is_packed, np.finfo(dtype).bits // 8)
+        return min(longest, integer_setting("JAXOPS_MAX_LINE", 16) or longest)
+
+    def partitions(self, aval: Any) -> bool:
+        """Whether XLA's partitioner will see this array. In a full `shard_map`, it does not."""
+        return self.is_partitioned and not aval.sharding.mesh.are_all_axes_manual
+
+    @classmethod
+    def of_lowering(cls, platform: str, ctx: mlir.LoweringRuleContext) -> Self:
+        is_partitioned = is_split_over_devices(ctx)
+        has_hints = is_partitioned and versions.uses_shardy()
+        sizes = _sharded_sizes(ctx.module_context.module) if has_hints else ()
+        is_exported = ctx.module_context.lowering_parameters.for_export
+        no_kernels = _why_no_kernels(platform)
+        return cls(platform, no_kernels, is_partitioned, frozenset(sizes), is_exported)
+
+    @classmethod
+    def of_arguments(cls, platform: str | None, arrays: Sequence[Any]) -> Self:
+        placed = [
+            x
+            for x in arrays
+            if not isinstance(x, jax.core.Tracer) and getattr(x, "sharding", None) is not None
+        ]
+        devices = (x.devices() for x in placed if isinstance(x, jax.Array) and x.committed)
+        platform = platform or next((min(d, key=str).platform for d in devices), None)
+        platform = platform or jax.default_backend()
+        has_gpu = jax.default_backend() == "gpu"
+        if platform == "gpu":
+            is_amd = has_gpu and "rocm" in jax.devices()[0].client.platform_version
+            platform = "rocm" if is_amd else "cuda"
+        # A report for a GPU that this machine lacks assumes that the CUDA module is there.
+        no_kernels = "" if platform == "cuda" and not has_gpu else _why_no_kernels(platform)
+        is_partitioned = jax.sharding.get_abstract_mesh().size > 1 or any(
+            x.sharding.num_devices > 1 for x in placed
+        )
+        sizes = (
+            size
+            for x in placed
+            for size, local in zip(x.shape, x.sharding.shard_shape(x.shape), strict=True)
+            if size != local and versions.uses_shardy()
+        )
+        return cls(platform, no_kernels, is_partitioned, frozenset(sizes))
+
+
+def _why_no_kernels(platform: str) -> str:
+    if (backend := native.BACKENDS.get(platform)) is None:
+        return f"jaxops has no kernels for {platform}"
+    return "" if backend.module else f"the {platform.upper()} module is not loaded: {backend.why}"
+
+
+def _sharded_sizes(module: Any) -> Iterator[int]:
+    main: Any = ir.SymbolTable(module.operation)["main"]
+    for name, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
+        if name not in main.attributes:
+            continue
+        for attributes, tensor in zip(main.attributes[name], types, strict=True):
+            if "sdy.sharding" in attributes:
+                axes = sdy.TensorShardingAttr(attributes["sdy.sharding"]).dimension_shardings
+                for axis, size in zip(axes, getattr(tensor, "shape", ()), strict=True):
+                    if sdy.DimensionShardingAttr(axis).axes:
+                        yield size

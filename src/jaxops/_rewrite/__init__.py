@@ -1,1 +1,0 @@
-"""The compiler, which rewrites each marked call when JAX lowers it."""

@@ -1,1 +1,0 @@
-"""Fuses the steps around transforms into them. docs/architecture.md has the order of the files."""
