@@ -26,8 +26,8 @@ std::string word_for(Opcode opcode) {
 
 // Ranks an instruction by how much it says about a kernel. Rank 0 is never named.
 int rank_of(const std::string& word) {
-  for (const char* minor :
-       {"constant", "load", "store", "negate", "copy", "round", "less", "equal"}) {
+  for (const char* minor : {"constant", "load", "store", "negate", "copy", "round", "less", "equal",
+                            "to", "index", "and", "or", "xor"}) {
     if (word == minor) return 0;
   }
   return word == "add" || word == "subtract" || word == "select" ? 1 : word == "multiply" ? 2 : 3;

@@ -28,10 +28,14 @@ const char* type_name(Scalar scalar) {
   return kNames[static_cast<int>(scalar)];
 }
 
+std::string literal_with_bits(int64_t bits) {
+  return concat("T(__longlong_as_double(0x", std::hex, static_cast<uint64_t>(bits), "ULL))");
+}
+
 std::string literal(double value) {
-  uint64_t bits;
+  int64_t bits;
   std::memcpy(&bits, &value, sizeof(bits));
-  return concat("T(__longlong_as_double(0x", std::hex, bits, "ULL))");
+  return literal_with_bits(bits);
 }
 
 // Returns the loop's access to that buffer, if it has exactly one and that one goes through
@@ -81,9 +85,10 @@ class Writer {
     std::ostringstream text;
     text << "#include \"cuda/device/fused_line.cuh\"\n"
          << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
-         << "using T = " << type_name(program_.scalar()) << ";\nusing Tile = FusedTile<T, "
-         << tile.lines << ", " << tile.threads_per_line << ", " << tile.line_pitch << ", "
-         << tile.slot_pitch << ", " << tile.buffer_slots
+         << "using T = " << type_name(program_.scalar())
+         << ";\nusing Integer = " << type_name(program_.integer_scalar())
+         << ";\nusing Tile = FusedTile<T, " << tile.lines << ", " << tile.threads_per_line << ", "
+         << tile.line_pitch << ", " << tile.slot_pitch << ", " << tile.buffer_slots
          << ">;\nextern \"C\" __global__ void __launch_bounds__(" << tile.threads() << ", "
          << tile.blocks_per_multiprocessor << ") " << name << "(";
     std::string aligned;
@@ -349,31 +354,44 @@ class Writer {
   std::string instructions(const LoopPhase& loop, int64_t in_registers) {
     std::ostringstream text;
     for (const Instruction& instruction : loop.instructions) {
-      const Signature& signature = signature_of(instruction.opcode);
+      const Opcode opcode = instruction.opcode;
+      const Signature& signature = signature_of(opcode);
       const Addresses& access = instruction.access;
       std::string inputs, result;
       for (int i = 0; i < signature.inputs; ++i)
         inputs += concat(i ? ", v" : "v", instruction.inputs[i]);
-      if (instruction.opcode == Opcode::kConstant) {
-        result = literal(instruction.constant);
-      } else if (!is_load(instruction.opcode) && !is_store(instruction.opcode)) {
+      if (opcode == Opcode::kConstant) {
+        result = literal_with_bits(instruction.constant);
+      } else if (opcode == Opcode::kConstantInteger) {
+        result = concat("Integer(", static_cast<uint64_t>(instruction.constant), "ULL)");
+      } else if (opcode == Opcode::kIndex) {
+        result = concat(line_offset(access, "L"), " + p * ", access.step, "L");
+      } else if (!is_move(opcode)) {
         result = concat("instructions::", signature.name, "(", inputs, ")");
       } else {
-        const bool stores = is_store(instruction.opcode),
+        const bool stores = is_store(opcode), is_integer = moves_integers(opcode),
                    converts = !access.is_buffer && access.width == 1;
         result = !access.is_buffer              ? element(access)
                  : access.array == in_registers ? "value"
                                                 : slot(access, loop.count, stores);
+        // A buffer of real numbers holds an integer as its bits.
+        if (is_integer && access.is_buffer) {
+          if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");
+          if (!stores) result = concat("instructions::bit_cast<Integer>(T(", result, "))");
+        }
         if (stores) {
           text << (access.is_buffer ? "" : concat("if (exists", mapping_.suffix, ") "))
                << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
                             : concat(result, " = {", inputs, "}"))
                << ";\n";
         }
-        if (converts) result = concat("instructions::widen<T>(", result, ")");
+        if (converts && !is_integer) result = concat("instructions::widen<T>(", result, ")");
       }
       const int first = instruction.output;
-      if (signature.outputs == 1) text << "const T v" << first << " = " << result << ";\n";
+      if (signature.outputs == 1) {
+        text << "const " << (signature.output_types == "i" ? "Integer" : "T") << " v" << first
+             << " = " << result << ";\n";
+      }
       if (signature.outputs == 2) {
         text << "const Complex<T> z" << first << " = " << result << ";\nconst T v" << first
              << " = z" << first << ".re, v" << first + 1 << " = z" << first << ".im;\n";
@@ -388,15 +406,22 @@ class Writer {
     require(bits % access.width == 0, kDamaged, "a complex point is not aligned");
   }
 
+  // Returns the expression for the offset of the thread's line, in points. `suffix` types its
+  // numbers.
+  std::string line_offset(const Addresses& access, const char* suffix) const {
+    std::string text = concat(access.offset / access.width, suffix);
+    for (size_t axis = 0; axis < access.strides.size(); ++axis)
+      text +=
+          concat(" + i", axis, mapping_.suffix, " * ", access.strides[axis] / access.width, suffix);
+    return text;
+  }
+
   std::string element(const Addresses& access) const {
     require_whole_points(access);
     const char* const suffix = program_.arrays[access.array].size > INT32_MAX ? "L" : "";
-    const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
-    std::string line = number(access.offset);
-    for (size_t axis = 0; axis < access.strides.size(); ++axis)
-      line += concat(" + i", axis, mapping_.suffix, " * ", number(access.strides[axis]));
     return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.aliases[access.array],
-                  " + (", line, "))[p * ", number(access.step), "]");
+                  " + (", line_offset(access, suffix), "))[p * ", access.step / access.width,
+                  suffix, "]");
   }
 
   std::string slot(const Addresses& access, int64_t points, bool stores) {

@@ -41,6 +41,7 @@ struct Layout {
   void add(const LoopPhase& loop) {
     for (const Instruction& instruction : loop.instructions) {
       const Addresses& access = instruction.access;
+      if (!is_move(instruction.opcode)) continue;
       if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
       const int64_t stride = std::abs(access.strides.back()), step = std::abs(access.step);
       // Stores count for more, because the cache merges scattered loads but not scattered stores.
@@ -98,7 +99,8 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
                             kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
                             larger(kRowThreads, frame_threads)};
   const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
-  const int64_t limit = smaller(kFusedTileBytes / line_bytes, lines / kMinFusedBlocks);
+  const int64_t tile_bytes = smaller(kFusedTileBytes, max_shared_bytes);
+  const int64_t limit = smaller(tile_bytes / line_bytes, lines / kMinFusedBlocks);
   const int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
   int64_t threads = needs.threads;
   if (has_spare_threads(program)) {

@@ -1,53 +1,76 @@
 // The instructions of a fused kernel. Python reads this table from the CPU module.
 //
-// Every value is a real number of the kernel's precision. A complex number is two values, a truth
-// value is 0 or 1, and a narrower type is a value that has been rounded to it.
+// Every value has one of two types:
+//
+//   r  a real number of the kernel's precision. A complex number is two values, a truth value is 0
+//      or 1, and a narrower float is a value that has been rounded to its type.
+//   i  a signed integer of the same width, whose arithmetic wraps around. As in XLA, x / 0 is -1,
+//      x % 0 is x, and a conversion from a real number saturates.
 #pragma once
+
+#include <string_view>
 
 namespace jaxops {
 
-// X(enumerator, name, inputs, outputs). Programs hold an instruction's position in this list, so a
-// change to it needs a new kProgramVersion.
-#define JAXOPS_FOR_EACH_INSTRUCTION(X)           \
-  X(kConstant, "constant", 0, 1)                 \
-  X(kLoad, "load", 0, 1)                         \
-  X(kLoadComplex, "load_complex", 0, 2)          \
-  X(kStore, "store", 1, 0)                       \
-  X(kStoreComplex, "store_complex", 2, 0)        \
-  X(kAdd, "add", 2, 1)                           \
-  X(kSubtract, "subtract", 2, 1)                 \
-  X(kMultiply, "multiply", 2, 1)                 \
-  X(kMultiplyAdd, "multiply_add", 3, 1)          \
-  X(kDivide, "divide", 2, 1)                     \
-  X(kNegate, "negate", 1, 1)                     \
-  X(kAbs, "abs", 1, 1)                           \
-  X(kCopySign, "copy_sign", 2, 1)                \
-  X(kSqrt, "sqrt", 1, 1)                         \
-  X(kMaximum, "maximum", 2, 1)                   \
-  X(kMinimum, "minimum", 2, 1)                   \
-  X(kLess, "less", 2, 1)                         \
-  X(kLessEqual, "less_equal", 2, 1)              \
-  X(kEqual, "equal", 2, 1)                       \
-  X(kSelect, "select", 3, 1)                     \
-  X(kRoundToInteger, "round_to_integer", 1, 1)   \
-  X(kRoundToFloat32, "round_to_float32", 1, 1)   \
-  X(kRoundToFloat16, "round_to_float16", 1, 1)   \
-  X(kRoundToBfloat16, "round_to_bfloat16", 1, 1) \
-  X(kExp, "exp", 1, 1)                           \
-  X(kExpm1, "expm1", 1, 1)                       \
-  X(kLog, "log", 1, 1)                           \
-  X(kLog1p, "log1p", 1, 1)                       \
-  X(kSin, "sin", 1, 1)                           \
-  X(kCos, "cos", 1, 1)                           \
-  X(kTanh, "tanh", 1, 1)                         \
-  X(kErf, "erf", 1, 1)                           \
-  X(kErfc, "erfc", 1, 1)                         \
-  X(kPow, "pow", 2, 1)                           \
-  X(kAtan2, "atan2", 2, 1)                       \
-  X(kMultiplyComplex, "multiply_complex", 4, 2)  \
-  X(kDivideComplex, "divide_complex", 4, 2)      \
-  X(kAbsComplex, "abs_complex", 2, 1)            \
-  X(kExpComplex, "exp_complex", 2, 2)
+// X(enumerator, name, types of the inputs, types of the outputs). Programs hold an instruction's
+// position in this list, so a change to the list needs a new kProgramVersion.
+#define JAXOPS_FOR_EACH_INSTRUCTION(X)                  \
+  X(kConstant, "constant", "", "r")                     \
+  X(kLoad, "load", "", "r")                             \
+  X(kLoadComplex, "load_complex", "", "rr")             \
+  X(kStore, "store", "r", "")                           \
+  X(kStoreComplex, "store_complex", "rr", "")           \
+  X(kAdd, "add", "rr", "r")                             \
+  X(kSubtract, "subtract", "rr", "r")                   \
+  X(kMultiply, "multiply", "rr", "r")                   \
+  X(kMultiplyAdd, "multiply_add", "rrr", "r")           \
+  X(kDivide, "divide", "rr", "r")                       \
+  X(kNegate, "negate", "r", "r")                        \
+  X(kAbs, "abs", "r", "r")                              \
+  X(kCopySign, "copy_sign", "rr", "r")                  \
+  X(kSqrt, "sqrt", "r", "r")                            \
+  X(kMaximum, "maximum", "rr", "r")                     \
+  X(kMinimum, "minimum", "rr", "r")                     \
+  X(kLess, "less", "rr", "r")                           \
+  X(kLessEqual, "less_equal", "rr", "r")                \
+  X(kEqual, "equal", "rr", "r")                         \
+  X(kSelect, "select", "rrr", "r")                      \
+  X(kRoundToInteger, "round_to_integer", "r", "r")      \
+  X(kRoundToFloat32, "round_to_float32", "r", "r")      \
+  X(kRoundToFloat16, "round_to_float16", "r", "r")      \
+  X(kRoundToBfloat16, "round_to_bfloat16", "r", "r")    \
+  X(kExp, "exp", "r", "r")                              \
+  X(kExpm1, "expm1", "r", "r")                          \
+  X(kLog, "log", "r", "r")                              \
+  X(kLog1p, "log1p", "r", "r")                          \
+  X(kSin, "sin", "r", "r")                              \
+  X(kCos, "cos", "r", "r")                              \
+  X(kTanh, "tanh", "r", "r")                            \
+  X(kErf, "erf", "r", "r")                              \
+  X(kErfc, "erfc", "r", "r")                            \
+  X(kPow, "pow", "rr", "r")                             \
+  X(kAtan2, "atan2", "rr", "r")                         \
+  X(kMultiplyComplex, "multiply_complex", "rrrr", "rr") \
+  X(kDivideComplex, "divide_complex", "rrrr", "rr")     \
+  X(kAbsComplex, "abs_complex", "rr", "r")              \
+  X(kExpComplex, "exp_complex", "rr", "rr")             \
+  X(kIndex, "index", "", "i")                           \
+  X(kConstantInteger, "constant_integer", "", "i")      \
+  X(kLoadInteger, "load_integer", "", "i")              \
+  X(kStoreInteger, "store_integer", "i", "")            \
+  X(kToReal, "to_real", "i", "r")                       \
+  X(kToInteger, "to_integer", "r", "i")                 \
+  X(kAddInteger, "add_integer", "ii", "i")              \
+  X(kSubtractInteger, "subtract_integer", "ii", "i")    \
+  X(kMultiplyInteger, "multiply_integer", "ii", "i")    \
+  X(kDivideInteger, "divide_integer", "ii", "i")        \
+  X(kRemainderInteger, "remainder_integer", "ii", "i")  \
+  X(kAndInteger, "and_integer", "ii", "i")              \
+  X(kOrInteger, "or_integer", "ii", "i")                \
+  X(kXorInteger, "xor_integer", "ii", "i")              \
+  X(kLessInteger, "less_integer", "ii", "r")            \
+  X(kEqualInteger, "equal_integer", "ii", "r")          \
+  X(kSelectInteger, "select_integer", "rii", "i")
 
 enum class Opcode {
 #define JAXOPS_ENUMERATOR(enumerator, name, inputs, outputs) enumerator,
@@ -57,7 +80,8 @@ enum class Opcode {
 
 struct Signature {
   const char* name;
-  int inputs, outputs;
+  std::string_view input_types, output_types;
+  int inputs = input_types.size(), outputs = output_types.size();
 };
 
 inline constexpr Signature kSignatures[] = {
@@ -72,10 +96,19 @@ constexpr const Signature& signature_of(Opcode opcode) {
   return kSignatures[static_cast<int>(opcode)];
 }
 constexpr bool is_load(Opcode opcode) {
-  return opcode == Opcode::kLoad || opcode == Opcode::kLoadComplex;
+  return opcode == Opcode::kLoad || opcode == Opcode::kLoadComplex ||
+         opcode == Opcode::kLoadInteger;
 }
 constexpr bool is_store(Opcode opcode) {
-  return opcode == Opcode::kStore || opcode == Opcode::kStoreComplex;
+  return opcode == Opcode::kStore || opcode == Opcode::kStoreComplex ||
+         opcode == Opcode::kStoreInteger;
+}
+constexpr bool is_move(Opcode opcode) { return is_load(opcode) || is_store(opcode); }
+constexpr bool is_constant(Opcode opcode) {
+  return opcode == Opcode::kConstant || opcode == Opcode::kConstantInteger;
+}
+constexpr bool moves_integers(Opcode opcode) {
+  return opcode == Opcode::kLoadInteger || opcode == Opcode::kStoreInteger;
 }
 
 }  // namespace jaxops

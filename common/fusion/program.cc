@@ -11,7 +11,7 @@
 namespace jaxops {
 namespace {
 
-// These are far beyond what Python writes, and keep all sums and products within 64 bits.
+// These limits are far beyond what Python writes, and keep all sums and products within 64 bits.
 constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
 constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
 // The CPU holds a frame in every lane, however long.
@@ -50,7 +50,7 @@ class Reader {
     program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
     for (int64_t phases = count("the number of phases"); phases > 0; --phases) {
       const int64_t kind = integer("the kind of a phase", 0, 2);
-      if (kind == 0) program_.phases.emplace_back(read_map());
+      if (kind == 0) program_.phases.emplace_back(read_loop());
       if (kind == 1) program_.phases.emplace_back(read_transform());
       if (kind == 2) program_.phases.emplace_back(read_overlap());
     }
@@ -109,32 +109,44 @@ class Reader {
     }
   }
 
-  LoopPhase read_map() {
-    LoopPhase map{integer("the number of points", 1, program_.buffer_size), 0, {}};
+  LoopPhase read_loop() {
+    LoopPhase loop{integer("the number of points", 1, program_.buffer_size), 0, {}};
     std::vector<bool> is_read(program_.buffers), is_written(program_.buffers);
+    std::string types;  // The type of each value so far.
     for (int64_t left = count("the number of instructions"); left > 0; --left) {
-      Instruction& instruction = map.instructions.emplace_back();
+      Instruction& instruction = loop.instructions.emplace_back();
       const Opcode opcode = Opcode(integer("an opcode", 0, std::size(kSignatures) - 1));
       const Signature& signature = signature_of(opcode);
       instruction.opcode = opcode;
       for (int i = 0; i < signature.inputs; ++i) {
-        instruction.inputs[i] = integer("an input", 0, map.values - 1);
+        instruction.inputs[i] = integer("an input", 0, loop.values - 1);
+        check(types[instruction.inputs[i]] == signature.input_types[i], "an input of ",
+              signature.name, " has the wrong type");
       }
-      instruction.output = map.values;
-      map.values += signature.outputs;
-      if (opcode == Opcode::kConstant) instruction.constant = real("a constant");
-      if (!is_load(opcode) && !is_store(opcode)) continue;
-      const Addresses& access = instruction.access =
-          read_access(is_load(opcode), signature.inputs + signature.outputs, map.count);
+      instruction.output = loop.values;
+      loop.values += signature.outputs;
+      types += signature.output_types;
+      if (is_constant(opcode)) instruction.constant = word("a constant");
+      if (opcode == Opcode::kIndex) instruction.access = read_index(loop.count);
+      if (!is_move(opcode)) continue;
+      const Addresses& access = instruction.access = read_access(opcode, loop.count);
       if (!access.is_buffer) continue;
       (is_load(opcode) ? is_read : is_written)[access.array] = true;
-      check(!is_read[access.array] || !is_written[access.array], "a map reads and writes buffer ",
+      check(!is_read[access.array] || !is_written[access.array], "a loop reads and writes buffer ",
             access.array);
     }
-    return map;
+    return loop;
   }
 
-  Addresses read_access(bool loads, int width, int64_t points) {
+  Addresses read_index(int64_t points) {
+    Addresses index{false, -1, 1, distance("an offset"), distance("a step"), {}};
+    check(read_strides(index, points, INT32_MAX), "an index is out of range");
+    return index;
+  }
+
+  Addresses read_access(Opcode opcode, int64_t points) {
+    const bool loads = is_load(opcode);
+    const int width = signature_of(opcode).inputs + signature_of(opcode).outputs;
     const int64_t arrays = program_.arrays.size();
     const int64_t number = integer("an array", 0, arrays + program_.buffers - 1);
     const bool is_buffer = number >= arrays;
@@ -150,17 +162,25 @@ class Reader {
     check(is_buffer || loads == (number < operands_), "it ", loads ? "reads" : "writes", " array ",
           number);
     check(width == 1 || type.scalar == own, "array ", number, " is not of its precision");
+    const bool has_integers = Scalar::kInt8 <= type.scalar && type.scalar <= Scalar::kInt64;
+    check(is_buffer || has_integers || !moves_integers(opcode), "array ", number,
+          " holds no integers");
+    check(read_strides(access, points, type.size), "it reaches outside array ", number);
+    return access;
+  }
 
-    __int128 lowest = access.offset, highest = access.offset + width - 1;
-    const auto reach = [&](int64_t stride, int64_t size) {
-      (stride < 0 ? lowest : highest) += static_cast<__int128>(stride) * (size - 1);
+  // Reads the strides of an access, and returns whether all its addresses are from 0 to below
+  // `size`.
+  bool read_strides(Addresses& access, int64_t points, int64_t size) {
+    __int128 lowest = access.offset, highest = access.offset + access.width - 1;
+    const auto reach = [&](int64_t stride, int64_t count) {
+      (stride < 0 ? lowest : highest) += static_cast<__int128>(stride) * (count - 1);
     };
     reach(access.step, points);
-    for (size_t axis = 0; !is_buffer && axis < program_.batch.size(); ++axis) {
+    for (size_t axis = 0; !access.is_buffer && axis < program_.batch.size(); ++axis) {
       reach(access.strides.emplace_back(distance("a stride")), program_.batch[axis]);
     }
-    check(lowest >= 0 && highest < type.size, "it reaches outside array ", number);
-    return access;
+    return lowest >= 0 && highest < size;
   }
 
   TransformPhase read_transform() {
@@ -207,19 +227,19 @@ std::vector<OverlapPhase> Program::overlaps() const {
   return found;
 }
 
-bool touches(const LoopPhase& map, int64_t buffer, bool (*is_move)(Opcode)) {
-  for (const Instruction& instruction : map.instructions) {
+bool touches(const LoopPhase& loop, int64_t buffer, bool (*is_picked)(Opcode)) {
+  for (const Instruction& instruction : loop.instructions) {
     const Addresses& access = instruction.access;
-    if (is_move(instruction.opcode) && access.is_buffer && access.array == buffer) return true;
+    if (is_picked(instruction.opcode) && access.is_buffer && access.array == buffer) return true;
   }
   return false;
 }
 
 bool is_dead(const Program& program, int64_t buffer, size_t phase) {
   for (; phase < program.phases.size(); ++phase) {
-    if (const auto* const map = std::get_if<LoopPhase>(&program.phases[phase])) {
-      if (touches(*map, buffer, is_load)) return false;
-      if (touches(*map, buffer, is_store)) return true;
+    if (const auto* const loop = std::get_if<LoopPhase>(&program.phases[phase])) {
+      if (touches(*loop, buffer, is_load)) return false;
+      if (touches(*loop, buffer, is_store)) return true;
     } else if (const auto* const overlap = std::get_if<OverlapPhase>(&program.phases[phase])) {
       if (overlap->buffer == buffer) return false;
     } else if (std::get<TransformPhase>(program.phases[phase]).buffer == buffer) {

@@ -34,11 +34,10 @@ std::string describe_fft(const Shape& in_shape, const Shape& out_shape, const Sh
   return plan_fft(fft, device).describe();
 }
 
-// Returns each instruction's name, and its numbers of inputs and outputs, in the order of the
-// opcodes.
-std::vector<std::tuple<std::string, int, int>> instructions() {
-  std::vector<std::tuple<std::string, int, int>> table;
-  for (const auto& [name, inputs, outputs] : kSignatures) table.emplace_back(name, inputs, outputs);
+// Returns each instruction's name, and the types of its inputs and outputs, by opcode.
+std::vector<std::tuple<std::string, std::string, std::string>> instructions() {
+  std::vector<std::tuple<std::string, std::string, std::string>> table;
+  for (const Signature& x : kSignatures) table.emplace_back(x.name, x.input_types, x.output_types);
   return table;
 }
 

@@ -137,6 +137,36 @@ JAXOPS_FUNCTION(Complex<T>) exp_complex(T re, T im) {
   return {result.re, im == 0 ? im : result.im};
 }
 
+template <class To, class From>
+__device__ __forceinline__ To bit_cast(From x) {
+  To result;
+  memcpy(&result, &x, sizeof(x));
+  return result;
+}
+
+// A kernel's integers are as wide as its real numbers. A GPU's conversions to integers saturate.
+__device__ __forceinline__ float to_real(int32_t x) { return x; }
+__device__ __forceinline__ double to_real(int64_t x) { return x; }
+__device__ __forceinline__ int32_t to_integer(float x) { return x; }
+__device__ __forceinline__ int64_t to_integer(double x) { return x; }
+
+// Sums and products are taken as unsigned numbers, whose overflow is defined.
+JAXOPS_FUNCTION(T) add_integer(T a, T b) { return uint64_t(a) + uint64_t(b); }
+JAXOPS_FUNCTION(T) subtract_integer(T a, T b) { return uint64_t(a) - uint64_t(b); }
+JAXOPS_FUNCTION(T) multiply_integer(T a, T b) { return uint64_t(a) * uint64_t(b); }
+JAXOPS_FUNCTION(T) divide_integer(T a, T b) {
+  return b == 0 ? -1 : b == -1 ? subtract_integer(T(0), a) : a / b;
+}
+JAXOPS_FUNCTION(T) remainder_integer(T a, T b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
+JAXOPS_FUNCTION(T) and_integer(T a, T b) { return a & b; }
+JAXOPS_FUNCTION(T) or_integer(T a, T b) { return a | b; }
+JAXOPS_FUNCTION(T) xor_integer(T a, T b) { return a ^ b; }
+JAXOPS_FUNCTION(auto) less_integer(T a, T b) { return decltype(to_real(a))(a < b); }
+JAXOPS_FUNCTION(auto) equal_integer(T a, T b) { return decltype(to_real(a))(a == b); }
+JAXOPS_FUNCTION(T) select_integer(decltype(to_real(T())) which, T if_zero, T otherwise) {
+  return which == 0 ? if_zero : otherwise;
+}
+
 #undef JAXOPS_FUNCTION
 
 }  // namespace jaxops::instructions

@@ -29,10 +29,13 @@ def every_instruction(u, counts):
     z = fft.fft(u * counts)
     x = y = abs(jnp.exp(z * z) / z)
     for name in LIBRARY_FUNCTIONS:
-        y = getattr(jax.lax, name)(*[y, x][: signatures()[name].inputs]) - y
+        y = getattr(jax.lax, name)(*[y, x][: len(signatures()[name].inputs)]) - y
     y = jnp.where((x <= y) & (x == 1), jnp.sqrt(x * y + 1), -x / (y + x))
     narrow = ("f4", "f2", "bfloat16", "u1") if u.dtype == "c8" else ("f4", "i8")
-    return [y.astype(dtype) for dtype in narrow]
+    i, j = y.astype("i2"), jax.lax.broadcasted_iota("i4", y.shape, 1) * counts
+    kept = jnp.where(i < j, (i // j ^ i % 3) | j & i, i + j - 1)
+    late = fft.ifft(z * kept.astype(x.dtype)).real.astype("i4") * kept
+    return [late, *(y.astype(dtype) for dtype in narrow)]
 
 
 def filtered(u, k):
@@ -53,13 +56,9 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel():
         *sources_of(jax.vmap(filtered), ((900, 60, 48), "f4"), ((900, 64, 25), "c8")),
         *sources_of(masked, ((3, 1000), "f4"), ((3, 17, 126), "f4")),
     ]
-    for name in signatures().keys() - {
-        "constant",
-        "load",
-        "load_complex",
-        "store",
-        "store_complex",
-    }:
+    for name in signatures():
+        if name.startswith(("constant", "load", "store", "index")):
+            continue
         assert any(f"instructions::{name}(" in source for source in sources), name
     assert "Tile::Across::refill" in sources[-1]
     options = [
@@ -74,6 +73,11 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel():
         log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log)
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def test_a_gpu_kernel_is_named_after_what_it_does():
+    (source,) = sources_of(lambda u, k: fft.irfft(fft.rfft(u) * k), ((90, 64), "f4"), ((33,), "c8"))
+    assert " jaxops_rfft64_multiply_irfft64_f32(" in source
 
 
 def test_another_batch_needs_no_other_kernel():

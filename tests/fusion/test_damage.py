@@ -19,7 +19,8 @@ GUARD = 256
 
 def function(u, k):
     spectrum = jnp.fft.rfft(jnp.pad(u.astype("f4"), ((0, 0), (0, 0), (5, 3)))[::-1])
-    return jnp.fft.ifft(spectrum * jnp.exp(k), 30), abs(spectrum).astype("f2")
+    counts = abs(spectrum).astype("i2") % jax.lax.broadcasted_iota("i4", spectrum.shape, 1)
+    return jnp.fft.ifft(spectrum * jnp.exp(k), 30), abs(spectrum).astype("f2"), counts
 
 
 def with_an_overlap(u, k):
@@ -107,4 +108,6 @@ def test_damage_with_a_right_checksum_stays_within_the_arrays(seed, call, every_
             outcomes.add("ran")
         except ValueError as error:
             outcomes.add(str(error).split(":")[0])
+        except MemoryError:
+            continue  # A valid program may ask for buffers of many gigabytes.
     assert outcomes == {"ran", "the program is damaged"}

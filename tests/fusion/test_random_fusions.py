@@ -29,7 +29,7 @@ def transform(rng, x, earlier):
 
 
 def like(rng, x):
-    """A constant that broadcasts to it."""
+    """Returns a constant that broadcasts to `x`."""
     shape = [size if rng.random() < 0.6 else 1 for size in x.shape]
     dtype = pick(rng, [x.dtype, x.real.dtype])
     return jnp.asarray(random_values(shape[rng.integers(x.ndim) :], dtype, rng.integers(99)))
@@ -48,6 +48,9 @@ def elementwise(rng, x, earlier):
         lambda x: x * jnp.exp(0.3j * x.real),
         lambda x: jnp.where(like(rng, x).real > 0, x, 0),
         lambda x: x * lax.broadcasted_iota(x.real.dtype, x.shape, x.ndim - 1) / x.shape[-1],
+        lambda x: (
+            x * (1 + (3 * lax.broadcasted_iota("i4", x.shape, 0) - 4) % 3).astype(x.dtype) / 2
+        ),
         lambda x: jax.nn.softplus(x.real) + 1j * jnp.tanh(x.imag),
     ]
     return pick(rng, steps)(x)

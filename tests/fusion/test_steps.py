@@ -17,7 +17,7 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, np.inf, -np.inf, np.nan]
 
 
 def numbers(dtype, count=1536, seed=0):
-    """Of every size that is not subnormal, with the special ones first."""
+    """Returns numbers of every size that is not subnormal, with the special ones first."""
     rng, limits = np.random.default_rng(seed), jnp.finfo(dtype)
     wide = np.exp2(rng.uniform(limits.minexp + 1, limits.maxexp - 1, count))
     sizes = np.where(rng.random(count) < 0.4, wide, np.exp2(rng.uniform(-8, 8, count)))
@@ -147,6 +147,85 @@ def test_casts_round_and_saturate_as_in_eager_mode(wide, narrow, lines, every_ke
     ]
     for kernel_set, (run, expected) in ((s, r) for s in every_kernel_set() for r in runs):
         assert_same_values(run(), expected, kernel_set)
+
+
+def whole_numbers(dtype, seed):
+    """Returns integers of every size, with all pairs of the extreme and the small ones first."""
+    rng, limits = np.random.default_rng(seed), np.iinfo(dtype)
+    values = rng.integers(limits.min, limits.max, 1536, dtype, endpoint=True)
+    values >>= rng.integers(0, limits.bits, 1536).astype(dtype)
+    special = np.array([limits.min, limits.min + 1, limits.max, 0, 1, 2, 7, -1, -2, -7])
+    values[:100] = (np.tile(special, 10) if seed % 2 else np.repeat(special, 10)).astype(dtype)
+    return values
+
+
+OF_INTEGERS = {
+    "ring": lambda a, b: (a + b) * (a - b) + (-a) ** 3,
+    "quotient": lax.div,
+    "remainder": lax.rem,
+    "floor division": lambda a, b: a // b + a % b,
+    "bits": lambda a, b: (a & b) ^ (~a | b),
+    "order": lambda a, b: jnp.where((a < b) ^ (a == 7), jnp.maximum(a, b), jnp.minimum(a, b)),
+    "other orders": lambda a, b: (a <= b).astype(a.dtype) - ((a >= 1) == ((a != b) & (a > b))),
+    "signs": lambda a, b: abs(a) + lax.sign(b),
+    "casts": lambda a, b: a.astype("i1") + b.astype("u1").astype("i2") * a.astype(bool),
+}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [("i4", "f4"), ("i1", "f4"), ("u2", "f4"), ("i8", "f8"), ("i4", "f8"), ("u4", "f8")],
+)
+@pytest.mark.parametrize("name", OF_INTEGERS)
+def test_integer_arithmetic_wraps_as_in_eager_mode(name, dtype, precision, every_kernel_set):
+    def function(signal, a, b):
+        is_never = jnp.fft.fft(signal).real > 1
+        return OF_INTEGERS[name](jnp.where(is_never, b, a), b)
+
+    a, b = (whole_numbers(dtype, seed).reshape(16, -1) for seed in (0, 1))
+    arguments, fast = (np.zeros(a.shape, precision), a, b), jax.jit(jaxops.accelerate(function))
+    assert operations(fast, *arguments) == {"jaxops_fused": 1}
+    expected = np.asarray(OF_INTEGERS[name](jnp.asarray(a), jnp.asarray(b)))
+    for kernel_set in every_kernel_set():
+        np.testing.assert_array_equal(fast(*arguments), expected, kernel_set, strict=True)
+
+
+@pytest.mark.parametrize("precision", ["f4", "f8"])
+@pytest.mark.parametrize("lines", [1, 20])
+def test_integers_keep_their_bits_across_a_transform(precision, lines, every_kernel_set):
+    """As floats, their bits would be subnormal numbers and NaNs."""
+
+    def function(signal, counts):
+        spectrum = jnp.fft.fft(signal)
+        kept = counts + (spectrum.real > 1)
+        return kept * (jnp.fft.ifft(spectrum * kept.astype(precision)).real == 0)
+
+    counts = whole_numbers(precision.replace("f", "i"), 1)[: 64 * lines].reshape(lines, 64)
+    arguments, fast = (
+        (np.zeros(counts.shape, precision), counts),
+        jax.jit(jaxops.accelerate(function)),
+    )
+    assert set(operations(fast, *arguments)) - {"reshape"} == {"jaxops_fused"}
+    for kernel_set in every_kernel_set():
+        np.testing.assert_array_equal(fast(*arguments), counts, kernel_set)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "f4"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1, 1, 45), 2), ((3, 5, 16), 2), ((2, 12, 37), 1), ((9, 3, 200), 0)]
+)
+def test_iotas_are_computed_and_not_loaded(shape, axis, dtype, every_kernel_set):
+    def function(x):
+        i, j, k = (lax.broadcasted_iota(dtype, shape, n) for n in range(3))
+        terms = (jnp.flip(i), jnp.roll(j, 2, axis), k)
+        return jnp.fft.fft(x, axis=axis).real + sum(
+            y.astype("f4") * 10**n for n, y in enumerate(terms)
+        )
+
+    x, fast = np.zeros(shape, "f4"), jax.jit(jaxops.accelerate(function))
+    assert "iota" not in fast.lower(x).as_text()
+    for kernel_set in every_kernel_set():
+        np.testing.assert_array_equal(fast(x), function(x), kernel_set)
 
 
 COMPLEX = {

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "cpu/kernels/fusion/complex_functions.h"
+#include "cpu/kernels/fusion/formats.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
@@ -37,6 +38,23 @@ JAXOPS_INLINE V truth(Mask<V> mask) {
   return mask ? splat<RealOf<V>>(1) : V{};
 }
 
+// Divides integers as XLA does. Division by 0 and by -1 would trap, so those lanes divide by 1.
+template <class I>
+JAXOPS_INLINE I quotient(I a, I b) {
+  using Unsigned = Vector<std::make_unsigned_t<RealOf<I>>>;
+  const I divisor = (b == 0) | (b == -1) ? 1 : b;
+  I result;
+  if constexpr (sizeof(RealOf<I>) == 4) {
+    // Doubles divide 32-bit integers exactly, and unlike integers they do so in vectors.
+    using Doubles = Vector<double, 2 * sizeof(I)>;
+    result = __builtin_convertvector(
+        __builtin_convertvector(a, Doubles) / __builtin_convertvector(divisor, Doubles), I);
+  } else {
+    result = a / divisor;
+  }
+  return b == 0 ? -1 : b == -1 ? (I) - (Unsigned)a : result;
+}
+
 }  // namespace
 
 template <class T>
@@ -47,6 +65,8 @@ typename MicroOp<T>::Run copy_micro_op() {
 template <class T>
 typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode) {
   using V = Vector<T>;
+  using I = Vector<IntegerOf<T>>;
+  using U = Vector<std::make_unsigned_t<IntegerOf<T>>>;  // Its overflow is defined.
 #define JAXOPS_CASE(opcode, ...) \
   case Opcode::opcode:           \
     return micro_op_of<signature_of(Opcode::opcode).inputs, T>(__VA_ARGS__);
@@ -88,6 +108,25 @@ typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode) {
     JAXOPS_CASE(kDivideComplex, [](V a, V b, V c, V d) { return divide_complex(a, b, c, d); })
     JAXOPS_CASE(kAbsComplex, [](V re, V im) { return abs_complex(re, im); })
     JAXOPS_CASE(kExpComplex, [](V re, V im) { return exp_complex(re, im); })
+    JAXOPS_CASE(kToReal, [](V x) { return converted<V>((I)x); })
+    JAXOPS_CASE(kToInteger, [](V x) { return (V)NumberFormat<IntegerOf<T>, T>::narrow(x); })
+    JAXOPS_CASE(kAddInteger, [](V a, V b) { return (V)((U)a + (U)b); })
+    JAXOPS_CASE(kSubtractInteger, [](V a, V b) { return (V)((U)a - (U)b); })
+    JAXOPS_CASE(kMultiplyInteger, [](V a, V b) { return (V)((U)a * (U)b); })
+    JAXOPS_CASE(kDivideInteger, [](V a, V b) { return (V)quotient((I)a, (I)b); })
+    JAXOPS_CASE(kRemainderInteger,
+                [](V a, V b) { return (V)((U)a - (U)quotient((I)a, (I)b) * (U)b); })
+    JAXOPS_CASE(kAndInteger, [](V a, V b) { return (V)((I)a & (I)b); })
+    JAXOPS_CASE(kOrInteger, [](V a, V b) { return (V)((I)a | (I)b); })
+    JAXOPS_CASE(kXorInteger, [](V a, V b) { return (V)((I)a ^ (I)b); })
+    JAXOPS_CASE(kLessInteger, [](V a, V b) { return truth<V>((I)a < (I)b); })
+    JAXOPS_CASE(kEqualInteger, [](V a, V b) { return truth<V>((I)a == (I)b); })
+    case Opcode::kSelectInteger:
+      return arithmetic_micro_op<T>(Opcode::kSelect);
+    case Opcode::kIndex:
+    case Opcode::kConstantInteger:
+    case Opcode::kLoadInteger:
+    case Opcode::kStoreInteger:
     case Opcode::kConstant:
     case Opcode::kLoad:
     case Opcode::kLoadComplex:

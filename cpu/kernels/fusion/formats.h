@@ -60,6 +60,16 @@ struct NumberFormat {
   }
 };
 
+// The format of an array of integers whose values stay integers.
+template <class S, class T>
+struct IntegerFormat {
+  using Stored = S;
+  using Integers = Vector<IntegerOf<T>>;
+
+  static Vector<T> widen(LanesOf<S, T> x) { return (Vector<T>)converted<Integers>(x); }
+  static LanesOf<S, T> narrow(Vector<T> x) { return converted<LanesOf<S, T>>((Integers)x); }
+};
+
 // The format of bfloat16, which is the upper half of a float.
 template <class T>
 struct Bfloat16Format {

@@ -60,9 +60,7 @@ class Kernel {
       places = std::max(places, plan.memory_operands.size());
       line_work_ += loop->count * plan.each_block.size() * sizeof(T) / kMicroOpsPerCopy;
     }
-    for (const auto& [bits, offset] : memory.constants) {
-      constants_.emplace_back(offset, static_cast<T>(load<double>(&bits)));
-    }
+    constants_.assign(memory.constants.begin(), memory.constants.end());
     places_offset_ = memory.vectors * kVectorBytes;
     values_bytes_ =
         round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + kWorkerGapBytes;
@@ -131,7 +129,8 @@ class Kernel {
   void run_lane_batches(const Team& team, int64_t begin, int64_t end) const {
     for (int worker = 0; worker < team.workers; ++worker) {
       auto* const vectors = reinterpret_cast<Vector<T>*>(value_memory(team, worker));
-      for (const auto& [offset, value] : constants_) vectors[offset] = splat(value);
+      for (const auto& [bits, offset] : constants_)
+        vectors[offset] = (Vector<T>)(Vector<IntegerOf<T>>{} + static_cast<IntegerOf<T>>(bits));
     }
     const int64_t per_run = ceil_div(run_, Lines);
     const bool is_cached = team.threads.keep_in_cache(lines_ / Lines * pitch_);
@@ -198,6 +197,10 @@ class Kernel {
     auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
     for (size_t i = 0; i < loop.memory_operands.size(); ++i) {
       const Addresses& access = loop.memory_operands[i].access;
+      if (access.array < 0) {
+        lines.locate_index(access, loop.count, places[i]);
+        continue;
+      }
       char* const array = access.is_buffer ? buffer(team, access.array) : team.arrays[access.array];
       lines.locate(loop.memory_operands[i], array, loop.count, places[i]);
     }
@@ -219,7 +222,7 @@ class Kernel {
   // The kernel for the last lines of a run, which fill no lane batch. It is set only if they are
   // faster one at a time.
   std::shared_ptr<const Kernel<T, 1>> leftovers_;
-  std::vector<std::pair<int64_t, T>> constants_;
+  std::vector<std::pair<int64_t, int64_t>> constants_;  // See LoopMemory::constants.
   bool can_share_line_ = false;
   int64_t line_work_ = 0;  // The work for one line, as the bytes of a copy that takes as long.
   // The layout of a worker's memory, in bytes; see loop_plan.h.

@@ -13,7 +13,7 @@ struct VectorCosts {
 
 template <class T>
 VectorCosts costs_of(const Instruction& instruction, const Program& program) {
-  if (!is_load(instruction.opcode) && !is_store(instruction.opcode)) return {1, 1};
+  if (!is_move(instruction.opcode)) return {1, 1};
   const Addresses& access = instruction.access;
   const double whole = access.width, scattered = kLanes<T>;
   const auto is_adjacent = [&](int64_t step) { return step == access.width || step == 0; };
@@ -49,7 +49,7 @@ LineCosts costs_of(const Program& program) {
     }
     const LoopPhase& loop = std::get<LoopPhase>(phase);
     for (const Instruction& instruction : loop.instructions) {
-      if (instruction.opcode == Opcode::kConstant) continue;
+      if (is_constant(instruction.opcode)) continue;
       const auto [along, across] = costs_of<T>(instruction, program);
       one_line += along * ceil_div(loop.count, kLanes<T>) + kMicroOpsPerCall;
       one_lane_batch += across * loop.count;

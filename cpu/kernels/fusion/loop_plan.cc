@@ -30,8 +30,8 @@ class LoopPlanner {
   };
 
   bool aliases_buffer(const Instruction& instruction) const {
-    return (is_load(instruction.opcode) || is_store(instruction.opcode)) &&
-           instruction.access.is_buffer && memory_.has_line_in_each_lane;
+    return is_move(instruction.opcode) && instruction.access.is_buffer &&
+           memory_.has_line_in_each_lane;
   }
 
   Storage storage_in_buffer(const Addresses& access, int part) const {
@@ -50,9 +50,13 @@ class LoopPlanner {
   }
 
   void add(const Instruction& instruction) {
-    if (instruction.opcode == Opcode::kConstant) {
-      const auto [entry, is_new] =
-          memory_.constants.emplace(load<int64_t>(&instruction.constant), memory_.vectors);
+    if (is_constant(instruction.opcode)) {
+      int64_t bits = instruction.constant;
+      if (instruction.opcode == Opcode::kConstant) {
+        const T real = load<double>(&bits);
+        bits = load<IntegerOf<T>>(&real);
+      }
+      const auto [entry, is_new] = memory_.constants.emplace(bits, memory_.vectors);
       memory_.vectors += is_new;
       values_[instruction.output].storage = {entry->second};
     } else if (!aliases_buffer(instruction)) {
@@ -77,8 +81,10 @@ class LoopPlanner {
     bool varies = false;
     if (op.run == nullptr) {
       const Addresses& access = instruction.access;
-      const Scalar scalar =
-          access.is_buffer ? program_.scalar() : program_.arrays[access.array].scalar;
+      const bool is_array = !access.is_buffer && opcode != Opcode::kIndex;
+      const Scalar scalar = is_array                 ? program_.arrays[access.array].scalar
+                            : moves_integers(opcode) ? program_.integer_scalar()
+                                                     : program_.scalar();
       op.run = move_micro_op<T>(opcode, scalar);
       op.place = plan_.memory_operands.size();
       plan_.memory_operands.push_back({access, size_of<T>(scalar)});

@@ -21,7 +21,7 @@ struct LoopMemory {
   // with one line in each lane.
   int64_t first_buffer, buffer_pitch;
   int64_t vectors = 0;  // The vectors allocated to constants and registers so far.
-  // Maps the bits of each constant, as a double, to its offset.
+  // Maps the bits of each constant, in the kernel's width, to its offset.
   std::map<int64_t, int64_t> constants = {};
   // The offsets of the registers, each of which holds one block of a value.
   std::vector<int64_t> registers = {};

@@ -12,6 +12,10 @@
 
 namespace jaxops::JAXOPS_ISA {
 
+// A kernel's integers are as wide as its real numbers, and lie in the same vectors as their bits.
+template <class T>
+using IntegerOf = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
 // The location of a value in a worker's memory. All three fields count vectors.
 struct Storage {
   int64_t offset = 0;
@@ -34,6 +38,7 @@ enum class Spread {
 template <class T>
 struct Place {
   char* start;
+  int64_t index;  // The `index` instruction has this first value in place of `start`.
   int64_t step;   // The distance between the points of a line.
   int64_t ahead;  // The distance from a point to one that is worth prefetching.
   Spread spread;
@@ -81,13 +86,14 @@ JAXOPS_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
-// Returns the function that runs `opcode`, or null for a constant, a load or a store.
+// Returns the function that runs `opcode`, or null for a constant, an index, a load or a store.
 template <class T>
 typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode);
 
 template <class T>
 typename MicroOp<T>::Run copy_micro_op();
 
+// Returns the function for an index, or for a load or a store on an array of `scalar`.
 template <class T>
 typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar);
 

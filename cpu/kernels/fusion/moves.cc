@@ -127,14 +127,32 @@ template <bool Loads, class T>
   }
 }
 
+template <class T>
+void run_index(const MicroOp<T>& op, const Block<T>& block) {
+  using Integers = Vector<std::make_unsigned_t<IntegerOf<T>>>;
+  const Place<T>& place = block.places[op.place];
+  const Vectors<T> values(op.out[0], block);
+  Integers first;
+  for (int lane = 0; lane < kLanes<T>; ++lane)
+    first[lane] = place.index + place.offsets[point_in_lane<T>(lane)];
+  for (int64_t i = 0; i < block.vectors; ++i)
+    values[i] = (Vector<T>)(first + static_cast<RealOf<Integers>>(block.point(i) * place.step));
+}
+
 }  // namespace
 
 template <class T>
 typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar) {
+  if (opcode == Opcode::kIndex) return run_index<T>;
   if (opcode == Opcode::kLoadComplex) return run_complex<true, T>;
   if (opcode == Opcode::kStoreComplex) return run_complex<false, T>;
   return with_format<T>(scalar, [&](auto format) -> typename MicroOp<T>::Run {
     using Format = decltype(format);
+    if constexpr (std::is_integral_v<typename Format::Stored>) {
+      using Integers = IntegerFormat<typename Format::Stored, T>;
+      if (opcode == Opcode::kLoadInteger) return run_real<true, Integers, T>;
+      if (opcode == Opcode::kStoreInteger) return run_real<false, Integers, T>;
+    }
     return opcode == Opcode::kLoad ? run_real<true, Format, T> : run_real<false, Format, T>;
   });
 }

@@ -68,6 +68,18 @@ class HeldLines {
     }
   }
 
+  // Sets `place` to the values of an `index` instruction for these lines.
+  void locate_index(const Addresses& index, int64_t count, Place<T>& place) const {
+    const int64_t first = offset_of(0, index);
+    place.index = index.offset + first;
+    place.step = index.step;
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      place.offsets[lane] = Lines == 1        ? smaller(lane, count - 1) * index.step
+                            : are_in_one_run_ ? lane * index.strides.back()
+                                              : offset_of(lane % Lines, index) - first;
+    }
+  }
+
  private:
   int64_t offset_of(int lane, const Addresses& access) const {
     int64_t offset = 0;

@@ -16,6 +16,7 @@ from jaxops._compiler.codegen.encoding import program_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import source_line
 from jaxops._compiler.ir.nodes import AxisTransform, Elementwise, Node, OverlapAdd
+from jaxops._compiler.ir.printing import plain_name
 from jaxops._compiler.schedule import buffers
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._compiler.target import Target
@@ -64,8 +65,8 @@ def _name_of(kernel: Kernel) -> str:
     for node in (*(x for x in kernel.absorbed if x not in own), *kernel.group.nodes):
         if isinstance(node, AxisTransform | OverlapAdd):
             words.append(node.transform.name if isinstance(node, AxisTransform) else "overlap_add")
-        elif isinstance(node, Elementwise) and node.primitive.name not in words:
-            words.append(node.primitive.name)
+        elif isinstance(node, Elementwise) and (word := plain_name(node)) not in words:
+            words.append(word)
     if len(words) > _MAX_WORDS_IN_NAME:
         words = [*(x.transform.name for x in kernel.transforms[:_MAX_WORDS_IN_NAME]), "etc"]
     place = Path(source_line(kernel.transforms[0].eqn.source_info.traceback)).name

@@ -11,12 +11,13 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.codegen.instructions import Real, signatures
+from jaxops._compiler.codegen import integers
+from jaxops._compiler.codegen.instructions import Integer, Real, Writer, signatures
 from jaxops._compiler.ir.nodes import Elementwise, uniform_value
 from jaxops._compiler.target import Target
 from jaxops._core import native
 
-Value = tuple[Real, ...]  # A real value has one part, and a complex value has two.
+Value = tuple[Any, ...]  # A value is one Integer, one Real, or the two Reals of a complex number.
 
 SINGLE, DOUBLE = np.dtype("float32"), np.dtype("float64")
 _INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
@@ -57,7 +58,10 @@ def _integer_power(x: Value, exponent: int) -> Value:
     return _multiply(x, even) if exponent % 2 else even
 
 
-def _convert(x: Value, dtype: np.dtype) -> Value:
+def _convert(x: Value, dtype: np.dtype, precision: np.dtype) -> Value:
+    if isinstance(x[0], Integer) and integers.is_integer(dtype, precision):
+        return (integers.wrapped(x[0], dtype, precision),)
+    x = (x[0].to_real(),) if isinstance(x[0], Integer) else x
     re, real = x[0], x[0].writer.real
     if dtype.kind == "c":
         return (*x, real(0))[:2]
@@ -67,7 +71,8 @@ def _convert(x: Value, dtype: np.dtype) -> Value:
         return (re,)
     size, limits = _floor(abs(re)), np.iinfo(dtype)
     clamped = size.apply("copy_sign", re).apply("maximum", limits.min).apply("minimum", limits.max)
-    return ((abs(clamped) > 0).where(clamped, 0),)  # A NaN becomes zero.
+    whole = (abs(clamped) > 0).where(clamped, 0)  # A NaN becomes zero.
+    return (whole.apply("to_integer") if integers.is_integer(dtype, precision) else whole,)
 
 
 # Each of these primitives has an instruction of its name. The CPU takes it from the vector library.
@@ -95,6 +100,8 @@ _LOGICAL: dict[str, Callable[..., Real]] = {
     "and": operator.mul,
     "or": _instruction("maximum"),
     "xor": _differ,
+    "ne": _differ,
+    "eq": _instruction("equal"),
     "not": lambda x: 1 - x,
 }
 _REAL: dict[str, Callable[..., Real]] = {
@@ -137,7 +144,6 @@ _GENERAL: dict[str, Callable[..., Value]] = {
     "complex": lambda node, re, im: re + im,
     "select_n": lambda node, which, no, yes: tuple(map(which[0].where, yes, no)),
     "integer_pow": lambda node, x: _integer_power(x, int(node.params["y"])),
-    "convert_element_type": lambda node, x: _convert(x, node.dtype),
 }
 # The results of these primitives need no rounding to a narrower dtype.
 _EXACT = {
@@ -159,7 +165,7 @@ _PARAMETERS = {"new_dtype", "weak_type", "sharding", "y", "input_dtype", "roundi
 
 @functools.cache
 def _is_vectorised(name: str) -> bool:
-    return native.cpu_module().has_vector_function(name, signatures()[name].inputs)
+    return native.cpu_module().has_vector_function(name, len(signatures()[name].inputs))
 
 
 def is_supported(eqn: JaxprEqn, target: Target) -> bool:
@@ -171,11 +177,13 @@ def is_supported(eqn: JaxprEqn, target: Target) -> bool:
     kind, result = dtypes[-1].kind, eqn.outvars[0].aval.dtype
     if name == "convert_element_type":
         # Devices disagree on whether an imaginary part makes a number true.
-        return not (kind in "iu" and result.kind in "iu") and (kind, result.kind) != ("c", "b")
+        return (kind, result.kind) != ("c", "b")
     if name == "select_n":
-        return len(dtypes) == 3 and dtypes[0].kind == "b" and kind not in "iu"
-    if kind in "iu" or len(set(dtypes)) > 1:
+        return len(dtypes) == 3 and dtypes[0].kind == "b"
+    if len(set(dtypes)) > 1:
         return False
+    if kind in "iu":
+        return name in integers.PRIMITIVES and eqn.params.get("y", 0) >= 0
     if kind == "b":
         return name in _LOGICAL
     if name in _PARTWISE or name in _GENERAL or kind == "c":
@@ -194,7 +202,10 @@ def _fits(dtypes: tuple[np.dtype, ...], precision: np.dtype) -> bool:
     rounds_twice = (
         precision == DOUBLE and names[0] == "int64" and names[-1] in ("float32", "complex64")
     )
-    return set(names) <= _DTYPES[precision] and not rounds_twice
+    # Only a cast between an integer and a float can do without the kernel's own integers.
+    of_integers = [dtype for dtype in dtypes if dtype.kind in "iu"]
+    is_exact = len(of_integers) < 2 or all(integers.is_integer(x, precision) for x in of_integers)
+    return set(names) <= _DTYPES[precision] and is_exact and not rounds_twice
 
 
 def fits(node: Elementwise, precision: np.dtype) -> bool:
@@ -209,12 +220,34 @@ def _rounding(dtype: np.dtype, precision: np.dtype) -> str | None:
     return f"round_to_{real.name}"
 
 
+def constant(writer: Writer, value: Any, dtype: np.dtype, precision: np.dtype) -> Value:
+    if integers.is_integer(dtype, precision):
+        return (writer.integer(value),)
+    return tuple(map(writer.real, (value.real, value.imag)[: 1 + (dtype.kind == "c")]))
+
+
+def iota(index: Integer, dtype: np.dtype, precision: np.dtype) -> Value:
+    """Returns an index as a value of the dtype, in whose range it must lie."""
+    if integers.is_integer(dtype, precision):
+        return (index,)
+    rounding = _rounding(dtype, precision)
+    return (index.to_real().apply(rounding) if rounding else index.to_real(),)
+
+
 def write(node: Elementwise, operands: Sequence[Value], precision: np.dtype) -> Value:
     name, is_complex = node.primitive.name, len(operands[-1]) == 2
-    if name == "div" and node.dtype in _DTYPES and (divisor := uniform_value(node.operands[1])):
+    if name == "convert_element_type":
+        result = _convert(operands[0], node.dtype, precision)
+    elif isinstance(operands[-1][0], Integer):
+        parts = [x for (x,) in operands]
+        if name == "select_n":
+            return (parts[1].choose(parts[0], parts[2]),)
+        parts += [int(node.params["y"])] if name == "integer_pow" else []
+        return (integers.write(name, parts, node.dtype, precision),)
+    elif name == "div" and node.dtype in _DTYPES and (divisor := uniform_value(node.operands[1])):
         # XLA multiplies by a constant's reciprocal, which decides ties such as 16 / 48 < 1 / 3.
         with np.errstate(all="ignore"):
-            result: Value = (operands[0][0] * float(1 / node.dtype.type(divisor)),)
+            result = (operands[0][0] * float(1 / node.dtype.type(divisor)),)
     elif name in _GENERAL:
         result = _GENERAL[name](node, *operands)
     elif name in _PARTWISE:

@@ -50,8 +50,10 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
         case nodes.Constant():
             # JAX would cast a literal by NumPy's rules, which wrap around where XLA's saturate.
             return copy_p.bind(lax.broadcast_in_dim(node.value, node.shape, range(node.ndim)))
+        case nodes.Iota():
+            return lax.broadcasted_iota(node.dtype, node.shape, node.axis)
         case nodes.Reindex():
-            return _reindexed(operands[0], node.index)
+            return reindex(operands[0], node.index)
         case nodes.Stack():
             return jnp.stack(operands, node.axis)
         case nodes.Elementwise():
@@ -73,7 +75,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
     return operation.primitive.bind(*operands, transform=node.transform, implementation=None)
 
 
-def _reindexed(x: jax.Array, index: IndexMap) -> jax.Array:
+def reindex(x: jax.Array, index: IndexMap) -> jax.Array:
+    """Applies an index map with JAX's own operations."""
     shape, lines = index.shape, index.lines
     if index.movement == Movement.SELECT:
         changed = [axis for axis in range(x.ndim) if lines[axis] != runs.whole(x.shape[axis])]

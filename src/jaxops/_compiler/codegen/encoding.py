@@ -1,12 +1,13 @@
 """Encodes a kernel as the words of its program, in the format of common/fusion/program.h."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxops._compiler.codegen.elementwise import DOUBLE
-from jaxops._compiler.codegen.instructions import Real, bits_of, signatures
-from jaxops._compiler.codegen.kernel import Access, Kernel, LinePhase, width_of
+from jaxops._compiler.codegen.instructions import Output, bits_of, signatures
+from jaxops._compiler.codegen.kernel import Access, Index, Kernel, LinePhase, width_of
 from jaxops._compiler.ir.nodes import AxisTransform, Node, OverlapAdd
 from jaxops._compiler.schedule.buffers import Layout
 from jaxops._core import native
@@ -28,15 +29,19 @@ def program_of(
     """`carries` is the number of further results, for overlap carries, after the kernel's own."""
     domain = kernel.group.domain
     numbers = {x: i for i, x in enumerate((*kernel.operands, *kernel.results))}
-    addresses = {a: _addresses(a, layouts[a.node]) for _, a in kernel.array_moves()}
+    addresses: dict[Any, Addresses] = {x: x.addresses() for _, x in kernel.details(Index)}
+    addresses |= {x: _addresses(x, layouts[x.node]) for _, x in kernel.array_moves()}
     sizes, axes = _batch(kernel, addresses)
 
-    def words_of(access: Access) -> list[int]:
-        if access.buffer is not None:
-            ((_, start, step),), width = access.elements.lines[domain.axis], width_of(access.node)
-            return [len(numbers) + carries + access.buffer, (start or 0) * width, step * width]
-        offset, strides = addresses[access]
-        return [numbers[access.node], offset, strides[domain.axis], *(strides[i] for i in axes)]
+    def words_of(detail: Access | Index | int | None) -> list[int]:
+        if not isinstance(detail, tuple):
+            return [] if detail is None else [detail]
+        if isinstance(detail, Access) and detail.buffer is not None:
+            ((_, start, step),), width = detail.elements.lines[domain.axis], width_of(detail.node)
+            return [len(numbers) + carries + detail.buffer, (start or 0) * width, step * width]
+        offset, strides = addresses[detail]
+        array = [numbers[detail.node]] if isinstance(detail, Access) else []
+        return [*array, offset, strides[domain.axis], *(strides[i] for i in axes)]
 
     memories = list(range(len(kernel.operands), len(numbers) + carries))
     for operand, result in aliases.items():
@@ -47,11 +52,10 @@ def program_of(
         if isinstance(phase, LinePhase):
             words += _words_of_phase(*phase, numbers)
             continue
-        values: dict[Real, int] = {}
+        values: dict[Output, int] = {}
         words += [0, phase.points, len(phase.instructions)]
         for (name, inputs, detail), outputs in phase.instructions:
-            words += [signatures()[name].opcode, *(values[x] for x in inputs)]
-            words += [detail] if name == "constant" else words_of(detail) if detail else []
+            words += [signatures()[name].opcode, *(values[x] for x in inputs), *words_of(detail)]
             values.update({x: len(values) + i for i, x in enumerate(outputs)})
     return sealed(words)
 
@@ -71,14 +75,14 @@ def _addresses(access: Access, layout: Layout) -> Addresses:
     return offset + access.part, strides
 
 
-def _batch(kernel: Kernel, addresses: Mapping[Access, Addresses]) -> tuple[list[int], list[int]]:
+def _batch(kernel: Kernel, addresses: Mapping[Any, Addresses]) -> tuple[list[int], list[int]]:
     """Returns the sizes of the loops over lines, and for each the axis whose stride it has."""
     batch = kernel.group.domain.batch
     order = [axis for axis, size in enumerate(batch) if size > 1]
 
     def neighbours(axis: int) -> tuple[int, int]:
-        pairs = addresses.items()
-        return sum(strides[axis] == width_of(access.node) for access, (_, strides) in pairs), axis
+        accesses = (x for x in addresses if isinstance(x, Access))
+        return sum(addresses[x][1][axis] == width_of(x.node) for x in accesses), axis
 
     # Vector lanes hold the lines of the last loop, which load fastest if they lie side by side.
     # An overlap-add needs the lines in their own order.
@@ -101,7 +105,7 @@ def _batch(kernel: Kernel, addresses: Mapping[Access, Addresses]) -> tuple[list[
 def _buffer_size(kernel: Kernel) -> int:
     """Returns the most real numbers that a buffer must hold, or that a loop runs over."""
     axis = kernel.group.domain.axis
-    held = (access.node for _, access in kernel.moves() if access.buffer is not None)
+    held = (access.node for _, access in kernel.details(Access) if access.buffer is not None)
     sizes = [x.shape[axis] * width_of(x) for x in held]
     sizes += (phase.points for phase in kernel.phases if not isinstance(phase, LinePhase))
     for node in kernel.transforms:

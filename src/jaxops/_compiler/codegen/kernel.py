@@ -7,18 +7,19 @@ that compute the others. A node that a greater depth needs waits in a buffer on 
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxops._compiler.codegen import elementwise
+from jaxops._compiler.codegen import elementwise, integers
 from jaxops._compiler.codegen.elementwise import Value
-from jaxops._compiler.codegen.instructions import Instruction, Real, Writer
+from jaxops._compiler.codegen.instructions import Instruction, Output, Writer
 from jaxops._compiler.ir import index_map, runs
 from jaxops._compiler.ir.index_map import Axis, IndexMap, all_of, changed_at
 from jaxops._compiler.ir.nodes import (
     AxisTransform,
     Elementwise,
+    Iota,
     LineOperation,
     Node,
     OverlapAdd,
@@ -40,11 +41,24 @@ class Access(NamedTuple):
     part: int = 0  # 1 addresses the imaginary parts alone.
 
 
+class Index(NamedTuple):
+    """What an `index` instruction yields: the position along one axis of an array."""
+
+    elements: IndexMap  # From the loop's lines and points to the array's elements.
+    axis: int
+
+    def addresses(self) -> tuple[int, list[int]]:
+        return self.elements.addresses([i == self.axis for i in range(len(self.elements.offsets))])
+
+
+Detail = TypeVar("Detail", Access, Index)
+
+
 class Loop(NamedTuple):
     """A phase that runs its instructions for each point of a stretch of the line."""
 
     points: int
-    instructions: Sequence[tuple[Instruction, tuple[Real, ...]]]  # Each comes with its outputs.
+    instructions: Sequence[tuple[Instruction, tuple[Output, ...]]]  # Each comes with its outputs.
 
 
 class LinePhase(NamedTuple):
@@ -54,7 +68,7 @@ class LinePhase(NamedTuple):
     buffer: int
 
 
-class _Output(NamedTuple):
+class _Store(NamedTuple):
     node: Node
     buffer: int | None = None  # None if the node is stored to memory.
     place: tuple[Stack, int] | None = None  # The stack that the node is a slice of, and which.
@@ -97,15 +111,15 @@ class Kernel:
         nodes = (phase.node for phase in self.phases if isinstance(phase, LinePhase))
         self.overlaps = [x for x in nodes if isinstance(x, OverlapAdd)]
 
-    def moves(self) -> Iterator[tuple[int, Access]]:
-        """Yields the loads and stores in order, each after the number of its phase."""
+    def details(self, kind: type[Detail]) -> Iterator[tuple[int, Detail]]:
+        """Yields the instructions' details of that kind, each after the number of its phase."""
         for number, phase in enumerate(self.phases):
-            for (_, _, access), _ in phase.instructions if isinstance(phase, Loop) else ():
-                if isinstance(access, Access):
-                    yield number, access
+            for (_, _, detail), _ in phase.instructions if isinstance(phase, Loop) else ():
+                if isinstance(detail, kind):
+                    yield number, detail
 
     def array_moves(self) -> Iterator[tuple[int, Access]]:
-        return (move for move in self.moves() if move[1].buffer is None)
+        return (move for move in self.details(Access) if move[1].buffer is None)
 
     def _write_phases(self) -> None:
         depths = {x: depth for x, depth in self._depths.items() if not isinstance(x, Stack)}
@@ -129,15 +143,15 @@ class Kernel:
             transforms = [x for x in by_depth[depth + 1] if isinstance(x, LineOperation)]
             for node in self._with_loops_of_their_own(transforms):
                 transforms.remove(node)
-                self._write_loops([_Output(node.operands[0], buffer := self._take_buffer())])
+                self._write_loops([_Store(node.operands[0], buffer := self._take_buffer())])
                 add_transform(node, buffer)
             waiting = (x for x in by_depth[depth] if last_use.get(x, 0) > depth)
             kept = {x: self._take_buffer() for x in waiting if x not in self._buffers}
             filled = {x: self._take_buffer() for x in transforms}
             self._write_loops(
                 [
-                    *(_Output(x.operands[0], buffer) for x, buffer in filled.items()),
-                    *(_Output(x, buffer) for x, buffer in kept.items()),
+                    *(_Store(x.operands[0], buffer) for x, buffer in filled.items()),
+                    *(_Store(x, buffer) for x, buffer in kept.items()),
                     *(output for x in by_depth[depth] for output in stores.pop(x, ())),
                 ]
             )
@@ -166,7 +180,7 @@ class Kernel:
             self.buffers += 1
         return self._free.pop()
 
-    def _write_loops(self, outputs: Sequence[_Output]) -> None:
+    def _write_loops(self, outputs: Sequence[_Store]) -> None:
         """Writes a loop for each stretch of points in which no selection leaves its run."""
         # The first output's loops come last, where they stand beside its transform.
         for size in reversed(dict.fromkeys(y.node.shape[self._axis] for y in outputs)):
@@ -180,7 +194,7 @@ class Kernel:
                 self.phases.append(Loop(points, self._writer.finished()))
                 first += points
 
-    def _write_loop(self, outputs: Sequence[_Output], points: Run) -> None:
+    def _write_loop(self, outputs: Sequence[_Store], points: Run) -> None:
         self._writer, shape = Writer(), outputs[0].node.shape
         self._values: dict[tuple[Node, IndexMap], Value] = {}
         index = index_map.selection(shape, changed_at(all_of(shape), self._axis, (points,)))
@@ -208,8 +222,7 @@ class Kernel:
             if isinstance(node, Elementwise):
                 values[key] = elementwise.write(node, [values[x] for x in needed], self._precision)
             else:
-                zero = (self._writer.real(0),) * width_of(node) if not needed else ()
-                values[key] = zero or values[needed[0]]
+                values[key] = values[needed[0]] if needed else self._constant(node, 0)
         return values[root, index]
 
     def _operands(self, node: Node, index: IndexMap) -> list[tuple[Node, IndexMap]] | None:
@@ -229,20 +242,28 @@ class Kernel:
         axes = changed_at(inner.axes, self._axis, Axis(self._axis, (run,)))
         return [(node.operands[0], IndexMap(inner.source_shape, axes, inner.offsets))]
 
+    def _constant(self, node: Node, value: complex) -> Value:
+        return elementwise.constant(self._writer, value, node.dtype, self._precision)
+
     def _leaf(self, node: Node, index: IndexMap) -> Value:
         if (value := uniform_value(node)) is not None:
-            return tuple(map(self._writer.real, (value.real, value.imag)[: width_of(node)]))
+            return self._constant(node, value)
         if node in self._buffers:
             return self._move(Access(node, index, self._buffers[node]))
         # A view is read from its source, so that XLA need not make it. A kernel that owns a crop
         # stores only that crop, though.
         while node not in self._owned and is_view(node):
             node, index = node.operands[0], index.after(node.index)
+        if isinstance(node, Iota):
+            (position,) = self._writer.write("index", detail=Index(index, node.axis))
+            return elementwise.iota(position, node.dtype, self._precision)
         return self._move(Access(node, index))
 
     def _move(self, access: Access, value: Value = ()) -> Value:
         """Stores the value if one is given, and otherwise loads it."""
         width, name = width_of(access.node), "store" if value else "load"
+        if integers.is_integer(access.node.dtype, self._precision):
+            return self._writer.write(f"{name}_integer", *value, detail=access)
         is_in_memory = access.buffer is None
         if width == 2 and not (
             is_in_memory and np.finfo(access.node.dtype).dtype != self._precision
@@ -255,14 +276,14 @@ class Kernel:
         return tuple(itertools.chain.from_iterable(parts))
 
 
-def _stores(results: Sequence[Node]) -> dict[Node, list[_Output]]:
-    stores: dict[Node, list[_Output]] = defaultdict(list)
+def _stores(results: Sequence[Node]) -> dict[Node, list[_Store]]:
+    stores: dict[Node, list[_Store]] = defaultdict(list)
     for x in results:
         if isinstance(x, Stack):
             for position, part in enumerate(x.operands):
-                stores[part].append(_Output(part, None, (x, position)))
+                stores[part].append(_Store(part, None, (x, position)))
         elif not isinstance(x, OverlapAdd):
-            stores[x].append(_Output(x))
+            stores[x].append(_Store(x))
     return stores
 
 

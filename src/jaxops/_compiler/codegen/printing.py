@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator, Mapping
 
 from jaxops._compiler.codegen.calls import Call
-from jaxops._compiler.codegen.instructions import Real
-from jaxops._compiler.codegen.kernel import Access, Kernel, LinePhase, Loop
+from jaxops._compiler.codegen.instructions import Output
+from jaxops._compiler.codegen.kernel import Access, Index, Kernel, LinePhase, Loop
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.printing import index_text, names_of, node_text, type_text
 from jaxops._compiler.schedule.plan import Plan
@@ -53,7 +53,7 @@ def kernel_text(kernel: Kernel, call: Call, plan: Plan) -> str:
 
 
 def _loop_lines(loop: Loop, names: Mapping[Node, str]) -> Iterator[str]:
-    values: dict[Real, str] = {}
+    values: dict[Output, str] = {}
     for (name, inputs, detail), outputs in loop.instructions:
         values.update({x: f"v{len(values) + i}" for i, x in enumerate(outputs)})
         arguments = [values[x] for x in inputs]
@@ -62,6 +62,10 @@ def _loop_lines(loop: Loop, names: Mapping[Node, str]) -> Iterator[str]:
             arguments.append(
                 place if detail.buffer is None else f"buffer{detail.buffer} as {place}"
             )
+        elif isinstance(detail, Index):
+            arguments.append(f"{index_text(detail.elements)}[{detail.axis}]")
+        elif name == "constant_integer":
+            arguments.append(str(detail))
         elif detail is not None:
             arguments.append(repr(struct.unpack("d", struct.pack("q", detail))[0]))
         call = f"{name}({', '.join(arguments)})"

@@ -19,6 +19,7 @@ from jaxops._compiler.ir.nodes import (
     Constant,
     Elementwise,
     Input,
+    Iota,
     Node,
     Opaque,
     Result,
@@ -111,6 +112,10 @@ class _Importer:
             value = self._constants.exact(result, _MAX_FOLDED_SIZE)
             if value is not None and (value.size == 1 or result.aval.size <= _MAX_FOLDED_SIZE):
                 return constant_of(result.aval, value)
+            if name == "iota" and _counts_exactly(result.aval, eqn.params["dimension"]):
+                return Iota(
+                    result.aval.shape, result.aval.dtype, (), eqn.params["dimension"], eqn=eqn
+                )
         is_needless_cast = name == "convert_element_type" and operands[0].dtype == result.aval.dtype
         if name == "stop_gradient" or (is_needless_cast and eqn.params.get("sharding") is None):
             return operands[0]
@@ -161,6 +166,12 @@ class _Importer:
         # A sum of squares is zero however it is rounded.
         tests_for_zero = name in ("eq", "ne", "gt") and uniform_value(operands[1]) == 0
         return jumps and is_computed and not tests_for_zero and self._constants(result) is not None
+
+
+def _counts_exactly(aval: Any, axis: int) -> bool:
+    """Whether every index along the axis fits both the dtype and a kernel's 32-bit integers."""
+    is_wide = aval.dtype.kind in "iuf" and aval.dtype.itemsize >= 4
+    return is_wide and aval.shape[axis] < 2**31 - 1
 
 
 def _resizes_ends(eqn: JaxprEqn) -> bool:

@@ -58,6 +58,13 @@ class Constant(Node):
 
 
 @_node
+class Iota(Node):
+    """Each element is its own index along one axis. A kernel computes it, and never loads it."""
+
+    axis: int
+
+
+@_node
 class Opaque(Node):
     """An equation that XLA runs as it is. If it has several results, each is a `Result`."""
 

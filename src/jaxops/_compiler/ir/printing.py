@@ -13,6 +13,7 @@ from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.transforms import extents_along
 
 _MAX_PRINTED_VALUES = 8
+_PLAIN_NAMES = {"convert_element_type": "cast", "select_n": "where", "add_any": "add"}
 
 
 def names_of(graph: Graph) -> dict[Node, str]:
@@ -61,6 +62,11 @@ def operation_of(node: Node) -> str:
     return type(node).__name__.lower()
 
 
+def plain_name(node: Node) -> str:
+    """Returns the node's operation in the word that a user of `jax.numpy` would know it by."""
+    return _PLAIN_NAMES.get(name := operation_of(node), name)
+
+
 def _attributes(node: Node) -> Iterator[str]:
     match node:
         case nodes.Constant():
@@ -71,7 +77,7 @@ def _attributes(node: Node) -> Iterator[str]:
             yield index_text(node.index)
         case nodes.Result():
             yield str(node.position)
-        case nodes.Stack():
+        case nodes.Stack() | nodes.Iota():
             yield f"axis={node.axis}"
         case nodes.OverlapAdd():
             yield f"hop={node.framing.hop}"
@@ -115,13 +121,9 @@ def index_text(index: IndexMap) -> str:
     """Returns the source's index along each of its axes, in terms of the result's `i0`, `i1`..."""
 
     def term(j: int) -> str:
-        line = index.axes[j].runs
-        return (
-            f"i{j}"
-            if line == runs.whole(line[0].size)
-            and (line[0].size == index.source_shape[index.sources[j]])
-            else f"({_runs_text(line)})[i{j}]"
-        )
+        source, line = index.sources[j], index.lines[j]
+        is_whole = line == runs.whole(index.source_shape[source])
+        return f"i{j}" if is_whole else f"({_runs_text(line)})[i{j}]"
 
     sums = (
         [*map(term, index.walkers(axis)), *[str(offset)] * bool(offset)]

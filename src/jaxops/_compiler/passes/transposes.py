@@ -17,6 +17,7 @@ from jaxops._compiler.ir.nodes import (
     Constant,
     Elementwise,
     Fourier,
+    Iota,
     Node,
     Scale,
     is_selection,
@@ -87,9 +88,11 @@ def _region_before(last: Node, uses: Uses) -> list[Node]:
 
 
 def _is_free_to_permute(x: Node) -> bool:
-    """Whether the node is a constant or the broadcast of a vector, whose data need not move."""
+    """Whether the node is a constant, an iota or a vector's broadcast, which need no copy."""
     is_broadcast = movement_of(x) in (Movement.BROADCAST, Movement.RESHAPE)
-    return isinstance(x, Constant) or (is_broadcast and len(long_axes(x.operands[0].shape)) <= 1)
+    return isinstance(x, Constant | Iota) or (
+        is_broadcast and len(long_axes(x.operands[0].shape)) <= 1
+    )
 
 
 def _before_transpose(node: Node, made: dict[Node, Node], order: tuple[int, ...]) -> Node:
@@ -100,6 +103,8 @@ def _before_transpose(node: Node, made: dict[Node, Node], order: tuple[int, ...]
     undo = index_map.transposition(node.shape, inverse)
     if isinstance(node, Constant):
         return Constant(undo.shape, node.dtype, (), node.value.transpose(inverse))
+    if isinstance(node, Iota):
+        return dataclasses.replace(node, shape=undo.shape, axis=order[node.axis])
     if _is_free_to_permute(node):
         return reindexed(node.operands[0], undo.after(node.index))
     operands = tuple(made[x] for x in node.operands)

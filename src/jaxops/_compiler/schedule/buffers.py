@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from jaxops._compiler import debugging
-from jaxops._compiler.codegen.kernel import Access, Kernel, Loop
+from jaxops._compiler.codegen.kernel import Access, Index, Kernel, Loop
 from jaxops._compiler.ir.index_map import Shape, long_axes
 from jaxops._compiler.ir.nodes import NativeCall, Node, OverlapAdd, Stack
 from jaxops._compiler.schedule.plan import Plan
@@ -125,7 +125,7 @@ def _may_overwrite(kernel: Kernel, x: Node, y: Node) -> bool:
 
 def _walk(access: Access, axis: int) -> tuple[int, list[int]]:
     """Returns the first index along that axis of the array, and its step in each of the loops."""
-    offset, steps = access.elements.addresses([i == axis for i in range(access.node.ndim)])
+    offset, steps = Index(access.elements, axis).addresses()
     return offset, [
         step * (size > 1) for step, size in zip(steps, access.elements.shape, strict=True)
     ]

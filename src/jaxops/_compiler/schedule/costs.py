@@ -38,8 +38,7 @@ _FREE_STEPS = ("real", "imag", "complex")
 
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
 # XLA computes these primitives within the loop of their user, but a kernel needs them in memory.
-_MADE_IN_PLACE = {"iota", "gather", "concatenate", "pad", "dynamic_slice", "select_n"}
-_MADE_IN_PLACE |= {"eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"}
+_MADE_IN_PLACE = {"gather", "concatenate", "pad", "dynamic_slice"}
 
 
 def why_too_short(lengths: tuple[int, ...]) -> str:
@@ -90,7 +89,10 @@ def _step_cost(node: Node) -> float:
         return 0  # XLA converts every operand and result.
     if widest.dtype.kind == "c":
         return _COMPLEX_STEP * widest.bytes
-    cost = _LIBRARY_STEP if name in (*LIBRARY_FUNCTIONS, "logistic") else _REAL_STEP
+    is_slow = name in (*LIBRARY_FUNCTIONS, "logistic") or (
+        name in ("div", "rem") and node.dtype.kind in "iu"
+    )
+    cost = _LIBRARY_STEP if is_slow else _REAL_STEP
     return cost * max(widest.bytes, 4 * node.size)
 
 
@@ -108,6 +110,8 @@ def _needs_an_array(x: Node, line_axes: set[int]) -> bool:
         return not all(runs.is_strided_slice(line) for axis, line in lines if axis != free)
     if isinstance(x, Input):
         return x.is_residual
+    if isinstance(x, Elementwise):
+        return not is_step(x)
     is_made_in_place = type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
     return is_made_in_place or isinstance(x, Stack) or (bool(x.unfused) and is_slow_to_load(x))
 

@@ -8,13 +8,11 @@ from jaxops._compiler.frontend.transforms import STFTS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import NativeCall, Node, Opaque, OverlapAdd, is_selection
-from jaxops._compiler.ir.printing import operation_of
+from jaxops._compiler.ir.printing import plain_name
 from jaxops._compiler.passes.stfts import is_stft
 from jaxops._compiler.schedule.legality import is_fusable, is_step
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._fourier.dct import Dct
-
-_PLAIN_WORDS = {"convert_element_type": "cast", "select_n": "where", "add_any": "add"}
 
 
 def transform_decisions(graph: Graph) -> Iterator[Decision]:
@@ -95,4 +93,4 @@ def _name(node: Node) -> str:
         return node.eqn.params.get("name") or node.eqn.primitive.name.removeprefix("jaxops_")
     if isinstance(node, NativeCall | OverlapAdd):
         return "a plain transform" if isinstance(node, NativeCall) else "overlap-add"
-    return _PLAIN_WORDS.get(name := operation_of(node), name)
+    return plain_name(node)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jaxops._compiler.ir.nodes import (
     AxisTransform,
     Elementwise,
+    Iota,
     LineOperation,
     Node,
     is_selection,
@@ -80,5 +81,5 @@ def of_group(group: Group, grouping: Grouping) -> list[Node]:
 
 def _bytes_behind(x: Node) -> int:
     """Returns how many bytes a kernel must read for the node, which is less for a broadcast."""
-    size = 0 if uniform_value(x) is not None else x.bytes
+    size = 0 if isinstance(x, Iota) or uniform_value(x) is not None else x.bytes
     return min(size, _bytes_behind(x.operands[0])) if is_view(x) else size

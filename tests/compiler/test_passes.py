@@ -1,0 +1,206 @@
+"""Each pass on a small program, by the IR that it dumps."""
+
+import re
+import textwrap
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+from support.rewriting import dumped, environment
+
+import jaxops
+
+fft = jnp.fft
+
+
+def abstract(text):
+    *shape, dtype = text.split()
+    return jax.ShapeDtypeStruct(tuple(map(int, shape)), dtype)
+
+
+def ir_after(name, function, *types, platform="cpu"):
+    """Returns the IR after the last run of that pass, without its source lines."""
+    text = dumped(function, *map(abstract, types), files=f"*-{name}.txt", platform=platform)[-1]
+    return re.sub(r"  # \S+:\d+$|\S+:\d+; ", "", text, flags=re.M).strip()
+
+
+def assert_ir(actual, expected):
+    assert actual == textwrap.dedent(expected).strip()
+
+
+def operations_in(text):
+    return re.findall(r" = ([\w.]+)", text)
+
+
+def test_import_makes_an_index_map_of_all_movement():
+    def function(x, k):
+        frames = x[:, jnp.arange(0, 24, 8)[:, None] + jnp.arange(16)]
+        return fft.fft(jnp.roll(frames, 3, 2)[::-1] * k)
+
+    assert_ir(
+        ir_after("import", function, "2 32 c8", "16 c8"),
+        """
+        %0: c64[2,32] = input
+        %1: c64[16] = input
+        %2: c64[2,3,16] = strided(%0) [i0, (0:24:8)[i1] + (0:16)[i2]]
+        %3: c64[2,3,16] = select(%2) [(1:-1:-1)[i0], i1, (13:16 0:13)[i2]]
+        %4: c64[2,3,16] = broadcast(%1) [i2]
+        %5: c64[2,3,16] = mul(%3, %4)
+        %6: c64[2,3,16] = fft(%5) axes=2 lengths=16
+        return %6
+        """,
+    )
+
+
+def test_transposes_that_cancel_go():
+    assert_ir(
+        ir_after("cancel_transposes", lambda x: fft.fft(x, 12, axis=0), "8 4 c8"),
+        """
+        %0: c64[8,4] = input
+        %1: c64[12,4] = select(%0) [(0:8 zeros(4))[i0], i1]
+        %2: c64[12,4] = fft(%1) axes=0 lengths=12
+        return %2
+        """,
+    )
+
+
+def test_transposes_that_do_not_cancel_become_one():
+    text = ir_after("cancel_transposes", lambda x: fft.fft(x.mT).swapaxes(0, 1), "2 8 4 c8")
+    assert operations_in(text) == ["input", "fft", "transpose"]
+
+
+def test_transposes_stay_if_the_transform_has_another_user():
+    text = ir_after("cancel_transposes", lambda x: ((y := fft.fft(x.T)), y.T), "8 4 c8")
+    assert operations_in(text) == ["input", "transpose", "fft", "transpose"]
+
+
+def test_norms_casts_conjugations_and_transforms_fold():
+    def function(x):
+        return fft.fft(fft.ifft(x, axis=0, norm="forward").conj(), norm="ortho").real
+
+    assert_ir(
+        ir_after("fold_neighbours", function, "8 4 f4"),
+        """
+        %0: f32[8,4] = input
+        %1: f32[8,4] = ifft(%0) axes=0,1 lengths=8,4 scale=0.5
+        return %1
+        """,
+    )
+
+
+def test_the_users_factor_does_not_fold():
+    text = ir_after("fold_neighbours", lambda x: fft.irfft(x) * 0.125, "9 c8")
+    assert operations_in(text) == ["input", "irfft", "constant", "mul"]
+
+
+def test_padding_along_a_batch_axis_moves_behind_the_transform():
+    assert_ir(
+        ir_after("absorb_padding", lambda x: fft.fft(jnp.pad(x, 2)), "4 12 c8"),
+        """
+        %0: c64[4,12] = input
+        %1: c64[4,16] = fft(%0) axes=1 lengths=16 before1=(zeros(2) 0:12 zeros(2))
+        %2: c64[8,16] = select(%1) [(zeros(2) 0:4 zeros(2))[i0], i1]
+        return %2
+        """,
+    )
+
+
+def test_a_crop_moves_through_steps_and_along_a_batch_axis_ahead_of_the_transform():
+    assert_ir(
+        ir_after("absorb_cropping", lambda x: abs(fft.fft(x))[1:3, 4:], "4 16 c8"),
+        """
+        %0: c64[4,16] = input
+        %1: c64[2,16] = select(%0) [(1:3)[i0], i1]
+        %2: c64[2,12] = fft(%1) axes=1 lengths=16 after1=(4:16)
+        %3: f32[2,12] = abs(%2)
+        return %3
+        """,
+    )
+
+
+@pytest.mark.parametrize(("step", "is_decomposed"), [(abs, True), (jnp.cumsum, False)])
+def test_an_stft_is_decomposed_if_a_step_follows(step, is_decomposed):
+    text = ir_after("decompose_stfts", lambda y: step(jaxops.signal.stft(y, n_fft=16)), "99 f4")
+    assert ("rfft" in operations_in(text)) == is_decomposed
+    assert ("xla.jaxops_stft" in operations_in(text)) != is_decomposed
+
+
+def test_a_transform_that_cannot_fuse_is_one_call_between_its_other_selections():
+    assert_ir(
+        ir_after("leave_unfusable_transforms", lambda x: fft.fft(x[::-1], 17)[1:], "9 c8"),
+        """
+        %0: c64[9] = input
+        %1: c64[9] = select(%0) [(8:-1:-1)[i0]]
+        %2: c64[17] = call.fft(%1) axes=0 lengths=17  # unfused: length 17 has a prime factor above 13
+        %3: c64[16] = select(%2) [(1:17)[i0]]
+        return %3
+        """,  # noqa: E501
+    )
+
+
+def test_a_short_transform_is_a_plain_call():
+    text = ir_after("leave_slow_transforms", lambda x: fft.fft(x * x), "9 4 c8")
+    assert "call.fft(%1) axes=1 lengths=4  # unfused: length 4 is too short" in text
+
+
+def test_unit_axes_go():
+    assert_ir(
+        ir_after("drop_unit_axes", lambda x: fft.ifft(fft.fft(x)[:, None] ** 2), "3 1 8 c8"),
+        """
+        %0: c64[3,1,8] = input
+        %1: c64[3,8] = reshape(%0) [i0, 0, i1]
+        %2: c64[3,8] = fft(%1) axes=1 lengths=8
+        %3: c64[3,8] = integer_pow(%2)
+        %4: c64[3,8] = ifft(%3) axes=1 lengths=8 scale=0.125
+        %5: c64[3,1,1,8] = reshape(%4) [i0, i3]
+        return %5
+        """,
+    )
+
+
+@pytest.mark.parametrize(("axes", "is_left"), [((1, 0, 2), False), ((0, 2, 1), True)])
+def test_only_a_transpose_of_the_last_axis_is_left_to_xla(axes, is_left):
+    text = ir_after("leave_slow_transposes", lambda x: fft.fft(x.transpose(axes)), "8 8 8 c8")
+    assert ("unfused: it moves the last axis" in text) == is_left
+
+
+def test_a_long_line_becomes_two_short_ones():
+    with environment(JAXOPS_MAX_LINE=16, JAXOPS_DISABLE="leave_slow_transforms"):
+        text = ir_after("split_long_lines", lambda x: fft.fft(x * x), "96 c8")
+    assert re.findall(r"c64\[(\S+)\] = fft\S+ (.*)", text) == [
+        ("8,12", "axes=0 lengths=8"),
+        ("12,8", "axes=0 lengths=12"),
+    ]
+    assert "c64[8,12] = mul(%1, %1)" in text
+
+
+@pytest.mark.parametrize(("platform", "left"), [("cpu", 40), ("cuda", 0)])
+def test_a_long_chain_of_real_steps_is_left_to_xla_on_the_cpu(platform, left):
+    def function(x):
+        for _ in range(20):
+            x = x * x + 0.25
+        return fft.rfft(x)
+
+    text = ir_after("leave_slow_steps", function, "1000 512 f4", platform=platform)
+    assert text.count("unfused: XLA runs it faster") == left
+
+
+def test_a_loop_is_unrolled_and_scheduled_once():
+    def function(x):
+        return lax.fori_loop(0, 3, lambda _, x: fft.ifft(fft.fft(x) ** 2), x)
+
+    text = ir_after("unroll_loops", function, "4 16 c8")
+    assert operations_in(text).count("ifft") == 3
+    assert len(dumped(function, abstract("4 16 c8"), files="*-schedule.txt")) == 1
+
+
+def test_a_loop_whose_kernels_would_not_meet_is_not_unrolled():
+    def step(_, x):
+        y = fft.ifft(fft.fft(x) ** 2)
+        return y / y.sum()
+
+    def function(x):
+        return lax.fori_loop(0, 3, step, x)
+
+    assert not dumped(function, abstract("4 16 c8"), files="*-unroll_loops.txt")
