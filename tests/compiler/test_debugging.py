@@ -128,5 +128,5 @@ def test_compiled_operations_lead_to_the_users_lines():
 
 
 def test_the_docs_list_every_switch():
-    page = (ROOT / "docs" / "debugging.md").read_text()
+    page = (ROOT / "docs" / "architecture.md").read_text()
     assert [name for name in pipeline.switches() if f"`{name}`" not in page] == []

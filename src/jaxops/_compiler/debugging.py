@@ -1,4 +1,4 @@
-"""The environment variables that switch passes off and dump the IR; see docs/debugging.md.
+"""The environment variables that switch passes off and dump the IR (docs/architecture.md).
 
 They are read whenever a program is compiled, so a process may change them.
 """

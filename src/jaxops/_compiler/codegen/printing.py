@@ -1,4 +1,4 @@
-"""Prints a plan and the programs of its kernels as text. docs/debugging.md has the notation."""
+"""Prints a plan and the programs of its kernels as text. docs/architecture.md has the form."""
 
 import struct
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Prints a graph as text, one node to a line. docs/debugging.md explains the notation."""
+"""Prints a graph as text, one node to a line. docs/architecture.md has the notation."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
