@@ -4,9 +4,8 @@ import argparse
 import statistics
 from pathlib import Path
 
-import ratios
-import raw
-import tables
+from harness import raw
+from reports import ratios, tables
 
 
 def compare(old: raw.Rows, new: raw.Rows) -> list[str] | None:

@@ -10,10 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import machine
-import raw
-import tables
+from harness import machine, raw
 from jaxops import distributed
+from reports import tables
 
 SIDE = 512
 

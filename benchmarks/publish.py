@@ -6,9 +6,9 @@ import re
 import sys
 from pathlib import Path
 
-import charts
-import raw
-from sections import SECTIONS
+from harness import raw
+from reports import charts
+from reports.sections import SECTIONS
 
 MACHINES = {"CPU": "cpu", "H100": "h100"}
 PAGES = ("README.md", "docs/benchmarks.md")

@@ -8,22 +8,19 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-import allocator
-import libraries
-import machine
-import planned_peers
-import raw
-import tables
-from case import Case
-from compiling import compile_case
-from measure import measure
-from suites import ON_REQUEST, SUITES
+from cases.suites import ON_REQUEST, SUITES
+from harness import allocator, machine, raw
+from harness.case import Case
+from harness.compiling import compile_case
+from harness.measure import measure
+from peers import installed, planned
+from reports import tables
 
 
 def run_suite(cases: list[Case], with_peers: bool) -> raw.Record:
     """A case that fails is recorded as such, and the others still run."""
     wanted = {peer for case in cases for peer in case.peers if with_peers}
-    libraries.load(wanted)
+    installed.load(wanted)
     with ThreadPoolExecutor(machine.THREADS) as pool:
         compiled = [pool.submit(compile_case, case) for case in cases]
     rows, failed = {}, {}
@@ -39,7 +36,7 @@ def run_suite(cases: list[Case], with_peers: bool) -> raw.Record:
             failed[case.name] = f"jaxops is {distance:.2g} from XLA, over {case.tolerance:.2g}"
     return raw.Record(
         hardware=machine.hardware(),
-        versions=machine.versions() | libraries.versions(wanted),
+        versions=machine.versions() | installed.versions(wanted),
         unit="ms",
         cases=rows,
         failed=failed,
@@ -57,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--planning-seconds",
         type=float,
-        default=planned_peers.planning_seconds,
+        default=planned.planning_seconds,
         help="FFTW's limit for each plan",
     )
     raw.add_output_option(parser)
@@ -72,7 +69,7 @@ def main() -> None:
     # PyTorch needs GPU memory too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
     warm = not options.default_allocator and allocator.keep_memory_warm()
-    planned_peers.planning_seconds = options.planning_seconds
+    planned.planning_seconds = options.planning_seconds
     output = options.output or raw.path_of(machine.name())
 
     chosen = {

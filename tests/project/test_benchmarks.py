@@ -55,7 +55,7 @@ def test_run_merges_into_a_raw_file(tmp_path):
 
 
 def test_a_wrong_result_is_recorded_as_a_failure():
-    from case import Case, random_inputs
+    from harness.case import Case, random_inputs
     from run import run_suite
 
     inputs = random_inputs("float32", (8,))
@@ -64,7 +64,7 @@ def test_a_wrong_result_is_recorded_as_a_failure():
 
 
 def test_a_partial_run_keeps_only_cases_of_the_same_setup(tmp_path):
-    import raw
+    from harness import raw
 
     path = tmp_path / "raw.json"
     raw.save(path, "fft", record(1, 2, failed={"case0": "wrong"}))
@@ -95,8 +95,8 @@ def test_failed_cases_are_not_published(checkout):
 
 @pytest.mark.parametrize("gpu", [False, True], ids=["cpu", "gpu"])
 def test_suites_have_enough_cases_with_names_of_their_own(gpu):
-    from sections import DESCRIPTIONS
-    from suites import SUITES
+    from cases.suites import SUITES
+    from reports.sections import DESCRIPTIONS
 
     for suite in DESCRIPTIONS:
         names = [case.name for case in SUITES[suite](gpu)]
@@ -106,7 +106,7 @@ def test_suites_have_enough_cases_with_names_of_their_own(gpu):
 
 def test_both_transforms_stay_inside_the_loop():
     """A round trip returns its input, so checking the result would not notice their loss."""
-    from loops import round_trips
+    from cases.loops import round_trips
 
     case = round_trips(1, (64,), "complex64", 10, gpu=False)
     for function in (case.xla, case.jaxops):

@@ -2,10 +2,9 @@
 
 import argparse
 
-import machine
-import raw
-import tables
-from variants import run_on_cpu
+from harness import machine, raw
+from reports import tables
+from studies.variants import run_on_cpu
 
 SETTINGS = {
     "avx512": {"JAXOPS_ISA": "avx512"},

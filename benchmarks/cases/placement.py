@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 import jaxops
-from case import Case, Function, Shape, case_name, random_inputs
+from harness.case import Case, Function, Shape, case_name, random_inputs
 
 
 class Movement(NamedTuple):

@@ -4,10 +4,9 @@ import functools
 import statistics
 from collections.abc import Callable, Sequence
 
-import ratios
-import tables
-from raw import Machines, Rows, rows_of
-from tables import MISSING, figure, markdown, mean_and_worst, ratio
+from harness.raw import Machines, Rows, rows_of
+from reports import ratios, tables
+from reports.tables import MISSING, figure, markdown, mean_and_worst, ratio
 
 HEADLINES = {
     "loops": "FFT and inverse in a loop, everyday sizes",

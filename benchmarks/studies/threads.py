@@ -3,9 +3,9 @@
 import argparse
 import os
 
-import raw
-import tables
-from variants import run_on_cpu, side_by_side
+from harness import raw
+from reports import tables
+from studies.variants import run_on_cpu, side_by_side
 
 SUITES = ("movement", "fft", "dct", "convolution")
 ONE_OF_EACH_KIND = r"band tril|T 4096|T reverse|1920|fft 4194304|^rfft2|dctn 2048|by 257"

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
-from case import Case, Function, Shape
+from harness.case import Case, Function, Shape
 
 _PERIOD = 1_000_003
 _TABLE = jax.ShapeDtypeStruct((_PERIOD,), np.float32)

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-import allocator
-import libraries
-from bursts import Contender, seconds_per_call
-from case import Case
-from compiling import Compiled, noise_table
-from machine import on_gpu
-from raw import Row
+from harness import allocator
+from harness.case import Case
+from harness.compiling import Compiled, noise_table
+from harness.machine import on_gpu
+from harness.raw import Row
+from harness.timing import Contender, seconds_per_call
+from peers import installed
 
 
 def _wait_for_jax(result: Any) -> None:
@@ -21,7 +21,7 @@ def _wait_for_jax(result: Any) -> None:
 
 
 def _wait_for_peer(peer: str, _: Any) -> None:
-    libraries.wait(peer)
+    installed.wait(peer)
 
 
 def _distance(compiled: Compiled, actual: Any, expected: Any) -> float:
@@ -53,9 +53,9 @@ def measure(case: Case, compiled: Compiled) -> tuple[Row, float]:
         results.clear()
 
         row: Row = {}
-        for peer in filter(libraries.is_loaded, case.peers):
-            timed = case.peers[peer](*(libraries.from_jax(peer, x) for x in inputs))
-            if _distance(compiled, libraries.to_jax(peer, timed()), expected) <= case.tolerance:
+        for peer in filter(installed.is_loaded, case.peers):
+            timed = case.peers[peer](*(installed.from_jax(peer, x) for x in inputs))
+            if _distance(compiled, installed.to_jax(peer, timed()), expected) <= case.tolerance:
                 contenders[peer] = Contender(timed, functools.partial(_wait_for_peer, peer), peer)
             else:
                 row[peer] = None

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from case import Call
-from machine import on_gpu
+from harness.case import Call
+from harness.machine import on_gpu
 
 
 class Contender(NamedTuple):

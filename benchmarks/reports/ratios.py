@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from raw import Row, Rows
+from harness.raw import Row, Rows
 
 FEWEST_CASES = 6  # A mean of fewer says more about the choice of cases than about the library.
 

@@ -8,11 +8,10 @@ import numpy as np
 from jax import lax
 
 import jaxops
-import peers
-import planned_peers
-from case import Case, Function, Shape, case_name, is_double, random_inputs, tolerance_of
-from machine import THREADS
-from shapes import random_shape, with_random_factors
+from cases.shapes import random_shape, with_random_factors
+from harness.case import Case, Function, Shape, case_name, is_double, random_inputs, tolerance_of
+from harness.machine import THREADS
+from peers import planned, unplanned
 
 F32, F64, C64, C128 = "float32", "float64", "complex64", "complex128"
 
@@ -83,7 +82,7 @@ def round_trips(rank: int, shape: Shape, dtype: str, iterations: int, gpu: bool)
 
     # On a GPU, a loop in Python would time only the launches.
     trips = (forward, inverse, axes, iterations)
-    rivals = {} if gpu else planned_peers.round_trips(*trips) | peers.round_trips(*trips)
+    rivals = {} if gpu else planned.round_trips(*trips) | unplanned.round_trips(*trips)
     return Case(
         case_name(f"{'r' * real}fft{('', '2', 'n')[rank - 1]}", shape, dtype),
         random_inputs(dtype, shape),

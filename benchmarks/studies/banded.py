@@ -12,14 +12,12 @@ import numpy as np
 import scipy
 import scipy.linalg
 
-import allocator
 import jaxops
-import machine
-import raw
-import tables
-from bursts import Contender, seconds_per_call
-from case import case_name
+from harness import allocator, machine, raw
+from harness.case import case_name
+from harness.timing import Contender, seconds_per_call
 from jaxops import linalg
+from reports import tables
 
 # The systems, the unknowns, the half-width and the dtype. A GPU's batches are 16 times as large.
 SOLVES = [

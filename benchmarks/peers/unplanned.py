@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-import libraries
-from case import Function, Peer, Shape
-from machine import THREADS
+from harness.case import Function, Peer, Shape
+from harness.machine import THREADS
+from peers import installed
 
 TORCH_MAX_RANK = 25  # The limit of its GPU kernels.
 
@@ -16,7 +16,7 @@ def _peers(**functions: Function) -> dict[str, Peer]:
     """Each function takes its library's module, and then the inputs."""
 
     def bind(peer: str, *inputs: Any) -> Function:
-        return functools.partial(functions[peer], libraries.get(peer), *inputs)
+        return functools.partial(functions[peer], installed.get(peer), *inputs)
 
     return {peer: functools.partial(bind, peer) for peer in functions}
 

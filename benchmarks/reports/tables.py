@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-import ratios
-from raw import Row, Rows
+from harness.raw import Row, Rows
+from reports import ratios
 
 PEERS = ("jax.scipy", "PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
 MISSING = "Not measured."

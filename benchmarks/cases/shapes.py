@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from case import Shape
+from harness.case import Shape
 
 
 def random_shape(rng: np.random.Generator, rank: int, elements: float) -> Shape:

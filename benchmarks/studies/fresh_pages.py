@@ -2,9 +2,9 @@
 
 import argparse
 
-import raw
-import tables
-from variants import run_on_cpu, side_by_side
+from harness import raw
+from reports import tables
+from studies.variants import run_on_cpu, side_by_side
 
 
 def main() -> None:

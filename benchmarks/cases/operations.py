@@ -9,9 +9,8 @@ import jax.scipy.fft
 import numpy as np
 
 import jaxops
-import peers
-import planned_peers
-from case import Case, Function, Noise, Shape, case_name, random_inputs, tolerance_of
+from harness.case import Case, Function, Noise, Shape, case_name, random_inputs, tolerance_of
+from peers import planned, unplanned
 
 
 def band(label: str, shape: Shape, dtype: str, lower: int, upper: int) -> Case:
@@ -24,7 +23,7 @@ def band(label: str, shape: Shape, dtype: str, lower: int, upper: int) -> Case:
         random_inputs(dtype, shape),
         lambda x: jaxops.band_part(x, lower, upper),
         lambda x: masked(jnp, x),
-        peers.pytorch(masked),
+        unplanned.pytorch(masked),
         read_share=float(masked(np, np.ones(shape[-2:], bool)).mean()),
     )
 
@@ -40,12 +39,12 @@ def transpose(label: str, shape: Shape, dtype: str, axes: Shape, conjugate: bool
         random_inputs(dtype, shape),
         lambda x: jaxops.transpose(x, axes, conjugate=conjugate),
         lambda x: jnp.transpose(x.conj() if conjugate else x, axes),
-        peers.pytorch(with_torch) if len(shape) <= peers.TORCH_MAX_RANK else {},
+        unplanned.pytorch(with_torch) if len(shape) <= unplanned.TORCH_MAX_RANK else {},
     )
 
 
 def diag(size: int, dtype: str) -> Case:
-    torch_diag = peers.pytorch(lambda torch, x: torch.diag(x))
+    torch_diag = unplanned.pytorch(lambda torch, x: torch.diag(x))
     return Case(
         case_name("diag", (size,), dtype),
         random_inputs(dtype, (size,)),
@@ -63,7 +62,9 @@ def diag_part(shape: Shape, dtype: str) -> Case:
         random_inputs(dtype, shape),
         jaxops.tensor_diag_part,
         lambda x: x.reshape(side, side).diagonal().reshape(half),
-        peers.pytorch(lambda torch, x: x.reshape(side, side).diagonal().contiguous().reshape(half)),
+        unplanned.pytorch(
+            lambda torch, x: x.reshape(side, side).diagonal().contiguous().reshape(half)
+        ),
         read_share=None,
     )
 
@@ -74,7 +75,7 @@ def matrix_diag(shape: Shape, dtype: str) -> Case:
         random_inputs(dtype, shape),
         jaxops.matrix_diag,
         jnp.vectorize(jnp.diag, signature="(n)->(n,n)"),
-        peers.pytorch(lambda torch, x: torch.diag_embed(x)),
+        unplanned.pytorch(lambda torch, x: torch.diag_embed(x)),
     )
 
 
@@ -84,7 +85,7 @@ def matrix_set_diag(shape: Shape, dtype: str) -> Case:
         random_inputs(dtype, shape, shape[:-1]),
         jaxops.matrix_set_diag,
         lambda x, diagonal: jnp.where(jnp.eye(shape[-1], dtype=bool), diagonal[..., None], x),
-        peers.pytorch(lambda torch, x, diagonal: x.diagonal_scatter(diagonal, 0, -2, -1)),
+        unplanned.pytorch(lambda torch, x, diagonal: x.diagonal_scatter(diagonal, 0, -2, -1)),
     )
 
 
@@ -98,7 +99,7 @@ def fft(label: str, function: str, shape: Shape, dtype: str, axes: Shape) -> Cas
         hermitian if function == "irfftn" else random_inputs(dtype, shape),
         lambda x: getattr(jaxops.fft, function)(x, axes=axes),
         lambda x: getattr(jnp.fft, function)(x, axes=axes),
-        peers.fft(function, shape, axes) | planned_peers.fft(function, axes),
+        unplanned.fft(function, shape, axes) | planned.fft(function, axes),
         tolerance_of(dtype),
     )
 
@@ -157,7 +158,7 @@ def dct(shape: Shape, axes: Shape, dtype: str = "float32", label: str = "dctn") 
         random_inputs(dtype, shape),
         lambda x: getattr(jaxops.fft, function)(x, axes=axes),
         lambda x: getattr(jax.scipy.fft, function)(x, axes=axes),
-        peers.dct(function, axes),
+        unplanned.dct(function, axes),
         tolerance_of(dtype),
     )
 
@@ -181,7 +182,7 @@ def convolution(shape: Shape, taps: Shape, axes: Shape, dtype: str = "float32") 
         random_inputs(dtype, shape, taps),
         lambda x, taps: jaxops.fftconvolve(x, taps, "same", axes),
         lambda x, taps: _xla_convolve(x, taps, "same", axes),
-        peers.convolution(axes),
+        unplanned.convolution(axes),
         tolerance_of(dtype),
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from machine import THREADS, on_gpu
+from harness.machine import THREADS, on_gpu
 
 _MODULES = {
     "PyTorch": "torch",

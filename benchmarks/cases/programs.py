@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 import jaxops
-from case import Case, Function, Inputs, Noise, random_inputs
+from harness.case import Case, Function, Inputs, Noise, random_inputs
 
 Program = tuple[Function, Inputs]
 

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import jaxops
-import machine
-import raw
-import tables
+from harness import machine, raw
+from reports import tables
 
 STEPS: dict[str, Callable[[Array], Array]] = {
     "a spectral step": lambda x: jnp.fft.irfft(jnp.fft.rfft(x, axis=0, norm="ortho") ** 2, axis=0),

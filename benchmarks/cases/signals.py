@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 import jaxops
-import peers
-import programs
-from case import Case, Function, Inputs, Noise, case_name, random_inputs
+from cases import programs
+from harness.case import Case, Function, Inputs, Noise, case_name, random_inputs
+from peers import unplanned
 
 # The batch on a GPU, the samples, the frame and the hop. The CPU's batch is a sixteenth.
 SIZES = [
@@ -88,7 +88,7 @@ def _pair(batch: int, samples: int, length: int, hop: int) -> list[Case]:
             inputs,
             functools.partial(getattr(jaxops.signal, name), **as_librosa),
             functools.partial(by_hand, **sizes),
-            peers.pytorch(in_torch),
+            unplanned.pytorch(in_torch),
             1e-5,
             x64=False,
             rivals={"jax.scipy": in_scipy},

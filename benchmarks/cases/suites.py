@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import cases
-import loops
-import placement
-import programs
-import signals
-from case import Case
-from cases import band, fft, transpose
-from shapes import random_shape, with_random_factors
+from cases import loops, operations, placement, programs, signals
+from cases.operations import band, fft, transpose
+from cases.shapes import random_shape, with_random_factors
+from harness.case import Case
 
 TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
 QUBITS = (
@@ -59,7 +55,7 @@ def _movement(size: int) -> list[Case]:
         transpose("nhwc>nchw", (pick(4, 32, 1024), 224, 224, 3), "float32", TO_NCHW),
         transpose("nhwc>nchw", (pick(1, 8, 64), 1080, 1920, 3), "uint8", TO_NCHW),
         transpose("nchw>nhwc", (pick(2, 32, 256), 256, 56, 56), "float16", TO_NHWC),
-        cases.diag(pick(1024, 4096, 16384), "float32"),
+        operations.diag(pick(1024, 4096, 16384), "float32"),
     ]
 
 
@@ -99,8 +95,8 @@ def awkward(gpu: bool) -> list[Case]:
         transpose("T (1,0,2)", (size // 500500, 500, 1001), "uint8", (1, 0, 2)),
         band("tril", (size // 9, 3, 3), "uint8", -1, 0),
         band("+-1", (size // 40804, 101, 101), "float32", 1, 1),
-        cases.matrix_diag((size // 256, 8), "float32"),
-        cases.matrix_set_diag((size // 40000, 100, 100), "float32"),
+        operations.matrix_diag((size // 256, 8), "float32"),
+        operations.matrix_set_diag((size // 40000, 100, 100), "float32"),
     ]
 
 
@@ -109,10 +105,10 @@ def tiny(gpu: bool) -> list[Case]:
     return [
         band("tril", (8, 8), "float32", -1, 0),
         transpose("T", (8, 8), "float32", (1, 0)),
-        cases.diag(8, "float32"),
-        cases.diag_part((8, 8), "float32"),
+        operations.diag(8, "float32"),
+        operations.diag_part((8, 8), "float32"),
         fft("fft", "fftn", (8, 8), "complex64", (1,)),
-        cases.diag_part((128 if gpu else 64,) * 4, "float32"),
+        operations.diag_part((128 if gpu else 64,) * 4, "float32"),
     ]
 
 
@@ -167,38 +163,38 @@ def random_ffts(gpu: bool) -> list[Case]:
 
 def convolutions(gpu: bool) -> list[Case]:
     return [
-        cases.convolution((256 if gpu else 16, 256, 1024), (1, 256, 1024), (2,)),
-        cases.convolution((128 if gpu else 8, 500000), (1, 257), (1,)),
-        cases.convolution((64 if gpu else 8, 1000, 1000), (1, 32, 32), (1, 2)),
-        cases.convolution((256 if gpu else 8, 48000), (1, 12000), (1,)),
-        cases.convolution((64 if gpu else 4, 100000), (1, 1001), (1,), "float64"),
-        cases.convolution((32 if gpu else 2, 360, 640, 3), (1, 15, 15, 1), (1, 2)),
-        cases.convolution((256 if gpu else 80,) * 3, (9, 9, 9), (0, 1, 2)),
+        operations.convolution((256 if gpu else 16, 256, 1024), (1, 256, 1024), (2,)),
+        operations.convolution((128 if gpu else 8, 500000), (1, 257), (1,)),
+        operations.convolution((64 if gpu else 8, 1000, 1000), (1, 32, 32), (1, 2)),
+        operations.convolution((256 if gpu else 8, 48000), (1, 12000), (1,)),
+        operations.convolution((64 if gpu else 4, 100000), (1, 1001), (1,), "float64"),
+        operations.convolution((32 if gpu else 2, 360, 640, 3), (1, 15, 15, 1), (1, 2)),
+        operations.convolution((256 if gpu else 80,) * 3, (9, 9, 9), (0, 1, 2)),
     ]
 
 
 def dcts(gpu: bool) -> list[Case]:
     n = 16 if gpu else 1
     return [
-        cases.dct((32, 2048, 2048), (1, 2)) if gpu else cases.dct((2048, 2048), (0, 1)),
-        cases.dct((n, 1000, 1000), (1, 2), label="idctn"),
-        cases.dct((2048 * n, 1024), (1,), label="dctn rows"),
-        cases.dct((512 * n, 1009), (1,), label="dctn prime rows"),
-        cases.dct((16384 * n, 8, 8), (1, 2), label="dctn blocks"),
-        cases.dct((n, 360, 640, 3), (1, 2), label="idctn nhwc"),
-        cases.dct((256 if gpu else 96,) * 3, (0, 1, 2), "float64"),
+        operations.dct((32, 2048, 2048), (1, 2)) if gpu else operations.dct((2048, 2048), (0, 1)),
+        operations.dct((n, 1000, 1000), (1, 2), label="idctn"),
+        operations.dct((2048 * n, 1024), (1,), label="dctn rows"),
+        operations.dct((512 * n, 1009), (1,), label="dctn prime rows"),
+        operations.dct((16384 * n, 8, 8), (1, 2), label="dctn blocks"),
+        operations.dct((n, 360, 640, 3), (1, 2), label="idctn nhwc"),
+        operations.dct((256 if gpu else 96,) * 3, (0, 1, 2), "float64"),
     ]
 
 
 def fft_gradients(gpu: bool) -> list[Case]:
     n = 16 if gpu else 1
     return [
-        cases.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32)),
-        cases.spectral_layer((2 * n, 96, 96, 20)),
-        cases.filtered_loss((256 * n, 4096), "float32", 1),
-        cases.filtered_loss((512 * n, 1000), "complex64", 1),
-        cases.filtered_loss((4 * n, 384, 384), "complex64", 2),
-        cases.filtered_loss((n, 96, 96, 96), "float64", 3),
+        operations.spectral_layer((32, 256, 256, 64) if gpu else (16, 128, 128, 32)),
+        operations.spectral_layer((2 * n, 96, 96, 20)),
+        operations.filtered_loss((256 * n, 4096), "float32", 1),
+        operations.filtered_loss((512 * n, 1000), "complex64", 1),
+        operations.filtered_loss((4 * n, 384, 384), "complex64", 2),
+        operations.filtered_loss((n, 96, 96, 96), "float64", 3),
     ]
 
 
@@ -212,7 +208,7 @@ def convolution_gradients(gpu: bool) -> list[Case]:
         (n, 64, 16384),
         (n, 8, 131072),
     ]
-    return [cases.causal_gradient(shape) for shape in shapes]
+    return [operations.causal_gradient(shape) for shape in shapes]
 
 
 def around_32_mib(gpu: bool) -> list[Case]:
@@ -232,12 +228,12 @@ def scaling(gpu: bool) -> list[Case]:
     families: list[Callable[[int], Case]] = [
         lambda n: band("tril", (64 * n, 512, 512), "float32", -1, 0),
         lambda n: transpose("T", (4096 * n, 4096), "float32", (1, 0)),
-        lambda n: cases.matrix_diag((16 * n, 1024), "float32"),
+        lambda n: operations.matrix_diag((16 * n, 1024), "float32"),
         lambda n: fft("fft mid", "fftn", (4 * n, 1024, 1024), "complex64", (1,)),
         lambda n: fft("fft", "fftn", (n << 22,), "complex64", (0,)),
         lambda n: fft("irfft2 nhwc", "irfftn", (16 * n, 128, 65, 32), "complex64", (1, 2)),
-        lambda n: cases.dct((n, 2048, 2048), (1, 2)),
-        lambda n: cases.convolution((8, 500000 * n), (1, 257), (1,)),
+        lambda n: operations.dct((n, 2048, 2048), (1, 2)),
+        lambda n: operations.convolution((8, 500000 * n), (1, 257), (1,)),
     ]
     # Only jaxops and XLA are reported, and at these sizes the others would take minutes.
     return [replace(family(n), peers={}, read_share=None) for family in families for n in sizes]

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import raw
+from harness import raw
 
 
 def run_on_cpu(
@@ -16,7 +16,7 @@ def run_on_cpu(
 ) -> raw.Record:
     """Runs run.py, and joins its suites. XLA sizes its pool by the affinity."""
     with tempfile.TemporaryDirectory() as folder:
-        script, output = Path(__file__).with_name("run.py"), Path(folder, "results.json")
+        script, output = Path(__file__).parents[1] / "run.py", Path(folder, "results.json")
         subprocess.run(
             [sys.executable, script, *arguments, "--output", output],
             env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment,

@@ -5,9 +5,9 @@ import timeit
 
 import numpy as np
 
-import libraries
-from case import Call, Function, Peer, Shape
-from machine import THREADS
+from harness.case import Call, Function, Peer, Shape
+from harness.machine import THREADS
+from peers import installed
 
 planning_seconds = 1.0  # FFTW's limit for each plan.
 
@@ -22,7 +22,7 @@ def _fastest(calls: list[Function], *arguments: np.ndarray) -> Function:
 def _fftw_plan(function: str, source: np.ndarray, target: np.ndarray, axes: Shape) -> Call:
     """Planning overwrites both arrays. Calling the plan also normalises an inverse."""
     direction = "FFTW_BACKWARD" if function.startswith("i") else "FFTW_FORWARD"
-    plan = functools.partial(libraries.get("FFTW").FFTW, source, target, axes, direction)
+    plan = functools.partial(installed.get("FFTW").FFTW, source, target, axes, direction)
     # FFTW_MEASURE uses the threads that it is given even where they cost more than they save.
     counts = {1, THREADS} if source.size <= 1 << 16 else {THREADS}
     plans = [plan(["FFTW_MEASURE"], threads, planning_seconds) for threads in counts]
@@ -37,12 +37,12 @@ def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray,
         shape[axes[-1]] = shape[axes[-1]] // 2 + 1
     elif function == "irfftn":
         shape[axes[-1]], dtype = 2 * (shape[axes[-1]] - 1), x.real.dtype
-    empty = libraries.get("FFTW").empty_aligned
+    empty = installed.get("FFTW").empty_aligned
     return empty(x.shape, x.dtype, n=64), empty(shape, dtype, n=64)
 
 
 def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) -> Function:
-    mkl = libraries.get("MKL")
+    mkl = installed.get("MKL")
     if function == "irfftn":
         return functools.partial(mkl.irfft, n=last_length, axis=axes[0])
     along = getattr(mkl, function.removesuffix("n"))

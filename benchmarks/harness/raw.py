@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-FOLDER = Path(__file__).with_name("results")
+FOLDER = Path(__file__).parents[1] / "results"
 
 Row = dict[str, float | None]  # By contender. None marks a peer whose result was wrong.
 Rows = dict[str, Row]  # By case.

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from PIL import Image
 
-import ratios
-from raw import Machines, Rows, rows_of
-from tables import PEERS
+from harness.raw import Machines, Rows, rows_of
+from reports import ratios
+from reports.tables import PEERS
 
 Panels = dict[str, Rows]  # By machine.
 

@@ -14,12 +14,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
-import machine
-import raw
-import tables
-from case import Case
-from compiling import input_types, total_bytes
-from suites import SUITES
+from cases.suites import SUITES
+from harness import machine, raw
+from harness.case import Case
+from harness.compiling import input_types, total_bytes
+from reports import tables
 
 CONTENDERS = ("jaxops", "XLA")
 FEWEST_BYTES = 16_000_000  # Resident memory is too coarse to measure smaller arrays.

@@ -1,0 +1,1 @@
+"""The programs and operations that are timed, grouped into suites."""

@@ -1,0 +1,1 @@
+"""Compiles, checks and times a case, and keeps the raw results."""

@@ -1,0 +1,1 @@
+"""The other libraries that single operations are timed against."""

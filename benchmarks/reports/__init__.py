@@ -1,0 +1,1 @@
+"""Turns raw results into the tables and charts of the documentation."""
