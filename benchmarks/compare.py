@@ -9,7 +9,10 @@ from reports import ratios, tables
 
 
 def compare(old: raw.Rows, new: raw.Rows) -> list[str] | None:
-    """Each time is taken relative to XLA's in the same run, which cancels a machine's drift."""
+    """Returns a suite's cells in the table, or None if the two runs share no case.
+
+    Each time is taken relative to XLA's in the same run, which cancels a machine's drift.
+    """
     pairs = {
         case: (before, after)
         for case in old

@@ -15,7 +15,7 @@ from peers import planned, unplanned
 
 F32, F64, C64, C128 = "float32", "float64", "complex64", "complex128"
 
-# The rank of the transform, which runs over the last axes; the array's shape; and its dtype.
+# Each entry has the number of trailing axes that are transformed, the shape and the dtype.
 _CHOSEN: list[tuple[int, Shape, str]] = [
     (1, (1024,), C64),
     (1, (1000,), F64),
@@ -77,10 +77,10 @@ def round_trips(rank: int, shape: Shape, dtype: str, iterations: int, gpu: bool)
                 getattr(library, inverse)(spectrum, shape[-rank:], axes)
             )
 
-        # With a count that is known when compiling, a GPU need not report back after each trip.
+        # The trip count is static, so that a GPU need not report back after each trip.
         return lambda x: lax.fori_loop(0, iterations, step, x)
 
-    # On a GPU, a loop in Python would time only the launches.
+    # The peers loop in Python, which on a GPU would time only the launches.
     trips = (forward, inverse, axes, iterations)
     rivals = {} if gpu else planned.round_trips(*trips) | unplanned.round_trips(*trips)
     return Case(
@@ -97,7 +97,7 @@ def round_trips(rank: int, shape: Shape, dtype: str, iterations: int, gpu: bool)
 
 
 def suite(gpu: bool) -> list[Case]:
-    """The sizes are the same on every device. Only the number of trips in a call differs."""
+    """Lists the loops. Their sizes are the same on every device, but their trip counts differ."""
     points_per_call = 60_000_000 if gpu else 2_000_000
     # A call copies its input and wakes its threads once. Many cores need more trips to hide that.
     fewest = 4 if gpu else max(4, THREADS)

@@ -91,7 +91,7 @@ def matrix_set_diag(shape: Shape, dtype: str) -> Case:
 
 def fft(label: str, function: str, shape: Shape, dtype: str, axes: Shape) -> Case:
     def hermitian(noise: Noise) -> list[jax.Array]:
-        """Peers disagree about any other spectrum."""
+        """Makes a Hermitian spectrum, since the peers disagree about the inverse of any other."""
         return [jaxops.fft.rfftn(jaxops.fft.irfftn(noise(shape, dtype), axes=axes), axes=axes)]
 
     return Case(
@@ -151,7 +151,7 @@ def filtered_loss(shape: Shape, dtype: str, rank: int) -> Case:
 
 
 def dct(shape: Shape, axes: Shape, dtype: str = "float32", label: str = "dctn") -> Case:
-    """The label's first word is the function."""
+    """A cosine transform. The first word of `label` names the function to call."""
     function = label.split()[0]
     return Case(
         case_name(label, shape, dtype),
@@ -170,7 +170,7 @@ def _window(shape: Shape, taps: Shape, mode: str, axes: Shape) -> tuple[slice, .
 
 
 def _xla_convolve(x: jax.Array, taps: jax.Array, mode: str, axes: Shape) -> jax.Array:
-    """JAX's own fftconvolve neither broadcasts nor pads to a fast length, so this does."""
+    """Convolves in jax.numpy, with broadcasting and at a fast length, unlike JAX's fftconvolve."""
     lengths = [jaxops.fft.next_fast_len(x.shape[i] + taps.shape[i] - 1, real=True) for i in axes]
     spectrum = jnp.fft.rfftn(x, lengths, axes) * jnp.fft.rfftn(taps, lengths, axes)
     return jnp.fft.irfftn(spectrum, lengths, axes)[_window(x.shape, taps.shape, mode, axes)]

@@ -1,6 +1,6 @@
 """Programs in which `accelerate` must choose between a native kernel and XLA.
 
-Each is written once with jaxops' data movement and accelerated, and once in plain `jax.numpy`.
+Each program is run once with jaxops' data movement and accelerated, and once in plain `jax.numpy`.
 """
 
 import functools
@@ -86,7 +86,10 @@ def _moving(program: Function, shape: Shape, dtype: str) -> Case:
 
 
 def _convolving(label: str, signal: Shape, taps: Shape) -> Case:
-    """Both have a batch or output axis, and then an axis of input channels."""
+    """A direct convolution. `signal` starts with the batch and `taps` with the output channels.
+
+    The second axis of both shapes counts the input channels.
+    """
     strides = (1,) * (len(signal) - 2)
     direct = functools.partial(lax.conv, window_strides=strides, padding="SAME")
     return Case(

@@ -1,7 +1,7 @@
 """Whole programs of the kinds that people run, in plain JAX, with and without `accelerate`.
 
-Each takes whether to use the sizes for a GPU. It returns the function to time and the maker of its
-inputs.
+These are the programs that the compiler was tuned on. Each function here takes whether to use the
+sizes for a GPU, and returns the function to time and the maker of its inputs.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,10 @@ def wavenumbers(n: int, rank: int, real: bool = True) -> list[Array]:
 
 
 def derivative(k: Array, n: int) -> Array:
-    """Drops the Nyquist mode, or the spectrum would not be Hermitian and libraries would differ."""
+    """Returns the factor of a spectral derivative, which is zero at the Nyquist mode.
+
+    Otherwise the spectrum would not be Hermitian, and libraries would differ in its inverse.
+    """
     return 1j * jnp.where(abs(k) == n // 2, 0, k)
 
 
@@ -35,7 +38,7 @@ def repeat(step: Callable[[Array], Array], state: Array, count: int) -> Array:
 
 
 def navier_stokes_2d(large: bool) -> Program:
-    """Vorticity form, two-thirds dealiasing, Heun steps."""
+    """Turbulence in vorticity form, with two-thirds dealiasing and Heun steps."""
     n, steps = (2048, 10) if large else (512, 4)
 
     def run(vorticity: Array) -> Array:

@@ -8,7 +8,7 @@ from harness.case import Shape
 
 
 def random_shape(rng: np.random.Generator, rank: int, elements: float) -> Shape:
-    """Axes of two or more, in random proportions, with about that many elements."""
+    """Draws a shape of about `elements` elements, whose lengths are 2 or more."""
     shares, shape = sorted(rng.dirichlet(np.full(rank, 2.0))), list[int]()
     for i, share in enumerate(shares):
         shape.append(max(2, round((elements / math.prod(shape)) ** (share / sum(shares[i:])))))
@@ -24,7 +24,7 @@ def _is_smooth(n: int) -> bool:
 
 
 def with_random_factors(rng: np.random.Generator, shape: Shape, axes: Shape) -> Shape:
-    """Rounds a third of those axes up to primes and a third to 2-3-5-smooth lengths."""
+    """Rounds the lengths of a third of `axes` up to primes, and a third to 2-3-5-smooth numbers."""
     lengths = list(shape)
     for axis in axes:
         wanted = (_is_prime, _is_smooth, bool)[rng.integers(3)]

@@ -14,7 +14,8 @@ from cases import programs
 from harness.case import Case, Function, Inputs, Noise, case_name, random_inputs
 from peers import unplanned
 
-# The batch on a GPU, the samples, the frame and the hop. The CPU's batch is a sixteenth.
+# Each entry has the batch on a GPU, the samples, the frame length and the hop. The CPU's batch is a
+# sixteenth of the GPU's.
 SIZES = [
     (256, 160000, 400, 160),
     (128, 220500, 512, 128),
@@ -30,7 +31,7 @@ def hann(length: int) -> np.ndarray:
 
 
 def stft_by_hand(x: Array, length: int, hop: int) -> Array:
-    """Frames are slices of blocks, which XLA runs faster than a gather."""
+    """An STFT in jax.numpy. It slices its frames, which XLA runs faster than a gather."""
     frames, count = 1 + x.shape[1] // hop, -(-length // hop)
     after = (frames + count - 1) * hop - x.shape[1] - length // 2
     blocks = jnp.pad(x, ((0, 0), (length // 2, max(after, 0))))[:, : (frames + count - 1) * hop]
@@ -76,7 +77,7 @@ def _pair(batch: int, samples: int, length: int, hop: int) -> list[Case]:
         return torch.istft(spectra, length, hop, window=window(torch, spectra.device))
 
     def spectra(noise: Noise) -> list[Array]:
-        # With imaginary parts at DC and Nyquist, cuFFT's result would be undefined.
+        # DC and Nyquist are zeroed, since imaginary parts there leave cuFFT's result undefined.
         z = noise((batch, length // 2 + 1, 1 + samples // hop), "complex64")
         return [z.at[:, :: length // 2].set(0)]
 
@@ -118,7 +119,7 @@ def stfts(gpu: bool) -> list[Case]:
 
 
 def _spectrogram_loss(x: Array, target: Array) -> Array:
-    """As in programs.py."""
+    """The loss of `programs.spectrogram_loss`, written with jaxops' STFT."""
 
     def level(x: Array, size: int) -> Array:
         window = jnp.hanning(size).astype(x.dtype)

@@ -23,7 +23,7 @@ def _qubits(count: int) -> Case:
 
 
 def _movement(size: int) -> list[Case]:
-    """The same cases in cache (0), in main memory (1) and on a GPU (2)."""
+    """Lists the data movement cases, sized for the cache (0), main memory (1) or a GPU (2)."""
 
     def pick(*choices: Any) -> Any:
         return choices[size]
@@ -74,13 +74,13 @@ def _permutations(megabytes: Callable[[int], float]) -> list[Case]:
 
 
 def float_permutations(gpu: bool) -> list[Case]:
-    """The sizes and ranks that libraries for transposing tensors are usually compared at."""
+    """Transposes at the sizes and ranks at which tensor transposition libraries are compared."""
     chosen = transpose("T (13042)", (28, 28, 48, 28, 48), "float32", (1, 3, 0, 4, 2))
     return [chosen, *(_permutation(100 + i, 2 + i % 5, "float32", 200) for i in range(19))]
 
 
 def awkward(gpu: bool) -> list[Case]:
-    """The kinds of shape that each need a path of their own."""
+    """Data movement on the kinds of shape that each need a code path of their own."""
     size = 400_000_000 if gpu else 40_000_000
     return [
         *(transpose("T", (8, size // 8 // c, c), "uint8", SWAP) for c in (2, 4, 7, 8)),
@@ -143,7 +143,7 @@ def ffts(gpu: bool) -> list[Case]:
 
 
 def random_ffts(gpu: bool) -> list[Case]:
-    """A third of the transformed lengths are primes, a third 2-3-5-smooth, and a third anything."""
+    """FFTs of random shapes. A third of the lengths are prime, and a third are 2-3-5-smooth."""
     result = []
     for seed in range(30):
         rng = np.random.default_rng(seed)
@@ -212,7 +212,7 @@ def convolution_gradients(gpu: bool) -> list[Case]:
 
 
 def around_32_mib(gpu: bool) -> list[Case]:
-    """Results just under and just over the size from which glibc maps every block afresh."""
+    """Cases with results just under and over the size from which glibc maps every block afresh."""
     families: list[Callable[[int], Case]] = [
         lambda n: band("tril", (n // 256, 512, 512), "float32", -1, 0),
         lambda n: transpose("T", (n, 1024), "float32", (1, 0)),

@@ -7,13 +7,13 @@ than the operation, so a benchmark's result would depend on which side of that s
 import ctypes
 import platform
 
-# From glibc's malloc.h.
+# The parameters of mallopt, from glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SPARE_BLOCKS, _MOST_SPARE_BYTES = 16, 3 << 30
 
 
 def keep_memory_warm() -> bool:
-    """Returns whether it could. Call it before JAX's backend starts its threads."""
+    """Configures malloc, and returns whether that worked. JAX's threads must not exist yet."""
     if platform.libc_ver()[0] != "glibc":
         return False
     mallopt = ctypes.CDLL(None).mallopt
@@ -23,7 +23,7 @@ def keep_memory_warm() -> bool:
 
 
 def touch_spare_blocks(size: int) -> None:
-    """Leaves free blocks of that size whose pages are already mapped.
+    """Leaves malloc with free blocks of `size` bytes whose pages are already mapped.
 
     An aligned block that was freed is a little too small to be aligned again, so the heap grows
     into fresh pages for the first ten or so calls of a program.

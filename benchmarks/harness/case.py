@@ -8,10 +8,11 @@ import jax
 
 Function = Callable[..., Any]
 Shape = tuple[int, ...]
-Noise = Callable[[Shape, str], jax.Array]  # Each call gives other random numbers.
+Noise = Callable[[Shape, str], jax.Array]  # Returns new random numbers of a shape and dtype.
 Inputs = Callable[[Noise], Sequence[Any]]
 Call = Callable[[], Any]
-Peer = Callable[..., Call]  # Takes the inputs, plans if it must, and returns the call to time.
+# A peer takes the inputs, makes its plan if it needs one, and returns the call to time.
+Peer = Callable[..., Call]
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class Case:
     jaxops: Function
     xla: Function
     peers: dict[str, Peer] = field(default_factory=dict)
-    tolerance: float = 0.0  # Relative L2 distance from XLA's result.
-    # The share of the input that must be read; None if a copy is no yardstick.
+    tolerance: float = 0.0  # The largest relative L2 distance from XLA's result that passes.
+    # The share of the input that the operation must read, which sizes the copy that is timed beside
+    # it. None means that no copy is timed.
     read_share: float | None = 1.0
-    iterations: int = 1  # The time of a call is divided by this.
+    iterations: int = 1  # How often a call repeats the operation. The time is given for one.
     x64: bool = True
-    # Other ways in JAX. They follow conventions of their own, so their results are not checked.
+    # Rivals are other JAX functions for the same job. They follow conventions of their own, so
+    # their results are not checked.
     rivals: dict[str, Function] = field(default_factory=dict)
 
 

@@ -20,12 +20,12 @@ _TABLE = jax.ShapeDtypeStruct((_PERIOD,), np.float32)
 
 @dataclass(frozen=True)
 class Compiled:
-    make_inputs: Function  # Takes the noise table.
+    make_inputs: Function  # Makes the case's inputs from the noise table.
     contenders: dict[str, Function]
     seconds: dict[str, float]  # How long each contender took to compile.
     bytes_per_call: int  # The most that a contender allocates, for its result and temporaries.
-    distance: Function  # Of a result from XLA's.
-    make_copy_source: Function | None  # Takes the noise table.
+    distance: Function  # Gives each array's relative distance from XLA's result.
+    make_copy_source: Function | None  # Makes the copy's input from the noise table.
     copy: Function | None
 
 
@@ -35,7 +35,10 @@ def noise_table() -> jax.Array:
 
 
 def make_inputs(case: Case, table: jax.Array) -> list[Any]:
-    """Repeats a prime number of random values, which is much faster than drawing them all."""
+    """Makes a case's inputs by repeating the noise table, which is much faster than drawing them.
+
+    The table's length is prime, so that the rows of an input differ.
+    """
     shifts = itertools.count(0, 100_003)
 
     def noise(shape: Shape, dtype: str) -> jax.Array:

@@ -20,7 +20,7 @@ def on_gpu() -> bool:
 
 
 def name() -> str:
-    """The stem of this machine's raw file: "cpu", or a GPU's model such as "h100"."""
+    """Returns the stem of this machine's raw file: "cpu", or a GPU's model such as "h100"."""
     if not on_gpu():
         return "cpu"
     model = re.search(r"\w*\d\w*", hardware())

@@ -34,7 +34,7 @@ def _distance(compiled: Compiled, actual: Any, expected: Any) -> float:
 
 
 def measure(case: Case, compiled: Compiled) -> tuple[Row, float]:
-    """Milliseconds for each contender, and the distance of jaxops' result from XLA's.
+    """Returns each contender's milliseconds, and the distance of jaxops' result from XLA's.
 
     A peer whose result is wrong is not timed, and gets None.
     """

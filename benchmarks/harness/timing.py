@@ -12,11 +12,12 @@ from harness.machine import on_gpu
 
 class Contender(NamedTuple):
     call: Call
-    wait: Callable[[Any], Any]  # Takes the call's result.
-    threads: str  # Whose thread pool it runs on.
+    wait: Callable[[Any], Any]  # Blocks until the result that it is given is ready.
+    threads: str  # The library whose thread pool the call runs on.
 
 
-# Every contender is visited this many times, spread over the case's whole duration.
+# A burst is a run of calls that are timed together. Each pass times bursts of every contender, so
+# that a contender's bursts are spread over the case's whole duration.
 PASSES = 5
 # A GPU's burst is longer, to hide the launch of its first call and the wait for its last.
 CPU_BURST_SECONDS, GPU_BURST_SECONDS = 0.003, 0.008
@@ -25,7 +26,7 @@ CPU_PASS_SECONDS = 0.08
 
 
 def _burst(contender: Contender, count: int) -> float:
-    """Seconds per call. A GPU's calls are queued back to back, to hide their launch."""
+    """Returns the seconds per call. A GPU's calls are queued back to back, to hide their launch."""
     call, wait, queued = contender.call, contender.wait, on_gpu()
     start = time.perf_counter()
     for i in range(count):
@@ -37,7 +38,7 @@ def _burst(contender: Contender, count: int) -> float:
 
 
 def _wait_until_idle() -> None:
-    """A pool's threads spin after a call, and would take cores from the next library."""
+    """Waits for a pool's threads to stop spinning, or they would take the next library's cores."""
     pause = 0.002
     for _ in range(150):
         start = time.process_time()
@@ -47,7 +48,11 @@ def _wait_until_idle() -> None:
 
 
 def seconds_per_call(contenders: dict[str, Contender]) -> dict[str, float]:
-    """The best burst on a CPU, where neighbours only ever add time, and the median on a GPU."""
+    """Returns each contender's time.
+
+    On a CPU, where other processes only ever add time, the best burst counts. On a GPU, the median
+    burst counts.
+    """
     pools: dict[str, list[str]] = {}
     for name, contender in contenders.items():
         pools.setdefault(contender.threads, []).append(name)

@@ -22,7 +22,7 @@ _loaded: dict[str, Any] = {}
 
 
 def load(wanted: set[str]) -> None:
-    """Importing them takes seconds, so it waits until a case wants them."""
+    """Imports the wanted peers that are installed. That takes seconds, so others are left out."""
     os.environ["MKL_NUM_THREADS"] = str(THREADS)
     # MKL's threads spin for this many milliseconds after a call. That bridges the gap between the
     # calls of a burst, and the default of 200 would only make the next contender wait.

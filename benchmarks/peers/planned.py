@@ -20,7 +20,7 @@ def _fastest(calls: list[Function], *arguments: np.ndarray) -> Function:
 
 
 def _fftw_plan(function: str, source: np.ndarray, target: np.ndarray, axes: Shape) -> Call:
-    """Planning overwrites both arrays. Calling the plan also normalises an inverse."""
+    """Plans a transform, which overwrites both arrays. The returned call normalises an inverse."""
     direction = "FFTW_BACKWARD" if function.startswith("i") else "FFTW_FORWARD"
     plan = functools.partial(installed.get("FFTW").FFTW, source, target, axes, direction)
     # FFTW_MEASURE uses the threads that it is given even where they cost more than they save.
@@ -31,7 +31,7 @@ def _fftw_plan(function: str, source: np.ndarray, target: np.ndarray, axes: Shap
 
 
 def _fftw_arrays(function: str, x: np.ndarray, axes: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """Aligned space for the input and for the result."""
+    """Allocates aligned arrays for a transform's input and result."""
     shape, dtype = list(x.shape), np.result_type(x, np.complex64)
     if function == "rfftn":
         shape[axes[-1]] = shape[axes[-1]] // 2 + 1
@@ -61,7 +61,7 @@ def _mkl_transform(function: str, x: np.ndarray, axes: Shape, last_length: int) 
 
 
 def _peers(function: str, axes: Shape, with_fftw: Peer, with_mkl: Peer) -> dict[str, Peer]:
-    """mkl_fft splits a real transform over several axes into steps, which understates MKL."""
+    """Leaves mkl_fft out of real transforms over several axes, which it splits into slow steps."""
     split = "rfft" in function and len(axes) > 1
     return {"FFTW": with_fftw} | ({} if split else {"MKL": with_mkl})
 

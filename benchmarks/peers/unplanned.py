@@ -9,11 +9,11 @@ from harness.case import Function, Peer, Shape
 from harness.machine import THREADS
 from peers import installed
 
-TORCH_MAX_RANK = 25  # The limit of its GPU kernels.
+TORCH_MAX_RANK = 25  # PyTorch's GPU kernels take no more axes than this.
 
 
 def _peers(**functions: Function) -> dict[str, Peer]:
-    """Each function takes its library's module, and then the inputs."""
+    """Makes a peer of each function, which takes its library's module and then the inputs."""
 
     def bind(peer: str, *inputs: Any) -> Function:
         return functools.partial(functions[peer], installed.get(peer), *inputs)
@@ -42,7 +42,7 @@ def fft(function: str, shape: Shape, axes: Shape) -> dict[str, Peer]:
 
 
 def round_trips(forward: str, inverse: str, axes: Shape, iterations: int) -> dict[str, Peer]:
-    """On x86 processors PyTorch's FFT is MKL's, also for real transforms over several axes."""
+    """Loops in PyTorch, whose FFT on x86 is MKL's, also for real transforms over several axes."""
 
     def loop(torch: Any, x: Any) -> Any:
         there, back = getattr(torch.fft, forward), getattr(torch.fft, inverse)

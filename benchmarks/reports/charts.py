@@ -13,7 +13,7 @@ from harness.raw import Machines, Rows, rows_of
 from reports import ratios
 from reports.tables import PEERS
 
-Panels = dict[str, Rows]  # By machine.
+Panels = dict[str, Rows]  # A chart's rows for each machine.
 
 # The suites in each chart, and its text for readers who cannot see it.
 CHARTS = {
@@ -44,7 +44,10 @@ def _digest(panels: Panels) -> str:
 
 
 def is_current(path: Path, panels: Panels) -> bool:
-    """Pixels differ between versions of matplotlib, so a chart carries a digest of its data."""
+    """Returns whether a chart shows these data.
+
+    Pixels differ between versions of matplotlib, so a chart carries a digest of its data.
+    """
     if not panels or not path.exists():
         return not panels and not path.exists()
     with Image.open(path) as image:
@@ -52,7 +55,7 @@ def is_current(path: Path, panels: Panels) -> bool:
 
 
 def _draw_panel(axes: Any, rows: Rows) -> list[float]:
-    """Returns the speeds that it drew."""
+    """Draws one machine's bars and its peers' markers, and returns the speeds that they show."""
     speeds = ratios.speedups(rows)
     # Bars start at XLA's speed on a log scale, so that a loss shows as plainly as a win.
     colours = [WIN if speed >= 1 else LOSS for speed in speeds]

@@ -9,7 +9,7 @@ FEWEST_CASES = 6  # A mean of fewer says more about the choice of cases than abo
 
 
 def speedup(row: Row, rivals: Sequence[str] = ("XLA",), of: str = "jaxops") -> float | None:
-    """The speed of one contender over that of the fastest rival, if both were timed."""
+    """Returns one contender's speed over that of the fastest rival, if both were timed."""
     times, own = [time for name in rivals if (time := row.get(name))], row.get(of)
     return min(times) / own if times and own else None
 

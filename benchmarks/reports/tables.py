@@ -10,14 +10,14 @@ MISSING = "Not measured."
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
-    """The first `labels` columns are aligned left, and the figures after them right."""
+    """Formats a table. The first `labels` columns are aligned left, and the others right."""
     lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
     rule = f"|{'---|' * labels}{'--:|' * (len(header) - labels)}"
     return "\n".join([lines[0], rule, *lines[1:]]) if len(lines) > 1 else MISSING
 
 
 def figure(row: Row, name: str, scale: float = 1) -> str:
-    """Three significant digits, never with an exponent."""
+    """Formats one entry of a row to three significant digits."""
     if name not in row:
         return "-"
     value = row[name]
@@ -66,7 +66,7 @@ def solves(rows: Rows) -> str:
 
 
 def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(row.get(n))) -> str:
-    """Figures that are not times, such as memory, under their own names."""
+    """Tabulates figures that are not times, such as memory, with a column for each key."""
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     return markdown(
         ["Case", *names],
@@ -75,7 +75,7 @@ def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(r
 
 
 def variants(rows: Rows) -> str:
-    """Rows whose keys read "jaxops, <variant>" and "XLA, <variant>", with XLA's in brackets."""
+    """Tabulates the keys "jaxops, <variant>" and "XLA, <variant>", with XLA's in brackets."""
     keys = dict.fromkeys(key for row in rows.values() for key in row)
     names = [key.removeprefix("jaxops, ") for key in keys if key.startswith("jaxops, ")]
     return markdown(

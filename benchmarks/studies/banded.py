@@ -19,7 +19,8 @@ from harness.timing import Contender, seconds_per_call
 from jaxops import linalg
 from reports import tables
 
-# The systems, the unknowns, the half-width and the dtype. A GPU's batches are 16 times as large.
+# Each entry has the number of systems, their unknowns, the half-width and the dtype. A GPU's
+# batches are 16 times as large.
 SOLVES = [
     (1, 1_000_000, 1, "float64"),
     (1, 1_000_000, 2, "float64"),
@@ -47,7 +48,7 @@ LIKELIHOODS = [
 def _systems(
     count: int, size: int, lower: int, upper: int, dtype: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Diagonally dominant, which XLA needs on a GPU, where it does not pivot batches."""
+    """Draws diagonally dominant systems, since XLA does not pivot batches on a GPU."""
     rng = np.random.default_rng(0)
     ab, b = (
         rng.random((count, *shape), np.dtype(dtype))
@@ -58,7 +59,7 @@ def _systems(
 
 
 def _milliseconds(calls: dict[str, tuple[Any, ...]]) -> raw.Row:
-    """Each is a function and its arguments."""
+    """Times each entry of `calls`, which holds a function and then its arguments."""
     contenders = {}
     for name, (function, *arguments) in calls.items():
         call = functools.partial(jax.jit(function), *jax.device_put(arguments))
@@ -76,7 +77,7 @@ def _solve_row(
 ) -> raw.Row:
     moved = np.zeros((ab.size + 2 * b.size) // 2, ab.dtype)
     row = _milliseconds({"jaxops": (solve, ab, b), "copy": (jaxops.transpose, moved), **calls})
-    # SciPy takes one system after another, so some of them stand for all.
+    # SciPy solves one system after another, so a part of the batch is timed and scaled up.
     count, seconds = min(len(ab), max(2_000_000 // ab[0].size, 1)), []
     for _ in range(3):
         start = time.perf_counter()
