@@ -1,7 +1,6 @@
 """Compares two raw files, such as two versions' on one machine, over the cases that both have."""
 
 import argparse
-import statistics
 from pathlib import Path
 
 from harness import raw
@@ -20,7 +19,7 @@ def compare(old: raw.Rows, new: raw.Rows) -> list[str] | None:
     }
     if not pairs:
         return None
-    means = [statistics.geometric_mean(side) for side in zip(*pairs.values(), strict=True)]
+    means = [ratios.capped_mean(side) for side in zip(*pairs.values(), strict=True)]
     changes = {case: after / before - 1 for case, (before, after) in pairs.items()}
     worst = min(changes, key=changes.__getitem__)
     change = f"{means[1] / means[0] - 1:+.1%}"
@@ -35,7 +34,7 @@ def main() -> None:
     for path in (options.old, options.new):
         if not path.is_file():
             parser.error(f"there is no file {path}")
-    old, new = raw.load(options.old), raw.load(options.new)
+    old, new = raw.load(options.old)["suites"], raw.load(options.new)["suites"]
     rows = [
         [suite, *cells]
         for suite in old

@@ -30,7 +30,7 @@ def main() -> None:
         "devices", type=int, choices=[4, 8, 16, 32, 64], help="how many to simulate"
     )
     parser.add_argument("--json", action="store_true", help="print JSON, and save nothing")
-    raw.add_output_option(parser)
+    raw.add_options(parser)
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", options.devices)
@@ -51,10 +51,10 @@ def main() -> None:
     if options.json:
         print(json.dumps(results))
         return
-    record = raw.Record(
-        hardware="simulated CPU devices", versions=machine.versions(), unit="shards", cases=results
-    )
-    raw.save(options.output or raw.path_of("cpu"), "distributed-memory", record, partial=True)
+    origin = machine.origin(options.commit)
+    origin["hardware"] = "simulated CPU devices"
+    output = raw.Output(options.output or raw.FOLDER / "simulated.json", origin)
+    output.save("distributed-memory", raw.Record(unit="shards", cases=results), partial=True)
     print(tables.columns(results))
 
 

@@ -10,8 +10,7 @@ from harness import raw
 from reports import charts
 from reports.sections import SECTIONS
 
-MACHINES = {"CPU": "cpu", "H100": "h100"}
-PAGES = ("README.md", "docs/benchmarks.md")
+PAGES = ("README.md", "docs/benchmarks.md", "docs/benchmark-cases.md")
 BLOCK = re.compile(r"(<!-- (table|chart): (\S+) -->\n).*?(<!-- end -->)", re.S)
 
 
@@ -42,15 +41,13 @@ def main() -> None:
     )
     options = parser.parse_args()
     root: Path = options.root
-    machines = {
-        label: raw.load(root / "benchmarks" / "results" / f"{stem}.json")
-        for label, stem in MACHINES.items()
-    }
+    files = sorted((root / "benchmarks" / "results").glob("*.json"))
+    machines = {path.stem: raw.load(path) for path in files}
     failures = [
-        f"{machine}, {suite}, {case}: {why}"
-        for machine, results in machines.items()
-        for suite, record in results.items()
-        for case, why in record.get("failed", {}).items()
+        f"{stem}, {failure}"
+        for stem, results in machines.items()
+        for suite, record in results["suites"].items()
+        for failure in raw.failures(suite, record)
     ]
     if failures:
         sys.exit("\n".join(["Results with failed cases cannot be published:", *failures]))

@@ -2,45 +2,48 @@
 
 import argparse
 import os
-import re
 import sys
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
-from cases.suites import ON_REQUEST, SUITES
+from cases.suites import ON_REQUEST, SUITES, select
 from harness import allocator, machine, raw
 from harness.case import Case
-from harness.compiling import compile_case
+from harness.compiling import Compiled, compile_case
 from harness.measure import measure
 from peers import installed, planned
 from reports import tables
 
+Pending = list[tuple[Case, Future[Compiled]]]
 
-def run_suite(cases: list[Case], with_peers: bool) -> raw.Record:
-    """A case that fails is recorded as such, and the others still run."""
-    wanted = {peer for case in cases for peer in case.peers if with_peers}
-    installed.load(wanted)
+
+def compile_suites(suites: dict[str, list[Case]]) -> dict[str, Pending]:
+    """Compiles every case on all cores, and returns once none is left to disturb a timing."""
     with ThreadPoolExecutor(machine.THREADS) as pool:
-        compiled = [pool.submit(compile_case, case) for case in cases]
+        return {
+            suite: [(case, pool.submit(compile_case, case)) for case in cases]
+            for suite, cases in suites.items()
+        }
+
+
+def time_suite(pending: Pending, with_peers: bool) -> raw.Record:
+    """Times a suite's cases. One that fails is recorded as such, and the others still run."""
+    wanted = {peer for case, _ in pending for peer in case.peers if with_peers}
+    installed.load(wanted)
     rows, failed = {}, {}
-    for case in cases:
+    while pending:
+        # Taking a case off the list frees its plans before the next one runs.
+        case, compiled = pending.pop(0)
         try:
-            # Taking it off the list frees its plans before the next case runs.
-            rows[case.name], distance = measure(case, compiled.pop(0).result())
+            rows[case.name], distance = measure(case, compiled.result())
         except Exception as error:
             traceback.print_exc()
             failed[case.name] = f"{type(error).__name__}: {error}"[:300]
             continue
         if not distance <= case.tolerance:
             failed[case.name] = f"jaxops is {distance:.2g} from XLA, over {case.tolerance:.2g}"
-    return raw.Record(
-        hardware=machine.hardware(),
-        versions=machine.versions() | installed.versions(wanted),
-        unit="ms",
-        cases=rows,
-        failed=failed,
-    )
+    return raw.Record(unit="ms", cases=rows, versions=installed.versions(wanted), failed=failed)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         default=planned.planning_seconds,
         help="FFTW's limit for each plan",
     )
-    raw.add_output_option(parser)
+    raw.add_options(parser)
     return parser
 
 
@@ -66,32 +69,37 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"suites must be among {', '.join(SUITES)}, got {', '.join(unknown)}")
-    # PyTorch needs GPU memory too.
+    # JAX takes only half of a GPU's memory, so that PyTorch has room.
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
     warm = not options.default_allocator and allocator.keep_memory_warm()
     planned.planning_seconds = options.planning_seconds
-    output = options.output or raw.path_of(machine.name())
+    output = machine.output(options.output, options.commit)
 
+    start = time.perf_counter()
     chosen = {
-        suite: [c for c in SUITES[suite](machine.on_gpu()) if re.search(options.match, c.name)]
+        suite: selection
         for suite in options.suites or [suite for suite in SUITES if suite not in ON_REQUEST]
+        if any(selection := select(suite, machine.on_gpu(), options.match))
     }
-    if not any(chosen.values()):
+    if not chosen:
         parser.error(f"no case of those suites runs on this device and matches {options.match!r}")
+    print(f"{machine.hardware()}. Milliseconds; saving to {output.path}.", flush=True)
+    pending = compile_suites({suite: selection.cases for suite, selection in chosen.items()})
+    print(f"Compiled in {time.perf_counter() - start:.0f} s.", flush=True)
 
-    print(f"{machine.hardware()}. Milliseconds; saving to {output}.")
     failures: list[str] = []
-    for suite, cases in chosen.items():
-        if not cases:
-            continue
+    for suite, selection in chosen.items():
         start = time.perf_counter()
-        record = run_suite(cases, not options.no_peers)
+        record = time_suite(pending[suite], not options.no_peers)
+        record["versions"] |= selection.versions
+        record["failed"] |= selection.failed
+        record["skipped"] = selection.skipped
         if not machine.on_gpu():
             record["allocator"] = "warm" if warm else "default"
-        raw.save(output, suite, record, partial=bool(options.match))
-        failures += (f"{suite}, {case}: {why}" for case, why in record["failed"].items())
+        output.save(suite, record, partial=bool(options.match))
+        failures += raw.failures(suite, record)
         print(f"\n## {suite} ({time.perf_counter() - start:.0f} s)\n")
-        print(tables.timings(record["cases"]), flush=True)
+        print(tables.timings(record["cases"]) + tables.skipped(record), flush=True)
     if failures:
         sys.exit("\n".join(["These cases failed:", *failures]))
 

@@ -5,6 +5,7 @@ sizes for a GPU, and returns the function to time and the maker of its inputs.
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ import jaxops
 from harness.case import Case, Function, Inputs, Noise, random_inputs
 
 Program = tuple[Function, Inputs]
+State = TypeVar("State")
 
 
 def wavenumbers(n: int, rank: int, real: bool = True) -> list[Array]:
@@ -33,7 +35,7 @@ def derivative(k: Array, n: int) -> Array:
     return 1j * jnp.where(abs(k) == n // 2, 0, k)
 
 
-def repeat(step: Callable[[Array], Array], state: Array, count: int) -> Array:
+def repeat(step: Callable[[State], State], state: State, count: int) -> State:
     return lax.scan(lambda s, _: (step(s), None), state, length=count)[0]
 
 
@@ -242,28 +244,33 @@ def variational_gaussians(large: bool) -> Program:
     return jax.vmap(jax.grad(loss)), random_inputs("float32", (count, n, n), (count, n, n))
 
 
-def _case(
+def accelerated(
     program: Callable[[bool], Program], large: bool, tolerance: float, x64: bool = False
 ) -> Case:
+    """Makes the case that times a program with and without `accelerate`."""
     plain, inputs = program(large)
     fast = jaxops.accelerate(plain)
     return Case(program.__name__, inputs, fast, plain, {}, tolerance, read_share=None, x64=x64)
 
 
+def matmul_tolerance(gpu: bool) -> float:
+    """Allows for a GPU's products of float32 matrices, which keep ten bits of mantissa."""
+    return 5e-3 if gpu else 1e-4
+
+
 def suite(gpu: bool) -> list[Case]:
-    # A GPU multiplies float32 matrices with ten bits of mantissa, and bfloat16 has seven.
-    matmul, bfloat16 = 5e-3 if gpu else 1e-4, 1e-2
+    matmul, bfloat16 = matmul_tolerance(gpu), 1e-2
     return [
-        _case(navier_stokes_2d, gpu, 1e-4),
-        _case(kuramoto_sivashinsky, gpu, 1e-4),
-        _case(small_rollout, gpu, 1e-4),
-        _case(particle_mesh, gpu, 1e-4),
-        _case(split_step, gpu, 1e-11, x64=True),
-        _case(wave_optics, gpu, 1e-4),
-        _case(richardson_lucy, gpu, 1e-4),
-        _case(gated_long_convolution, gpu, bfloat16),
-        _case(neural_operator, gpu, matmul),
+        accelerated(navier_stokes_2d, gpu, 1e-4),
+        accelerated(kuramoto_sivashinsky, gpu, 1e-4),
+        accelerated(small_rollout, gpu, 1e-4),
+        accelerated(particle_mesh, gpu, 1e-4),
+        accelerated(split_step, gpu, 1e-11, x64=True),
+        accelerated(wave_optics, gpu, 1e-4),
+        accelerated(richardson_lucy, gpu, 1e-4),
+        accelerated(gated_long_convolution, gpu, bfloat16),
+        accelerated(neural_operator, gpu, matmul),
         # The logarithm magnifies the rounding of bins that are nearly empty.
-        _case(spectrogram_loss, gpu, 1e-3),
-        _case(variational_gaussians, gpu, matmul),
+        accelerated(spectrogram_loss, gpu, 1e-3),
+        accelerated(variational_gaussians, gpu, matmul),
     ]

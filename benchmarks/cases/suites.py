@@ -1,15 +1,18 @@
 """The lists of cases. Each suite takes whether it runs on a GPU, where the arrays are larger."""
 
-from collections.abc import Callable
+import importlib.metadata
+import re
+import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cases import loops, operations, placement, programs, signals
+from cases import field_programs, library_jobs, loops, operations, placement, programs, signals
 from cases.operations import band, fft, transpose
 from cases.shapes import random_shape, with_random_factors
-from harness.case import Case
+from harness.case import Case, OptionalCase
 
 TO_NCHW, TO_NHWC, SWAP = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1)
 QUBITS = (
@@ -239,8 +242,10 @@ def scaling(gpu: bool) -> list[Case]:
     return [replace(family(n), peers={}, read_share=None) for family in families for n in sizes]
 
 
-SUITES: dict[str, Callable[[bool], list[Case]]] = {
+SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
+    "libraries": library_jobs.suite,
     "programs": programs.suite,
+    "field-programs": field_programs.suite,
     "placement": placement.suite,
     "loops": loops.suite,
     "fft": ffts,
@@ -262,4 +267,32 @@ SUITES: dict[str, Callable[[bool], list[Case]]] = {
     "scaling": scaling,
     "around-32-mib": around_32_mib,
 }
-ON_REQUEST = ("around-32-mib",)  # fresh_pages.py runs it, once for each allocator.
+ON_REQUEST = ("around-32-mib",)  # The study of fresh pages runs this suite once for each allocator.
+WHOLE_PROGRAMS = ("libraries", "programs", "field-programs")
+
+
+class Selection(NamedTuple):
+    cases: list[Case]
+    versions: dict[str, str]  # The versions of the third-party libraries that the cases call.
+    skipped: dict[str, str]  # The missing library of each case that cannot run.
+    failed: dict[str, str]  # The error of each case whose library could not set it up.
+
+
+def select(suite: str, gpu: bool, match: str = "") -> Selection:
+    """Returns the cases of a suite whose names match an expression, ready to compile."""
+    selection = Selection([], {}, {}, {})
+    for case in SUITES[suite](gpu):
+        if not re.search(match, case.name):
+            continue
+        if isinstance(case, Case):
+            selection.cases.append(case)
+            continue
+        try:
+            selection.versions[case.package] = importlib.metadata.version(case.package)
+            selection.cases.append(case.build())
+        except ImportError as error:
+            selection.skipped[case.name] = f"{case.package} cannot be imported ({error})"[:300]
+        except Exception as error:
+            traceback.print_exc()
+            selection.failed[case.name] = f"{type(error).__name__}: {error}"[:300]
+    return selection

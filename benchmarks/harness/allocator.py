@@ -28,5 +28,5 @@ def touch_spare_blocks(size: int) -> None:
     An aligned block that was freed is a little too small to be aligned again, so the heap grows
     into fresh pages for the first ten or so calls of a program.
     """
-    blocks = [b"\1" * size for _ in range(min(_SPARE_BLOCKS, _MOST_SPARE_BYTES // size))]
+    blocks = [b"\1" * size for _ in range(min(_SPARE_BLOCKS, _MOST_SPARE_BYTES // max(size, 1)))]
     del blocks

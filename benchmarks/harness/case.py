@@ -33,6 +33,15 @@ class Case:
     rivals: dict[str, Function] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class OptionalCase:
+    """A case that calls a third-party library, and so is built only when it is to run."""
+
+    name: str
+    package: str  # The name under which pip installs the library.
+    build: Callable[[], Case]  # Raises ImportError if the library cannot be imported.
+
+
 def random_inputs(dtype: str, *shapes: Shape) -> Inputs:
     return lambda noise: [noise(shape, dtype) for shape in shapes]
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,6 @@ _TABLE = jax.ShapeDtypeStruct((_PERIOD,), np.float32)
 class Compiled:
     make_inputs: Function  # Makes the case's inputs from the noise table.
     contenders: dict[str, Function]
-    seconds: dict[str, float]  # How long each contender took to compile.
     bytes_per_call: int  # The most that a contender allocates, for its result and temporaries.
     distance: Function  # Gives each array's relative distance from XLA's result.
     make_copy_source: Function | None  # Makes the copy's input from the noise table.
@@ -88,11 +86,8 @@ def _copy_of(length: int) -> tuple[Function, Function]:
 def compile_case(case: Case) -> Compiled:
     with jax.enable_x64(case.x64):
         inputs = input_types(case)
-        contenders, seconds = {}, {}
-        for name, function in (("XLA", case.xla), ("jaxops", case.jaxops), *case.rivals.items()):
-            start = time.perf_counter()
-            contenders[name] = _compile(function, *inputs)
-            seconds[name] = time.perf_counter() - start
+        functions = {"XLA": case.xla, "jaxops": case.jaxops, **case.rivals}
+        contenders = {name: _compile(function, *inputs) for name, function in functions.items()}
         result = contenders["XLA"].out_info
         source = copy = None
         if case.read_share is not None:
@@ -101,7 +96,6 @@ def compile_case(case: Case) -> Compiled:
         return Compiled(
             _compile(functools.partial(make_inputs, case), _TABLE),
             contenders,
-            seconds,
             total_bytes(result) + max(map(_temporary_bytes, contenders.values())),
             _compile(_distances, result, result),
             source,

@@ -10,6 +10,7 @@ import jax
 import jaxlib
 
 import jaxops
+from harness import raw
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -42,3 +43,14 @@ def versions() -> dict[str, str]:
     differs = jaxlib.__version__ != jax.__version__
     named = {"jaxops": jaxops.__version__, "JAX": jax.__version__}
     return named | ({"jaxlib": jaxlib.__version__} if differs else {})
+
+
+def origin(commit: str | None) -> raw.Origin:
+    return raw.Origin(
+        hardware=hardware(), commit=commit or raw.current_commit(), versions=versions()
+    )
+
+
+def output(path: Path | None, commit: str | None) -> raw.Output:
+    """Opens a raw file for this machine's results. None stands for the default of either option."""
+    return raw.Output(path or raw.FOLDER / f"{name()}.json", origin(commit))

@@ -11,13 +11,16 @@ from PIL import Image
 
 from harness.raw import Machines, Rows, rows_of
 from reports import ratios
-from reports.tables import PEERS
+from reports.tables import COLUMNS, PEERS
 
 Panels = dict[str, Rows]  # A chart's rows for each machine.
 
 # The suites in each chart, and its text for readers who cannot see it.
 CHARTS = {
-    "programs": (("programs",), "Speed of each whole program relative to plain jax.numpy"),
+    "programs": (
+        ("libraries", "programs", "field-programs"),
+        "Speed of each whole program under accelerate, relative to plain JAX",
+    ),
     "loops": (("loops",), "Speed of each round trip relative to XLA"),
     "operations": (
         ("fft", "dct", "convolution", "movement"),
@@ -31,10 +34,12 @@ COLOURS = dict(zip(PEERS, ("C1", "C2", "C4", "C5", "C8", "C9", "black"), strict=
 
 def panels_of(machines: Machines, chart: str) -> Panels:
     panels = {
-        machine: {
-            c: row for suite in CHARTS[chart][0] for c, row in rows_of(results, suite).items()
+        label: {
+            case: row
+            for suite in CHARTS[chart][0]
+            for case, row in rows_of(machines.get(stem), suite).items()
         }
-        for machine, results in machines.items()
+        for stem, label in COLUMNS.items()
     }
     return {machine: rows for machine, rows in panels.items() if rows}
 

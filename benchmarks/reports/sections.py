@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from harness.raw import Machines, Rows, rows_of
 from reports import ratios, tables
-from reports.tables import MISSING, figure, markdown, mean_and_worst, ratio
+from reports.tables import COLUMNS, MISSING, figure, markdown, mean_and_worst, ratio
 
 HEADLINES = {
     "loops": "FFT and inverse in a loop, everyday sizes",
@@ -16,9 +16,15 @@ HEADLINES = {
     "stft": "STFTs and their inverses",
     "movement": "band part, transposes, diagonals",
 }
+PROGRAM_HEADLINES = {
+    "jobs on third-party libraries": ("libraries",),
+    "all of the benchmarks' own programs": ("programs", "field-programs"),
+}
 DESCRIPTIONS = {
-    "programs": "whole programs, under `accelerate`",
-    "placement": "data movement and direct convolutions among other steps, likewise",
+    "libraries": "jobs on third-party libraries, under `accelerate`",
+    "programs": "the whole programs that `accelerate` was tuned on",
+    "field-programs": "whole programs with sums, contractions, gathers and awkward lengths",
+    "placement": "data movement and direct convolutions among other steps, under `accelerate`",
     "loops": "round trips in a loop",
     "fft": "large transforms over any axes",
     "random-fft": "random shapes and axes, with primes",
@@ -45,158 +51,198 @@ YARDSTICKS = {
         ("XLA", "jax.scipy", "PyTorch"),
         ("stft",),
     ),
+    "the best of SciPy and XLA's tridiagonal solve": (("XLA", "SciPy"), ("banded",)),
     "the best of SciPy and ducc0": (
         ("SciPy", "ducc0", "oaconvolve"),
         ("fft", "random-fft", "dct", "convolution"),
     ),
 }
+# The rivals in each suite whose losses are listed.
+RIVALS = dict.fromkeys(DESCRIPTIONS, ("XLA",)) | dict.fromkeys(
+    ("banded", "banded-definite"), ("XLA", "SciPy")
+)
 LOSS = 0.97  # Anything closer to XLA is within the noise of the quietest machine.
+
+
+def _columns(machines: Machines, suite: str) -> dict[str, Rows]:
+    """Returns a suite's rows for each column of the summaries."""
+    return {label: rows_of(machines.get(stem), suite) for stem, label in COLUMNS.items()}
 
 
 def _means(
     machines: Machines, suite: str, rivals: Sequence[str] = ("XLA",), suffix: str = ""
 ) -> list[str]:
-    return [
-        mean_and_worst(ratios.speedups(rows_of(results, suite), rivals), suffix)
-        for results in machines.values()
-    ]
+    columns = _columns(machines, suite).values()
+    return [mean_and_worst(ratios.speedups(rows, rivals), suffix) for rows in columns]
 
 
 def _measured(rows: Sequence[Sequence[str]], labels: int) -> list[Sequence[str]]:
     return [row for row in rows if set(row[labels:]) != {"-"}]
 
 
-def _page_faults(machines: Machines, suites: Sequence[str]) -> str:
-    records = [results[s] for results in machines.values() for s in suites if s in results]
-    fresh = any(record.get("allocator") == "default" for record in records)
-    return "\n\nThe CPU's figures include page faults on fresh memory." if fresh else ""
+def _caveats(machines: Machines, suites: Sequence[str]) -> str:
+    """Returns paragraphs that say where a table's figures were not taken in the usual way."""
+    text = ""
+    for stem, label in COLUMNS.items():
+        held = machines[stem]["suites"] if stem in machines else {}
+        records = [held[suite] for suite in suites if suite in held]
+        if any(record.get("allocator") == "default" for record in records):
+            text += f"\n\nThe {label}'s figures include page faults on fresh memory."
+        if skipped := [f"`{case}`" for record in records for case in record.get("skipped", {})]:
+            text += (
+                f"\n\nThe {label}'s figures leave out {', '.join(skipped)}, for want of a library."
+            )
+    return text
 
 
 def setups(machines: Machines) -> str:
-    suites: dict[tuple[str, str, str], list[str]] = {}
-    versions: dict[tuple[str, str, str], dict[str, str]] = {}
-    for results in machines.values():
-        for suite, record in results.items():
-            # Suites share a row unless they disagree about a version.
-            for variant in map(str, range(len(results) + 1)):
-                key = (record["hardware"], record.get("allocator", "-"), variant)
-                known = versions.setdefault(key, {})
-                if all(known.get(name, v) == v for name, v in record["versions"].items()):
-                    known |= record["versions"]
-                    suites.setdefault(key, []).append(f"`{suite}`")
-                    break
-    rows = (
-        [key[0], ", ".join(f"{n} {v}" for n, v in versions[key].items()), key[1], ", ".join(names)]
-        for key, names in suites.items()
-    )
-    return markdown(["Hardware", "Software", "Allocator", "Suites"], rows, labels=4)
+    rows = []
+    for stem, results in machines.items():
+        origin = results["origin"]
+        others = [record.get("versions", {}) for record in results["suites"].values()]
+        software = dict.fromkeys(
+            f"{n} {v}" for named in (origin["versions"], *others) for n, v in named.items()
+        )
+        rows.append([f"`{stem}.json`", origin["hardware"], origin["commit"], ", ".join(software)])
+    return markdown(["Raw file", "Hardware", "Commit", "Software"], rows, labels=4)
 
 
 def programs_headline(machines: Machines) -> str:
-    row = ["whole programs", *_means(machines, "programs", suffix="x")]
-    table = markdown(["Speed-up: mean (worst)", *machines], _measured([row], 1))
-    return table + _page_faults(machines, ["programs"])
+    def cell(stem: str, suites: Sequence[str]) -> str:
+        speedups = [ratios.speedups(rows_of(machines.get(stem), suite)) for suite in suites]
+        # A mean that lacked one of its suites would claim more than was measured.
+        joined = [speedup for part in speedups for speedup in part] if all(speedups) else []
+        return mean_and_worst(joined, "x")
+
+    rows = [
+        [label, *(cell(stem, suites) for stem in COLUMNS)]
+        for label, suites in PROGRAM_HEADLINES.items()
+    ]
+    table = markdown(["Speed-up: mean (worst)", *COLUMNS.values()], rows)
+    return table + _caveats(machines, [s for suites in PROGRAM_HEADLINES.values() for s in suites])
 
 
 def operations_headline(machines: Machines) -> str:
     rows = [[label, *_means(machines, suite, suffix="x")] for suite, label in HEADLINES.items()]
-    table = markdown(["Speed-up: mean (worst)", *machines], _measured(rows, 1))
-    return table + _page_faults(machines, list(HEADLINES))
+    table = markdown(["Speed-up: mean (worst)", *COLUMNS.values()], _measured(rows, 1))
+    return table + _caveats(machines, list(HEADLINES))
 
 
 def summary(machines: Machines) -> str:
     def count(suite: str) -> str:
-        counts = (len(rows_of(results, suite)) for results in machines.values())
+        counts = map(len, _columns(machines, suite).values())
         return " / ".join(map(str, dict.fromkeys(filter(None, counts))))
 
     rows = [[f"`{s}`", text, count(s), *_means(machines, s)] for s, text in DESCRIPTIONS.items()]
-    return markdown(["Suite", "What it times", "Cases", *machines], _measured(rows, 3), labels=2)
+    header = ["Suite", "What it times", "Cases", *COLUMNS.values()]
+    return markdown(header, _measured(rows, 3), labels=2)
 
 
 def yardsticks(machines: Machines) -> str:
     # On a GPU, PyTorch's FFT is not MKL's.
-    cpu_only = {name: results if name == "CPU" else {} for name, results in machines.items()}
+    cpu_only = {stem: results for stem, results in machines.items() if stem == "cpu"}
     rows = [
         [label, f"`{suite}`", *_means(cpu_only if "MKL" in rivals else machines, suite, rivals)]
         for label, (rivals, suites) in YARDSTICKS.items()
         for suite in suites
     ]
-    return markdown(["Against", "Suite", *machines], _measured(rows, 2), labels=2)
+    return markdown(["Against", "Suite", *COLUMNS.values()], _measured(rows, 2), labels=2)
 
 
 def instruction_sets(machines: Machines) -> str:
     rivals = {"XLA": ("XLA",), "FFTW": ("FFTW",), "MKL": FFTW_AND_MKL[1:], "faster": FFTW_AND_MKL}
     rows = [
         [
-            record["hardware"],
-            suite.rsplit("-", 1)[1],
+            results["origin"]["hardware"],
+            suite.removeprefix("loops-"),
             *(mean_and_worst(ratios.speedups(record["cases"], names)) for names in rivals.values()),
         ]
-        for suite, record in machines["CPU"].items()
+        for results in machines.values()
+        for suite, record in results["suites"].items()
         if suite.startswith("loops-")
     ]
     return markdown(["Hardware", "Held to", *rivals], rows, labels=2)
 
 
 def losses(machines: Machines) -> str:
-    rows = [
-        [machine, f"`{suite}`", case, ratio(speedup)]
-        for machine, results in machines.items()
-        for suite in DESCRIPTIONS
-        for case, row in rows_of(results, suite).items()
-        if (speedup := ratios.speedup(row)) and speedup < LOSS
-    ]
+    rows = []
+    for stem, label in COLUMNS.items():
+        for suite, rivals in RIVALS.items():
+            slower = sorted(
+                (speedup, case)
+                for case, row in rows_of(machines.get(stem), suite).items()
+                if (speedup := ratios.speedup(row, rivals)) and speedup < LOSS
+            )
+            if slower:
+                cases = "; ".join(f"{case} **{ratio(speedup)}**" for speedup, case in slower)
+                rows.append([label, f"`{suite}`", cases])
     if not rows:
         return f"No measured case is below {LOSS} of XLA's speed."
-    table = markdown(["Machine", "Suite", "Case", "XLA / jaxops"], rows, labels=3)
-    return f"Every case below {LOSS} of XLA's speed:\n\n{table}"
+    table = markdown(["Machine", "Suite", "Cases, each with its speed-up"], rows, labels=3)
+    return f"Every case below {LOSS} of XLA's speed, or for a banded solve of SciPy's:\n\n{table}"
 
 
 def first_calls(machines: Machines) -> str:
-    def cell(rows: Rows, name: str) -> str:
-        times = [time / 1e3 for row in rows.values() if (time := row.get(f"{name} first call"))]
+    """Summarises the study of first calls, whose cases are named "<group>: <case>"."""
+
+    def cell(rows: Rows, group: str, name: str) -> str:
+        times = [
+            t for case, row in rows.items() if case.startswith(f"{group}:") and (t := row[name])
+        ]
         if len(times) < ratios.FEWEST_CASES:
             return "-"
         return f"{statistics.median(times):.2f} ({max(times):.2f})"
 
-    names = ("jaxops", "XLA")
+    columns, names = _columns(machines, "first-calls"), ("jaxops", "XLA")
+    groups = dict.fromkeys(case.partition(":")[0] for rows in columns.values() for case in rows)
     rows = [
-        [
-            f"`{suite}`",
-            *(cell(rows_of(r, suite), name) for r in machines.values() for name in names),
-        ]
-        for suite in ("programs", *HEADLINES)
+        [group, *(cell(cases, group, name) for cases in columns.values() for name in names)]
+        for group in groups
     ]
-    header = ["Suite", *(f"{machine}, {name}" for machine in machines for name in names)]
+    header = ["Cases", *(f"{label}, {name}" for label in columns for name in names)]
     return markdown(header, _measured(rows, 1))
 
 
-def _across_machines(machines: Machines, suite: str, title: str, ours: str, theirs: str) -> str:
-    """For a suite whose cases differ between machines only in the sizes after their labels."""
-    by_machine = [
-        {case.rsplit(" ", 2)[0]: row for case, row in rows_of(results, suite).items()}
-        for results in machines.values()
-    ]
-    header, rows = [title], {label: [f"`{label}`"] for cases in by_machine for label in cases}
-    for machine, cases in zip(machines, by_machine, strict=True):
-        header += [f"{machine}, {ours}", theirs, "speed-up"]
-        for label, cells in rows.items():
-            row = cases.get(label, {})
+def distributed_summary(machines: Machines) -> str:
+    rows = rows_of(machines.get("simulated"), "distributed-memory").values()
+    if not rows:
+        return MISSING
+    ours, theirs = (max(row[name] or 0 for row in rows) for name in ("jaxops", "jnp.fft"))
+    return (
+        f"A sharded 512^3 transform takes temporaries of at most {ours:.1f} input shards on each\n"
+        f"device with `jaxops.distributed`, and of up to {theirs:.1f} with `jax.numpy.fft`."
+    )
+
+
+def _across_machines(machines: Machines, suite: str, ours: str = "accelerated") -> str:
+    """Tabulates a suite whose cases differ between machines only in the sizes after their names."""
+    columns = {
+        label: {case.rsplit(" ", 2)[0]: row for case, row in rows.items()}
+        for label, rows in _columns(machines, suite).items()
+    }
+    header, rows = (
+        ["Program"],
+        {name: [f"`{name}`"] for cases in columns.values() for name in cases},
+    )
+    for label, cases in columns.items():
+        header += [f"{label}, {ours}", "plain", "speed-up"]
+        for name, cells in rows.items():
+            row = cases.get(name, {})
             cells += [figure(row, "jaxops"), figure(row, "XLA"), ratio(ratios.speedup(row))]
-    return markdown(header, rows.values())
+    return markdown(header, rows.values()) + _caveats(machines, [suite])
 
 
 def _for_each_machine(machines: Machines, suite: str, table: Callable[[Rows], str]) -> str:
     parts = [
-        f"On the {machine if machine == 'CPU' else results[suite]['hardware']}:\n\n{table(rows)}"
-        for machine, results in machines.items()
+        f"{results['origin']['hardware']}:\n\n{table(rows)}"
+        for results in machines.values()
         if (rows := rows_of(results, suite))
     ]
     return "\n\n".join(parts) or MISSING
 
 
 def _growth(rows: Rows) -> str:
-    """The suite lists each case, and then the same at ten times the size."""
+    """Tabulates the `scaling` suite, which lists each case and then the same ten times as large."""
     cases = list(rows.items())
     return markdown(
         ["Smaller case", "jaxops", "XLA"],
@@ -205,10 +251,6 @@ def _growth(rows: Rows) -> str:
             for (case, small), (_, large) in zip(cases[::2], cases[1::2], strict=False)
         ),
     )
-
-
-def _cpu_only(machines: Machines, suite: str, table: Callable[[Rows], str]) -> str:
-    return table(rows_of(machines["CPU"], suite))
 
 
 Section = Callable[[Machines], str]
@@ -227,11 +269,14 @@ SECTIONS: dict[str, Section] = {
     "instruction-sets": instruction_sets,
     "losses": losses,
     "first-calls": first_calls,
-    "programs": lambda m: _across_machines(m, "programs", "Program", "accelerated", "plain"),
-    "placement": lambda m: _across_machines(m, "placement", "Program", "accelerated", "plain"),
+    "distributed-summary": distributed_summary,
+    **{
+        suite: functools.partial(_across_machines, suite=suite)
+        for suite in ("libraries", "programs", "field-programs", "placement")
+    },
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},
-    "signal": lambda m: _across_machines(m, "signal", "Program", "jaxops", "plain"),
+    "signal": lambda m: _across_machines(m, "signal", "jaxops"),
     **{suite: _each(suite, tables.solves) for suite in ("banded", "banded-definite")},
     "banded-gradient": _each("banded-gradient", tables.columns),
     "scaling": _each("scaling", _growth),
@@ -239,8 +284,8 @@ SECTIONS: dict[str, Section] = {
     "program-memory": _each(
         "program-memory", functools.partial(tables.columns, cell=tables.figure)
     ),
-    "rewriting": lambda m: _cpu_only(m, "rewriting", tables.columns),
-    "threads": lambda m: _cpu_only(m, "threads", tables.variants),
-    "fresh-pages": lambda m: _cpu_only(m, "fresh-pages", tables.variants),
-    "distributed-memory": lambda m: _cpu_only(m, "distributed-memory", tables.columns),
+    "rewriting": _each("rewriting", tables.columns),
+    "threads": _each("threads", tables.variants),
+    "fresh-pages": _each("fresh-pages", tables.variants),
+    "distributed-memory": _each("distributed-memory", tables.columns),
 }

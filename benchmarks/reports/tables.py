@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from harness.raw import Row, Rows
+from harness.raw import Record, Row, Rows
 from reports import ratios
 
 PEERS = ("jax.scipy", "PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
+# The raw files that have a column in the summaries, and the headings of those columns.
+COLUMNS = {"cpu": "CPU", "h100": "H100"}
 MISSING = "Not measured."
 
 
@@ -47,6 +49,13 @@ def timings(rows: Rows, scale: float = 1) -> str:
         return table
     return (
         f"{table}\n\nAgainst XLA: {mean:.2f}x in the geometric mean, {min(values):.2f}x at worst."
+    )
+
+
+def skipped(record: Record) -> str:
+    """Names the cases that a missing library kept from running, in paragraphs to follow a table."""
+    return "".join(
+        f"\n\n`{case}` was skipped: {why}." for case, why in record.get("skipped", {}).items()
     )
 
 

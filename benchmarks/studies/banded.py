@@ -1,9 +1,9 @@
 """Times banded solves beside SciPy on the host and XLA's tridiagonal solve, and their gradients."""
 
-import argparse
 import functools
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -13,14 +13,15 @@ import scipy
 import scipy.linalg
 
 import jaxops
-from harness import allocator, machine, raw
+from harness import machine, raw
 from harness.case import case_name
 from harness.timing import Contender, seconds_per_call
 from jaxops import linalg
-from reports import tables
 
-# Each entry has the number of systems, their unknowns, the half-width and the dtype. A GPU's
-# batches are 16 times as large.
+# A size has the number of systems, their unknowns, the half-width and the dtype. A GPU's batches
+# are 16 times as large.
+Size = tuple[int, int, int, str]
+
 SOLVES = [
     (1, 1_000_000, 1, "float64"),
     (1, 1_000_000, 2, "float64"),
@@ -35,13 +36,18 @@ SOLVES = [
     (32, 4000, 8, "float64"),
     (16, 4000, 16, "float64"),
 ]
+DEFINITE_SOLVES = [
+    (1, 1_000_000, 2, "float64"),
+    (1, 100_000, 16, "float64"),
+    (512, 1000, 2, "float64"),
+]
 LIKELIHOODS = [
-    (1, 100_000, 2),
-    (1, 100_000, 4),
-    (1, 30_000, 16),
-    (64, 2000, 2),
-    (64, 2000, 8),
-    (16, 2000, 16),
+    (1, 100_000, 2, "float64"),
+    (1, 100_000, 4, "float64"),
+    (1, 30_000, 16, "float64"),
+    (64, 2000, 2, "float64"),
+    (64, 2000, 8, "float64"),
+    (16, 2000, 16, "float64"),
 ]
 
 
@@ -89,10 +95,21 @@ def _solve_row(
     return row | {"SciPy": 1e3 * min(seconds) * len(ab) / count}
 
 
-def solves(scale: int) -> raw.Rows:
+def _selected(
+    sizes: Sequence[Size], scale: int, match: str
+) -> Iterator[tuple[str, int, int, int, str]]:
+    """Yields the name and the size of each case that matches, with its batch scaled."""
+    for count, size, width, dtype in sizes:
+        count *= scale if count > 1 else 1
+        name = case_name(f"half-width {width},", (count, size), dtype)
+        if re.search(match, name):
+            yield name, count, size, width, dtype
+
+
+def solves(scale: int, match: str) -> raw.Rows:
     rows = {}
-    for count, size, width, dtype in SOLVES:
-        ab, b = _systems(count * (scale if count > 1 else 1), size, width, width, dtype)
+    for name, count, size, width, dtype in _selected(SOLVES, scale, match):
+        ab, b = _systems(count, size, width, width, dtype)
         calls = {}
         if width == 1:
             diagonals = [
@@ -108,17 +125,14 @@ def solves(scale: int) -> raw.Rows:
             functools.partial(library.solve_banded, (width, width))
             for library in (linalg, scipy.linalg)
         )
-        rows[case_name(f"half-width {width},", (len(ab), size), dtype)] = _solve_row(
-            ours, theirs, ab, b, **calls
-        )
+        rows[name] = _solve_row(ours, theirs, ab, b, **calls)
     return rows
 
 
-def definite_solves(scale: int) -> raw.Rows:
+def definite_solves(scale: int, match: str) -> raw.Rows:
     rows = {}
-    for count, size, width in ((1, 1_000_000, 2), (1, 100_000, 16), (512 * scale, 1000, 2)):
-        systems = _systems(count, size, 0, width, "float64")
-        name = case_name(f"half-width {width},", (count, size), "float64")
+    for name, count, size, width, dtype in _selected(DEFINITE_SOLVES, scale, match):
+        systems = _systems(count, size, 0, width, dtype)
         rows[name] = _solve_row(linalg.solveh_banded, scipy.linalg.solveh_banded, *systems)
     return rows
 
@@ -130,42 +144,24 @@ def _log_likelihood(ab: jax.Array, y: jax.Array) -> jax.Array:
     )
 
 
-def gradients(scale: int) -> raw.Rows:
+def gradients(scale: int, match: str) -> raw.Rows:
     rows = {}
-    for count, size, width in LIKELIHOODS:
-        ab, y = _systems(count * (scale if count > 1 else 1), size, 0, width, "float64")
+    for name, count, size, width, dtype in _selected(LIKELIHOODS, scale, match):
+        ab, y = _systems(count, size, 0, width, dtype)
         both = jax.value_and_grad(_log_likelihood, (0, 1))
         row = _milliseconds({"value": (_log_likelihood, ab, y), "with the gradient": (both, ab, y)})
         row["ratio"] = (row["with the gradient"] or 0) / (row["value"] or 1)
-        rows[case_name(f"half-width {width},", (len(ab), size), "float64")] = row
+        rows[name] = row
     return rows
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    raw.add_output_option(parser)
-    output = parser.parse_args().output or raw.path_of(machine.name())
-    jax.config.update("jax_enable_x64", True)
-    allocator.keep_memory_warm()
-    versions = machine.versions() | {"SciPy": scipy.__version__}
-    for suite, measure in (
-        ("banded", solves),
-        ("banded-definite", definite_solves),
-        ("banded-gradient", gradients),
-    ):
-        rows = measure(16 if machine.on_gpu() else 1)
-        raw.save(
-            output,
-            suite,
-            raw.Record(
-                hardware=machine.hardware(), versions=versions, unit="ms", cases=rows, failed={}
-            ),
-        )
-        print(
-            f"\n## {suite}\n\n{(tables.columns if measure is gradients else tables.solves)(rows)}",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+def measure(match: str) -> dict[str, raw.Record]:
+    scale = 16 if machine.on_gpu() else 1
+    with jax.enable_x64(True):
+        rows = {
+            "banded": solves(scale, match),
+            "banded-definite": definite_solves(scale, match),
+            "banded-gradient": gradients(scale, match),
+        }
+    versions = {"SciPy": scipy.__version__}
+    return {name: raw.Record(unit="ms", cases=rows[name], versions=versions) for name in rows}

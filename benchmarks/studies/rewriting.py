@@ -1,6 +1,6 @@
 """Measures how long `accelerate` takes to rewrite long programs."""
 
-import argparse
+import re
 import time
 from collections.abc import Callable
 
@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jaxops
-from harness import machine, raw
-from reports import tables
+from harness import raw
 
 STEPS: dict[str, Callable[[Array], Array]] = {
     "a spectral step": lambda x: jnp.fft.irfft(jnp.fft.rfft(x, axis=0, norm="ortho") ** 2, axis=0),
@@ -39,20 +38,10 @@ def added_seconds(step: Callable[[Array], Array], equations: int) -> float:
     return seconds(jaxops.accelerate(program)) - seconds(lambda x: program(x))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    raw.add_output_option(parser)
-    output = parser.parse_args().output or raw.path_of(machine.name())
+def measure(match: str) -> dict[str, raw.Record]:
     rows: raw.Rows = {
         name: {f"{size:,}": added_seconds(step, size) for size in SIZES}
         for name, step in STEPS.items()
+        if re.search(match, name)
     }
-    record = raw.Record(
-        hardware=machine.hardware(), versions=machine.versions(), unit="s", cases=rows
-    )
-    raw.save(output, "rewriting", record)
-    print(tables.columns(rows))
-
-
-if __name__ == "__main__":
-    main()
+    return {"rewriting": raw.Record(unit="s", cases=rows)}

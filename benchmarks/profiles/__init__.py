@@ -1,0 +1,1 @@
+"""Reads a compiled program and its profile, to say where its time goes."""
