@@ -41,9 +41,10 @@ def copy_milliseconds(size: int) -> float:
     call = functools.partial(jax.jit(jaxops.transpose), jnp.ones(max(size // 8, 2), "float32"))
     jax.block_until_ready(call())
     copies, _ = events.record(call, machine.on_gpu(), COPIES)
-    if len(copies) != COPIES:
+    if len(copies) % COPIES:
         raise ProfileError(f"{COPIES} copies of {size} bytes left {len(copies)} events")
-    return _typical([copy.end - copy.start for copy in copies])
+    times, each = [copy.end - copy.start for copy in copies], len(copies) // COPIES
+    return _typical([sum(times[i : i + each]) for i in range(0, len(times), each)])
 
 
 def profile(

@@ -1,6 +1,7 @@
 """Times jaxops beside its peers on JAX's default device, and merges the times into a raw file."""
 
 import argparse
+import faulthandler
 import os
 import sys
 import time
@@ -16,6 +17,9 @@ from peers import installed, planned
 from reports import tables
 
 Pending = list[tuple[Case, Future[Compiled]]]
+# A case that takes longer than this ends the run with a traceback. The limit is there because XLA's
+# own FFTs in JAX 0.11 deadlock on a CPU when every thread of the pool has started one.
+MOST_SECONDS = 180
 
 
 def compile_suites(suites: dict[str, list[Case]]) -> dict[str, Pending]:
@@ -35,12 +39,16 @@ def time_suite(pending: Pending, with_peers: bool) -> raw.Record:
     while pending:
         # Taking a case off the list frees its plans before the next one runs.
         case, compiled = pending.pop(0)
+        limit = MOST_SECONDS + 4 * planned.planning_seconds
+        faulthandler.dump_traceback_later(limit, exit=True, file=2)
         try:
             rows[case.name], distance = measure(case, compiled.result())
         except Exception as error:
             traceback.print_exc()
             failed[case.name] = f"{type(error).__name__}: {error}"[:300]
             continue
+        finally:
+            faulthandler.cancel_dump_traceback_later()
         if not distance <= case.tolerance:
             failed[case.name] = f"jaxops is {distance:.2g} from XLA, over {case.tolerance:.2g}"
     return raw.Record(unit="ms", cases=rows, versions=installed.versions(wanted), failed=failed)

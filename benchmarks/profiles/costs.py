@@ -7,8 +7,8 @@ from typing import NamedTuple
 from profiles.events import Event, ProfileError
 from profiles.hlo import CONTROL_FLOW, Module
 
-# A GPU's events that name no instruction may take this share of the time, and are charged to "".
-MOST_UNNAMED = 0.02
+# Events that name no instruction of the module may take this share of the time.
+MOST_UNKNOWN = 0.02
 
 
 class Cost(NamedTuple):
@@ -37,32 +37,43 @@ def _gpu_runs(events: list[Event]) -> collections.Counter[str]:
     return runs
 
 
+def _owners(module: Module, names: set[str], gpu: bool) -> dict[str, str]:
+    """Maps each name in a profile to the instruction to charge, or to "" if the module has none."""
+    owners = dict.fromkeys(names, "")
+    for name in names & module.instructions.keys():
+        instruction = module.instructions[name]
+        body_ran = (inner.name in names for inner in module.inside(instruction))
+        # On the CPU, the event of a loop or branch spans the events of its body.
+        if not gpu and instruction.opcode in CONTROL_FLOW and any(body_ran):
+            del owners[name]
+        else:
+            owners[name] = module.owner(name).name
+    return owners
+
+
 def charge(module: Module, events: list[Event], gpu: bool) -> dict[str, Cost]:
     """Returns the cost of each instruction in one call, whose events are sorted by their starts."""
-    names = {event.instruction for event in events}
-    if unknown := sorted(names - {""} - module.instructions.keys()):
-        raise ProfileError(f"the compiled program has no instruction {', '.join(unknown[:5])}")
-    owners = {name: name and module.owner(name).name for name in names}
-    if not gpu:
-        # On the CPU, the event of a loop or branch spans the events of its body.
-        for instruction in (module.instructions[name] for name in names):
-            inner = (i.name in names for i in module.inside(instruction))
-            if instruction.opcode in CONTROL_FLOW and any(inner):
-                del owners[instruction.name]
+    owners = _owners(module, {event.instruction for event in events}, gpu)
     events = [
         e._replace(instruction=owners[e.instruction]) for e in events if e.instruction in owners
     ]
-
     times = _shared_times(events)
-    runs = _gpu_runs(events) if gpu else collections.Counter(e.instruction for e in events)
-    if (unnamed := times.get("", 0)) > MOST_UNNAMED * sum(times.values()):
-        raise ProfileError(f"{unnamed:.3g} ms of the GPU's work names no HLO instruction")
+    if (lost := times.get("", 0)) > MOST_UNKNOWN * sum(times.values()):
+        unknown = sorted(name for name, owner in owners.items() if not owner)
+        raise ProfileError(f"{lost:.3g} ms belong to no HLO instruction, but to {unknown[:5]}")
     if graphs := [name for name in times if name.startswith("command_buffer")]:
         raise ProfileError(f"{graphs[0]} ran as a CUDA graph, which hides its instructions")
+
+    counts = collections.Counter(event.instruction for event in events)
+    runs = _gpu_runs(events) if gpu else counts
     for kernel in module.kernels():
-        if (expected := module.runs(kernel)) not in (None, runs[kernel.name]):
+        expected, count = module.runs(kernel), counts[kernel.name]
+        # On a GPU, each run of a custom call may launch several kernels.
+        if gpu and expected and count and count % expected == 0:
+            runs[kernel.name] = expected
+        elif expected not in (None, count):
             raise ProfileError(
                 f"the program runs {kernel.name} {expected} times, "
-                f"but the profile has it {runs[kernel.name]} times"
+                f"but the profile has it {count} times"
             )
     return {name: Cost(runs[name], milliseconds) for name, milliseconds in times.items()}

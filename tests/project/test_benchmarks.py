@@ -130,7 +130,8 @@ def test_library_jobs_give_their_plain_results(tmp_path, package):
         pytest.skip(f"{package} is not installed")
     path = tmp_path / "raw.json"
     options = ("--match", package.lower(), "--output", path, "--commit", "abc")
-    run_python("benchmarks/run.py", "libraries", *options, JAX_PLATFORMS="cpu")
+    # XLA's FFTs in JAX 0.11 can deadlock a pool of few threads, so the pool is made large.
+    run_python("benchmarks/run.py", "libraries", *options, JAX_PLATFORMS="cpu", PJRT_NPROC="16")
     assert len(json.loads(path.read_text())["suites"]["libraries"]["cases"]) == 1
 
 
@@ -301,8 +302,8 @@ def test_a_gpus_events_are_charged_to_their_instructions():
     [
         (("k", "jaxops_lookalike"), "runs k 2 times, but the profile has it 1"),
         (("loop", "loop"), "runs k 2 times, but the profile has it 0"),
-        (("k", "jaxops_lookalike", "k", ""), "names no HLO instruction"),
-        (("command_buffer",), "no instruction command_buffer"),
+        (("k", "jaxops_lookalike", "k", ""), "1 ms belong to no HLO instruction"),
+        (("command_buffer",), "no HLO instruction.*command_buffer"),
     ],
 )
 def test_a_gpus_profile_that_disagrees_with_its_program_is_refused(names, message):
