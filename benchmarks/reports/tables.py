@@ -1,0 +1,96 @@
+"""Markdown tables of one suite's results."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from harness.raw import Record, Row, Rows
+from reports import ratios
+
+PEERS = ("jax.scipy", "PyTorch", "SciPy", "ducc0", "oaconvolve", "FFTW", "MKL")
+# The raw files that have a column in the summaries, and the headings of those columns.
+COLUMNS = {"cpu": "CPU", "h100": "H100"}
+MISSING = "Not measured."
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+    """Formats a table. The first `labels` columns are aligned left, and the others right."""
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
+    rule = f"|{'---|' * labels}{'--:|' * (len(header) - labels)}"
+    return "\n".join([lines[0], rule, *lines[1:]]) if len(lines) > 1 else MISSING
+
+
+def figure(row: Row, name: str, scale: float = 1) -> str:
+    """Formats one entry of a row to three significant digits."""
+    if name not in row:
+        return "-"
+    value = row[name]
+    return "wrong" if value is None else f"{float(f'{scale * value:.3g}'):g}"
+
+
+def ratio(value: float | None, suffix: str = "") -> str:
+    return "-" if value is None else f"{value:.2f}{suffix}"
+
+
+def mean_and_worst(values: Sequence[float], suffix: str = "") -> str:
+    mean = ratios.mean(values)
+    return "-" if mean is None else f"{ratio(mean, suffix)} ({ratio(min(values), suffix)})"
+
+
+def timings(rows: Rows, scale: float = 1) -> str:
+    names = [n for n in ("jaxops", "XLA", "copy", *PEERS) if any(n in r for r in rows.values())]
+    table = markdown(
+        ["Case", *names, "XLA / jaxops"],
+        (
+            [case, *(figure(row, name, scale) for name in names), ratio(ratios.speedup(row))]
+            for case, row in rows.items()
+        ),
+    )
+    values = ratios.speedups(rows)
+    if (mean := ratios.mean(values)) is None:
+        return table
+    return (
+        f"{table}\n\nAgainst XLA: {mean:.2f}x in the geometric mean, {min(values):.2f}x at worst."
+    )
+
+
+def skipped(record: Record) -> str:
+    """Names the cases that a missing library kept from running, in paragraphs to follow a table."""
+    return "".join(
+        f"\n\n`{case}` was skipped: {why}." for case, why in record.get("skipped", {}).items()
+    )
+
+
+def solves(rows: Rows) -> str:
+    names, rivals = ("jaxops", "copy", "XLA", "SciPy"), ("XLA", "SciPy")
+    table = markdown(
+        ["Case", *names, "best rival / jaxops"],
+        (
+            [case, *(figure(row, name) for name in names), ratio(ratios.speedup(row, rivals))]
+            for case, row in rows.items()
+        ),
+    )
+    summary = mean_and_worst(ratios.speedups(rows, rivals), "x")
+    return (
+        table if summary == "-" else f"{table}\n\nIn the geometric mean (and at worst): {summary}."
+    )
+
+
+def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(row.get(n))) -> str:
+    """Tabulates figures that are not times, such as memory, with a column for each key."""
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    return markdown(
+        ["Case", *names],
+        ([case, *(cell(row, n) for n in names)] for case, row in rows.items()),
+    )
+
+
+def variants(rows: Rows) -> str:
+    """Tabulates the keys "jaxops, <variant>" and "XLA, <variant>", with XLA's in brackets."""
+    keys = dict.fromkeys(key for row in rows.values() for key in row)
+    names = [key.removeprefix("jaxops, ") for key in keys if key.startswith("jaxops, ")]
+    return markdown(
+        ["Case", *names],
+        (
+            [case, *(f"{figure(row, f'jaxops, {n}')} ({figure(row, f'XLA, {n}')})" for n in names)]
+            for case, row in rows.items()
+        ),
+    )
