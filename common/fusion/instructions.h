@@ -70,7 +70,8 @@ namespace jaxops {
   X(kXorInteger, "xor_integer", "ii", "i")              \
   X(kLessInteger, "less_integer", "ii", "r")            \
   X(kEqualInteger, "equal_integer", "ii", "r")          \
-  X(kSelectInteger, "select_integer", "rii", "i")
+  X(kSelectInteger, "select_integer", "rii", "i")       \
+  X(kCbrt, "cbrt", "r", "r")
 
 enum class Opcode {
 #define JAXOPS_ENUMERATOR(enumerator, name, inputs, outputs) enumerator,

@@ -35,7 +35,7 @@
 
 namespace jaxops {
 
-constexpr int64_t kProgramVersion = 3;
+constexpr int64_t kProgramVersion = 4;
 constexpr int kMaxBatchRank = 8;
 
 // The type of an array's elements. A complex array counts as one of real numbers, and twice as

@@ -82,7 +82,8 @@ JAXOPS_FUNCTION(T) round_to_bfloat16(T x) {
 #endif
 }
 
-using ::atan2, ::cos, ::erf, ::erfc, ::exp, ::expm1, ::log, ::log1p, ::pow, ::sin, ::sqrt, ::tanh;
+using ::atan2, ::cbrt, ::cos, ::erf, ::erfc, ::exp, ::expm1, ::log, ::log1p, ::pow, ::sin, ::sqrt,
+    ::tanh;
 
 JAXOPS_FUNCTION(Complex<T>) multiply_complex(T a, T b, T c, T d) {
   return Complex<T>{a, b} * Complex<T>{c, d};

@@ -74,7 +74,7 @@ def assert_same_values(actual, expected, note):
 FUNCTIONS = {
     **{
         name: getattr(np, name)
-        for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt")
+        for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt", "cbrt")
     },
     "erf": lambda x: scipy.special.erf(x.astype("f8")),
     "erfc": lambda x: scipy.special.erfc(x.astype("f8")),

@@ -101,6 +101,7 @@ typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode) {
     JAXOPS_LIBRARY_CASE(kTanh, tanh)
     JAXOPS_LIBRARY_CASE(kErf, erf)
     JAXOPS_LIBRARY_CASE(kErfc, erfc)
+    JAXOPS_LIBRARY_CASE(kCbrt, cbrt)
     JAXOPS_LIBRARY_CASE(kPow, pow)
     JAXOPS_LIBRARY_CASE(kAtan2, atan2)
     JAXOPS_CASE(kMultiplyComplex,

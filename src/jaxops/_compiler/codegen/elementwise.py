@@ -86,6 +86,7 @@ LIBRARY_FUNCTIONS = (
     "tanh",
     "erf",
     "erfc",
+    "cbrt",
     "pow",
     "atan2",
 )
