@@ -29,13 +29,27 @@ const char* type_name(Scalar scalar) {
 }
 
 std::string literal_with_bits(int64_t bits) {
-  return concat("T(__longlong_as_double(0x", std::hex, static_cast<uint64_t>(bits), "ULL))");
+  double value;
+  std::memcpy(&value, &bits, sizeof(value));
+  return concat("T(__longlong_as_double(0x", std::hex, static_cast<uint64_t>(bits), "ULL) /* ",
+                value, " */)");
 }
 
 std::string literal(double value) {
   int64_t bits;
   std::memcpy(&bits, &value, sizeof(bits));
   return literal_with_bits(bits);
+}
+
+// Indents each line by the braces that are open at its start, for whoever reads a dump.
+std::string indented(const std::string& source) {
+  std::istringstream lines(source);
+  std::string text, line;
+  for (int depth = 0; std::getline(lines, line);) {
+    text += std::string(2 * (depth - (line[0] == '}')), ' ') + line + "\n";
+    depth += std::count(line.begin(), line.end(), '{') - std::count(line.begin(), line.end(), '}');
+  }
+  return text;
 }
 
 // Returns the loop's access to that buffer, if it has exactly one and that one goes through
@@ -104,7 +118,7 @@ class Writer {
     text << ") {\n" << aligned;
     text << indices(tile, kStageMapping)
          << (loops_across_.empty() ? "" : indices(tile, kAcrossMapping));
-    return text.str() + body_.str() + "}\n";
+    return indented(text.str() + body_.str() + "}\n");
   }
 
  private:

@@ -127,6 +127,8 @@ def test_compiled_operations_lead_to_the_users_lines():
     assert f'test_debugging.py":{line + 2}:' in lowered.as_text(debug_info=True)
 
 
-def test_the_docs_list_every_switch():
+def test_the_docs_list_every_switch_in_order():
     page = (ROOT / "docs" / "architecture.md").read_text()
-    assert [name for name in pipeline.switches() if f"`{name}`" not in page] == []
+    table = page.partition("### The passes")[2].partition("###")[0]
+    cells = re.findall(r"^\| (`.*?`) \|", table, re.M)
+    assert re.findall(r"\w+", " ".join(cells)) == pipeline.switches()

@@ -62,24 +62,19 @@ LOWERING: Sequence[Pass] = (
     leave_slow_steps,
 )
 
-# The optimisations that are not passes over a graph, in the order in which they apply.
-OTHER_SWITCHES = (
-    "fusion",
-    "unroll_loops",
-    "recompute",
-    "choose_layouts",
-    "work_in_place",
-    "place_movement",
-)
+# The switches of the optimisations that follow those passes, in the order in which they apply.
+_LATER_SWITCHES = ("recompute", "choose_layouts", "work_in_place", "place_movement")
 # A kernel cannot run without these passes, so they cannot be turned off.
 _REQUIRED = (leave_unfusable_transforms,)
 
 
 def switches() -> list[str]:
-    """Returns the names that `JAXOPS_DISABLE` takes."""
-    steps = (*FRONTEND, *FOLDING, *SELECTING, *LOWERING)
-    names = dict.fromkeys(step.__name__ for step in steps if step not in _REQUIRED)
-    return [*names, *OTHER_SWITCHES, "all"]
+    """Returns the names that `JAXOPS_DISABLE` takes, in the order in which they apply."""
+    early, late = (
+        dict.fromkeys(step.__name__ for step in steps if step not in _REQUIRED)
+        for steps in ((*FRONTEND, *FOLDING, *SELECTING), LOWERING)
+    )
+    return [*early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
 
 
 def check_switches() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxops._compiler.decisions import source_line
 from jaxops._compiler.ir import nodes, runs
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.index_map import IndexMap
+from jaxops._compiler.ir.index_map import IndexMap, long_axes
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.transforms import extents_along
 
@@ -72,7 +72,10 @@ def _attributes(node: Node) -> Iterator[str]:
         case nodes.Constant():
             yield _values_text(node.value)
         case nodes.Scale():
-            yield _values_text(node.factors)
+            yield from (f"axis={axis}" for axis in long_axes(node.factors.shape))
+            yield f"by={_values_text(node.factors)}"
+        case nodes.Opaque() if "name" in node.eqn.params:
+            yield f"name={node.eqn.params['name']}"
         case nodes.Reindex():
             yield index_text(node.index)
         case nodes.Result():

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import Decision
-from jaxops._compiler.frontend.transforms import STFTS
+from jaxops._compiler.frontend.clustering import is_transform
+from jaxops._compiler.frontend.transforms import TRANSFORMS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import NativeCall, Node, Opaque, OverlapAdd, is_selection
 from jaxops._compiler.ir.printing import plain_name
-from jaxops._compiler.passes.stfts import is_stft
 from jaxops._compiler.schedule.legality import is_fusable, is_step
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._fourier.dct import Dct
@@ -18,14 +18,16 @@ from jaxops._fourier.dct import Dct
 def transform_decisions(graph: Graph) -> Iterator[Decision]:
     """Yields a row for each transform of a graph whose neighbours have been folded."""
     for node in graph.transforms:
-        if node.eqn.primitive.name in STFTS:
+        if node.eqn.primitive.name not in TRANSFORMS:
             continue
         transform, (x,) = node.transform, node.operands
         name = transform.name + "n" * (len(transform.axes) > 1)
         name += f", type {transform.type}" if isinstance(transform, Dct) else ""
         folded = ", ".join(dict.fromkeys(node.folded))
         reason = f"folds in {folded}" if folded else "nothing around it folds in"
-        if stops := [y.unfused for y in (x, *graph.users[node]) if y.unfused and not is_stft(y)]:
+        if stops := [
+            y.unfused for y in (x, *graph.users[node]) if y.unfused and not _is_composite(y)
+        ]:
             reason += f"; stops at {'; '.join(dict.fromkeys(stops))}"
         yield Decision(node.eqn.source_info.traceback, name, x, "native", reason)
 
@@ -44,8 +46,13 @@ def kernel_decisions(plan: Plan) -> Iterator[Decision]:
             )
 
 
+def _is_composite(node: Node) -> bool:
+    """Whether the node is a primitive such as an STFT, which was not decomposed."""
+    return isinstance(node, Opaque) and is_transform(node.eqn)
+
+
 def _why_unfused(node: Node, plan: Plan) -> str:
-    if is_stft(node):
+    if _is_composite(node):
         return node.unfused
     if not isinstance(node, NativeCall):
         return ""
