@@ -13,7 +13,6 @@ namespace {
 
 // These limits are far beyond what Python writes, and keep all sums and products within 64 bits.
 constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
-constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
 // The CPU holds a frame in every lane, however long.
 constexpr int64_t kMaxFrameBufferSize = 1 << 18;
 

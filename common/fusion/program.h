@@ -37,6 +37,7 @@ namespace jaxops {
 
 constexpr int64_t kProgramVersion = 4;
 constexpr int kMaxBatchRank = 8;
+constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
 
 // The type of an array's elements. A complex array counts as one of real numbers, and twice as
 // large.

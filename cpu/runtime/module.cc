@@ -97,6 +97,8 @@ NB_MODULE(_cpu, module) {
       .def("keep", &DiskCache::keep, nb::call_guard<nb::gil_scoped_release>());
   module.attr("PROGRAM_VERSION") = kProgramVersion;
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
+  module.attr("MAX_BUFFERS") = kMaxBuffers;
+  module.attr("MAX_PROGRAM_WORDS") = kMaxWords;
   module.attr("MIN_FRAME_LENGTH") = kMinFrameLength;
   module.attr("GPU_FRAME_BYTES") = kMaxGpuFrameBytes;
   module.attr("GPU_SINGLE_BLOCK_LENGTH") = cuda_tuning::kMaxSingleBlockLength;

@@ -48,7 +48,7 @@ def test_a_kernel_that_does_not_fit_is_left_out_alone():
         ("fused", (600, 256)),
         ("unfused", (600, 6000)),
     ]
-    assert any("would not fit in shared memory" in row.reason for row in rows)
+    assert any("would not fit on the chip" in row.reason for row in rows)
 
 
 SCRIPT = """

@@ -412,3 +412,25 @@ def test_the_report_describes_each_kernel():
         "stops at a kernel along axis 1",
         "ifft along axis 1; 1 pass over memory; stops at reduce_sum",
     ]
+
+
+def test_a_kernel_with_too_many_buffers_is_split():
+    def function(x):
+        terms = [fft.fft(x) * (1 + i / 300) for i in range(300)]
+        total = fft.ifft(sum(terms))
+        return sum(total * term for term in terms)
+
+    assert_same_program(function, *inputs("4 64 c16"))
+
+
+def test_nested_rolls_before_a_split_line_make_no_graph_of_exponential_size(split_early):
+    def size(levels):
+        def function(x):
+            for level in range(levels):
+                x = x + jnp.roll(x, 2**level) + jnp.roll(x, -(2**level))
+            return fft.fft(x)
+
+        (text,) = dumped(function, *inputs("1024 c8"), files="*split_long_lines.txt")
+        return len(text.splitlines())
+
+    assert size(10) < 5 * size(5)

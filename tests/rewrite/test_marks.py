@@ -256,3 +256,20 @@ threading.Thread(target=late).start()
 def test_lowering_for_a_gpu_after_the_main_thread_has_ended():
     result = run_python("-c", LATE_THREAD)
     assert "is fused: True" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("wrapper", [jax.custom_jvp, jax.custom_vjp])
+@pytest.mark.parametrize("primal", [lambda x: (x > 0).astype(x.dtype), lambda x: jnp.zeros_like(x)])
+def test_an_outer_grad_keeps_the_custom_derivative_of_a_mask_or_a_constant(wrapper, primal):
+    estimator = wrapper(primal)
+    if wrapper is jax.custom_jvp:
+        estimator.defjvp(lambda xs, tangents: (primal(*xs), *tangents))
+    else:
+        estimator.defvjp(lambda x: (primal(x), None), lambda _, cotangent: (cotangent,))
+
+    def function(x):
+        masked = (estimator(x) + (x > 0).astype(x.dtype)) * estimator(x) * jnp.fft.fft(x).real
+        return (abs(jnp.fft.fft(jax.lax.pad(masked + 1, estimator(x[0]), [(1, 0, 0)]))) ** 2).sum()
+
+    gradient = jax.grad(jaxops.accelerate(function))
+    assert_same_program(jax.grad(function), *inputs("16 f8"), accelerated=gradient)

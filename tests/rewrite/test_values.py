@@ -125,6 +125,12 @@ VALUES = {
     "an offset from floats": lambda x: fft.fft(
         lax.dynamic_slice_in_dim(x * 1j, (jnp.float32(41) / 41 * 3).astype(int), 48, 1)
     ),
+    "a shared staircase": lambda x: (lambda t: fft.fft(x[0, :48] * (jnp.floor(t) + 1j * t)))(
+        jnp.linspace(0, 47, 48)
+    ),
+    "frequencies with an integer spacing": lambda x: (
+        fft.fft(x) * fft.fftfreq(x.shape[-1], 2 + (x[0, 0] > 9).astype("i4"))
+    ),
     "a staircase": lambda x: fft.fft(x[0, :48] * jnp.floor(jnp.linspace(0, 47, 48)) * 1j),
     "a cut-off at a tie": lambda x: fft.ifft(
         jnp.where(jnp.arange(60.0) / 60 * 3 <= 0.85, fft.fft(x[0, :60]), 0)

@@ -32,7 +32,8 @@ class Call:
     results: Sequence[jax.ShapeDtypeStruct]
     aliases: dict[int, int]  # From operands to the results that overwrite them.
     attributes: dict[str, Any]
-    gpu_source: str = ""  # Empty on the CPU, and for a kernel that does not fit the GPU.
+    fits: bool  # Whether it is within the limits of a program, and of a GPU's shared memory.
+    gpu_source: str = ""
 
     def __repr__(self) -> str:
         return self.name
@@ -41,7 +42,7 @@ class Call:
 def calls_of(plan: Plan, dead: Collection[Node]) -> dict[Kernel, Call]:
     """`dead` has the graph's inputs that a kernel may overwrite."""
     layouts, target = buffers.layouts_of(plan), plan.graph.target
-    calls = {}
+    calls, module = {}, native.cpu_module()
     for kernel, aliases in buffers.aliases_of(plan, layouts, dead).items():
         operands, results = (
             [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in nodes]
@@ -49,12 +50,12 @@ def calls_of(plan: Plan, dead: Collection[Node]) -> dict[Kernel, Call]:
         )
         for operand, result in aliases.items():
             operands[operand] = results[result]
-        attributes = {
-            "program": program_of(kernel, layouts, aliases, len(kernel.overlaps) * target.is_gpu),
-            "keeps_subnormals": any(x.transform.keeps_subnormals for x in kernel.transforms),
-        }
-        call = Call(_name_of(kernel), operands, results, aliases, attributes)
-        calls[kernel] = _for_a_gpu(call, kernel, target) if target.is_gpu else call
+        program = program_of(kernel, layouts, aliases, len(kernel.overlaps) * target.is_gpu)
+        keeps_subnormals = any(x.transform.keeps_subnormals for x in kernel.transforms)
+        attributes = {"program": program, "keeps_subnormals": keeps_subnormals}
+        fits = kernel.buffers <= module.MAX_BUFFERS and len(program) <= module.MAX_PROGRAM_WORDS
+        call = Call(_name_of(kernel), operands, results, aliases, attributes, fits)
+        calls[kernel] = _for_a_gpu(call, kernel, target) if target.is_gpu and fits else call
     return calls
 
 
@@ -84,7 +85,7 @@ def _for_a_gpu(call: Call, kernel: Kernel, target: Target) -> Call:
     arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, with_carries(0)))
     attributes = call.attributes | {"program": call.attributes["program"].tolist()}
     if not (written := native.cpu_module().gpu_source(*arrays, attributes, target.device)):
-        return call
+        return dataclasses.replace(call, fits=False)
     source, tile_lines = written
     tiles = -(-math.prod(domain.batch) // tile_lines)
     return dataclasses.replace(call, results=with_carries(tiles), gpu_source=source)

@@ -48,8 +48,9 @@ def emit(
 def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
     match node:
         case nodes.Constant():
+            value = node.value.reshape(()) if node.value.size == 1 else node.value
             # JAX would cast a literal by NumPy's rules, which wrap around where XLA's saturate.
-            return copy_p.bind(lax.broadcast_in_dim(node.value, node.shape, range(node.ndim)))
+            return copy_p.bind(lax.broadcast_in_dim(value, node.shape, range(value.ndim)))
         case nodes.Iota():
             return lax.broadcasted_iota(node.dtype, node.shape, node.axis)
         case nodes.Reindex():
@@ -115,7 +116,7 @@ def _selected(x: jax.Array, axis: int, line: runs.Runs) -> jax.Array:
         if start is None:
             return lax.full(changed_at(x.shape, axis, size), 0, x.dtype)
         low, high = sorted((start, start + (size - 1) * step))
-        points = lax.slice_in_dim(x, low, high + 1, abs(step), axis)
+        points = x if size == x.shape[axis] else lax.slice_in_dim(x, low, high + 1, abs(step), axis)
         return points if step > 0 else lax.rev(points, [axis])
 
     if line == runs.whole(x.shape[axis]):

@@ -94,8 +94,6 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "lt": np.less,
     "select_n": lambda which, no, yes: np.where(which, yes, no),
 }
-# A result of these primitives may be a constant even if their operands are not.
-_ENTERED = (*CALLS, "scan", "shard_map")
 _ROUNDING = ("add", "sub", "mul", "div", "sqrt", "exp", "reduce_prod", "eq", "lt")
 
 
@@ -221,14 +219,20 @@ def producers_of(jaxpr: Jaxpr) -> dict[Var, JaxprEqn]:
 
 
 class Constants:
-    """The constants of one open or closed jaxpr. `inputs` has the constants it is called with."""
+    """The constants of one open or closed jaxpr.
+
+    `inputs` has the constants it is called with. `is_final` is false while JAX may yet transform
+    the jaxpr, when a custom rule can give even a constant result a derivative.
+    """
 
     def __init__(
         self,
         whole: Any,
         inputs: Sequence[Constant | None] = (),
         producer: Callable[[Var], JaxprEqn | None] | None = None,
+        is_final: bool = True,
     ) -> None:
+        self.is_final = is_final
         jaxpr, consts = opened(whole)
         self._known: dict[Any, Constant | None] = dict(zip(jaxpr.invars, inputs, strict=False))
         for x, value in zip(jaxpr.constvars, consts, strict=False):
@@ -268,16 +272,22 @@ class Constants:
 
         return tuple(map(entered, body.operands, opened(body.jaxpr)[0].invars))
 
+    def sees_into(self, eqn: JaxprEqn) -> bool:
+        """Whether a result of the equation may be a constant even if its operands are not."""
+        name = eqn.primitive.name
+        is_hidden = name.startswith("custom_") and not self.is_final
+        return (name in CALLS and not is_hidden) or name in ("scan", "shard_map")
+
     def _undecided_operand(self, eqn: JaxprEqn) -> Var | None:
         for x in eqn.invars:
             if isinstance(x, Var) and x not in self._known:
                 return x
-            if self(x) is None and eqn.primitive.name not in _ENTERED:
+            if self(x) is None and not self.sees_into(eqn):
                 break
         return None
 
     def _result(self, eqn: JaxprEqn, x: Var) -> Constant | None:
-        if eqn.primitive.name in _ENTERED:
+        if self.sees_into(eqn):
             return self._leaving(eqn, eqn.outvars.index(x))
         if eqn.effects or not is_numeric(x.aval) or not all(map(self, eqn.invars)):
             return None
@@ -297,7 +307,7 @@ class Constants:
             return None
         (body,) = bodies
         if eqn not in self._inside:
-            self._inside[eqn] = Constants(body.jaxpr, self.entering(body))
+            self._inside[eqn] = Constants(body.jaxpr, self.entering(body), None, self.is_final)
         constant = self._inside[eqn](opened(body.jaxpr)[0].outvars[index])
         if constant and name == "scan":
             return _derived(constant, lambda x: x[None])

@@ -34,6 +34,7 @@ class Scope:
         context: Context,
         may_inline: Callable[[JaxprEqn], bool],
         is_kept: Callable[[JaxprEqn], bool] = lambda eqn: False,
+        is_final: bool = True,
     ) -> None:
         jaxpr = opened(whole)[0]
         self.context = context
@@ -47,7 +48,7 @@ class Scope:
             return may_inline(eqn) and not has_own_option and not self._is_wrapper
 
         self.graph = JaxprGraph(jaxpr, is_inlined, is_kept)
-        self.constants = Constants(whole, context.constants, self.graph.producer)
+        self.constants = Constants(whole, context.constants, self.graph.producer, is_final)
         inputs = {jaxpr.invars[i] for i in context.masks}
         self.masks = Masks(inputs, self.graph.producer, self.constants)
         self.in_memory = {jaxpr.invars[i] for i in context.in_memory}

@@ -11,7 +11,7 @@ from jaxops._compiler.codegen.elementwise import is_supported
 from jaxops._compiler.frontend import indexing
 from jaxops._compiler.frontend.constants import Constants, producers_of
 from jaxops._compiler.frontend.idioms import Idioms
-from jaxops._compiler.frontend.jaxpr_graph import is_plain
+from jaxops._compiler.frontend.jaxpr_graph import holder_of, is_plain
 from jaxops._compiler.frontend.transforms import TRANSFORMS, left_alone, transform_of
 from jaxops._compiler.ir.building import broadcast
 from jaxops._compiler.ir.graph import Graph
@@ -65,21 +65,23 @@ class _Importer:
     def __init__(
         self, jaxpr: Jaxpr, constants: Constants, target: Target, refused: Container[JaxprEqn]
     ) -> None:
-        self._jaxpr, self._constants, self._target, self._refused = (
-            jaxpr,
-            constants,
-            target,
-            refused,
-        )
+        self._jaxpr, self._constants, self._target = jaxpr, constants, target
+        self._refused = refused
         self._nodes: dict[Var, Node] = {}
         self._idioms = Idioms(producers_of(jaxpr).get, constants, self._node_of)
         self._leaving = {x for x in jaxpr.outvars if isinstance(x, Var)}
+        self._rounded: set[Node] = set()  # The nodes that depend on floating-point arithmetic.
+        self._verbatim: dict[Var, Node] = {}
 
     def results(self, inputs: Sequence[Node]) -> tuple[Node, ...]:
         self._nodes.update(zip(self._jaxpr.invars, inputs, strict=True))
         for eqn in self._jaxpr.eqns:
             operands = tuple(map(self._node_of, eqn.invars))
-            self._nodes.update(zip(eqn.outvars, self._results_of(eqn, operands), strict=True))
+            for x, node in zip(eqn.outvars, self._results_of(eqn, operands), strict=True):
+                self._nodes[x] = node
+                is_arithmetic = isinstance(node, Elementwise) and node.dtype.kind not in "biu"
+                if is_arithmetic or not self._rounded.isdisjoint(operands):
+                    self._rounded.add(node)
         return tuple(map(self._node_of, self._jaxpr.outvars))
 
     def _node_of(self, x: Any) -> Node:
@@ -88,17 +90,32 @@ class _Importer:
     def _results_of(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Sequence[Node]:
         if eqn.primitive.name == "split" and not self._target.no_fusion:
             return indexing.split(eqn, *operands)
-        avals = [x.aval for x in eqn.outvars]
-        if len(avals) != 1:
-            call = Opaque((), np.dtype(bool), operands, eqn=eqn)
-            return [Result(x.shape, x.dtype, (call,), i) for i, x in enumerate(avals)]
-        if eqn in self._refused:
-            return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=left_alone(eqn))]
+        if len(eqn.outvars) != 1 or eqn in self._refused:
+            return _opaque(left_alone(eqn), operands)
+        if self._needs_xlas_rounding(eqn, operands):
+            return [self._as_written(eqn.outvars[0])]
         if node := self._recognised(eqn, operands):
             return [node]
         is_other_padding = eqn.primitive.name == "pad" and not is_zero(self._padding_of(eqn))
-        unfused = "padding that is not known to be zero" * is_other_padding
-        return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=eqn, unfused=unfused)]
+        return _opaque(eqn, operands, "padding that is not known to be zero" * is_other_padding)
+
+    def _as_written(self, root: Var) -> Node:
+        """Imports all that a variable is computed from as it is, so that no pass can change it."""
+        producers, pending = producers_of(self._jaxpr), [root]
+        while pending:
+            eqn = producers[pending[-1]]
+            if eqn.primitive.name == "copy" and isinstance(literal := eqn.invars[0], Literal):
+                # The literal was an argument of an inlined call, through which XLA folds later.
+                eqn = holder_of(eqn.outvars[0], constant_of(literal.aval, literal.val).value)
+            inner = [x for x in eqn.invars if isinstance(x, Var) and x in producers]
+            if missing := [x for x in inner if x not in self._verbatim]:
+                pending += missing
+            elif pending.pop() not in self._verbatim:
+                operands = (
+                    self._verbatim[x] if x in inner else self._node_of(x) for x in eqn.invars
+                )
+                self._verbatim.update(zip(eqn.outvars, _opaque(eqn, (*operands,)), strict=True))
+        return self._verbatim[root]
 
     def _recognised(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Node | None:
         name, (result,) = eqn.primitive.name, eqn.outvars
@@ -149,7 +166,7 @@ class _Importer:
         is_foldable = name in _FOLDABLE and eqn.params.get("sharding") is None
         if not (is_foldable or all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars))):
             return None
-        if not is_supported(eqn, self._target) or self._needs_xlas_rounding(eqn, operands):
+        if not is_supported(eqn, self._target):
             return None
         whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
         return Elementwise(shape, dtype, whole, eqn.primitive, eqn.params, eqn=eqn)
@@ -160,12 +177,18 @@ class _Importer:
         jumps = name in _DISCONTINUOUS or (
             name == "convert_element_type" and result.aval.dtype.kind in "biu"
         )
-        is_computed = any(
-            isinstance(x, Elementwise) and x.dtype.kind not in "biu" for x in operands
-        )
+        is_computed = any(x in self._rounded and x.dtype.kind not in "biu" for x in operands)
         # A sum of squares is zero however it is rounded.
         tests_for_zero = name in ("eq", "ne", "gt") and uniform_value(operands[1]) == 0
         return jumps and is_computed and not tests_for_zero and self._constants(result) is not None
+
+
+def _opaque(eqn: JaxprEqn, operands: tuple[Node, ...], unfused: str = "") -> list[Node]:
+    avals = [x.aval for x in eqn.outvars]
+    if len(avals) == 1:
+        return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=eqn, unfused=unfused)]
+    call = Opaque((), np.dtype(bool), operands, eqn=eqn)
+    return [Result(x.shape, x.dtype, (call,), i) for i, x in enumerate(avals)]
 
 
 def _counts_exactly(aval: Any, axis: int) -> bool:

@@ -85,9 +85,9 @@ class JaxprGraph:
     def is_used_only_by(self, x: Var, equations: Sequence[JaxprEqn]) -> bool:
         return x not in self._is_result and all(eqn in equations for eqn in self._users.get(x, ()))
 
-    def replace(self, old: JaxprEqn, **changes: Any) -> JaxprEqn:
+    def replace(self, old: JaxprEqn, **changes: Any) -> None:
         """Changes an equation but not its results, and removes what only the old one used."""
-        return self._splice(old, [old.replace(**changes)])
+        self._splice(old, [old.replace(**changes)])
 
     def replace_by_call(
         self,
@@ -95,11 +95,11 @@ class JaxprGraph:
         function: Callable[..., Any],
         operands: Sequence[Atom],
         origin: JaxprEqn | None = None,
-    ) -> JaxprEqn:
-        """Computes the results of `old` by `function`, and returns the last new equation."""
-        return self._splice(old, equations_of(function, operands, old.outvars, origin or old))
+    ) -> None:
+        """Computes the results of `old` by `function`."""
+        self._splice(old, equations_of(function, operands, old.outvars, origin or old))
 
-    def _splice(self, old: JaxprEqn, equations: Sequence[JaxprEqn]) -> JaxprEqn:
+    def _splice(self, old: JaxprEqn, equations: Sequence[JaxprEqn]) -> None:
         position = self._positions[old]
         self._unlink(old)
         for index, eqn in enumerate(equations):
@@ -109,7 +109,6 @@ class JaxprGraph:
             if (producer := self.producer(pending.pop())) and self._remove_if_unused(producer):
                 pending += producer.invars
         self.is_edited = True
-        return equations[-1]
 
     def to_jaxpr(self) -> Jaxpr:
         debug_info = self._jaxpr.debug_info
@@ -194,7 +193,7 @@ def equations_of(
     with origin.ctx.manager, jax.enable_x64(True), jax.disable_jit(False), standard_promotion():
         traced = jax.make_jaxpr(function)(*types)
         jaxpr = traced.jaxpr
-        equations = [*map(_holder_of, jaxpr.constvars, traced.consts), *jaxpr.eqns]
+        equations = [*map(holder_of, jaxpr.constvars, traced.consts), *jaxpr.eqns]
     names: dict[Var, Atom] = dict(zip(jaxpr.invars, operands, strict=True))
     for x, result in zip(jaxpr.outvars, results, strict=True):
         if not isinstance(x, Var) or x in names:
@@ -213,7 +212,8 @@ def equations_of(
     ]
 
 
-def _holder_of(x: Var, value: Any) -> JaxprEqn:
+@jax.enable_x64(True)
+def holder_of(x: Var, value: Any) -> JaxprEqn:
     """Returns a jit that gives `x` its value, since the jaxpr around it cannot take new consts."""
 
     # The unused operand keeps `ensure_compile_time_eval` from running the jit at once.
@@ -247,9 +247,10 @@ def is_library_call(eqn: JaxprEqn) -> bool:
 
 def is_norm(eqn: JaxprEqn) -> bool:
     """Whether the equation is a scaling that JAX's FFT or its derivative wrote, not the user."""
-    return eqn.primitive.name in _SCALINGS and (
-        versions.is_from_jaxs_fft(eqn) or _NORM_SCOPE in str(eqn.source_info.name_stack)
-    )
+    # `fftfreq` lies in the same file of JAX's, and may multiply integers.
+    if eqn.primitive.name not in _SCALINGS or eqn.outvars[0].aval.dtype.kind not in "fc":
+        return False
+    return versions.is_from_jaxs_fft(eqn) or _NORM_SCOPE in str(eqn.source_info.name_stack)
 
 
 def is_numeric(aval: Any) -> bool:

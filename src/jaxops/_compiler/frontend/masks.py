@@ -62,9 +62,10 @@ class Masks:
     def _source(self, eqn: JaxprEqn, x: Var) -> Any:
         """Returns the operand that `x` copies. If there is none, returns whether `x` is a mask."""
         name = eqn.primitive.name
-        if name in CALLS and (bodies := bodies_of(eqn)):
+        if name in CALLS and self._constants.sees_into(eqn) and (bodies := bodies_of(eqn)):
             jaxpr = opened(bodies[0].jaxpr)[0]
-            inner = Masks((), producers_of(jaxpr).get, Constants(bodies[0].jaxpr))
+            constants = Constants(bodies[0].jaxpr, is_final=self._constants.is_final)
+            inner = Masks((), producers_of(jaxpr).get, constants)
             origin = inner._origin(jaxpr.outvars[eqn.outvars.index(x)])
             operands = dict(zip(jaxpr.invars, eqn.invars, strict=True))
             return operands.get(origin, False) if isinstance(origin, Var) else origin

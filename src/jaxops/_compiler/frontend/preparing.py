@@ -34,7 +34,7 @@ def prepared(program: Any) -> Any:
 
     @functools.cache
     def prepare(whole: Any, context: Context) -> Any:
-        scope = Scope(whole, context, is_jit, _may_be_checked)
+        scope = Scope(whole, context, is_jit, _may_be_checked, is_final=False)
         graph = scope.graph
         select_by_masks(graph, scope.masks)
         for eqn in graph.equations():

@@ -22,7 +22,7 @@ _MAX_STEPS_TO_NORM = 8  # How far from its transform a norm is looked for.
 
 def fold_neighbours(graph: Graph) -> Graph:
     rules = (_norm_after, _norm_before, _conjugation, _earlier_transform, _real_input, _real_part)
-    return rewrite(graph, *rules)
+    return rewrite(graph, _double_conjugation, *rules)
 
 
 def _folded(node: Any, what: str, operand: Node | None = None, **changes: Any) -> Fourier:
@@ -108,6 +108,16 @@ def _norm_before(node: Node, uses: Uses) -> Node | None:
     return _scaled(node, norm.factors, has_half, _applied(steps, norm.operands[0]))
 
 
+def _is_conjugation(node: Node) -> bool:
+    return is_primitive(node, "conj") and node.operands[0].dtype == node.dtype
+
+
+def _double_conjugation(node: Node, uses: Uses) -> Node | None:
+    if _is_conjugation(node) and _is_conjugation(inner := node.operands[0]):
+        return inner.operands[0]
+    return None
+
+
 def _conjugation(node: Node, uses: Uses) -> Node | None:
     """Folds a conjugation into a transform with a real result, by changing the transform's sign.
 
@@ -117,7 +127,7 @@ def _conjugation(node: Node, uses: Uses) -> Node | None:
     if kind_of(node) is None or not node.transform.real_output:
         return None
     (x,) = node.operands
-    if not is_primitive(x, "conj") or x.operands[0].dtype != x.dtype:
+    if not _is_conjugation(x):
         return None
     return _folded(node, "conjugation", x.operands[0], inverse=not node.transform.inverse)
 
@@ -132,7 +142,7 @@ def _real_part(node: Node, uses: Uses) -> Node | None:
     if not _is_real_part(node):
         return None
     (x,) = node.operands
-    if is_primitive(x, "conj") and x.operands[0].dtype == x.dtype:
+    if _is_conjugation(x):
         return with_operands(node, x.operands)
     if kind_of(x) != Kind.COMPLEX or uses[x] > 1:
         return None

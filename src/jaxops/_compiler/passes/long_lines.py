@@ -34,6 +34,9 @@ from jaxops._fourier.fft import Kind
 
 # The most steps before a transform that are computed on its matrix. XLA computes any earlier ones.
 _MAX_DEPTH = 60
+# A selection counts as this many steps, and is followed only within that many. So at most one lies
+# on each path, since every further one would multiply the number of distinct blocks.
+_SELECTION_DEPTH = 30
 
 
 def split_long_lines(graph: Graph) -> Graph:
@@ -148,7 +151,8 @@ class _Splitter:
         if x not in self._transformed and depth <= _MAX_DEPTH:
             if isinstance(x, Elementwise) and is_step(x):
                 return _on(x, [self._block(y, axis, rows, columns, depth) for y in x.operands])
-            if is_selection(x) and rows.step == columns.size * columns.step:
+            is_contiguous = rows.step == columns.size * columns.step
+            if is_selection(x) and is_contiguous and depth <= _SELECTION_DEPTH:
                 return self._selected_block(x, axis, rows, columns, depth)
         return reindexed(self._lines[x], index)
 
@@ -167,7 +171,7 @@ class _Splitter:
                 blocks.append((row, reindexed(line, index)))
             elif run.start is not None:
                 inner = Run(count, run.start, run.step * width), Run(width, 0, run.step)
-                blocks.append((row, self._block(source, axis, *inner, depth)))
+                blocks.append((row, self._block(source, axis, *inner, depth + _SELECTION_DEPTH)))
             row += count or 1
         if not blocks:
             return uniform(changed_at(x.shape, axis, rows.size, width), x.dtype, 0)

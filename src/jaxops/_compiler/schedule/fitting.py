@@ -13,15 +13,15 @@ from jaxops._compiler.schedule.plan import Plan
 def fitted(graph: Graph, dead: Collection[Node]) -> tuple[Plan, dict[Kernel, Call]]:
     """Returns a plan and the calls of its kernels. `dead` has the inputs that may be overwritten.
 
-    A kernel that is too large for a GPU's shared memory is split. If it has only one transform,
-    that transform alone runs as a plain call.
+    A kernel that is too large, as for a GPU's shared memory, is split. If it has only one
+    transform, that transform alone runs as a plain call.
     """
     limits = Limits()
     while True:
         plan = Plan(graph, limits)
         calls = calls_of(plan, dead)
-        too_large = [kernel.group for kernel, call in calls.items() if not call.gpu_source]
-        if not graph.target.is_gpu or not too_large:
+        too_large = [kernel.group for kernel, call in calls.items() if not call.fits]
+        if not too_large:
             return plan, calls
         for group in too_large:
             if (count := len(group.transforms)) == 1:

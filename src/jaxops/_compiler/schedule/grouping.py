@@ -63,7 +63,7 @@ class Group:
 
 @dataclasses.dataclass
 class Limits:
-    """What earlier attempts have shown about the kernels that fit a GPU's shared memory."""
+    """What earlier attempts have shown about the kernels that fit the device."""
 
     transforms: dict[Domain, int] = dataclasses.field(default_factory=dict)  # The most in a group.
     left_out: set[tuple[Node, int]] = dataclasses.field(default_factory=set)  # Too large alone.
@@ -98,7 +98,7 @@ class Grouping:
                 if is_plain:
                     x = as_call(fourier, "", self._add)
                 elif source in self._limits.left_out:
-                    x = as_call(fourier, "its kernel would not fit in shared memory", self._add)
+                    x = as_call(fourier, "its kernel would not fit on the chip", self._add)
                 else:
                     x = in_steps(fourier, functools.partial(self._add, source=source))
         return x
