@@ -81,7 +81,6 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
     warm = not options.default_allocator and allocator.keep_memory_warm()
     planned.planning_seconds = options.planning_seconds
-    output = machine.output(options.output, options.commit)
 
     start = time.perf_counter()
     chosen = {
@@ -91,7 +90,9 @@ def main() -> None:
     }
     if not chosen:
         parser.error(f"no case of those suites runs on this device and matches {options.match!r}")
-    print(f"{machine.hardware()}. Milliseconds; saving to {output.path}.", flush=True)
+    outputs = {suite: machine.output(suite, options.output, options.commit) for suite in chosen}
+    paths = ", ".join(dict.fromkeys(str(output.path) for output in outputs.values()))
+    print(f"{machine.hardware()}. Milliseconds; saving to {paths}.", flush=True)
     pending = compile_suites({suite: selection.cases for suite, selection in chosen.items()})
     print(f"Compiled in {time.perf_counter() - start:.0f} s.", flush=True)
 
@@ -104,7 +105,7 @@ def main() -> None:
         record["skipped"] = selection.skipped
         if not machine.on_gpu():
             record["allocator"] = "warm" if warm else "default"
-        output.save(suite, record, partial=bool(options.match))
+        outputs[suite].save(suite, record, partial=bool(options.match))
         failures += raw.failures(suite, record)
         print(f"\n## {suite} ({time.perf_counter() - start:.0f} s)\n")
         print(tables.timings(record["cases"]) + tables.skipped(record), flush=True)

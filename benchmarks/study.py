@@ -16,7 +16,7 @@ Study = Callable[[str], dict[str, raw.Record]]
 
 ON_ANY_DEVICE: dict[str, Study] = {
     "first-calls": first_calls.measure,
-    "memory": memory.measure,
+    **{name: functools.partial(memory.measure, name) for name in memory.RECORDS},
     "banded": banded.measure,
 }
 ON_THE_CPU: dict[str, Study] = {
@@ -40,7 +40,7 @@ def main() -> None:
     allocator.keep_memory_warm()
     if machine.on_gpu() and (misplaced := set(options.studies) & set(ON_THE_CPU)):
         parser.error(f"set JAX_PLATFORMS=cpu to run {', '.join(sorted(misplaced))}")
-    output = machine.output(options.output, options.commit)
+    outputs = {x: machine.output(x, options.output, options.commit) for x in options.studies}
 
     failures: list[str] = []
     for study in options.studies:
@@ -54,7 +54,7 @@ def main() -> None:
             parser.error(f"no case of {study} matches {options.match!r}")
         print(f"\n## {study} ({time.perf_counter() - start:.0f} s)")
         for name, record in records.items():
-            output.save(name, record, partial=bool(options.match))
+            outputs[study].save(name, record, partial=bool(options.match))
             failures += raw.failures(name, record)
             table = tables.columns(record["cases"], tables.figure) + tables.skipped(record)
             print(f"\n{name}, in {record['unit']}:\n\n{table}", flush=True)

@@ -268,7 +268,6 @@ SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
     "around-32-mib": around_32_mib,
 }
 ON_REQUEST = ("around-32-mib",)  # The study of fresh pages runs this suite once for each allocator.
-WHOLE_PROGRAMS = ("libraries", "programs", "field-programs")
 
 
 class Selection(NamedTuple):

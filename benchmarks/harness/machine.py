@@ -21,7 +21,7 @@ def on_gpu() -> bool:
 
 
 def name() -> str:
-    """Returns the stem of this machine's raw file: "cpu", or a GPU's model such as "h100"."""
+    """Returns this machine's name in its raw files: "cpu", or a GPU's model such as "h100"."""
     if not on_gpu():
         return "cpu"
     model = re.search(r"\w*\d\w*", hardware())
@@ -51,6 +51,6 @@ def origin(commit: str | None) -> raw.Origin:
     )
 
 
-def output(path: Path | None, commit: str | None) -> raw.Output:
-    """Opens a raw file for this machine's results. None stands for the default of either option."""
-    return raw.Output(path or raw.FOLDER / f"{name()}.json", origin(commit))
+def output(suite: str, path: Path | None, commit: str | None) -> raw.Output:
+    """Opens this machine's raw file for a suite. None stands for the default of either option."""
+    return raw.Output(path or raw.FOLDER / f"{raw.stem_of(name(), suite)}.json", origin(commit))

@@ -36,6 +36,16 @@ class Results(TypedDict):
 
 Machines = dict[str, Results]  # The raw files, each under its stem.
 
+# These records change with the compiler. They have a file of their own, so that they can be
+# measured again without the single operations.
+WHOLE_PROGRAMS = ("libraries", "programs", "field-programs")
+OF_THE_COMPILER = (*WHOLE_PROGRAMS, "placement", "first-calls", "program-memory", "rewriting")
+
+
+def stem_of(machine: str, suite: str) -> str:
+    """Returns the stem of the file that holds a suite's record for a machine such as "h100"."""
+    return f"{machine}-programs" if suite in OF_THE_COMPILER else machine
+
 
 def load(path: Path) -> Results:
     return json.loads(path.read_text())
@@ -61,7 +71,7 @@ def current_commit() -> str:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--output", type=Path, help="the JSON file to merge into; by default results/<machine>.json"
+        "--output", type=Path, help="the JSON file to merge into; by default one in results/"
     )
     parser.add_argument("--commit", help="the commit that is measured; by default git's HEAD")
 

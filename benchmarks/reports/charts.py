@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from PIL import Image
 
-from harness.raw import Machines, Rows, rows_of
+from harness.raw import WHOLE_PROGRAMS, Machines, Rows, rows_of, stem_of
 from reports import ratios
 from reports.tables import COLUMNS, PEERS
 
@@ -18,7 +18,7 @@ Panels = dict[str, Rows]  # A chart's rows for each machine.
 # The suites in each chart, and its text for readers who cannot see it.
 CHARTS = {
     "programs": (
-        ("libraries", "programs", "field-programs"),
+        WHOLE_PROGRAMS,
         "Speed of each whole program under accelerate, relative to plain JAX",
     ),
     "loops": (("loops",), "Speed of each round trip relative to XLA"),
@@ -37,7 +37,7 @@ def panels_of(machines: Machines, chart: str) -> Panels:
         label: {
             case: row
             for suite in CHARTS[chart][0]
-            for case, row in rows_of(machines.get(stem), suite).items()
+            for case, row in rows_of(machines.get(stem_of(stem, suite)), suite).items()
         }
         for stem, label in COLUMNS.items()
     }

@@ -4,7 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable, Sequence
 
-from harness.raw import Machines, Rows, rows_of
+from harness.raw import OF_THE_COMPILER, Machines, Rows, rows_of, stem_of
 from reports import ratios, tables
 from reports.tables import COLUMNS, MISSING, figure, markdown, mean_and_worst, ratio
 
@@ -64,9 +64,13 @@ RIVALS = dict.fromkeys(DESCRIPTIONS, ("XLA",)) | dict.fromkeys(
 LOSS = 0.97  # Anything closer to XLA is within the noise of the quietest machine.
 
 
+def _rows(machines: Machines, machine: str, suite: str) -> Rows:
+    return rows_of(machines.get(stem_of(machine, suite)), suite)
+
+
 def _columns(machines: Machines, suite: str) -> dict[str, Rows]:
     """Returns a suite's rows for each column of the summaries."""
-    return {label: rows_of(machines.get(stem), suite) for stem, label in COLUMNS.items()}
+    return {label: _rows(machines, stem, suite) for stem, label in COLUMNS.items()}
 
 
 def _means(
@@ -83,7 +87,8 @@ def _measured(rows: Sequence[Sequence[str]], labels: int) -> list[Sequence[str]]
 def _caveats(machines: Machines, suites: Sequence[str]) -> str:
     """Returns paragraphs that say where a table's figures were not taken in the usual way."""
     text = ""
-    for stem, label in COLUMNS.items():
+    for machine, label in COLUMNS.items():
+        stem = stem_of(machine, suites[0])
         held = machines[stem]["suites"] if stem in machines else {}
         records = [held[suite] for suite in suites if suite in held]
         if any(record.get("allocator") == "default" for record in records):
@@ -109,7 +114,7 @@ def setups(machines: Machines) -> str:
 
 def programs_headline(machines: Machines) -> str:
     def cell(stem: str, suites: Sequence[str]) -> str:
-        speedups = [ratios.speedups(rows_of(machines.get(stem), suite)) for suite in suites]
+        speedups = [ratios.speedups(_rows(machines, stem, suite)) for suite in suites]
         # A mean that lacked one of its suites would claim more than was measured.
         joined = [speedup for part in speedups for speedup in part] if all(speedups) else []
         return mean_and_worst(joined, "x")
@@ -128,12 +133,16 @@ def operations_headline(machines: Machines) -> str:
     return table + _caveats(machines, list(HEADLINES))
 
 
-def summary(machines: Machines) -> str:
+def summary(machines: Machines, of_the_compiler: bool) -> str:
     def count(suite: str) -> str:
         counts = map(len, _columns(machines, suite).values())
         return " / ".join(map(str, dict.fromkeys(filter(None, counts))))
 
-    rows = [[f"`{s}`", text, count(s), *_means(machines, s)] for s, text in DESCRIPTIONS.items()]
+    rows = [
+        [f"`{suite}`", text, count(suite), *_means(machines, suite)]
+        for suite, text in DESCRIPTIONS.items()
+        if (suite in OF_THE_COMPILER) == of_the_compiler
+    ]
     header = ["Suite", "What it times", "Cases", *COLUMNS.values()]
     return markdown(header, _measured(rows, 3), labels=2)
 
@@ -170,7 +179,7 @@ def losses(machines: Machines) -> str:
         for suite, rivals in RIVALS.items():
             slower = sorted(
                 (speedup, case)
-                for case, row in rows_of(machines.get(stem), suite).items()
+                for case, row in _rows(machines, stem, suite).items()
                 if (speedup := ratios.speedup(row, rivals)) and speedup < LOSS
             )
             if slower:
@@ -264,7 +273,8 @@ SECTIONS: dict[str, Section] = {
     "programs-headline": programs_headline,
     "operations-headline": operations_headline,
     "setups": setups,
-    "summary": summary,
+    "programs-summary": functools.partial(summary, of_the_compiler=True),
+    "operations-summary": functools.partial(summary, of_the_compiler=False),
     "yardsticks": yardsticks,
     "instruction-sets": instruction_sets,
     "losses": losses,

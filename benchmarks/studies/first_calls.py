@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from cases.suites import SUITES, WHOLE_PROGRAMS
+from cases.suites import SUITES
 from harness import machine, raw
 from harness.case import Function
 from studies import fresh_process
@@ -23,7 +23,7 @@ def _seconds(suite: str, function: Function, inputs: list[Any]) -> float:
 
 def measure(match: str) -> dict[str, raw.Record]:
     gpu = machine.on_gpu()
-    chosen = [(suite, suite, case) for suite in WHOLE_PROGRAMS for case in SUITES[suite](gpu)]
+    chosen = [(suite, suite, case) for suite in raw.WHOLE_PROGRAMS for case in SUITES[suite](gpu)]
     chosen += [("operations", suite, SUITES[suite](gpu)[0]) for suite in OPERATIONS]
     cases = {
         f"{group}: {case.name}": (suite, case.name)

@@ -20,7 +20,7 @@ FEWEST_BYTES = 16_000_000  # Resident memory is too coarse to measure smaller ar
 # measured in megabytes and not in outputs.
 RECORDS = {
     "memory": ("outputs", ("fft", "dct", "convolution")),
-    "program-memory": ("MB", ("programs",)),
+    "program-memory": ("MB", ("programs", "field-programs")),
 }
 
 
@@ -49,17 +49,15 @@ def _peak(suite: str, function: Function, inputs: list[Any]) -> float:
     return (_bytes_in_use()[1] - before) / unit_bytes
 
 
-def measure(match: str) -> dict[str, raw.Record]:
-    records = {}
-    for name, (unit, suites) in RECORDS.items():
-        cases = {
-            case.name: (suite, case.name)
-            for suite in suites
-            for case in select(suite, machine.on_gpu(), match).cases
-            if _is_measurable(case)
-        }
-        records[name] = fresh_process.collect(__name__, cases, unit, min(machine.THREADS, 8))
-    return records
+def measure(name: str, match: str) -> dict[str, raw.Record]:
+    unit, suites = RECORDS[name]
+    cases = {
+        case.name: (suite, case.name)
+        for suite in suites
+        for case in select(suite, machine.on_gpu(), match).cases
+        if _is_measurable(case)
+    }
+    return {name: fresh_process.collect(__name__, cases, unit, min(machine.THREADS, 8))}
 
 
 if __name__ == "__main__":

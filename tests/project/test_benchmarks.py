@@ -38,8 +38,11 @@ def record(*speedups, **more):
 
 
 def publish(checkout, suites, *options, check=True):
-    results = {"origin": ORIGIN, "suites": suites}
-    (checkout / "benchmarks/results/cpu.json").write_text(json.dumps(results))
+    from harness import raw
+
+    for suite, cases in suites.items():
+        path = checkout / f"benchmarks/results/{raw.stem_of('cpu', suite)}.json"
+        raw.Output(path, ORIGIN).save(suite, cases)
     return run_python("benchmarks/publish.py", "--root", checkout, *options, check=check)
 
 
