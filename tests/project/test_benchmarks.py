@@ -236,7 +236,7 @@ def test_profile_of_a_users_program(tmp_path):
     # The loop's kernel runs five times, and reads and writes one megabyte each time.
     assert [(row[5], row[7]) for row in rows if row[1].startswith("jaxops_")] == [("5", "2")]
     assert re.search(r"\| sort \|.*mine.py:5 ", output.partition("Left to XLA")[2])
-    assert "| jaxops_transpose | f32[8,8] |" in output
+    assert re.search(r"\| jaxops_transpose\w* \| f32\[8,8\] \|", output)
 
 
 @pytest.mark.parametrize(

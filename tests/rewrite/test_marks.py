@@ -175,7 +175,7 @@ def test_an_inner_call_keeps_its_own_option():
 
     inner, x = jaxops.accelerate(convolve, large_convolutions=True), np.ones(5000, "f4")
     outer = jaxops.accelerate(lambda x: inner(x) + convolve(fft.irfft(fft.rfft(x), norm="ortho")))
-    assert operations(outer, x)["convolution"] == 1
+    assert operations(outer, x, platform="cpu")["convolution"] == 1
 
 
 def test_a_function_that_is_called_twice_is_lowered_once():

@@ -148,7 +148,7 @@ def test_convolutions_change_only_when_asked_and_large(types, reason):
     assert row.action == "xla" and reason in row.reason
     assert operations(jaxops.accelerate(function), *operands)["convolution"] == 1
     fast = jaxops.accelerate(function, large_convolutions=True)
-    assert operations(fast, *operands)["convolution"] == ("pay" not in reason or "small" in reason)
+    assert operations(fast, *operands, platform="cpu")["convolution"] == ("small" in reason)
     assert jax.eval_shape(fast, *operands) == jax.eval_shape(function, *operands)
 
 

@@ -17,7 +17,7 @@ from jax.interpreters import mlir
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen import nvrtc
 from jaxops._core import native, versions
-from jaxops._core.device import device_of, integer_setting
+from jaxops._core.device import integer_setting, limits_of
 from jaxops._core.partitioning import is_split_over_devices
 
 
@@ -37,8 +37,13 @@ class Target:
         return self.platform == "cuda"
 
     @functools.cached_property
+    def _limits(self) -> tuple[int, ...]:
+        return limits_of(self.platform)
+
+    @property
     def device(self) -> Any:
-        return device_of(self.platform)
+        """A new `Device`. One that JAX's caches kept until exit would be reported as a leak."""
+        return native.cpu_module().Device(*self._limits)
 
     @functools.cached_property
     def no_fusion(self) -> str:

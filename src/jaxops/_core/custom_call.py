@@ -40,7 +40,7 @@ def emit(
     if spare_bytes:
         spare = jax.core.ShapedArray((spare_bytes,), np.uint8)
         ctx = ctx.replace(avals_out=[*ctx.avals_out, spare])
-    return emit_target(ctx, target, operands, attributes, aliases)[:count]
+    return emit_target(ctx, target, operands, attributes, aliases, count)
 
 
 def emit_target(
@@ -49,12 +49,13 @@ def emit_target(
     operands: Sequence[Any],
     attributes: dict[str, Any],
     aliases: Mapping[int, int],
+    count: int | None = None,
 ) -> Sequence[Any]:
-    """Emits a call of exactly that target, with the barriers that a capturable one needs."""
+    """Emits a call of exactly that target, and returns its first `count` results, or all."""
     call = jax.ffi.ffi_lowering(target, operand_output_aliases=dict(aliases) or None)
     if not target.endswith(native.CAPTURABLE):
-        return call(ctx, *operands, **attributes)
-    return _whole(call(ctx, *_whole(operands), **attributes))
+        return call(ctx, *operands, **attributes)[:count]
+    return _whole(call(ctx, *_whole(operands), **attributes)[:count])
 
 
 def _whole(arrays: Sequence[Any]) -> Sequence[Any]:

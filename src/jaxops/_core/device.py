@@ -18,12 +18,16 @@ def integer_setting(name: str, least: int) -> int | None:
     return int(text)
 
 
-def device_of(platform: str) -> Any:
-    """Returns the CPU for "cpu", and otherwise this process's GPU, or an H100 if it has none."""
+def limits_of(platform: str) -> tuple[int, ...]:
+    """Returns the fields of the platform's `Device`. A process without a GPU plans for an H100."""
     if platform == "cpu":
-        return native.cpu_module().Device()
+        return ()
     gpu = native.local_gpu()
     shared_bytes, *others = gpu[0].describe_gpu(gpu[1]) if gpu else _H100
     if kib := integer_setting("JAXOPS_SHARED_KIB", 48):
         shared_bytes = min(shared_bytes, kib << 10)
-    return native.cpu_module().Device(True, shared_bytes, *others)
+    return True, shared_bytes, *others
+
+
+def device_of(platform: str) -> Any:
+    return native.cpu_module().Device(*limits_of(platform))
