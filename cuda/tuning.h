@@ -86,6 +86,9 @@ constexpr int64_t kBusyThreads = 32 << 10, kMaxSpareThreads = 256;
 // If a fused kernel would have fewer threads than this on a multiprocessor, several smaller kernels
 // are faster.
 constexpr int64_t kMinResidentThreads = 256;
+// A block that has a multiprocessor to itself runs at this share of the speed of several with as
+// many threads, since nothing overlaps its loads.
+constexpr double kSpeedOfLoneBlock = 0.8;
 // The driver reserves kReservedSharedBytes for each block, and every GPU can run kMaxResidentBlocks
 // at once on a multiprocessor.
 constexpr int64_t kReservedSharedBytes = 1 << 10, kMaxResidentBlocks = 16;

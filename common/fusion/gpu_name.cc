@@ -44,7 +44,7 @@ std::string gpu_kernel_name(const Program& program, bool side_by_side) {
     words.insert(words.end(), arithmetic.begin(), arithmetic.end());
     arithmetic.clear();
   };
-  for (const auto& phase : program.phases) {
+  const auto add = [&](const Phase& phase) {
     if (const auto* const loop = std::get_if<LoopPhase>(&phase)) {
       for (const Instruction& instruction : loop->instructions) {
         const std::string word = word_for(instruction.opcode);
@@ -54,9 +54,12 @@ std::string gpu_kernel_name(const Program& program, bool side_by_side) {
     } else {
       end_arithmetic();
       const auto* const transform = std::get_if<TransformPhase>(&phase);
-      words.push_back(transform ? word_for(*transform) : "overlap_add");
+      const bool is_reduction = std::holds_alternative<ReducePhase>(phase);
+      words.push_back(transform ? word_for(*transform) : is_reduction ? "reduce" : "overlap_add");
     }
-  }
+  };
+  for (const Section& section : program.sections)
+    std::for_each(section.phases.begin(), section.phases.end(), add);
   end_arithmetic();
 
   std::string list;
@@ -67,7 +70,10 @@ std::string gpu_kernel_name(const Program& program, bool side_by_side) {
     }
     list += "_" + word;
   }
-  return concat("jaxops", list.empty() ? "_copy" : list, side_by_side ? "_columns" : "",
+  return concat("jaxops", list.empty() ? "_copy" : list,
+                program.sections.size() > 1 ? "_planes"
+                : side_by_side              ? "_columns"
+                                            : "",
                 program.double_precision ? "_f64" : "_f32");
 }
 

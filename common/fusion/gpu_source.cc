@@ -1,22 +1,10 @@
-// Writes a fused program as CUDA source. Where it can, a pointwise loop is merged into a transform,
-// so that its points stay in registers:
-//
-//   load     the loops just before a transform, which fill its buffer, feed its first stage
-//   store    the loops just after it, if nothing else needs its result, drain its last stage
-//
-// A transform's load may read the shared memory that the transform then overwrites. So a kernel
-// often needs fewer shared buffers than its program has buffers, and the writer allocates them as
-// it goes.
 #include "common/fusion/gpu_source.h"
 
 #include <algorithm>
-#include <cstring>
-#include <set>
 
 #include "common/base/errors.h"
 #include "common/fusion/gpu_name.h"
-#include "common/math/radices.h"
-#include "cuda/tuning.h"
+#include "common/fusion/gpu_section.h"
 
 namespace jaxops {
 namespace {
@@ -26,19 +14,6 @@ const char* type_name(Scalar scalar) {
       "unsigned char", "signed char", "unsigned char", "short",    "uint16_t", "int32_t",
       "uint32_t",      "int64_t",     "Float16",       "Bfloat16", "float",    "double"};
   return kNames[static_cast<int>(scalar)];
-}
-
-std::string literal_with_bits(int64_t bits) {
-  double value;
-  std::memcpy(&value, &bits, sizeof(value));
-  return concat("T(__longlong_as_double(0x", std::hex, static_cast<uint64_t>(bits), "ULL) /* ",
-                value, " */)");
-}
-
-std::string literal(double value) {
-  int64_t bits;
-  std::memcpy(&bits, &value, sizeof(bits));
-  return literal_with_bits(bits);
 }
 
 // Indents each line by the braces that are open at its start, for whoever reads a dump.
@@ -52,431 +27,91 @@ std::string indented(const std::string& source) {
   return text;
 }
 
-// Returns the loop's access to that buffer, if it has exactly one and that one goes through
-// consecutive points of the given width. Returns null otherwise.
-const Addresses* only_access(const LoopPhase& loop, int64_t buffer, int width) {
-  const Addresses* found = nullptr;
-  for (const Instruction& instruction : loop.instructions) {
-    const Addresses& access = instruction.access;
-    if (!access.is_buffer || access.array != buffer) continue;
-    if (found || access.width != width || access.step != width || access.offset % width)
-      return nullptr;
-    found = &access;
+// Returns the source that computes whether a thread's line exists, and its indices in the batch.
+std::string indices(const Section& section, const GpuTile& tile, bool has_chunks,
+                    const MappingNames& mapping) {
+  const std::string line = concat("line", mapping.suffix),
+                    exists = concat("exists", mapping.suffix),
+                    in_run = concat("in_run", mapping.suffix);
+  const int64_t per_run = ceil_div(tile.run, tile.lines);
+  const std::string in_tile = concat(" * ", tile.lines, " + ", mapping.tile, "::line();\n");
+  std::ostringstream text;
+  // The number of lines is left out where it can be, so that other batches share the kernel.
+  if (tile.run % tile.lines == 0 && !has_chunks) {
+    text << "const bool " << exists << " = true;\nunsigned " << line << " = blockIdx.x" << in_tile;
+  } else {
+    text << "const unsigned " << in_run << " = "
+         << (has_chunks ? "tile" : concat("blockIdx.x % ", per_run)) << in_tile << "const bool "
+         << exists << " = " << (tile.run % tile.lines ? concat(in_run, " < ", tile.run) : "true")
+         << ";\nunsigned " << line << " = blockIdx.x / " << (has_chunks ? 1 : per_run) << " * "
+         << tile.run << " + (" << exists << " ? " << in_run << " : 0);\n";
   }
-  return found;
+  for (size_t axis = section.batch.size(); axis-- > 0;) {
+    const int64_t size = section.batch[axis];
+    text << "const int i" << axis << mapping.suffix << " = " << line
+         << (axis ? concat(" % ", size, "; ", line, " /= ", size) : "") << ";\n";
+  }
+  return text.str();
 }
 
-// The names that the generated source uses for one thread mapping: its tile type, and the suffix of
-// its index variables.
-struct MappingNames {
-  const char *tile, *suffix;
-};
-constexpr MappingNames kStageMapping{"Tile", ""}, kAcrossMapping{"Tile::Across", "_across"};
+std::string section_source(const Section& section, const GpuSection& written, const GpuTile& tile,
+                           bool has_chunks) {
+  const std::string source = concat(
+      "using Tile = FusedTile<T, ", tile.lines, ", ", tile.threads_per_line, ", ", tile.line_pitch,
+      ", ", tile.slot_pitch, ", ", tile.buffer_slots, ">;\n",
+      indices(section, tile, has_chunks, kStageMapping),
+      loops_across(section).empty() ? "" : indices(section, tile, has_chunks, kAcrossMapping),
+      written.source);
+  if (!has_chunks) return source;
+  return concat("#pragma unroll 1\nfor (int tile = 0; tile < ", ceil_div(tile.run, tile.lines),
+                "; ++tile) {\n", source, "__syncthreads();\n}\n");
+}
 
-class Writer {
- public:
-  explicit Writer(const Program& program)
-      : program_(program),
-        has_spare_threads_(has_spare_threads(program)),
-        loops_across_(loops_across(program)),
-        buffers_(program.buffers),
-        carries_(program.arrays.size() - program.overlaps().size()) {
-    require(carries_ > 0, kDamaged, "its overlaps have no carries");
-    const int64_t count = program.phases.size();
-    for (int64_t done = 0, phase = 0; done < count; ++phase) {
-      if (loop_at(phase)) continue;
-      const int64_t load = phase < count ? start_of_load(done, phase) : count;
-      for (; done < load; ++done) write_loop(done);
-      if (phase == count) break;
-      done = transform_at(phase) ? write_transform(load, phase) : write_overlap(load, phase);
-      phase = done - 1;
-    }
+// Returns the source up to the first section: the kernel's parameters, and its scratch arrays.
+std::string preamble(const Program& program, const std::string& name, const GpuBlock& block,
+                     int transforms) {
+  std::ostringstream text, arrays;
+  text << "#include \"cuda/device/fused_line.cuh\"\n"
+       << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
+       << "using T = " << type_name(program.scalar())
+       << ";\nusing Integer = " << type_name(program.integer_scalar())
+       << ";\nextern \"C\" __global__ void __launch_bounds__(" << block.threads() << ", "
+       << block.blocks_per_multiprocessor << ") " << name << "(";
+  for (int64_t i = 0; i < program.first_scratch; ++i) {
+    if (program.aliases[i] != i) continue;
+    const char* const type = type_name(program.arrays[i].scalar);
+    text << (i ? ", " : "") << type << "* __restrict__ a" << i;
+    arrays << "a" << i << " = (" << type << "*)__builtin_assume_aligned(a" << i << ", 16);\n";
   }
-
-  int shared_buffers() const { return shared_buffers_; }
-
-  std::string source(const std::string& name, const GpuTile& tile) const {
-    std::ostringstream text;
-    text << "#include \"cuda/device/fused_line.cuh\"\n"
-         << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
-         << "using T = " << type_name(program_.scalar())
-         << ";\nusing Integer = " << type_name(program_.integer_scalar())
-         << ";\nusing Tile = FusedTile<T, " << tile.lines << ", " << tile.threads_per_line << ", "
-         << tile.line_pitch << ", " << tile.slot_pitch << ", " << tile.buffer_slots
-         << ">;\nextern \"C\" __global__ void __launch_bounds__(" << tile.threads() << ", "
-         << tile.blocks_per_multiprocessor << ") " << name << "(";
-    std::string aligned;
-    for (size_t i = 0; i < program_.arrays.size(); ++i) {
-      if (program_.aliases[i] != static_cast<int64_t>(i)) continue;
-      const char* const type = type_name(program_.arrays[i].scalar);
-      text << (i ? ", " : "") << type << "* __restrict__ a" << i;
-      aligned += concat("a", i, " = (", type, "*)__builtin_assume_aligned(a", i, ", 16);\n");
-    }
-    for (int i = 0; i < transforms_; ++i) {
-      text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
-    }
-    text << ") {\n" << aligned;
-    text << indices(tile, kStageMapping)
-         << (loops_across_.empty() ? "" : indices(tile, kAcrossMapping));
-    return indented(text.str() + body_.str() + "}\n");
+  for (int i = 0; i < transforms; ++i) {
+    text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
   }
-
- private:
-  // The state of one of the program's buffers. `shared_buffer` is -1 while it has no shared memory.
-  struct Buffer {
-    int shared_buffer = -1;
-    // The transform whose result the buffer holds, in that transform's order. It is null if the
-    // buffer holds its points in natural order.
-    const TransformPhase* transform = nullptr;
-    int number = 0;  // That transform's number.
-  };
-
-  // Returns the source that computes whether a thread's line exists, and its indices in the batch.
-  std::string indices(const GpuTile& tile, const MappingNames& mapping) const {
-    const std::string line = concat("line", mapping.suffix),
-                      exists = concat("exists", mapping.suffix),
-                      in_run = concat("in_run", mapping.suffix);
-    std::ostringstream text;
-    // The number of lines is left out where it can be, so that other batches share the kernel.
-    if (tile.run % tile.lines == 0) {
-      text << "const bool " << exists << " = true;\nunsigned " << line << " = blockIdx.x * "
-           << tile.lines << " + " << mapping.tile << "::line();\n";
-    } else {
-      const int64_t per_run = ceil_div(tile.run, tile.lines);
-      text << "const unsigned " << in_run << " = blockIdx.x % " << per_run << " * " << tile.lines
-           << " + " << mapping.tile << "::line();\nconst bool " << exists << " = " << in_run
-           << " < " << tile.run << ";\nunsigned " << line << " = blockIdx.x / " << per_run << " * "
-           << tile.run << " + (" << exists << " ? " << in_run << " : 0);\n";
-    }
-    for (size_t axis = program_.batch.size(); axis-- > 0;) {
-      const int64_t size = program_.batch[axis];
-      text << "const int i" << axis << mapping.suffix << " = " << line
-           << (axis ? concat(" % ", size, "; ", line, " /= ", size) : "") << ";\n";
-    }
-    return text.str();
+  for (size_t i = 0; i < block.scratch_offsets.size(); ++i) {
+    arrays << "T* const a" << program.first_scratch + i << " = scratch_at<T>("
+           << block.scratch_offsets[i] << ");\n";
   }
-
-  // Picks the thread mapping for the pointwise loops in that range of phases. A loop that is merged
-  // into a stage always has the stages' mapping.
-  void choose_mapping(int64_t begin, int64_t end) {
-    mapping_ = kStageMapping;
-    for (int64_t phase = begin; phase < end; ++phase) {
-      if (loops_across_.count(phase)) mapping_ = kAcrossMapping;
-    }
-  }
-
-  const LoopPhase* loop_at(int64_t phase) const {
-    return phase < static_cast<int64_t>(program_.phases.size())
-               ? std::get_if<LoopPhase>(&program_.phases[phase])
-               : nullptr;
-  }
-  const TransformPhase* transform_at(int64_t phase) const {
-    return std::get_if<TransformPhase>(&program_.phases[phase]);
-  }
-
-  // The input of a transform or of an overlap-add.
-  struct Input {
-    int64_t buffer, points;
-    int width;
-  };
-
-  Input input_of(int64_t phase) const {
-    if (const TransformPhase* const transform = transform_at(phase))
-      return {transform->buffer, transform->input_points(), transform->input_width()};
-    const OverlapPhase& overlap = std::get<OverlapPhase>(program_.phases[phase]);
-    return {overlap.buffer, overlap.framing.length, 1};
-  }
-
-  static bool unrolls(const LoopPhase& loop) {
-    return loop.instructions.size() <= cuda_tuning::kMaxUnrolledInstructions;
-  }
-
-  // Returns the first of the pointwise loops, from `earliest` on, that together fill the input of
-  // `phase` and can be merged into its load. Returns `phase` if there are none.
-  int64_t start_of_load(int64_t earliest, int64_t phase) const {
-    const auto [buffer, points, width] = input_of(phase);
-    int64_t start = phase, missing = points;
-    for (; missing > 0 && start > earliest; missing -= loop_at(--start)->count) {
-      const LoopPhase& loop = *loop_at(start - 1);
-      const Addresses* const access = only_access(loop, buffer, width);
-      if (!access || !unrolls(loop) || touches(loop, buffer, is_load) ||
-          access->offset / width + loop.count != missing) {
-        return phase;
-      }
-    }
-    return missing == 0 ? start : phase;
-  }
-
-  // Returns the first phase after the pointwise loops that can be merged into the store of the
-  // transform at `phase`.
-  int64_t end_of_store(int64_t phase) const {
-    const TransformPhase& transform = *transform_at(phase);
-    const int64_t count = program_.phases.size();
-    int64_t next = phase + 1, end = next;
-    if (transform.kind == FftKind::kRealToHalf || has_spare_threads_ ||
-        choose_radices(transform.core_length()).count < 2) {
-      return end;
-    }
-    while (loop_at(next)) ++next;
-    for (const int64_t limit = next < count ? start_of_load(end, next) : count; end < limit;
-         ++end) {
-      const LoopPhase& loop = *loop_at(end);
-      if (!only_access(loop, transform.buffer, transform.output_width()) || !unrolls(loop) ||
-          touches(loop, transform.buffer, is_store) || writes_buffers(loop)) {
-        break;
-      }
-    }
-    return is_dead(program_, transform.buffer, end) ? end : phase + 1;
-  }
-
-  static bool writes_buffers(const LoopPhase& loop) {
-    return std::any_of(
-        loop.instructions.begin(), loop.instructions.end(),
-        [](const Instruction& i) { return is_store(i.opcode) && i.access.is_buffer; });
-  }
-
-  void take_shared_buffer(Buffer& buffer) {
-    if (buffer.shared_buffer >= 0) return;
-    if (free_.empty()) free_.insert(shared_buffers_++);
-    buffer.shared_buffer = free_.extract(free_.begin()).value();
-  }
-
-  // Frees the shared buffers that nothing reads from that phase on. A buffer is kept if consecutive
-  // loops are still filling it.
-  void free_dead_buffers(int64_t phase) {
-    for (int64_t i = 0; i < program_.buffers; ++i) {
-      if (buffers_[i].shared_buffer < 0 || !is_dead(program_, i, phase)) continue;
-      const LoopPhase *const last = loop_at(phase - 1), *const next = loop_at(phase);
-      if (last && next && touches(*last, i, is_store) && touches(*next, i, is_store)) continue;
-      free_.insert(buffers_[i].shared_buffer);
-      buffers_[i] = {};
-    }
-  }
-
-  void write_loop(int64_t phase) {
-    const LoopPhase& loop = *loop_at(phase);
-    choose_mapping(phase, phase + 1);
-    body_ << mapping_.tile << "::for_each<" << loop.count << ", " << unrolls(loop)
-          << ">([&](int p) {\n"
-          << instructions(loop, -1) << "});\n";
-    if (phase + 1 < static_cast<int64_t>(program_.phases.size())) body_ << "__syncthreads();\n";
-    free_dead_buffers(phase + 1);
-  }
-
-  // Writes the loops from `load` up to `phase`, if there are any, as a lambda that gives one point,
-  // and allocates a shared buffer for the phase's input. Returns whether that shared buffer may
-  // still hold data which the phase reads.
-  bool write_load(int64_t load, int64_t phase) {
-    const auto [number, points, width] = input_of(phase);
-    Buffer& buffer = buffers_[number];
-    if (load == phase) {
-      require(buffer.shared_buffer >= 0 && !buffer.transform, kDamaged,
-              "a phase's buffer is not filled");
-      return true;
-    }
-    body_ << "const auto load" << loads_ << " = [&](int point) {\n"
-          << (width == 1 ? "T" : "Complex<T>") << " value;\n";
-    for (int64_t i = load; i < phase; ++i) {
-      const LoopPhase& loop = *loop_at(i);
-      const int64_t first = only_access(loop, number, width)->offset / width;
-      body_ << (i > load ? "else " : "")
-            << (i + 1 < phase ? concat("if (point < ", first + loop.count, ") ") : "")
-            << "{\nconst int p = point - " << first << ";\n"
-            << instructions(loop, number) << "}\n";
-    }
-    body_ << "return value;\n};\n";
-    const std::set<int> idle = free_;
-    free_dead_buffers(phase);
-    const int shared_buffers = shared_buffers_;
-    take_shared_buffer(buffer);
-    return buffer.shared_buffer < shared_buffers && idle.count(buffer.shared_buffer) == 0;
-  }
-
-  void write_refill(int shared_buffer, int64_t points) {
-    body_ << mapping_.tile << "::refill<" << points << ">(" << shared_buffer << ", load" << loads_++
-          << ");\n";
-  }
-
-  // Writes an overlap-add with its load, and returns the next phase.
-  int64_t write_overlap(int64_t load, int64_t phase) {
-    const auto& [buffer, array, framing] = std::get<OverlapPhase>(program_.phases[phase]);
-    choose_mapping(load, phase);
-    write_load(load, phase);
-    const int shared_buffer = buffers_[buffer].shared_buffer;
-    if (load < phase) write_refill(shared_buffer, framing.length);
-    buffers_[buffer].transform = nullptr;
-    body_ << "Tile::overlap_add(" << shared_buffer << ", {" << framing.signals << ", "
-          << framing.samples << ", " << framing.frames << ", " << framing.length << ", "
-          << framing.hop << ", " << framing.lead << "}, a" << program_.aliases[array] << ", (T*)a"
-          << program_.aliases[carries_++] << ");\n__syncthreads();\n";
-    free_dead_buffers(phase + 1);
-    return phase + 1;
-  }
-
-  // Writes a transform with its load and its store, and returns the first phase after them.
-  int64_t write_transform(int64_t load, int64_t phase) {
-    const TransformPhase& transform = *transform_at(phase);
-    const int number = transforms_++, width = transform.input_width();
-    // In two cases the load fills a shared buffer rather than feed the first stage. That stage
-    // would leave spare threads idle, and it would compute each bin of a half spectrum twice.
-    const bool goes_through_shared = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
-    choose_mapping(goes_through_shared ? load : phase, phase);
-    const bool reads_own_buffer = write_load(load, phase);
-    Buffer& buffer = buffers_[transform.buffer];
-    buffer = {buffer.shared_buffer, &transform, number};
-    const std::string name = concat("transform", number);
-    body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
-          << transform.length << ", " << transform.inverse << "> " << name << "("
-          << buffer.shared_buffer << ", twiddles" << number << ", half_twiddles" << number << ", "
-          << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
-
-    if (load < phase && !goes_through_shared) {
-      body_ << name << ".begin<" << reads_own_buffer << ">(load" << loads_++ << ");\n";
-    } else {
-      if (load < phase) write_refill(buffer.shared_buffer, transform.input_points());
-      body_ << name << ".begin<true>([](int p) { return Tile::" << (width == 1 ? "real" : "complex")
-            << "_at(" << buffer.shared_buffer << ", p); });\n";
-    }
-    return write_store(name, phase);
-  }
-
-  int64_t write_store(const std::string& name, int64_t phase) {
-    const TransformPhase& transform = *transform_at(phase);
-    const int64_t end = end_of_store(phase), width = transform.output_width();
-    if (end == phase + 1) {
-      body_ << name << ".finish();\n";
-      return end;
-    }
-    mapping_ = kStageMapping;
-    body_ << name << ".finish_into([&](int point, auto value) {\n";
-    for (int64_t i = phase + 1; i < end; ++i) {
-      const LoopPhase& loop = *loop_at(i);
-      body_ << "if (const int p = point - "
-            << only_access(loop, transform.buffer, width)->offset / width << "; "
-            << (loop.count == transform.length ? "true" : concat("p >= 0 && p < ", loop.count))
-            << ") {\n"
-            << instructions(loop, transform.buffer) << "}\n";
-    }
-    body_ << "});\n"
-          << (end < static_cast<int64_t>(program_.phases.size()) ? "__syncthreads();\n" : "");
-    free_dead_buffers(end);
-    return end;
-  }
-
-  // Returns the source of a loop's instructions for point p. An access to the buffer `in_registers`
-  // becomes the variable `value`.
-  std::string instructions(const LoopPhase& loop, int64_t in_registers) {
-    std::ostringstream text;
-    for (const Instruction& instruction : loop.instructions) {
-      const Opcode opcode = instruction.opcode;
-      const Signature& signature = signature_of(opcode);
-      const Addresses& access = instruction.access;
-      std::string inputs, result;
-      for (int i = 0; i < signature.inputs; ++i)
-        inputs += concat(i ? ", v" : "v", instruction.inputs[i]);
-      if (opcode == Opcode::kConstant) {
-        result = literal_with_bits(instruction.constant);
-      } else if (opcode == Opcode::kConstantInteger) {
-        result = concat("Integer(", static_cast<uint64_t>(instruction.constant), "ULL)");
-      } else if (opcode == Opcode::kIndex) {
-        result = concat(line_offset(access, "L"), " + p * ", access.step, "L");
-      } else if (!is_move(opcode)) {
-        result = concat("instructions::", signature.name, "(", inputs, ")");
-      } else {
-        const bool stores = is_store(opcode), is_integer = moves_integers(opcode),
-                   converts = !access.is_buffer && access.width == 1;
-        result = !access.is_buffer              ? element(access)
-                 : access.array == in_registers ? "value"
-                                                : slot(access, loop.count, stores);
-        // A buffer of real numbers holds an integer as its bits.
-        if (is_integer && access.is_buffer) {
-          if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");
-          if (!stores) result = concat("instructions::bit_cast<Integer>(T(", result, "))");
-        }
-        if (stores) {
-          text << (access.is_buffer ? "" : concat("if (exists", mapping_.suffix, ") "))
-               << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
-                            : concat(result, " = {", inputs, "}"))
-               << ";\n";
-        }
-        if (converts && !is_integer) result = concat("instructions::widen<T>(", result, ")");
-      }
-      const int first = instruction.output;
-      if (signature.outputs == 1) {
-        text << "const " << (signature.output_types == "i" ? "Integer" : "T") << " v" << first
-             << " = " << result << ";\n";
-      }
-      if (signature.outputs == 2) {
-        text << "const Complex<T> z" << first << " = " << result << ";\nconst T v" << first
-             << " = z" << first << ".re, v" << first + 1 << " = z" << first << ".im;\n";
-      }
-    }
-    return text.str();
-  }
-
-  static void require_whole_points(const Addresses& access) {
-    int64_t bits = access.offset | access.step;
-    for (int64_t stride : access.strides) bits |= stride;
-    require(bits % access.width == 0, kDamaged, "a complex point is not aligned");
-  }
-
-  // Returns the expression for the offset of the thread's line, in points. `suffix` types its
-  // numbers.
-  std::string line_offset(const Addresses& access, const char* suffix) const {
-    std::string text = concat(access.offset / access.width, suffix);
-    for (size_t axis = 0; axis < access.strides.size(); ++axis)
-      text +=
-          concat(" + i", axis, mapping_.suffix, " * ", access.strides[axis] / access.width, suffix);
-    return text;
-  }
-
-  std::string element(const Addresses& access) const {
-    require_whole_points(access);
-    const char* const suffix = program_.arrays[access.array].size > INT32_MAX ? "L" : "";
-    return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", program_.aliases[access.array],
-                  " + (", line_offset(access, suffix), "))[p * ", access.step / access.width,
-                  suffix, "]");
-  }
-
-  std::string slot(const Addresses& access, int64_t points, bool stores) {
-    require_whole_points(access);
-    Buffer& buffer = buffers_[access.array];
-    if (stores) take_shared_buffer(buffer), buffer.transform = nullptr;
-    require(buffer.shared_buffer >= 0, kDamaged, "a pointwise loop reads an empty buffer");
-    const int64_t first = access.offset / access.width, step = access.step / access.width;
-    const std::string index = concat(first, " + p * ", step);
-    if (buffer.transform == nullptr) {
-      return concat(mapping_.tile, "::", access.width == 1 ? "real" : "complex", "_at(",
-                    buffer.shared_buffer, ", ", index, ")");
-    }
-    const TransformPhase& transform = *buffer.transform;
-    require(access.width == transform.output_width() &&
-                larger(first, first + (points - 1) * step) < transform.output_points(),
-            kDamaged, "a pointwise loop reads what its transform has not made");
-    return concat("transform", buffer.number, ".at<", mapping_.tile, ">(", index, ")");
-  }
-
-  const Program& program_;
-  const bool has_spare_threads_;
-  const std::set<int64_t> loops_across_;
-  MappingNames mapping_ = kStageMapping;  // The mapping of the loop that is being written.
-  std::vector<Buffer> buffers_;
-  std::set<int> free_;
-  int shared_buffers_ = 0, transforms_ = 0, loads_ = 0;
-  int64_t carries_;  // The number of the array for the next overlap-add's carries.
-  std::ostringstream body_;
-};
+  return text.str() + ") {\n" + arrays.str();
+}
 
 }  // namespace
 
 std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_shared_bytes) {
-  if (!choose_tile(program, 1, max_shared_bytes)) return {};
-  const Writer writer(program);
-  const std::optional<GpuTile> tile =
-      choose_tile(program, larger(writer.shared_buffers(), 1), max_shared_bytes);
-  if (!tile) return {};
-  const std::string name = gpu_kernel_name(program, tile->slot_pitch > 1);
-  return GpuKernel{name, writer.source(name, *tile), *tile};
+  const size_t count = program.sections.size();
+  std::vector<int> buffers(count, 1);
+  if (!choose_block(program, buffers, max_shared_bytes)) return {};
+  std::vector<GpuSection> sections;
+  for (size_t i = 0; i < count; ++i) {
+    sections.push_back(
+        write_gpu_section(program.sections[i], i ? sections.back().next_transform : 0));
+    buffers[i] = sections[i].shared_buffers;
+  }
+  const std::optional<GpuBlock> block = choose_block(program, buffers, max_shared_bytes);
+  if (!block) return {};
+  const std::string name = gpu_kernel_name(program, block->tiles[0].slot_pitch > 1);
+  std::string source = preamble(program, name, *block, sections.back().next_transform);
+  for (size_t i = 0; i < count; ++i)
+    source += section_source(program.sections[i], sections[i], block->tiles[i], count > 1);
+  return GpuKernel{name, indented(source + "}\n"), *block};
 }
 
 }  // namespace jaxops

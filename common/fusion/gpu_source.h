@@ -13,10 +13,10 @@ namespace jaxops {
 struct GpuKernel {
   std::string name;  // The name of the source's __global__ function; see gpu_name.h.
   std::string source;
-  GpuTile tile;
+  GpuBlock block;
 };
 
-// Returns the program's kernel, or nothing if choose_tile finds no tile for it.
+// Returns the program's kernel, or nothing if choose_block finds no block for it.
 std::optional<GpuKernel> write_gpu_kernel(const Program& program, int64_t max_shared_bytes);
 
 }  // namespace jaxops

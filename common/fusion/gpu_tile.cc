@@ -1,6 +1,7 @@
 #include "common/fusion/gpu_tile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 namespace jaxops {
@@ -15,9 +16,9 @@ struct LineNeeds {
   bool are_possible = true;
 };
 
-LineNeeds needs_of(const Program& program) {
-  LineNeeds needs{1, ceil_div(program.buffer_size, 2)};
-  for (const auto& phase : program.phases) {
+LineNeeds needs_of(const Section& section) {
+  LineNeeds needs{1, ceil_div(section.buffer_size, 2)};
+  for (const auto& phase : section.phases) {
     const auto* const transform = std::get_if<TransformPhase>(&phase);
     if (transform == nullptr) continue;
     const int64_t length = transform->core_length();
@@ -33,8 +34,8 @@ LineNeeds needs_of(const Program& program) {
 
 // Sums up how the lines that some pointwise loops access lie in their arrays.
 struct Layout {
-  int64_t column_score =
-      0;              // The score is positive if most accesses are to lines that lie side by side.
+  // The score is positive if most accesses are to lines that lie side by side.
+  int64_t column_score = 0;
   int narrowest = 2;  // The least width, in real numbers, of the points of such lines.
   bool has_frames = false;
 
@@ -42,8 +43,8 @@ struct Layout {
     for (const Instruction& instruction : loop.instructions) {
       const Addresses& access = instruction.access;
       if (!is_move(instruction.opcode)) continue;
-      if (access.strides.empty() || access.step == 0 || access.strides.back() == 0) continue;
-      const int64_t stride = std::abs(access.strides.back()), step = std::abs(access.step);
+      if (access.strides.empty() || access.step == 0 || access.last_stride() == 0) continue;
+      const int64_t stride = std::abs(access.last_stride()), step = std::abs(access.step);
       // Stores count for more, because the cache merges scattered loads but not scattered stores.
       const int weight = is_store(instruction.opcode) ? kScatteredStoreWeight : 1;
       column_score += (stride < step ? weight : -weight) * access.width * loop.count;
@@ -53,57 +54,59 @@ struct Layout {
   }
 };
 
-Layout layout_of(const Program& program) {
+Layout layout_of(const Section& section) {
   Layout layout;
-  layout.has_frames = !program.overlaps().empty();
-  for (const auto& phase : program.phases) {
+  layout.has_frames = !section.overlaps().empty();
+  for (const auto& phase : section.phases) {
     if (const auto* const loop = std::get_if<LoopPhase>(&phase)) layout.add(*loop);
   }
   return layout;
 }
 
-}  // namespace
+int slot_bytes_of(const Arrays& arrays) { return arrays.double_precision ? 16 : 8; }
 
-std::set<int64_t> loops_across(const Program& program) {
-  std::set<int64_t> phases;
-  if (!layout_of(program).has_frames) return phases;
-  for (size_t phase = 0; phase < program.phases.size(); ++phase) {
-    Layout own;
-    if (const auto* const loop = std::get_if<LoopPhase>(&program.phases[phase])) own.add(*loop);
-    if (own.column_score > 0) phases.insert(phase);
-  }
-  return phases;
-}
-
-bool has_spare_threads(const Program& program) {
-  return 2 * product(program.batch) * needs_of(program).threads <= kBusyThreads;
-}
-
-std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes) {
-  const LineNeeds needs = needs_of(program);
-  const Layout layout = layout_of(program);
-  const int64_t lines = product(program.batch);
-  const int slot_bytes = program.double_precision ? 16 : 8,
-            max_threads = max_line_threads(slot_bytes);
-  if (!needs.are_possible || lines > INT32_MAX || needs.slots > max_shared_bytes) return {};
-
-  const ThreadMapping mapping = !loops_across(program).empty() ? ThreadMapping::kBoth
+TileRequest request_of(const Section& section) {
+  const LineNeeds needs = needs_of(section);
+  const Layout layout = layout_of(section);
+  const int slot_bytes = slot_bytes_of(section);
+  const ThreadMapping mapping = !loops_across(section).empty() ? ThreadMapping::kBoth
                                 : layout.column_score > 0      ? ThreadMapping::kAcross
                                                                : ThreadMapping::kAlong;
   // The more frames a tile holds, the smaller is the share of their sum that goes to its carry.
-  const int64_t frame_threads = program.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
-  const TileRequest request{mapping,
-                            slot_bytes,
-                            static_cast<int>(needs.slots),
-                            static_cast<int>(needs.threads),
-                            kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
-                            larger(kRowThreads, frame_threads)};
+  const int64_t frame_threads = section.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
+  return {mapping,
+          slot_bytes,
+          static_cast<int>(needs.slots),
+          static_cast<int>(needs.threads),
+          kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
+          larger(kRowThreads, frame_threads)};
+}
+
+// Returns how many such blocks a multiprocessor's shared memory holds.
+int64_t blocks_that_fit(const GpuBlock& block, int64_t max_shared_bytes) {
+  return larger(max_shared_bytes / (block.shared_bytes + kReservedSharedBytes), 1);
+}
+
+void set_blocks_per_multiprocessor(GpuBlock& block, int max_threads, int64_t max_shared_bytes) {
+  const int64_t by_registers = larger(max_threads / round_up(block.threads(), kWarp), 1);
+  block.blocks_per_multiprocessor =
+      std::min({blocks_that_fit(block, max_shared_bytes), by_registers,
+                ceil_div(block.blocks, kMinFusedBlocks / 2), kMaxResidentBlocks});
+}
+
+// Chooses the block of a program of one section, which holds one tile of its lines.
+std::optional<GpuBlock> block_of_lines(const Section& section, int buffers,
+                                       int64_t max_shared_bytes) {
+  const LineNeeds needs = needs_of(section);
+  const TileRequest request = request_of(section);
+  const int64_t lines = product(section.batch);
+  const int slot_bytes = request.point_bytes, max_threads = max_line_threads(slot_bytes);
   const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
   const int64_t tile_bytes = smaller(kFusedTileBytes, max_shared_bytes);
   const int64_t limit = smaller(tile_bytes / line_bytes, lines / kMinFusedBlocks);
   const int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
   int64_t threads = needs.threads;
-  if (has_spare_threads(program)) {
+  if (has_spare_threads(section)) {
     while (threads < needs.points && 2 * threads * count <= kMaxSpareThreads &&
            2 * threads * lines <= kBusyThreads) {
       threads *= 2;
@@ -115,22 +118,96 @@ std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t 
   const int64_t shared_bytes = int64_t{buffers} * slots * slot_bytes;
   if (tile.threads() > max_threads || shared_bytes > max_shared_bytes) return {};
 
-  const bool side_by_side = mapping != ThreadMapping::kAlong && count > 1;
+  const bool side_by_side = request.mapping != ThreadMapping::kAlong && count > 1;
   const bool has_long_runs =
-      program.overlaps().empty() && side_by_side && program.batch.back() >= kMinTilesPerRun * count;
-  const int64_t run = has_long_runs ? program.batch.back() : lines;
+      section.overlaps().empty() && side_by_side && section.batch.back() >= kMinTilesPerRun * count;
+  const int64_t run = has_long_runs ? section.batch.back() : lines;
   const int64_t blocks = lines / run * ceil_div(run, count);
-  const int64_t resident = larger(max_shared_bytes / (shared_bytes + kReservedSharedBytes), 1);
+  GpuBlock block{{{tile, slots, run}}, {}, blocks, shared_bytes, 0};
+  const int64_t resident = blocks_that_fit(block, max_shared_bytes);
   // Loading lines that lie side by side takes long, and only a second block can work meanwhile. A
   // kernel that would mostly wait is refused if it has several buffers, so that the planner splits
   // it.
   const bool waits =
       resident * tile.threads() < kMinResidentThreads || (side_by_side && resident < 2);
   if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};
-  const int64_t by_registers = larger(max_threads / round_up(tile.threads(), kWarp), 1);
-  const int at_once =
-      std::min({resident, by_registers, ceil_div(blocks, kMinFusedBlocks / 2), kMaxResidentBlocks});
-  return GpuTile{tile, slots, run, blocks, shared_bytes, at_once};
+  set_blocks_per_multiprocessor(block, max_threads, max_shared_bytes);
+  return block;
+}
+
+// Chooses the block of a program of several sections, which holds one chunk. Every section must use
+// the same number of threads, so this tries each number, and rates it by the share of the threads
+// that have work and by how many of them a multiprocessor holds.
+std::optional<GpuBlock> block_of_chunk(const Program& program, const std::vector<int>& buffers,
+                                       int64_t max_shared_bytes) {
+  const int slot_bytes = slot_bytes_of(program), max_threads = max_line_threads(slot_bytes);
+  GpuBlock scratch{{}, {}, program.chunks, 0, 0};
+  for (size_t i = program.first_scratch; i < program.arrays.size(); ++i) {
+    scratch.scratch_offsets.push_back(scratch.shared_bytes);
+    scratch.shared_bytes += round_up(program.arrays[i].size * slot_bytes / 2, 16);
+  }
+  std::vector<TileRequest> requests;
+  for (const Section& section : program.sections) requests.push_back(request_of(section));
+
+  std::optional<GpuBlock> best;
+  double best_speed = 0;
+  for (int threads = max_threads; threads > 0; --threads) {
+    GpuBlock block = scratch;
+    int64_t tile_bytes = 0, needed = 0, spent = 0;
+    for (size_t i = 0; i < requests.size() && requests[i].line_threads <= threads; ++i) {
+      int per_line = requests[i].line_threads;
+      while (threads % per_line) ++per_line;
+      const TileSize tile = requests[i].tile(threads / per_line, per_line);
+      const int64_t lines = program.sections[i].lines_per_chunk();
+      block.tiles.push_back({tile, tile.slots(requests[i].line_slots), lines});
+      tile_bytes =
+          larger(tile_bytes, int64_t{buffers[i]} * block.tiles[i].buffer_slots * slot_bytes);
+      needed += lines * requests[i].line_threads;
+      spent += ceil_div(lines, tile.lines) * round_up(threads, kWarp);
+    }
+    tile_bytes = round_up(tile_bytes, 16);
+    block.shared_bytes += tile_bytes;
+    if (block.tiles.size() < requests.size() || block.shared_bytes > max_shared_bytes) continue;
+    for (int64_t& offset : block.scratch_offsets) offset += tile_bytes;
+    set_blocks_per_multiprocessor(block, max_threads, max_shared_bytes);
+    const double busy = static_cast<double>(needed) / spent;
+    const double resident = block.blocks_per_multiprocessor * round_up(threads, kWarp);
+    if (program.chunks > kMinFusedBlocks && busy * resident < kMinResidentThreads) continue;
+    const double speed =
+        busy * std::sqrt(resident) * (block.blocks_per_multiprocessor > 1 ? 1 : kSpeedOfLoneBlock);
+    if (speed > best_speed) best = block, best_speed = speed;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::set<int64_t> loops_across(const Section& section) {
+  std::set<int64_t> phases;
+  if (!layout_of(section).has_frames) return phases;
+  for (size_t phase = 0; phase < section.phases.size(); ++phase) {
+    Layout own;
+    if (const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase])) own.add(*loop);
+    if (own.column_score > 0) phases.insert(phase);
+  }
+  return phases;
+}
+
+bool has_spare_threads(const Section& section) {
+  const bool has_chunks = section.first_scratch < static_cast<int64_t>(section.arrays.size());
+  return !has_chunks && 2 * product(section.batch) * needs_of(section).threads <= kBusyThreads;
+}
+
+std::optional<GpuBlock> choose_block(const Program& program, const std::vector<int>& buffers,
+                                     int64_t max_shared_bytes) {
+  for (const Section& section : program.sections) {
+    const LineNeeds needs = needs_of(section);
+    if (!needs.are_possible || product(section.batch) > INT32_MAX || needs.slots > max_shared_bytes)
+      return {};
+  }
+  return program.sections.size() == 1
+             ? block_of_lines(program.sections[0], buffers[0], max_shared_bytes)
+             : block_of_chunk(program, buffers, max_shared_bytes);
 }
 
 }  // namespace jaxops

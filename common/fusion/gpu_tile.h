@@ -13,20 +13,28 @@ struct GpuTile : TileSize {
   // The size of one shared buffer, in complex points.
   int buffer_slots;
   int64_t run;  // The lines come in runs of this many, and no tile holds lines of two runs.
+};
+
+struct GpuBlock {
+  std::vector<GpuTile> tiles;  // One for each section. All have the same number of threads.
+  Shape scratch_offsets;       // Where each scratch array starts in shared memory, in bytes.
   int64_t blocks, shared_bytes;
   int blocks_per_multiprocessor;  // The compiler is asked to leave registers for this many.
+
+  int threads() const { return tiles[0].threads(); }
 };
 
 // Whether the lines are so few that each gets more threads than its first stage has butterflies.
-bool has_spare_threads(const Program& program);
+bool has_spare_threads(const Section& section);
 
 // Returns the phases whose pointwise loops run their threads across the lines, in a kernel whose
 // threads otherwise run along them. That happens with frames, which are contiguous in their signal
 // while their spectra may lie side by side.
-std::set<int64_t> loops_across(const Program& program);
+std::set<int64_t> loops_across(const Section& section);
 
-// Returns the tile for a kernel with that many shared buffers. Returns nothing if they do not fit
-// in `max_shared_bytes`, or if the GPU would run too few threads at once.
-std::optional<GpuTile> choose_tile(const Program& program, int buffers, int64_t max_shared_bytes);
+// Returns the block for a kernel whose sections have that many shared buffers. Returns nothing if
+// it does not fit in `max_shared_bytes`, or if the GPU would run too few threads at once.
+std::optional<GpuBlock> choose_block(const Program& program, const std::vector<int>& buffers,
+                                     int64_t max_shared_bytes);
 
 }  // namespace jaxops

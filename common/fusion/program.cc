@@ -13,6 +13,7 @@ namespace {
 
 // These limits are far beyond what Python writes, and keep all sums and products within 64 bits.
 constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
+constexpr int64_t kMaxRepeats = 1 << 10, kMaxScratchSize = 1 << 24, kMaxBreaks = 64;
 // The CPU holds a frame in every lane, however long.
 constexpr int64_t kMaxFrameBufferSize = 1 << 18;
 
@@ -31,6 +32,7 @@ class Reader {
   Reader(const Shape& words, const std::vector<ArrayType>& arrays, int64_t operands)
       : next_(words.data()), end_(next_ + words.size()), operands_(operands) {
     program_.arrays = arrays;
+    program_.first_scratch = arrays.size();
     program_.words = words.size();
   }
 
@@ -44,14 +46,14 @@ class Reader {
     check(sum == checksum(next_, end_), "its checksum is wrong");
     program_.double_precision = integer("the precision", 0, 1);
     read_aliases();
-    read_batch();
-    program_.buffers = integer("the number of buffers", 0, kMaxBuffers);
-    program_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
-    for (int64_t phases = count("the number of phases"); phases > 0; --phases) {
-      const int64_t kind = integer("the kind of a phase", 0, 2);
-      if (kind == 0) program_.phases.emplace_back(read_loop());
-      if (kind == 1) program_.phases.emplace_back(read_transform());
-      if (kind == 2) program_.phases.emplace_back(read_overlap());
+    read_scratch();
+    for (int64_t left = count("the number of sections"); left > 0; --left) read_section();
+    const bool is_simple = program_.sections.size() == 1 && program_.chunks == 1 &&
+                           program_.first_scratch == std::ptrdiff_t(program_.arrays.size());
+    check(is_simple || program_.sections.size() > 1, "a single section has chunks");
+    for (const Section& section : program_.sections) {
+      check((is_simple && section.end_repeated == 0) || section.overlaps().empty(),
+            "an overlap-add is repeated or has chunks");
     }
     check(next_ == end_, "words follow its last phase");
     return std::move(program_);
@@ -96,21 +98,47 @@ class Reader {
     }
   }
 
-  // Each line writes something, so there are no more of them than the largest result has room for.
-  void read_batch() {
-    int64_t room = 0;
+  // Each chunk and each line writes something, which bounds how many of them there can be.
+  void read_scratch() {
     for (size_t i = operands_; i < program_.arrays.size(); ++i) {
-      room = larger(room, program_.arrays[i].size);
+      max_lines_ = larger(max_lines_, program_.arrays[i].size);
     }
-    check(room > 0, "it has no result");
-    for (int64_t rank = integer("the rank", 0, kMaxBatchRank); rank > 0; --rank) {
-      room /= program_.batch.emplace_back(integer("a size of the batch", 1, room));
+    check(max_lines_ > 0, "it has no result");
+    program_.chunks = integer("the number of chunks", 1, smaller(max_lines_, INT32_MAX));
+    for (int64_t left = integer("the number of scratch arrays", 0, kMaxBuffers); left > 0; --left) {
+      const int64_t size = integer("the size of a scratch array", 1, kMaxScratchSize);
+      program_.aliases.push_back(program_.arrays.size());
+      program_.arrays.push_back({program_.scalar(), size});
+      max_lines_ = larger(max_lines_, size * program_.chunks);
     }
   }
 
+  void read_section() {
+    section_ = {program_};
+    int64_t room = max_lines_;
+    for (int64_t rank = integer("the rank", 0, kMaxBatchRank); rank > 0; --rank) {
+      room /= section_.batch.emplace_back(integer("a size of the batch", 1, room));
+    }
+    check(product(section_.batch) % program_.chunks == 0, "its chunks are not equal");
+    section_.buffers = integer("the number of buffers", 0, kMaxBuffers);
+    section_.buffer_size = integer("the size of a buffer", 1, kMaxBufferSize);
+    section_.repeats = integer("the number of repeats", 1, kMaxRepeats);
+    section_.first_repeated = integer("a phase", 0, kMaxWords);
+    section_.end_repeated = integer("a phase", section_.first_repeated, kMaxWords);
+    const int64_t phases =
+        integer("the number of phases", larger(section_.end_repeated, 1), kMaxWords);
+    for (int64_t phase = 0; phase < phases; ++phase) {
+      const int64_t kind = integer("the kind of a phase", 0, 3);
+      if (kind == 0) section_.phases.emplace_back(read_loop());
+      if (kind == 1) section_.phases.emplace_back(read_transform());
+      if (kind == 2) section_.phases.emplace_back(read_overlap());
+      if (kind == 3) section_.phases.emplace_back(read_reduction());
+    }
+    program_.sections.push_back(std::move(section_));
+  }
+
   LoopPhase read_loop() {
-    LoopPhase loop{integer("the number of points", 1, program_.buffer_size), 0, {}};
-    std::vector<bool> is_read(program_.buffers), is_written(program_.buffers);
+    LoopPhase loop{integer("the number of points", 1, section_.buffer_size), 0, {}};
     std::string types;  // The type of each value so far.
     for (int64_t left = count("the number of instructions"); left > 0; --left) {
       Instruction& instruction = loop.instructions.emplace_back();
@@ -127,18 +155,13 @@ class Reader {
       types += signature.output_types;
       if (is_constant(opcode)) instruction.constant = word("a constant");
       if (opcode == Opcode::kIndex) instruction.access = read_index(loop.count);
-      if (!is_move(opcode)) continue;
-      const Addresses& access = instruction.access = read_access(opcode, loop.count);
-      if (!access.is_buffer) continue;
-      (is_load(opcode) ? is_read : is_written)[access.array] = true;
-      check(!is_read[access.array] || !is_written[access.array], "a loop reads and writes buffer ",
-            access.array);
+      if (is_move(opcode)) instruction.access = read_access(opcode, loop.count);
     }
     return loop;
   }
 
   Addresses read_index(int64_t points) {
-    Addresses index{false, -1, 1, distance("an offset"), distance("a step"), {}};
+    Addresses index{false, -1, 1, distance("an offset"), distance("a step")};
     check(read_strides(index, points, INT32_MAX), "an index is out of range");
     return index;
   }
@@ -147,19 +170,15 @@ class Reader {
     const bool loads = is_load(opcode);
     const int width = signature_of(opcode).inputs + signature_of(opcode).outputs;
     const int64_t arrays = program_.arrays.size();
-    const int64_t number = integer("an array", 0, arrays + program_.buffers - 1);
+    const int64_t number = integer("an array", 0, arrays + section_.buffers - 1);
     const bool is_buffer = number >= arrays;
-    Addresses access{is_buffer,
-                     is_buffer ? number - arrays : number,
-                     width,
-                     distance("an offset"),
-                     distance("a step"),
-                     {}};
+    Addresses access{is_buffer, is_buffer ? number - arrays : number, width, distance("an offset"),
+                     distance("a step")};
     const Scalar own = program_.scalar();
     const ArrayType type =
-        is_buffer ? ArrayType{own, program_.buffer_size} : program_.arrays[number];
-    check(is_buffer || loads == (number < operands_), "it ", loads ? "reads" : "writes", " array ",
-          number);
+        is_buffer ? ArrayType{own, section_.buffer_size} : program_.arrays[number];
+    check(number >= program_.first_scratch || loads == (number < operands_), "it ",
+          loads ? "reads" : "writes", " array ", number);
     check(width == 1 || type.scalar == own, "array ", number, " is not of its precision");
     const bool has_integers = Scalar::kInt8 <= type.scalar && type.scalar <= Scalar::kInt64;
     check(is_buffer || has_integers || !moves_integers(opcode), "array ", number,
@@ -176,32 +195,76 @@ class Reader {
       (stride < 0 ? lowest : highest) += static_cast<__int128>(stride) * (count - 1);
     };
     reach(access.step, points);
-    for (size_t axis = 0; !access.is_buffer && axis < program_.batch.size(); ++axis) {
-      reach(access.strides.emplace_back(distance("a stride")), program_.batch[axis]);
+    if (access.is_buffer) return lowest >= 0 && highest < size;
+    const int64_t repeats = section_.runs_of(section_.phases.size()), rank = section_.batch.size();
+    const int64_t stride = distance("a stride");
+    reach(access.repeat_stride = repeats > 1 ? stride : 0, repeats);
+    for (int64_t axis = 0; axis < rank; ++axis) access.strides.push_back(stride_along(axis));
+    for (int64_t left = integer("the number of breaks", 0, kMaxBreaks); left > 0; --left) {
+      const int64_t axis = integer("an axis", 0, rank - 1);
+      access.breaks.push_back({axis, integer("an index", 1, section_.batch[axis] - 1),
+                               distance("an offset"), stride_along(axis)});
+    }
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const auto [least, most] = extremes_along(access, axis);
+      lowest += least, highest += most;
     }
     return lowest >= 0 && highest < size;
   }
 
+  int64_t stride_along(int64_t axis) {
+    const int64_t most = kMaxDistance / section_.batch[axis];
+    return integer("a stride", -most, most);
+  }
+
+  // Returns the least and the greatest offset along a batch axis, which lie at its ends or breaks.
+  std::pair<int64_t, int64_t> extremes_along(const Addresses& access, int64_t axis) const {
+    int64_t index[kMaxBatchRank] = {}, least = 0, most = 0;
+    const auto visit = [&](int64_t at) {
+      index[axis] = at;
+      least = smaller(least, access.line_offset(index));
+      most = larger(most, access.line_offset(index));
+    };
+    visit(section_.batch[axis] - 1);
+    for (const Break& at : access.breaks) {
+      if (at.axis == axis) visit(at.first - 1), visit(at.first);
+    }
+    return {least, most};
+  }
+
+  ReducePhase read_reduction() {
+    const ReducePhase reduction{integer("a buffer", 0, section_.buffers - 1),
+                                Opcode(integer("an opcode", 0, std::size(kSignatures) - 1)),
+                                integer("the number of points", 1, section_.buffer_size),
+                                static_cast<int>(integer("a width", 1, 2))};
+    const Opcode combiner = reduction.combiner;
+    check(combiner == Opcode::kAdd || combiner == Opcode::kMaximum || combiner == Opcode::kMinimum,
+          signature_of(combiner).name, " cannot reduce");
+    check(reduction.count * reduction.width <= section_.buffer_size,
+          "a reduction is longer than its buffer");
+    return reduction;
+  }
+
   TransformPhase read_transform() {
-    const TransformPhase transform{integer("a buffer", 0, program_.buffers - 1),
+    const TransformPhase transform{integer("a buffer", 0, section_.buffers - 1),
                                    FftKind(integer("the kind of a transform", 0, 2)),
-                                   integer("a length", 1, program_.buffer_size),
+                                   integer("a length", 1, section_.buffer_size),
                                    integer("a direction", 0, 1) == 1,
                                    real("a scale"),
                                    real("a weight")};
     check(has_radices(transform.length), "length ", transform.length, " has a prime above 13");
-    check(transform.size() <= program_.buffer_size, "a transform is longer than its buffer");
+    check(transform.size() <= section_.buffer_size, "a transform is longer than its buffer");
     check(std::isfinite(transform.scale * transform.interior_weight), "a scale is not finite");
     return transform;
   }
 
   OverlapPhase read_overlap() {
-    check(program_.buffer_size <= kMaxFrameBufferSize, "its buffers are too long for frames");
-    const int64_t buffer = integer("a buffer", 0, program_.buffers - 1);
+    check(section_.buffer_size <= kMaxFrameBufferSize, "its buffers are too long for frames");
+    const int64_t buffer = integer("a buffer", 0, section_.buffers - 1);
     const int64_t array = integer("a result", operands_, program_.arrays.size() - 1);
-    const int64_t lines = product(program_.batch),
+    const int64_t lines = product(section_.batch),
                   frames = integer("the number of frames", 1, lines);
-    const int64_t length = integer("the length of a frame", 1, program_.buffer_size);
+    const int64_t length = integer("the length of a frame", 1, section_.buffer_size);
     const int64_t hop = integer("a hop", 1, kMaxDistance / frames),
                   lead = integer("a lead", 0, length);
     const auto [scalar, size] = program_.arrays[array];
@@ -213,17 +276,25 @@ class Reader {
 
   const int64_t *next_, *const end_;
   const int64_t operands_;
+  int64_t max_lines_ = 0;
   Program program_{};
+  Section section_{};  // The section that is being read.
 };
 
 }  // namespace
 
-std::vector<OverlapPhase> Program::overlaps() const {
+std::vector<OverlapPhase> Section::overlaps() const {
   std::vector<OverlapPhase> found;
   for (const auto& phase : phases) {
     if (const auto* const overlap = std::get_if<OverlapPhase>(&phase)) found.push_back(*overlap);
   }
   return found;
+}
+
+int64_t buffer_of(const Phase& phase) {
+  if (const auto* const transform = std::get_if<TransformPhase>(&phase)) return transform->buffer;
+  if (const auto* const overlap = std::get_if<OverlapPhase>(&phase)) return overlap->buffer;
+  return std::get<ReducePhase>(phase).buffer;
 }
 
 bool touches(const LoopPhase& loop, int64_t buffer, bool (*is_picked)(Opcode)) {
@@ -234,16 +305,12 @@ bool touches(const LoopPhase& loop, int64_t buffer, bool (*is_picked)(Opcode)) {
   return false;
 }
 
-bool is_dead(const Program& program, int64_t buffer, size_t phase) {
-  for (; phase < program.phases.size(); ++phase) {
-    if (const auto* const loop = std::get_if<LoopPhase>(&program.phases[phase])) {
-      if (touches(*loop, buffer, is_load)) return false;
-      if (touches(*loop, buffer, is_store)) return true;
-    } else if (const auto* const overlap = std::get_if<OverlapPhase>(&program.phases[phase])) {
-      if (overlap->buffer == buffer) return false;
-    } else if (std::get<TransformPhase>(program.phases[phase]).buffer == buffer) {
+bool is_dead(const Section& section, int64_t buffer, size_t phase) {
+  for (; phase < section.phases.size(); ++phase) {
+    const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase]);
+    if (loop ? touches(*loop, buffer, is_load) : buffer_of(section.phases[phase]) == buffer)
       return false;
-    }
+    if (loop && touches(*loop, buffer, is_store)) return true;
   }
   return true;
 }

@@ -54,7 +54,8 @@ std::optional<std::tuple<std::string, int>> gpu_source(const PythonCall::Arrays&
   const PythonCall described(name_of(kFused), operands, results, attributes);
   const auto kernel =
       write_gpu_kernel(*std::get<Fused>(kFused.read(described.call)).program, gpu.shared_bytes);
-  return kernel ? std::optional(std::tuple(kernel->source, kernel->tile.lines)) : std::nullopt;
+  return kernel ? std::optional(std::tuple(kernel->source, kernel->block.tiles[0].lines))
+                : std::nullopt;
 }
 
 // XLA's CPU backend never slices a call's buffers, so the tests of staging place them by hand.

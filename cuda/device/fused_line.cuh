@@ -1,4 +1,4 @@
-// The building blocks of a fused kernel, whose source common/fusion/gpu_source.cc writes. A block
+// The building blocks of a fused kernel, whose source common/fusion/gpu_source.h writes. A block
 // holds a tile of lines in one or more shared buffers. The program's pointwise loops serve as the
 // loads and stores of its transforms.
 //
@@ -10,6 +10,13 @@
 #include "cuda/device/load_store/overlap_add.cuh"
 
 namespace jaxops {
+
+// Returns the scratch array that starts that many bytes into shared memory.
+template <class T>
+__device__ __forceinline__ T* scratch_at(int offset) {
+  extern __shared__ __align__(16) char shared[];
+  return reinterpret_cast<T*>(shared + offset);
+}
 
 // A fused kernel's tile, and the mapping of threads onto it. `RunsAcross` says whether neighbouring
 // threads take neighbouring lines, rather than neighbouring points.
@@ -75,14 +82,53 @@ struct FusedTile {
     for_each<Count, true>([&](int index) { values[next++] = point(index); });
     __syncthreads();
     next = 0;
-    for_each<Count, true>([&](int index) {
-      if constexpr (sizeof(values[0]) == sizeof(T)) {
-        real_at(buffer, index) = values[next++];
+    for_each<Count, true>(
+        [&](int index) { at<decltype(point(0))>(buffer, index) = values[next++]; });
+    __syncthreads();
+  }
+
+  // Combines point(0) to point(Count - 1) in a fixed order, and leaves the total in the first point
+  // of a shared buffer, which `point` may read.
+  template <int Count, class Combine, class Point>
+  __device__ __forceinline__ static void reduce(int buffer, Combine combine, Point&& point) {
+    using Value = decltype(point(0));
+    const auto both = [&](Value a, Value b) -> Value {
+      if constexpr (sizeof(Value) == sizeof(T)) {
+        return combine(a, b);
       } else {
-        complex_at(buffer, index) = values[next++];
+        return {combine(a.re, b.re), combine(a.im, b.im)};
       }
+    };
+    Value total{};
+    int done = 0;
+    for_each<Count, true>([&](int index) {
+      const Value value = point(index);
+      total = done++ ? both(total, value) : value;
     });
     __syncthreads();
+    // Each round leaves an eighth as many partial totals.
+#pragma unroll
+    for (int count = Count < Threads ? Count : Threads;; count = (count + 7) / 8) {
+      if (thread() < count) at<Value>(buffer, thread()) = total;
+      __syncthreads();
+      if (count == 1) break;
+      const int next = (count + 7) / 8;
+#pragma unroll
+      for (int i = 1; i < 8; ++i) {
+        if (thread() < next && thread() + i * next < count)
+          total = both(total, at<Value>(buffer, thread() + i * next));
+      }
+    }
+  }
+
+ private:
+  template <class Value>
+  __device__ static Value& at(int buffer, unsigned point) {
+    if constexpr (sizeof(Value) == sizeof(T)) {
+      return real_at(buffer, point);
+    } else {
+      return complex_at(buffer, point);
+    }
   }
 };
 

@@ -21,15 +21,17 @@ std::shared_ptr<CUlib_st> load_library(const std::string& code) {
 // twiddles of its stages and those of its half spectrum.
 std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   std::vector<const void*> tables;
-  for (const auto& phase : program.phases) {
-    const auto* const transform = std::get_if<TransformPhase>(&phase);
-    if (transform == nullptr) continue;
-    const int64_t core = transform->core_length();
-    tables.push_back(plan.keep(FftTables::get(core, program.double_precision)).twiddles);
-    tables.push_back(
-        core == transform->length
-            ? nullptr
-            : plan.keep(Roots::get(2 * core, core + 1, program.double_precision)).memory.get());
+  for (const Section& section : program.sections) {
+    for (const Phase& phase : section.phases) {
+      const auto* const transform = std::get_if<TransformPhase>(&phase);
+      if (transform == nullptr) continue;
+      const int64_t core = transform->core_length();
+      tables.push_back(plan.keep(FftTables::get(core, program.double_precision)).twiddles);
+      tables.push_back(
+          core == transform->length
+              ? nullptr
+              : plan.keep(Roots::get(2 * core, core + 1, program.double_precision)).memory.get());
+    }
   }
   return tables;
 }
@@ -43,8 +45,9 @@ struct Carries {
 
 std::vector<Carries> carries_of(const Program& program, int tile_lines) {
   std::vector<Carries> found;
-  int64_t carries = program.arrays.size() - program.overlaps().size();
-  for (const auto& [buffer, array, framing] : program.overlaps()) {
+  const std::vector<OverlapPhase> overlaps = program.sections[0].overlaps();
+  int64_t carries = program.arrays.size() - overlaps.size();
+  for (const auto& [buffer, array, framing] : overlaps) {
     const auto [scalar, size] = program.arrays[carries];
     require(scalar == program.scalar() &&
                 size >= ceil_div(framing.lines(), tile_lines) * framing.carry_size(),
@@ -71,9 +74,9 @@ void add_steps(Plan& plan, const Fused& problem) {
   cudaKernel_t kernel;
   check(cudaLibraryGetKernel(&kernel, library.get(), written->name.c_str()),
         "finding a fused kernel");
-  const GpuTile tile = written->tile;
-  prepare_kernel(kernel, tile.shared_bytes);
-  const std::vector<Carries> overlaps = carries_of(*program, tile.lines);
+  const GpuBlock block = written->block;
+  prepare_kernel(kernel, block.shared_bytes);
+  const std::vector<Carries> overlaps = carries_of(*program, block.tiles[0].lines);
 
   plan.set_only_step([=, tables = keep_tables(plan, *program), keeps_loaded = library](
                          const std::vector<char*>& arrays, cudaStream_t stream) {
@@ -84,8 +87,8 @@ void add_steps(Plan& plan, const Fused& problem) {
       if (alias == i) arguments.push_back(const_cast<char**>(&arrays[i]));
     }
     for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(tile.blocks),
-                           dim3(tile.threads()), arguments.data(), tile.shared_bytes, stream),
+    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(block.blocks),
+                           dim3(block.threads()), arguments.data(), block.shared_bytes, stream),
           "launching a fused kernel");
     for (const Carries& carries : overlaps)
       carries.add({nullptr, nullptr, arrays[carries.result], arrays[carries.array]}, stream);

@@ -9,11 +9,11 @@ namespace jaxops::JAXOPS_ISA {
 
 // Whether the transform at `phase` can absorb the pointwise loop just before it (if `is_before`) or
 // just after it.
-inline bool takes_over(const Program& program, size_t phase, bool is_before) {
-  const auto& transform = std::get<TransformPhase>(program.phases[phase]);
+inline bool takes_over(const Section& section, size_t phase, bool is_before) {
+  const auto& transform = std::get<TransformPhase>(section.phases[phase]);
   const size_t other = is_before ? phase - 1 : phase + 1;
   const auto* const loop =
-      other < program.phases.size() ? std::get_if<LoopPhase>(&program.phases[other]) : nullptr;
+      other < section.phases.size() ? std::get_if<LoopPhase>(&section.phases[other]) : nullptr;
   if (loop == nullptr || loop->instructions.size() != 2) return false;
   const Instruction &load = loop->instructions[0], &store = loop->instructions[1];
   if (!is_load(load.opcode) || !is_store(store.opcode)) return false;
@@ -27,8 +27,8 @@ inline bool takes_over(const Program& program, size_t phase, bool is_before) {
   const bool is_whole =
       line.is_buffer && line.array == transform.buffer && line.offset == 0 && line.step == width;
   return is_copy && is_whole && !array.is_buffer &&
-         program.arrays[array.array].scalar == program.scalar() &&
-         (is_before || is_dead(program, transform.buffer, other + 1));
+         section.arrays[array.array].scalar == section.scalar() &&
+         (is_before || is_dead(section, transform.buffer, other + 1));
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -1,239 +1,71 @@
-// Interprets a fused kernel's program. A worker takes one line, or one line in each lane, through
-// all the phases.
-#include <list>
-
-#include "common/base/coverage.h"
-#include "cpu/kernels/fusion/ends.h"
-#include "cpu/kernels/fusion/lanes.h"
-#include "cpu/kernels/fusion/places.h"
-#include "cpu/kernels/fusion/transform_plan.h"
+// Runs a fused kernel's program. Each worker takes whole chunks through all the sections, so that
+// the scratch arrays stay in its cache.
+#include "cpu/kernels/fusion/interpreter.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lines/plan_cache.h"
-#include "cpu/kernels/signal/overlap_add.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-using namespace cpu_tuning;
+template <class T>
+std::unique_ptr<const Interpreter> interpreter_of(const Section& section) {
+  if (prefers_single_lines<T>(section)) return std::make_unique<InterpreterOf<T, 1>>(section);
+  return std::make_unique<InterpreterOf<T, kLanes<T>>>(section);
+}
 
-using Runner = std::function<void(const std::vector<char*>& arrays, const Threads&)>;
-
-template <class T, int Lines>
-class Kernel {
+class Runner {
  public:
-  explicit Kernel(const Program& program)
-      : batch_(program.batch), lines_(product(batch_)), overlaps_(program.overlaps()) {
-    // A run is the lines along the batch's last axis. If runs are long, each starts a new lane
-    // batch, which keeps the lane batches aligned.
-    const bool has_long_runs = !batch_.empty() && batch_.back() >= kMinLaneBatchesPerRun * Lines;
-    run_ = has_long_runs && overlaps_.empty() ? batch_.back() : lines_;
-    int64_t buffer_size = program.buffer_size, work_size = 0;
-    phases_.resize(program.phases.size());
-    for (size_t i = 0; i < phases_.size(); ++i) {
-      phases_[i].is_overlap = std::holds_alternative<OverlapPhase>(program.phases[i]);
-      const auto* const transform = std::get_if<TransformPhase>(&program.phases[i]);
-      if (transform == nullptr) continue;
-      const auto& plan = phases_[i].transform = plan_transform<T, Lines>(*transform);
-      buffer_size = larger(buffer_size, plan.needs.buffer_size);
-      work_size = larger(work_size, plan.needs.work_size);
-      can_share_line_ |= Lines == 1 && plan.needs.can_share_line;
-      line_work_ += kCopiesPerTransform * transform->size() * sizeof(T);
-      if (!plan.takes_ends) continue;
-      if (takes_over(program, i, true)) phases_[i - 1].is_source = true;
-      if (takes_over(program, i, false)) phases_[i + 1].is_target = true;
+  explicit Runner(const Program& program) : chunks_(program.chunks) {
+    for (const Section& section : program.sections) {
+      sections_.push_back(program.double_precision ? interpreter_of<double>(section)
+                                                   : interpreter_of<float>(section));
+      work_ += sections_.back()->work();
+      section_bytes_ = larger(section_bytes_, sections_.back()->bytes());
     }
-    // An odd number of cache lines between buffers keeps them from evicting each other.
-    const auto padded = [](int64_t size) {
-      return round_up(size * sizeof(V) + kGuardBytes, kCacheLine) | kCacheLine;
-    };
-    pitch_ = padded(buffer_size);
-    work_offset_ = kGuardBytes + program.buffers * pitch_;
-    values_offset_ = work_offset_ + padded(work_size);
-
-    LoopMemory memory{Lines > 1, (kGuardBytes - values_offset_) / kVectorBytes,
-                      pitch_ / kVectorBytes};
-    size_t places = 0;
-    for (size_t i = 0; i < phases_.size(); ++i) {
-      const auto* const loop = std::get_if<LoopPhase>(&program.phases[i]);
-      if (loop == nullptr) continue;
-      const auto& plan = phases_[i].loop = plan_loop<T>(*loop, program, memory);
-      places = std::max(places, plan.memory_operands.size());
-      line_work_ += loop->count * plan.each_block.size() * sizeof(T) / kMicroOpsPerCopy;
+    for (size_t i = program.first_scratch; i < program.arrays.size(); ++i) {
+      scratch_offsets_.push_back(scratch_bytes_);
+      scratch_bytes_ +=
+          round_up(program.arrays[i].size * (program.double_precision ? 8 : 4), kCacheLine);
     }
-    constants_.assign(memory.constants.begin(), memory.constants.end());
-    places_offset_ = memory.vectors * kVectorBytes;
-    values_bytes_ =
-        round_up(places_offset_ + places * sizeof(Place<T>), kCacheLine) + kWorkerGapBytes;
-    if (leftovers_prefer_single_lines<T>(program, run_ % Lines))
-      leftovers_ = std::make_shared<Kernel<T, 1>>(program);
   }
 
-  void operator()(const std::vector<char*>& arrays, const Threads& threads) const {
-    const int64_t lane_batches = lines_ / run_ * ceil_div(run_, Lines),
-                  share = worker_bytes() + (leftovers_ ? leftovers_->worker_bytes() : 0);
-    const int workers = threads.workers_for(lines_ * line_work_);
-    std::list<OverlapAdd<T>> sums;
-    for (const OverlapPhase& overlap : overlaps_) {
-      sums.emplace_back(overlap.framing, reinterpret_cast<T*>(arrays[overlap.array]));
+  void run(const std::vector<char*>& arrays, const Threads& threads) const {
+    if (sections_.size() == 1) return sections_[0]->run_shared(arrays, 0, threads);
+    const int workers = threads.workers_for(chunks_ * work_);
+    // If a last round would leave most workers idle, they share each of its chunks instead.
+    const int64_t left = chunks_ % workers;
+    const bool shares_last = 2 * left <= workers && threads.workers_for(work_) > left;
+    const int64_t alone = chunks_ - (shares_last ? left : 0),
+                  share = scratch_bytes_ + section_bytes_;
+    const Scratch scratch(larger(smaller(workers, alone), 1) * share);
+    if (alone > 0) {
+      cover("fused: a chunk for each worker");
+      threads.for_ranges(workers, alone, [&](int worker, int64_t begin, int64_t end) {
+        char* const memory = scratch.data() + worker * share;
+        const std::vector<char*> all = with_scratch(arrays, memory);
+        for (int64_t chunk = begin; chunk < end; ++chunk) {
+          for (const auto& section : sections_)
+            section->run_alone(all, chunk, memory + scratch_bytes_, threads);
+        }
+      });
     }
-    if (can_share_line_ && workers > 1 && (lines_ < workers || pitch_ >= kMinSharedLineBytes)) {
-      cover("fused: workers share a line");
-      const Scratch scratch(values_offset_ + workers * values_bytes_);
-      return run_lane_batches({arrays, sums, scratch.data(), threads, workers}, 0, lane_batches);
+    for (int64_t chunk = alone; chunk < chunks_; ++chunk) {
+      cover("fused: workers share a chunk");
+      const std::vector<char*> all = with_scratch(arrays, scratch.data());
+      for (const auto& section : sections_) section->run_shared(all, chunk, threads);
     }
-    cover(Lines == 1 ? "fused: a line at a time" : "fused: a line in each lane");
-    const Scratch scratch(smaller(workers, lane_batches) * share);
-    threads.for_ranges(workers, lane_batches, [&](int worker, int64_t begin, int64_t end) {
-      run_lane_batches({arrays, sums, scratch.data() + worker * share, threads, 1}, begin, end);
-    });
-    for (const OverlapAdd<T>& sum : sums) sum.finish(threads);
   }
 
  private:
-  template <class, int>
-  friend class Kernel;
-
-  using V = LineVector<T, Lines>;
-  static constexpr int64_t kGuardBytes = kGuardVectors * kCacheLine, kPace = kLanes<T> / Lines;
-
-  // The plan of one phase: `loop`, `transform` or, if `is_overlap`, the next entry of `overlaps_`.
-  struct Phase {
-    LoopPlan<T> loop;
-    TransformPlan<T, Lines> transform;
-    // Whether this loop is a plain copy that can be absorbed by the transform after it
-    // (`is_source`) or before it (`is_target`).
-    bool is_source = false, is_target = false;
-    bool is_overlap = false;
-  };
-
-  // The workers that take the same lines through the phases together. They share the buffers, but
-  // each has its own memory for the loops' values.
-  struct Team {
-    const std::vector<char*>& arrays;
-    const std::list<OverlapAdd<T>>& sums;
-    char* memory;
-    const Threads& threads;
-    int workers;
-  };
-
-  int64_t worker_bytes() const { return values_offset_ + values_bytes_; }
-
-  char* buffer(const Team& team, int64_t number) const {
-    return team.memory + kGuardBytes + number * pitch_;
+  std::vector<char*> with_scratch(std::vector<char*> arrays, char* memory) const {
+    for (int64_t offset : scratch_offsets_) arrays.push_back(memory + offset);
+    return arrays;
   }
 
-  char* value_memory(const Team& team, int worker) const {
-    return team.memory + values_offset_ + worker * values_bytes_;
-  }
-
-  void run_lane_batches(const Team& team, int64_t begin, int64_t end) const {
-    for (int worker = 0; worker < team.workers; ++worker) {
-      auto* const vectors = reinterpret_cast<Vector<T>*>(value_memory(team, worker));
-      for (const auto& [bits, offset] : constants_)
-        vectors[offset] = (Vector<T>)(Vector<IntegerOf<T>>{} + static_cast<IntegerOf<T>>(bits));
-    }
-    const int64_t per_run = ceil_div(run_, Lines);
-    const bool is_cached = team.threads.keep_in_cache(lines_ / Lines * pitch_);
-    for (int64_t lane_batch = begin; lane_batch < end; ++lane_batch) {
-      const int64_t run = lane_batch / per_run * run_, first = run + lane_batch % per_run * Lines;
-      if (leftovers_ && first + Lines > run + run_) {
-        cover("fused: leftover lines alone");
-        leftovers_->run_lane_batches(
-            {team.arrays, team.sums, team.memory + worker_bytes(), team.threads, 1}, first,
-            run + run_);
-        continue;
-      }
-      const bool has_next = lane_batch + 1 < end || !is_cached;
-      run_phases(first, HeldLines<T, Lines>(batch_, {first, run + run_}, has_next), team);
-    }
-  }
-
-  void run_phases(int64_t first_line, const HeldLines<T, Lines>& lines, const Team& team) const {
-    const Workspace<T, Lines> work{reinterpret_cast<V*>(team.memory + work_offset_), team.threads,
-                                   team.workers};
-    // locate_end finds the array of a loop that only copies, and returns whether the transform can
-    // access that array directly for these lines.
-    const auto locate_end = [&](const LoopPlan<T>& loop, Place<T>& place) {
-      const MemoryOperand& operand = loop.memory_operands[loop.memory_operands[0].access.is_buffer];
-      lines.locate(operand, team.arrays[operand.access.array], loop.count, place);
-      return place.spread == Spread::kAdjacent;
-    };
-    Place<T> source, target;
-    Ends<T> ends;
-    auto overlap = overlaps_.begin();
-    auto sum = team.sums.begin();
-    for (auto phase = phases_.begin(); phase < phases_.end(); ++phase) {
-      if (const TransformPlan<T, Lines>& transform = phase->transform; transform.run) {
-        const auto next = phase + 1;
-        if (next < phases_.end() && next->is_target && locate_end(next->loop, target)) {
-          ends.target = &target, ++phase;
-        }
-        transform.run(reinterpret_cast<V*>(buffer(team, transform.buffer)), work,
-                      std::exchange(ends, {}));
-      } else if (phase->is_overlap) {
-        sum++->add(first_line, reinterpret_cast<Vector<T>*>(buffer(team, overlap++->buffer)));
-      } else if (phase->is_source && locate_end(phase->loop, source)) {
-        ends.source = &source;
-      } else {
-        share_loop(phase->loop, lines, team);
-      }
-    }
-  }
-
-  void share_loop(const LoopPlan<T>& loop, const HeldLines<T, Lines>& lines,
-                  const Team& team) const {
-    const int64_t vectors = ceil_div(loop.count, kPace), parts = larger(vectors - 1, 1);
-    if (team.workers == 1) return run_loop(loop, lines, team, 0, {0, vectors});
-    // The last two vectors may overlap, so they go to one worker. In place, both must be loaded
-    // before either is stored.
-    team.threads.for_ranges(team.workers, parts, [&](int worker, int64_t begin, int64_t end) {
-      run_loop(loop, lines, team, worker, {begin, end == parts ? vectors : end});
-    });
-  }
-
-  void run_loop(const LoopPlan<T>& loop, const HeldLines<T, Lines>& lines, const Team& team,
-                int worker, Range vectors) const {
-    char* const memory = value_memory(team, worker);
-    auto* const places = reinterpret_cast<Place<T>*>(memory + places_offset_);
-    for (size_t i = 0; i < loop.memory_operands.size(); ++i) {
-      const Addresses& access = loop.memory_operands[i].access;
-      if (access.array < 0) {
-        lines.locate_index(access, loop.count, places[i]);
-        continue;
-      }
-      char* const array = access.is_buffer ? buffer(team, access.array) : team.arrays[access.array];
-      lines.locate(loop.memory_operands[i], array, loop.count, places[i]);
-    }
-    Block<T> block{reinterpret_cast<Vector<T>*>(memory), places, 0, 1, kPace,
-                   larger(loop.count - kPace, 0)};
-    for (const MicroOp<T>& op : loop.once) op.run(op, block);
-    for (int64_t done = vectors.begin; done < vectors.end; done += block.vectors) {
-      const int64_t left = vectors.end - done;
-      block.first = done * kPace;
-      block.vectors = left <= kMaxBlockBytes / kVectorBytes ? left : kBlockBytes / kVectorBytes;
-      for (const MicroOp<T>& op : loop.each_block) op.run(op, block);
-    }
-  }
-
-  Shape batch_;
-  int64_t lines_, run_;
-  std::vector<OverlapPhase> overlaps_;
-  std::vector<Phase> phases_;
-  // The kernel for the last lines of a run, which fill no lane batch. It is set only if they are
-  // faster one at a time.
-  std::shared_ptr<const Kernel<T, 1>> leftovers_;
-  std::vector<std::pair<int64_t, int64_t>> constants_;  // See LoopMemory::constants.
-  bool can_share_line_ = false;
-  int64_t line_work_ = 0;  // The work for one line, as the bytes of a copy that takes as long.
-  // The layout of a worker's memory, in bytes; see loop_plan.h.
-  int64_t pitch_, work_offset_, values_offset_, values_bytes_, places_offset_;
+  int64_t chunks_, work_ = 0, section_bytes_ = 0, scratch_bytes_ = 0;
+  Shape scratch_offsets_;
+  std::vector<std::unique_ptr<const Interpreter>> sections_;
 };
-
-template <class T>
-Runner runner_of(const Program& program) {
-  if (prefers_single_lines<T>(program)) return Kernel<T, 1>(program);
-  return Kernel<T, kLanes<T>>(program);
-}
 
 }  // namespace
 
@@ -241,14 +73,13 @@ void fused(const Fused& problem, const Threads& threads) {
   static char type;
   const Program& program = *problem.program;
   const auto runner = find_plan({reinterpret_cast<intptr_t>(&type), program.serial}, [&] {
-    const int64_t tables = kMaxTablePointsPerPoint * program.buffer_size * sizeof(double);
-    return AnyPlan{
-        std::make_shared<const Runner>(program.double_precision ? runner_of<double>(program)
-                                                                : runner_of<float>(program)),
-        program.footprint() + tables};
+    int64_t tables = 0;
+    for (const Section& section : program.sections)
+      tables += cpu_tuning::kMaxTablePointsPerPoint * section.buffer_size * sizeof(double);
+    return AnyPlan{std::make_shared<const Runner>(program), program.footprint() + tables};
   });
-  (*static_cast<const Runner*>(runner.get()))(
-      problem.arrays, problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);
+  static_cast<const Runner*>(runner.get())
+      ->run(problem.arrays, problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -11,8 +11,8 @@ namespace {
 template <class T>
 class LoopPlanner {
  public:
-  LoopPlanner(const LoopPhase& loop, const Program& program, LoopMemory& memory)
-      : program_(program), memory_(memory), values_(loop.values), plan_{loop.count, {}, {}, {}} {
+  LoopPlanner(const LoopPhase& loop, const Section& section, LoopMemory& memory)
+      : section_(section), memory_(memory), values_(loop.values), plan_{loop.count, {}, {}, {}} {
     free_.assign(memory.registers.rbegin(), memory.registers.rend());
     for (const Instruction& instruction : loop.instructions) count_uses(instruction);
     for (const Instruction& instruction : loop.instructions) add(instruction);
@@ -82,9 +82,9 @@ class LoopPlanner {
     if (op.run == nullptr) {
       const Addresses& access = instruction.access;
       const bool is_array = !access.is_buffer && opcode != Opcode::kIndex;
-      const Scalar scalar = is_array                 ? program_.arrays[access.array].scalar
-                            : moves_integers(opcode) ? program_.integer_scalar()
-                                                     : program_.scalar();
+      const Scalar scalar = is_array                 ? section_.arrays[access.array].scalar
+                            : moves_integers(opcode) ? section_.integer_scalar()
+                                                     : section_.scalar();
       op.run = move_micro_op<T>(opcode, scalar);
       op.place = plan_.memory_operands.size();
       plan_.memory_operands.push_back({access, size_of<T>(scalar)});
@@ -125,7 +125,7 @@ class LoopPlanner {
     if (value.uses == 0 && value.is_in_register) free_.push_back(value.storage.offset);
   }
 
-  const Program& program_;
+  const Section& section_;
   LoopMemory& memory_;
   std::vector<Value> values_;
   std::vector<int64_t> free_;  // The free registers. The last is the likeliest to be in L1.
@@ -135,11 +135,11 @@ class LoopPlanner {
 }  // namespace
 
 template <class T>
-LoopPlan<T> plan_loop(const LoopPhase& loop, const Program& program, LoopMemory& memory) {
-  return LoopPlanner<T>(loop, program, memory).plan();
+LoopPlan<T> plan_loop(const LoopPhase& loop, const Section& section, LoopMemory& memory) {
+  return LoopPlanner<T>(loop, section, memory).plan();
 }
 
-template LoopPlan<float> plan_loop(const LoopPhase&, const Program&, LoopMemory&);
-template LoopPlan<double> plan_loop(const LoopPhase&, const Program&, LoopMemory&);
+template LoopPlan<float> plan_loop(const LoopPhase&, const Section&, LoopMemory&);
+template LoopPlan<double> plan_loop(const LoopPhase&, const Section&, LoopMemory&);
 
 }  // namespace jaxops::JAXOPS_ISA

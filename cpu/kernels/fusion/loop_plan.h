@@ -44,6 +44,6 @@ struct LoopPlan {
 };
 
 template <class T>
-LoopPlan<T> plan_loop(const LoopPhase& loop, const Program& program, LoopMemory& memory);
+LoopPlan<T> plan_loop(const LoopPhase& loop, const Section& section, LoopMemory& memory);
 
 }  // namespace jaxops::JAXOPS_ISA

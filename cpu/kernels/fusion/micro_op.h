@@ -29,8 +29,9 @@ struct Storage {
 // Describes how the points in a vector's lanes lie in an array.
 enum class Spread {
   kAdjacent,
-  kShared,  // All lanes have the same point.
-  kRows,    // Each lane's point is followed in memory by the next point of its line.
+  kReversed,  // The points are adjacent, in descending order.
+  kShared,    // All lanes have the same point.
+  kRows,      // Each lane's point is followed in memory by the next point of its line.
   kScattered
 };
 

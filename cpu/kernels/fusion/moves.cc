@@ -26,6 +26,14 @@ struct Reorder {
   }
 };
 
+// The shuffle that reverses a vector's points, each of which has `Width` real numbers.
+template <class T, int Width>
+struct Reverse {
+  static constexpr int source(int i, int) {
+    return kLanes<T> - (i / Width + 1) * Width + i % Width;
+  }
+};
+
 // Calls body(i, address) for each vector of the block.
 template <class T, class Body>
 JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes,
@@ -77,6 +85,13 @@ template <bool Loads, class Format, class T>
     if (Loads && place.spread == Spread::kShared) {
       return run([values](int64_t i, char* address) { values[i] = splat(load<T>(address)); });
     }
+    if (Loads && place.spread == Spread::kReversed) {
+      return run([values](int64_t i, char* address) {
+        const auto backwards = load<Vector<T>>(address + sizeof(T) - kVectorBytes);
+        const Vector<T> points = shuffle<Reverse<T, 1>>(backwards, backwards);
+        values[i] = shuffle<Reorder<T, true>>(points, points);
+      });
+    }
     if (place.spread == Spread::kRows && block.vectors >= kNarrowLanes<T>) {
       return move_rows<Loads, 1>(values, values, block, place);
     }
@@ -112,6 +127,11 @@ template <bool Loads, class T>
   if (place.spread == Spread::kAdjacent) {
     in_halves([](Vector<T>& points, char* address, int half) {
       move<Loads>(points, address + half * kVectorBytes);
+    });
+  } else if (Loads && place.spread == Spread::kReversed) {
+    in_halves([](Vector<T>& points, char* address, int half) {
+      const auto backwards = load<Vector<T>>(address + 2 * sizeof(T) - (half + 1) * kVectorBytes);
+      points = shuffle<Reverse<T, 2>>(backwards, backwards);
     });
   } else if (Loads && place.spread == Spread::kShared) {
     for_each_address(block, place, 0, [re, im](int64_t i, char* address) {

@@ -96,14 +96,14 @@ def emit_graph(
     plan, calls = fitted(graph, dead)
     pipeline.checked(plan.graph, graph, "grouping", dump)
     dump.write("schedule.txt", lambda: plan_text(plan, calls))
-    for kernel, call in calls.items():
-        dump.write(f"{call.name}.txt", functools.partial(kernel_text, kernel, call, plan))
+    for call in calls.values():
+        dump.write(f"{call.name}.txt", functools.partial(kernel_text, call, plan))
         if call.gpu_source:
             dump.write(f"{call.name}.cu", call.gpu_source.rstrip)
     origin = next(filter(is_transform, folded.cluster.equations))
     run = functools.partial(emit, plan, calls, origin)
     return Emitted(
         equations_of(run, inputs, results, origin, is_final=True),
-        list(kernel_decisions(plan)),
+        list(kernel_decisions(plan, [call.chain for call in calls.values()])),
         [call.gpu_source for call in calls.values() if call.gpu_source],
     )

@@ -27,6 +27,7 @@ from jaxops._compiler.frontend.clustering import Cluster, clustered, has_plain_t
 from jaxops._compiler.frontend.context import Context, Scope
 from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_library_call
 from jaxops._compiler.frontend.masks import select_by_masks
+from jaxops._compiler.frontend.simplifying import is_polar_form
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._core.lowering import standard_promotion
@@ -167,6 +168,8 @@ def _may_inline(eqn: JaxprEqn) -> bool:
     """Whether a call may be inlined. No derivative is to come, so custom rules no longer matter."""
     if eqn.primitive.name == "jit" or eqn.primitive.name not in CALLS:
         return is_jit(eqn)
+    if is_polar_form(eqn) and debugging.is_enabled("simplify_equations"):
+        return False
     # Inlining a recomputation would let it be merged with the computation that it repeats.
     is_recomputed = eqn.params.get("differentiated")
     return not (is_recomputed or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn))

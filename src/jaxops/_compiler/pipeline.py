@@ -11,13 +11,20 @@ from jaxops._compiler import debugging
 from jaxops._compiler.debugging import Dump
 from jaxops._compiler.frontend.convolutions import convolve_by_fft
 from jaxops._compiler.frontend.cosines import recognise_cosines
+from jaxops._compiler.frontend.simplifying import simplify_equations
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.printing import graph_text
 from jaxops._compiler.ir.verifying import verify
+from jaxops._compiler.passes.components import unroll_components
 from jaxops._compiler.passes.cropping import absorb_cropping
 from jaxops._compiler.passes.folding import fold_neighbours
+from jaxops._compiler.passes.half_spectra import halve_spectra
+from jaxops._compiler.passes.layouts import move_layout_changes
+from jaxops._compiler.passes.linearity import sum_before_transforms
 from jaxops._compiler.passes.long_lines import split_long_lines
+from jaxops._compiler.passes.magnitudes import simplify_magnitudes
 from jaxops._compiler.passes.padding import absorb_padding
+from jaxops._compiler.passes.products import expand_products
 from jaxops._compiler.passes.stfts import decompose_stfts
 from jaxops._compiler.passes.transposes import cancel_transposes
 from jaxops._compiler.passes.unfused import (
@@ -30,8 +37,8 @@ from jaxops._compiler.passes.unit_axes import drop_unit_axes
 
 Pass = Callable[[Graph], Graph]
 
-# These steps edit a jaxpr before it is imported. Each replaces an idiom of JAX's by jaxops' own.
-FRONTEND = (recognise_cosines, convolve_by_fft)
+# These steps edit a jaxpr before it is imported. Each replaces an idiom of JAX's.
+FRONTEND = (simplify_equations, recognise_cosines, convolve_by_fft)
 
 # These passes make each transform take over what it can of its neighbours, fused or not.
 FOLDING: Sequence[Pass] = (
@@ -39,6 +46,8 @@ FOLDING: Sequence[Pass] = (
     cancel_transposes,
     # Norms and casts go before selections, so that they do not count as steps on padding.
     fold_neighbours,
+    # The gradient of a magnitude is matched as JAX wrote it, before selections move through it.
+    simplify_magnitudes,
     # An STFT's transform must be in view for a crop of its spectra to reach it.
     decompose_stfts,
     # Padding goes before cropping, since padding along a batch axis moves behind a transform.
@@ -46,6 +55,10 @@ FOLDING: Sequence[Pass] = (
     absorb_cropping,
     # With the selections gone, more casts, conjugations and transforms stand side by side.
     fold_neighbours,
+    # Transforms are compared once they have absorbed all that they can.
+    sum_before_transforms,
+    # A sum of real parts has become the real part of one transform by now.
+    halve_spectra,
 )
 
 # These passes decide which transforms may go into kernels. The others become plain calls.
@@ -53,8 +66,12 @@ SELECTING: Sequence[Pass] = (leave_unfusable_transforms, leave_slow_transforms)
 
 # A loop's body is unrolled at this point. These passes then prepare the graph for the scheduler.
 LOWERING: Sequence[Pass] = (
+    # A contraction becomes a sum along an axis, which may then turn out to be one of components.
+    expand_products,
+    unroll_components,
     # A split compares the axes of neighbours, so those must not differ by axes of size 1.
     drop_unit_axes,
+    move_layout_changes,
     # The program's transposes are judged before a split adds one of its own, which must fuse.
     leave_slow_transposes,
     split_long_lines,
@@ -63,7 +80,14 @@ LOWERING: Sequence[Pass] = (
 )
 
 # The switches of the optimisations that follow those passes, in the order in which they apply.
-_LATER_SWITCHES = ("recompute", "choose_layouts", "work_in_place", "place_movement")
+_LATER_SWITCHES = (
+    "fuse_reductions",
+    "recompute",
+    "chain_kernels",
+    "choose_layouts",
+    "work_in_place",
+    "place_movement",
+)
 # A kernel cannot run without these passes, so they cannot be turned off.
 _REQUIRED = (leave_unfusable_transforms,)
 

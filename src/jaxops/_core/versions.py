@@ -115,6 +115,14 @@ def is_from_jaxs_inverse_cosines(eqn: JaxprEqn) -> bool:
     return "idct" in _callers(eqn, _COSINE_FILES)
 
 
+def is_hypot_with_direction(eqn: JaxprEqn) -> bool:
+    """Whether the equation is the call that newer versions write for the derivative of `abs`."""
+    if eqn.primitive.name != "custom_jvp_call" or (len(eqn.invars), len(eqn.outvars)) != (2, 3):
+        return False
+    info = eqn.params["call_jaxpr"].jaxpr.debug_info
+    return info.func_name == "hypot" and is_in_jax(info.func_filename or "")
+
+
 def is_in_jax(file: str) -> bool:
     return file.startswith(_JAX_FOLDER)
 

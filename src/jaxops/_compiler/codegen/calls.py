@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from jax.interpreters import mlir
 from jaxops._compiler.codegen.encoding import program_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import source_line
-from jaxops._compiler.ir.nodes import AxisTransform, Elementwise, Node, OverlapAdd
+from jaxops._compiler.ir.nodes import Accumulate, Elementwise, LineOperation, Node
 from jaxops._compiler.ir.printing import plain_name
 from jaxops._compiler.schedule import buffers
+from jaxops._compiler.schedule.buffers import Layout
+from jaxops._compiler.schedule.chaining import Chain
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._compiler.target import Target
 from jaxops._core import custom_call, native
@@ -27,6 +29,7 @@ _MAX_WORDS_IN_NAME = 8
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Call:
+    chain: Chain
     name: str  # What profiles show.
     operands: Sequence[jax.ShapeDtypeStruct]
     results: Sequence[jax.ShapeDtypeStruct]
@@ -39,38 +42,44 @@ class Call:
         return self.name
 
 
-def calls_of(plan: Plan, dead: Collection[Node]) -> dict[Kernel, Call]:
+def call_of(
+    chain: Chain, plan: Plan, layouts: Mapping[Node, Layout], dead: Collection[Node]
+) -> Call:
     """`dead` has the graph's inputs that a kernel may overwrite."""
-    layouts, target = buffers.layouts_of(plan), plan.graph.target
-    calls, module = {}, native.cpu_module()
-    for kernel, aliases in buffers.aliases_of(plan, layouts, dead).items():
-        operands, results = (
-            [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in nodes]
-            for nodes in (kernel.operands, kernel.results)
-        )
-        for operand, result in aliases.items():
-            operands[operand] = results[result]
-        program = program_of(kernel, layouts, aliases, len(kernel.overlaps) * target.is_gpu)
-        keeps_subnormals = any(x.transform.keeps_subnormals for x in kernel.transforms)
-        attributes = {"program": program, "keeps_subnormals": keeps_subnormals}
-        fits = kernel.buffers <= module.MAX_BUFFERS and len(program) <= module.MAX_PROGRAM_WORDS
-        call = Call(_name_of(kernel), operands, results, aliases, attributes, fits)
-        calls[kernel] = _for_a_gpu(call, kernel, target) if target.is_gpu and fits else call
-    return calls
+    target, module = plan.graph.target, native.cpu_module()
+    aliases = buffers.aliases_of(chain, plan, layouts, dead)
+    operands, results = (
+        [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in nodes]
+        for nodes in (chain.operands, chain.results)
+    )
+    for operand, result in aliases.items():
+        operands[operand] = results[result]
+    scratch, first = buffers.scratch_of(chain, target.is_gpu), chain.kernels[0]
+    program = program_of(chain, layouts, scratch, aliases, len(first.overlaps) * target.is_gpu)
+    transforms = (x.transform for kernel in chain.kernels for x in kernel.transforms)
+    attributes = {
+        "program": program,
+        "keeps_subnormals": any(x.keeps_subnormals for x in transforms),
+    }
+    most_buffers = max(len(scratch.sizes), *(kernel.buffers for kernel in chain.kernels))
+    fits = most_buffers <= module.MAX_BUFFERS and len(program) <= module.MAX_PROGRAM_WORDS
+    fits &= len(first.group.domain.batch) + (scratch.depth > 1) <= module.MAX_BATCH_RANK + 1
+    call = Call(chain, _name_of(chain), operands, results, aliases, attributes, fits)
+    return _for_a_gpu(call, first, target) if target.is_gpu and fits else call
 
 
-def _name_of(kernel: Kernel) -> str:
+def _name_of(chain: Chain) -> str:
     """Returns a name such as `jaxops_fft_mul_ifft__solver_py_42`, which ends in a source line."""
     words: list[str] = []
-    own = set(kernel.group.nodes)
-    for node in (*(x for x in kernel.absorbed if x not in own), *kernel.group.nodes):
-        if isinstance(node, AxisTransform | OverlapAdd):
-            words.append(node.transform.name if isinstance(node, AxisTransform) else "overlap_add")
-        elif isinstance(node, Elementwise) and (word := plain_name(node)) not in words:
-            words.append(word)
+    for kernel in chain.kernels:
+        own = set(kernel.group.nodes)
+        for node in (*(x for x in kernel.absorbed if x not in own), *kernel.group.nodes):
+            is_step = isinstance(node, Elementwise) and plain_name(node) not in words
+            words += [plain_name(node)] * (is_step or isinstance(node, LineOperation | Accumulate))
+    transforms = [x for kernel in chain.kernels for x in kernel.transforms]
     if len(words) > _MAX_WORDS_IN_NAME:
-        words = [*(x.transform.name for x in kernel.transforms[:_MAX_WORDS_IN_NAME]), "etc"]
-    place = Path(source_line(kernel.transforms[0].eqn.source_info.traceback)).name
+        words = [*map(plain_name, transforms[:_MAX_WORDS_IN_NAME]), "etc"]
+    place = Path(source_line(transforms[0].eqn.source_info.traceback)).name
     return re.sub(r"\W", "_", f"jaxops_{'_'.join(words)}__{place}", flags=re.ASCII).rstrip("_")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.codegen import integers
+from jaxops._compiler.codegen import complex_functions, integers
 from jaxops._compiler.codegen.instructions import Integer, Real, Writer, signatures
 from jaxops._compiler.ir.nodes import Elementwise, uniform_value
 from jaxops._compiler.target import Target
@@ -90,6 +90,7 @@ LIBRARY_FUNCTIONS = (
     "pow",
     "atan2",
 )
+COMBINERS = {lax.add_p: "add", lax.max_p: "maximum", lax.min_p: "minimum"}
 # These primitives work on each part of a complex number.
 _PARTWISE: dict[str, Callable[..., Real]] = {
     "add": operator.add,
@@ -115,6 +116,8 @@ _REAL: dict[str, Callable[..., Real]] = {
     "logistic": lambda x: 1 / ((-x).apply("exp") + 1),
     "max": _instruction("maximum"),
     "min": _instruction("minimum"),
+    "polynomial": lambda x, *terms: functools.reduce(lambda sum_, a: sum_ * x + a, terms[::-1]),
+    "fmuladd": lambda a, b, c: a * b + c,
     "clamp": lambda low, x, high: x.apply("maximum", low).apply("minimum", high),
     "sign": lambda x: (abs(x) > 0).where(x.writer.real(1).apply("copy_sign", x), x),
     "floor": _floor,
@@ -134,6 +137,11 @@ _COMPLEX: dict[str, Callable[..., Value]] = {
     "square": lambda z: ((z[0] - z[1]) * (z[0] + z[1]), z[0] * z[1] * 2),
     "exp": lambda z: z[0].writer.write("exp_complex", *z),
     "abs": lambda z: z[0].writer.write("abs_complex", *z),
+    "log": complex_functions.log,
+    "pow": complex_functions.power,
+    "sqrt": complex_functions.sqrt,
+    "rsqrt": lambda z: _integer_power(complex_functions.sqrt(z), -1),
+    "sign": complex_functions.sign,
     "conj": lambda z: (z[0], -z[1]),
     "real": lambda z: z[:1],
     "imag": lambda z: z[1:],
@@ -143,6 +151,7 @@ _COMPLEX: dict[str, Callable[..., Value]] = {
 # The functions for these primitives take the node first, and then real or complex operands.
 _GENERAL: dict[str, Callable[..., Value]] = {
     "complex": lambda node, re, im: re + im,
+    "jaxops_direction": lambda node, z: (complex_functions.direction(z, node.params["part"]),),
     "select_n": lambda node, which, no, yes: tuple(map(which[0].where, yes, no)),
     "integer_pow": lambda node, x: _integer_power(x, int(node.params["y"])),
 }
@@ -162,6 +171,13 @@ _EXACT = {
 }
 # A parameter that is not listed must be None. A later JAX may add one that changes the meaning.
 _PARAMETERS = {"new_dtype", "weak_type", "sharding", "y", "input_dtype", "rounding_method"}
+_PARAMETERS |= {"part", "unroll"}
+# The library functions that other primitives are computed with.
+_BUILT_ON = {
+    "logistic": ("exp",),
+    "log": ("log", "log1p", "atan2"),
+    "pow": ("log", "log1p", "atan2"),
+}
 
 
 @functools.cache
@@ -187,14 +203,13 @@ def is_supported(eqn: JaxprEqn, target: Target) -> bool:
         return name in integers.PRIMITIVES and eqn.params.get("y", 0) >= 0
     if kind == "b":
         return name in _LOGICAL
-    if name in _PARTWISE or name in _GENERAL or kind == "c":
-        return name in _PARTWISE or name in _GENERAL or name in _COMPLEX
+    if name in _PARTWISE or name in _GENERAL:
+        return True
     if name == "round":
         return eqn.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
-    function = "exp" if name == "logistic" else name
-    return name in _REAL and (
-        target.is_gpu or function not in LIBRARY_FUNCTIONS or _is_vectorised(function)
-    )
+    functions = _BUILT_ON.get(name, ()) if kind == "c" or name == "logistic" else (name,)
+    is_fast = all(_is_vectorised(x) for x in functions if x in LIBRARY_FUNCTIONS)
+    return name in (_COMPLEX if kind == "c" else _REAL) and (target.is_gpu or is_fast)
 
 
 @functools.cache
@@ -257,6 +272,6 @@ def write(node: Elementwise, operands: Sequence[Value], precision: np.dtype) -> 
         result = _COMPLEX[name](*operands)
     else:
         result = ((_LOGICAL.get(name) or _REAL[name])(*(x for (x,) in operands)),)
-    is_exact = name in _EXACT and not (name == "abs" and is_complex)
+    is_exact = name in _EXACT and not (name in ("abs", "sign") and is_complex)
     rounding: Any = None if is_exact else _rounding(node.dtype, precision)
     return tuple(part.apply(rounding) for part in result) if rounding else result

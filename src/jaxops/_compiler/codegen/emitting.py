@@ -22,25 +22,28 @@ from jaxops._fourier.dct import Dct, trigonometric
 from jaxops._fourier.fft import fourier
 from jaxops._signal import frames
 
+_REDUCTIONS = {lax.add_p: lax.reduce_sum, lax.max_p: lax.reduce_max, lax.min_p: lax.reduce_min}
+
 
 def emit(
     plan: Plan, calls: Mapping[Kernel, Call], origin: JaxprEqn, *inputs: jax.Array
 ) -> list[jax.Array]:
     """Each operation gets the source line of its node, or else the line of the one before it."""
     values: dict[Node, Any] = dict(zip(plan.graph.inputs, inputs, strict=True))
-    for task in (task for task in plan.tasks if not isinstance(task, nodes.Input)):
-        operands = [values[x] for x in task.operands]
-        own = task.transforms[0].eqn if isinstance(task, Kernel) else task.eqn
+    for task in plan.tasks:
+        call = calls.get(task) if isinstance(task, Kernel) else None
+        if not call and isinstance(task, Kernel | nodes.Input):
+            continue
+        operands = [values[x] for x in (call.chain if call else task).operands]
+        own = task.eqn if isinstance(task, Node) else calls[task].chain.kernels[0].transforms[0].eqn
         source = (own or origin).source_info
         origin = own or origin
         with source_info_util.user_context(source.traceback, name_stack=source.name_stack):
-            if isinstance(task, Kernel):
-                call = calls[task]
-                arrays = (
-                    lax.reshape(x, y.shape) for x, y in zip(operands, call.operands, strict=True)
-                )
-                values.update(zip(task.results, fused_p.bind(*arrays, call=call), strict=False))
-            else:
+            if call:
+                pairs = zip(operands, call.operands, strict=True)
+                results = fused_p.bind(*(lax.reshape(x, y.shape) for x, y in pairs), call=call)
+                values.update(zip(call.chain.results, results, strict=False))
+            elif isinstance(task, Node):
                 values[task] = _in_xla(task, operands)
     return [values[x] for x in plan.graph.results]
 
@@ -55,6 +58,12 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return lax.broadcasted_iota(node.dtype, node.shape, node.axis)
         case nodes.Reindex():
             return reindex(operands[0], node.index)
+        case nodes.Reshape():
+            return lax.reshape(operands[0], node.shape)
+        case nodes.Concatenate():
+            return lax.concatenate(operands, node.axis)
+        case nodes.Reduce():
+            return lax.reshape(_REDUCTIONS[node.combiner](operands[0], node.axes), node.shape)
         case nodes.Stack():
             return jnp.stack(operands, node.axis)
         case nodes.Elementwise():
@@ -115,6 +124,9 @@ def _selected(x: jax.Array, axis: int, line: runs.Runs) -> jax.Array:
     def part(size: int, start: int | None, step: int) -> jax.Array:
         if start is None:
             return lax.full(changed_at(x.shape, axis, size), 0, x.dtype)
+        if step == 0:
+            point = lax.slice_in_dim(x, start, start + 1, 1, axis)
+            return lax.broadcast_in_dim(point, changed_at(x.shape, axis, size), range(x.ndim))
         low, high = sorted((start, start + (size - 1) * step))
         points = x if size == x.shape[axis] else lax.slice_in_dim(x, low, high + 1, abs(step), axis)
         return points if step > 0 else lax.rev(points, [axis])

@@ -1,19 +1,30 @@
-"""Encodes a kernel as the words of its program, in the format of common/fusion/program.h."""
+"""Encodes a chain of kernels as the words of its program, in the format of common/fusion/program.h."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxops._compiler.codegen.elementwise import DOUBLE
+from jaxops._compiler.codegen.elementwise import COMBINERS, DOUBLE
 from jaxops._compiler.codegen.instructions import Output, bits_of, signatures
-from jaxops._compiler.codegen.kernel import Access, Index, Kernel, LinePhase, width_of
-from jaxops._compiler.ir.nodes import AxisTransform, Node, OverlapAdd
-from jaxops._compiler.schedule.buffers import Layout
+from jaxops._compiler.codegen.kernel import Kernel, LinePhase
+from jaxops._compiler.codegen.pointwise import Access, Index, width_of
+from jaxops._compiler.ir.index_map import Addresses
+from jaxops._compiler.ir.nodes import AxisTransform, LineReduce, Node, OverlapAdd
+from jaxops._compiler.schedule.buffers import Layout, Scratch
+from jaxops._compiler.schedule.chaining import Chain
 from jaxops._core import native
 from jaxops._fourier.fft import Kind
 
-Addresses = tuple[int, list[int]]  # An offset and a stride for each axis, in real numbers.
+Detail = Access | Index
+
+
+class _BatchLoop(NamedTuple):
+    """A loop over lines."""
+
+    size: int
+    axis: int | None  # The kernel's axis that it runs along; None if it spans several.
+    strides: dict[Detail, int]  # In real numbers.
 
 
 def sealed(words: Sequence[int]) -> np.ndarray:
@@ -24,43 +35,74 @@ def sealed(words: Sequence[int]) -> np.ndarray:
 
 
 def program_of(
-    kernel: Kernel, layouts: Mapping[Node, Layout], aliases: Mapping[int, int], carries: int
+    chain: Chain,
+    layouts: Mapping[Node, Layout],
+    scratch: Scratch,
+    aliases: Mapping[int, int],
+    carries: int,
 ) -> np.ndarray:
-    """`carries` is the number of further results, for overlap carries, after the kernel's own."""
-    domain = kernel.group.domain
-    numbers = {x: i for i, x in enumerate((*kernel.operands, *kernel.results))}
-    addresses: dict[Any, Addresses] = {x: x.addresses() for _, x in kernel.details(Index)}
-    addresses |= {x: _addresses(x, layouts[x.node]) for _, x in kernel.array_moves()}
-    sizes, axes = _batch(kernel, addresses)
+    """`carries` is the number of further results, for overlap carries, after the chain's own."""
+    numbers = {x: i for i, x in enumerate((*chain.operands, *chain.results))}
+    memories = list(range(len(chain.operands), first_scratch := len(numbers) + carries))
+    for operand, result in aliases.items():
+        memories[result] = operand
+    numbers |= {x: first_scratch + number for x, number in scratch.numbers.items()}
+    words = [int(chain.kernels[0].group.domain.precision == DOUBLE), *memories]
+    words += [chain.chunks // scratch.depth, len(scratch.sizes), *scratch.sizes, len(chain.kernels)]
+    for kernel in chain.kernels:
+        addresses: dict[Detail, Addresses] = {x: x.addresses() for _, x in kernel.details(Index)}
+        for _, x in kernel.array_moves():
+            addresses[x] = _addresses(x, scratch.layouts.get(x.node) or layouts[x.node])
+        loops = _batch_loops(kernel, addresses, chain.chunk_axes, scratch)
+        words += _words_of_section(
+            kernel, loops, addresses, numbers, first_scratch + len(scratch.sizes)
+        )
+    return sealed(words)
 
-    def words_of(detail: Access | Index | int | None) -> list[int]:
+
+def _words_of_section(
+    kernel: Kernel,
+    loops: Sequence[_BatchLoop],
+    addresses: Mapping[Detail, Addresses],
+    numbers: Mapping[Node, int],
+    first_buffer: int,
+) -> list[int]:
+    axis, positions = kernel.group.domain.axis, {loop.axis: i for i, loop in enumerate(loops)}
+
+    def words_of(detail: Detail | int | None) -> list[int]:
         if not isinstance(detail, tuple):
             return [] if detail is None else [detail]
         if isinstance(detail, Access) and detail.buffer is not None:
-            ((_, start, step),), width = detail.elements.lines[domain.axis], width_of(detail.node)
-            return [len(numbers) + carries + detail.buffer, (start or 0) * width, step * width]
-        offset, strides = addresses[detail]
-        array = [numbers[detail.node]] if isinstance(detail, Access) else []
-        return [*array, offset, strides[domain.axis], *(strides[i] for i in axes)]
+            ((_, start, step),), width = detail.elements.lines[axis], width_of(detail.node)
+            return [first_buffer + detail.buffer, (start or 0) * width, step * width]
+        offset, strides, breaks = addresses[detail]
+        words = [numbers[detail.node]] if isinstance(detail, Access) else []
+        words += [
+            offset,
+            strides[axis],
+            strides[kernel.serial_axis or 0] * _is_repeated(detail, kernel),
+        ]
+        words += [*(loop.strides[detail] for loop in loops), len(breaks)]
+        return words + [word for at in breaks for word in (positions[at.axis], *at[1:])]
 
-    memories = list(range(len(kernel.operands), len(numbers) + carries))
-    for operand, result in aliases.items():
-        memories[result] = operand
-    words = [int(domain.precision == DOUBLE), *memories, len(sizes), *sizes]
-    words += [kernel.buffers, _buffer_size(kernel), len(kernel.phases)]
+    words = [len(loops), *(loop.size for loop in loops), kernel.buffers, _buffer_size(kernel)]
+    words += [kernel.span, kernel.repeated.start, kernel.repeated.stop, len(kernel.phases)]
     for phase in kernel.phases:
         if isinstance(phase, LinePhase):
-            words += _words_of_phase(*phase, numbers)
+            words += _words_of_phase(*phase, axis, numbers)
             continue
         values: dict[Output, int] = {}
         words += [0, phase.points, len(phase.instructions)]
         for (name, inputs, detail), outputs in phase.instructions:
             words += [signatures()[name].opcode, *(values[x] for x in inputs), *words_of(detail)]
             values.update({x: len(values) + i for i, x in enumerate(outputs)})
-    return sealed(words)
+    return words
 
 
-def _words_of_phase(node: Node, buffer: int, numbers: Mapping[Node, int]) -> list[int]:
+def _words_of_phase(node: Node, buffer: int, axis: int, numbers: Mapping[Node, int]) -> list[int]:
+    if isinstance(node, LineReduce):
+        opcode = signatures()[COMBINERS[node.combiner]].opcode
+        return [3, buffer, opcode, node.operands[0].shape[axis], width_of(node)]
     if isinstance(node, OverlapAdd):
         framing = node.framing
         return [2, buffer, numbers[node], framing.frames, framing.length, framing.hop, framing.lead]
@@ -71,35 +113,63 @@ def _words_of_phase(node: Node, buffer: int, numbers: Mapping[Node, int]) -> lis
 
 
 def _addresses(access: Access, layout: Layout) -> Addresses:
-    offset, strides = access.elements.addresses([n * width_of(access.node) for n in layout.strides])
-    return offset + access.part, strides
+    found = access.elements.addresses([n * width_of(access.node) for n in layout.strides])
+    return found._replace(offset=found.offset + access.part)
 
 
-def _batch(kernel: Kernel, addresses: Mapping[Any, Addresses]) -> tuple[list[int], list[int]]:
-    """Returns the sizes of the loops over lines, and for each the axis whose stride it has."""
+def _is_repeated(detail: Detail, kernel: Kernel) -> bool:
+    """Whether the access goes through every slice along the serial axis, and not every total."""
+    axis = kernel.serial_axis
+    return axis is not None and detail.elements.shape[axis] == kernel.group.domain.batch[axis]
+
+
+def _batch_loops(
+    kernel: Kernel,
+    addresses: Mapping[Detail, Addresses],
+    chunk_axes: Sequence[int],
+    scratch: Scratch,
+) -> list[_BatchLoop]:
+    """Returns the loops over lines, outermost first. Those over chunks come before all others."""
     batch = kernel.group.domain.batch
-    order = [axis for axis, size in enumerate(batch) if size > 1]
+    broken = {at.axis for found in addresses.values() for at in found.breaks}
 
-    def neighbours(axis: int) -> tuple[int, int]:
+    def loop_along(axis: int, size: int, factor: int = 1, is_outer: bool = False) -> _BatchLoop:
+        strides = {}
+        for x, found in addresses.items():
+            is_scratch = isinstance(x, Access) and x.node in scratch.numbers
+            span = kernel.span if axis == kernel.serial_axis and _is_repeated(x, kernel) else 1
+            strides[x] = 0 if is_outer and is_scratch else found.strides[axis] * factor * span
+        return _BatchLoop(size, axis, strides)
+
+    outer, inner = [], []
+    for axis, size in enumerate(batch):
+        depth = scratch.depth if chunk_axes and axis == chunk_axes[-1] else 1
+        if axis in chunk_axes:
+            outer.append(loop_along(axis, size // depth, depth, is_outer=True))
+        size = (
+            depth
+            if axis in chunk_axes
+            else size // (kernel.span if axis == kernel.serial_axis else 1)
+        )
+        inner += [loop_along(axis, size)] * (size > 1)
+
+    def neighbours(loop: _BatchLoop) -> int:
         accesses = (x for x in addresses if isinstance(x, Access))
-        return sum(addresses[x][1][axis] == width_of(x.node) for x in accesses), axis
+        return sum(abs(loop.strides[x]) == width_of(x.node) for x in accesses)
 
     # Vector lanes hold the lines of the last loop, which load fastest if they lie side by side.
     # An overlap-add needs the lines in their own order.
-    if order and not kernel.overlaps:
-        order.append(order.pop(order.index(max(order, key=neighbours))))
-    sizes: list[int] = []
-    axes: list[int] = []
-    for axis in order:
-        size = batch[axis]
-        if axes and all(
-            strides[axes[-1]] == strides[axis] * size for _, strides in addresses.values()
+    if inner and not kernel.overlaps:
+        inner.append(inner.pop(inner.index(max(reversed(inner), key=neighbours))))
+    loops: list[_BatchLoop] = []
+    for loop in (loop for loop in outer + inner if loop.size > 1):
+        may_merge = loops and broken.isdisjoint((loop.axis, loops[-1].axis))
+        if may_merge and all(
+            loops[-1].strides[x] == n * loop.size for x, n in loop.strides.items()
         ):
-            size *= sizes.pop()
-            axes.pop()
-        sizes.append(size)
-        axes.append(axis)
-    return sizes, axes
+            loop = _BatchLoop(loops.pop().size * loop.size, None, loop.strides)
+        loops.append(loop)
+    return loops
 
 
 def _buffer_size(kernel: Kernel) -> int:

@@ -5,51 +5,66 @@ from collections.abc import Iterator, Mapping
 
 from jaxops._compiler.codegen.calls import Call
 from jaxops._compiler.codegen.instructions import Output
-from jaxops._compiler.codegen.kernel import Access, Index, Kernel, LinePhase, Loop
+from jaxops._compiler.codegen.kernel import Kernel, LinePhase
+from jaxops._compiler.codegen.pointwise import Access, Index, Loop
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.printing import index_text, names_of, node_text, type_text
 from jaxops._compiler.schedule.plan import Plan
 
 
 def plan_text(plan: Plan, calls: Mapping[Kernel, Call]) -> str:
-    """Returns the tasks in order, with the nodes that each kernel computes indented below it."""
+    """Returns the tasks in order, with the nodes that each call computes indented below it."""
     names, lines = names_of(plan.graph), []
     for task in plan.tasks:
         if not isinstance(task, Kernel):
             lines.append(node_text(task, names, with_source=True))
-            continue
-        lines.append(_heading(task, calls[task], names))
-        inside = {*task.absorbed, *task.group.nodes}
-        pending = list(inside)
-        for node in pending:  # The views and constants that the kernel reads are shown too.
-            pending += (new := {x for x in node.operands if x not in task.operands} - inside)
-            inside |= new
-        lines += (f"    {node_text(x, names, with_source=True)}" for x in names if x in inside)
+        elif call := calls.get(task):
+            lines.append(_heading(call, names))
+            inside = {x for k in call.chain.kernels for x in (*k.absorbed, *k.group.nodes)}
+            pending = list(inside)
+            for node in pending:  # The views and constants that it reads are shown too.
+                pending += (
+                    new := {x for x in node.operands if x not in call.chain.operands} - inside
+                )
+                inside |= new
+            lines += (f"    {node_text(x, names, with_source=True)}" for x in names if x in inside)
     return "\n".join([*lines, f"return {', '.join(names[x] for x in plan.graph.results)}"])
 
 
-def _heading(kernel: Kernel, call: Call, names: Mapping[Node, str]) -> str:
-    operands, results = ([names[x] for x in nodes] for nodes in (kernel.operands, kernel.results))
+def _heading(call: Call, names: Mapping[Node, str]) -> str:
+    chain = call.chain
+    operands, results = ([names[x] for x in nodes] for nodes in (chain.operands, chain.results))
     text = f"{', '.join(results)} = kernel {call.name}({', '.join(operands)})"
     overwrites = [f"{results[j]} overwrites {operands[i]}" for i, j in call.aliases.items()]
     return f"{text}  # {'; '.join(overwrites)}" if overwrites else text
 
 
-def kernel_text(kernel: Kernel, call: Call, plan: Plan) -> str:
-    domain, names = kernel.group.domain, names_of(plan.graph)
-    arrays = zip((*kernel.operands, *kernel.results), (*call.operands, *call.results), strict=False)
+def kernel_text(call: Call, plan: Plan) -> str:
+    chain, names = call.chain, names_of(plan.graph)
+    arrays = zip((*chain.operands, *chain.results), (*call.operands, *call.results), strict=False)
     lines = [
-        _heading(kernel, call, names),
+        _heading(call, names),
         *(f"{names[x]}: {type_text(x)}, in memory as {type_text(y)}" for x, y in arrays),
-        f"for each line along axis {domain.axis} of {list(domain.batch)}, in {domain.precision}:",
+        *(f"{names[x]}: {type_text(x)}, in scratch memory" for x in chain.scratch),
     ]
-    for phase in kernel.phases:
+    sections = [line for kernel in chain.kernels for line in _section_lines(kernel, names)]
+    if chain.scratch:
+        lines.append(f"for each chunk along axes {list(chain.chunk_axes)}:")
+    return "\n".join(lines + ["  " * bool(chain.scratch) + line for line in sections])
+
+
+def _section_lines(kernel: Kernel, names: Mapping[Node, str]) -> Iterator[str]:
+    domain = kernel.group.domain
+    yield f"for each line along axis {domain.axis} of {list(domain.batch)}, in {domain.precision}:"
+    for number, phase in enumerate(kernel.phases):
+        if kernel.repeated and number == kernel.repeated.start:
+            yield f"  for i{kernel.serial_axis} in each span of {kernel.span}:"
+        indent = "    " if number in kernel.repeated else "  "
         if isinstance(phase, LinePhase):
-            lines.append(f"  in buffer{phase.buffer}: {node_text(phase.node, names)}")
+            yield f"{indent}in buffer{phase.buffer}: {node_text(phase.node, names)}"
         else:
-            lines.append(f"  for i{domain.axis} in range({phase.points}):")
-            lines += (f"    {line}" for line in _loop_lines(phase, names))
-    return "\n".join(lines)
+            yield f"{indent}for i{domain.axis} in range({phase.points}):"
+            yield from (f"{indent}  {line}" for line in _loop_lines(phase, names))
 
 
 def _loop_lines(loop: Loop, names: Mapping[Node, str]) -> Iterator[str]:
@@ -58,7 +73,11 @@ def _loop_lines(loop: Loop, names: Mapping[Node, str]) -> Iterator[str]:
         values.update({x: f"v{len(values) + i}" for i, x in enumerate(outputs)})
         arguments = [values[x] for x in inputs]
         if isinstance(detail, Access):
-            place = names[detail.node] + index_text(detail.elements) + ".imag" * detail.part
+            place = (
+                names.get(detail.node, "total")
+                + index_text(detail.elements)
+                + ".imag" * detail.part
+            )
             arguments.append(
                 place if detail.buffer is None else f"buffer{detail.buffer} as {place}"
             )

@@ -1,16 +1,17 @@
 """Recognises the norms and casts that JAX's FFT writes as one or several equations."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax import lax
 from jax.extend.core import JaxprEqn, Var
 
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._compiler.frontend.jaxpr_graph import is_norm
+from jaxops._compiler.ir.building import cast
 from jaxops._compiler.ir.index_map import long_axes
-from jaxops._compiler.ir.nodes import Elementwise, Node, Scale
+from jaxops._compiler.ir.nodes import Node, Scale
 
 # A pattern is "x" for the data, 0 for zeros, or a primitive's name and a pattern for each operand.
 # The name "norm" stands for a product with, or a division by, the norm's constant factor.
@@ -51,10 +52,7 @@ class Idioms:
             if x.shape != result.aval.shape:
                 return None
             if pattern is _CAST:
-                params = {"new_dtype": dtype, "weak_type": False, "sharding": None}
-                return Elementwise(
-                    x.shape, dtype, (x,), lax.convert_element_type_p, params, eqn=eqn
-                )
+                return dataclasses.replace(cast(x, dtype), eqn=eqn)
             if x.dtype == dtype and (factors := _factors(x.ndim, *found["norm"])) is not None:
                 return Scale(x.shape, dtype, (x,), factors, eqn=eqn)
         return None

@@ -96,8 +96,7 @@ class _Importer:
             return [self._as_written(eqn.outvars[0])]
         if node := self._recognised(eqn, operands):
             return [node]
-        is_other_padding = eqn.primitive.name == "pad" and not is_zero(self._padding_of(eqn))
-        return _opaque(eqn, operands, "padding that is not known to be zero" * is_other_padding)
+        return _opaque(eqn, operands)
 
     def _as_written(self, root: Var) -> Node:
         """Imports all that a variable is computed from as it is, so that no pass can change it."""
@@ -149,6 +148,8 @@ class _Importer:
             return None
         if name == "pad":
             operands = (operands[0], self._padding_of(eqn))
+            if self._target.no_fusion and not is_zero(operands[1]):
+                return None
         node = indexing.RULES[name](eqn, *operands) if name in indexing.RULES else None
         if node is None and name == "gather":
             indices = self._constants.exact(eqn.invars[1])
@@ -183,10 +184,10 @@ class _Importer:
         return jumps and is_computed and not tests_for_zero and self._constants(result) is not None
 
 
-def _opaque(eqn: JaxprEqn, operands: tuple[Node, ...], unfused: str = "") -> list[Node]:
+def _opaque(eqn: JaxprEqn, operands: tuple[Node, ...]) -> list[Node]:
     avals = [x.aval for x in eqn.outvars]
     if len(avals) == 1:
-        return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=eqn, unfused=unfused)]
+        return [Opaque(avals[0].shape, avals[0].dtype, operands, eqn=eqn)]
     call = Opaque((), np.dtype(bool), operands, eqn=eqn)
     return [Result(x.shape, x.dtype, (call,), i) for i, x in enumerate(avals)]
 

@@ -3,18 +3,35 @@
 Each rule returns the node for an equation's result, or None if the equation has another form.
 """
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn
+from jax.extend.core import JaxprEqn, Primitive
 
 from jaxops._compiler.ir import index_map, runs
-from jaxops._compiler.ir.building import broadcast, reindexed, reshaped, selected, selected_along
-from jaxops._compiler.ir.index_map import Axis, IndexMap, Lines, all_of, changed_at, long_axes
+from jaxops._compiler.ir.building import (
+    broadcast,
+    reduced,
+    reindexed,
+    reshaped,
+    selected,
+    selected_along,
+)
+from jaxops._compiler.ir.index_map import (
+    Axis,
+    IndexMap,
+    Lines,
+    Movement,
+    all_of,
+    changed_at,
+)
 from jaxops._compiler.ir.nodes import (
+    Concatenate,
     Constant,
     Elementwise,
     Node,
@@ -22,6 +39,7 @@ from jaxops._compiler.ir.nodes import (
     Update,
     is_selection,
     is_zero,
+    movement_of,
 )
 from jaxops._compiler.ir.runs import Run
 
@@ -48,13 +66,36 @@ def _reverse(eqn: JaxprEqn, x: Node) -> Node:
 
 def _pad(eqn: JaxprEqn, x: Node, padding: Node) -> Node | None:
     widths = eqn.params["padding_config"]
-    if not is_zero(padding) or any(gap for _, _, gap in widths):
+    if any(gap for _, _, gap in widths):
         return None
     axes = zip(x.shape, widths, strict=True)
-    return selected(x, tuple(runs.padded(n, int(low), int(high)) for n, (low, high, _) in axes))
+    if is_zero(padding):
+        return selected(x, tuple(runs.padded(n, int(low), int(high)) for n, (low, high, _) in axes))
+    if min(min(low, high) for low, high, _ in widths or [(0, 0, 0)]) < 0:
+        return None
+    for axis, (low, high, _) in enumerate(widths):
+        before, after = (
+            [broadcast(padding, changed_at(x.shape, axis, int(n)), ())] if n else []
+            for n in (low, high)
+        )
+        x = _joined(eqn, [*before, x, *after], axis)
+    return x
+
+
+def _joined(eqn: JaxprEqn, parts: Sequence[Node], axis: int) -> Node:
+    shape = changed_at(parts[0].shape, axis, sum(x.shape[axis] for x in parts))
+    node = Concatenate(shape, parts[0].dtype, tuple(parts), axis, eqn=eqn)
+    return node if len(parts) > 1 else parts[0]
 
 
 def _as_selection(x: Node) -> tuple[Node, Lines]:
+    if movement_of(x) == Movement.BROADCAST and x.ndim == x.operands[0].ndim:
+        # Padding by the edge repeats a slice of size 1.
+        source, lines = _as_selection(x.operands[0])
+        if all(axis in (j, None) for j, axis in enumerate(x.index.sources)):
+            sizes = zip(x.shape, x.operands[0].shape, strict=True)
+            outer = ((Run(n, 0, int(n == m)),) for n, m in sizes)
+            return source, tuple(map(runs.composed, outer, lines))
     return (x.operands[0], x.index.lines) if is_selection(x) else (x, all_of(x.shape))
 
 
@@ -69,7 +110,8 @@ def _concatenate(eqn: JaxprEqn, *parts: Node) -> Node | None:
     lines = ([Run(x.shape[axis], None)] if is_zero(x) else _as_selection(x)[1][axis] for x in parts)
     line = runs.joined(itertools.chain.from_iterable(lines))
     sources = [x for x in parts if not is_zero(x)]
-    return _from_one_source(sources, axis, line) or _stack(eqn, *parts, axis=axis)
+    found = _from_one_source(sources, axis, line) or _stack(eqn, *parts, axis=axis)
+    return found or _joined(eqn, parts, axis)
 
 
 def _stack(eqn: JaxprEqn, *parts: Node, axis: int | None = None) -> Node | None:
@@ -169,12 +211,18 @@ def _broadcast(eqn: JaxprEqn, x: Node) -> Node | None:
 
 
 def _reshape(eqn: JaxprEqn, x: Node) -> Node | None:
-    """Recognises a reshape or a reduction that only adds or removes axes of size 1."""
     if eqn.primitive.name == "reshape" and eqn.params["dimensions"] is not None:
         return None
+    return reshaped(x, eqn.outvars[0].aval.shape, eqn=eqn)
+
+
+def _reduce(combiner: Primitive | None, eqn: JaxprEqn, x: Node) -> Node | None:
+    """Recognises a reduction that a kernel can run, or one that only removes axes of size 1."""
     shape = eqn.outvars[0].aval.shape
-    old, new = ([sizes[axis] for axis in long_axes(sizes)] for sizes in (x.shape, shape))
-    return reshaped(x, shape) if old == new else None
+    kinds = "fc" if combiner is lax.add_p else "f"
+    if combiner and x.dtype.kind in kinds and x.dtype.itemsize >= 4:
+        x = reduced(x, combiner, map(int, eqn.params["axes"]), eqn=eqn)
+    return reshaped(x, shape) if x.size == math.prod(shape) else None
 
 
 def _transpose(eqn: JaxprEqn, x: Node) -> Node:
@@ -210,5 +258,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "scatter": _scatter,
     "broadcast_in_dim": _broadcast,
     **dict.fromkeys(("reshape", "squeeze"), _reshape),
-    **dict.fromkeys(("reduce_sum", "reduce_prod", "reduce_max", "reduce_min"), _reshape),
+    "reduce_sum": functools.partial(_reduce, lax.add_p),
+    "reduce_max": functools.partial(_reduce, lax.max_p),
+    "reduce_min": functools.partial(_reduce, lax.min_p),
+    "reduce_prod": functools.partial(_reduce, None),
 }

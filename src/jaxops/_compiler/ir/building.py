@@ -1,19 +1,34 @@
 """Constructors of nodes, which simplify constants and data movement as they build."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from jax import lax
+from jax.extend.core import Primitive
 
 from jaxops._compiler.ir import index_map, runs
-from jaxops._compiler.ir.index_map import IndexMap, Lines, Movement, Shape, all_of, changed_at
+from jaxops._compiler.ir.index_map import (
+    IndexMap,
+    Lines,
+    Movement,
+    Shape,
+    all_of,
+    changed_at,
+    long_axes,
+    without_ones,
+)
 from jaxops._compiler.ir.nodes import (
     Constant,
     Elementwise,
     Fourier,
     Node,
+    Reduce,
     Reindex,
+    Reshape,
     Scale,
     Update,
+    is_primitive,
     is_selection,
     is_zero,
     movement_of,
@@ -42,15 +57,49 @@ def reindexed(x: Node, index: IndexMap, **fields: Any) -> Node:
         return x
     if index.movement in REPEATING and movement_of(x) in REPEATING:
         return reindexed(x.operands[0], index.after(x.index), **fields)
+    if index.movement == Movement.TRANSPOSE == movement_of(x):
+        return reindexed(x.operands[0], index.after(x.index), **fields)
     if index.movement == Movement.RESHAPE and isinstance(x, Constant):
         sizes = [1 if axis is None else x.value.shape[axis] for axis in index.sources]
         return Constant(index.shape, x.dtype, (), x.value.reshape(sizes))
     return Reindex(index.shape, x.dtype, (x,), index, **fields)
 
 
-def reshaped(x: Node, shape: Shape) -> Node:
-    """Adds or removes axes of size 1."""
-    return x if x.shape == shape else reindexed(x, index_map.reshaping(x.shape, shape))
+def reshaped(x: Node, shape: Shape, **fields: Any) -> Node:
+    """Returns the same elements in another shape. A new `Reshape` gets the given fields."""
+    if x.shape == shape:
+        return x
+    if without_ones(x.shape) == without_ones(shape):
+        return reindexed(x, index_map.reshaping(x.shape, shape))
+    if isinstance(x, Reshape) or movement_of(x) == Movement.RESHAPE:
+        return reshaped(x.operands[0], shape, **fields)
+    if uniform_value(x) is not None:
+        return uniform(shape, x.dtype, x.value)
+    return Reshape(shape, x.dtype, (x,), **fields)
+
+
+def applied(primitive: Primitive, *operands: Node, dtype: Any = None, **params: Any) -> Elementwise:
+    """Returns an elementwise node. Its dtype is that of its last operand, unless one is given."""
+    last = operands[-1]
+    return Elementwise(last.shape, np.dtype(dtype or last.dtype), operands, primitive, params)
+
+
+def cast(x: Node, dtype: np.dtype) -> Node:
+    params = {"new_dtype": dtype, "weak_type": False, "sharding": None}
+    step = Elementwise(x.shape, dtype, (x,), lax.convert_element_type_p, params)
+    return x if x.dtype == dtype else step
+
+
+def conjugated(x: Node) -> Node:
+    if is_primitive(x, "conj") and x.operands[0].dtype == x.dtype:
+        return x.operands[0]
+    return applied(lax.conj_p, x, input_dtype=x.dtype) if x.dtype.kind == "c" else x
+
+
+def reduced(x: Node, combiner: Primitive, axes: Iterable[int], **fields: Any) -> Node:
+    axes = tuple(sorted(axis for axis in axes if x.shape[axis] > 1))
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    return Reduce(shape, x.dtype, (x,), combiner, axes, **fields) if axes else x
 
 
 def broadcast(x: Node, shape: Shape, places: Shape) -> Node:
@@ -71,6 +120,11 @@ def selected(x: Node, lines: Lines) -> Node:
         return uniform(shape, x.dtype, 0)
     if uniform_value(x) is not None and not has_zeros:
         return uniform(shape, x.dtype, x.value)
+    if isinstance(x, Constant) and not has_zeros:
+        value = x.value
+        for axis in long_axes(value.shape):
+            value = value.take(runs.indices(lines[axis]), axis)
+        return Constant(shape, x.dtype, (), value)
     x = _before_updates(x, lines)
     if is_selection(x):
         both = tuple(map(runs.composed, lines, x.index.lines))

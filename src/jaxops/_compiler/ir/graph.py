@@ -4,7 +4,17 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from jaxops._compiler.ir.nodes import Elementwise, Fourier, Node, is_selection
+from jaxops._compiler.ir.nodes import (
+    Concatenate,
+    Elementwise,
+    Fourier,
+    Node,
+    Reduce,
+    Reindex,
+    Reshape,
+    Stack,
+    is_selection,
+)
 from jaxops._compiler.target import Target
 
 
@@ -41,10 +51,34 @@ class Graph:
     def transforms(self) -> Sequence[Fourier]:
         return [node for node in self.nodes if isinstance(node, Fourier)]
 
+    @functools.cached_property
+    def downstream(self) -> set[Node]:
+        """The transforms that may yet fuse, and what is computed from them without XLA's help."""
+        found: set[Node] = set()
+        for node in self.nodes:
+            if isinstance(node, Fourier) or (
+                _is_plain(node) and not found.isdisjoint(node.operands)
+            ):
+                found.add(node)
+        return found
+
+    @functools.cached_property
+    def upstream(self) -> set[Node]:
+        """Those transforms, and the nodes that they are computed from without XLA's help."""
+        found: set[Node] = set(self.transforms)
+        for node in reversed(self.nodes):
+            if node in found and (_is_plain(node) or isinstance(node, Fourier)):
+                found.update(node.operands)
+        return found
+
     def with_results(self, results: Sequence[Node]) -> "Graph":
         return (
             self if tuple(results) == self.results else Graph(self.inputs, (*results,), self.target)
         )
+
+
+def _is_plain(node: Node) -> bool:
+    return isinstance(node, Elementwise | Reindex | Reshape | Reduce | Stack | Concatenate)
 
 
 def follows_a_transform(node: Node, earlier: set[Node]) -> bool:

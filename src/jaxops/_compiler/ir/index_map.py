@@ -14,6 +14,7 @@ A kernel's loads and stores are index maps too, from the kernel's loops to an ar
 import dataclasses
 import enum
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +28,21 @@ Lines = tuple[Runs, ...]  # The runs of each axis.
 class Axis(NamedTuple):
     source: int | None  # The source's axis that it walks along. None repeats the same elements.
     runs: Runs
+
+
+class Break(NamedTuple):
+    """From index `first` of a result's axis on, addresses gain `offset + index * stride`."""
+
+    axis: int
+    first: int
+    offset: int
+    stride: int
+
+
+class Addresses(NamedTuple):
+    offset: int
+    strides: list[int]  # One for each axis of the result.
+    breaks: list[Break]
 
 
 class Movement(enum.StrEnum):
@@ -87,8 +103,7 @@ class IndexMap:
     def after(self, inner: "IndexMap") -> "IndexMap":
         """Returns the map that applies `inner` first, and this one to its result.
 
-        This map must be affine. An axis of `inner` may have several runs only if exactly one axis
-        of this map walks along it.
+        An axis of `inner` may have several runs only if exactly one axis of this map walks along it.
         """
         axes, offsets = list(self.axes), list(inner.offsets)
         for middle, (source, line) in enumerate(inner.axes):
@@ -106,15 +121,22 @@ class IndexMap:
                     axes[j] = Axis(source, tuple(scaled))
         return IndexMap(inner.source_shape, tuple(axes), tuple(offsets))
 
-    def addresses(self, source_strides: Sequence[int]) -> tuple[int, list[int]]:
-        """Returns the offset and the strides of an affine map, given those of its source."""
+    def addresses(self, source_strides: Sequence[int]) -> Addresses:
+        """Returns the addresses of a map without zeros, given the strides of its source."""
         offset = sum(i * stride for i, stride in zip(self.offsets, source_strides, strict=True))
-        strides = []
-        for source, ((_, start, step),) in self.axes:
+        strides, breaks = [], []
+        for j, (source, line) in enumerate(self.axes):
             unit = 0 if source is None else source_strides[source]
-            offset += (start or 0) * unit
-            strides.append(step * unit)
-        return offset, strides
+            pieces = [
+                (first, ((start or 0) - first * step) * unit, step * unit)
+                for first, (_, start, step) in runs.placed(line)
+            ]
+            offset += pieces[0][1]
+            strides.append(pieces[0][2])
+            for old, new in itertools.pairwise(pieces):
+                if old[1:] != new[1:]:
+                    breaks.append(Break(j, new[0], new[1] - old[1], new[2] - old[2]))
+        return Addresses(offset, strides, breaks)
 
 
 def all_of(shape: Shape) -> Lines:
@@ -128,6 +150,10 @@ def shape_of(lines: Lines) -> Shape:
 def long_axes(shape: Shape) -> list[int]:
     """Returns the axes whose size is not 1."""
     return [axis for axis, size in enumerate(shape) if size != 1]
+
+
+def without_ones(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
 
 
 def changed_at(values: tuple[Any, ...], axis: int, *new: Any) -> tuple[Any, ...]:

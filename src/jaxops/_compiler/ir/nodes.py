@@ -112,8 +112,38 @@ class Reindex(Node):
 
 
 @_node
+class Reshape(Node):
+    """The operand's elements in their order, with axes split or merged."""
+
+
+@_node
 class Stack(Node):
     axis: int  # The new axis.
+
+
+@_node
+class Concatenate(Node):
+    axis: int
+
+
+@_node
+class Reduce(Node):
+    """A sum, maximum or minimum. The reduced axes stay, with size 1."""
+
+    combiner: Primitive  # `add_p`, `max_p` or `min_p`.
+    axes: tuple[int, ...]
+
+
+@_node
+class Accumulate(Node):
+    """A reduction along a batch axis, for which a kernel repeats its phases.
+
+    Each run of `span` consecutive slices gives one slice of the result.
+    """
+
+    combiner: Primitive
+    axis: int
+    span: int
 
 
 @_node
@@ -156,12 +186,29 @@ class OverlapAdd(LineOperation):
     framing: Framing
 
 
+@_node
+class LineReduce(LineOperation):
+    """A reduction along a kernel's own axis, which leaves one point of each line."""
+
+    combiner: Primitive
+
+
 def movement_of(node: Node) -> Movement | None:
     return node.index.movement if isinstance(node, Reindex) else None
 
 
 def is_selection(node: Node) -> TypeGuard[Reindex]:
     return movement_of(node) == Movement.SELECT
+
+
+def is_shift(node: Node) -> bool:
+    """Whether the node is a selection or a concatenation, which move points along their axes."""
+    return is_selection(node) or isinstance(node, Concatenate)
+
+
+def is_placement(node: Node) -> bool:
+    """Whether a kernel that has the node's operands can make the node by where it stores them."""
+    return isinstance(node, Stack) or movement_of(node) == Movement.TRANSPOSE
 
 
 def is_primitive(node: Node, *names: str) -> TypeGuard[Elementwise]:

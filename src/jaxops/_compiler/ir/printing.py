@@ -13,6 +13,7 @@ from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.transforms import extents_along
 
 _MAX_PRINTED_VALUES = 8
+_REDUCTIONS = {"add": "sum", "max": "amax", "min": "amin"}
 _PLAIN_NAMES = {"convert_element_type": "cast", "select_n": "where", "add_any": "add"}
 
 
@@ -59,12 +60,19 @@ def operation_of(node: Node) -> str:
             return f"line.{node.transform.name}"
         case nodes.OverlapAdd():
             return "overlap_add"
+        case nodes.Reduce():
+            return _REDUCTIONS[node.combiner.name]
+        case nodes.LineReduce():
+            return f"line.{_REDUCTIONS[node.combiner.name]}"
+        case nodes.Accumulate():
+            return f"serial.{_REDUCTIONS[node.combiner.name]}"
     return type(node).__name__.lower()
 
 
 def plain_name(node: Node) -> str:
     """Returns the node's operation in the word that a user of `jax.numpy` would know it by."""
-    return _PLAIN_NAMES.get(name := operation_of(node), name)
+    name = operation_of(node).rpartition(".")[2].removeprefix("jaxops_")
+    return _PLAIN_NAMES.get(name, name)
 
 
 def _attributes(node: Node) -> Iterator[str]:
@@ -80,7 +88,11 @@ def _attributes(node: Node) -> Iterator[str]:
             yield index_text(node.index)
         case nodes.Result():
             yield str(node.position)
-        case nodes.Stack() | nodes.Iota():
+        case nodes.Reduce():
+            yield f"axes={','.join(map(str, node.axes))}"
+        case nodes.Accumulate():
+            yield f"axis={node.axis} span={node.span}"
+        case nodes.Stack() | nodes.Concatenate() | nodes.Iota():
             yield f"axis={node.axis}"
         case nodes.OverlapAdd():
             yield f"hop={node.framing.hop}"
@@ -115,6 +127,8 @@ def _runs_text(line: runs.Runs) -> str:
     def run_text(size: int, start: int | None, step: int) -> str:
         if start is None:
             return f"zeros({size})"
+        if step == 0:
+            return f"repeat({start}, {size})"
         return f"{start}:{start + size * step}" + f":{step}" * (step != 1)
 
     return " ".join(run_text(*run) for run in line)

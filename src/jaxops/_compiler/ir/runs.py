@@ -11,7 +11,10 @@ MAX_RUNS = 8  # The most runs along an axis, since a kernel repeats its instruct
 
 
 class Run(NamedTuple):
-    """The indices `start + i * step` for `i` below `size`, or that many zeros."""
+    """The indices `start + i * step` for `i` below `size`, or that many zeros.
+
+    A step of 0 repeats one index, as padding by the edge does.
+    """
 
     size: int
     start: int | None  # None stands for zeros.
@@ -27,6 +30,11 @@ def whole(size: int) -> Runs:
 
 def size_of(line: Runs) -> int:
     return sum(run.size for run in line)
+
+
+def indices(line: Runs) -> list[int]:
+    """Lists the indices of a line without zeros."""
+    return [(start or 0) + i * step for size, start, step in line for i in range(size)]
 
 
 def has_zeros(line: Runs) -> bool:
@@ -77,7 +85,8 @@ def follow(line: Runs, indices: Run) -> Run:
         offset -= run.size
     room = run.size - 1 - offset if indices.step > 0 else offset
     start = None if run.start is None else run.start + offset * run.step
-    return Run(min(indices.size, room // abs(indices.step) + 1), start, indices.step * run.step)
+    size = min(indices.size, room // abs(indices.step) + 1) if indices.step else indices.size
+    return Run(size, start, indices.step * run.step)
 
 
 def composed(outer: Runs, inner: Runs) -> Runs:
@@ -96,7 +105,7 @@ def without_zeros(line: Runs) -> Runs:
     return joined(run for run in line if run.start is not None)
 
 
-def _placed(line: Runs) -> Iterator[tuple[int, Run]]:
+def placed(line: Runs) -> Iterator[tuple[int, Run]]:
     """Yields the position in the result, and the run, for each run that is not zeros."""
     position = 0
     for run in line:
@@ -107,7 +116,7 @@ def _placed(line: Runs) -> Iterator[tuple[int, Run]]:
 
 def filled(line: Runs) -> Runs:
     """Returns the positions in the result that are not padding."""
-    return joined(Run(run.size, position) for position, run in _placed(line))
+    return joined(Run(run.size, position) for position, run in placed(line))
 
 
 def covered(*lines: Runs) -> Runs:
@@ -132,7 +141,7 @@ def overlap(first: Runs, second: Runs) -> bool:
 def restored(ascending: Runs, size: int) -> Runs:
     """Returns the runs that put the points selected by `ascending` back among `size` zeros."""
     runs, end = [], 0
-    for position, (count, start, _) in _placed(ascending):
+    for position, (count, start, _) in placed(ascending):
         assert start is not None
         runs += [Run(start - end, None), Run(count, position)]
         end = start + count
@@ -142,7 +151,7 @@ def restored(ascending: Runs, size: int) -> Runs:
 def overlaid(first: Runs, second: Runs) -> Runs:
     """Merges two lines of one size, each of which is zeros wherever the other is not."""
     runs, end = [], 0
-    for position, run in sorted([*_placed(first), *_placed(second)]):
+    for position, run in sorted([*placed(first), *placed(second)]):
         runs += [Run(position - end, None), run]
         end = position + run.size
     return joined([*runs, Run(size_of(first) - end, None)])

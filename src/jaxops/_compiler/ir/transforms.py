@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._compiler.ir import index_map, runs
+from jaxops._compiler.ir.building import cast
 from jaxops._compiler.ir.index_map import all_of, changed_at
 from jaxops._compiler.ir.nodes import AxisTransform, Elementwise, Fourier, NativeCall, Node, Reindex
 from jaxops._fourier.along_axes import MAX_RESIZED_AXES
@@ -132,8 +133,7 @@ def in_steps(node: Fourier, add: Adder = lambda node: node) -> Node:
     (axis,), kind = transform.axes, transform.kind
     complex_ = np.result_type(node.dtype, np.complex64)
     if kind != Kind.REAL_TO_HALF and x.dtype != complex_:
-        params = {"new_dtype": complex_, "weak_type": False, "sharding": None}
-        x = add(Elementwise(x.shape, complex_, (x,), lax.convert_element_type_p, params))
+        x = add(cast(x, complex_))
     x = _selected_lines(x, node.before, add)
     shape = changed_at(x.shape, axis, extents_along(transform, axis)[1])
     dtype = node.dtype if kind == Kind.HALF_TO_REAL else complex_

@@ -9,6 +9,11 @@ from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.printing import names_of, node_text
 from jaxops._compiler.ir.transforms import extents_along
 
+_KEEP_DTYPE = (
+    *(nodes.Reindex, nodes.Reshape, nodes.Stack, nodes.Concatenate, nodes.Scale),
+    *(nodes.Reduce, nodes.Accumulate, nodes.LineReduce, nodes.OverlapAdd),
+)
+
 
 def verify(graph: Graph, before: Graph, after_pass: str) -> None:
     """Raises an AssertionError that names the pass, the faulty node and the fault."""
@@ -25,8 +30,7 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
 
 def _faults(node: Node) -> Iterator[str]:
     shapes = [x.shape for x in node.operands]
-    keeps_dtype = isinstance(node, nodes.Reindex | nodes.Stack | nodes.Scale | nodes.OverlapAdd)
-    if keeps_dtype and any(x.dtype != node.dtype for x in node.operands):
+    if isinstance(node, _KEEP_DTYPE) and any(x.dtype != node.dtype for x in node.operands):
         yield "an operand has another dtype"
     match node:
         case nodes.Elementwise() | nodes.Scale() if set(shapes) != {node.shape}:
@@ -43,6 +47,18 @@ def _faults(node: Node) -> Iterator[str]:
         case nodes.Stack(axis=axis):
             if shapes != [changed_at(node.shape, axis)] * node.shape[axis]:
                 yield "its operands are not its slices"
+        case nodes.Concatenate(axis=axis):
+            others = {changed_at(shape, axis) for shape in (node.shape, *shapes)}
+            if len(others) > 1 or sum(shape[axis] for shape in shapes) != node.shape[axis]:
+                yield "its operands are not its parts"
+        case nodes.Reshape() if node.size != node.operands[0].size:
+            yield "its operand has another size"
+        case nodes.Reduce(axes=axes):
+            if tuple(1 if i in axes else n for i, n in enumerate(shapes[0])) != node.shape:
+                yield "its reduction gives another shape"
+        case nodes.Accumulate(axis=axis, span=span):
+            if changed_at(node.shape, axis, node.shape[axis] * span) != shapes[0]:
+                yield "its reduction gives another shape"
         case nodes.Reindex(index=index):
             if [index.source_shape, index.shape] != [*shapes, node.shape]:
                 yield "its index map is for other shapes"

@@ -11,7 +11,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from jaxops._compiler.ir import index_map, runs
-from jaxops._compiler.ir.building import reindexed, selected, selected_along, uniform
+from jaxops._compiler.ir.building import (
+    REPEATING,
+    reduced,
+    reindexed,
+    reshaped,
+    selected,
+    selected_along,
+    uniform,
+)
 from jaxops._compiler.ir.graph import Graph, follows_a_transform
 from jaxops._compiler.ir.index_map import Axis, IndexMap, Movement, all_of, changed_at
 from jaxops._compiler.ir.nodes import (
@@ -19,6 +27,7 @@ from jaxops._compiler.ir.nodes import (
     Elementwise,
     Fourier,
     Node,
+    Reduce,
     is_selection,
     movement_of,
     uniform_value,
@@ -80,6 +89,9 @@ class _Splitter:
         self._edges = _edges_by_length(graph)
 
     def visit(self, node: Node, operands: Sequence[Node]) -> Node:
+        if total := self._reduced_along_line(node):
+            self._lines[node] = total
+            return total
         found = self._transform(node) if isinstance(node, AxisTransform) else self._follow(node)
         if found:
             self._matrices[node] = found
@@ -100,6 +112,16 @@ class _Splitter:
             layout = MatrixLayout(axis, length // size if takes_spectrum else size, half_of)
         return four_step(node, self._matrix(x, layout), layout, self._target)
 
+    def _reduced_along_line(self, node: Node) -> Node | None:
+        """Returns a reduction of split lines as one of their matrices, if those hold no bin twice."""
+        if not isinstance(node, Reduce) or node.operands[0] not in self._matrices:
+            return None
+        layout, x = self._matrices[node.operands[0]]
+        if layout.axis not in node.axes or layout.half_of:
+            return None
+        axes = [layout.axis + 1, *(axis + (axis > layout.axis) for axis in node.axes)]
+        return reshaped(reduced(x, node.combiner, axes, eqn=node.eqn), node.shape)
+
     def _follow(self, node: Node) -> tuple[MatrixLayout, Node] | None:
         """Returns the node as a matrix, if an operand has one that it can be computed from."""
         found = next((self._matrices[x] for x in node.operands if x in self._matrices), None)
@@ -109,7 +131,11 @@ class _Splitter:
         axis, (rows, columns) = layout.axis, x.shape[layout.axis : layout.axis + 2]
         if isinstance(node, Elementwise) and is_step(node):
             return layout, _on(node, [self._matrix(y, layout) for y in node.operands])
-        if movement_of(node) == Movement.BROADCAST and (walkers := node.index.walkers(axis)):
+        if isinstance(node, Reduce) and axis not in node.axes:
+            return layout, reduced(
+                x, node.combiner, (i + (i > axis) for i in node.axes), eqn=node.eqn
+            )
+        if movement_of(node) in REPEATING and (walkers := node.index.walkers(axis)):
             axes = tuple(Axis(i and i + (i > axis), line) for i, line in node.index.axes)
             pair = Axis(axis, runs.whole(rows)), Axis(axis + 1, runs.whole(columns))
             index = IndexMap(x.shape, changed_at(axes, walkers[0], *pair), (0,) * x.ndim)

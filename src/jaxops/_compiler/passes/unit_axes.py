@@ -4,16 +4,20 @@ import dataclasses
 from collections.abc import Sequence
 
 from jaxops._compiler.ir import index_map
-from jaxops._compiler.ir.building import reindexed, reshaped
+from jaxops._compiler.ir.building import reduced, reindexed, reshaped, uniform
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.index_map import Shape, long_axes
+from jaxops._compiler.ir.index_map import long_axes, without_ones
 from jaxops._compiler.ir.nodes import (
+    Concatenate,
     Constant,
     Elementwise,
     Fourier,
+    Iota,
     Node,
     OverlapAdd,
+    Reduce,
     Reindex,
+    Reshape,
     Stack,
     is_selection,
 )
@@ -32,17 +36,24 @@ def _at(values: Sequence, axes: Sequence[int]) -> tuple:
     return tuple(values[axis] for axis in axes)
 
 
-def _without_ones(shape: Shape) -> Shape:
-    return _at(shape, long_axes(shape))
-
-
 def _squeezed(node: Node, made: Sequence[Node]) -> Node:
     """Returns a node with the same elements, whose shape may differ by axes of size 1."""
-    shape = _without_ones(node.shape)
+    shape = without_ones(node.shape)
     if isinstance(node, Constant):
         return reshaped(node, shape)
+    if isinstance(node, Reshape):
+        return reshaped(made[0], shape, eqn=node.eqn)
+    if isinstance(node, Iota):
+        if node.shape[node.axis] == 1:
+            return uniform(shape, node.dtype, 0)
+        return dataclasses.replace(node, shape=shape, axis=long_axes(node.shape).index(node.axis))
+    if isinstance(node, Concatenate):
+        axes = long_axes(node.shape)
+        pairs = zip(made, node.operands, strict=True)
+        parts = tuple(reshaped(new, _at(old.shape, axes)) for new, old in pairs)
+        return dataclasses.replace(node, shape=shape, operands=parts, axis=axes.index(node.axis))
     if isinstance(node, Stack):
-        parts = tuple(reshaped(x, _without_ones(x.shape)) for x in made)
+        parts = tuple(reshaped(x, without_ones(x.shape)) for x in made)
         axis = long_axes(node.shape).index(node.axis)
         return dataclasses.replace(node, shape=shape, operands=parts, axis=axis)
     if isinstance(node, OverlapAdd):
@@ -52,10 +63,10 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
         old = node.operands[0].shape
         if node.index.movement == index_map.Movement.RESHAPE:
             return made[0]
-        x = reshaped(made[0], _without_ones(old))
+        x = reshaped(made[0], without_ones(old))
         index = index_map.reshaping(node.shape, shape).after(node.index)
         return reindexed(x, index.after(index_map.reshaping(x.shape, old)), eqn=node.eqn)
-    if not isinstance(node, Elementwise | Reindex | Fourier):
+    if not isinstance(node, Elementwise | Reindex | Fourier | Reduce):
         pairs = zip(made, node.operands, strict=True)
         return with_operands(node, [reshaped(new, old.shape) for new, old in pairs])
 
@@ -66,6 +77,8 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
     if isinstance(node, Fourier):
         numbers = {axis: i for i, axis in enumerate(axes)}
         return with_axes_renumbered(node, numbers, shape=shape, operands=operands)
+    if isinstance(node, Reduce):
+        return reduced(operands[0], node.combiner, map(axes.index, node.axes), eqn=node.eqn)
     if isinstance(node, Reindex):
         index = index_map.selection(operands[0].shape, _at(node.index.lines, axes))
         return dataclasses.replace(node, shape=shape, operands=operands, index=index)

@@ -13,18 +13,20 @@ from jaxops._compiler.ir.building import REPEATING
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import Movement, long_axes
 from jaxops._compiler.ir.nodes import (
+    Concatenate,
     Elementwise,
     Fourier,
     Input,
     Node,
     Opaque,
+    Reduce,
     Stack,
-    is_selection,
     movement_of,
 )
 from jaxops._compiler.ir.transforms import reads_plainly, writes_plainly
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.schedule.legality import is_step
+from jaxops._compiler.target import Target
 from jaxops._core import native
 from jaxops._fourier.fft import Kind
 
@@ -36,9 +38,39 @@ _REAL_STEP, _LIBRARY_STEP, _COMPLEX_STEP = 0.7, 6.0, -2.0
 _SPLIT = 96.0
 _FREE_STEPS = ("real", "imag", "complex")
 
+# XLA adds this many terms in turn before it starts a new partial sum, so no span is less accurate.
+_MAX_SPAN = 32
+_MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 19, 32  # The least work that occupies a device.
+
+# A block's scratch arrays must leave room in shared memory for its transforms.
+_MAX_SHARE_OF_SCRATCH = 0.65
+# Fewer chunks would leave multiprocessors idle, which only pays if saving launches matters more.
+_MIN_GPU_CHUNKS, _MAX_LONE_CHUNK_BYTES = 100, 36 << 10
+_MAX_CPU_CHUNK_BYTES = (
+    640 << 10
+)  # A chunk of this size stays in L2 while the operands pass through.
+
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
 # XLA computes these primitives within the loop of their user, but a kernel needs them in memory.
 _MADE_IN_PLACE = {"gather", "concatenate", "pad", "dynamic_slice"}
+
+
+def span_of(x: Node, axis: int, line_axis: int, target: Target) -> int:
+    """Returns how many slices of `x` a kernel should accumulate in turn; 1 leaves all to XLA.
+
+    The longer the span, the fewer partial results are written, but the fewer lines run at once.
+    """
+    lines = x.size // x.shape[line_axis]
+    most = x.size // _MIN_GPU_POINTS if target.is_gpu else lines // _MIN_CPU_LINES
+    return max(n for n in range(1, max(min(most, _MAX_SPAN), 1) + 1) if x.shape[axis] % n == 0)
+
+
+def chunks_gain(count: int, chunk_bytes: int, target: Target) -> bool:
+    """Whether that many chunks of that size are faster if each goes through several kernels at once."""
+    if target.is_gpu:
+        fits = chunk_bytes <= target.device.shared_bytes * _MAX_SHARE_OF_SCRATCH
+        return fits and (count >= _MIN_GPU_CHUNKS or chunk_bytes <= _MAX_LONE_CHUNK_BYTES)
+    return count > 1 and chunk_bytes <= _MAX_CPU_CHUNK_BYTES < count * chunk_bytes
 
 
 def why_too_short(lengths: tuple[int, ...]) -> str:
@@ -60,7 +92,8 @@ def _split_gains(node: Fourier, long: list[int], graph: Graph) -> bool:
     for y in followers:
         followers += graph.users[y] if movement_of(y) in REPEATING else ()
     has_before = is_step(x) or not all(reads_plainly(node, axis) for axis in node.before)
-    has_after = any(map(is_step, followers)) or not all(writes_plainly(node, i) for i in node.after)
+    has_after = any(is_step(y) or isinstance(y, Reduce) for y in followers)
+    has_after |= not all(writes_plainly(node, axis) for axis in node.after)
     # A half spectrum takes a pass to be put in order, which only a step after it shares.
     if transform.kind == Kind.REAL_TO_HALF and transform.axes[-1] in long and not has_after:
         return False
@@ -102,15 +135,11 @@ def _split_cost(node: Fourier) -> float:
     return calls and calls + _SPLIT / min(lengths) * node.bytes
 
 
-def _needs_an_array(x: Node, line_axes: set[int]) -> bool:
-    """Whether XLA must write `x` to memory only for the sake of a kernel along those axes."""
-    if is_selection(x):
-        free = min(line_axes) if len(line_axes) == 1 else x.ndim - 1
-        lines = enumerate(x.index.lines)
-        return not all(runs.is_strided_slice(line) for axis, line in lines if axis != free)
+def _needs_an_array(x: Node) -> bool:
+    """Whether XLA must write `x` to memory only for the sake of a kernel."""
     if isinstance(x, Input):
         return x.is_residual
-    if isinstance(x, Elementwise):
+    if isinstance(x, Elementwise | Concatenate):
         return not is_step(x)
     is_made_in_place = type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
     return is_made_in_place or isinstance(x, Stack) or (bool(x.unfused) and is_slow_to_load(x))
@@ -137,8 +166,9 @@ def slow_steps(graph: Graph) -> set[Node]:
         beside = {x for node in region for x in (*node.operands, *users[node])}
         transforms = [x for x in beside if isinstance(x, Fourier)]
         gain = _TRIP * sum(x.bytes + _CALL_BYTES for x in saved)
-        line_axes = {axis for x in transforms for axis in x.transform.axes}
-        loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x, line_axes))
+        # XLA's reductions on the CPU are hardly vectorised.
+        gain += _TRIP * sum(x.operands[0].bytes for x in beside if isinstance(x, Reduce) and saved)
+        loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
         if not graph.target.is_gpu:
             loss += sum(map(_step_cost, region)) + sum(map(_split_cost, transforms))
         if loss >= gain:

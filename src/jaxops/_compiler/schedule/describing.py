@@ -1,6 +1,6 @@
 """Puts into words what the passes and the plan have recorded, for `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import Decision
@@ -8,8 +8,17 @@ from jaxops._compiler.frontend.clustering import is_transform
 from jaxops._compiler.frontend.transforms import TRANSFORMS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.nodes import NativeCall, Node, Opaque, OverlapAdd, is_selection
+from jaxops._compiler.ir.nodes import (
+    Accumulate,
+    LineReduce,
+    NativeCall,
+    Node,
+    Opaque,
+    OverlapAdd,
+    is_selection,
+)
 from jaxops._compiler.ir.printing import plain_name
+from jaxops._compiler.schedule.chaining import Chain
 from jaxops._compiler.schedule.legality import is_fusable, is_step
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._fourier.dct import Dct
@@ -32,14 +41,17 @@ def transform_decisions(graph: Graph) -> Iterator[Decision]:
         yield Decision(node.eqn.source_info.traceback, name, x, "native", reason)
 
 
-def kernel_decisions(plan: Plan) -> Iterator[Decision]:
-    """Yields a row for each kernel, and for each transform that has neighbours but is in none."""
+def kernel_decisions(plan: Plan, chains: Sequence[Chain]) -> Iterator[Decision]:
+    """Yields a row for each call, and for each transform that has neighbours but is in none."""
     node: Node
+    called = {chain.kernels[-1]: chain for chain in chains}
     for task in plan.tasks:
-        if isinstance(task, Kernel):
-            node, action, reason = task.transforms[0], "fused", _described(task, plan)
-        else:
+        if not isinstance(task, Kernel):
             node, action, reason = task, "unfused", _why_unfused(task, plan)
+        elif chain := called.get(task):
+            node, action, reason = chain.kernels[0].transforms[0], "fused", _described(chain, plan)
+        else:
+            continue
         if reason:
             yield Decision(
                 node.eqn.source_info.traceback, "kernel", node.operands[0], action, reason
@@ -62,13 +74,20 @@ def _why_unfused(node: Node, plan: Plan) -> str:
     return "XLA runs the steps beside it faster" * any(x.unfused for x in steps)
 
 
-def _described(kernel: Kernel, plan: Plan) -> str:
-    steps = dict.fromkeys(map(_name, (*kernel.absorbed, *kernel.overlaps)))
-    stops = dict.fromkeys(stop for x in kernel.results for stop in _stops(x, kernel, plan))
-    before = len(kernel.transforms) + kernel.loops_in_xla
-    names = ", ".join(x.transform.name for x in kernel.transforms)
+def _described(chain: Chain, plan: Plan) -> str:
+    steps: dict[str, None] = {}
+    stops: dict[str, None] = {}
+    before, transforms = 0, []
+    for kernel in chain.kernels:
+        sums = [x for x in kernel.group.nodes if isinstance(x, LineReduce | Accumulate)]
+        steps |= dict.fromkeys(map(_name, (*kernel.absorbed, *kernel.overlaps, *sums)))
+        results = (x for x in kernel.results if x in chain.results)
+        stops |= dict.fromkeys(stop for x in results for stop in _stops(x, kernel, plan))
+        before += len(kernel.transforms) + kernel.loops_in_xla + bool(sums)
+        names = ", ".join(x.transform.name for x in kernel.transforms)
+        transforms.append(f"{names} along axis {kernel.group.domain.axis}")
     parts = [
-        f"{names} along axis {kernel.group.domain.axis}",
+        ", then ".join(transforms),
         f"absorbs {', '.join(steps)}" if steps else "",
         f"1 pass over memory in place of {before}" if before > 1 else "1 pass over memory",
         f"stops at {', '.join(stops)}",

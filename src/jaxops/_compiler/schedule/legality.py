@@ -3,11 +3,14 @@
 from typing import Any, TypeGuard
 
 from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
-from jaxops._compiler.ir.nodes import Elementwise, Node, Reindex, is_selection
+from jaxops._compiler.ir.nodes import Concatenate, Elementwise, Node, Reindex, is_selection
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.target import Target
 from jaxops._core import native
 from jaxops._fourier.fft import Transform
+
+# The most operands of a concatenation. Along a batch axis, a kernel computes each for every line.
+_MAX_JOINED = 4
 
 
 def why_unfusable(transform: Any, x: Any, target: Target) -> str:
@@ -30,7 +33,9 @@ def why_unfusable(transform: Any, x: Any, target: Target) -> str:
 
 
 def is_step(node: Node) -> bool:
-    """Whether the node is an elementwise step or a selection that a kernel could compute."""
+    """Whether the node is an elementwise step or a shift that a kernel could compute."""
+    if isinstance(node, Concatenate):
+        return len(node.operands) <= _MAX_JOINED
     is_typed = isinstance(node, Elementwise) and (fits(node, SINGLE) or fits(node, DOUBLE))
     return is_typed or is_selection(node)
 

@@ -8,7 +8,8 @@ from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.schedule import recomputing
-from jaxops._compiler.schedule.grouping import Group, Grouping, Limits
+from jaxops._compiler.schedule.grouping import Grouping, Limits
+from jaxops._compiler.schedule.groups import Group
 
 
 class Plan:
@@ -48,6 +49,13 @@ class Plan:
             needed.update(self.tasks[-1].operands)
         self.tasks.reverse()
         self.kernels = [task for task in self.tasks if isinstance(task, Kernel)]
+        # The tasks that read each array. None stands for whatever follows the cluster.
+        self.readers: dict[Node, list[Kernel | Node | None]] = defaultdict(list)
+        for task in self.tasks:
+            for x in task.operands:
+                self.readers[x].append(task)
+        for x in self.graph.results:
+            self.readers[x].append(None)
 
 
 def _ancestors(results: Sequence[Node], order: Sequence[Node]) -> list[Node]:

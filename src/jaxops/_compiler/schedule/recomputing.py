@@ -8,10 +8,11 @@ from jaxops._compiler.ir.nodes import (
     Iota,
     LineOperation,
     Node,
-    is_selection,
+    is_shift,
     uniform_value,
 )
-from jaxops._compiler.schedule.grouping import Group, Grouping, depths_of
+from jaxops._compiler.schedule.grouping import Grouping
+from jaxops._compiler.schedule.groups import Group, depths_of
 from jaxops._compiler.schedule.legality import is_fusable, is_view
 
 # A longer chain of steps that several loops need is computed once, by XLA.
@@ -40,7 +41,7 @@ def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
     shifted: set[Node] = set()  # The nodes that have a selection beneath them.
     for node in reversed(candidates):
         depth = 1 + max(depths.get(x, 0) for x in node.operands)
-        is_shifted = is_selection(node) or bool(shifted.intersection(node.operands))
+        is_shifted = is_shift(node) or bool(shifted.intersection(node.operands))
         # Selections of selections would compute the same point again and again.
         is_nested = is_shifted and len(users[node]) > 1 and depth > 2
         if not is_nested and (depth <= _MAX_REPEATED_DEPTH or len(loops[node]) < 2):
@@ -66,7 +67,7 @@ def of_group(group: Group, grouping: Grouping) -> list[Node]:
     loaded = {x for x in own if outside[x]} - stored
 
     def cost() -> int:
-        return sum(_bytes_behind(x) for x in loaded - stored)
+        return sum(x.bytes if x in own else _bytes_behind(x) for x in loaded - stored)
 
     steps: list[Node] = []
     least, count = cost(), 0
