@@ -29,6 +29,8 @@ LineNeeds needs_of(const Section& section) {
     needs.slots = larger(needs.slots, line_slots_of(length, radices.first()));
     needs.points = larger(needs.points, length);
   }
+  // A section without a transform gives each thread as many points as a transform would.
+  if (needs.points == 0) needs.threads = ceil_div(needs.slots, kPointsPerThread);
   return needs;
 }
 
@@ -87,11 +89,15 @@ int64_t blocks_that_fit(const GpuBlock& block, int64_t max_shared_bytes) {
   return larger(max_shared_bytes / (block.shared_bytes + kReservedSharedBytes), 1);
 }
 
-void set_blocks_per_multiprocessor(GpuBlock& block, int max_threads, int64_t max_shared_bytes) {
+// Returns how many such blocks a multiprocessor can run at once.
+int64_t resident_blocks(const GpuBlock& block, int max_threads, int64_t max_shared_bytes) {
   const int64_t by_registers = larger(max_threads / round_up(block.threads(), kWarp), 1);
-  block.blocks_per_multiprocessor =
-      std::min({blocks_that_fit(block, max_shared_bytes), by_registers,
-                ceil_div(block.blocks, kMinFusedBlocks / 2), kMaxResidentBlocks});
+  return std::min({blocks_that_fit(block, max_shared_bytes), by_registers, kMaxResidentBlocks});
+}
+
+void set_blocks_per_multiprocessor(GpuBlock& block, int max_threads, int64_t max_shared_bytes) {
+  block.blocks_per_multiprocessor = smaller(resident_blocks(block, max_threads, max_shared_bytes),
+                                            ceil_div(block.blocks, kMinFusedBlocks / 2));
 }
 
 // Chooses the block of a program of one section, which holds one tile of its lines.
@@ -172,7 +178,8 @@ std::optional<GpuBlock> block_of_chunk(const Program& program, const std::vector
     set_blocks_per_multiprocessor(block, max_threads, max_shared_bytes);
     const double busy = static_cast<double>(needed) / spent;
     const double resident = block.blocks_per_multiprocessor * round_up(threads, kWarp);
-    if (program.chunks > kMinFusedBlocks && busy * resident < kMinResidentThreads) continue;
+    const int64_t possible = resident_blocks(block, max_threads, max_shared_bytes) * threads;
+    if (program.chunks > kMinFusedBlocks && possible < kMinResidentThreads) continue;
     const double speed =
         busy * std::sqrt(resident) * (block.blocks_per_multiprocessor > 1 ? 1 : kSpeedOfLoneBlock);
     if (speed > best_speed) best = block, best_speed = speed;

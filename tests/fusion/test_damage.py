@@ -10,6 +10,7 @@ from support.rewriting import inputs
 import jaxops
 from jaxops._compiler.codegen import calls
 from jaxops._compiler.codegen.encoding import sealed
+from jaxops._compiler.schedule import costs
 from jaxops._core import native
 from jaxops._core.device import device_of
 
@@ -29,8 +30,17 @@ def with_an_overlap(u, k):
     )
 
 
-@pytest.fixture(params=[function, with_an_overlap])
-def call(request, monkeypatch):
+def with_sums(u, k):
+    spectrum = jnp.fft.fft(jnp.roll(u.astype("f4"), 2, 1))
+    return abs(spectrum).max(2), jnp.fft.ifft((spectrum**2).sum(0))
+
+
+def with_chunks(u, k):
+    return jnp.fft.irfft2(jnp.fft.rfft2(u.astype("f4"), (7, 48)) * k)
+
+
+@pytest.fixture(params=[function, with_an_overlap, with_sums, with_chunks])
+def call(request, monkeypatch, fuse_all):
     """Runs a program on arrays of the example's types, and checks the bytes around them."""
     recorded, program_of = [], calls.program_of
 
@@ -39,10 +49,12 @@ def call(request, monkeypatch):
         return recorded[-1][0]
 
     monkeypatch.setattr(calls, "program_of", record)
+    monkeypatch.setattr(costs, "span_of", lambda x, axis, *_: x.shape[axis])
+    monkeypatch.setattr(costs, "chunks_gain", lambda *_: True)
     jax.jit(jaxops.accelerate(lambda *x: request.param(*x))).lower(
         *inputs("3 7 40 bfloat16", "7 25 c8")
     )
-    ((program, kernel),) = recorded
+    program, kernel = recorded[-1]
 
     def run(words):
         memory = [

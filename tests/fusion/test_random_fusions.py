@@ -11,6 +11,7 @@ from support.random_programs import cast_constant, masked, transformed, unread
 from support.rewriting import operations, plain_result
 
 import jaxops
+from jaxops._compiler.schedule import costs
 
 LENGTHS = [1, 2, 3, 5, 8, 12, 16, 17, 21, 26, 33, 40, 64, 75, 128]
 LONG_LENGTHS = [100, 256, 308, 405, 1024, 1155]
@@ -82,6 +83,7 @@ def select(rng, x, earlier):
         lambda: jnp.pad(x, widths, constant_values=1),
         lambda: jnp.zeros_like(x).at[first].set(x[first]).at[last].set(2 * x[last]),
         lambda: jnp.concatenate([x[first], jnp.zeros_like(x[first]), x[last]], axis),
+        lambda: jnp.concatenate([x[last] ** 2, x], axis),
         lambda: x.at[(0,) * x.ndim].set(0),
         lambda: x.at[along(slice(cut, None))].set(1),
         lambda: lax.dynamic_update_slice_in_dim(jnp.zeros_like(x), x[first], cut, axis),
@@ -93,6 +95,7 @@ def rearrange(rng, x, earlier):
     axis = int(rng.integers(x.ndim))
     steps = [
         lambda: jnp.expand_dims(x, axis),
+        lambda: x.reshape(*x.shape[:axis], 2 - x.shape[axis] % 2, -1, *x.shape[axis + 1 :]),
         lambda: jnp.stack([x, 2 * x.conj()], axis),
         lambda: x[
             ..., np.arange(0, x.shape[-1] // 2 + 1, 3)[:3, None] + np.arange((x.shape[-1] + 1) // 2)
@@ -102,8 +105,53 @@ def rearrange(rng, x, earlier):
         lambda: x[0],
         lambda: jnp.swapaxes(x, 0, -2),
         lambda: x.T,
+        lambda: x.reshape(-1, x.shape[-1]),
+        lambda: x.reshape(x.shape[0], -1),
     ] * (x.ndim > 1)
     return pick(rng, steps)()
+
+
+def reduce(rng, x, earlier):
+    axes = tuple(rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist())
+    weights = jnp.asarray(random_values(x.shape[axes[0] :][:1], x.real.dtype, rng.integers(99)))
+    steps = [
+        lambda: x - x.mean(axes, keepdims=True),
+        lambda: x / jnp.sqrt(1 + (abs(x + 0.3) ** 2).mean(axes, keepdims=True)),
+        lambda: x * jax.nn.softmax(x.real, axes[0]),
+        lambda: x + pick(rng, [jnp.max, jnp.min])(x.real + like(rng, x).real, axes, keepdims=True),
+    ] + [
+        lambda: x.mean(axes[0]),
+        lambda: x.mean(axes[0], keepdims=True),
+        lambda: jnp.tensordot(weights, x, (0, axes[0])) / len(weights),
+        lambda: jnp.fft.ifft(x).sum(0) + jnp.fft.ifft(x[0] ** 2),
+    ] * (x.ndim > 1)
+    return pick(rng, steps)()
+
+
+def mix(rng, x, earlier):
+    """Makes a few components of `x`, transforms them, and mixes them down to one."""
+    count, axis = pick(rng, [2, 3, 3, 5]), int(rng.integers(x.ndim + 1))
+    others = [i for i in range(x.ndim + 1) if i != axis]
+    field = jnp.stack([elementwise(rng, x, earlier) + 0j for _ in range(count)], axis)
+    field = jnp.fft.fftn(field, axes=others[-pick(rng, [1, 2]) :], norm="ortho")
+    matrix = jnp.asarray(random_values((count, count), x.real.dtype, rng.integers(99)))
+    steps = [
+        lambda y: jnp.moveaxis(jnp.tensordot(matrix, y, (1, axis)), 0, axis),
+        lambda y: y - y.mean(axis, keepdims=True),
+        lambda y: jnp.roll(y, 1, axis) * like(rng, y),
+        lambda y: jnp.concatenate([y[(*[slice(None)] * axis, slice(1))] ** 2, y], axis),
+    ]
+    field = jnp.fft.ifft(pick(rng, steps)(field), axis=others[-1], norm="ortho")
+    return field.take(1, axis) + pick(rng, [field.sum(axis), jnp.moveaxis(field, axis, 0)[0]])
+
+
+def through_spectrum(rng, x, earlier):
+    axes = rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist()
+    shift, unshift = pick(rng, [(jnp.fft.fftshift, jnp.fft.ifftshift), (lambda y, _: y,) * 2])
+    spectrum = shift(jnp.fft.fftn(x.real, axes=axes, norm="ortho"), axes)
+    for _ in range(rng.integers(1, 3)):
+        spectrum = elementwise(rng, spectrum, earlier)
+    return jnp.fft.ifftn(unshift(spectrum, axes), axes=axes, norm="ortho").real
 
 
 def loop(rng, x, earlier):
@@ -118,7 +166,8 @@ def loop(rng, x, earlier):
     return lax.scan(step, x + 0j, length=pick(rng, [2, 3, 5]))[0]
 
 
-KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, loop]
+KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, rearrange, loop]
+KINDS += [reduce, reduce, mix, through_spectrum]
 KINDS += [lambda rng, x, _, kind=kind: kind(rng, x) for kind in (masked, cast_constant, unread)]
 
 
@@ -141,7 +190,13 @@ def program(seed):
 
 @pytest.mark.usefixtures("fuse_all")
 @pytest.mark.parametrize("seed", seeds(42))
-def test_random_program(seed, every_kernel_set, request):
+def test_random_program(seed, every_kernel_set, request, monkeypatch):
+    if seed % 3:
+        # Small arrays are accumulated and taken in chunks, as otherwise only large ones are.
+        monkeypatch.setattr(costs, "_MIN_GPU_POINTS", 1)
+        monkeypatch.setattr(costs, "_MIN_CPU_LINES", 1)
+        monkeypatch.setattr(costs, "_MIN_ADJACENT_LINES", 1)
+        monkeypatch.setattr(costs, "chunks_gain", lambda count, size, target: size < 1 << 17)
     if seed % 5 in (2, 4):
         request.getfixturevalue("split_early")
     rng, function = np.random.default_rng([seed, 1]), program(seed)

@@ -63,6 +63,8 @@ class InterpreterOf : public Interpreter {
       if (takes_over(section, i, true)) phases_[i - 1].is_source = true;
       if (takes_over(section, i, false)) phases_[i + 1].is_target = true;
     }
+    // Without a transform, a line has only loops, which workers can always share.
+    can_share_line_ |= Lines == 1 && line_work_ == 0 && buffer_size > kMinThreadedLength;
     // An odd number of cache lines between buffers keeps them from evicting each other.
     const auto padded = [](int64_t size) {
       return round_up(size * sizeof(V) + kGuardBytes, kCacheLine) | kCacheLine;

@@ -71,6 +71,9 @@ class HeldLines {
                      : step == point ? Spread::kRows
                                      : Spread::kScattered;
       if (prefetches) place.ahead = place.offsets[Lines - 1] + to_next_line;
+      // Each of the components that lie interleaved prefetches another part of the next lines.
+      if (prefetches && place.spread == Spread::kScattered && to_next_line > point)
+        place.ahead += access.offset * bytes % to_next_line * (Lines - 1);
       // A vector of adjacent points may straddle cache lines. The last of those is prefetched,
       // since it is the one that has not been fetched yet.
       if (prefetches && are_adjacent)

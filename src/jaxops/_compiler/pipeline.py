@@ -82,7 +82,7 @@ LOWERING: Sequence[Pass] = (
 # The switches of the optimisations that follow those passes, in the order in which they apply.
 _LATER_SWITCHES = (
     "fuse_reductions",
-    "recompute",
+    "recompute", "pointwise_kernels",
     "chain_kernels",
     "choose_layouts",
     "work_in_place",

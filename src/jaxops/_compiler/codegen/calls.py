@@ -1,6 +1,7 @@
 """The custom call of each kernel, and the primitive that lowers it."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
-from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 from jaxops._compiler.codegen.encoding import program_of
@@ -78,8 +78,8 @@ def _name_of(chain: Chain) -> str:
             words += [plain_name(node)] * (is_step or isinstance(node, LineOperation | Accumulate))
     transforms = [x for kernel in chain.kernels for x in kernel.transforms]
     if len(words) > _MAX_WORDS_IN_NAME:
-        words = [*map(plain_name, transforms[:_MAX_WORDS_IN_NAME]), "etc"]
-    place = Path(source_line(transforms[0].eqn.source_info.traceback)).name
+        words = [*(list(map(plain_name, transforms)) or words)[:_MAX_WORDS_IN_NAME], "etc"]
+    place = Path(source_line(chain.origin.eqn.source_info.traceback)).name
     return re.sub(r"\W", "_", f"jaxops_{'_'.join(words)}__{place}", flags=re.ASCII).rstrip("_")
 
 
@@ -106,12 +106,14 @@ def _result_types(*operands: Any, call: Call) -> list[jax.core.ShapedArray]:
 
 def _lower(ctx: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Sequence[Any]:
     target = native.FUSED + native.CAPTURABLE * bool(call.gpu_source)
-    # XLA names an instruction after its location, and a profile shows that name.
-    with ir.Location.name(call.name, childLoc=ir.Location.current):
-        return custom_call.emit_target(ctx, target, operands, call.attributes, call.aliases)
+    return custom_call.emit_target(ctx, target, operands, call.attributes, call.aliases)
 
 
-fused_p = Primitive(native.FUSED)
-fused_p.multiple_results = True
-fused_p.def_abstract_eval(_result_types)
-mlir.register_lowering(fused_p, _lower, cacheable=False)
+@functools.cache
+def primitive_named(name: str) -> Primitive:
+    """Returns a primitive that runs a call. XLA's instruction, and so a profile, takes its name."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(_result_types)
+    mlir.register_lowering(primitive, _lower, cacheable=False)
+    return primitive

@@ -12,7 +12,7 @@ from jax.extend import source_info_util
 from jax.extend.core import JaxprEqn
 from jax.extend.core.primitives import copy_p
 
-from jaxops._compiler.codegen.calls import Call, fused_p
+from jaxops._compiler.codegen.calls import Call, primitive_named
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir import nodes, runs
 from jaxops._compiler.ir.index_map import IndexMap, Movement, changed_at
@@ -35,13 +35,14 @@ def emit(
         if not call and isinstance(task, Kernel | nodes.Input):
             continue
         operands = [values[x] for x in (call.chain if call else task).operands]
-        own = task.eqn if isinstance(task, Node) else calls[task].chain.kernels[0].transforms[0].eqn
+        own = (task if isinstance(task, Node) else calls[task].chain.origin).eqn
         source = (own or origin).source_info
         origin = own or origin
         with source_info_util.user_context(source.traceback, name_stack=source.name_stack):
             if call:
                 pairs = zip(operands, call.operands, strict=True)
-                results = fused_p.bind(*(lax.reshape(x, y.shape) for x, y in pairs), call=call)
+                arrays = (lax.reshape(x, y.shape) for x, y in pairs)
+                results = primitive_named(call.name).bind(*arrays, call=call)
                 values.update(zip(call.chain.results, results, strict=False))
             elif isinstance(task, Node):
                 values[task] = _in_xla(task, operands)

@@ -69,6 +69,9 @@ def _words_of_section(
 ) -> list[int]:
     axis, positions = kernel.group.domain.axis, {loop.axis: i for i, loop in enumerate(loops)}
 
+    serial = kernel.serial_axis
+    totals = kernel.group.domain.batch[serial or 0] // kernel.span
+
     def words_of(detail: Detail | int | None) -> list[int]:
         if not isinstance(detail, tuple):
             return [] if detail is None else [detail]
@@ -77,11 +80,7 @@ def _words_of_section(
             return [first_buffer + detail.buffer, (start or 0) * width, step * width]
         offset, strides, breaks = addresses[detail]
         words = [numbers[detail.node]] if isinstance(detail, Access) else []
-        words += [
-            offset,
-            strides[axis],
-            strides[kernel.serial_axis or 0] * _is_repeated(detail, kernel),
-        ]
+        words += [offset, strides[axis], 0 if serial is None else strides[serial] * totals]
         words += [*(loop.strides[detail] for loop in loops), len(breaks)]
         return words + [word for at in breaks for word in (positions[at.axis], *at[1:])]
 
@@ -117,12 +116,6 @@ def _addresses(access: Access, layout: Layout) -> Addresses:
     return found._replace(offset=found.offset + access.part)
 
 
-def _is_repeated(detail: Detail, kernel: Kernel) -> bool:
-    """Whether the access goes through every slice along the serial axis, and not every total."""
-    axis = kernel.serial_axis
-    return axis is not None and detail.elements.shape[axis] == kernel.group.domain.batch[axis]
-
-
 def _batch_loops(
     kernel: Kernel,
     addresses: Mapping[Detail, Addresses],
@@ -137,8 +130,7 @@ def _batch_loops(
         strides = {}
         for x, found in addresses.items():
             is_scratch = isinstance(x, Access) and x.node in scratch.numbers
-            span = kernel.span if axis == kernel.serial_axis and _is_repeated(x, kernel) else 1
-            strides[x] = 0 if is_outer and is_scratch else found.strides[axis] * factor * span
+            strides[x] = 0 if is_outer and is_scratch else found.strides[axis] * factor
         return _BatchLoop(size, axis, strides)
 
     outer, inner = [], []

@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import Jaxpr, JaxprEqn, Var
 
 from jaxops._compiler import debugging
-from jaxops._compiler.codegen.calls import fused_p
+from jaxops._compiler.codegen.calls import Call
 from jaxops._compiler.decisions import Decision
 from jaxops._compiler.frontend.context import Context
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph
@@ -77,7 +77,7 @@ def place_movement(jaxpr: Jaxpr, context: Context, target: Target) -> tuple[Jaxp
 def _is_unfusable(eqn: JaxprEqn) -> bool:
     """Whether XLA must have the equation's operands and results in memory."""
     name, implementation = eqn.primitive.name, eqn.params.get("implementation")
-    if name in ("fft", fused_p.name):
+    if name == "fft" or isinstance(eqn.params.get("call"), Call):
         return True
     if name in (*OWN_TRANSFORMS, *STFTS, "jaxops_convolve"):
         return implementation != "xla"

@@ -58,7 +58,7 @@ def _section_lines(kernel: Kernel, names: Mapping[Node, str]) -> Iterator[str]:
     yield f"for each line along axis {domain.axis} of {list(domain.batch)}, in {domain.precision}:"
     for number, phase in enumerate(kernel.phases):
         if kernel.repeated and number == kernel.repeated.start:
-            yield f"  for i{kernel.serial_axis} in each span of {kernel.span}:"
+            yield f"  for i{kernel.serial_axis} in the {kernel.span} slices of each total:"
         indent = "    " if number in kernel.repeated else "  "
         if isinstance(phase, LinePhase):
             yield f"{indent}in buffer{phase.buffer}: {node_text(phase.node, names)}"

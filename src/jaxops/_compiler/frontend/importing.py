@@ -13,7 +13,7 @@ from jaxops._compiler.frontend.constants import Constants, producers_of
 from jaxops._compiler.frontend.idioms import Idioms
 from jaxops._compiler.frontend.jaxpr_graph import holder_of, is_plain
 from jaxops._compiler.frontend.transforms import TRANSFORMS, left_alone, transform_of
-from jaxops._compiler.ir.building import broadcast
+from jaxops._compiler.ir.building import broadcast, uniform
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import (
     Constant,
@@ -34,6 +34,7 @@ _MAX_FOLDED_SIZE = 16  # Enough for the indices of a gather or scatter.
 _DISCONTINUOUS = {"lt", "le", "gt", "ge", "eq", "ne", "floor", "ceil", "round", "sign"}
 # The elementwise primitives that a transform can absorb even where it runs unfused.
 _FOLDABLE = ("conj", "real", "convert_element_type")
+_KEEPING_ZEROS = ("add", "mul", "complex", "real", "imag", "convert_element_type")
 
 
 def imported(
@@ -132,6 +133,9 @@ class _Importer:
                 return Iota(
                     result.aval.shape, result.aval.dtype, (), eqn.params["dimension"], eqn=eqn
                 )
+        # Sums of zeros, as `zeros + 0j` writes them, are not rounded, and may be padding.
+        if name in _KEEPING_ZEROS and is_plain(result.aval) and all(map(is_zero, operands)):
+            return uniform(result.aval.shape, result.aval.dtype, 0)
         is_needless_cast = name == "convert_element_type" and operands[0].dtype == result.aval.dtype
         if name == "stop_gradient" or (is_needless_cast and eqn.params.get("sharding") is None):
             return operands[0]

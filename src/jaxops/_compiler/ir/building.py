@@ -1,8 +1,10 @@
 """Constructors of nodes, which simplify constants and data movement as they build."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
+import jax
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
@@ -80,8 +82,14 @@ def reshaped(x: Node, shape: Shape, **fields: Any) -> Node:
 
 def applied(primitive: Primitive, *operands: Node, dtype: Any = None, **params: Any) -> Elementwise:
     """Returns an elementwise node. Its dtype is that of its last operand, unless one is given."""
-    last = operands[-1]
+    last, params = operands[-1], params or _default_parameters(primitive)
     return Elementwise(last.shape, np.dtype(dtype or last.dtype), operands, primitive, params)
+
+
+@functools.cache
+def _default_parameters(primitive: Primitive) -> dict[str, Any]:
+    """Newer versions of JAX give a product a parameter, which it must have even if it is unset."""
+    return jax.make_jaxpr(lax.mul)(1.0, 1.0).eqns[0].params if primitive is lax.mul_p else {}
 
 
 def cast(x: Node, dtype: np.dtype) -> Node:

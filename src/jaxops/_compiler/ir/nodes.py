@@ -138,7 +138,7 @@ class Reduce(Node):
 class Accumulate(Node):
     """A reduction along a batch axis, for which a kernel repeats its phases.
 
-    Each run of `span` consecutive slices gives one slice of the result.
+    Each slice of the result combines `span` slices, which lie as far apart as the result is long.
     """
 
     combiner: Primitive

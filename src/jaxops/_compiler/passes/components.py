@@ -30,6 +30,7 @@ from jaxops._compiler.ir.nodes import (
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.ir.runs import Run
 from jaxops._compiler.ir.slicing import sliced
+from jaxops._compiler.schedule import costs
 
 MAX_COMPONENTS = 9
 # A longer axis that is only summed or repeated runs better as a batch, which needs fewer buffers.
@@ -79,7 +80,12 @@ def _mixed_axes(node: Node, graph: Graph) -> Iterator[NodeAxis]:
         (x,) = node.operands
         repeated = [pair for y in x.operands if y in graph.downstream for pair in _repeated_axes(y)]
         is_contraction = not follows or any(_is_short(*pair) for pair in repeated)
-        yield from ((x, i) for i in node.axes if is_contraction or _is_small_batch(x, i))
+        for axis in node.axes:
+            # A kernel would rather accumulate, but that needs many lines, and none along the last axis.
+            is_last = axis == x.ndim - 1
+            is_serial = costs.span_of(x, axis, 0 if is_last else x.ndim - 1, graph.target) > 1
+            is_wanted = (leads or is_last) and _is_small_batch(x, axis) and not is_serial
+            yield from [(x, axis)] * (is_contraction or is_wanted)
         yield from repeated
 
 

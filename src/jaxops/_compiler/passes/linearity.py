@@ -5,7 +5,7 @@ A factor that the user wrote stays on its side of the transform, since it may gu
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from jax import lax
 
@@ -22,15 +22,26 @@ from jaxops._compiler.ir.nodes import (
     movement_of,
     uniform_value,
 )
-from jaxops._compiler.ir.rewriting import Uses, rewrite, with_operands
+from jaxops._compiler.ir.rewriting import Uses, rebuild, rewrite, with_operands
 from jaxops._compiler.ir.slicing import sliced
+from jaxops._compiler.ir.transforms import kind_of
+from jaxops._fourier.fft import Kind
 
 _MAX_STEPS = 8  # The most steps between a transform and its sum.
 _MAX_TERMS = 32  # The most terms of a sum that are compared.
 
 
 def sum_before_transforms(graph: Graph) -> Graph:
-    return rewrite(graph, _sum_over_batch, _sum_of_transforms)
+    seen: dict[Hashable, Node] = {}
+
+    def visit(old: Node, operands: Sequence[Node]) -> Node:
+        """Merges equal transforms, which differed only by the transposes that have cancelled."""
+        node = with_operands(old, operands)
+        if not isinstance(node, Fourier):
+            return node
+        return seen.setdefault((*operands, _kind_of_transform(node)), node)
+
+    return rewrite(rebuild(graph, visit), _sum_over_batch, _sum_of_transforms)
 
 
 def _sum_over_batch(node: Node, uses: Uses) -> Node | None:
@@ -131,7 +142,11 @@ def _terms(root: Node, uses: Uses) -> Iterator[Term]:
 def _kind_of_transform(node: Fourier) -> Hashable:
     (x,) = node.operands
     selections = (tuple(sorted(lines.items())) for lines in (node.before, node.after))
-    return node.transform, x.shape, x.dtype, node.eqn.ctx, *selections
+    # The order of the axes matters only if the last one has a half spectrum.
+    last = node.transform.axes[-1] * (kind_of(node) not in (None, Kind.COMPLEX))
+    lengths = sorted(zip(node.transform.axes, node.transform.lengths, strict=True))
+    bare = dataclasses.replace(node.transform, axes=(last,), lengths=(), out_extents=())
+    return bare, *lengths, x.shape, x.dtype, node.eqn.ctx, *selections
 
 
 def _total(terms: list[Term]) -> Node:

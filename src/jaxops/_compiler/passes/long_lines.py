@@ -38,7 +38,7 @@ from jaxops._compiler.ir.transforms import along, in_steps, rank_of_axis, with_o
 from jaxops._compiler.passes.four_step import four_step
 from jaxops._compiler.passes.matrices import MatrixLayout, as_line, joined
 from jaxops._compiler.schedule import factoring
-from jaxops._compiler.schedule.legality import is_step
+from jaxops._compiler.schedule.legality import is_step, last_steps
 from jaxops._fourier.fft import Kind
 
 # The most steps before a transform that are computed on its matrix. XLA computes any earlier ones.
@@ -85,6 +85,7 @@ class _Splitter:
         # The same as a matrix, for the nodes that are computed from a long transform's result.
         self._matrices: dict[Node, tuple[MatrixLayout, Node]] = {}
         self._blocks: dict[tuple[Node, int, Run, Run], Node] = {}
+        self._layouts: dict[Node, MatrixLayout] = {}  # Those of the steps before a transform.
         self._transformed: set[Node] = set()
         self._edges = _edges_by_length(graph)
 
@@ -110,15 +111,22 @@ class _Splitter:
             takes_spectrum = transform.inverse if kind == Kind.COMPLEX else bool(half_of)
             size = factoring.best_row_length(length, self._edges[length], x.dtype, self._target)
             layout = MatrixLayout(axis, length // size if takes_spectrum else size, half_of)
+        if x not in self._matrices:
+            self._layouts.update((y, layout) for y in last_steps(x) if isinstance(y, Elementwise))
         return four_step(node, self._matrix(x, layout), layout, self._target)
 
     def _reduced_along_line(self, node: Node) -> Node | None:
         """Returns a reduction of split lines as one of their matrices, if those hold no bin twice."""
-        if not isinstance(node, Reduce) or node.operands[0] not in self._matrices:
+        if not isinstance(node, Reduce):
             return None
-        layout, x = self._matrices[node.operands[0]]
+        (x,) = node.operands
+        # Steps that a transform's first half has too are computed once, in its kernel.
+        shared = (self._layouts[y] for y in last_steps(x) if y in self._layouts)
+        if (layout := self._matrices[x][0] if x in self._matrices else next(shared, None)) is None:
+            return None
         if layout.axis not in node.axes or layout.half_of:
             return None
+        x = self._matrix(x, layout)
         axes = [layout.axis + 1, *(axis + (axis > layout.axis) for axis in node.axes)]
         return reshaped(reduced(x, node.combiner, axes, eqn=node.eqn), node.shape)
 

@@ -39,7 +39,7 @@ def cancel_transposes(graph: Graph) -> Graph:
 
 def _join_with_earlier(must_cancel: bool, node: Node, uses: Uses) -> Node | None:
     """Moves an earlier transpose past the transforms after it, and into this transpose."""
-    if movement_of(node) != Movement.TRANSPOSE or not (region := _region_before(node, uses)):
+    if movement_of(node) != Movement.TRANSPOSE or not (region := _region_before(node, uses, must_cancel)):
         return None
     orders = {x.index.sources for x in region if movement_of(x) == Movement.TRANSPOSE}
     if len(orders) != 1:
@@ -57,34 +57,44 @@ def _join_with_earlier(must_cancel: bool, node: Node, uses: Uses) -> Node | None
     return reindexed(x, index_map.transposition(x.shape, both), eqn=node.eqn)
 
 
-def _region_before(last: Node, uses: Uses) -> list[Node]:
+def _region_before(last: Node, uses: Uses, may_copy: bool) -> list[Node]:
     """Returns the nodes back to the earlier transposes, operands first, if they can be permuted.
 
-    They must include a transform, and none that follows one may be used elsewhere, or the
-    transform would run twice.
+    None that follows a transform among them may be used elsewhere, or the transform would run
+    twice. If `may_copy`, they may read one array that must be transposed to
+    match, which costs half as much as the pair of transposes.
     """
     region: dict[Node, bool] = {}  # Whether each node is or follows a transform.
-    inner_uses = Counter(last.operands)
+    inner_uses, copies = Counter(last.operands), set[Node]()
 
     def visit(x: Node, depth: int) -> bool:
         if x in region:
             return True
         operands: tuple[Node, ...] = ()
         if movement_of(x) != Movement.TRANSPOSE and not _is_free_to_permute(x):
-            is_step = isinstance(x, Elementwise | Scale | Fourier) or is_selection(x)
-            if not is_step or len(region) + depth > _MAX_NODES:
+            if len(region) + depth > _MAX_NODES:
                 return False
-            operands = x.operands
+            operands = x.operands if _is_permutable(x) else ()
+            copies.update(() if operands else [x])
+            if len(copies) > may_copy:
+                return False
         if not all(visit(y, depth + 1) for y in operands):
             return False
         inner_uses.update(operands)
         region[x] = isinstance(x, Fourier) or any(region[y] for y in operands)
         return True
 
-    if not visit(last.operands[0], 0) or not region[last.operands[0]]:
+    if not visit(last.operands[0], 0):
+        return []
+    # Without a transform in between, nothing gains unless both transposes go and none comes.
+    if not region[last.operands[0]] and (copies or not may_copy):
         return []
     is_private = all(uses[x] == inner_uses[x] for x, follows in region.items() if follows)
     return list(region) if is_private else []
+
+
+def _is_permutable(x: Node) -> bool:
+    return isinstance(x, Elementwise | Scale | Fourier) or is_selection(x)
 
 
 def _is_free_to_permute(x: Node) -> bool:
@@ -107,6 +117,8 @@ def _before_transpose(node: Node, made: dict[Node, Node], order: tuple[int, ...]
         return dataclasses.replace(node, shape=undo.shape, axis=order[node.axis])
     if _is_free_to_permute(node):
         return reindexed(node.operands[0], undo.after(node.index))
+    if not _is_permutable(node):
+        return reindexed(node, undo)
     operands = tuple(made[x] for x in node.operands)
     if is_selection(node):
         return selected(operands[0], tuple(node.index.lines[axis] for axis in inverse))

@@ -48,6 +48,12 @@ class Chain:
     def chunks(self) -> int:
         return math.prod(self.kernels[0].group.domain.batch[axis] for axis in self.chunk_axes)
 
+    @property
+    def origin(self) -> Node:
+        """The node whose source line stands for the call: the first transform, if there is one."""
+        first = self.kernels[0]
+        return next(x for x in (*first.transforms, *first.group.nodes) if x.eqn)
+
     def accesses(self, x: Node) -> list[Access]:
         return [move for k in self.kernels for _, move in k.array_moves() if move.node is x]
 
@@ -92,7 +98,7 @@ def _with_chunk_axes(chain: Chain) -> Chain | None:
     if len({(len(domain.batch), domain.precision) for domain in domains}) > 1:
         return None
     precision, batch = domains[0].precision, domains[0].batch
-    if any(kernel.overlaps for kernel in chain.kernels):
+    if any(kernel.overlaps or not kernel.transforms for kernel in chain.kernels):
         return None
     if any(x.dtype.kind not in "fc" or _real_type(x) != precision for x in chain.scratch):
         return None

@@ -7,6 +7,9 @@ than in XLA's compiled loops. That is repaid by the trips through memory that it
 complex arithmetic, which XLA hardly vectorises. On a GPU both are compiled, and only trips count.
 """
 
+import math
+from collections.abc import Sequence
+
 from jaxops._compiler.codegen.elementwise import LIBRARY_FUNCTIONS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.building import REPEATING
@@ -21,6 +24,7 @@ from jaxops._compiler.ir.nodes import (
     Opaque,
     Reduce,
     Stack,
+    is_primitive,
     movement_of,
 )
 from jaxops._compiler.ir.transforms import reads_plainly, writes_plainly
@@ -36,10 +40,13 @@ _CALL_BYTES = 4096  # A call costs as much as a trip of this many bytes.
 _REAL_STEP, _LIBRARY_STEP, _COMPLEX_STEP = 0.7, 6.0, -2.0
 # Splitting a transform by axis costs this much for each line, so short lines suffer most.
 _SPLIT = 96.0
+# What a kernel gains on a function of a complex number, which XLA does not vectorise at all.
+_COMPLEX_FUNCTION, _COMPLEX_FUNCTIONS = 20.0, ("exp", "log", "pow", "sqrt", "rsqrt", "div")
+_MIN_POINTWISE_LINE = 16  # A shorter last axis does not fill a vector.
 _FREE_STEPS = ("real", "imag", "complex")
 
 # XLA adds this many terms in turn before it starts a new partial sum, so no span is less accurate.
-_MAX_SPAN = 32
+_MAX_SPAN, _MIN_ADJACENT_LINES = 32, 64
 _MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 19, 32  # The least work that occupies a device.
 
 # A block's scratch arrays must leave room in shared memory for its transforms.
@@ -62,6 +69,9 @@ def span_of(x: Node, axis: int, line_axis: int, target: Target) -> int:
     """
     lines = x.size // x.shape[line_axis]
     most = x.size // _MIN_GPU_POINTS if target.is_gpu else lines // _MIN_CPU_LINES
+    # Lines that lie side by side must stay enough to fill a vector or a warp.
+    if axis > line_axis:
+        most = min(most, math.prod(x.shape[axis:]) // _MIN_ADJACENT_LINES)
     return max(n for n in range(1, max(min(most, _MAX_SPAN), 1) + 1) if x.shape[axis] % n == 0)
 
 
@@ -127,6 +137,18 @@ def _step_cost(node: Node) -> float:
     )
     cost = _LIBRARY_STEP if is_slow else _REAL_STEP
     return cost * max(widest.bytes, 4 * node.size)
+
+
+def beats_xla(steps: Sequence[Node]) -> bool:
+    """Whether a CPU kernel of nothing but these steps repays its call and an array for its result.
+
+    XLA computes complex functions one element at a time.
+    """
+    root = steps[0]
+    functions = (x for x in steps if is_primitive(x, *_COMPLEX_FUNCTIONS) and x.dtype.kind == "c")
+    gain = sum(_COMPLEX_FUNCTION * x.bytes for x in functions) - sum(map(_step_cost, steps))
+    is_vectorised = root.shape[-1] >= _MIN_POINTWISE_LINE
+    return is_vectorised and gain > _TRIP * (root.bytes + _CALL_BYTES)
 
 
 def _split_cost(node: Fourier) -> float:

@@ -49,7 +49,7 @@ def kernel_decisions(plan: Plan, chains: Sequence[Chain]) -> Iterator[Decision]:
         if not isinstance(task, Kernel):
             node, action, reason = task, "unfused", _why_unfused(task, plan)
         elif chain := called.get(task):
-            node, action, reason = chain.kernels[0].transforms[0], "fused", _described(chain, plan)
+            node, action, reason = chain.origin, "fused", _described(chain, plan)
         else:
             continue
         if reason:
@@ -84,7 +84,7 @@ def _described(chain: Chain, plan: Plan) -> str:
         results = (x for x in kernel.results if x in chain.results)
         stops |= dict.fromkeys(stop for x in results for stop in _stops(x, kernel, plan))
         before += len(kernel.transforms) + kernel.loops_in_xla + bool(sums)
-        names = ", ".join(x.transform.name for x in kernel.transforms)
+        names = ", ".join(x.transform.name for x in kernel.transforms) or "steps"
         transforms.append(f"{names} along axis {kernel.group.domain.axis}")
     parts = [
         ", then ".join(transforms),

@@ -27,7 +27,9 @@ def fitted(graph: Graph, dead: Collection[Node]) -> tuple[Plan, dict[Kernel, Cal
         if not (too_large := [kernel.group for kernel, call in singles.items() if not call.fits]):
             return plan, _chained(plan, singles, functools.cache(called))
         for group in too_large:
-            if (count := len(group.transforms)) == 1:
+            if not group.transforms:
+                limits.has_sibling_reductions = False
+            elif (count := len(group.transforms)) == 1:
                 limits.left_out.update(group.transforms)
             else:
                 most = limits.transforms.get(group.domain, count)

@@ -47,7 +47,7 @@ from jaxops._compiler.ir.transforms import (
 )
 from jaxops._compiler.schedule import costs
 from jaxops._compiler.schedule.groups import Domain, Group
-from jaxops._compiler.schedule.legality import is_fusable, is_view
+from jaxops._compiler.schedule.legality import is_fusable, is_view, last_steps
 
 _MAX_TRANSFORMS = 24  # The most transforms in a kernel, since each may need a buffer in cache.
 _MAX_INTERLEAVED = 4  # The most slices that a kernel stores side by side, along the last axis.
@@ -60,6 +60,7 @@ class Limits:
 
     transforms: dict[Domain, int] = dataclasses.field(default_factory=dict)  # The most in a group.
     left_out: set[tuple[Node, int]] = dataclasses.field(default_factory=set)  # Too large alone.
+    has_sibling_reductions: bool = True  # Whether a reduction may start a group.
 
 
 class Grouping:
@@ -75,6 +76,7 @@ class Grouping:
         # The arrays that a node without an owner is computed from, and the groups that read each.
         self._sources: dict[Node, Sequence[Node]] = {}
         self._readers: dict[tuple[Node, Domain, int], Group] = {}
+        self._awaited: set[Group] = set()  # The groups whose nodes something outside them reads.
         self._accumulated: set[Node] = set()  # Accumulations, and what their groups go on to.
         self.graph = rebuild(graph, self._visit)
 
@@ -82,10 +84,11 @@ class Grouping:
         node = with_operands(old, operands)
         if isinstance(node, Fourier):
             return self._split(node, old)
-        if isinstance(node, Reduce):
-            return self._reduce(node)
+        if isinstance(node, Reduce) and debugging.is_enabled("fuse_reductions"):
+            return self._reduce(node, old)
         if isinstance(node, Elementwise) and is_fusable(node):
-            return self._after_totals(node) or self._add(node)
+            self._put_off(node, old)
+            return self._after_totals(node, old in self._given.upstream) or self._add(node)
         if movement_of(node) in REPEATING and movement_of(operands[0]) in REPEATING:
             return self._known(reindexed(operands[0], node.index))
         # A kernel stores its result through a transpose that is the result's only use.
@@ -97,22 +100,43 @@ class Grouping:
                 return node
         return self._add(node)
 
+    def _put_off(self, node: Node, old: Node) -> None:
+        """Delays each group that has an operand until the others are there, if nothing waits for it.
+
+        The group can then compute the node, and need not store that operand.
+        """
+        level = max(self.levels[x] for x in node.operands)
+        latest = {self._holder(x) for x in node.operands if self.levels[x] == level}
+        for x, origin in zip(node.operands, old.operands, strict=True):
+            group, users = self._holder(x), self._given.users[origin]
+            if not group or group in self._awaited or origin in self._given.results:
+                continue
+            is_alike = all(y and y.domain == group.domain for y in latest)
+            if latest != {group} and all(isinstance(y, Elementwise) for y in users) and len(users) <= 2:
+                group.level = level + (not is_alike)
+                self.levels.update(dict.fromkeys(group.nodes, group.level))
+                if not is_alike:
+                    return
+
     def _known(self, node: Node) -> Node:
         """Adds a node that a constructor has returned, unless it is an old one."""
         if node not in self.levels:
             self._add(with_operands(node, [self._known(x) for x in node.operands]))
         return node
 
-    def _reduce(self, node: Reduce) -> Node:
+    def _reduce(self, node: Reduce, origin: Node) -> Node:
         """Reduces along one axis in the kernel that has the operand. XLA does the rest."""
         (x,), combiner, axes = node.operands, node.combiner, node.axes
         if (whole := _under_reshape(x)) is not x and self._holder(whole):
             places = dict(zip(long_axes(x.shape), long_axes(whole.shape), strict=True))
             x, axes = whole, tuple(places[axis] for axis in axes)
         group, target = self._holder(x), self._given.target
-        if not group or not debugging.is_enabled("fuse_reductions"):
-            return self._add(node)
-        if np.finfo(x.dtype).dtype != group.domain.precision:
+        precision = np.finfo(x.dtype).dtype
+        may_start = not group and self._limits.has_sibling_reductions
+        if may_start and (axis := self._axis_of_sibling(origin)) is not None:
+            domain = Domain(axis, changed_at(x.shape, axis, 1), precision)
+            group = self._group_beside(x, domain)
+        if not group or precision != group.domain.precision:
             return self._add(node)
         part: Node
         if (line_axis := group.domain.axis) in axes:
@@ -133,7 +157,22 @@ class Grouping:
         self._give(part, group)
         return self._known(reshaped(reduced(part, combiner, axes, eqn=node.eqn), node.shape))
 
-    def _after_totals(self, node: Elementwise) -> Node | None:
+    def _axis_of_sibling(self, node: Node) -> int | None:
+        """Returns a reduced axis along which a transform starts from the reduction's own arrays.
+
+        Its kernel then reads them for both, as for `fft(x - x.mean(-1, keepdims=True))`.
+        """
+        assert isinstance(node, Reduce)
+        (x,), is_needed_first = node.operands, node in self._given.upstream
+        leaves = set(last_steps(x))
+        for transform in self._given.transforms if len(node.axes) == 1 or not is_needed_first else ():
+            axis, (y,) = self._order_of_axes(transform, None)[0], transform.operands
+            is_alike = axis in node.axes and y.shape == x.shape
+            if is_alike and np.finfo(y.dtype).dtype == np.finfo(x.dtype).dtype and leaves.intersection(last_steps(y)):
+                return axis
+        return None
+
+    def _after_totals(self, node: Elementwise, leads_to_transform: bool) -> Node | None:
         """Brings a step on a reduction's total into the group, whose nodes all have one rank.
 
         The total may have lost its axis of size 1, or be repeated along the line again.
@@ -144,8 +183,8 @@ class Grouping:
         if not sources or not all(map(self._holder, sources.values())):
             return None
         shapes = {source.shape for source in sources.values()}
-        if len(sources) == len(latest):
-            if len(shapes) > 1 or any(movement_of(x) == Movement.BROADCAST for x in sources):
+        if len(sources) == len(latest) and all(movement_of(x) == Movement.RESHAPE for x in sources):
+            if len(shapes) > 1:
                 return None
             (shape,) = shapes
             operands = tuple(self._known(reshaped(x, shape)) for x in node.operands)
@@ -153,6 +192,9 @@ class Grouping:
             return self._known(reshaped(step, node.shape))
         groups = {self._holder(sources.get(x, x)) for x in latest}
         if len(groups) > 1 or not (group := groups.pop()) or not fits(node, group.domain.precision):
+            return None
+        # A step on nothing but totals would be stored whole, unless a transform takes it on.
+        if len(sources) == len(latest) and (group.transforms or not leads_to_transform):
             return None
         axis = group.domain.axis
         if node.ndim <= axis or shapes != {changed_at(node.shape, axis, 1)}:
@@ -252,7 +294,7 @@ class Grouping:
         level = max((self.levels[x] for x in node.operands), default=0)
         latest = [self._holder(x) for x in node.operands if self.levels[x] == level]
         if isinstance(node, AxisTransform) and source:
-            group = self._group_for(node, latest[0], level)
+            group = self._group_for(node, latest[0])
             group.transforms.append(source)
             self._give(node, group)
         elif isinstance(node, OverlapAdd) and latest[0] and _may_overlap(latest[0], node):
@@ -261,6 +303,7 @@ class Grouping:
             self._give(node, merged)
         else:
             self.levels[node] = level
+            self._awaited.update(filter(None, map(self.owners.get, node.operands)))
             if is_fusable(node):
                 sources = (y for x in node.operands for y in self._sources_of(x))
                 self._sources[node] = list(dict.fromkeys(sources))[:_MAX_SOURCES]
@@ -293,22 +336,28 @@ class Grouping:
     def _give(self, node: Node, group: Group) -> None:
         self.owners[node], self.levels[node] = group, group.level
         group.nodes.append(node)
+        self._awaited.update({self.owners.get(x, group) for x in node.operands} - {group})
         is_late = (x in self._accumulated and self.owners[x] is group for x in node.operands)
         self._accumulated.update([node] * (isinstance(node, Accumulate) or any(is_late)))
 
-    def _group_for(self, node: AxisTransform, owner: Group | None, level: int) -> Group:
+    def _group_for(self, node: AxisTransform, owner: Group | None) -> Group:
         (axis,) = node.transform.axes
         domain = Domain(axis, changed_at(node.shape, axis, 1), np.finfo(node.dtype).dtype)
         # The owner's batch is the operand's, or the one that it was accumulated from.
         is_alike = owner and (owner.domain.axis, owner.domain.precision) == (axis, domain.precision)
         if owner and is_alike and self._room(owner.domain, owner) > 0:
             return owner
-        # Transforms of the same array go together, so that it is read once.
-        keys = [(x, domain, level) for x in self._sources_of(node.operands[0])]
+        return self._group_beside(node.operands[0], domain)
+
+    def _group_beside(self, x: Node, domain: Domain) -> Group:
+        """Returns a group that reads the arrays behind `x` anyway, or else a new one."""
+        level = self.levels[x]
+        keys = [(source, domain, level) for source in self._sources_of(x)]
         siblings = (
             self.owners[self._readers[key].nodes[0]] for key in keys if key in self._readers
         )
-        group = next((g for g in siblings if self._room(domain, g) > 0), Group(domain, level + 1))
+        fitting = (g for g in siblings if g.level == level + 1 and self._room(domain, g) > 0)
+        group = next(fitting, Group(domain, level + 1))
         self._readers.update(dict.fromkeys(keys, group))
         return group
 
@@ -335,6 +384,7 @@ class Grouping:
         for group in groups:
             if group is not largest:
                 largest.transforms += group.transforms
+                self._awaited.update([largest] * (group in self._awaited))
                 for member in group.nodes:
                     self._give(member, largest)
         return largest

@@ -3,7 +3,7 @@
 from typing import Any, TypeGuard
 
 from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
-from jaxops._compiler.ir.nodes import Concatenate, Elementwise, Node, Reindex, is_selection
+from jaxops._compiler.ir.nodes import Concatenate, Elementwise, Input, Node, Reindex, is_selection
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.target import Target
 from jaxops._core import native
@@ -11,6 +11,7 @@ from jaxops._fourier.fft import Transform
 
 # The most operands of a concatenation. Along a batch axis, a kernel computes each for every line.
 _MAX_JOINED = 4
+_MAX_LAST_STEPS = 48
 
 
 def why_unfusable(transform: Any, x: Any, target: Target) -> str:
@@ -43,6 +44,15 @@ def is_step(node: Node) -> bool:
 def is_fusable(node: Node) -> bool:
     """Whether the node is a step that no pass has left to XLA."""
     return not node.unfused and is_step(node)
+
+
+def last_steps(root: Node) -> list[Node]:
+    """Returns a node, the last few elementwise steps before it, and the arrays that they read."""
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, Elementwise) and is_fusable(node) and len(nodes) < _MAX_LAST_STEPS:
+            nodes += [x for x in dict.fromkeys(node.operands) if x not in nodes]
+    return [x for x in nodes if x.operands or isinstance(x, Input)]
 
 
 def is_view(node: Node) -> TypeGuard[Reindex]:

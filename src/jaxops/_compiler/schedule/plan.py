@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from jaxops._compiler import debugging
+from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.nodes import Node
-from jaxops._compiler.schedule import recomputing
+from jaxops._compiler.ir.nodes import Elementwise, Node
+from jaxops._compiler.schedule import costs, recomputing
 from jaxops._compiler.schedule.grouping import Grouping, Limits
-from jaxops._compiler.schedule.groups import Group
+from jaxops._compiler.schedule.groups import Domain, Group
+
+_MAX_RANK, _MAX_POINTWISE_STEPS = 8, 200  # The limits of a kernel without a transform.
 
 
 class Plan:
@@ -43,7 +46,7 @@ class Plan:
                 item.nodes = _ancestors(stored, item.nodes)
                 self.tasks.append(Kernel(item, stored, computed, self.owners, graph.target))
             elif item in needed:
-                self.tasks.append(item)
+                self.tasks.append(self._pointwise_kernel(item, needed) or item)
             else:
                 continue
             needed.update(self.tasks[-1].operands)
@@ -56,6 +59,25 @@ class Plan:
                 self.readers[x].append(task)
         for x in self.graph.results:
             self.readers[x].append(None)
+
+    def _pointwise_kernel(self, root: Node, needed: set[Node]) -> Kernel | None:
+        """Returns a kernel without a transform for the node, if XLA would compute it more slowly."""
+        target = self.graph.target
+        if target.is_gpu or target.no_fusion or not debugging.is_enabled("pointwise_kernels"):
+            return None
+        if not (isinstance(root, Elementwise) and root.eqn and 0 < root.ndim <= _MAX_RANK):
+            return None
+        precision = DOUBLE if not fits(root, SINGLE) else SINGLE
+        steps = [root]
+        for node in steps:
+            if not fits(node, precision) or len(steps) > _MAX_POINTWISE_STEPS:
+                return None
+            operands = (x for x in dict.fromkeys(node.operands) if isinstance(x, Elementwise))
+            steps += [x for x in operands if not (x in steps or x in needed or x in self.owners)]
+        if not costs.beats_xla(steps):
+            return None
+        domain = Domain(root.ndim - 1, (*root.shape[:-1], 1), precision)
+        return Kernel(Group(domain, self.levels[root], [root]), [root], steps, self.owners, target)
 
 
 def _ancestors(results: Sequence[Node], order: Sequence[Node]) -> list[Node]:
