@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cases import field_programs, library_jobs, loops, operations, placement, programs, signals
+from cases import (
+    field_programs,
+    generated,
+    library_jobs,
+    loops,
+    operations,
+    placement,
+    programs,
+    signals,
+)
 from cases.operations import band, fft, transpose
 from cases.shapes import random_shape, with_random_factors
 from harness.case import Case, OptionalCase
@@ -247,6 +256,8 @@ SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
     "programs": programs.suite,
     "field-programs": field_programs.suite,
     "placement": placement.suite,
+    "planes": generated.planes,
+    "generated": generated.suite,
     "loops": loops.suite,
     "fft": ffts,
     "random-fft": random_ffts,
@@ -267,7 +278,8 @@ SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
     "scaling": scaling,
     "around-32-mib": around_32_mib,
 }
-ON_REQUEST = ("around-32-mib",)  # The study of fresh pages runs this suite once for each allocator.
+# The study of fresh pages runs the first once for each allocator. The second takes long to compile.
+ON_REQUEST = ("around-32-mib", "generated")
 
 
 class Selection(NamedTuple):

@@ -55,7 +55,8 @@ def test_index_maps_compose_address_and_run_as_numpy_moves(seed):
     for _ in range(3):
         outer, y = random_movement(rng, y)
         index = outer.after(index)
-    offset, strides = index.addresses([9, 9, 1])
+    offset, strides, breaks = index.addresses([9, 9, 1])
+    assert not breaks
     np.testing.assert_array_equal(offset + np.tensordot(strides, np.indices(y.shape), 1), y)
     np.testing.assert_array_equal(reindex(x, index), y, strict=True)
 

@@ -46,7 +46,7 @@ WHOLLY_FUSED = {
     "a filter of volumes": (
         lambda u, k: fft.irfftn(k * fft.rfftn(u)) + u,
         ["48 40 64 f8", "48 1 33 c16"],
-        4 if ON_CPU else 5,
+        3,
     ),
     "one line that feeds several": (velocities, ["64 64 f4", "64 33 c8"], 4),
     "jaxops' own transforms": (
@@ -244,7 +244,7 @@ def step(u, k):
     ("outside", "kernels"),
     [
         (lambda f: jax.vmap(f, (0, None)), 1),
-        (lambda f: lambda u, k: jax.vmap(f, (None, 0))(u, jnp.stack([k, 2 * k])), 2),
+        (lambda f: lambda u, k: jax.vmap(f, (None, 0))(u, jnp.stack([k, 2 * k])), 1),
         (jaxops.accelerate, 1),
         (jax.checkpoint, 1),
         (lambda f: jax.grad(lambda u, k: f(u, k).sum()), 2),
@@ -410,7 +410,7 @@ def test_the_report_describes_each_kernel():
         "fft along axis 1; 1 pass over memory; stops at a kernel along axis 0",
         "fft, ifft along axis 0; absorbs mul; 1 pass over memory in place of 3; "
         "stops at a kernel along axis 1",
-        "ifft along axis 1; 1 pass over memory; stops at reduce_sum",
+        "ifft along axis 1; absorbs sum; 1 pass over memory in place of 2; stops at sum",
     ]
 
 

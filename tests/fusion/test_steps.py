@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import scipy.special
 from jax import lax
-from support.rewriting import operations
+from support import random_values
+from support.rewriting import dumped, inputs, operations
 
 import jaxops
 
@@ -251,6 +252,60 @@ def test_complex_functions_agree_with_eager_mode(name, dtype, every_kernel_set):
         exact = expected[is_finite].astype(np.clongdouble)
         assert_within_ulps(actual[is_finite], exact.real if name == "abs" else exact, 8, kernel_set)
         assert not np.isfinite(actual[~is_finite]).any()
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("name", ["sqrt", "rsqrt", "log", "sign", "angle"])
+def test_complex_functions_are_accurate(name, dtype, every_kernel_set):
+    z = complex_numbers(dtype)
+    z[100:140] = np.exp(1j * np.linspace(-3, 3, 40)) * np.linspace(0.7, 1.4, 40)
+    with np.errstate(all="ignore"):
+        wide = z.astype(np.clongdouble)
+        exact = 1 / np.sqrt(wide) if name == "rsqrt" else getattr(np, name)(wide)
+    run = in_a_kernel(getattr(lax, name, jnp.angle), [z], np.finfo(dtype).dtype)
+    is_checked = np.isfinite(z) & np.isfinite(exact)
+    for kernel_set in every_kernel_set():
+        actual = run()
+        assert_within_ulps(actual[is_checked], exact[is_checked], 4, kernel_set)
+        assert not np.isfinite(actual[~np.isfinite(exact) & ~np.isinf(z)]).any()
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_powers(dtype, every_kernel_set):
+    z, w = (random_values([1536], dtype, seed) for seed in (0, 1))
+    z[:3], w[:5] = 0, [0, 2, 0.5 + 1j, 0, 2]
+    run = in_a_kernel(lax.pow, [z, w], np.finfo(dtype).dtype)
+    exact = np.r_[1, 0, 0, z[3:].astype(np.clongdouble) ** w[3:]]
+    for kernel_set in every_kernel_set():
+        assert_within_ulps(run(), exact, 40, kernel_set)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sinc(dtype, every_kernel_set):
+    x = np.r_[0, 1, -2, 5 * random_values([1533], dtype)].astype(dtype)
+    run = in_a_kernel(jnp.sinc, [x], dtype)
+    for _ in every_kernel_set():
+        np.testing.assert_allclose(run(), np.sinc(x.astype("f8")), 0, 4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("power", [1, 2])
+def test_the_gradient_of_a_magnitude_keeps_its_range(power, dtype, every_kernel_set):
+    z = complex_numbers(dtype)
+    z[~np.isfinite(z) | (abs(z.astype(np.clongdouble)) > np.finfo(dtype).max / 4)] = 0
+    wide = z.astype(np.clongdouble)
+    exact = power * wide.conj() * np.where(z == 0, 1, abs(wide)) ** (power - 2)
+    run = in_a_kernel(jax.grad(lambda z: (abs(z) ** power).sum()), [z], np.finfo(dtype).dtype)
+    for kernel_set in every_kernel_set():
+        assert_within_ulps(run(), exact, 4, kernel_set)
+
+
+def test_a_squared_magnitude_and_its_gradient_take_few_instructions():
+    def function(z, weights):
+        return jax.value_and_grad(lambda y: (weights * abs(y) ** 2).sum())(jnp.fft.fft(z))
+
+    (text,) = dumped(function, *inputs("64 64 c8", "64 64 f4"), files="*jaxops_*.txt")
+    assert "abs" not in text and "divide" not in text and text.count(" = ") < 20
 
 
 def test_a_nan_stays_in_its_line():

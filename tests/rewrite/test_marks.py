@@ -93,7 +93,7 @@ def test_eager_calls_are_rewritten_too(call, monkeypatch):
 
     monkeypatch.setattr(lowering, "_rewritten", record)
     call(jaxops.accelerate(lambda x, *unused: step(x)))
-    assert programs and all("jaxops_fused" in text for text in programs)
+    assert programs and all("call=jaxops_" in text for text in programs)
 
 
 def in_every_body():

@@ -160,7 +160,7 @@ def test_integer_convolutions_stay_exact():
 
 def test_the_report_names_the_users_lines():
     def function(x, *, n):
-        y = jax.scipy.signal.fftconvolve(x, x[:1], axes=0)
+        y = jax.scipy.signal.fftconvolve(x, x[:2], "same", axes=0)
         z = jnp.fft.rfft(jnp.pad(y, ((0, 2), (0, 0)), constant_values=1), n, axis=0)
         return jax.jit(lambda z: jnp.tril(z) + jaxops.tril(z))(z)
 
@@ -168,11 +168,11 @@ def test_the_report_names_the_users_lines():
     report = jaxops.explain(function)(jax.ShapeDtypeStruct((7, 4), np.float32), n=9)
     first = inspect.getsourcelines(function)[1]
     assert [row.source for row in report.rows if row.operation != "kernel"] == [
-        f"{__file__}:{first + i}" for i in (1, 1, 2, 3)
+        f"{__file__}:{first + i}" for i in (1, 1, 1, 2, 3)
     ]
-    assert report.rows[2][1:] == (
+    assert report.rows[3][1:] == (
         *("rfft", (9, 4), "float32", "native"),
-        "folds in transposes; stops at padding that is not known to be zero",
+        "folds in transposes",
     )
     header, *lines = str(report).splitlines()
     assert header.split()[:6] == ["source", "operation", "shape", "dtype", "action", "reason"]

@@ -12,21 +12,23 @@ class HeldLines {
  public:
   // If `lines` has fewer than `Lines` lines, the last is repeated. `has_next` says whether to
   // prefetch the lines that follow.
-  HeldLines(const Shape& batch, Range lines, bool has_next)
-      : rank_(batch.size()), has_next_(has_next) {
-    const int64_t first = lines.begin;
-    for (int64_t axis = rank_, rest = first; axis-- > 0; rest /= batch[axis]) {
-      indices_[0][axis] = rest % batch[axis];
+  HeldLines(const Shape& batch, Range lines, bool has_next) : has_next_(has_next) {
+    const int rank = batch.size();
+    int64_t index[kMaxBatchRank];
+    for (int64_t axis = rank, rest = lines.begin; axis-- > 0; rest /= batch[axis]) {
+      index[axis] = rest % batch[axis];
+      std::fill_n(indices_[axis], Lines, index[axis]);
     }
-    are_in_one_run_ =
-        rank_ > 0 && indices_[0][rank_ - 1] + Lines <= batch.back() && first + Lines <= lines.end;
-    for (int lane = 1; lane < Lines && !are_in_one_run_; ++lane) {
-      bool carries = first + lane < lines.end;
-      for (int axis = rank_; axis-- > 0;) {
-        const int64_t index = indices_[lane - 1][axis] + carries;
-        carries = index == batch[axis];
-        indices_[lane][axis] = carries ? 0 : index;
+    if (rank > 0 && index[rank - 1] + Lines <= batch.back() && lines.begin + Lines <= lines.end) {
+      for (int lane = 0; lane < Lines; ++lane) indices_[rank - 1][lane] += lane;
+      return;
+    }
+    for (int lane = 1; lane < Lines; ++lane) {
+      for (int axis = rank; lines.begin + lane < lines.end && axis-- > 0;) {
+        if (++index[axis] < batch[axis]) break;
+        index[axis] = 0;
       }
+      for (int axis = 0; axis < rank; ++axis) indices_[axis][lane] = index[axis];
     }
   }
 
@@ -38,7 +40,9 @@ class HeldLines {
   void locate(const MemoryOperand& operand, char* array, int64_t count, Place<T>& place) const {
     const Addresses& access = operand.access;
     const int64_t bytes = operand.scalar_bytes, point = access.width * bytes;
-    const int64_t first = offset_of(0, access) * bytes, step = access.step * bytes;
+    int64_t offsets[Lines];
+    find_offsets(access, offsets);
+    const int64_t first = offsets[0] * bytes, step = access.step * bytes;
     const int64_t to_next_line = access.last_stride() * bytes;
     const int64_t repeated = repeat_ * access.repeat_stride * bytes;
     place.start = array + access.offset * bytes + repeated + first;
@@ -56,15 +60,14 @@ class HeldLines {
       for (int lane = 0; lane < kLanes<T> && place.spread != Spread::kAdjacent; ++lane)
         place.offsets[lane] = smaller(lane, count - 1) * step;
     } else {
-      const bool is_regular = are_in_one_run_ && access.breaks.empty();
-      bool are_adjacent = true, are_reversed = true, are_shared = true;
+      // Each of these is zero if the lines lie that way.
+      int64_t apart = 0, unreversed = 0, unshared = 0;
+#pragma GCC unroll 1
       for (int lane = 0; lane < Lines; ++lane) {
-        place.offsets[lane] =
-            is_regular ? lane * to_next_line : offset_of(lane, access) * bytes - first;
-        are_adjacent &= place.offsets[lane] == lane * point;
-        are_reversed &= place.offsets[lane] == -lane * point;
-        are_shared &= place.offsets[lane] == 0;
+        const int64_t offset = place.offsets[lane] = offsets[lane] * bytes - first;
+        apart |= offset - lane * point, unreversed |= offset + lane * point, unshared |= offset;
       }
+      const bool are_adjacent = !apart, are_reversed = !unreversed, are_shared = !unshared;
       place.spread = are_adjacent    ? Spread::kAdjacent
                      : are_reversed  ? Spread::kReversed
                      : are_shared    ? Spread::kShared
@@ -85,31 +88,37 @@ class HeldLines {
 
   // Sets `place` to the values of an `index` instruction for these lines.
   void locate_index(const Addresses& index, int64_t count, Place<T>& place) const {
-    const int64_t first = offset_of(0, index);
-    place.index = index.offset + repeat_ * index.repeat_stride + first;
+    int64_t offsets[Lines];
+    find_offsets(index, offsets);
+    place.index = index.offset + repeat_ * index.repeat_stride + offsets[0];
     place.step = index.step;
     for (int lane = 0; lane < kLanes<T>; ++lane) {
       place.offsets[lane] =
-          Lines == 1 ? smaller(lane, count - 1) * index.step : offset_of(lane, index) - first;
+          Lines == 1 ? smaller(lane, count - 1) * index.step : offsets[lane % Lines] - offsets[0];
     }
   }
 
  private:
-  int64_t offset_of(int lane, const Addresses& access) const {
-    if (lane == 0 || !are_in_one_run_) return access.line_offset(indices_[lane % Lines]);
-    int64_t index[kMaxBatchRank];
-    std::copy_n(indices_[0], rank_, index);
-    index[rank_ - 1] += lane;
-    return access.line_offset(index);
+  // Computes Addresses::line_offset for all lines, in loops that the compiler vectorises.
+  JAXOPS_INLINE void find_offsets(const Addresses& access, int64_t (&offsets)[Lines]) const {
+    std::fill_n(offsets, Lines, 0);
+    for (size_t axis = 0; axis < access.strides.size(); ++axis) {
+      const int64_t stride = access.strides[axis];
+#pragma GCC unroll 1
+      for (int lane = 0; lane < Lines; ++lane) offsets[lane] += indices_[axis][lane] * stride;
+    }
+    for (const auto [axis, first, offset, stride] : access.breaks) {
+#pragma GCC unroll 1
+      for (int lane = 0; lane < Lines; ++lane) {
+        const int64_t index = indices_[axis][lane];
+        offsets[lane] += index < first ? 0 : offset + index * stride;
+      }
+    }
   }
 
-  int rank_;
   bool has_next_, is_last_repeat_ = true;
   int64_t repeat_ = 0;
-  // Whether the lines are consecutive along the batch's last axis. If so, only lane 0's indices are
-  // set.
-  bool are_in_one_run_;
-  int64_t indices_[Lines][kMaxBatchRank];
+  int64_t indices_[kMaxBatchRank][Lines];  // Each line's index along each batch axis.
 };
 
 }  // namespace jaxops::JAXOPS_ISA

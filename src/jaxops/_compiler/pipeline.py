@@ -25,6 +25,7 @@ from jaxops._compiler.passes.long_lines import split_long_lines
 from jaxops._compiler.passes.magnitudes import simplify_magnitudes
 from jaxops._compiler.passes.padding import absorb_padding
 from jaxops._compiler.passes.products import expand_products
+from jaxops._compiler.passes.real_factors import join_real_factors
 from jaxops._compiler.passes.stfts import decompose_stfts
 from jaxops._compiler.passes.transposes import cancel_transposes
 from jaxops._compiler.passes.unfused import (
@@ -55,6 +56,8 @@ FOLDING: Sequence[Pass] = (
     absorb_cropping,
     # With the selections gone, more casts, conjugations and transforms stand side by side.
     fold_neighbours,
+    # The passes above know the parts of a complex number, and not the joined node.
+    join_real_factors,
     # Transforms are compared once they have absorbed all that they can.
     sum_before_transforms,
     # A sum of real parts has become the real part of one transform by now.
@@ -82,7 +85,8 @@ LOWERING: Sequence[Pass] = (
 # The switches of the optimisations that follow those passes, in the order in which they apply.
 _LATER_SWITCHES = (
     "fuse_reductions",
-    "recompute", "pointwise_kernels",
+    "recompute",
+    "pointwise_kernels",
     "chain_kernels",
     "choose_layouts",
     "work_in_place",

@@ -151,6 +151,8 @@ _COMPLEX: dict[str, Callable[..., Value]] = {
 # The functions for these primitives take the node first, and then real or complex operands.
 _GENERAL: dict[str, Callable[..., Value]] = {
     "complex": lambda node, re, im: re + im,
+    "jaxops_mul": lambda node, z, x: (z[0] * x[0], z[1] * x[0]),
+    "jaxops_div": lambda node, z, x: (z[0] / x[0], z[1] / x[0]),
     "jaxops_direction": lambda node, z: (complex_functions.direction(z, node.params["part"]),),
     "select_n": lambda node, which, no, yes: tuple(map(which[0].where, yes, no)),
     "integer_pow": lambda node, x: _integer_power(x, int(node.params["y"])),
@@ -250,6 +252,12 @@ def iota(index: Integer, dtype: np.dtype, precision: np.dtype) -> Value:
     return (index.to_real().apply(rounding) if rounding else index.to_real(),)
 
 
+def _constant_divisor(node: Elementwise) -> Any:
+    divisor = node.operands[1]
+    value = uniform_value(divisor) if divisor.dtype in _DTYPES else None
+    return value and divisor.dtype.type(value)
+
+
 def write(node: Elementwise, operands: Sequence[Value], precision: np.dtype) -> Value:
     name, is_complex = node.primitive.name, len(operands[-1]) == 2
     if name == "convert_element_type":
@@ -260,10 +268,10 @@ def write(node: Elementwise, operands: Sequence[Value], precision: np.dtype) -> 
             return (parts[1].choose(parts[0], parts[2]),)
         parts += [int(node.params["y"])] if name == "integer_pow" else []
         return (integers.write(name, parts, node.dtype, precision),)
-    elif name == "div" and node.dtype in _DTYPES and (divisor := uniform_value(node.operands[1])):
+    elif name in ("div", "jaxops_div") and (divisor := _constant_divisor(node)):
         # XLA multiplies by a constant's reciprocal, which decides ties such as 16 / 48 < 1 / 3.
         with np.errstate(all="ignore"):
-            result = (operands[0][0] * float(1 / node.dtype.type(divisor)),)
+            result = tuple(part * float(1 / divisor) for part in operands[0])
     elif name in _GENERAL:
         result = _GENERAL[name](node, *operands)
     elif name in _PARTWISE:

@@ -84,7 +84,9 @@ def _linear_operand(x: Node, axis: int) -> int | None:
         return 0
     if is_primitive(x, "real", "imag", "conj", "neg"):
         return 0
-    if is_primitive(x, "mul", "div") and _is_same_along(x.operands[1], axis):
+    if is_primitive(x, "mul", "div", "jaxops_mul", "jaxops_div") and _is_same_along(
+        x.operands[1], axis
+    ):
         return 0
     return 1 if is_primitive(x, "mul") and _is_same_along(x.operands[0], axis) else None
 

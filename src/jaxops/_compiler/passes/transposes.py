@@ -39,7 +39,9 @@ def cancel_transposes(graph: Graph) -> Graph:
 
 def _join_with_earlier(must_cancel: bool, node: Node, uses: Uses) -> Node | None:
     """Moves an earlier transpose past the transforms after it, and into this transpose."""
-    if movement_of(node) != Movement.TRANSPOSE or not (region := _region_before(node, uses, must_cancel)):
+    if movement_of(node) != Movement.TRANSPOSE or not (
+        region := _region_before(node, uses, must_cancel)
+    ):
         return None
     orders = {x.index.sources for x in region if movement_of(x) == Movement.TRANSPOSE}
     if len(orders) != 1:

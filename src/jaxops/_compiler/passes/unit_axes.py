@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Sequence
 
-from jaxops._compiler.ir import index_map
-from jaxops._compiler.ir.building import reduced, reindexed, reshaped, uniform
+from jaxops._compiler.ir import index_map, runs
+from jaxops._compiler.ir.building import reduced, reindexed, reshaped, selected, uniform
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.index_map import long_axes, without_ones
+from jaxops._compiler.ir.index_map import Lines, long_axes, without_ones
 from jaxops._compiler.ir.nodes import (
     Concatenate,
     Constant,
@@ -80,6 +80,18 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
     if isinstance(node, Reduce):
         return reduced(operands[0], node.combiner, map(axes.index, node.axes), eqn=node.eqn)
     if isinstance(node, Reindex):
-        index = index_map.selection(operands[0].shape, _at(node.index.lines, axes))
-        return dataclasses.replace(node, shape=shape, operands=operands, index=index)
+        return _selection(operands[0], _at(node.index.lines, axes), node)
     return dataclasses.replace(node, shape=shape, operands=operands)
+
+
+def _selection(x: Node, lines: Lines, origin: Node) -> Node:
+    """Picks single indices first, which is a view, and then selects along the axes that are left."""
+    shape = index_map.shape_of(lines)
+    is_picked = [size == 1 < n for size, n in zip(shape, x.shape, strict=True)]
+    if any(is_picked) and not all(map(runs.is_strided_slice, lines)):
+        whole = index_map.all_of(x.shape)
+        x = selected(x, tuple((whole, lines)[picked][i] for i, picked in enumerate(is_picked)))
+        left = [axis for axis, picked in enumerate(is_picked) if not picked]
+        x, lines = reshaped(x, _at(x.shape, left)), _at(lines, left)
+    index = index_map.selection(x.shape, lines)
+    return dataclasses.replace(origin, shape=index.shape, operands=(x,), index=index)

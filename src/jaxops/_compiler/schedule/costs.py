@@ -42,12 +42,13 @@ _REAL_STEP, _LIBRARY_STEP, _COMPLEX_STEP = 0.7, 6.0, -2.0
 _SPLIT = 96.0
 # What a kernel gains on a function of a complex number, which XLA does not vectorise at all.
 _COMPLEX_FUNCTION, _COMPLEX_FUNCTIONS = 20.0, ("exp", "log", "pow", "sqrt", "rsqrt", "div")
+_SLOW_INSTRUCTION = 10.0  # The cost of a function or a division, in a CPU kernel.
 _MIN_POINTWISE_LINE = 16  # A shorter last axis does not fill a vector.
 _FREE_STEPS = ("real", "imag", "complex")
 
 # XLA adds this many terms in turn before it starts a new partial sum, so no span is less accurate.
 _MAX_SPAN, _MIN_ADJACENT_LINES = 32, 64
-_MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 19, 32  # The least work that occupies a device.
+_MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 19, 16  # The least work that occupies a device.
 
 # A block's scratch arrays must leave room in shared memory for its transforms.
 _MAX_SHARE_OF_SCRATCH = 0.65
@@ -139,6 +140,14 @@ def _step_cost(node: Node) -> float:
     return cost * max(widest.bytes, 4 * node.size)
 
 
+def bytes_worth(node: Node, target: Target) -> float:
+    """Returns how many bytes a kernel could store and load in the time of computing a step."""
+    if target.is_gpu or not isinstance(node, Elementwise) or node.primitive.name in _FREE_STEPS:
+        return 0
+    is_slow = node.primitive.name in (*LIBRARY_FUNCTIONS, *_COMPLEX_FUNCTIONS, "logistic", "abs")
+    return (_SLOW_INSTRUCTION if is_slow else 1) * node.bytes / _TRIP
+
+
 def beats_xla(steps: Sequence[Node]) -> bool:
     """Whether a CPU kernel of nothing but these steps repays its call and an array for its result.
 
@@ -193,6 +202,6 @@ def slow_steps(graph: Graph) -> set[Node]:
         loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
         if not graph.target.is_gpu:
             loss += sum(map(_step_cost, region)) + sum(map(_split_cost, transforms))
-        if loss >= gain:
+        if loss >= gain and transforms:
             slow.update(region)
     return slow

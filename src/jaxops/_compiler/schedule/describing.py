@@ -34,10 +34,6 @@ def transform_decisions(graph: Graph) -> Iterator[Decision]:
         name += f", type {transform.type}" if isinstance(transform, Dct) else ""
         folded = ", ".join(dict.fromkeys(node.folded))
         reason = f"folds in {folded}" if folded else "nothing around it folds in"
-        if stops := [
-            y.unfused for y in (x, *graph.users[node]) if y.unfused and not _is_composite(y)
-        ]:
-            reason += f"; stops at {'; '.join(dict.fromkeys(stops))}"
         yield Decision(node.eqn.source_info.traceback, name, x, "native", reason)
 
 

@@ -112,7 +112,11 @@ class Grouping:
             if not group or group in self._awaited or origin in self._given.results:
                 continue
             is_alike = all(y and y.domain == group.domain for y in latest)
-            if latest != {group} and all(isinstance(y, Elementwise) for y in users) and len(users) <= 2:
+            if (
+                latest != {group}
+                and all(isinstance(y, Elementwise) for y in users)
+                and len(users) <= 2
+            ):
                 group.level = level + (not is_alike)
                 self.levels.update(dict.fromkeys(group.nodes, group.level))
                 if not is_alike:
@@ -165,10 +169,16 @@ class Grouping:
         assert isinstance(node, Reduce)
         (x,), is_needed_first = node.operands, node in self._given.upstream
         leaves = set(last_steps(x))
-        for transform in self._given.transforms if len(node.axes) == 1 or not is_needed_first else ():
+        for transform in (
+            self._given.transforms if len(node.axes) == 1 or not is_needed_first else ()
+        ):
             axis, (y,) = self._order_of_axes(transform, None)[0], transform.operands
             is_alike = axis in node.axes and y.shape == x.shape
-            if is_alike and np.finfo(y.dtype).dtype == np.finfo(x.dtype).dtype and leaves.intersection(last_steps(y)):
+            if (
+                is_alike
+                and np.finfo(y.dtype).dtype == np.finfo(x.dtype).dtype
+                and leaves.intersection(last_steps(y))
+            ):
                 return axis
         return None
 

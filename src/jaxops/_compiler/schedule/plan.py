@@ -1,16 +1,19 @@
 """Turns a grouped graph into a list of tasks: kernels, and single nodes that XLA computes."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.index_map import changed_at
 from jaxops._compiler.ir.nodes import Elementwise, Node
 from jaxops._compiler.schedule import costs, recomputing
 from jaxops._compiler.schedule.grouping import Grouping, Limits
 from jaxops._compiler.schedule.groups import Domain, Group
+from jaxops._compiler.schedule.legality import is_fusable, is_step
 
 _MAX_RANK, _MAX_POINTWISE_STEPS = 8, 200  # The limits of a kernel without a transform.
 
@@ -26,8 +29,7 @@ class Plan:
         for group, nodes in groups.items():
             group.nodes = nodes
         computed = recomputing.without_an_owner(list(groups), grouping)
-        # On the CPU, a step costs too much of a trip through memory to be done twice.
-        for group in groups if graph.target.is_gpu and debugging.is_enabled("recompute") else ():
+        for group in groups if debugging.is_enabled("recompute") else ():
             computed.update(recomputing.of_group(group, grouping))
 
         items: list[Group | Node] = [
@@ -35,7 +37,7 @@ class Plan:
             *(x for x in self.graph.nodes if x not in self.owners),
         ]
         items.sort(key=lambda x: x.level if isinstance(x, Group) else self.levels[x])
-        needed = set(self.graph.results)
+        needed, adopted = set(self.graph.results), _first_reads(items, computed, self.owners)
         self.tasks: list[Kernel | Node] = []  # In an order that they can run in.
         # What a kernel stores depends on what later tasks load, so the last one is made first.
         for item in reversed(items):
@@ -43,10 +45,14 @@ class Plan:
                 # Later kernels may load none of a group's results, as for `(a + 1j * b).imag`.
                 if not (stored := [x for x in item.nodes if x in needed]):
                     continue
-                item.nodes = _ancestors(stored, item.nodes)
+                # A step that later tasks load too is stored by the first kernel that reads it.
+                early = [x for x in adopted[item] if x in needed]
+                needed.difference_update(early)
+                self.owners.update(dict.fromkeys(early, item))
+                item.nodes, stored = early + _ancestors(stored, item.nodes), early + stored
                 self.tasks.append(Kernel(item, stored, computed, self.owners, graph.target))
             elif item in needed:
-                self.tasks.append(self._pointwise_kernel(item, needed) or item)
+                self.tasks.append(self._pointwise_kernel(item, computed, needed) or item)
             else:
                 continue
             needed.update(self.tasks[-1].operands)
@@ -60,24 +66,50 @@ class Plan:
         for x in self.graph.results:
             self.readers[x].append(None)
 
-    def _pointwise_kernel(self, root: Node, needed: set[Node]) -> Kernel | None:
+    def _pointwise_kernel(
+        self, root: Node, computed: set[Node], needed: set[Node]
+    ) -> Kernel | None:
         """Returns a kernel without a transform for the node, if XLA would compute it more slowly."""
-        target = self.graph.target
+        target, users = self.graph.target, self.graph.users
         if target.is_gpu or target.no_fusion or not debugging.is_enabled("pointwise_kernels"):
             return None
         if not (isinstance(root, Elementwise) and root.eqn and 0 < root.ndim <= _MAX_RANK):
             return None
-        precision = DOUBLE if not fits(root, SINGLE) else SINGLE
+        if not fits(root, precision := SINGLE if fits(root, SINGLE) else DOUBLE):
+            return None
         steps = [root]
         for node in steps:
-            if not fits(node, precision) or len(steps) > _MAX_POINTWISE_STEPS:
+            if len(steps) > _MAX_POINTWISE_STEPS:
                 return None
-            operands = (x for x in dict.fromkeys(node.operands) if isinstance(x, Elementwise))
-            steps += [x for x in operands if not (x in steps or x in needed or x in self.owners)]
+            for x in node.operands:
+                # XLA would be slow on the real steps that it was left, too, beside complex ones.
+                is_own = x in computed or (is_step(x) and x.unfused and len(users[x]) == 1)
+                is_fit = not isinstance(x, Elementwise) or fits(x, precision)
+                steps += [x] * bool(is_own and is_fit and x not in steps and x not in needed)
         if not costs.beats_xla(steps):
             return None
         domain = Domain(root.ndim - 1, (*root.shape[:-1], 1), precision)
         return Kernel(Group(domain, self.levels[root], [root]), [root], steps, self.owners, target)
+
+
+def _first_reads(
+    items: Sequence[Group | Node], computed: Container[Node], owned: Container[Node]
+) -> dict[Group, list[Node]]:
+    """Returns for each group the steps that it is the first to load, and could compute instead."""
+    first: dict[Group, list[Node]] = defaultdict(list)
+    seen: set[Node] = set()
+    for group in (item for item in items if isinstance(item, Group)):
+        axis, batch, precision = dataclasses.astuple(group.domain)
+        pending = list(group.nodes)
+        for x in (x for node in pending for x in node.operands):
+            if x in seen or x in owned or not (isinstance(x, Elementwise) and is_fusable(x)):
+                continue
+            seen.add(x)
+            if x in computed:
+                pending.append(x)
+            elif fits(x, precision) and x.ndim > axis and changed_at(x.shape, axis, 1) == batch:
+                first[group].append(x)
+    return first
 
 
 def _ancestors(results: Sequence[Node], order: Sequence[Node]) -> list[Node]:

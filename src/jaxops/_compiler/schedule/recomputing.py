@@ -4,27 +4,30 @@ from collections.abc import Sequence
 
 from jaxops._compiler.ir.nodes import (
     AxisTransform,
-    Elementwise,
     Iota,
     LineOperation,
     Node,
     is_shift,
     uniform_value,
 )
+from jaxops._compiler.schedule import costs
 from jaxops._compiler.schedule.grouping import Grouping
 from jaxops._compiler.schedule.groups import Group, depths_of
 from jaxops._compiler.schedule.legality import is_fusable, is_view
 
-# A longer chain of steps that several loops need is computed once, by XLA.
-_MAX_REPEATED_DEPTH = 10
+# A longer chain of steps that several loops need is computed once, by XLA. So is one that loads
+# over this many times its own size.
+_MAX_REPEATED_DEPTH, _MAX_REPEATED_LOADS = 10, 4
+_MAX_LEAVES = 32  # The most arrays that are tracked for each node, which keeps the search linear.
 _MAX_RECOMPUTED_STEPS = 48  # The most steps of one group that later kernels compute again.
 
 
 def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
     """Returns the steps that lead only into kernels, which compute them as they load."""
     results, users = set(grouping.graph.results), grouping.graph.users
+    is_gpu = grouping.graph.target.is_gpu
     # The loops that need each node. Two are enough to tell one from several.
-    loops: dict[Node, set[tuple[Group, int]]] = {}
+    loops: dict[Node, set[tuple[Group | Node, int]]] = {}
     for group in groups:
         for node, depth in depths_of(group).items():
             loops[node] = {(group, depth - isinstance(node, LineOperation))}
@@ -34,18 +37,32 @@ def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
             y in grouping.owners or is_fusable(y) for y in users[node]
         )
         if node not in grouping.owners and is_fusable(node) and not is_in_memory:
-            loops[node] = set([*{key for y in users[node] for key in loops.get(y, ())}][:2])
+            # A user that is in memory has a loop of its own.
+            loops[node] = set([*{key for y in users[node] for key in loops.get(y, [(y, 0)])}][:2])
             candidates.append(node)
 
+    # The steps that a shift follows, which a kernel computes at several places.
+    before_shift: set[Node] = set()
+    for node in candidates:
+        is_before = is_shift(node) or node in before_shift
+        before_shift.update(node.operands if is_before else ())
+
     depths: dict[Node, int] = {}
-    shifted: set[Node] = set()  # The nodes that have a selection beneath them.
+    leaves: dict[Node, list[Node]] = {}  # The arrays that each computed node is made from.
+    shifted: set[Node] = set()  # The nodes that have a shift beneath them.
     for node in reversed(candidates):
         depth = 1 + max(depths.get(x, 0) for x in node.operands)
         is_shifted = is_shift(node) or bool(shifted.intersection(node.operands))
-        # Selections of selections would compute the same point again and again.
-        is_nested = is_shifted and len(users[node]) > 1 and depth > 2
-        if not is_nested and (depth <= _MAX_REPEATED_DEPTH or len(loops[node]) < 2):
+        # Shifts of shifts would compute the same point again and again.
+        is_nested = is_shifted and node in before_shift and len(users[node]) > 1 and depth > 2
+        arrays = list(dict.fromkeys(y for x in node.operands for y in leaves.get(x, [x])))
+        is_cheap = depth <= _MAX_REPEATED_DEPTH
+        is_cheap &= sum(map(_bytes_behind, arrays)) <= _MAX_REPEATED_LOADS * node.bytes
+        is_cheap &= is_gpu or not is_shifted or depth <= 2
+        # A node with one user is repeated only if that user is, which is the better one to store.
+        if not is_nested and (is_cheap or len(loops[node]) < 2 or len(users[node]) < 2):
             depths[node] = depth
+            leaves[node] = [x for x in arrays if _bytes_behind(x)][:_MAX_LEAVES]
             shifted.update([node] * is_shifted)
     return set(depths)
 
@@ -59,20 +76,20 @@ def of_group(group: Group, grouping: Grouping) -> list[Node]:
     outside = {x: [y for y in graph.users[x] if y not in own] for x in group.nodes}
 
     def is_in_a_kernel(x: Node) -> bool:
-        return isinstance(x, Elementwise | AxisTransform) and (
-            x in grouping.owners or is_fusable(x)
-        )
+        return is_fusable(x) or isinstance(x, AxisTransform)
 
     stored = {x for x in own if x in graph.results or not all(map(is_in_a_kernel, outside[x]))}
     loaded = {x for x in own if outside[x]} - stored
 
-    def cost() -> int:
-        return sum(x.bytes if x in own else _bytes_behind(x) for x in loaded - stored)
+    def cost() -> float:
+        """Counts each array as one more byte, which settles ties."""
+        loads = sum(1 + (x.bytes if x in own else _bytes_behind(x)) for x in loaded - stored)
+        return loads + sum(costs.bytes_worth(x, graph.target) for x in steps)
 
     steps: list[Node] = []
     least, count = cost(), 0
     for node in reversed(group.nodes):
-        is_candidate = isinstance(node, Elementwise) and node in loaded - stored
+        is_candidate = is_fusable(node) and node in loaded - stored
         if is_candidate and len(steps) < _MAX_RECOMPUTED_STEPS:
             loaded = loaded - {node} | set(node.operands)
             steps.append(node)
