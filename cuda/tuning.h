@@ -86,6 +86,8 @@ constexpr int64_t kBusyThreads = 32 << 10, kMaxSpareThreads = 256;
 // If a fused kernel would have fewer threads than this on a multiprocessor, several smaller kernels
 // are faster.
 constexpr int64_t kMinResidentThreads = 256;
+// A kernel that accumulates must leave room for this share of the threads that registers allow.
+constexpr double kMinAccumulatingShare = 1.0 / 3;
 // A block that has a multiprocessor to itself runs at this share of the speed of several with as
 // many threads, since nothing overlaps its loads.
 constexpr double kSpeedOfLoneBlock = 0.8;

@@ -2,10 +2,11 @@
 
 import collections
 import itertools
+import re
 from typing import NamedTuple
 
 from profiles.events import Event, ProfileError
-from profiles.hlo import CONTROL_FLOW, Module
+from profiles.hlo import CONTROL_FLOW, Instruction, Module
 
 # Events that name no instruction of the module may take this share of the time.
 MOST_UNKNOWN = 0.02
@@ -40,6 +41,9 @@ def _gpu_runs(events: list[Event]) -> collections.Counter[str]:
 def _owners(module: Module, names: set[str], gpu: bool) -> dict[str, str]:
     """Maps each name in a profile to the instruction to charge, or to "" if the module has none."""
     owners = dict.fromkeys(names, "")
+    # The text of a module leaves out the name of a fusion that runs asynchronously.
+    for name in filter(re.compile(r".*_fusion(\.\d+)?").fullmatch, names if gpu else ()):
+        module.instructions.setdefault(name, Instruction(name, "", "fusion", (), "", "", False))
     for name in names & module.instructions.keys():
         instruction = module.instructions[name]
         body_ran = (inner.name in names for inner in module.inside(instruction))

@@ -351,6 +351,12 @@ class Writer {
         result = !access.is_buffer              ? element(access)
                  : access.array == in_registers ? "value"
                                                 : slot(access, loop.count, stores);
+        // Each repeat would otherwise start by waiting for memory, with nothing else to do.
+        if (!stores && access.repeat_stride != 0 && access.array < section_.first_scratch &&
+            !getenv("NOPREFETCH")) {
+          text << "if (repeat + 1 < " << section_.repeats << ") prefetch(&" << result << " + "
+               << access.repeat_stride / access.width << ");\n";
+        }
         // A buffer of real numbers holds an integer as its bits.
         if (is_integer && access.is_buffer) {
           if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");

@@ -137,6 +137,10 @@ std::optional<GpuBlock> block_of_lines(const Section& section, int buffers,
   const bool waits =
       resident * tile.threads() < kMinResidentThreads || (side_by_side && resident < 2);
   if (buffers > 1 && blocks > kMinFusedBlocks && waits) return {};
+  // Accumulators must not cost so much of the multiprocessor that a separate reduction is faster.
+  const bool is_crowded =
+      resident < 2 || resident * tile.threads() < kMinAccumulatingShare * max_threads;
+  if (section.repeats > 1 && is_crowded) return {};
   set_blocks_per_multiprocessor(block, max_threads, max_shared_bytes);
   return block;
 }
@@ -180,6 +184,9 @@ std::optional<GpuBlock> block_of_chunk(const Program& program, const std::vector
     const double resident = block.blocks_per_multiprocessor * round_up(threads, kWarp);
     const int64_t possible = resident_blocks(block, max_threads, max_shared_bytes) * threads;
     if (program.chunks > kMinFusedBlocks && possible < kMinResidentThreads) continue;
+    // Blocks that each have a multiprocessor to themselves must fill the GPU several times over.
+    if (blocks_that_fit(block, max_shared_bytes) == 1 && program.chunks < 2 * kMinFusedBlocks)
+      continue;
     const double speed =
         busy * std::sqrt(resident) * (block.blocks_per_multiprocessor > 1 ? 1 : kSpeedOfLoneBlock);
     if (speed > best_speed) best = block, best_speed = speed;

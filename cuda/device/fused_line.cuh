@@ -11,6 +11,11 @@
 
 namespace jaxops {
 
+// Asks for an address to be brought into L2.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 // Returns the scratch array that starts that many bytes into shared memory.
 template <class T>
 __device__ __forceinline__ T* scratch_at(int offset) {

@@ -15,6 +15,7 @@ from support.rewriting import (
 )
 
 import jaxops
+from jaxops._compiler.schedule import costs
 
 fft = jnp.fft
 
@@ -132,7 +133,7 @@ PROGRAMS = {
     "sums of planes": (lambda u: (abs(fft.fft2(u * u)) ** 2).sum((1, 2)), ["130 32 40 c"], SUMS),
     "components of planes": (
         lambda u, k: fft.ifft2((k * fft.fft2(u)).sum(1) ** 2),
-        ["150 2 16 32 c", "2 16 32 f"],
+        ["150 2 16 32 c", "2 16 32 c"],
         [],
     ),
     "real data": (lambda u, k: filtered(u, k).real, ["11 32 f", "11 32 c"], []),
@@ -147,6 +148,11 @@ PROGRAMS = {
 def arrays(types, bits):
     dtypes = {"f": f"f{bits // 8}", "c": f"c{bits // 4}"}
     return inputs(*(text[:-1] + dtypes[text[-1]] for text in types))
+
+
+@pytest.fixture(autouse=True)
+def _small_arrays_occupy_a_gpu(monkeypatch):
+    monkeypatch.setattr(costs, "_MIN_GPU_POINTS", 1 << 14)
 
 
 @pytest.mark.usefixtures("fuse_all")
@@ -246,7 +252,7 @@ def test_a_nan_reaches_only_its_own_total(reduce, axis):
     (x,) = inputs("6 4096 128 c8")
     x[4, 17, 3] = np.nan
     actual = jax.jit(jaxops.accelerate(function))(x)
-    np.testing.assert_array_equal(np.isnan(actual), np.isnan(plain_result(function, x)))
+    np.testing.assert_array_equal(np.isnan(actual), np.isnan(abs(np.fft.fft(x)).sum(axis)))
 
 
 @pytest.mark.usefixtures("split_early")

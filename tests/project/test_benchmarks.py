@@ -296,6 +296,7 @@ def test_a_gpus_events_are_charged_to_their_instructions():
 
     trip = ("wrapped", "loop::k", "k", "jaxops_lookalike")
     assert charge_gpu_events(*trip, *trip) == {"k": (2, 6), "jaxops_lookalike": (2, 2)}
+    assert charge_gpu_events(*trip, *trip, "slice_fusion.1")["slice_fusion.1"] == (1, 1)
     module = hlo.Module(GPU_MODULE)
     assert [module.bytes_moved(kernel) for kernel in module.kernels()] == [1200]
 

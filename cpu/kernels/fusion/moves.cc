@@ -1,6 +1,7 @@
 // The micro-ops that load and store. Each function serves both directions: it reads the array if
 // `Loads`, and writes it otherwise.
 #include "cpu/kernels/fusion/formats.h"
+#include "cpu/kernels/fusion/near_points.h"
 #include "cpu/kernels/simd/transpose_lines.h"
 #include "cpu/runtime/memory.h"
 
@@ -95,6 +96,13 @@ template <bool Loads, class Format, class T>
     if (place.spread == Spread::kRows && block.vectors >= kNarrowLanes<T>) {
       return move_rows<Loads, 1>(values, values, block, place);
     }
+    if constexpr (Loads) {
+      constexpr int kWords = sizeof(T) / 4;
+      const NearPoints near(
+          [&](int i) { return place.offsets[point_in_lane<T>(i / kWords)] + i % kWords * 4; });
+      if (near.are_near())
+        return run([&](int64_t i, char* address) { values[i] = near.at<Vector<T>>(address); });
+    }
   }
   run([values, &place](int64_t i, char* address) {
     LanesOf<S, T> stored;
@@ -140,6 +148,20 @@ template <bool Loads, class T>
   } else if (place.spread == Spread::kRows && 2 * block.vectors >= kNarrowLanes<T>) {
     move_rows<Loads, 2>(re, im, block, place);
   } else {
+    if constexpr (Loads) {
+      const auto near = [&](int half) {
+        constexpr int kWords = sizeof(T) / 2;
+        return NearPoints([&](int i) {
+          return place.offsets[half * kLanes<T> / 2 + i / kWords] + i % kWords * 4;
+        });
+      };
+      const NearPoints halves[] = {near(0), near(1)};
+      if (halves[0].are_near() && halves[1].are_near()) {
+        return in_halves([&halves](Vector<T>& points, char* address, int half) {
+          points = halves[half].template at<Vector<T>>(address);
+        });
+      }
+    }
     in_halves([&place](Vector<T>& points, char* address, int half) {
       const auto point = [&](int i) { return address + place.offsets[half * kLanes<T> / 2 + i]; };
       move_scattered<Loads, 2 * sizeof(T)>(points, point);

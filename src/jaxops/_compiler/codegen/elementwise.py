@@ -45,7 +45,13 @@ def _multiply(a: Value, b: Value) -> Value:
 
 
 def _divide(a: Value, b: Value) -> Value:
-    return a[0].writer.write("divide_complex", *a, *b) if len(a) == 2 else (a[0] / b[0],)
+    if len(a) == 1:
+        return (a[0] / b[0],)
+    if not b[1].equals(0):
+        return a[0].writer.write("divide_complex", *a, *b)
+    # This is Smith's method for a real divisor, whose slope is a zero that decides signs.
+    slope = b[1].apply("copy_sign", b[0])
+    return (a[0] + a[1] * slope) / b[0], (a[1] - a[0] * slope) / b[0]
 
 
 def _integer_power(x: Value, exponent: int) -> Value:

@@ -19,11 +19,14 @@ from jaxops._compiler.ir.nodes import (
     Accumulate,
     AxisTransform,
     LineOperation,
+    LineReduce,
     Node,
     OverlapAdd,
     is_placement,
 )
+from jaxops._compiler.schedule.costs import is_costly
 from jaxops._compiler.schedule.groups import Group, depths_of
+from jaxops._compiler.schedule.legality import last_steps
 from jaxops._compiler.target import Target
 
 Detail = TypeVar("Detail", Access, Index)
@@ -114,6 +117,8 @@ class Kernel:
                 self.repeated = range(first_repeated, len(self.phases))
             steps = len(self.absorbed)
             transforms = [x for x in by_depth[depth + 1] if isinstance(x, LineOperation)]
+            # The first of those that share a loop can run it within its own first stage.
+            transforms.sort(key=lambda x: isinstance(x, LineReduce))
             for node in self._with_loops_of_their_own(transforms):
                 transforms.remove(node)
                 self._write_loops([Store(node.operands[0], buffer := self._take_buffer())])
@@ -141,7 +146,11 @@ class Kernel:
         A transform runs such a loop within its first stage: any loop on a GPU, a copy on the CPU.
         """
         if self._is_gpu:
-            return transforms[:-1]
+            # A reduction beside a transform shares its loop, rather than repeat a costly function.
+            has_transform = any(isinstance(x, AxisTransform) for x in transforms)
+            sums = (x for x in transforms if isinstance(x, LineReduce) and has_transform)
+            shared = [x for x in sums if any(map(is_costly, last_steps(x.operands[0])))]
+            return [x for x in transforms if x not in shared][:-1]
         return [x for x in transforms if not self._is_computed(x.operands[0])]
 
     def _is_computed(self, node: Node) -> bool:

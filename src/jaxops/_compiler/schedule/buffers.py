@@ -9,7 +9,7 @@ from jaxops._compiler import debugging
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.codegen.pointwise import Access, Index, Loop, width_of
 from jaxops._compiler.ir.index_map import Addresses, Shape, long_axes
-from jaxops._compiler.ir.nodes import NativeCall, Node, OverlapAdd, is_placement
+from jaxops._compiler.ir.nodes import NativeCall, Node, OverlapAdd
 from jaxops._compiler.schedule.chaining import Chain
 from jaxops._compiler.schedule.plan import Plan
 
@@ -186,18 +186,26 @@ def _may_overwrite_in_chain(chain: Chain, x: Node, y: Node) -> bool:
 
 def _may_overwrite(kernel: Kernel, x: Node, y: Node) -> bool:
     """Whether each line loads only its own points of `x`, and each before it stores that of `y`."""
-    store_phase, store = next(pair for pair in kernel.array_moves() if pair[1].node is y)
-    for phase, load in kernel.array_moves():
-        if load.node is not x:
+    loads, stores = ([pair for pair in kernel.array_moves() if pair[1].node is z] for z in (x, y))
+    for (phase, load), (store_phase, store) in itertools.product(loads, stores):
+        # Each slice of a stack is stored apart, and only its own loads matter to it.
+        fixed = [i for i in long_axes(y.shape) if i not in store.elements.sources]
+        if x.shape == y.shape and any(_is_elsewhere(load, store, i) for i in fixed):
             continue
         is_parted = not all(isinstance(p, Loop) for p in kernel.phases[phase:store_phase])
-        if is_placement(y) or (phase != store_phase and not is_parted):
+        if phase != store_phase and not is_parted:
             return False
         # Once a whole line has been loaded, its points may be stored in any order.
-        may_differ = {kernel.group.domain.axis} if is_parted else set()
+        may_differ = {store.elements.sources[kernel.group.domain.axis]} if is_parted else set()
         if not _walks_alike(load, store, set(range(y.ndim)) - may_differ):
             return False
     return True
+
+
+def _is_elsewhere(load: Access, store: Access, axis: int) -> bool:
+    """Whether the load stays at one index along that axis, and the store at another."""
+    offset, strides, breaks = _walk(load, axis)
+    return not (any(strides) or breaks) and offset != _walk(store, axis).offset
 
 
 def _walks_alike(load: Access, store: Access, axes: Container[int]) -> bool:

@@ -47,8 +47,10 @@ _MIN_POINTWISE_LINE = 16  # A shorter last axis does not fill a vector.
 _FREE_STEPS = ("real", "imag", "complex")
 
 # XLA adds this many terms in turn before it starts a new partial sum, so no span is less accurate.
-_MAX_SPAN, _MIN_ADJACENT_LINES = 32, 64
-_MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 19, 16  # The least work that occupies a device.
+_MAX_SPAN = 32
+_MIN_SPAN = 4  # Partial results of fewer terms save too little.
+_MIN_ADJACENT_LINES = 64
+_MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 22, 16  # The least work that occupies a device.
 
 # A block's scratch arrays must leave room in shared memory for its transforms.
 _MAX_SHARE_OF_SCRATCH = 0.65
@@ -73,7 +75,8 @@ def span_of(x: Node, axis: int, line_axis: int, target: Target) -> int:
     # Lines that lie side by side must stay enough to fill a vector or a warp.
     if axis > line_axis:
         most = min(most, math.prod(x.shape[axis:]) // _MIN_ADJACENT_LINES)
-    return max(n for n in range(1, max(min(most, _MAX_SPAN), 1) + 1) if x.shape[axis] % n == 0)
+    span = max(n for n in range(1, max(min(most, _MAX_SPAN), 1) + 1) if x.shape[axis] % n == 0)
+    return span if span >= min(_MIN_SPAN, x.shape[axis]) else 1
 
 
 def chunks_gain(count: int, chunk_bytes: int, target: Target) -> bool:
@@ -144,8 +147,11 @@ def bytes_worth(node: Node, target: Target) -> float:
     """Returns how many bytes a kernel could store and load in the time of computing a step."""
     if target.is_gpu or not isinstance(node, Elementwise) or node.primitive.name in _FREE_STEPS:
         return 0
-    is_slow = node.primitive.name in (*LIBRARY_FUNCTIONS, *_COMPLEX_FUNCTIONS, "logistic", "abs")
-    return (_SLOW_INSTRUCTION if is_slow else 1) * node.bytes / _TRIP
+    return (_SLOW_INSTRUCTION if is_costly(node) else 1) * node.bytes / _TRIP
+
+
+def is_costly(node: Node) -> bool:
+    return is_primitive(node, *LIBRARY_FUNCTIONS, *_COMPLEX_FUNCTIONS, "logistic")
 
 
 def beats_xla(steps: Sequence[Node]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from jaxops._compiler.codegen.calls import Call, call_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.nodes import Node
+from jaxops._compiler.ir.nodes import Accumulate, LineReduce, Node
 from jaxops._compiler.schedule.buffers import layouts_of
 from jaxops._compiler.schedule.chaining import Chain, chains_of
 from jaxops._compiler.schedule.grouping import Limits
@@ -14,10 +14,13 @@ from jaxops._compiler.schedule.plan import Plan
 
 
 def fitted(graph: Graph, dead: Collection[Node]) -> tuple[Plan, dict[Kernel, Call]]:
-    """Returns a plan and its calls, each under its last kernel. `dead` has the inputs that may be overwritten.
+    """Returns a plan, and its calls under their last kernels.
 
-    A kernel that is too large, as for a GPU's shared memory, is split. If it has only one
-    transform, that transform alone runs as a plain call.
+    A kernel that is too large, as for a GPU's shared memory, first gives up accumulating, and is
+    then split. If it has only one transform, that transform alone runs as a plain call.
+
+    Args:
+        dead: the graph's inputs that may be overwritten.
     """
     limits = Limits()
     while True:
@@ -27,8 +30,10 @@ def fitted(graph: Graph, dead: Collection[Node]) -> tuple[Plan, dict[Kernel, Cal
         if not (too_large := [kernel.group for kernel, call in singles.items() if not call.fits]):
             return plan, _chained(plan, singles, functools.cache(called))
         for group in too_large:
-            if not group.transforms:
-                limits.has_sibling_reductions = False
+            if any(isinstance(x, Accumulate) for x in group.nodes):
+                limits.without_accumulation.add(group.domain)
+            elif len(group.transforms) < 2 and any(isinstance(x, LineReduce) for x in group.nodes):
+                limits.without_reduction.add(group.domain)
             elif (count := len(group.transforms)) == 1:
                 limits.left_out.update(group.transforms)
             else:

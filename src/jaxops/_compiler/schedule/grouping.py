@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -60,7 +61,8 @@ class Limits:
 
     transforms: dict[Domain, int] = dataclasses.field(default_factory=dict)  # The most in a group.
     left_out: set[tuple[Node, int]] = dataclasses.field(default_factory=set)  # Too large alone.
-    has_sibling_reductions: bool = True  # Whether a reduction may start a group.
+    without_accumulation: set[Domain] = dataclasses.field(default_factory=set)
+    without_reduction: set[Domain] = dataclasses.field(default_factory=set)
 
 
 class Grouping:
@@ -136,11 +138,12 @@ class Grouping:
             x, axes = whole, tuple(places[axis] for axis in axes)
         group, target = self._holder(x), self._given.target
         precision = np.finfo(x.dtype).dtype
-        may_start = not group and self._limits.has_sibling_reductions
-        if may_start and (axis := self._axis_of_sibling(origin)) is not None:
+        if not group and (axis := self._axis_of_sibling(origin)) is not None:
             domain = Domain(axis, changed_at(x.shape, axis, 1), precision)
-            group = self._group_beside(x, domain)
-        if not group or precision != group.domain.precision:
+            is_allowed = domain not in self._limits.without_reduction
+            group = self._group_beside(x, domain) if is_allowed else None
+        is_fit = group and precision == group.domain.precision
+        if not group or not is_fit or group.domain in self._limits.without_reduction:
             return self._add(node)
         part: Node
         if (line_axis := group.domain.axis) in axes:
@@ -154,7 +157,8 @@ class Grouping:
             free = (axis for axis in axes if group.serial_axis in (None, axis))
             spans = ((costs.span_of(line, axis, line_axis, target), axis) for axis in free)
             span, axis = max(spans, default=(1, 0))
-            if span == 1 or x in self._accumulated or _is_stft(group):
+            is_refused = group.domain in self._limits.without_accumulation or _is_stft(group)
+            if span == 1 or is_refused or x in self._accumulated:
                 return self._add(node)
             shape, group.serial_axis = changed_at(x.shape, axis, x.shape[axis] // span), axis
             part = Accumulate(shape, x.dtype, (x,), combiner, axis, span, eqn=node.eqn)
@@ -287,15 +291,16 @@ class Grouping:
         """Starts where the transform before it has ended, or else where the data shrinks most."""
         shape = with_operand_cropped(node).operands[0].shape
 
+        # A GPU gives a short row so few threads that its loads would not be coalesced.
+        is_short = shape[-1] * node.dtype.itemsize <= int(os.getenv("SHORT", 256))
+        has_short_rows = is_short and self._fits_as_planes(node)
+
         def rank(axis: int) -> tuple[int, bool, float, int]:
             growth = node.shape[axis] / shape[axis]
             # Kernels at the ends have the most arrays, which contiguous lines move fastest.
-            return (
-                rank_of_axis(node, axis),
-                axis != meeting_axis,
-                growth,
-                -axis if meeting_axis is None else axis,
-            )
+            is_descending = (meeting_axis is None) != has_short_rows
+            place = -axis if is_descending else axis
+            return rank_of_axis(node, axis), axis != meeting_axis, growth, place
 
         return sorted(node.transform.axes, key=rank)
 

@@ -42,6 +42,12 @@ class Plan:
         # What a kernel stores depends on what later tasks load, so the last one is made first.
         for item in reversed(items):
             if isinstance(item, Group):
+                # XLA recomputes the group's last steps too, if only its own tasks need them.
+                for x in reversed(item.nodes):
+                    if x in needed and x in computed and not self._is_loaded(x):
+                        needed.remove(x)
+                        needed.update(x.operands)
+                        self.tasks.append(x)
                 # Later kernels may load none of a group's results, as for `(a + 1j * b).imag`.
                 if not (stored := [x for x in item.nodes if x in needed]):
                     continue
@@ -65,6 +71,9 @@ class Plan:
                 self.readers[x].append(task)
         for x in self.graph.results:
             self.readers[x].append(None)
+
+    def _is_loaded(self, x: Node) -> bool:
+        return any(isinstance(task, Kernel) and x in task.operands for task in self.tasks)
 
     def _pointwise_kernel(
         self, root: Node, computed: set[Node], needed: set[Node]

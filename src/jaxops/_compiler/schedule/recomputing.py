@@ -7,6 +7,7 @@ from jaxops._compiler.ir.nodes import (
     Iota,
     LineOperation,
     Node,
+    Reduce,
     is_shift,
     uniform_value,
 )
@@ -75,10 +76,12 @@ def of_group(group: Group, grouping: Grouping) -> list[Node]:
     own, graph = set(group.nodes), grouping.graph
     outside = {x: [y for y in graph.users[x] if y not in own] for x in group.nodes}
 
-    def is_in_a_kernel(x: Node) -> bool:
-        return is_fusable(x) or isinstance(x, AxisTransform)
+    def may_recompute(x: Node) -> bool:
+        """On a GPU, XLA computes steps within a reduction as cheaply as a kernel would."""
+        is_reduction = isinstance(x, Reduce) and graph.target.is_gpu
+        return is_fusable(x) or isinstance(x, AxisTransform) or is_reduction
 
-    stored = {x for x in own if x in graph.results or not all(map(is_in_a_kernel, outside[x]))}
+    stored = {x for x in own if x in graph.results or not all(map(may_recompute, outside[x]))}
     loaded = {x for x in own if outside[x]} - stored
 
     def cost() -> float:
@@ -88,7 +91,9 @@ def of_group(group: Group, grouping: Grouping) -> list[Node]:
 
     steps: list[Node] = []
     least, count = cost(), 0
-    for node in reversed(group.nodes):
+    # Padding comes first, since it is never worth storing, whatever follows it.
+    padding = [x for x in group.nodes if is_shift(x) and x.size > sum(y.size for y in x.operands)]
+    for node in (*padding, *reversed(group.nodes)):
         is_candidate = is_fusable(node) and node in loaded - stored
         if is_candidate and len(steps) < _MAX_RECOMPUTED_STEPS:
             loaded = loaded - {node} | set(node.operands)
