@@ -26,7 +26,7 @@ LENGTHS = {
 
 
 class Field(NamedTuple):
-    """The axes of a program's arrays: the batch is the first, and components may follow or be last."""
+    """The axes of a program's arrays. The batch is first, and components are second or last."""
 
     grid: tuple[int, ...]
     component: int | None
@@ -136,7 +136,8 @@ def program(seed: int, gpu: bool) -> Case:
     real, complex_ = ("float64", "complex128") if rng.random() < 0.25 else ("float32", "complex64")
     kind = rng.choice(["complex", "complex", "half", "half", "real"])
     before, spectral, after, summary = (
-        idioms[rng.integers(len(idioms))] for idioms in (IN_SPACE, IN_SPECTRUM, IN_SPACE, SUMMARIES)
+        idioms[int(rng.integers(len(idioms)))]
+        for idioms in (IN_SPACE, IN_SPECTRUM, IN_SPACE, SUMMARIES)
     )
     form = rng.choice(["spectrum", "filter", "filter", "loop", "gradient"])
     is_padded = rng.random() < 0.2

@@ -1,4 +1,4 @@
-"""Reductions, components, movement and planes: what they fuse into, and that the values are right."""
+"""Reductions, components, movement and planes: what they fuse into, and their values."""
 
 import jax
 import jax.numpy as jnp
@@ -133,7 +133,7 @@ PROGRAMS = {
     "sums of planes": (lambda u: (abs(fft.fft2(u * u)) ** 2).sum((1, 2)), ["130 32 40 c"], SUMS),
     "components of planes": (
         lambda u, k: fft.ifft2((k * fft.fft2(u)).sum(1) ** 2),
-        ["150 2 16 32 c", "2 16 32 c"],
+        ["170 2 16 32 c", "2 16 32 c"],
         [],
     ),
     "real data": (lambda u, k: filtered(u, k).real, ["11 32 f", "11 32 c"], []),
@@ -272,3 +272,29 @@ def test_planes_overwrite_a_loops_carry():
         assert text.count("kernel") == text.count("overwrites") == 1
         assert_same_program(function, *operands)
     assert_same_program(lambda u, k: function(u, k), *operands)
+
+
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_a_value_equals_its_own_maximum(axis, every_kernel_set):
+    """A product and a sum round differently if they are fused, so they must be computed once."""
+
+    def scores(x, a, b):
+        return fft.irfft(x) * a + b
+
+    def peaks(x, a, b):
+        marks = scores(x, a, b) == scores(x, a, b).max(axis, keepdims=True)
+        return fft.fft(jnp.where(marks, 1.0, 0), axis=0)[0].real.sum()
+
+    def loss(x, a, b):
+        y = scores(x, a, b)
+        return (abs(fft.fft(jnp.maximum(y, b) / y.max(axis, keepdims=True), axis=0)) ** 2).mean()
+
+    operands = inputs("64 33 c16", "64 f8", "64 f8")
+    for _ in every_kernel_set():
+        assert (
+            round(float(jax.jit(jaxops.accelerate(peaks))(*operands))) == (1, 64)[axis is not None]
+        )
+    assert_same_program(jax.grad(loss, (0, 1, 2)), *operands, slack=200)
+    (text,) = dumped(jax.grad(loss), *operands, files="*schedule.txt")
+    assert text.count("stored(") == 1

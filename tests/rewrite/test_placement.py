@@ -176,9 +176,8 @@ def test_the_report_names_the_users_lines():
     )
     header, *lines = str(report).splitlines()
     assert header.split()[:6] == ["source", "operation", "shape", "dtype", "action", "reason"]
-    assert lines[2].startswith(f"test_placement.py:{first + 2}  rfft") and len(lines) == len(
-        report.rows
-    )
+    assert len(lines) == len(report.rows)
+    assert lines[3].startswith(f"test_placement.py:{first + 2}  rfft")
 
 
 def test_the_report_for_other_platforms():

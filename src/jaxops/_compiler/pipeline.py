@@ -15,8 +15,10 @@ from jaxops._compiler.frontend.simplifying import simplify_equations
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.printing import graph_text
 from jaxops._compiler.ir.verifying import verify
+from jaxops._compiler.passes.comparisons import keep_comparisons_exact
 from jaxops._compiler.passes.components import unroll_components
 from jaxops._compiler.passes.cropping import absorb_cropping
+from jaxops._compiler.passes.duplicates import merge_duplicates
 from jaxops._compiler.passes.folding import fold_neighbours
 from jaxops._compiler.passes.half_spectra import halve_spectra
 from jaxops._compiler.passes.layouts import move_layout_changes
@@ -47,6 +49,10 @@ FOLDING: Sequence[Pass] = (
     cancel_transposes,
     # Norms and casts go before selections, so that they do not count as steps on padding.
     fold_neighbours,
+    # Equal transforms have lost the transposes by which they differed.
+    merge_duplicates,
+    # Any pass from here on may compute a step twice.
+    keep_comparisons_exact,
     # The gradient of a magnitude is matched as JAX wrote it, before selections move through it.
     simplify_magnitudes,
     # An STFT's transform must be in view for a crop of its spectra to reach it.
@@ -59,6 +65,7 @@ FOLDING: Sequence[Pass] = (
     # The passes above know the parts of a complex number, and not the joined node.
     join_real_factors,
     # Transforms are compared once they have absorbed all that they can.
+    merge_duplicates,
     sum_before_transforms,
     # A sum of real parts has become the real part of one transform by now.
     halve_spectra,
@@ -92,8 +99,8 @@ _LATER_SWITCHES = (
     "work_in_place",
     "place_movement",
 )
-# A kernel cannot run without these passes, so they cannot be turned off.
-_REQUIRED = (leave_unfusable_transforms,)
+# Kernels would fail or be wrong without these passes, so they cannot be turned off.
+_REQUIRED = (keep_comparisons_exact, leave_unfusable_transforms)
 
 
 def switches() -> list[str]:

@@ -61,6 +61,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return reindex(operands[0], node.index)
         case nodes.Reshape():
             return lax.reshape(operands[0], node.shape)
+        case nodes.Stored():
+            return lax.optimization_barrier(operands[0])
         case nodes.Concatenate():
             return lax.concatenate(operands, node.axis)
         case nodes.Reduce():

@@ -1,4 +1,4 @@
-"""Encodes a chain of kernels as the words of its program, in the format of common/fusion/program.h."""
+"""Encodes a chain of kernels as a program, in the format of common/fusion/program.h."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -34,7 +34,7 @@ _IDENTITIES = {"add": 0, "max": -np.inf, "min": np.inf}
 
 
 class LinePhase(NamedTuple):
-    """A phase that transforms or reduces the line in a buffer, or adds it to a signal as a frame."""
+    """A phase that transforms or reduces a buffer's line, or adds it to a signal as a frame."""
 
     node: LineOperation
     buffer: int
@@ -59,7 +59,7 @@ class Kernel:
         self._is_gpu = target.is_gpu
         self.phases: list[Loop | LinePhase] = []
         self.accumulations = [x for x in group.nodes if isinstance(x, Accumulate)]
-        self.serial_axis = group.serial_axis if self.accumulations else None
+        self.serial_axis = self.accumulations[0].axis if self.accumulations else None
         self.span = self.accumulations[0].span if self.accumulations else 1
         self.repeated = range(0)  # The phases that run once for each slice of a span.
         self.loops_in_xla = 0  # How many passes over memory XLA would make for the absorbed steps.

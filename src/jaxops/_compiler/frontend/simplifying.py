@@ -20,7 +20,8 @@ def simplify_equations(scope: Scope, target: Target) -> None:
             scope.graph.replace_by_call(eqn, _polar_form, eqn.invars)
         elif eqn.primitive.name == "concatenate" and is_plain(eqn.outvars[0].aval):
             # `jnp.pad` joins empty arrays on, which would end a cluster.
-            if len(parts := [x for x in eqn.invars if is_nonempty(x.aval)]) < len(eqn.invars):
+            parts = [x for x in eqn.invars if is_nonempty(x.aval)]
+            if len(parts) < len(eqn.invars):
                 scope.graph.replace(eqn, invars=parts)
 
 

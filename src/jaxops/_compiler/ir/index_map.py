@@ -103,7 +103,7 @@ class IndexMap:
     def after(self, inner: "IndexMap") -> "IndexMap":
         """Returns the map that applies `inner` first, and this one to its result.
 
-        An axis of `inner` may have several runs only if exactly one axis of this map walks along it.
+        An axis of `inner` may have several runs only if a single axis of this map walks along it.
         """
         axes, offsets = list(self.axes), list(inner.offsets)
         for middle, (source, line) in enumerate(inner.axes):

@@ -117,6 +117,11 @@ class Reshape(Node):
 
 
 @_node
+class Stored(Node):
+    """The operand, computed only once and kept in memory, so that every reader sees equal bits."""
+
+
+@_node
 class Stack(Node):
     axis: int  # The new axis.
 
@@ -224,3 +229,12 @@ def uniform_value(node: Node) -> Any:
 def is_zero(node: Node) -> bool:
     """Whether the node is all zeros with no minus sign, as padding is."""
     return isinstance(node, Constant) and node.value.size == 1 and not any(node.value.tobytes())
+
+
+def is_same(x: Node, y: Node) -> bool:
+    """Whether the nodes are one, but for the constants and broadcasts that each use has anew."""
+    if isinstance(x, Reindex) and isinstance(y, Reindex):
+        return x.index == y.index and is_same(x.operands[0], y.operands[0])
+    if isinstance(x, Constant) and isinstance(y, Constant):
+        return x.value.shape == y.value.shape and x.value.tobytes() == y.value.tobytes()
+    return x is y

@@ -1,7 +1,7 @@
 """Builds `Fourier` nodes, and takes them apart: by axis, into steps, or into an unfused call."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,17 @@ def kind_of(node: Node) -> Kind | None:
     """Returns the kind of a Fourier transform, and None for any other node, a DCT included."""
     is_fourier = isinstance(node, Fourier) and isinstance(node.transform, Transform)
     return node.transform.kind if is_fourier else None
+
+
+def signature_of(node: Fourier) -> Hashable:
+    """Returns a key that is equal for two transforms which do the same to their operands."""
+    (x,) = node.operands
+    selections = (tuple(sorted(lines.items())) for lines in (node.before, node.after))
+    # The order of the axes matters only if the last one has a half spectrum.
+    last = node.transform.axes[-1] * (kind_of(node) not in (None, Kind.COMPLEX))
+    lengths = sorted(zip(node.transform.axes, node.transform.lengths, strict=True))
+    bare = dataclasses.replace(node.transform, axes=(last,), lengths=(), out_extents=())
+    return bare, *lengths, x.shape, x.dtype, node.eqn.ctx, *selections
 
 
 def kind_along(transform: Any, axis: int) -> Kind:

@@ -10,7 +10,7 @@ from jaxops._compiler.ir.printing import names_of, node_text
 from jaxops._compiler.ir.transforms import extents_along
 
 _KEEP_DTYPE = (
-    *(nodes.Reindex, nodes.Reshape, nodes.Stack, nodes.Concatenate, nodes.Scale),
+    *(nodes.Reindex, nodes.Reshape, nodes.Stack, nodes.Concatenate, nodes.Scale, nodes.Stored),
     *(nodes.Reduce, nodes.Accumulate, nodes.LineReduce, nodes.OverlapAdd),
 )
 

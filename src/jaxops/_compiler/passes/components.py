@@ -81,7 +81,7 @@ def _mixed_axes(node: Node, graph: Graph) -> Iterator[NodeAxis]:
         repeated = [pair for y in x.operands if y in graph.downstream for pair in _repeated_axes(y)]
         is_contraction = not follows or any(_is_short(*pair) for pair in repeated)
         for axis in node.axes:
-            # A kernel would rather accumulate, but that needs many lines, and none along the last axis.
+            # Accumulating is better, but needs many lines and an axis other than the last.
             is_last = axis == x.ndim - 1
             is_serial = costs.span_of(x, axis, 0 if is_last else x.ndim - 1, graph.target) > 1
             is_wanted = (leads or is_last) and _is_small_batch(x, axis) and not is_serial
@@ -122,10 +122,9 @@ def _axes_to_unroll(graph: Graph) -> dict[Node, list[int]]:
 
 def _is_affordable(unrolled: dict[Node, list[int]]) -> bool:
     counts = {node: math.prod(node.shape[i] for i in axes) for node, axes in unrolled.items()}
-    for node, count in counts.items():
-        if isinstance(node, Fourier):
-            if count > MAX_COMPONENTS or not node.before.keys().isdisjoint(unrolled[node]):
-                return False
+    for node in (x for x in unrolled if isinstance(x, Fourier)):
+        if counts[node] > MAX_COMPONENTS or not node.before.keys().isdisjoint(unrolled[node]):
+            return False
     return max(counts.values()) <= MAX_COMPONENTS**2 and sum(counts.values()) <= _MAX_NODES
 
 
@@ -153,8 +152,11 @@ class _Unroller:
         return whole
 
     def _part(self, x: Node, lines: Lines) -> Node:
-        """Selects from `x`. Along its unrolled axes, `lines` must have single indices."""
+        """Selects from `x`: from one of its entries, if the selection lies within one."""
         axes, whole = self._unrolled.get(x, ()), all_of(x.shape)
+        # A short axis that is padded to a long one is no longer unrolled.
+        if any(runs.size_of(lines[i]) > 1 for i in axes):
+            return selected(self._wholes[x], lines)
         key = tuple(lines[i] if i in axes else whole[i] for i in range(x.ndim))
         if any(runs.has_zeros(lines[i]) for i in axes):
             return uniform(shape_of(lines), x.dtype, 0)
@@ -165,10 +167,7 @@ class _Unroller:
 
     def _new_entry(self, node: Node, lines: Lines) -> Node | None:
         if is_selection(node):
-            (x,), inner = node.operands, tuple(map(runs.composed, lines, node.index.lines))
-            # A short axis that is padded to a long one is no longer unrolled.
-            is_entry = all(runs.size_of(inner[i]) == 1 for i in self._unrolled.get(x, ()))
-            return self._part(x, inner) if is_entry else None
+            return self._part(node.operands[0], tuple(map(runs.composed, lines, node.index.lines)))
         if isinstance(node, Reduce):
             (x,), axes = node.operands, self._unrolled.get(node.operands[0], ())
             inner = tuple(

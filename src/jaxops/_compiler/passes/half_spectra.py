@@ -1,8 +1,8 @@
 """Runs real data on half spectra, where a program sends it through complex transforms.
 
-The real part of a transform of Y is the real transform of Y's Hermitian part, (Y[k] + conj(Y[-k])) / 2.
-So the steps that make Y are computed twice on half of the bins: at k, and at -k. There the spectrum
-of real data is its own conjugate, and any other operand is read in mirrored order.
+The real part of a transform of Y is the real transform of Y's Hermitian part, which is
+(Y[k] + conj(Y[-k])) / 2. So the steps that make Y are computed twice on half of the bins: at k, and
+at -k. There the spectrum of real data is its own conjugate, and other operands are read mirrored.
 """
 
 import dataclasses

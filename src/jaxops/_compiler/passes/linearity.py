@@ -1,11 +1,11 @@
 """Takes sums ahead of the transforms that feed them, so that fewer lines are transformed.
 
-A factor that the user wrote stays on its side of the transform, since it may guard against overflow.
+A factor that the user wrote stays on its side of the transform, as it may guard against overflow.
 """
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 
 from jax import lax
 
@@ -22,26 +22,16 @@ from jaxops._compiler.ir.nodes import (
     movement_of,
     uniform_value,
 )
-from jaxops._compiler.ir.rewriting import Uses, rebuild, rewrite, with_operands
+from jaxops._compiler.ir.rewriting import Uses, rewrite, with_operands
 from jaxops._compiler.ir.slicing import sliced
-from jaxops._compiler.ir.transforms import kind_of
-from jaxops._fourier.fft import Kind
+from jaxops._compiler.ir.transforms import signature_of
 
 _MAX_STEPS = 8  # The most steps between a transform and its sum.
 _MAX_TERMS = 32  # The most terms of a sum that are compared.
 
 
 def sum_before_transforms(graph: Graph) -> Graph:
-    seen: dict[Hashable, Node] = {}
-
-    def visit(old: Node, operands: Sequence[Node]) -> Node:
-        """Merges equal transforms, which differed only by the transposes that have cancelled."""
-        node = with_operands(old, operands)
-        if not isinstance(node, Fourier):
-            return node
-        return seen.setdefault((*operands, _kind_of_transform(node)), node)
-
-    return rewrite(rebuild(graph, visit), _sum_over_batch, _sum_of_transforms)
+    return rewrite(graph, _sum_over_batch, _sum_of_transforms)
 
 
 def _sum_over_batch(node: Node, uses: Uses) -> Node | None:
@@ -110,7 +100,7 @@ def _sum_of_transforms(node: Node, uses: Uses) -> Node | None:
     terms = list(_terms(node, uses))
     groups: dict[Hashable, list[Term]] = {}
     for position, (x, is_negative) in enumerate(terms):
-        key = _kind_of_transform(x) if isinstance(x, Fourier) and uses[x] == 1 else position
+        key = signature_of(x) if isinstance(x, Fourier) and uses[x] == 1 else position
         groups.setdefault(key, []).append((x, is_negative))
     if len(groups) == len(terms):
         return None
@@ -124,7 +114,7 @@ def _sum_of_transforms(node: Node, uses: Uses) -> Node | None:
 
 
 def _terms(root: Node, uses: Uses) -> Iterator[Term]:
-    """Yields the terms of a sum, and of the sums in it that nothing else uses. The first is added."""
+    """Yields the terms of a sum and of its unshared inner sums. The first term is added."""
     pending = [(root, False)]
     for _ in range(_MAX_TERMS):
         node, is_negative = pending.pop()
@@ -139,16 +129,6 @@ def _terms(root: Node, uses: Uses) -> Iterator[Term]:
         if not pending:
             return
     yield from reversed(pending)
-
-
-def _kind_of_transform(node: Fourier) -> Hashable:
-    (x,) = node.operands
-    selections = (tuple(sorted(lines.items())) for lines in (node.before, node.after))
-    # The order of the axes matters only if the last one has a half spectrum.
-    last = node.transform.axes[-1] * (kind_of(node) not in (None, Kind.COMPLEX))
-    lengths = sorted(zip(node.transform.axes, node.transform.lengths, strict=True))
-    bare = dataclasses.replace(node.transform, axes=(last,), lengths=(), out_extents=())
-    return bare, *lengths, x.shape, x.dtype, node.eqn.ctx, *selections
 
 
 def _total(terms: list[Term]) -> Node:

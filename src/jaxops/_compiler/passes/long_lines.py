@@ -116,7 +116,7 @@ class _Splitter:
         return four_step(node, self._matrix(x, layout), layout, self._target)
 
     def _reduced_along_line(self, node: Node) -> Node | None:
-        """Returns a reduction of split lines as one of their matrices, if those hold no bin twice."""
+        """Returns a reduction of split lines as one of their matrices, if no bin stands twice."""
         if not isinstance(node, Reduce):
             return None
         (x,) = node.operands

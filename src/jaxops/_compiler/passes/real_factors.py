@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jaxops._compiler.ir.graph import Graph
-from jaxops._compiler.ir.nodes import Constant, Elementwise, Node, Reindex, is_primitive
+from jaxops._compiler.ir.nodes import Elementwise, Node, is_primitive, is_same
 from jaxops._compiler.ir.rewriting import Uses, rewrite
 
 
@@ -42,18 +42,9 @@ def _on_both_parts(node: Node, uses: Uses) -> Node | None:
     for order in (1, -1) if name == "mul" else (1,):
         (real, factor), (imag, other) = re.operands[::order], im.operands[::order]
         are_parts = is_primitive(real, "real") and is_primitive(imag, "imag")
-        if are_parts and real.operands == imag.operands and _is_same(factor, other):
+        if are_parts and real.operands == imag.operands and is_same(factor, other):
             operands = (*real.operands, factor)
             return Elementwise(
                 node.shape, node.dtype, operands, _PRIMITIVES[name], {}, eqn=node.eqn
             )
     return None
-
-
-def _is_same(x: Node, y: Node) -> bool:
-    """Each use of a scalar or a smaller array has a constant or a broadcast of its own."""
-    if isinstance(x, Reindex) and isinstance(y, Reindex):
-        return x.index == y.index and _is_same(x.operands[0], y.operands[0])
-    if isinstance(x, Constant) and isinstance(y, Constant):
-        return x.value.shape == y.value.shape and x.value.tobytes() == y.value.tobytes()
-    return x is y

@@ -84,8 +84,8 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
     return dataclasses.replace(node, shape=shape, operands=operands)
 
 
-def _selection(x: Node, lines: Lines, origin: Node) -> Node:
-    """Picks single indices first, which is a view, and then selects along the axes that are left."""
+def _selection(x: Node, lines: Lines, origin: Reindex) -> Node:
+    """Picks single indices first, which is a view, and then selects along the other axes."""
     shape = index_map.shape_of(lines)
     is_picked = [size == 1 < n for size, n in zip(shape, x.shape, strict=True)]
     if any(is_picked) and not all(map(runs.is_strided_slice, lines)):

@@ -80,7 +80,7 @@ def span_of(x: Node, axis: int, line_axis: int, target: Target) -> int:
 
 
 def chunks_gain(count: int, chunk_bytes: int, target: Target) -> bool:
-    """Whether that many chunks of that size are faster if each goes through several kernels at once."""
+    """Whether that many chunks of that size gain from going through several kernels at once."""
     if target.is_gpu:
         fits = chunk_bytes <= target.device.shared_bytes * _MAX_SHARE_OF_SCRATCH
         return fits and (count >= _MIN_GPU_CHUNKS or chunk_bytes <= _MAX_LONE_CHUNK_BYTES)

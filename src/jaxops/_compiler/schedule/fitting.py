@@ -9,7 +9,7 @@ from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import Accumulate, LineReduce, Node
 from jaxops._compiler.schedule.buffers import layouts_of
 from jaxops._compiler.schedule.chaining import Chain, chains_of
-from jaxops._compiler.schedule.grouping import Limits
+from jaxops._compiler.schedule.ownership import Limits
 from jaxops._compiler.schedule.plan import Plan
 
 

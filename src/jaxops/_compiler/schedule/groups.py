@@ -24,7 +24,7 @@ class Group:
     nodes: list[Node] = dataclasses.field(default_factory=list)
     # Each of its transforms, as a node of the graph that was grouped and one of that node's axes.
     transforms: list[tuple[Node, int]] = dataclasses.field(default_factory=list)
-    serial_axis: int | None = None  # The batch axis along which it accumulates, if any.
+    serial: tuple[int, int] | None = None  # The axis and the span of its accumulations, if any.
 
 
 def depths_of(group: Group) -> dict[Node, int]:

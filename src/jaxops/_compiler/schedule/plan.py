@@ -11,26 +11,31 @@ from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import changed_at
 from jaxops._compiler.ir.nodes import Elementwise, Node
 from jaxops._compiler.schedule import costs, recomputing
-from jaxops._compiler.schedule.grouping import Grouping, Limits
+from jaxops._compiler.schedule.grouping import grouped
 from jaxops._compiler.schedule.groups import Domain, Group
 from jaxops._compiler.schedule.legality import is_fusable, is_step
+from jaxops._compiler.schedule.ownership import Limits, Ownership
 
 _MAX_RANK, _MAX_POINTWISE_STEPS = 8, 200  # The limits of a kernel without a transform.
 
 
 class Plan:
     def __init__(self, graph: Graph, limits: Limits) -> None:
-        grouping = Grouping(graph, limits)
-        self.graph, self.owners, self.levels = grouping.graph, grouping.owners, grouping.levels
+        ownership = Ownership(limits)
+        self.graph, self.owners, self.levels = (
+            grouped(graph, ownership),
+            ownership.owners,
+            ownership.levels,
+        )
         groups: dict[Group, list[Node]] = defaultdict(list)
         for node in self.graph.nodes:
             if node in self.owners:
                 groups[self.owners[node]].append(node)
         for group, nodes in groups.items():
             group.nodes = nodes
-        computed = recomputing.without_an_owner(list(groups), grouping)
+        computed = recomputing.without_an_owner(list(groups), self.graph)
         for group in groups if debugging.is_enabled("recompute") else ():
-            computed.update(recomputing.of_group(group, grouping))
+            computed.update(recomputing.of_group(group, self.graph))
 
         items: list[Group | Node] = [
             *groups,
@@ -78,7 +83,7 @@ class Plan:
     def _pointwise_kernel(
         self, root: Node, computed: set[Node], needed: set[Node]
     ) -> Kernel | None:
-        """Returns a kernel without a transform for the node, if XLA would compute it more slowly."""
+        """Returns a kernel without a transform for the node, if XLA would be slower."""
         target, users = self.graph.target, self.graph.users
         if target.is_gpu or target.no_fusion or not debugging.is_enabled("pointwise_kernels"):
             return None
@@ -86,7 +91,7 @@ class Plan:
             return None
         if not fits(root, precision := SINGLE if fits(root, SINGLE) else DOUBLE):
             return None
-        steps = [root]
+        steps: list[Node] = [root]
         for node in steps:
             if len(steps) > _MAX_POINTWISE_STEPS:
                 return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import (
     AxisTransform,
     Iota,
@@ -12,7 +13,6 @@ from jaxops._compiler.ir.nodes import (
     uniform_value,
 )
 from jaxops._compiler.schedule import costs
-from jaxops._compiler.schedule.grouping import Grouping
 from jaxops._compiler.schedule.groups import Group, depths_of
 from jaxops._compiler.schedule.legality import is_fusable, is_view
 
@@ -23,21 +23,19 @@ _MAX_LEAVES = 32  # The most arrays that are tracked for each node, which keeps 
 _MAX_RECOMPUTED_STEPS = 48  # The most steps of one group that later kernels compute again.
 
 
-def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
+def without_an_owner(groups: Sequence[Group], graph: Graph) -> set[Node]:
     """Returns the steps that lead only into kernels, which compute them as they load."""
-    results, users = set(grouping.graph.results), grouping.graph.users
-    is_gpu = grouping.graph.target.is_gpu
+    results, users = set(graph.results), graph.users
+    is_gpu, owned = graph.target.is_gpu, {x for group in groups for x in group.nodes}
     # The loops that need each node. Two are enough to tell one from several.
     loops: dict[Node, set[tuple[Group | Node, int]]] = {}
     for group in groups:
         for node, depth in depths_of(group).items():
             loops[node] = {(group, depth - isinstance(node, LineOperation))}
     candidates = []
-    for node in reversed(grouping.graph.nodes):
-        is_in_memory = node in results or not all(
-            y in grouping.owners or is_fusable(y) for y in users[node]
-        )
-        if node not in grouping.owners and is_fusable(node) and not is_in_memory:
+    for node in reversed(graph.nodes):
+        is_in_memory = node in results or not all(y in owned or is_fusable(y) for y in users[node])
+        if node not in owned and is_fusable(node) and not is_in_memory:
             # A user that is in memory has a loop of its own.
             loops[node] = set([*{key for y in users[node] for key in loops.get(y, [(y, 0)])}][:2])
             candidates.append(node)
@@ -68,12 +66,12 @@ def without_an_owner(groups: Sequence[Group], grouping: Grouping) -> set[Node]:
     return set(depths)
 
 
-def of_group(group: Group, grouping: Grouping) -> list[Node]:
+def of_group(group: Group, graph: Graph) -> list[Node]:
     """Returns the group's last steps, if storing their operands takes fewer bytes than they do.
 
     A gradient keeps several arrays for each activation, say, which all come from one.
     """
-    own, graph = set(group.nodes), grouping.graph
+    own = set(group.nodes)
     outside = {x: [y for y in graph.users[x] if y not in own] for x in group.nodes}
 
     def may_recompute(x: Node) -> bool:
