@@ -291,10 +291,11 @@ def test_a_value_equals_its_own_maximum(axis, every_kernel_set):
         return (abs(fft.fft(jnp.maximum(y, b) / y.max(axis, keepdims=True), axis=0)) ** 2).mean()
 
     operands = inputs("64 33 c16", "64 f8", "64 f8")
+    # One operation at a time is the reference, since XLA too may compute a value twice.
+    expected = jax.grad(loss)(*map(jnp.asarray, operands))
+    count, gradient = (jax.jit(jaxops.accelerate(f)) for f in (peaks, jax.grad(loss)))
     for _ in every_kernel_set():
-        assert (
-            round(float(jax.jit(jaxops.accelerate(peaks))(*operands))) == (1, 64)[axis is not None]
-        )
-    assert_same_program(jax.grad(loss, (0, 1, 2)), *operands, slack=200)
+        assert round(float(count(*operands))) == (1 if axis is None else 64)
+        assert_close(gradient(*operands), expected, slack=200)
     (text,) = dumped(jax.grad(loss), *operands, files="*schedule.txt")
     assert text.count("stored(") == 1

@@ -209,6 +209,9 @@ def test_random_program(seed, every_kernel_set, request, monkeypatch):
     counts = operations(fast, x)
     assert counts["fft"] == 0 and counts["jaxops_fused"] > 0
     expected = jax.tree.leaves(plain_result(function, x))
+    if any(np.isnan(y).any() for y in expected):
+        # XLA may round a value and its maximum differently, which makes their derivative NaN.
+        expected = jax.tree.leaves(function(x))
     for kernel_set in every_kernel_set():
         for y, wanted in zip(jax.tree.leaves(fast(x)), expected, strict=True):
             assert (y.shape, y.dtype) == (wanted.shape, wanted.dtype)
