@@ -83,6 +83,10 @@ std::string preamble(const Program& program, const std::string& name, const GpuB
     text << (i ? ", " : "") << type << "* __restrict__ a" << i;
     arrays << "a" << i << " = (" << type << "*)__builtin_assume_aligned(a" << i << ", 16);\n";
   }
+  for (const auto& [array, index, slices] : program.stacks) {
+    arrays << "a" << array << " += min(max((long long)*a" << index << ", 0LL), " << slices - 1
+           << "LL) * " << program.arrays[array].size << ";\n";
+  }
   for (int i = 0; i < transforms; ++i) {
     text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;
   }

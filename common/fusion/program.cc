@@ -46,6 +46,7 @@ class Reader {
     check(sum == checksum(next_, end_), "its checksum is wrong");
     program_.double_precision = integer("the precision", 0, 1);
     read_aliases();
+    read_stacks();
     read_scratch();
     for (int64_t left = count("the number of sections"); left > 0; --left) read_section();
     const bool is_simple = program_.sections.size() == 1 && program_.chunks == 1 &&
@@ -95,6 +96,25 @@ class Reader {
                 (alias < operands_ && own.scalar == other.scalar && own.size == other.size),
             "array ", array, " cannot take the memory of array ", alias);
       program_.aliases.push_back(alias);
+    }
+  }
+
+  void read_stacks() {
+    std::vector<ArrayType>& arrays = program_.arrays;
+    const std::vector<ArrayType> whole = arrays;
+    for (int64_t left = integer("the number of stacks", 0, operands_); left > 0; --left) {
+      const int64_t array = integer("a stack", 0, operands_ - 1);
+      const int64_t index = integer("an index", 0, operands_ - 1);
+      const int64_t slices = integer("the number of slices", 1, arrays[array].size);
+      const auto [scalar, size] = whole[index];
+      check(size == 1 && (scalar == Scalar::kInt32 || scalar == Scalar::kInt64), "array ", index,
+            " is no index");
+      check(arrays[array].size == whole[array].size && whole[array].size % slices == 0, "array ",
+            array, " does not have ", slices, " slices");
+      for (size_t i = 0; i < arrays.size(); ++i) {
+        if (program_.aliases[i] == array) arrays[i].size /= slices;
+      }
+      program_.stacks.push_back({array, index, slices});
     }
   }
 
@@ -180,6 +200,8 @@ class Reader {
     check(number >= program_.first_scratch || loads == (number < operands_), "it ",
           loads ? "reads" : "writes", " array ", number);
     check(width == 1 || type.scalar == own, "array ", number, " is not of its precision");
+    check(number >= program_.first_scratch || type.size % width == 0, "array ", number,
+          " does not hold whole complex numbers");
     const bool has_integers = Scalar::kInt8 <= type.scalar && type.scalar <= Scalar::kInt64;
     check(is_buffer || has_integers || !moves_integers(opcode), "array ", number,
           " holds no integers");

@@ -14,7 +14,9 @@
 //
 // A program travels as 64-bit words, with real numbers as the bits of a double:
 //
-//   program      version checksum is_double alias... chunks scratches size... sections section...
+//   program      version checksum is_double alias... stacks stack... chunks scratches size...
+//                sections section...
+//   stack        operand index slices
 //   section      rank batch... buffers buffer_size repeats begin end phases phase...
 //   loop         0 count instructions instruction...
 //   transform    1 buffer kind length inverse scale interior_weight
@@ -34,6 +36,9 @@
 // A result's alias is its own number, or that of the operand whose memory it takes. Each line then
 // stores only where it has done loading: at the same point of the same loop, or before an earlier
 // transform or section.
+//
+// Of an operand that is a stack, and of the result that takes its memory, a program sees only one
+// slice. Another operand holds the slice's index, which is clamped to the stack as XLA would do.
 #pragma once
 
 #include <memory>
@@ -45,7 +50,7 @@
 
 namespace jaxops {
 
-constexpr int64_t kProgramVersion = 5;
+constexpr int64_t kProgramVersion = 6;
 constexpr int kMaxBatchRank = 8;
 constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
 
@@ -66,9 +71,19 @@ enum class Scalar {
   kFloat64
 };
 
+constexpr int bytes_of(Scalar scalar) {
+  constexpr int kBytes[] = {1, 1, 1, 2, 2, 4, 4, 8, 2, 2, 4, 8};
+  return kBytes[static_cast<int>(scalar)];
+}
+
 struct ArrayType {
   Scalar scalar;
   int64_t size;
+};
+
+struct Stack {
+  int64_t array, index;  // The numbers of two operands.
+  int64_t slices;
 };
 
 // A break in the addresses along a batch axis, as where a roll wraps around. Every line whose index
@@ -184,6 +199,7 @@ struct Section : Arrays {
 
 struct Program : Arrays {
   int64_t serial;  // A number that no other program has, by which plans are cached.
+  std::vector<Stack> stacks;
   std::vector<Section> sections;
   int64_t words;
 

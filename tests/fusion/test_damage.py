@@ -8,7 +8,7 @@ from support import on_cpu_devices, seeds
 from support.rewriting import inputs
 
 import jaxops
-from jaxops._compiler.codegen import calls
+from jaxops._compiler.codegen import emitting
 from jaxops._compiler.codegen.encoding import sealed
 from jaxops._compiler.schedule import costs
 from jaxops._core import native
@@ -39,39 +39,47 @@ def with_chunks(u, k):
     return jnp.fft.irfft2(jnp.fft.rfft2(u.astype("f4"), (7, 48)) * k)
 
 
-@pytest.fixture(params=[function, with_an_overlap, with_sums, with_chunks])
+def with_stacks(u, k):
+    def body(i, spectra):
+        return jax.lax.dynamic_update_index_in_dim(spectra, jnp.fft.rfft(u[i], 48) * k, i, 0)
+
+    u = u.astype("f4")
+    return jax.lax.fori_loop(0, len(u), body, jnp.zeros((len(u), *k.shape), k.dtype))
+
+
+@pytest.fixture(params=[function, with_an_overlap, with_sums, with_chunks, with_stacks])
 def call(request, monkeypatch, fuse_all):
     """Runs a program on arrays of the example's types, and checks the bytes around them."""
-    recorded, program_of = [], calls.program_of
+    recorded, run_call = [], emitting._run_call
 
-    def record(kernel, *rest):
-        recorded.append((program_of(kernel, *rest), kernel))
-        return recorded[-1][0]
+    def record(call, *rest):
+        recorded.append(call)
+        run_call(call, *rest)
 
-    monkeypatch.setattr(calls, "program_of", record)
+    monkeypatch.setattr(emitting, "_run_call", record)
     monkeypatch.setattr(costs, "span_of", lambda x, axis, *_: x.shape[axis])
     monkeypatch.setattr(costs, "chunks_gain", lambda *_: True)
     jax.jit(jaxops.accelerate(lambda *x: request.param(*x))).lower(
         *inputs("3 7 40 bfloat16", "7 25 c8")
     )
-    program, kernel = recorded[-1]
+    program, own = recorded[0].attributes["program"], recorded[0]
+
+    def guarded(x):
+        return np.full(x.size * x.dtype.itemsize + 2 * GUARD, 7, np.uint8)
 
     def run(words):
-        memory = [
-            np.full(x.bytes + 2 * GUARD, 7, np.uint8) for x in (*kernel.operands, *kernel.results)
-        ]
+        read, written = list(map(guarded, own.operands)), list(map(guarded, own.results))
+        for operand, result in own.aliases.items():
+            read[operand] = written[result]
         operands, results = (
-            [(m.ctypes.data + GUARD, x.shape, x.dtype) for m, x in zip(some, nodes, strict=False)]
-            for some, nodes in (
-                (memory, kernel.operands),
-                (memory[len(kernel.operands) :], kernel.results),
-            )
+            [(m.ctypes.data + GUARD, x.shape, x.dtype) for m, x in zip(*pair, strict=True)]
+            for pair in ((read, own.operands), (written, own.results))
         )
         cpu = native.cpu_module()
         attributes = {"program": list(map(int, words)), "keeps_subnormals": False}
         cpu.call_at(native.FUSED, operands, results, attributes)
-        assert all((m == 7).all() for m in memory[: len(operands)])
-        assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in memory)
+        assert all((m == 7).all() for i, m in enumerate(read) if i not in own.aliases)
+        assert all((m[:GUARD] == 7).all() and (m[-GUARD:] == 7).all() for m in written)
         cpu.gpu_source(operands, results, attributes, device_of("cuda"))
 
     run(program)

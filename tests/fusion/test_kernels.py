@@ -223,12 +223,17 @@ def test_columns_that_fill_no_lane_batch(shape, dtype, every_kernel_set):
 def test_every_coverage_point_is_reached():
     cpu = native.cpu_module()
     cpu.start_coverage()
-    for shape in [(65, 64), (2048,), (1 << 17,)]:
-        jax.jit(jaxops.accelerate(lambda x: fft.fft(x * x)))(
-            np.ones(shape, "c8")
-        ).block_until_ready()
+    for function, shape in [
+        *((lambda x: fft.fft(x * x), shape) for shape in [(65, 64), (2048,), (1 << 17,)]),
+        (lambda x: lax.map(lambda x: abs(fft.fft2(x * x)).sum(1), x), (2, 25, 128, 256)),
+    ]:
+        jax.jit(jaxops.accelerate(function))(np.ones(shape, "c8")).block_until_ready()
     taken = {point for point in cpu.stop_coverage() if point.startswith("fused")}
-    assert taken == {
+    # Whether a last chunk is shared depends on the number of cores.
+    assert taken - {"fused: workers share a chunk"} == {
+        "fused: a chunk for each worker",
+        "fused: a reduction along the line",
+        "fused: a slice of a stack",
         "fused: a line in each lane",
         "fused: a line at a time",
         "fused: leftover lines alone",

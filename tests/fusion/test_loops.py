@@ -1,10 +1,11 @@
-"""A loop runs several iterations at a time, if their kernels then meet."""
+"""Loops: iterations whose kernels meet, and slices that kernels reach in place."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
-from support.rewriting import assert_same_program, inputs, operations
+from support.rewriting import assert_same_program, dumped, inputs, operations
 
 import jaxops
 
@@ -82,3 +83,66 @@ def test_transformations_from_outside(outside):
     assert_same_program(
         outside(repeated(5)), *inputs("64 48 c16", "48 c16"), accelerated=fast, slack=200
     )
+
+
+def schedules(function, *arguments):
+    return "".join(dumped(function, *arguments, files="*schedule.txt"))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("has_x64", [False, True])
+def test_kernels_reach_large_slices_in_place(reverse, has_x64, every_kernel_set):
+    def function(u, screens, gains):
+        def body(u, slices):
+            screen, gain = slices
+            spectrum = fft.fft2(u * screen)
+            u = fft.ifft2(spectrum * 0.5) * gain
+            return u, (abs(u), u.sum(), spectrum, u, spectrum[0].cumsum(), screen)
+
+        return lax.scan(body, u, (screens, gains), reverse=reverse)
+
+    # The slices have an odd number of elements, so every other one is barely aligned.
+    arguments = inputs("99 105 c8", "5 99 105 f4", "5 f4")
+    with jax.enable_x64(has_x64):
+        assert schedules(function, *arguments).count("lies in") >= 4
+        for _ in every_kernel_set():
+            assert_same_program(function, *arguments)
+
+
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_gradient_keeps_its_residuals_in_place(outside):
+    def loss(u, ks):
+        return (abs(lax.scan(lambda u, k: (step(u, k), None), u, ks)[0]) ** 4).mean()
+
+    arguments, gradient = inputs("64 48 c16", "4 64 48 c16"), jax.grad(loss, (0, 1))
+    fast = jax.grad(jaxops.accelerate(loss), (0, 1)) if outside else None
+    assert schedules(gradient, *arguments).count("lies in") >= 6
+    assert_same_program(gradient, *arguments, accelerated=fast, slack=200)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u1"])
+def test_an_index_outside_its_stack_is_clamped(dtype):
+    def function(x, indices):
+        def body(i, y):
+            row = lax.dynamic_index_in_dim(x, indices[i], allow_negative_indices=False)
+            row = fft.fft(row * row)
+            return lax.dynamic_update_index_in_dim(
+                y, row, indices[i], 0, allow_negative_indices=False
+            )
+
+        return lax.fori_loop(0, len(indices), body, 2 * x)
+
+    arguments = *inputs("4 64 96 c8"), np.array([-3, 2, 100]).astype(dtype)
+    assert schedules(function, *arguments).count("lies in") == (0 if dtype == "u1" else 2)
+    assert_same_program(function, *arguments)
+
+
+def test_a_stack_that_is_read_and_written_is_left_to_xla():
+    def function(x):
+        def body(i, x):
+            return lax.dynamic_update_index_in_dim(x, fft.fft(x[i - 1] * x[i]), i, 0)
+
+        return lax.fori_loop(1, len(x), body, x)
+
+    assert "lies in" not in schedules(function, *inputs("4 64 96 c16"))
+    assert_same_program(function, *inputs("4 64 96 c16"))

@@ -143,10 +143,4 @@ auto with_format(Scalar scalar, Body body) {
   }
 }
 
-template <class T>
-int64_t size_of(Scalar scalar) {
-  return with_format<T>(scalar,
-                        [](auto format) { return sizeof(typename decltype(format)::Stored); });
-}
-
 }  // namespace jaxops::JAXOPS_ISA

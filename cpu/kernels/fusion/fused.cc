@@ -67,6 +67,23 @@ class Runner {
   std::vector<std::unique_ptr<const Interpreter>> sections_;
 };
 
+// Returns the call's arrays, with each stack's address moved on to the slice that its index picks.
+std::vector<char*> at_slices(const Program& program, std::vector<char*> arrays) {
+  for (const Stack& stack : program.stacks) {
+    cover("fused: a slice of a stack");
+    const char* const at = arrays[stack.index];
+    const int64_t index = program.arrays[stack.index].scalar == Scalar::kInt32
+                              ? *reinterpret_cast<const int32_t*>(at)
+                              : *reinterpret_cast<const int64_t*>(at);
+    const auto [scalar, size] = program.arrays[stack.array];
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      if (program.aliases[i] != stack.array) continue;
+      arrays[i] += smaller(larger(index, 0), stack.slices - 1) * size * bytes_of(scalar);
+    }
+  }
+  return arrays;
+}
+
 }  // namespace
 
 void fused(const Fused& problem, const Threads& threads) {
@@ -79,7 +96,8 @@ void fused(const Fused& problem, const Threads& threads) {
     return AnyPlan{std::make_shared<const Runner>(program), program.footprint() + tables};
   });
   static_cast<const Runner*>(runner.get())
-      ->run(problem.arrays, problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);
+      ->run(at_slices(program, problem.arrays),
+            problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -87,7 +87,7 @@ class LoopPlanner {
                                                      : section_.scalar();
       op.run = move_micro_op<T>(opcode, scalar);
       op.place = plan_.memory_operands.size();
-      plan_.memory_operands.push_back({access, size_of<T>(scalar)});
+      plan_.memory_operands.push_back({access, bytes_of(scalar)});
       varies = is_store(opcode) || access.step != 0;
     }
     for (int i = 0; i < signature.inputs; ++i) {

@@ -27,6 +27,7 @@ from jaxops._compiler.frontend.clustering import Cluster, clustered, has_plain_t
 from jaxops._compiler.frontend.context import Context, Scope
 from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_library_call
 from jaxops._compiler.frontend.masks import select_by_masks
+from jaxops._compiler.frontend.scans import index_stacks
 from jaxops._compiler.frontend.simplifying import is_polar_form
 from jaxops._compiler.target import Target
 from jaxops._core import versions
@@ -90,6 +91,8 @@ class _Driver:
         scope = Scope(whole, context, _may_inline)
         graph = scope.graph
         select_by_masks(graph, scope.masks)
+        if debugging.is_enabled("slice_in_place"):
+            index_stacks(graph, self._target)
         # Constants are followed through the bodies as those were written.
         contexts = {
             eqn: [scope.context_of(eqn, body) if body.jaxpr else None for body in bodies_of(eqn)]

@@ -97,6 +97,7 @@ _LATER_SWITCHES = (
     "chain_kernels",
     "choose_layouts",
     "work_in_place",
+    "slice_in_place",
     "place_movement",
 )
 # Kernels would fail or be wrong without these passes, so they cannot be turned off.

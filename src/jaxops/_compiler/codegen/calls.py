@@ -12,7 +12,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jaxops._compiler.codegen.encoding import program_of
+from jaxops._compiler.codegen.encoding import Arguments, program_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import source_line
 from jaxops._compiler.ir.nodes import Accumulate, Elementwise, LineOperation, Node
@@ -21,6 +21,7 @@ from jaxops._compiler.schedule import buffers
 from jaxops._compiler.schedule.buffers import Layout
 from jaxops._compiler.schedule.chaining import Chain
 from jaxops._compiler.schedule.plan import Plan
+from jaxops._compiler.schedule.stacks import Slice, slices_of
 from jaxops._compiler.target import Target
 from jaxops._core import custom_call, native
 
@@ -31,7 +32,10 @@ _MAX_WORDS_IN_NAME = 8
 class Call:
     chain: Chain
     name: str  # What profiles show.
-    operands: Sequence[jax.ShapeDtypeStruct]
+    slices: Mapping[Node, Slice]  # The chain's operands and results that lie in stacks.
+    # The chain's operands or their stacks, then the stacks that it writes, and then the indices.
+    inputs: Sequence[Node]
+    operands: Sequence[jax.ShapeDtypeStruct]  # The types in which it takes those inputs.
     results: Sequence[jax.ShapeDtypeStruct]
     aliases: dict[int, int]  # From operands to the results that overwrite them.
     attributes: dict[str, Any]
@@ -47,15 +51,18 @@ def call_of(
 ) -> Call:
     """`dead` has the graph's inputs that a kernel may overwrite."""
     target, module = plan.graph.target, native.cpu_module()
+    slices = slices_of(chain, plan, dead)
     aliases = buffers.aliases_of(chain, plan, layouts, dead)
+    inputs, aliases, stacks = _with_stacks(chain, slices, aliases)
     operands, results = (
-        [jax.ShapeDtypeStruct(layouts[x].shape, x.dtype) for x in nodes]
-        for nodes in (chain.operands, chain.results)
+        [jax.ShapeDtypeStruct(layouts.get(x, x).shape, x.dtype) for x in nodes]
+        for nodes in (inputs, [slices[y].stack if y in slices else y for y in chain.results])
     )
     for operand, result in aliases.items():
         operands[operand] = results[result]
     scratch, first = buffers.scratch_of(chain, target.is_gpu), chain.kernels[0]
-    program = program_of(chain, layouts, scratch, aliases, len(first.overlaps) * target.is_gpu)
+    arguments = Arguments(len(inputs), len(first.overlaps) * target.is_gpu, aliases, stacks)
+    program = program_of(chain, layouts, scratch, arguments)
     transforms = (x.transform for kernel in chain.kernels for x in kernel.transforms)
     attributes = {
         "program": program,
@@ -64,8 +71,26 @@ def call_of(
     most_buffers = max(len(scratch.sizes), *(kernel.buffers for kernel in chain.kernels))
     fits = most_buffers <= module.MAX_BUFFERS and len(program) <= module.MAX_PROGRAM_WORDS
     fits &= len(first.group.domain.batch) + (scratch.depth > 1) <= module.MAX_BATCH_RANK + 1
-    call = Call(chain, _name_of(chain), operands, results, aliases, attributes, fits)
+    call = Call(
+        chain, _name_of(chain), slices, inputs, operands, results, aliases, attributes, fits
+    )
     return _for_a_gpu(call, first, target) if target.is_gpu and fits else call
+
+
+def _with_stacks(
+    chain: Chain, slices: Mapping[Node, Slice], aliases: Mapping[int, int]
+) -> tuple[list[Node], dict[int, int], list[tuple[int, int, int]]]:
+    """Returns a call's inputs, its aliases, and its stacks as `Arguments` lists them."""
+    inputs = [slices[x].stack if x in slices else x for x in chain.operands]
+    aliases = {i: j for i, j in aliases.items() if chain.results[j] not in slices}
+    parts = {i: slices[x] for i, x in enumerate(chain.operands) if x in slices}
+    for j, y in enumerate(chain.results):
+        if y in slices:
+            parts[len(inputs)], aliases[len(inputs)] = slices[y], j
+            inputs.append(slices[y].stack)
+    indices = list(dict.fromkeys(part.index for part in parts.values()))
+    stacks = [(i, len(inputs) + indices.index(x.index), x.stack.shape[0]) for i, x in parts.items()]
+    return inputs + indices, aliases, stacks
 
 
 def _name_of(chain: Chain) -> str:

@@ -32,21 +32,31 @@ def emit(
     values: dict[Node, Any] = dict(zip(plan.graph.inputs, inputs, strict=True))
     for task in plan.tasks:
         call = calls.get(task) if isinstance(task, Kernel) else None
-        if not call and isinstance(task, Kernel | nodes.Input):
+        if not call and (isinstance(task, Kernel) or task in values):
             continue
-        operands = [values[x] for x in (call.chain if call else task).operands]
+        operands = [values[x] for x in (call.inputs if call else task.operands)]
         own = (task if isinstance(task, Node) else calls[task].chain.origin).eqn
         source = (own or origin).source_info
         origin = own or origin
         with source_info_util.user_context(source.traceback, name_stack=source.name_stack):
             if call:
-                pairs = zip(operands, call.operands, strict=True)
-                arrays = (lax.reshape(x, y.shape) for x, y in pairs)
-                results = primitive_named(call.name).bind(*arrays, call=call)
-                values.update(zip(call.chain.results, results, strict=False))
+                _run_call(call, operands, values)
             elif isinstance(task, Node):
                 values[task] = _in_xla(task, operands)
     return [values[x] for x in plan.graph.results]
+
+
+def _run_call(call: Call, operands: Sequence[jax.Array], values: dict[Node, Any]) -> None:
+    arrays = (lax.reshape(x, y.shape) for x, y in zip(operands, call.operands, strict=True))
+    results = primitive_named(call.name).bind(*arrays, call=call)
+    for y, result in zip(call.chain.results, results, strict=False):
+        if (part := call.slices.get(y)) and part.update:
+            values[part.update] = result
+            # XLA drops this slice, unless one of its own operations reads it.
+            index = values[part.index]
+            result = lax.dynamic_index_in_dim(result, index, allow_negative_indices=False)
+            result = lax.reshape(result, y.shape)
+        values[y] = result
 
 
 def _in_xla(node: Node, operands: Sequence[Any]) -> Any:

@@ -34,20 +34,28 @@ def sealed(words: Sequence[int]) -> np.ndarray:
     return np.concatenate([[native.cpu_module().PROGRAM_VERSION, checksum], body])
 
 
+class Arguments(NamedTuple):
+    """What a call takes and gives, which may be more than the arrays of its chain."""
+
+    operands: int
+    carries: int  # The number of further results, for overlap carries, after the chain's own.
+    aliases: Mapping[int, int]  # From operands to the results that overwrite them.
+    # Each operand that is a stack, with the operand that indexes it and its number of slices.
+    stacks: Sequence[tuple[int, int, int]]
+
+
 def program_of(
-    chain: Chain,
-    layouts: Mapping[Node, Layout],
-    scratch: Scratch,
-    aliases: Mapping[int, int],
-    carries: int,
+    chain: Chain, layouts: Mapping[Node, Layout], scratch: Scratch, arguments: Arguments
 ) -> np.ndarray:
-    """`carries` is the number of further results, for overlap carries, after the chain's own."""
-    numbers = {x: i for i, x in enumerate((*chain.operands, *chain.results))}
-    memories = list(range(len(chain.operands), first_scratch := len(numbers) + carries))
-    for operand, result in aliases.items():
+    numbers = {x: i for i, x in enumerate(chain.operands)}
+    numbers |= {x: i for i, x in enumerate(chain.results, arguments.operands)}
+    first_scratch = arguments.operands + len(chain.results) + arguments.carries
+    memories = list(range(arguments.operands, first_scratch))
+    for operand, result in arguments.aliases.items():
         memories[result] = operand
     numbers |= {x: first_scratch + number for x, number in scratch.numbers.items()}
     words = [int(chain.kernels[0].group.domain.precision == DOUBLE), *memories]
+    words += [len(arguments.stacks), *(word for stack in arguments.stacks for word in stack)]
     words += [chain.chunks // scratch.depth, len(scratch.sizes), *scratch.sizes, len(chain.kernels)]
     for kernel in chain.kernels:
         addresses: dict[Detail, Addresses] = {x: x.addresses() for _, x in kernel.details(Index)}
@@ -138,11 +146,9 @@ def _batch_loops(
         depth = scratch.depth if chunk_axes and axis == chunk_axes[-1] else 1
         if axis in chunk_axes:
             outer.append(loop_along(axis, size // depth, depth, is_outer=True))
-        size = (
-            depth
-            if axis in chunk_axes
-            else size // (kernel.span if axis == kernel.serial_axis else 1)
-        )
+            size = depth
+        elif axis == kernel.serial_axis:
+            size //= kernel.span
         inner += [loop_along(axis, size)] * (size > 1)
 
     def neighbours(loop: _BatchLoop) -> int:

@@ -35,13 +35,19 @@ def _heading(call: Call, names: Mapping[Node, str]) -> str:
     chain = call.chain
     operands, results = ([names[x] for x in nodes] for nodes in (chain.operands, chain.results))
     text = f"{', '.join(results)} = kernel {call.name}({', '.join(operands)})"
-    overwrites = [f"{results[j]} overwrites {operands[i]}" for i, j in call.aliases.items()]
-    return f"{text}  # {'; '.join(overwrites)}" if overwrites else text
+    pairs = ((i, j) for i, j in call.aliases.items() if i < len(operands))
+    remarks = [f"{results[j]} overwrites {operands[i]}" for i, j in pairs]
+    for x, part in call.slices.items():
+        remarks.append(f"{names[x]} lies in {names[part.stack]}[{names[part.index]}]")
+    return f"{text}  # {'; '.join(remarks)}" if remarks else text
 
 
 def kernel_text(call: Call, plan: Plan) -> str:
     chain, names = call.chain, names_of(plan.graph)
-    arrays = zip((*chain.operands, *chain.results), (*call.operands, *call.results), strict=False)
+    arrays = [
+        *zip(chain.operands, call.operands, strict=False),
+        *zip(chain.results, call.results, strict=False),
+    ]
     lines = [
         _heading(call, names),
         *(f"{names[x]}: {type_text(x)}, in memory as {type_text(y)}" for x, y in arrays),

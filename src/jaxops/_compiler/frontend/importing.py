@@ -137,7 +137,8 @@ class _Importer:
         if name in _KEEPING_ZEROS and is_plain(result.aval) and all(map(is_zero, operands)):
             return uniform(result.aval.shape, result.aval.dtype, 0)
         is_needless_cast = name == "convert_element_type" and operands[0].dtype == result.aval.dtype
-        if name == "stop_gradient" or (is_needless_cast and eqn.params.get("sharding") is None):
+        is_copy = name == "stop_gradient" or (name == "copy" and isinstance(eqn.invars[0], Var))
+        if is_copy or (is_needless_cast and eqn.params.get("sharding") is None):
             return operands[0]
         return (
             self._idioms.ending_at(eqn)

@@ -1,14 +1,17 @@
-"""Writes small contractions beside a transform as products and sums, which a kernel can run.
+"""Prepares the contractions beside a transform.
 
-Those are products with a vector of weights, and products with matrices of up to 9 x 9. Larger ones
-stay XLA's matrix products.
+Products with a vector of weights, and with matrices of up to 9 x 9, become products and sums that a
+kernel can run. Larger ones stay XLA's, and get their operands in the order of a matrix product.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 from jax import lax
+from jax.extend.core import Var
 
 from jaxops._compiler.ir import index_map, runs
 from jaxops._compiler.ir.building import applied, cast, reduced, reindexed, reshaped
@@ -29,7 +32,8 @@ def expand_products(graph: Graph) -> Graph:
         node = with_operands(old, operands)
         follows = not downstream.isdisjoint(old.operands)
         if _is_product(old) and (follows or old in graph.upstream):
-            node = _expanded(node, [x in downstream for x in old.operands]) or node
+            follow = [x in downstream for x in old.operands]
+            node = _expanded(node, follow) or _in_matrix_order(node, follow)
         if isinstance(node, Fourier) or (follows and not isinstance(node, Opaque)):
             downstream.add(old)
         return node
@@ -42,6 +46,25 @@ def _is_product(node: Node) -> bool:
     return is_dot and all(
         x.dtype.kind in "fc" and x.dtype.itemsize >= 4 for x in (node, *node.operands)
     )
+
+
+def _in_matrix_order(node: Node, follow: Sequence[bool]) -> Node:
+    """Transposes each operand that comes from a kernel, if XLA would, and a store can do it.
+
+    XLA wants the batch axes first, and then the free and the summed axes, each side by side.
+    """
+    operands, invars = list(node.operands), list(node.eqn.invars)
+    summed, batch = map(list, node.eqn.params["dimension_numbers"])
+    for i, x in enumerate(node.operands):
+        free = [axis for axis in range(x.ndim) if axis not in (*summed[i], *batch[i])]
+        orders = [*batch[i], *free, *summed[i]], [*batch[i], *summed[i], *free]
+        if follow[i] and (order := next((y for y in orders if y[-1] == x.ndim - 1), None)):
+            operands[i] = reindexed(x, index_map.transposition(x.shape, order), eqn=node.eqn)
+            invars[i] = Var(jax.core.ShapedArray(operands[i].shape, x.dtype))
+            summed[i], batch[i] = (tuple(map(order.index, axes[i])) for axes in (summed, batch))
+    params = node.eqn.params | {"dimension_numbers": (tuple(summed), tuple(batch))}
+    eqn = node.eqn.replace(invars=invars, params=params)
+    return dataclasses.replace(node, operands=tuple(operands), eqn=eqn)
 
 
 def _expanded(node: Node, follow: Sequence[bool]) -> Node | None:

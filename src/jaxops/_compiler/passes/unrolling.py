@@ -17,7 +17,7 @@ from jaxops._compiler.ir.nodes import Fourier, Node, Stack, movement_of
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.ir.runs import Run
 from jaxops._compiler.schedule import costs, factoring
-from jaxops._compiler.schedule.legality import is_step
+from jaxops._compiler.schedule.legality import is_step, writes_a_slice
 
 # More iterations gain little, and take long to compile. A transform counts once for each axis.
 _MAX_ITERATIONS, _MAX_TRANSFORMS = 8, 16
@@ -30,6 +30,9 @@ def iterations_to_unroll(body: Graph, carries: range, length: int) -> int:
     slices = (*body.inputs[carries.stop :], *body.results[len(carries) :])
     carried_bytes = sum(x.bytes for x in body.results[: len(carries)])
     if not body.transforms or sum(x.bytes for x in slices) > _MAX_SHARE_OF_SLICES * carried_bytes:
+        return 1
+    # Kernels write a stack in place only if the body writes it once.
+    if any(writes_a_slice(x) and x.operands[1].bytes >= costs.MIN_SLICE_BYTES for x in body.nodes):
         return 1
     transforms = sum(
         len(x.before) + len(factoring.axes_to_split(x.transform, x.operands[0], body.target))

@@ -60,16 +60,15 @@ class Chain:
 
 def chains_of(plan: Plan, fits: Callable[[Chain], bool]) -> list[Chain]:
     """Returns a chain for every kernel. Each is called where its last kernel stands in the plan."""
-    positions = {task: position for position, task in enumerate(plan.tasks)}
     chains: dict[Chain, None] = {}
     makers: dict[Node, Chain] = {}
     for kernel in plan.kernels:
         chain = Chain((kernel,))
         earlier = [x for x in dict.fromkeys(map(makers.get, kernel.operands)) if x]
         # The kernel takes on all the chains that only it waits for, or else none.
-        free = [x for x in earlier if _may_wait(x, kernel, plan, positions)]
+        free = [x for x in earlier if _may_wait(x, kernel, plan)]
         if free and debugging.is_enabled("chain_kernels"):
-            kernels = sorted((k for x in free for k in x.kernels), key=positions.__getitem__)
+            kernels = sorted((k for x in free for k in x.kernels), key=plan.positions.__getitem__)
             longer = _with_chunk_axes(Chain((*kernels, kernel)))
             if longer and _gains(longer, plan) and fits(longer):
                 chain = longer
@@ -80,14 +79,14 @@ def chains_of(plan: Plan, fits: Callable[[Chain], bool]) -> list[Chain]:
     return list(chains)
 
 
-def _may_wait(chain: Chain, kernel: Kernel, plan: Plan, positions: dict) -> bool:
+def _may_wait(chain: Chain, kernel: Kernel, plan: Plan) -> bool:
     """Whether the chain can run as late as the kernel, and keep to itself what it hands on."""
     for x in chain.results:
         readers = plan.readers[x]
         if x in kernel.operands:
             if readers != [kernel]:
                 return False
-        elif any(y and positions[y] < positions[kernel] for y in readers):
+        elif any(y and plan.positions[y] < plan.positions[kernel] for y in readers):
             return False
     return True
 

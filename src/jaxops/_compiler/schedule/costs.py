@@ -29,7 +29,7 @@ from jaxops._compiler.ir.nodes import (
 )
 from jaxops._compiler.ir.transforms import reads_plainly, writes_plainly
 from jaxops._compiler.schedule import factoring
-from jaxops._compiler.schedule.legality import is_step
+from jaxops._compiler.schedule.legality import is_step, reads_a_slice
 from jaxops._compiler.target import Target
 from jaxops._core import native
 from jaxops._fourier.fft import Kind
@@ -56,9 +56,11 @@ _MIN_GPU_POINTS, _MIN_CPU_LINES = 1 << 22, 16  # The least work that occupies a 
 _MAX_SHARE_OF_SCRATCH = 0.65
 # Fewer chunks would leave multiprocessors idle, which only pays if saving launches matters more.
 _MIN_GPU_CHUNKS, _MAX_LONE_CHUNK_BYTES = 100, 36 << 10
-_MAX_CPU_CHUNK_BYTES = (
-    640 << 10
-)  # A chunk of this size stays in L2 while the operands pass through.
+# A chunk of this size stays in L2 while the operands pass through.
+_MAX_CPU_CHUNK_BYTES = 640 << 10
+
+# A smaller slice of a stack is copied for less than it costs to compute its index apart.
+MIN_SLICE_BYTES = 32 << 10
 
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
 # XLA computes these primitives within the loop of their user, but a kernel needs them in memory.
@@ -179,6 +181,7 @@ def _needs_an_array(x: Node) -> bool:
     if isinstance(x, Elementwise | Concatenate):
         return not is_step(x)
     is_made_in_place = type(x) is Opaque and x.eqn.primitive.name in _MADE_IN_PLACE
+    is_made_in_place &= not reads_a_slice(x)
     return is_made_in_place or isinstance(x, Stack) or (bool(x.unfused) and is_slow_to_load(x))
 
 

@@ -3,7 +3,15 @@
 from typing import Any, TypeGuard
 
 from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
-from jaxops._compiler.ir.nodes import Concatenate, Elementwise, Input, Node, Reindex, is_selection
+from jaxops._compiler.ir.nodes import (
+    Concatenate,
+    Elementwise,
+    Input,
+    Node,
+    Opaque,
+    Reindex,
+    is_selection,
+)
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.target import Target
 from jaxops._core import native
@@ -53,6 +61,23 @@ def last_steps(root: Node) -> list[Node]:
         if isinstance(node, Elementwise) and is_fusable(node) and len(nodes) < _MAX_LAST_STEPS:
             nodes += [x for x in dict.fromkeys(node.operands) if x not in nodes]
     return [x for x in nodes if x.operands or isinstance(x, Input)]
+
+
+def reads_a_slice(node: Node) -> bool:
+    """Whether the node is `stack[index]`, which a kernel can load where it lies."""
+    is_slice = isinstance(node, Opaque) and node.eqn.primitive.name == "dynamic_slice"
+    return is_slice and _is_one_slice(node, *node.operands[:2])
+
+
+def writes_a_slice(node: Node) -> bool:
+    """Whether the node is `stack.at[index].set(x)`, which a kernel can do by where it stores."""
+    is_update = isinstance(node, Opaque) and node.eqn.primitive.name == "dynamic_update_slice"
+    return is_update and node.ndim > 0 and _is_one_slice(node.operands[1], node, node.operands[2])
+
+
+def _is_one_slice(part: Node, stack: Node, index: Node | None = None) -> bool:
+    is_signed = index is not None and index.dtype.name in ("int32", "int64")
+    return is_signed and part.shape == (1, *stack.shape[1:])
 
 
 def is_view(node: Node) -> TypeGuard[Reindex]:

@@ -1,6 +1,7 @@
 """Turns a grouped graph into a list of tasks: kernels, and single nodes that XLA computes."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
@@ -13,7 +14,7 @@ from jaxops._compiler.ir.nodes import Elementwise, Node
 from jaxops._compiler.schedule import costs, recomputing
 from jaxops._compiler.schedule.grouping import grouped
 from jaxops._compiler.schedule.groups import Domain, Group
-from jaxops._compiler.schedule.legality import is_fusable, is_step
+from jaxops._compiler.schedule.legality import is_fusable, is_step, writes_a_slice
 from jaxops._compiler.schedule.ownership import Limits, Ownership
 
 _MAX_RANK, _MAX_POINTWISE_STEPS = 8, 200  # The limits of a kernel without a transform.
@@ -22,11 +23,8 @@ _MAX_RANK, _MAX_POINTWISE_STEPS = 8, 200  # The limits of a kernel without a tra
 class Plan:
     def __init__(self, graph: Graph, limits: Limits) -> None:
         ownership = Ownership(limits)
-        self.graph, self.owners, self.levels = (
-            grouped(graph, ownership),
-            ownership.owners,
-            ownership.levels,
-        )
+        self.graph = grouped(graph, ownership)
+        self.owners, self.levels = ownership.owners, ownership.levels
         groups: dict[Group, list[Node]] = defaultdict(list)
         for node in self.graph.nodes:
             if node in self.owners:
@@ -41,7 +39,11 @@ class Plan:
             *groups,
             *(x for x in self.graph.nodes if x not in self.owners),
         ]
-        items.sort(key=lambda x: x.level if isinstance(x, Group) else self.levels[x])
+        # What no kernel waits for comes last, so that a kernel may yet store its operands.
+        indices = (x.operands[2] for x in self.graph.nodes if writes_a_slice(x))
+        awaited = set(_ancestors([*self.owners, *indices], self.graph.nodes))
+        levels = {x: self.levels[x] if x in awaited else math.inf for x in self.graph.nodes}
+        items.sort(key=lambda x: x.level if isinstance(x, Group) else levels[x])
         needed, adopted = set(self.graph.results), _first_reads(items, computed, self.owners)
         self.tasks: list[Kernel | Node] = []  # In an order that they can run in.
         # What a kernel stores depends on what later tasks load, so the last one is made first.
@@ -69,6 +71,8 @@ class Plan:
             needed.update(self.tasks[-1].operands)
         self.tasks.reverse()
         self.kernels = [task for task in self.tasks if isinstance(task, Kernel)]
+        self.positions = {task: position for position, task in enumerate(self.tasks)}
+        self.makers = {x: kernel for kernel in self.kernels for x in kernel.results}
         # The tasks that read each array. None stands for whatever follows the cluster.
         self.readers: dict[Node, list[Kernel | Node | None]] = defaultdict(list)
         for task in self.tasks:
