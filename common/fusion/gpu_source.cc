@@ -84,8 +84,8 @@ std::string preamble(const Program& program, const std::string& name, const GpuB
     arrays << "a" << i << " = (" << type << "*)__builtin_assume_aligned(a" << i << ", 16);\n";
   }
   for (const auto& [array, index, slices] : program.stacks) {
-    arrays << "a" << array << " += min(max((long long)*a" << index << ", 0LL), " << slices - 1
-           << "LL) * " << program.arrays[array].size << ";\n";
+    arrays << "a" << array << " += smaller(larger(*a" << index << ", 0), " << slices - 1 << ") * "
+           << program.arrays[array].size << ";\n";
   }
   for (int i = 0; i < transforms; ++i) {
     text << ", const Complex<T>* twiddles" << i << ", const Complex<T>* half_twiddles" << i;

@@ -48,7 +48,7 @@ def test_the_report_shows_the_kernels_that_run():
 
 
 def test_a_loop_that_would_gain_nothing_stays_as_it_is():
-    function = repeated(8, lambda u, k: step(u, k).cumsum(0) / 9)
+    function = repeated(8, lambda u, k: step(u, k).cumsum(0) * 0.1)
     assert kernels(function, *inputs("64 48 c16", "48 c16")) == 3
 
 
