@@ -161,7 +161,8 @@ def program(seed: int, gpu: bool) -> Case:
         return summary(step(x, w, k), w, field)
 
     def loss(*operands: Array) -> Array:
-        return (abs(step(*operands) - 1) ** 2).mean()
+        # The second term keeps the gradient in the filter from being zero, which has no scale.
+        return (abs(step(*operands) - 1) ** 2).mean() + operands[2].mean()
 
     def inputs(noise: Noise) -> list[Array]:
         last = [1] * (field.component == len(shape) - 1)
