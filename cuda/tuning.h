@@ -105,6 +105,8 @@ constexpr int kScatteredStoreWeight = 4;
 // A pointwise loop is unrolled over a thread's points only if it has at most this many
 // instructions. A longer one would take seconds to compile.
 constexpr unsigned kMaxUnrolledInstructions = 96;
+// A thread fetches up to this many real numbers before it computes, which is half of its registers.
+constexpr int64_t kMaxFetchedReals = 32;
 
 // Convolution.
 

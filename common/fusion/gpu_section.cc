@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "common/base/errors.h"
@@ -54,6 +55,7 @@ class Writer {
       : section_(section),
         has_spare_threads_(has_spare_threads(section)),
         loops_across_(loops_across(section)),
+        row_threads_(row_threads_of(section)),
         buffers_(section.buffers),
         transforms_(first_transform),
         carries_(section.arrays.size() - section.overlaps().size()) {
@@ -95,13 +97,16 @@ class Writer {
     }
   }
 
-  // Picks the thread mapping for the pointwise loops in that range of phases. A loop that is merged
-  // into a stage always has the stages' mapping.
-  void choose_mapping(int64_t begin, int64_t end) {
-    mapping_ = kStageMapping;
-    for (int64_t phase = begin; phase < end; ++phase) {
-      if (loops_across_.count(phase)) mapping_ = kAcrossMapping;
-    }
+  // Returns how many threads the pointwise loops in that range of phases want on each row; 0 if
+  // those of the stages are enough.
+  int row_threads(int64_t begin, int64_t end) const {
+    return std::accumulate(row_threads_.begin() + begin, row_threads_.begin() + end, 0, larger);
+  }
+
+  // Returns the thread mapping of the pointwise loops in that range of phases, outside a stage.
+  std::string mapping(int64_t begin, int64_t end) const {
+    if (loops_across_.lower_bound(begin) != loops_across_.lower_bound(end)) return "kAcross";
+    return row_threads(begin, end) ? concat(row_threads(begin, end)) : "kAsStages";
   }
 
   const LoopPhase* loop_at(int64_t phase) const {
@@ -114,6 +119,17 @@ class Writer {
   const ReducePhase* reduction_at(int64_t phase) const {
     return std::get_if<ReducePhase>(&section_.phases[phase]);
   }
+
+  // A loop over the points from `first` on, and the source that tests whether a point is among
+  // them.
+  struct Stretch {
+    const LoopPhase* loop;
+    int64_t first;
+    std::string test;
+  };
+
+  // Whether loops stand alone, give the input of a phase, or take the result of a transform.
+  enum class Role { kAlone, kRealLoad, kComplexLoad, kStore };
 
   // The input of a phase other than a loop.
   struct Input {
@@ -163,7 +179,7 @@ class Writer {
     for (const int64_t limit = next < end_ ? start_of_load(end, next) : end_; end < limit; ++end) {
       const LoopPhase& loop = *loop_at(end);
       if (!only_access(loop, transform.buffer, transform.output_width()) || !unrolls(loop) ||
-          touches(loop, transform.buffer, is_store) || fills_buffers(loop)) {
+          touches(loop, transform.buffer, is_store) || fills_buffers(loop) || row_threads_[end]) {
         break;
       }
     }
@@ -199,15 +215,13 @@ class Writer {
 
   void write_loop(int64_t phase) {
     const LoopPhase& loop = *loop_at(phase);
-    choose_mapping(phase, phase + 1);
-    body_ << mapping_.tile << "::for_each<" << loop.count << ", " << unrolls(loop)
-          << ">([&](int p) {\n"
-          << instructions(loop, -1) << "});\n";
+    body_ << "Tile::run<" << loop.count << ", " << mapping(phase, phase + 1) << ", "
+          << unrolls(loop) << ">(" << pointwise({{&loop, 0, ""}}, -1, Role::kAlone) << ");\n";
     if (phase + 1 < static_cast<int64_t>(section_.phases.size())) body_ << "__syncthreads();\n";
     free_dead_buffers(phase + 1);
   }
 
-  // Writes the loops from `load` up to `phase`, if there are any, as a lambda that gives one point,
+  // Writes the loops from `load` up to `phase`, if there are any, as one that gives its input,
   // and allocates a shared buffer for the phase's input. Returns whether that shared buffer may
   // still hold data which the phase reads.
   bool write_load(int64_t load, int64_t phase) {
@@ -218,17 +232,18 @@ class Writer {
               "a phase's buffer is not filled");
       return true;
     }
-    body_ << "const auto load" << loads_ << " = [&](int point) {\n"
-          << (width == 1 ? "T" : "Complex<T>") << " value;\n";
+    std::vector<Stretch> stretches;
     for (int64_t i = load; i < phase; ++i) {
       const LoopPhase& loop = *loop_at(i);
       const int64_t first = only_access(loop, number, width)->offset / width;
-      body_ << (i > load ? "else " : "")
-            << (i + 1 < phase ? concat("if (point < ", first + loop.count, ") ") : "")
-            << "{\nconst int p = point - " << first << ";\n"
-            << instructions(loop, number) << "}\n";
+      stretches.push_back(
+          {&loop, first,
+           concat(i > load ? "else " : "",
+                  i + 1 < phase ? concat("if (at.point < ", first + loop.count, ") ") : "")});
     }
-    body_ << "return value;\n};\n";
+    body_ << "const auto load" << loads_ << " = "
+          << pointwise(stretches, number, width == 1 ? Role::kRealLoad : Role::kComplexLoad)
+          << ";\n";
     const std::set<int> idle = free_;
     free_dead_buffers(phase);
     const int shared_buffers = shared_buffers_;
@@ -236,18 +251,17 @@ class Writer {
     return buffer.shared_buffer < shared_buffers && idle.count(buffer.shared_buffer) == 0;
   }
 
-  void write_refill(int shared_buffer, int64_t points) {
-    body_ << mapping_.tile << "::refill<" << points << ">(" << shared_buffer << ", load" << loads_++
-          << ");\n";
+  void write_refill(int shared_buffer, int64_t load, int64_t phase) {
+    body_ << "Tile::refill<" << input_of(phase).points << ", " << mapping(load, phase) << ">("
+          << shared_buffer << ", load" << loads_++ << ");\n";
   }
 
   // Writes an overlap-add with its load, and returns the next phase.
   int64_t write_overlap(int64_t load, int64_t phase) {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(section_.phases[phase]);
-    choose_mapping(load, phase);
     write_load(load, phase);
     const int shared_buffer = buffers_[buffer].shared_buffer;
-    if (load < phase) write_refill(shared_buffer, framing.length);
+    if (load < phase) write_refill(shared_buffer, load, phase);
     buffers_[buffer].transform = nullptr;
     body_ << "Tile::overlap_add(" << shared_buffer << ", {" << framing.signals << ", "
           << framing.samples << ", " << framing.frames << ", " << framing.length << ", "
@@ -260,7 +274,6 @@ class Writer {
   // Writes a reduction with its load, and returns the next phase.
   int64_t write_reduction(int64_t load, int64_t phase) {
     const auto [number, combiner, count, width] = *reduction_at(phase);
-    mapping_ = kStageMapping;
     write_load(load, phase);
     const int shared_buffer = buffers_[number].shared_buffer;
     buffers_[number].transform = nullptr;
@@ -271,20 +284,20 @@ class Writer {
     return phase + 1;
   }
 
-  // Returns a lambda that gives the points of a shared buffer which holds them in natural order.
+  // Returns a loop that gives the points of a shared buffer which holds them in natural order.
   static std::string reader(int shared_buffer, int width) {
-    return concat("[](int p) { return Tile::", width == 1 ? "real" : "complex", "_at(",
-                  shared_buffer, ", p); }");
+    return concat("pointwise([](Place at, int) { return Tile::", width == 1 ? "real" : "complex",
+                  "_at(", shared_buffer, ", at.line, at.point); })");
   }
 
   // Writes a transform with its load and its store, and returns the first phase after them.
   int64_t write_transform(int64_t load, int64_t phase) {
     const TransformPhase& transform = *transform_at(phase);
     const int number = transforms_++, width = transform.input_width();
-    // In two cases the load fills a shared buffer rather than feed the first stage. That stage
-    // would leave spare threads idle, and it would compute each bin of a half spectrum twice.
-    const bool goes_through_shared = has_spare_threads_ || transform.kind == FftKind::kHalfToReal;
-    choose_mapping(goes_through_shared ? load : phase, phase);
+    // In three cases the load fills a shared buffer rather than feed the first stage. That stage
+    // would leave spare threads idle, compute each bin of a half spectrum twice, or scatter loads.
+    const bool goes_through_shared =
+        has_spare_threads_ || transform.kind == FftKind::kHalfToReal || row_threads(load, phase);
     const bool reads_own_buffer = write_load(load, phase);
     Buffer& buffer = buffers_[transform.buffer];
     buffer = {buffer.shared_buffer, &transform, number};
@@ -297,7 +310,7 @@ class Writer {
     if (load < phase && !goes_through_shared) {
       body_ << name << ".begin<" << reads_own_buffer << ">(load" << loads_++ << ");\n";
     } else {
-      if (load < phase) write_refill(buffer.shared_buffer, transform.input_points());
+      if (load < phase) write_refill(buffer.shared_buffer, load, phase);
       body_ << name << ".begin<true>(" << reader(buffer.shared_buffer, width) << ");\n";
     }
     return write_store(name, phase);
@@ -310,26 +323,82 @@ class Writer {
       body_ << name << ".finish();\n";
       return end;
     }
-    mapping_ = kStageMapping;
-    body_ << name << ".finish_into([&](int point, auto value) {\n";
+    std::vector<Stretch> stretches;
     for (int64_t i = phase + 1; i < end; ++i) {
       const LoopPhase& loop = *loop_at(i);
-      body_ << "if (const int p = point - "
-            << only_access(loop, transform.buffer, width)->offset / width << "; "
-            << (loop.count == transform.length ? "true" : concat("p >= 0 && p < ", loop.count))
-            << ") {\n"
-            << instructions(loop, transform.buffer) << "}\n";
+      const int64_t first = only_access(loop, transform.buffer, width)->offset / width;
+      const std::string test =
+          concat("if (at.point >= ", first, " && at.point < ", first + loop.count, ") ");
+      stretches.push_back({&loop, first, loop.count == transform.length ? "" : test});
     }
-    body_ << "});\n"
+    body_ << name << ".finish_into(" << pointwise(stretches, transform.buffer, Role::kStore)
+          << ");\n"
           << (end < static_cast<int64_t>(section_.phases.size()) ? "__syncthreads();\n" : "");
     free_dead_buffers(end);
     return end;
   }
 
-  // Returns the source of a loop's instructions for point p. An access to the buffer `in_registers`
-  // becomes the variable `value`.
+  bool is_fetched(const Instruction& instruction) const {
+    const Addresses& access = instruction.access;
+    return is_load(instruction.opcode) && !access.is_buffer &&
+           access.array < section_.first_scratch;
+  }
+
+  // Returns the source of a `Pointwise` that runs the stretches. An access to the buffer
+  // `in_registers` becomes the variable `value`.
+  std::string pointwise(const std::vector<Stretch>& stretches, int64_t in_registers, Role role) {
+    const bool loads = role == Role::kRealLoad || role == Role::kComplexLoad;
+    const std::string head = "const auto line = line_of(at.line);\n";
+    std::string fetch, compute;
+    int64_t reals = 0, varying = 0;
+    for (const auto& [loop, first, test] : stretches) {
+      const std::string start = concat(test, "{\nconst int p = at.point - ", first, ";\n");
+      int64_t next = 0, own = 0;
+      fetch += start;
+      for (const Instruction& instruction : loop->instructions) {
+        if (!is_fetched(instruction)) continue;
+        fetch += fetch_of(instruction, next);
+        next += instruction.access.width;
+        own += instruction.access.step ? instruction.access.width : 0;
+      }
+      reals = larger(reals, next), varying = larger(varying, own);
+      fetch += "}\n";
+      compute += start + instructions(*loop, in_registers) + "}\n";
+    }
+    compute = concat("[&](Place at, const auto& fetched",
+                     role == Role::kStore ? ", auto value" : "", ") {\n", head,
+                     !loads                    ? ""
+                     : role == Role::kRealLoad ? "T value;\n"
+                                               : "Complex<T> value;\n",
+                     compute, loads ? "return value;\n" : "", "}");
+    if (reals == 0) return concat("pointwise(", compute, ")");
+    // A store's transform still holds its own points in registers.
+    const int64_t room = (getenv("ROOM") ? atoi(getenv("ROOM")) : cuda_tuning::kMaxFetchedReals) /
+                         (role == Role::kStore ? 2 : 1);
+    const int64_t batch =
+        unrolls(*stretches[0].loop) ? floor_power_of_two(room / larger(varying, 1)) : 1;
+    return concat("pointwise<", batch, ">([&](Place at) {\n", head, "Fetched<T, ", reals,
+                  "> fetched{};\n", fetch, "return fetched;\n}, ", compute, ")");
+  }
+
+  // Returns the source that loads a point into `fetched`, which holds an integer as its bits.
+  std::string fetch_of(const Instruction& load, int64_t position) const {
+    const std::string from = element(load.access), to = concat("fetched.reals[", position, "]");
+    if (moves_integers(load.opcode))
+      return concat(to, " = instructions::bit_cast<T>(Integer(", from, "));\n");
+    if (load.access.width == 1) return concat(to, " = instructions::widen<T>(", from, ");\n");
+    const bool is_column =
+        getenv("STREAM") && load.access.last_stride() == 2 && std::abs(load.access.step) > 64;
+    const std::string z = concat("z", load.output);
+    return concat("const Complex<T> ", z, " = ",
+                  is_column ? concat("load_streaming(&", from, ".re)") : from, ";\n", to, " = ", z,
+                  ".re, fetched.reals[", position + 1, "] = ", z, ".im;\n");
+  }
+
+  // Returns the source of a loop's instructions for point p.
   std::string instructions(const LoopPhase& loop, int64_t in_registers) {
     std::ostringstream text;
+    int64_t fetched = 0;
     for (const Instruction& instruction : loop.instructions) {
       const Opcode opcode = instruction.opcode;
       const Signature& signature = signature_of(opcode);
@@ -343,6 +412,11 @@ class Writer {
         result = concat("Integer(", static_cast<uint64_t>(instruction.constant), "ULL)");
       } else if (opcode == Opcode::kIndex) {
         result = concat(line_offset(access, "L"), " + p * ", access.step, "L");
+      } else if (is_fetched(instruction)) {
+        result = concat("fetched.reals[", fetched++, "]");
+        if (moves_integers(opcode))
+          result = concat("instructions::bit_cast<Integer>(", result, ")");
+        if (access.width == 2) result = concat("{", result, ", fetched.reals[", fetched++, "]}");
       } else if (!is_move(opcode)) {
         result = concat("instructions::", signature.name, "(", inputs, ")");
       } else {
@@ -351,19 +425,13 @@ class Writer {
         result = !access.is_buffer              ? element(access)
                  : access.array == in_registers ? "value"
                                                 : slot(access, loop.count, stores);
-        // Each repeat would otherwise start by waiting for memory, with nothing else to do.
-        if (!stores && access.repeat_stride != 0 && access.array < section_.first_scratch &&
-            !getenv("NOPREFETCH")) {
-          text << "if (repeat + 1 < " << section_.repeats << ") prefetch(&" << result << " + "
-               << access.repeat_stride / access.width << ");\n";
-        }
         // A buffer of real numbers holds an integer as its bits.
         if (is_integer && access.is_buffer) {
           if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");
           if (!stores) result = concat("instructions::bit_cast<Integer>(T(", result, "))");
         }
         if (stores) {
-          text << (access.is_buffer ? "" : concat("if (exists", mapping_.suffix, ") "))
+          text << (access.is_buffer ? "" : "if (line.exists) ")
                << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
                             : concat(result, " = {", inputs, "}"))
                << ";\n";
@@ -390,11 +458,11 @@ class Writer {
     require(bits % access.width == 0, kDamaged, "a complex point is not aligned");
   }
 
-  // Returns the expression for the offset of the thread's line, in points. `suffix` types its
+  // Returns the expression for the offset of the point's line, in points. `suffix` types its
   // numbers.
   std::string line_offset(const Addresses& access, const char* suffix) const {
     const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
-    const auto index = [&](int64_t axis) { return concat("i", axis, mapping_.suffix); };
+    const auto index = [&](int64_t axis) { return concat("line.i", axis); };
     std::string text = number(access.offset);
     if (access.repeat_stride) text += " + repeat * " + number(access.repeat_stride);
     for (size_t axis = 0; axis < access.strides.size(); ++axis)
@@ -424,20 +492,20 @@ class Writer {
     const int64_t first = access.offset / access.width, step = access.step / access.width;
     const std::string index = concat(first, " + p * ", step);
     if (buffer.transform == nullptr) {
-      return concat(mapping_.tile, "::", access.width == 1 ? "real" : "complex", "_at(",
-                    buffer.shared_buffer, ", ", index, ")");
+      return concat("Tile::", access.width == 1 ? "real" : "complex", "_at(", buffer.shared_buffer,
+                    ", at.line, ", index, ")");
     }
     const TransformPhase& transform = *buffer.transform;
     require(access.width == transform.output_width() &&
                 larger(first, first + (points - 1) * step) < transform.output_points(),
             kDamaged, "a pointwise loop reads what its transform has not made");
-    return concat("transform", buffer.number, ".at<", mapping_.tile, ">(", index, ")");
+    return concat("transform", buffer.number, ".at(at.line, ", index, ")");
   }
 
   const Section& section_;
   const bool has_spare_threads_;
   const std::set<int64_t> loops_across_;
-  MappingNames mapping_ = kStageMapping;  // The mapping of the loop that is being written.
+  const std::vector<int> row_threads_;
   std::vector<Buffer> buffers_;
   std::set<int> free_;
   int shared_buffers_ = 0, transforms_, loads_ = 0;

@@ -6,16 +6,9 @@
 
 namespace jaxops {
 
-// The names that the generated source uses for one thread mapping: its tile type, and the suffix of
-// its index variables.
-struct MappingNames {
-  const char *tile, *suffix;
-};
-constexpr MappingNames kStageMapping{"Tile", ""}, kAcrossMapping{"Tile::Across", "_across"};
-
 struct GpuSection {
-  // The statements for one tile of lines. They expect `Tile`, `exists`, and the line's indices
-  // `i0`, `i1` and so on.
+  // The statements for one tile of lines. They expect `Tile`, and `line_of`, which gives
+  // whether a line of the tile `exists`, and its indices `i0`, `i1` and so on.
   std::string source;
   int shared_buffers;
   int next_transform;  // The transforms are numbered through the whole kernel.

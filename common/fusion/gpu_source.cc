@@ -27,41 +27,55 @@ std::string indented(const std::string& source) {
   return text;
 }
 
-// Returns the source that computes whether a thread's line exists, and its indices in the batch.
-std::string indices(const Section& section, const GpuTile& tile, bool has_chunks,
-                    const MappingNames& mapping) {
-  const std::string line = concat("line", mapping.suffix),
-                    exists = concat("exists", mapping.suffix),
-                    in_run = concat("in_run", mapping.suffix);
+// Returns the source of `line_of`, which places a line of the tile in the batch.
+std::string line_of(const Section& section, const GpuTile& tile, bool has_chunks) {
   const int64_t per_run = ceil_div(tile.run, tile.lines);
-  const std::string in_tile = concat(" * ", tile.lines, " + ", mapping.tile, "::line();\n");
   std::ostringstream text;
+  text << "const auto line_of = [&](unsigned in_tile) {\nstruct { bool exists;";
+  for (size_t axis = 0; axis < section.batch.size(); ++axis) text << " int i" << axis << ";";
+  text << " } line{true};\n";
   // The number of lines is left out where it can be, so that other batches share the kernel.
   if (tile.run % tile.lines == 0 && !has_chunks) {
-    text << "const bool " << exists << " = true;\nunsigned " << line << " = blockIdx.x" << in_tile;
+    text << "unsigned number = blockIdx.x * " << tile.lines << " + in_tile;\n";
   } else {
-    text << "const unsigned " << in_run << " = "
-         << (has_chunks ? "tile" : concat("blockIdx.x % ", per_run)) << in_tile << "const bool "
-         << exists << " = " << (tile.run % tile.lines ? concat(in_run, " < ", tile.run) : "true")
-         << ";\nunsigned " << line << " = blockIdx.x / " << (has_chunks ? 1 : per_run) << " * "
-         << tile.run << " + (" << exists << " ? " << in_run << " : 0);\n";
+    text << "const unsigned in_run = " << (has_chunks ? "tile" : concat("blockIdx.x % ", per_run))
+         << " * " << tile.lines << " + in_tile;\n"
+         << (tile.run % tile.lines ? concat("line.exists = in_run < ", tile.run, ";\n") : "")
+         << "unsigned number = blockIdx.x / " << (has_chunks ? 1 : per_run) << " * " << tile.run
+         << " + (line.exists ? in_run : 0);\n";
   }
   for (size_t axis = section.batch.size(); axis-- > 0;) {
     const int64_t size = section.batch[axis];
-    text << "const int i" << axis << mapping.suffix << " = " << line
-         << (axis ? concat(" % ", size, "; ", line, " /= ", size) : "") << ";\n";
+    text << "line.i" << axis << " = number"
+         << (axis ? concat(" % ", size, "; number /= ", size) : "") << ";\n";
   }
-  return text.str();
+  return text.str() + "return line;\n};\n";
+}
+
+// Whether neighbouring real numbers of that array may be moved as one, for a real transform.
+bool has_pairs(const Program& program, int64_t array) {
+  bool is_real = false, is_paired = false;
+  for (const Section& section : program.sections) {
+    for (const Phase& phase : section.phases) {
+      if (const auto* const transform = std::get_if<TransformPhase>(&phase))
+        is_paired |= transform->core_length() < transform->length;
+      const auto* const loop = std::get_if<LoopPhase>(&phase);
+      for (size_t i = 0; loop && i < loop->instructions.size(); ++i) {
+        const Addresses& access = loop->instructions[i].access;
+        is_real |= is_move(loop->instructions[i].opcode) && !access.is_buffer && access.step == 1 &&
+                   program.aliases[access.array] == array;
+      }
+    }
+  }
+  return is_real && is_paired;
 }
 
 std::string section_source(const Section& section, const GpuSection& written, const GpuTile& tile,
                            bool has_chunks) {
-  const std::string source = concat(
-      "using Tile = FusedTile<T, ", tile.lines, ", ", tile.threads_per_line, ", ", tile.line_pitch,
-      ", ", tile.slot_pitch, ", ", tile.buffer_slots, ">;\n",
-      indices(section, tile, has_chunks, kStageMapping),
-      loops_across(section).empty() ? "" : indices(section, tile, has_chunks, kAcrossMapping),
-      written.source);
+  const std::string source =
+      concat("using Tile = FusedTile<T, ", tile.lines, ", ", tile.threads_per_line, ", ",
+             tile.line_pitch, ", ", tile.slot_pitch, ", ", tile.buffer_slots, ">;\n",
+             line_of(section, tile, has_chunks), written.source);
   if (!has_chunks) return source;
   return concat("#pragma unroll 1\nfor (int tile = 0; tile < ", ceil_div(tile.run, tile.lines),
                 "; ++tile) {\n", source, "__syncthreads();\n}\n");
@@ -81,6 +95,8 @@ std::string preamble(const Program& program, const std::string& name, const GpuB
     if (program.aliases[i] != i) continue;
     const char* const type = type_name(program.arrays[i].scalar);
     text << (i ? ", " : "") << type << "* __restrict__ a" << i;
+    // The compiler forgets that a pointer is restricted once it is told the alignment.
+    if (!has_pairs(program, i) && !getenv("OLD")) continue;
     arrays << "a" << i << " = (" << type << "*)__builtin_assume_aligned(a" << i << ", 16);\n";
   }
   for (const auto& [array, index, slices] : program.stacks) {

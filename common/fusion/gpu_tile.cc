@@ -207,6 +207,26 @@ std::set<int64_t> loops_across(const Section& section) {
   return phases;
 }
 
+std::vector<int> row_threads_of(const Section& section) {
+  std::vector<int> threads(section.phases.size());
+  const TileRequest request = request_of(section);
+  const bool is_short = request.line_threads * request.point_bytes <
+                        (getenv("FLAT") ? atoi(getenv("FLAT")) : kSectorBytes);
+  if (!is_short || request.mapping != ThreadMapping::kAlong) return threads;
+  for (size_t phase = 0; phase < section.phases.size(); ++phase) {
+    const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase]);
+    for (size_t i = 0; loop && i < loop->instructions.size(); ++i) {
+      const Addresses& access = loop->instructions[i].access;
+      const bool is_global = is_move(loop->instructions[i].opcode) && !access.is_buffer &&
+                             access.array < section.first_scratch;
+      if (!is_global || access.step == 0 || access.last_stride() == 0) continue;
+      const int wanted = kSectorBytes / (access.width * request.point_bytes / 2);
+      if (wanted > request.line_threads) threads[phase] = larger(threads[phase], wanted);
+    }
+  }
+  return threads;
+}
+
 bool has_spare_threads(const Section& section) {
   const bool has_chunks = section.first_scratch < static_cast<int64_t>(section.arrays.size());
   return !has_chunks && 2 * product(section.batch) * needs_of(section).threads <= kBusyThreads;

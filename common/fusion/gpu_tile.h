@@ -32,6 +32,10 @@ bool has_spare_threads(const Section& section);
 // while their spectra may lie side by side.
 std::set<int64_t> loops_across(const Section& section);
 
+// Returns for each phase how many threads its pointwise loop needs on each row, to fill a sector of
+// global memory. That is 0 unless the rows are so short that their stages have too few.
+std::vector<int> row_threads_of(const Section& section);
+
 // Returns the block for a kernel whose sections have that many shared buffers. Returns nothing if
 // it does not fit in `max_shared_bytes`, or if the GPU would run too few threads at once.
 std::optional<GpuBlock> choose_block(const Program& program, const std::vector<int>& buffers,

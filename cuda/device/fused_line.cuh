@@ -8,13 +8,9 @@
 #include "cuda/device/instructions.cuh"
 #include "cuda/device/load_store/half_spectrum.cuh"
 #include "cuda/device/load_store/overlap_add.cuh"
+#include "cuda/device/pointwise.cuh"
 
 namespace jaxops {
-
-// Asks for an address to be brought into L2.
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-}
 
 // Returns the scratch array that starts that many bytes into shared memory.
 template <class T>
@@ -23,80 +19,74 @@ __device__ __forceinline__ T* scratch_at(int offset) {
   return reinterpret_cast<T*>(shared + offset);
 }
 
-// A fused kernel's tile, and the mapping of threads onto it. `RunsAcross` says whether neighbouring
-// threads take neighbouring lines, rather than neighbouring points.
-template <class Real, int Lines, int Threads, int LinePitch, int SlotPitch, int BufferSlots,
-          bool RunsAcross = (SlotPitch > 1)>
+// A pointwise loop's mapping says how its threads share a tile: as the stages of a transform do,
+// with neighbouring threads on neighbouring lines, or else with a given number of them on each row.
+constexpr int kAsStages = 0, kAcross = -1;
+
+template <class Real, int Lines, int Threads, int LinePitch, int SlotPitch, int BufferSlots>
 struct FusedTile {
   using T = Real;
-  // The same tile in shared memory, with neighbouring threads on neighbouring lines.
-  using Across = FusedTile<T, Lines, Threads, LinePitch, SlotPitch, BufferSlots, true>;
   static constexpr int kLines = Lines, kThreads = Threads, kBufferSlots = BufferSlots;
   static constexpr bool kSideBySide = SlotPitch > 1;
 
   __device__ static constexpr TileSize size() { return {Lines, Threads, LinePitch, SlotPitch}; }
-  __device__ static unsigned line() {
-    return RunsAcross ? threadIdx.x % Lines : threadIdx.x / Threads;
+  __device__ static unsigned line(bool is_across = kSideBySide) {
+    return is_across ? threadIdx.x % Lines : threadIdx.x / Threads;
   }
 
-  __device__ static int thread() {
-    const int thread = RunsAcross ? threadIdx.x / Lines : threadIdx.x % Threads;
+  __device__ static int thread(bool is_across = kSideBySide) {
+    const int thread = is_across ? threadIdx.x / Lines : threadIdx.x % Threads;
     __builtin_assume(thread >= 0 && thread < Threads);
     return thread;
   }
 
-  // Returns a point of this thread's line, in a shared buffer that holds its lines in natural order
-  // rather than as a transform leaves them.
-  __device__ static Complex<T>& complex_at(int buffer, unsigned point) {
+  // Returns a point of a shared buffer that holds its lines in natural order, rather than as a
+  // transform leaves them.
+  __device__ static Complex<T>& complex_at(int buffer, unsigned line, unsigned point) {
     extern __shared__ __align__(16) char shared[];
     return reinterpret_cast<Complex<T>*>(
-        shared)[buffer * BufferSlots + line() * LinePitch + point * SlotPitch];
+        shared)[buffer * BufferSlots + line * LinePitch + point * SlotPitch];
   }
-  // Returns a point of a real line in such a buffer. The line lies `lines_on` after this thread's.
-  __device__ static T& real_at(int buffer, unsigned point, int lines_on = 0) {
-    return packed_sample(true, point, [&](unsigned k) -> auto& {
-      return (&complex_at(buffer, k))[lines_on * LinePitch];
-    });
+  __device__ static T& real_at(int buffer, unsigned line, unsigned point) {
+    return packed_sample(true, point,
+                         [&](unsigned k) -> auto& { return complex_at(buffer, line, k); });
   }
 
   // Overlap-adds the frames that a shared buffer holds in natural order.
   __device__ __forceinline__ static void overlap_add(int buffer, const Framing& framing, T* output,
                                                      T* carries) {
-    const auto point = [&](int other, unsigned index) {
-      return real_at(buffer, index, other - static_cast<int>(line()));
-    };
+    const auto point = [&](int other, unsigned index) { return real_at(buffer, other, index); };
     jaxops::overlap_add(framing, {Lines, static_cast<int>(line()), Threads, thread()}, output,
                         carries, [&](int64_t) { return point; });
   }
 
-  // Calls body(point) for this thread's share of a pointwise loop over `Count` points.
-  template <int Count, bool Unrolls, class Body>
-  __device__ __forceinline__ static void for_each(Body&& body) {
-#pragma unroll Unrolls ? (Count + Threads - 1) / Threads : 1
-    for (int first = 0; first < Count; first += Threads) {
-      if (first + Threads <= Count || first + thread() < Count) body(first + thread());
-    }
+  // Runs this thread's share of a pointwise loop over `Count` points of each line.
+  template <int Count, int Mapping, bool Unrolls, class Loop>
+  __device__ __forceinline__ static void run(const Loop& loop) {
+    for_each<Count, Mapping, Unrolls>(
+        loop, [&](int, Place at, const auto& fetched) { loop.compute(at, fetched); });
   }
 
-  // Fills a shared buffer with point(0), point(1) and so on. All are computed before any is stored,
-  // so `point` may read that same buffer.
-  template <int Count, class Point>
-  __device__ __forceinline__ static void refill(int buffer, Point&& point) {
-    decltype(point(0)) values[(Count + Threads - 1) / Threads];
-    int next = 0;
-    for_each<Count, true>([&](int index) { values[next++] = point(index); });
+  // Fills a shared buffer with the points that a loop gives. All are computed before any is stored,
+  // so the loop may read that same buffer.
+  template <int Count, int Mapping, class Loop>
+  __device__ __forceinline__ static void refill(int buffer, const Loop& loop) {
+    using Value = decltype(loop.example());
+    Value values[Share<Count, Mapping>::kPoints];
+    for_each<Count, Mapping>(
+        loop, [&](int i, Place at, const auto& fetched) { values[i] = loop.compute(at, fetched); });
     __syncthreads();
-    next = 0;
-    for_each<Count, true>(
-        [&](int index) { at<decltype(point(0))>(buffer, index) = values[next++]; });
+    for_each<Count, Mapping>(pointwise(0), [&](int i, Place place, int) {
+      at<Value>(buffer, place.line, place.point) = values[i];
+    });
     __syncthreads();
   }
 
-  // Combines point(0) to point(Count - 1) in a fixed order, and leaves the total in the first point
-  // of a shared buffer, which `point` may read.
-  template <int Count, class Combine, class Point>
-  __device__ __forceinline__ static void reduce(int buffer, Combine combine, Point&& point) {
-    using Value = decltype(point(0));
+  // Combines the points that a loop gives in a fixed order, and leaves the total in the first point
+  // of a shared buffer, which the loop may read.
+  template <int Count, class Combine, class Loop>
+  __device__ __forceinline__ static void reduce(int buffer, Combine combine, const Loop& loop) {
+    using Value = decltype(loop.example());
     const auto both = [&](Value a, Value b) -> Value {
       if constexpr (sizeof(Value) == sizeof(T)) {
         return combine(a, b);
@@ -105,34 +95,64 @@ struct FusedTile {
       }
     };
     Value total{};
-    int done = 0;
-    for_each<Count, true>([&](int index) {
-      const Value value = point(index);
-      total = done++ ? both(total, value) : value;
+    for_each<Count, kAsStages>(loop, [&](int i, Place at, const auto& fetched) {
+      const Value value = loop.compute(at, fetched);
+      total = i ? both(total, value) : value;
     });
     __syncthreads();
     // Each round leaves an eighth as many partial totals.
 #pragma unroll
     for (int count = Count < Threads ? Count : Threads;; count = (count + 7) / 8) {
-      if (thread() < count) at<Value>(buffer, thread()) = total;
+      if (thread() < count) at<Value>(buffer, line(), thread()) = total;
       __syncthreads();
       if (count == 1) break;
       const int next = (count + 7) / 8;
 #pragma unroll
       for (int i = 1; i < 8; ++i) {
         if (thread() < next && thread() + i * next < count)
-          total = both(total, at<Value>(buffer, thread() + i * next));
+          total = both(total, at<Value>(buffer, line(), thread() + i * next));
       }
     }
   }
 
  private:
+  // The points that a thread takes. If rows get more threads than they have in a stage, the block
+  // goes through its rows in several rounds.
+  template <int Count, int Mapping>
+  struct Share {
+    static constexpr int kBlock = Lines * Threads;
+    static constexpr bool kIsWide = Threads < Mapping && Mapping <= kBlock;
+    static constexpr int kWidth = kIsWide ? Mapping : Threads, kRows = kBlock / kWidth;
+    static constexpr int kPerRow = (Count + kWidth - 1) / kWidth;
+    static constexpr int kPoints = (Lines + kRows - 1) / kRows * kPerRow;
+
+    __device__ static Place place_of(int i) {
+      const bool is_across = kSideBySide || Mapping == kAcross;
+      if (!kIsWide) return {line(is_across), i * Threads + thread(is_across)};
+      return {i / kPerRow * kRows + threadIdx.x / kWidth,
+              i % kPerRow * kWidth + static_cast<int>(threadIdx.x % kWidth)};
+    }
+
+    __device__ static bool has(int i) {
+      return ((i % kPerRow + 1) * kWidth <= Count || place_of(i).point < Count) &&
+             ((i / kPerRow + 1) * kRows <= Lines || place_of(i).line < Lines) &&
+             (kBlock % kWidth == 0 || threadIdx.x < kRows * kWidth);
+    }
+  };
+
+  template <int Count, int Mapping, bool Unrolls = true, class Loop, class Use>
+  __device__ __forceinline__ static void for_each(const Loop& loop, Use&& use) {
+    using Own = Share<Count, Mapping>;
+    loop.template for_each<Own::kPoints, Unrolls>([](int i) { return Own::has(i); },
+                                                  [](int i) { return Own::place_of(i); }, use);
+  }
+
   template <class Value>
-  __device__ static Value& at(int buffer, unsigned point) {
+  __device__ static Value& at(int buffer, unsigned line, unsigned point) {
     if constexpr (sizeof(Value) == sizeof(T)) {
-      return real_at(buffer, point);
+      return real_at(buffer, line, point);
     } else {
-      return complex_at(buffer, point);
+      return complex_at(buffer, line, point);
     }
   }
 };
@@ -165,16 +185,28 @@ class FusedTransform {
         scale_(scale),
         interior_weight_(interior_weight) {}
 
-  // Runs the first stage, on the inputs that point(index) gives. It asks for each bin of a half
-  // spectrum twice, and for any other input once. `ReadsBuffer` says that `point` reads the shared
-  // buffer which the stage is about to overwrite.
-  template <bool ReadsBuffer, class Point>
-  __device__ __forceinline__ void begin(Point&& point) const {
-    Complex<T> values[First::radix];
+  // Runs the first stage, on the inputs that a loop gives. It asks for each bin of a half spectrum
+  // twice, and for any other input once. `ReadsBuffer` says that the loop reads the shared buffer
+  // which the stage is about to overwrite.
+  template <bool ReadsBuffer, class Loop>
+  __device__ __forceinline__ void begin(const Loop& loop) const {
+    Complex<T> values[First::radix] = {};
     if (Tile::kThreads == First::butterflies || Tile::thread() < First::butterflies) {
+      if constexpr (kFromHalf) {
 #pragma unroll
-      for (int i = 0; i < First::radix; ++i)
-        values[i] = core_input(point, Tile::thread() + i * First::butterflies);
+        for (int i = 0; i < First::radix; ++i)
+          values[i] = packed_input(loop, Tile::thread() + i * First::butterflies);
+      } else {
+        for_points<First::radix, kToHalf && kInPairs>(
+            loop, Tile::thread(), First::butterflies,
+            [&](int i, bool is_second, Place at, const auto& fetched) {
+              if constexpr (kToHalf) {
+                (is_second ? values[i].im : values[i].re) = loop.compute(at, fetched);
+              } else {
+                values[i] = conjugated_if(Inverse, loop.compute(at, fetched));
+              }
+            });
+      }
     }
     if (ReadsBuffer) __syncthreads();
     tile().run_first_stage([&](int, int, auto& inputs) {
@@ -186,32 +218,27 @@ class FusedTransform {
   // Runs the remaining stages, after which `at` gives the result.
   __device__ __forceinline__ void finish() const { tile().run_stages(1, 0); }
 
-  // Runs the remaining stages, and has the last one call use(index, point) rather than write to
-  // shared memory. The transform must have at least two stages, and its result must not be a half
-  // spectrum.
-  template <class Use>
-  __device__ __forceinline__ void finish_into(Use&& use) const {
+  // Runs the remaining stages, and has the last one hand its points to a loop rather than write
+  // them to shared memory. The transform must have at least two stages, and its result must not be
+  // a half spectrum.
+  template <class Loop>
+  __device__ __forceinline__ void finish_into(const Loop& loop) const {
     tile().run_stages(1, 1);
     tile().run_last_stage([&](int first, int step, auto& values) {
-#pragma unroll
-      for (int i = 0; i < count_of(values); ++i) {
-        const int index = first + i * step;
-        if constexpr (!kFromHalf) {
-          use(index, conjugated_if(Inverse, values[i]) * scale_);
-        } else if constexpr (kInPairs) {
-          use(2 * index, values[i].re * scale_), use(2 * index + 1, values[i].im * scale_);
-        } else {
-          use(index, values[i].re * scale_);
-        }
-      }
+      for_points<sizeof(values) / sizeof(values[0]), kInPairs>(
+          loop, first, step, [&](int i, bool is_second, Place at, const auto& fetched) {
+            if constexpr (kFromHalf) {
+              loop.compute(at, fetched, (is_second ? values[i].im : values[i].re) * scale_);
+            } else {
+              loop.compute(at, fetched, conjugated_if(Inverse, values[i]) * scale_);
+            }
+          });
     });
   }
 
-  // Returns a point of the result, from the line that the thread mapping `Reader` gives this
-  // thread.
-  template <class Reader>
-  __device__ __forceinline__ auto at(unsigned index) const {
-    const LineTile<T, G> line = tile().moved_to(Reader::line(), Reader::thread());
+  // Returns a point of the result, in one of the tile's lines.
+  __device__ __forceinline__ auto at(unsigned in_tile, unsigned index) const {
+    const LineTile<T, G> line = tile().moved_to(in_tile, 0);
     if constexpr (kFromHalf) {
       return packed_sample(kInPairs, index, [&](int k) -> auto& { return line.output(k); }) *
              scale_;
@@ -237,19 +264,32 @@ class FusedTransform {
     return conjugated_if(Inverse, bin) * (scale * interior_weight_);
   }
 
-  template <class Point>
-  __device__ __forceinline__ Complex<T> core_input(Point& point, int index) const {
-    const auto bin = [&](auto k) { return weighted(point(k), k, 1); };
-    if constexpr (kFromHalf && kInPairs) {
+  // Goes through the loop's points that are the core's points `first + i * step`, or their parts.
+  template <int Count, bool InPairs, class Loop, class Use>
+  __device__ __forceinline__ static void for_points(const Loop& loop, int first, int step,
+                                                    Use&& use) {
+    constexpr int kParts = InPairs ? 2 : 1;
+    loop.template for_each<Count * kParts>(
+        [](int) { return true; },
+        [&](int j) {
+          return Place{Tile::line(), (first + j / kParts * step) * kParts + j % kParts};
+        },
+        [&](int j, Place at, const auto& fetched) { use(j / kParts, j % kParts, at, fetched); });
+  }
+
+  // Returns a point of the core's input, from the half spectrum that a loop gives.
+  template <class Loop>
+  __device__ __forceinline__ Complex<T> packed_input(const Loop& loop, int index) const {
+    const auto bin = [&](int k) {
+      const Place at{Tile::line(), k};
+      return weighted(loop.compute(at, loop.fetch(at)), k, 1);
+    };
+    if constexpr (kInPairs) {
       return pack_bins<T>({bin(index), bin(kCore - index)}, load_constant(half_twiddles_ + index))
           .low;
-    } else if constexpr (kFromHalf) {
+    } else {
       const bool is_mirrored = 2 * index > Length;
       return conjugated_if(is_mirrored, bin(is_mirrored ? Length - index : index));
-    } else if constexpr (kToHalf) {
-      return pack_samples<T>(kInPairs, index, point);
-    } else {
-      return conjugated_if(Inverse, point(index));
     }
   }
 
