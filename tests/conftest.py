@@ -111,6 +111,12 @@ def fuse_all(monkeypatch):
 
 
 @pytest.fixture
+def unchained(monkeypatch):
+    """Keeps a GPU from taking small planes whole, so that both devices run the same kernels."""
+    monkeypatch.setenv("JAXOPS_DISABLE", "chain_kernels")
+
+
+@pytest.fixture
 def split_early(fuse_all, monkeypatch):
     """Makes every line of over 36 points a long one, which is split."""
     monkeypatch.setenv("JAXOPS_MAX_LINE", "36")

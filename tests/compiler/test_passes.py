@@ -198,7 +198,7 @@ def test_a_loop_is_unrolled_and_scheduled_once():
 def test_a_loop_whose_kernels_would_not_meet_is_not_unrolled():
     def step(_, x):
         y = fft.ifft(fft.fft(x) ** 2)
-        return y / y.sum()
+        return y.cumsum(0)
 
     def function(x):
         return lax.fori_loop(0, 3, step, x)

@@ -64,7 +64,7 @@ WHOLLY_FUSED = {
     ),
     "a mean of zero": (
         lambda u, k: fft.irfft2((fft.rfft2(u) / k).at[0, 0].set(0)),
-        ["64 64 f4", "64 33 c8"],
+        ["256 256 f4", "256 129 c8"],
         3,
     ),
     "axes of size 1": (
@@ -95,6 +95,7 @@ def test_programs_are_kernels_alone(name, every_kernel_set):
         assert_close(fast(*arguments), np.asarray(expected), kernel_set, slack=20)
 
 
+@pytest.mark.usefixtures("unchained")
 def test_lines_of_padding_and_cropped_lines_are_not_transformed():
     def low_modes(x, w):
         spectrum = fft.rfft2(x)
@@ -407,6 +408,7 @@ def test_the_report_says_why_it_did_not_fuse(function, size, reason):
     assert row.source.startswith(__file__)
 
 
+@pytest.mark.usefixtures("unchained")
 def test_the_report_describes_each_kernel():
     def function(u, k):
         return fft.ifft2(k * fft.fft2(u)).sum()

@@ -1,11 +1,13 @@
 """Loops: iterations whose kernels meet, and slices that kernels reach in place."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support.rewriting import assert_same_program, dumped, inputs, operations
+from support.rewriting import assert_same_program, dumped, environment, inputs, operations
 
 import jaxops
 
@@ -63,7 +65,7 @@ def test_slices_keep_their_order(length, reverse):
         return lax.scan(body, (u, u, 0.0), ks, reverse=reverse)
 
     arguments = inputs("64 48 c16", f"{length} 48 c16")
-    assert kernels(function, *arguments) == (7 if length == 6 else 3)
+    assert kernels(function, *arguments) == (7 if length == 6 else 7 + 3)
     assert_same_program(function, *arguments)
 
 
@@ -146,3 +148,31 @@ def test_a_stack_that_is_read_and_written_is_left_to_xla():
 
     assert "lies in" not in schedules(function, *inputs("4 64 96 c16"))
     assert_same_program(function, *inputs("4 64 96 c16"))
+
+
+def normalised(u, k):
+    u = fft.ifft2(k * fft.fft2(u))
+    return u / jnp.sqrt((abs(u) ** 2).mean())
+
+
+def test_a_last_step_joins_the_next_iteration():
+    arguments = inputs("256 384 c16", "384 c16")
+    rows = jaxops.explain(repeated(9, normalised))(*arguments).rows
+    assert any(row.reason.endswith("iterations at a time") for row in rows)
+    assert_same_program(repeated(9, normalised), *arguments, slack=200)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda u, k: u + fft.ifft2(k * fft.fft2(u - u.mean())) / 9,
+        lambda u, k: fft.ifft((y := fft.fft(u * k, axis=0)) * y.real.cumsum(0).max(), norm="ortho"),
+        lambda u, k: fft.ifft2(k * fft.fft2(jnp.roll(u, 1, 0))),
+    ],
+)
+def test_a_carry_is_not_copied(step):
+    arguments = inputs("256 256 c8", "256 c8")
+    with environment(JAXOPS_DISABLE="unroll_loops"):
+        text = jax.jit(jaxops.accelerate(repeated(9, step))).lower(*arguments).compile().as_text()
+    # The one copy is that of the caller's argument.
+    assert len(re.findall(r"c64\[256,256\]\S* copy\(", text)) <= 1

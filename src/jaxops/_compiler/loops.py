@@ -60,10 +60,20 @@ def run_unrolled(
     """Runs the scan with the `unrolled` body, and any last iterations with the `single` one."""
     carries = bodies_of(scan)[0].carries
     rounds, rest = divmod(scan.params["length"], count)
-    slices = [x.reshape(rounds, count, *x.shape[1:]) for x in operands[carries.stop :]]
+    stacks = operands[carries.stop :]
+    # A reversed scan takes its last slices first, so those that are left over lie at the front.
+    order = -1 if scan.params["reverse"] else 1
+    cut = rest if scan.params["reverse"] else rounds * count
+    first, others = (slice(cut), slice(cut, None))[::order]
+    slices = [x[first].reshape(rounds, count, *x.shape[1:]) for x in stacks]
     params = scan.params | {"jaxpr": unrolled, "length": rounds}
     results = scan.primitive.bind(*operands[: carries.stop], *slices, **params)
-    if rest:
-        params = scan.params | {"jaxpr": single, "length": rest}
-        return scan.primitive.bind(*operands[: carries.start], *results, **params)
-    return [*results[: len(carries)], *(lax.collapse(y, 0, 2) for y in results[len(carries) :])]
+    carry, ys = results[: len(carries)], [lax.collapse(y, 0, 2) for y in results[len(carries) :]]
+    if not rest:
+        return [*carry, *ys]
+    params = scan.params | {"jaxpr": single, "length": rest}
+    results = scan.primitive.bind(
+        *operands[: carries.start], *carry, *(x[others] for x in stacks), **params
+    )
+    pairs = zip(ys, results[len(carries) :], strict=True)
+    return [*results[: len(carries)], *(lax.concatenate(pair[::order], 0) for pair in pairs)]

@@ -21,7 +21,7 @@ from jaxops._compiler.passes.cropping import absorb_cropping
 from jaxops._compiler.passes.duplicates import merge_duplicates
 from jaxops._compiler.passes.folding import fold_neighbours
 from jaxops._compiler.passes.half_spectra import halve_spectra
-from jaxops._compiler.passes.layouts import move_layout_changes
+from jaxops._compiler.passes.layouts import cast_after_broadcasts, move_layout_changes
 from jaxops._compiler.passes.linearity import sum_before_transforms
 from jaxops._compiler.passes.long_lines import split_long_lines
 from jaxops._compiler.passes.magnitudes import simplify_magnitudes
@@ -82,6 +82,8 @@ LOWERING: Sequence[Pass] = (
     # A split compares the axes of neighbours, so those must not differ by axes of size 1.
     drop_unit_axes,
     move_layout_changes,
+    # The passes above look for factors that are broadcasts.
+    cast_after_broadcasts,
     # The program's transposes are judged before a split adds one of its own, which must fuse.
     leave_slow_transposes,
     split_long_lines,

@@ -20,6 +20,7 @@ from jaxops._compiler.ir.printing import plain_name
 from jaxops._compiler.schedule import buffers
 from jaxops._compiler.schedule.buffers import Layout
 from jaxops._compiler.schedule.chaining import Chain
+from jaxops._compiler.schedule.overwriting import aliases_of
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._compiler.schedule.stacks import Slice, slices_of
 from jaxops._compiler.target import Target
@@ -52,7 +53,12 @@ def call_of(
     """`dead` has the graph's inputs that a kernel may overwrite."""
     target, module = plan.graph.target, native.cpu_module()
     slices = slices_of(chain, plan, dead)
-    aliases = buffers.aliases_of(chain, plan, layouts, dead)
+    readers = (y for x in dead for y in plan.readers[x] if isinstance(y, Kernel))
+    arrays = (*chain.operands, *chain.results, *dead, *(x for y in readers for x in y.results))
+    placements = {
+        x: buffers.placement_of(x, layouts[x]) for x in arrays if x in layouts and x not in slices
+    }
+    aliases = aliases_of(chain, plan, placements, dead)
     inputs, aliases, stacks = _with_stacks(chain, slices, aliases)
     operands, results = (
         [jax.ShapeDtypeStruct(layouts.get(x, x).shape, x.dtype) for x in nodes]
@@ -82,7 +88,7 @@ def _with_stacks(
 ) -> tuple[list[Node], dict[int, int], list[tuple[int, int, int]]]:
     """Returns a call's inputs, its aliases, and its stacks as `Arguments` lists them."""
     inputs = [slices[x].stack if x in slices else x for x in chain.operands]
-    aliases = {i: j for i, j in aliases.items() if chain.results[j] not in slices}
+    aliases = dict(aliases)
     parts = {i: slices[x] for i, x in enumerate(chain.operands) if x in slices}
     for j, y in enumerate(chain.results):
         if y in slices:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxops._compiler.ir import index_map
-from jaxops._compiler.ir.building import broadcast, reduced, reindexed, reshaped
+from jaxops._compiler.ir.building import broadcast, cast, reduced, reindexed, reshaped
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import Movement, Shape, long_axes
 from jaxops._compiler.ir.nodes import (
@@ -52,6 +52,25 @@ def move_layout_changes(graph: Graph) -> Graph:
         return node
 
     return rebuild(graph, visit)
+
+
+def cast_after_broadcasts(graph: Graph) -> Graph:
+    """Lets a kernel load a real factor as it is, where JAX would store it as complex first."""
+
+    def visit(old: Node, operands: Sequence[Node]) -> Node:
+        node = with_operands(old, operands)
+        if movement_of(node) != Movement.BROADCAST or not _makes_complex(operands[0]):
+            return node
+        if all(y in graph.downstream or y in graph.upstream for y in graph.users[old]):
+            return cast(reindexed(operands[0].operands[0], node.index), node.dtype)
+        return node
+
+    return rebuild(graph, visit)
+
+
+def _makes_complex(node: Node) -> bool:
+    is_cast = is_primitive(node, "convert_element_type") and node.dtype.kind == "c"
+    return is_cast and node.operands[0].dtype == np.finfo(node.dtype).dtype
 
 
 def _changes_layout(node: Node) -> bool:

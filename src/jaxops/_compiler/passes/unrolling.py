@@ -26,7 +26,7 @@ _MAX_SHARE_OF_SLICES = 1 / 8  # The most bytes in slices, for each byte that the
 
 def iterations_to_unroll(body: Graph, carries: range, length: int) -> int:
     """Returns how many iterations should run at a time. 1 leaves the loop as it is."""
-    # Slices are copied to and from their stacks, so they must be small, and none be left over.
+    # Slices are copied to and from their stacks, so they must be small.
     slices = (*body.inputs[carries.stop :], *body.results[len(carries) :])
     carried_bytes = sum(x.bytes for x in body.results[: len(carries)])
     if not body.transforms or sum(x.bytes for x in slices) > _MAX_SHARE_OF_SLICES * carried_bytes:
@@ -39,10 +39,9 @@ def iterations_to_unroll(body: Graph, carries: range, length: int) -> int:
         for x in body.transforms
     )
     counts = range(2, min(_MAX_TRANSFORMS // transforms, _MAX_ITERATIONS, length) + 1)
-    allowed = [n for n in counts if not (slices and length % n)]
-    if not allowed or not _kernels_meet(body, carries):
+    if not counts or not (_kernels_meet(body, carries) or _ends_in_a_step(body, carries)):
         return 1
-    return min(allowed, key=lambda n: length // n + length % n)
+    return min(counts, key=lambda n: length // n + length % n)
 
 
 class _Origin(NamedTuple):
@@ -62,6 +61,18 @@ def _kernels_meet(body: Graph, carries: range) -> bool:
         if iteration == 0 and (holder.ndim != node.ndim or holder.before.keys() & node.before):
             return True
     return False
+
+
+def _ends_in_a_step(body: Graph, carries: range) -> bool:
+    """Whether a carry's last step is in no kernel, and could go into the next iteration's first."""
+    slow = costs.slow_steps(body)
+    origins, largest = _origins(body, slow, {}, 0), max(x.size for x in body.transforms)
+    pairs = zip(body.inputs[carries.start : carries.stop], body.results, strict=False)
+    return any(
+        x in body.upstream and y in body.downstream and 2 * y.size >= largest
+        for x, y in pairs
+        if is_step(y) and y not in slow and origins[y].holder is None
+    )
 
 
 def _origins(

@@ -1,16 +1,17 @@
-"""How the kernels' arrays lie in memory, and which results overwrite an operand."""
+"""How the kernels' arrays lie in memory."""
 
 import itertools
 import math
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen.kernel import Kernel
-from jaxops._compiler.codegen.pointwise import Access, Index, Loop, width_of
-from jaxops._compiler.ir.index_map import Addresses, Shape, long_axes
-from jaxops._compiler.ir.nodes import NativeCall, Node, OverlapAdd
+from jaxops._compiler.codegen.pointwise import Access, Index, width_of
+from jaxops._compiler.ir.index_map import Shape, long_axes
+from jaxops._compiler.ir.nodes import Node, OverlapAdd
 from jaxops._compiler.schedule.chaining import Chain
+from jaxops._compiler.schedule.overwriting import may_overwrite
 from jaxops._compiler.schedule.plan import Plan
 
 # Small planes are taken several at a time up to this size, so long as this many chunks are left.
@@ -93,8 +94,8 @@ def scratch_of(chain: Chain, is_gpu: bool) -> Scratch:
                 for number, x in live.items()
                 if last_readers[x] is kernel
                 and debugging.is_enabled("work_in_place")
-                and _placement(x, scratch.layouts[x]) == _placement(y, layout)
-                and _may_overwrite(kernel, x, y)
+                and placement_of(x, scratch.layouts[x]) == placement_of(y, layout)
+                and may_overwrite(kernel, x, y)
             )
             unused = (number for number in itertools.count() if number not in live)
             number = scratch.numbers[y] = next(itertools.chain(overwritten, unused))
@@ -134,88 +135,7 @@ def _in_chunk(x: Node, chain: Chain, depth: int, is_gpu: bool) -> Layout:
     return Layout(tuple(shape), _strides(tuple(shape)))
 
 
-def aliases_of(
-    chain: Chain, plan: Plan, layouts: Mapping[Node, Layout], dead: Collection[Node]
-) -> dict[int, int]:
-    """Maps the positions of the chain's operands to those of the results that overwrite them.
-
-    XLA would first copy an operand that is needed later, or that belongs to the program's caller.
-    So of the graph's inputs, only the `dead` ones are overwritten.
-    """
-    pairs: dict[int, int] = {}
-    for i, x in enumerate(chain.operands) if debugging.is_enabled("work_in_place") else ():
-        is_own = x in dead or x in plan.owners or isinstance(x, NativeCall)
-        others = (y for y in plan.readers[x] if y not in chain.kernels)
-        if not is_own or not all(_precedes(y, chain.kernels[0], plan) for y in others):
-            continue
-        for j, y in enumerate(chain.results):
-            is_free = j not in pairs.values() and not isinstance(y, OverlapAdd)
-            is_alike = _placement(x, layouts[x]) == _placement(y, layouts[y])
-            if is_free and is_alike and _may_overwrite_in_chain(chain, x, y):
-                pairs[i] = j
-                break
-    return pairs
-
-
-def _placement(node: Node, layout: Layout) -> tuple:
+def placement_of(node: Node, layout: Layout) -> tuple:
     """Returns a key that is equal for two arrays whose elements lie at the same addresses."""
     axes = [(node.shape[axis], layout.strides[axis]) for axis in long_axes(node.shape)]
     return node.dtype, math.prod(layout.shape), axes
-
-
-def _precedes(reader: Kernel | Node | None, kernel: Kernel, plan: Plan) -> bool:
-    """Whether the reader is a call that runs before the kernel.
-
-    XLA may put off any other reader, by fusing it into a later one.
-    """
-    if isinstance(reader, NativeCall):
-        return plan.levels[reader] < kernel.group.level
-    return isinstance(reader, Kernel) and reader.group.level < kernel.group.level
-
-
-def _may_overwrite_in_chain(chain: Chain, x: Node, y: Node) -> bool:
-    """Whether no kernel loads a point of `x` after that of `y` has been stored."""
-    position = next(i for i, kernel in enumerate(chain.kernels) if y in kernel.results)
-    if any(x in kernel.operands for kernel in chain.kernels[position + 1 :]):
-        return False
-    store = chain.accesses(y)[0]
-    chunked = {store.elements.sources[axis] for axis in chain.chunk_axes}
-    stays_in_chunk = all(_walks_alike(load, store, chunked) for load in chain.accesses(x))
-    return stays_in_chunk and _may_overwrite(chain.kernels[position], x, y)
-
-
-def _may_overwrite(kernel: Kernel, x: Node, y: Node) -> bool:
-    """Whether each line loads only its own points of `x`, and each before it stores that of `y`."""
-    loads, stores = ([pair for pair in kernel.array_moves() if pair[1].node is z] for z in (x, y))
-    for (phase, load), (store_phase, store) in itertools.product(loads, stores):
-        # Each slice of a stack is stored apart, and only its own loads matter to it.
-        fixed = [i for i in long_axes(y.shape) if i not in store.elements.sources]
-        if x.shape == y.shape and any(_is_elsewhere(load, store, i) for i in fixed):
-            continue
-        is_parted = not all(isinstance(p, Loop) for p in kernel.phases[phase:store_phase])
-        if phase != store_phase and not is_parted:
-            return False
-        # Once a whole line has been loaded, its points may be stored in any order.
-        may_differ = {store.elements.sources[kernel.group.domain.axis]} if is_parted else set()
-        if not _walks_alike(load, store, set(range(y.ndim)) - may_differ):
-            return False
-    return True
-
-
-def _is_elsewhere(load: Access, store: Access, axis: int) -> bool:
-    """Whether the load stays at one index along that axis, and the store at another."""
-    offset, strides, breaks = _walk(load, axis)
-    return not (any(strides) or breaks) and offset != _walk(store, axis).offset
-
-
-def _walks_alike(load: Access, store: Access, axes: Container[int]) -> bool:
-    """Whether the two accesses have the same indices along those axes of the stored array."""
-    pairs = zip(long_axes(load.node.shape), long_axes(store.node.shape), strict=True)
-    return all(_walk(load, i) == _walk(store, j) for i, j in pairs if j in axes)
-
-
-def _walk(access: Access, axis: int) -> Addresses:
-    """Returns the indices along that axis of the array, in terms of the kernel's loops."""
-    walk = Index(access.elements, axis).addresses()
-    sizes = zip(walk.strides, access.elements.shape, strict=True)
-    return walk._replace(strides=[step * (size > 1) for step, size in sizes])
