@@ -129,7 +129,7 @@ class Writer {
   };
 
   // Whether loops stand alone, give the input of a phase, or take the result of a transform.
-  enum class Role { kAlone, kRealLoad, kComplexLoad, kStore };
+  enum class Role { kAlone, kLoad, kStore };
 
   // The input of a phase other than a loop.
   struct Input {
@@ -216,7 +216,7 @@ class Writer {
   void write_loop(int64_t phase) {
     const LoopPhase& loop = *loop_at(phase);
     body_ << "Tile::run<" << loop.count << ", " << mapping(phase, phase + 1) << ", "
-          << unrolls(loop) << ">(" << pointwise({{&loop, 0, ""}}, -1, Role::kAlone) << ");\n";
+          << unrolls(loop) << ">(" << pointwise({{&loop, 0, ""}}, -1, 0, Role::kAlone) << ");\n";
     if (phase + 1 < static_cast<int64_t>(section_.phases.size())) body_ << "__syncthreads();\n";
     free_dead_buffers(phase + 1);
   }
@@ -242,8 +242,7 @@ class Writer {
                   i + 1 < phase ? concat("if (at.point < ", first + loop.count, ") ") : "")});
     }
     body_ << "const auto load" << loads_ << " = "
-          << pointwise(stretches, number, width == 1 ? Role::kRealLoad : Role::kComplexLoad)
-          << ";\n";
+          << pointwise(stretches, number, width, Role::kLoad) << ";\n";
     const std::set<int> idle = free_;
     free_dead_buffers(phase);
     const int shared_buffers = shared_buffers_;
@@ -331,7 +330,7 @@ class Writer {
           concat("if (at.point >= ", first, " && at.point < ", first + loop.count, ") ");
       stretches.push_back({&loop, first, loop.count == transform.length ? "" : test});
     }
-    body_ << name << ".finish_into(" << pointwise(stretches, transform.buffer, Role::kStore)
+    body_ << name << ".finish_into(" << pointwise(stretches, transform.buffer, width, Role::kStore)
           << ");\n"
           << (end < static_cast<int64_t>(section_.phases.size()) ? "__syncthreads();\n" : "");
     free_dead_buffers(end);
@@ -345,9 +344,9 @@ class Writer {
   }
 
   // Returns the source of a `Pointwise` that runs the stretches. An access to the buffer
-  // `in_registers` becomes the variable `value`.
-  std::string pointwise(const std::vector<Stretch>& stretches, int64_t in_registers, Role role) {
-    const bool loads = role == Role::kRealLoad || role == Role::kComplexLoad;
+  // `in_registers` becomes the variable `value`, which has that width.
+  std::string pointwise(const std::vector<Stretch>& stretches, int64_t in_registers, int width,
+                        Role role) {
     const std::string head = "const auto line = line_of(at.line);\n";
     std::string fetch, compute;
     int64_t reals = 0, varying = 0;
@@ -365,20 +364,22 @@ class Writer {
       fetch += "}\n";
       compute += start + instructions(*loop, in_registers) + "}\n";
     }
-    compute = concat("[&](Place at, const auto& fetched",
-                     role == Role::kStore ? ", auto value" : "", ") {\n", head,
-                     !loads                    ? ""
-                     : role == Role::kRealLoad ? "T value;\n"
-                                               : "Complex<T> value;\n",
-                     compute, loads ? "return value;\n" : "", "}");
+    // The parameters have explicit types, since a generic lambda with a long chain of constants
+    // takes NVRTC exponential time.
+    const std::string fetched = reals ? concat("Fetched<T, ", reals, ">") : "int";
+    const std::string value = width == 1 ? "T value" : "Complex<T> value";
+    compute =
+        concat("[&](Place at, ", fetched, " fetched", role == Role::kStore ? ", " + value : "",
+               ") {\n", head, role == Role::kLoad ? value + ";\n" : "", compute,
+               role == Role::kLoad ? "return value;\n}" : "}");
     if (reals == 0) return concat("pointwise(", compute, ")");
     // A store's transform still holds its own points in registers.
     const int64_t room = (getenv("ROOM") ? atoi(getenv("ROOM")) : cuda_tuning::kMaxFetchedReals) /
                          (role == Role::kStore ? 2 : 1);
     const int64_t batch =
         unrolls(*stretches[0].loop) ? floor_power_of_two(room / larger(varying, 1)) : 1;
-    return concat("pointwise<", batch, ">([&](Place at) {\n", head, "Fetched<T, ", reals,
-                  "> fetched{};\n", fetch, "return fetched;\n}, ", compute, ")");
+    return concat("pointwise<", batch, ">([&](Place at) {\n", head, fetched, " fetched{};\n", fetch,
+                  "return fetched;\n}, ", compute, ")");
   }
 
   // Returns the source that loads a point into `fetched`, which holds an integer as its bits.

@@ -60,7 +60,7 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel():
         if name.startswith(("constant", "load", "store", "index")):
             continue
         assert any(f"instructions::{name}(" in source for source in sources), name
-    assert "Tile::Across::refill" in sources[-1]
+    assert ", kAcross>" in sources[-1]
     options = [
         b"--std=c++17",
         b"--gpu-architecture=compute_75",
