@@ -262,6 +262,20 @@ def test_reductions_of_split_lines(transform, axes):
     assert_same_program(lambda x: abs(transform(x * x)).sum(axes), *inputs("70 360 f8"))
 
 
+@pytest.mark.parametrize("name", ["fft2", "rfft2", "irfft2"])
+def test_plain_transforms_of_small_planes_are_one_kernel_on_a_gpu(name):
+    (x,) = inputs("1400 48 65 " + ("f4" if name == "rfft2" else "c8"))
+    function, expected = jax.vmap(getattr(jaxops.fft, name)), getattr(np.fft, name)(x)
+    counts = operations(jax.jit(function), x)
+    on_gpu = jax.default_backend() == "gpu"
+    assert (counts["jaxops_fused"], counts["jaxops_fft"]) == (on_gpu, not on_gpu)
+    assert_close(function(x), expected)
+    export = jax.export.export(jax.jit(function), disabled_checks=jaxops.export_safety_checks())
+    assert "jaxops_fused" not in export(x).mlir_module()
+    with environment(JAXOPS_DISABLE="all"):
+        assert_close(jax.jit(lambda x: function(x))(x), expected)
+
+
 def test_planes_overwrite_a_loops_carry():
     def function(u, k):
         return jax.lax.fori_loop(0, 9, lambda _, u: fft.ifft2(fft.fft2(u) * k) * k / 4, u)

@@ -11,6 +11,10 @@ from typing import Any
 import jax
 from jax.extend.core import JaxprEqn
 
+# The `implementation` of an operation that has put itself in a marked call. The compiler may fuse
+# it, and if it does not, the operation runs natively and is not marked again.
+FUSED = "fused"
+
 
 class Mark(enum.StrEnum):
     ACCELERATE = "jaxops.accelerate"

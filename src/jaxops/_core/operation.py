@@ -14,6 +14,7 @@ from jax.interpreters import ad, mlir
 from jaxops._core import custom_call, native, versions
 from jaxops._core.arguments import check_size, is_packed
 from jaxops._core.lowering import lower_as
+from jaxops._core.marks import FUSED, fused
 from jaxops._core.partitioning import batched_call, is_partitioned
 from jaxops._core.sharding import (
     Result,
@@ -48,6 +49,8 @@ class Operation:
         composed: takes the platform and the operands' abstract values. It returns None if the
             kernel should run, and otherwise a function that builds the operation from other native
             operations.
+        fuses: takes the same, and returns whether the compiler's kernels may beat the operation's
+            own. A call that names no implementation is then lowered as a marked call.
         partition: emits the call for the partitioner, if the result's batch axes change places.
         several_results: whether the operation returns a list of arrays, which all have the same
             batch axes.
@@ -68,6 +71,7 @@ class Operation:
         batch: Callable[..., tuple[Any, Any]] | None = None,
         expand: Callable[..., Any] | None = None,
         composed: Callable[..., Callable[..., Any] | None] = lambda *avals, **params: None,
+        fuses: Callable[..., bool] = lambda *avals, **params: False,
         partition: Callable[..., Any] | None = None,
         several_results: bool = False,
         aliases: Mapping[int, int] | None = None,
@@ -78,7 +82,7 @@ class Operation:
         self._label, self._if_sharded = label or name, if_sharded
         self._shape, self._xla, self._attributes = shape, xla, attributes
         self._expand, self._partition, self._aliases = expand, partition, dict(aliases or {})
-        self._composed = composed
+        self._composed, self._fuses = composed, fuses
         self.primitive.def_impl(self._run_eagerly)
         self.primitive.def_abstract_eval(self._abstract_eval)
         versions.define_batching(self.primitive, batch or self._batch_in_front)
@@ -225,6 +229,14 @@ class Operation:
         if composed := self._composed(platform, *ctx.avals_in, **params):
             return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
+        is_free = implementation is None and not is_partitioned(ctx, result)
+        if is_free and self._fuses(platform, *ctx.avals_in, **params):
+
+            def call(*xs: jax.Array) -> Any:
+                return self(*xs, implementation=FUSED, **params)
+
+            call.__name__ = self.label(**params)
+            return _lower_to_xla(ctx, lambda *xs: self._listed(fused(call, *xs)), operands)
         kept = [axis for axis in result.sources if axis is not None]
         target, attributes, aliases = self.primitive.name, self._attributes(**params), self._aliases
         if implementation == "cudnn" or not is_partitioned(ctx, result):

@@ -71,9 +71,12 @@ def define_transform(
     name: str,
     xla: Callable[..., jax.Array],
     attributes: Callable[..., dict[str, Any]],
-    if_sharded: str = "",
+    **options: Any,
 ) -> Operation:
-    """Defines a linear operation whose one parameter, `transform`, is an `AlongAxes`."""
+    """Defines a linear operation whose one parameter, `transform`, is an `AlongAxes`.
+
+    The options are those of `Operation`.
+    """
 
     def shape(x: Any, *, transform: AlongAxes) -> Result:
         transform.check_limits(transform.label, x)
@@ -98,7 +101,7 @@ def define_transform(
         xla=xla,
         attributes=attributes,
         batch=batch,
-        if_sharded=if_sharded,
+        **options,
     )
     operation.define_linear(transpose)
     return operation

@@ -19,6 +19,10 @@ from jaxops._core.operation import Result
 from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
+# cuFFT takes smaller planes in one pass, and larger ones leave a multiprocessor only one block.
+_MIN_PLANE_BYTES, _MAX_PLANE_BYTES = 8 << 10, 96 << 10
+_MIN_FUSED_POINTS = 1 << 22  # A smaller array stays in L2 between its passes.
+
 
 class Kind(enum.IntEnum):
     """The kind of a transform. The values are those of FftKind in common/fourier/fft.h."""
@@ -128,4 +132,18 @@ def _attributes(transform: Transform) -> dict[str, Any]:
     )
 
 
-fourier = define_transform("fft", _xla, _attributes, if_sharded="for an FFT use jaxops.distributed")
+def _has_small_planes(platform: str, x: Any, *, transform: Transform) -> bool:
+    """Whether one fused kernel would take each plane through the passes of a GPU's plain call."""
+    if platform != "cuda" or len(transform.axes) < 2 or not isinstance(x.size, int):
+        return False
+    plane_bytes = math.prod(x.shape[sorted(transform.axes)[-2] :]) * x.dtype.itemsize
+    return x.size >= _MIN_FUSED_POINTS and _MIN_PLANE_BYTES < plane_bytes <= _MAX_PLANE_BYTES
+
+
+fourier = define_transform(
+    "fft",
+    _xla,
+    _attributes,
+    fuses=_has_small_planes,
+    if_sharded="for an FFT use jaxops.distributed",
+)

@@ -95,7 +95,7 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
     assert isinstance(node, nodes.NativeCall)
     operation = trigonometric if isinstance(node.transform, Dct) else fourier
-    return operation.primitive.bind(*operands, transform=node.transform, implementation=None)
+    return operation.primitive.bind(*operands, transform=node.transform, implementation="native")
 
 
 def reindex(x: jax.Array, index: IndexMap) -> jax.Array:
