@@ -374,8 +374,7 @@ class Writer {
                role == Role::kLoad ? "return value;\n}" : "}");
     if (reals == 0) return concat("pointwise(", compute, ")");
     // A store's transform still holds its own points in registers.
-    const int64_t room = (getenv("ROOM") ? atoi(getenv("ROOM")) : cuda_tuning::kMaxFetchedReals) /
-                         (role == Role::kStore ? 2 : 1);
+    const int64_t room = cuda_tuning::kMaxFetchedReals / (role == Role::kStore ? 2 : 1);
     const int64_t batch =
         unrolls(*stretches[0].loop) ? floor_power_of_two(room / larger(varying, 1)) : 1;
     return concat("pointwise<", batch, ">([&](Place at) {\n", head, fetched, " fetched{};\n", fetch,
@@ -388,12 +387,9 @@ class Writer {
     if (moves_integers(load.opcode))
       return concat(to, " = instructions::bit_cast<T>(Integer(", from, "));\n");
     if (load.access.width == 1) return concat(to, " = instructions::widen<T>(", from, ");\n");
-    const bool is_column =
-        getenv("STREAM") && load.access.last_stride() == 2 && std::abs(load.access.step) > 64;
     const std::string z = concat("z", load.output);
-    return concat("const Complex<T> ", z, " = ",
-                  is_column ? concat("load_streaming(&", from, ".re)") : from, ";\n", to, " = ", z,
-                  ".re, fetched.reals[", position + 1, "] = ", z, ".im;\n");
+    return concat("const Complex<T> ", z, " = ", from, ";\n", to, " = ", z, ".re, fetched.reals[",
+                  position + 1, "] = ", z, ".im;\n");
   }
 
   // Returns the source of a loop's instructions for point p.

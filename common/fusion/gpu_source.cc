@@ -96,7 +96,7 @@ std::string preamble(const Program& program, const std::string& name, const GpuB
     const char* const type = type_name(program.arrays[i].scalar);
     text << (i ? ", " : "") << type << "* __restrict__ a" << i;
     // The compiler forgets that a pointer is restricted once it is told the alignment.
-    if (!has_pairs(program, i) && !getenv("OLD")) continue;
+    if (!has_pairs(program, i)) continue;
     arrays << "a" << i << " = (" << type << "*)__builtin_assume_aligned(a" << i << ", 16);\n";
   }
   for (const auto& [array, index, slices] : program.stacks) {

@@ -210,8 +210,7 @@ std::set<int64_t> loops_across(const Section& section) {
 std::vector<int> row_threads_of(const Section& section) {
   std::vector<int> threads(section.phases.size());
   const TileRequest request = request_of(section);
-  const bool is_short = request.line_threads * request.point_bytes <
-                        (getenv("FLAT") ? atoi(getenv("FLAT")) : kSectorBytes);
+  const bool is_short = request.line_threads * request.point_bytes < kSectorBytes;
   if (!is_short || request.mapping != ThreadMapping::kAlong) return threads;
   for (size_t phase = 0; phase < section.phases.size(); ++phase) {
     const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase]);

@@ -19,8 +19,7 @@ from jaxops._core.operation import Result
 from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
-# cuFFT takes smaller planes in one pass, and larger ones leave a multiprocessor only one block.
-_MIN_PLANE_BYTES, _MAX_PLANE_BYTES = 8 << 10, 96 << 10
+_MAX_PLANE_BYTES = 96 << 10  # A larger plane would leave a multiprocessor only one block.
 _MIN_FUSED_POINTS = 1 << 22  # A smaller array stays in L2 between its passes.
 
 
@@ -137,7 +136,7 @@ def _has_small_planes(platform: str, x: Any, *, transform: Transform) -> bool:
     if platform != "cuda" or len(transform.axes) < 2 or not isinstance(x.size, int):
         return False
     plane_bytes = math.prod(x.shape[sorted(transform.axes)[-2] :]) * x.dtype.itemsize
-    return x.size >= _MIN_FUSED_POINTS and _MIN_PLANE_BYTES < plane_bytes <= _MAX_PLANE_BYTES
+    return x.size >= _MIN_FUSED_POINTS and plane_bytes <= _MAX_PLANE_BYTES
 
 
 fourier = define_transform(

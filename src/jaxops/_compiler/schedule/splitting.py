@@ -31,7 +31,7 @@ from jaxops._compiler.schedule.ownership import Ownership, under_reshape
 from jaxops._compiler.target import Target
 
 # A GPU gives a row of up to this size so few threads that its loads are not coalesced.
-_MAX_SHORT_ROW_BYTES = int(__import__("os").getenv("SHORT", 256))
+_MAX_SHORT_ROW_BYTES = 256
 
 
 def add_transform(node: Fourier, origin: Node, given: Graph, ownership: Ownership) -> Node:
