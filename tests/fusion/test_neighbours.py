@@ -276,6 +276,24 @@ def test_plain_transforms_of_small_planes_are_one_kernel_on_a_gpu(name):
         assert_close(jax.jit(lambda x: function(x))(x), expected)
 
 
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("first_use", ["padded", "exponential"])
+def test_a_step_that_several_kernels_load_has_one_maker(first_use):
+    """If XLA made it for one kernel and another kernel stored it, it would have two layouts."""
+
+    def function(x, phase):
+        for _ in range(6):
+            phase = jnp.sin(phase) + 1
+        if first_use == "padded":
+            y = fft.fft(jnp.pad(x * phase, ((0, 0), (7, 1))))[:, :256] ** 2
+        else:
+            y = x / jnp.sort(abs(jnp.exp((0.1 + 1j) * phase) / (x + 4)))
+        y = fft.fft(y, axis=0, norm="ortho") * phase
+        return fft.fft(fft.fft(y) * phase, axis=0)
+
+    assert_same_program(function, *inputs("16 256 c16", "16 256 f8"))
+
+
 def test_planes_overwrite_a_loops_carry():
     def function(u, k):
         return jax.lax.fori_loop(0, 9, lambda _, u: fft.ifft2(fft.fft2(u) * k) * k / 4, u)

@@ -166,8 +166,37 @@ def loop(rng, x, earlier):
     return lax.scan(step, x + 0j, length=pick(rng, [2, 3, 5]))[0]
 
 
+def scanned(rng, x, earlier):
+    """Scans over a stack of arrays like `x`, and keeps a result of each iteration."""
+    seed, weights = rng.integers(2**30), np.array([1, -0.5, 0.25], x.real.dtype)
+
+    def step(carry, item):
+        rng = np.random.default_rng(seed)
+        spectrum = elementwise(rng, jnp.fft.fft(carry + item, norm="ortho"), [])
+        carry = jnp.fft.ifft(spectrum, norm="ortho") / 2
+        return carry, pick(rng, [carry, spectrum, carry * item])
+
+    items = jnp.tensordot(weights, x, 0)
+    carry, kept = lax.scan(step, x + 0j, items, reverse=bool(rng.integers(2)))
+    return carry + kept[rng.integers(3)]
+
+
+def shared(rng, x, earlier):
+    """Computes a long chain of steps, whose result several kernels of several shapes need."""
+    factor = combine(rng, x, earlier).real
+    for _ in range(rng.integers(2, 6)):
+        factor = jnp.sin(factor * like(rng, factor) + 1)
+    for _ in range(rng.integers(2, 4)):
+        axis, padding = int(rng.integers(x.ndim)), pick(rng, [0, 3])
+        widths = [(padding, padding) if i == axis else (0, 0) for i in range(x.ndim)]
+        y = jnp.pad(x * jnp.exp(1j * factor), widths)
+        y = jnp.fft.fft(y, jaxops.fft.next_fast_len(y.shape[axis]), axis, "ortho")
+        x = y[tuple(map(slice, x.shape))] * pick(rng, [1, factor])
+    return x
+
+
 KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, rearrange, loop]
-KINDS += [reduce, reduce, mix, through_spectrum]
+KINDS += [reduce, reduce, mix, through_spectrum, scanned, shared]
 KINDS += [lambda rng, x, _, kind=kind: kind(rng, x) for kind in (masked, cast_constant, unread)]
 
 
@@ -196,6 +225,7 @@ def test_random_program(seed, every_kernel_set, request, monkeypatch):
         monkeypatch.setattr(costs, "_MIN_GPU_POINTS", 1)
         monkeypatch.setattr(costs, "_MIN_CPU_LINES", 1)
         monkeypatch.setattr(costs, "_MIN_ADJACENT_LINES", 1)
+        monkeypatch.setattr(costs, "MIN_SLICE_BYTES", 1)
         monkeypatch.setattr(costs, "chunks_gain", lambda count, size, target: size < 1 << 17)
     if seed % 5 in (2, 4):
         request.getfixturevalue("split_early")

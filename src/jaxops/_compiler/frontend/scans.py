@@ -15,7 +15,7 @@ from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jaxops._compiler.frontend.bodies import bodies_of, nested_equations
 from jaxops._compiler.frontend.clustering import is_transform
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_plain
-from jaxops._compiler.schedule.costs import MIN_SLICE_BYTES
+from jaxops._compiler.schedule import costs
 from jaxops._compiler.target import Target
 
 
@@ -26,7 +26,7 @@ def index_stacks(graph: JaxprGraph, target: Target) -> None:
 
 
 def _is_large(stack: Any) -> bool:
-    return stack.size // stack.shape[0] * stack.dtype.itemsize >= MIN_SLICE_BYTES
+    return stack.size // stack.shape[0] * stack.dtype.itemsize >= costs.MIN_SLICE_BYTES
 
 
 def _may_gain(scan: JaxprEqn) -> bool:
