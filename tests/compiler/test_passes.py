@@ -126,6 +126,82 @@ def test_an_stft_is_decomposed_if_a_step_follows(step, is_decomposed):
     assert ("xla.jaxops_stft" in operations_in(text)) != is_decomposed
 
 
+def test_equal_transforms_merge():
+    text = ir_after("merge_duplicates", lambda x: fft.fft(x) * fft.fft(x.T, axis=0).T, "4 16 c8")
+    assert operations_in(text) == ["input", "fft", "mul"]
+
+
+def test_a_value_that_is_compared_with_its_maximum_is_stored():
+    def function(x):
+        y = fft.irfft(x) + 1
+        return y == y.max()
+
+    text = ir_after("keep_comparisons_exact", function, "4 9 c8")
+    assert "%4: f32[4,16] = stored(%3)" in text
+    assert "amax(%4)" in text and "eq(%4, " in text
+
+
+@pytest.mark.parametrize("exponent", [2, 2.0])
+@pytest.mark.parametrize("transformed", [lambda f: f, jax.grad])
+def test_a_squared_magnitude_takes_no_root_or_division(exponent, transformed):
+    function = transformed(lambda x: (abs(fft.rfft(x)) ** exponent).sum())
+    found = set(operations_in(ir_after("simplify_magnitudes", function, "4 16 f4")))
+    assert {"real", "imag"} <= found
+    assert found.isdisjoint({"abs", "div", "pow", "jaxops_direction"})
+
+
+def test_a_real_factor_on_both_parts_is_one_node():
+    def function(x, k):
+        y = fft.fft(x)
+        return lax.complex(y.real * k, y.imag * k)
+
+    text = ir_after("join_real_factors", function, "4 16 c8", "4 16 f4")
+    assert operations_in(text) == ["input", "input", "fft", "jaxops_mul"]
+
+
+def test_a_sum_moves_ahead_of_a_transform_but_not_of_the_users_factor():
+    def function(x, k):
+        return fft.ifft(k * fft.fft(x)).sum(0, keepdims=True)
+
+    assert_ir(
+        ir_after("sum_before_transforms", function, "4 16 c8", "4 16 c8"),
+        """
+        %0: c64[4,16] = input
+        %1: c64[4,16] = input
+        %2: c64[4,16] = fft(%0) axes=1 lengths=16
+        %3: c64[4,16] = mul(%1, %2)
+        %4: c64[1,16] = sum(%3) axes=0
+        %5: c64[1,16] = ifft(%4) axes=1 lengths=16 scale=0.0625
+        return %5
+        """,
+    )
+
+
+def test_real_data_runs_on_half_spectra_with_both_halves_of_the_filter():
+    def function(x, k):
+        return fft.ifft(k * fft.fft(x)).real
+
+    assert_ir(
+        ir_after("halve_spectra", function, "64 256 f4", "256 c8"),
+        """
+        %0: f32[64,256] = input
+        %1: c64[256] = input
+        %2: c64[129] = select(%1) [(0:129)[i0]]
+        %3: c64[64,129] = broadcast(%2) [i1]
+        %4: c64[64,129] = rfft(%0) axes=1 lengths=256
+        %5: c64[64,129] = mul(%3, %4)
+        %6: c64[129] = select(%1) [(0:1 255:127:-1)[i0]]
+        %7: c64[64,129] = broadcast(%6) [i1]
+        %8: c64[64,129] = conj(%4)
+        %9: c64[64,129] = mul(%7, %8)
+        %10: c64[64,129] = conj(%9)
+        %11: c64[64,129] = add(%5, %10)
+        %12: f32[64,256] = irfft(%11) axes=1 lengths=256 scale=0.00195312
+        return %12
+        """,
+    )
+
+
 def test_a_transform_that_cannot_fuse_is_one_call_between_its_other_selections():
     assert_ir(
         ir_after("leave_unfusable_transforms", lambda x: fft.fft(x[::-1], 17)[1:], "9 c8"),
@@ -142,6 +218,38 @@ def test_a_transform_that_cannot_fuse_is_one_call_between_its_other_selections()
 def test_a_short_transform_is_a_plain_call():
     text = ir_after("leave_slow_transforms", lambda x: fft.fft(x * x), "9 4 c8")
     assert "call.fft(%1) axes=1 lengths=4  # unfused: length 4 is too short" in text
+
+
+@pytest.mark.parametrize(
+    ("weights", "product"), [("40 c8", ["mul", "sum"]), ("30 40 c8", ["xla.dot_general"])]
+)
+def test_only_a_product_with_a_vector_or_a_small_matrix_is_expanded(weights, product):
+    text = ir_after("expand_products", lambda x, w: w @ fft.fft(x) ** 2, "40 64 c8", weights)
+    assert [x for x in operations_in(text) if x in ("mul", "sum", "xla.dot_general")] == product
+
+
+def test_components_that_are_mixed_become_arrays_of_their_own():
+    text = ir_after("unroll_components", lambda x: (y := fft.fft(x))[0] * y[1], "2 40 64 c8")
+    assert operations_in(text) == ["input", *["select", "fft", "reshape"] * 2, "mul"]
+
+
+def test_a_reshape_moves_behind_a_transforms_steps():
+    text = ir_after("move_layout_changes", lambda x: fft.fft(x).reshape(2, 20, 64) ** 2, "40 64 c8")
+    assert operations_in(text) == ["input", "fft", "integer_pow", "reshape"]
+
+
+def test_a_real_factor_is_cast_after_its_broadcast():
+    def function(x, k):
+        return lax.mul(fft.fft(x), jnp.broadcast_to(k.astype("c8"), x.shape))
+
+    text = ir_after("cast_after_broadcasts", function, "40 64 c8", "64 f4")
+    assert operations_in(text)[2:] == ["fft", "broadcast", "convert_element_type", "mul"]
+
+
+@pytest.mark.parametrize(("axis", "sums"), [(1, ["line.sum"]), (0, ["serial.sum", "sum"])])
+def test_a_kernel_sums_its_line_or_accumulates_partial_sums(axis, sums):
+    text = ir_after("grouping", lambda x: (abs(fft.fft(x)) ** 2).sum(axis), "256 256 c8")
+    assert [x for x in operations_in(text) if x.endswith("sum")] == sums
 
 
 def test_unit_axes_go():

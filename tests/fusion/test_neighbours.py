@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_close, random_values
+from support import assert_close, compiled_text, random_values
 from support.rewriting import (
     assert_same_program,
     dumped,
@@ -292,6 +292,17 @@ def test_a_step_that_several_kernels_load_has_one_maker(first_use):
         return fft.fft(fft.fft(y) * phase, axis=0)
 
     assert_same_program(function, *inputs("16 256 c16", "16 256 f8"))
+
+
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("last_step", [lambda u: u, jnp.square], ids=["plain call", "kernel"])
+def test_an_axis_of_size_1_costs_no_copy(last_step):
+    def function(u):
+        return last_step(fft.irfftn(fft.rfftn(u, axes=(2, 3, 4)) ** 2, axes=(2, 3, 4)))
+
+    (u,) = inputs("2 1 24 24 24 f4")
+    assert " copy(" not in compiled_text(jaxops.accelerate(function), u)
+    assert_same_program(function, u)
 
 
 def test_planes_overwrite_a_loops_carry():

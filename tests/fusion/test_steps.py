@@ -99,6 +99,16 @@ def test_functions_are_accurate(name, dtype, every_kernel_set):
         assert_within_ulps(run(), exact, ulps, kernel_set)
 
 
+@pytest.mark.parametrize("exponent", [-1.0, 1.0, 2.0, 3.0, 4.0, 5.0, 0.5])
+def test_constant_powers_are_accurate(exponent, every_kernel_set):
+    x = numbers("f4")
+    with np.errstate(all="ignore"):
+        exact = np.power(x.astype(np.longdouble), np.full(x.shape, exponent))
+    run = in_a_kernel(lambda x: lax.pow(x, np.float32(exponent)), [x], "f4")
+    for kernel_set in every_kernel_set():
+        assert_within_ulps(run(), exact, 4, kernel_set)
+
+
 EXACT = {
     "sum and product": lambda a, b: jnp.where(a > 1, a + b, jnp.where(b > 1, a * b, a - b)),
     "quotient": lambda a, b: a / b,

@@ -23,7 +23,7 @@ from jaxops._compiler.passes.folding import fold_neighbours
 from jaxops._compiler.passes.half_spectra import halve_spectra
 from jaxops._compiler.passes.layouts import cast_after_broadcasts, move_layout_changes
 from jaxops._compiler.passes.linearity import sum_before_transforms
-from jaxops._compiler.passes.long_lines import split_long_lines
+from jaxops._compiler.passes.long_lines.splitting import split_long_lines
 from jaxops._compiler.passes.magnitudes import simplify_magnitudes
 from jaxops._compiler.passes.padding import absorb_padding
 from jaxops._compiler.passes.products import expand_products

@@ -1,5 +1,6 @@
 """Runs a plan on tracers: each kernel as its custom call, and other nodes as JAX's operations."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,8 +16,9 @@ from jax.extend.core.primitives import copy_p
 from jaxops._compiler.codegen.calls import Call, primitive_named
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir import nodes, runs
-from jaxops._compiler.ir.index_map import IndexMap, Movement, changed_at
+from jaxops._compiler.ir.index_map import IndexMap, Movement, Shape, changed_at, long_axes
 from jaxops._compiler.ir.nodes import Node
+from jaxops._compiler.schedule.buffers import with_unit_axes
 from jaxops._compiler.schedule.plan import Plan
 from jaxops._fourier.dct import Dct, trigonometric
 from jaxops._fourier.fft import fourier
@@ -41,9 +43,30 @@ def emit(
         with source_info_util.user_context(source.traceback, name_stack=source.name_stack):
             if call:
                 _run_call(call, operands, values)
+            elif isinstance(task, nodes.NativeCall):
+                x = _in_own_shape(operands[0], task.operands[0])
+                values[task] = _transform(task, x, with_unit_axes(task, plan))
             elif isinstance(task, Node):
-                values[task] = _in_xla(task, operands)
-    return [values[x] for x in plan.graph.results]
+                values[task] = _in_xla(task, list(map(_in_own_shape, operands, task.operands)))
+    return [_in_own_shape(values[x], x) for x in plan.graph.results]
+
+
+def _in_own_shape(value: Any, node: Node) -> Any:
+    """Removes the axes of size 1 with which a call has given its result."""
+    is_wider = isinstance(value, jax.Array) and value.ndim > node.ndim
+    return lax.reshape(value, node.shape) if is_wider else value
+
+
+def _transform(node: nodes.NativeCall, x: jax.Array, shape: Shape) -> jax.Array:
+    """Runs a plain call, whose result has that shape if none of its own axes has size 1."""
+    transform = node.transform
+    if shape != node.shape and 1 not in node.shape:
+        axes = long_axes(shape)
+        sizes = dict(zip(axes, x.shape, strict=True))
+        x = lax.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))])
+        transform = dataclasses.replace(transform, axes=tuple(axes[i] for i in transform.axes))
+    operation = trigonometric if isinstance(transform, Dct) else fourier
+    return operation.primitive.bind(x, transform=transform, implementation="native")
 
 
 def _run_call(call: Call, operands: Sequence[jax.Array], values: dict[Node, Any]) -> None:
@@ -91,11 +114,9 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return results[0] if len(results) == 1 else results
         case nodes.Result():
             return operands[0][node.position]
-        case nodes.OverlapAdd(framing=framing):
-            return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
-    assert isinstance(node, nodes.NativeCall)
-    operation = trigonometric if isinstance(node.transform, Dct) else fourier
-    return operation.primitive.bind(*operands, transform=node.transform, implementation="native")
+    assert isinstance(node, nodes.OverlapAdd)
+    framing = node.framing
+    return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
 
 
 def reindex(x: jax.Array, index: IndexMap) -> jax.Array:

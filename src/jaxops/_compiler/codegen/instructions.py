@@ -55,7 +55,7 @@ class Real(Output):
         return other if self.equals(0) else self if other.equals(0) else self.apply("add", other)
 
     def __sub__(self, other: "Real | float") -> "Real":
-        return self.apply("subtract", other)
+        return self if self.writer.real(other).equals(0) else self.apply("subtract", other)
 
     def __mul__(self, other: "Real | float") -> "Real":
         other = self.writer.real(other)

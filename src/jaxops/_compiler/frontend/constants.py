@@ -24,6 +24,7 @@ from jaxops._compiler.frontend.jaxpr_graph import is_numeric
 _MAX_DEPTH = 60  # A deeper expression is not worked out, which bounds the recursion.
 _MAX_ELEMENTS = 1 << 24  # No step of an expression may be larger.
 _MAX_KEPT_ELEMENTS = 1 << 10  # A larger value is worked out again, so that memory stays small.
+_SMALL_COUNTS = range(1, 17)  # Differences of these are exact, in any order and precision.
 
 
 def _whole(x: np.ndarray, atom: Any) -> np.ndarray:
@@ -128,9 +129,18 @@ def _cast(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return (x.real if x.dtype.kind == "c" and dtype.kind != "c" else x).astype(dtype, copy=False)
 
 
+def _is_scalar_difference(eqn: JaxprEqn) -> bool:
+    """Whether the equation may be the `p - 1` in the derivative of `x ** p`."""
+    result = eqn.outvars[0].aval
+    return eqn.primitive.name == "sub" and result.shape == () and result.dtype.kind == "f"
+
+
 def _step(eqn: JaxprEqn, query: "_Query", *operands: np.ndarray) -> np.ndarray | None:
     name, dtype = eqn.primitive.name, eqn.outvars[0].aval.dtype
     if _elements(eqn, operands) > query.limit:
+        return None
+    must_be_exact = _is_scalar_difference(eqn) and not query.may_round
+    if must_be_exact and not np.isin(operands, _SMALL_COUNTS).all():
         return None
     with np.errstate(all="ignore"):
         if name in _ELEMENTWISE:
@@ -295,6 +305,7 @@ class Constants:
         if not _is_evaluated(eqn) or any(y.depth > _MAX_DEPTH for y in operands):
             return Constant()
         rounds = eqn.primitive.name in _ROUNDING and _has_floats(eqn.invars[0])
+        rounds &= not _is_scalar_difference(eqn)
         return Constant(functools.partial(_step, eqn), operands, rounds)
 
     def _leaving(self, eqn: JaxprEqn, index: int) -> Constant | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxops._compiler.codegen.elementwise import is_supported
@@ -35,6 +36,7 @@ _DISCONTINUOUS = {"lt", "le", "gt", "ge", "eq", "ne", "floor", "ceil", "round", 
 # The elementwise primitives that a transform can absorb even where it runs unfused.
 _FOLDABLE = ("conj", "real", "convert_element_type")
 _KEEPING_ZEROS = ("add", "mul", "complex", "real", "imag", "convert_element_type")
+_SMALL_POWERS = (-1, 2, 3, 4)  # Products give these powers as accurately as `pow`, and far faster.
 
 
 def imported(
@@ -175,6 +177,12 @@ class _Importer:
         if not is_supported(eqn, self._target):
             return None
         whole = tuple(broadcast(x, shape, tuple(range(x.ndim))) for x in operands)
+        exponent = uniform_value(whole[1]) if name == "pow" and dtype.kind == "f" else None
+        if exponent == 1:
+            return whole[0]
+        if exponent in _SMALL_POWERS:
+            params = {"y": int(exponent)}
+            return Elementwise(shape, dtype, whole[:1], lax.integer_pow_p, params, eqn=eqn)
         return Elementwise(shape, dtype, whole, eqn.primitive, eqn.params, eqn=eqn)
 
     def _needs_xlas_rounding(self, eqn: JaxprEqn, operands: Sequence[Node]) -> bool:

@@ -35,7 +35,6 @@ def _square(node: Node, uses: Uses) -> Node | None:
     is_square = (
         is_primitive(node, "square")
         or (is_primitive(node, "integer_pow") and node.params["y"] == 2)
-        or (is_primitive(node, "pow") and uniform_value(node.operands[1]) == 2)
         or (is_primitive(node, "mul") and node.operands[0] is node.operands[1])
     )
     if not is_square or not _is_magnitude(node.operands[0]):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.codegen.pointwise import Access, Index, width_of
-from jaxops._compiler.ir.index_map import Shape, long_axes
-from jaxops._compiler.ir.nodes import Node, OverlapAdd
+from jaxops._compiler.ir.index_map import Movement, Shape, long_axes
+from jaxops._compiler.ir.nodes import Node, OverlapAdd, movement_of
 from jaxops._compiler.schedule.chaining import Chain
 from jaxops._compiler.schedule.overwriting import may_overwrite
 from jaxops._compiler.schedule.plan import Plan
@@ -34,8 +34,10 @@ def layouts_of(plan: Plan) -> dict[Node, Layout]:
     """Lays out each array of a kernel. One that only kernels touch may lie as suits them."""
     layouts: dict[Node, Layout] = {}
     for kernel in plan.kernels:
-        for x in (*kernel.operands, *kernel.results):
+        for x in kernel.operands:
             layouts.setdefault(x, Layout(x.shape, _strides(x.shape)))
+        for x in kernel.results:
+            layouts[x] = Layout(with_unit_axes(x, plan), _strides(x.shape))
         for x in kernel.results if debugging.is_enabled("choose_layouts") else ():
             kernels = [k for k in (kernel, *plan.readers[x]) if isinstance(k, Kernel)]
             axes = _line_axes(x, kernels)
@@ -43,6 +45,16 @@ def layouts_of(plan: Plan) -> dict[Node, Layout]:
             if is_private and axes:
                 layouts[x] = _between_kernels(x, axes, plan.graph.target.is_gpu)
     return layouts
+
+
+def with_unit_axes(x: Node, plan: Plan) -> Shape:
+    """Returns the shape in which a call should give its result: that which its readers want.
+
+    If XLA itself adds an axis of size 1, it may give the array another layout, and then copy it.
+    """
+    reshapes = (y for y in plan.readers[x] if isinstance(y, Node) and y.operands == (x,))
+    shapes = (y.shape for y in reshapes if movement_of(y) == Movement.RESHAPE)
+    return max((x.shape, *shapes), key=len)
 
 
 def _line_axes(x: Node, kernels: Iterable[Kernel]) -> set[int]:

@@ -19,7 +19,7 @@ from jaxops._compiler.ir import index_map
 from jaxops._compiler.ir.building import reindexed, table_along
 from jaxops._compiler.ir.nodes import AxisTransform, Node
 from jaxops._compiler.ir.transforms import transformed
-from jaxops._compiler.passes.matrices import MatrixLayout
+from jaxops._compiler.passes.long_lines.matrices import MatrixLayout
 from jaxops._compiler.target import Target
 from jaxops._fourier.fft import Kind
 

@@ -35,8 +35,8 @@ from jaxops._compiler.ir.nodes import (
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.ir.runs import Run
 from jaxops._compiler.ir.transforms import along, in_steps, rank_of_axis, with_operand_cropped
-from jaxops._compiler.passes.four_step import four_step
-from jaxops._compiler.passes.matrices import MatrixLayout, as_line, joined
+from jaxops._compiler.passes.long_lines.four_step import four_step
+from jaxops._compiler.passes.long_lines.matrices import MatrixLayout, as_line, joined
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.schedule.legality import is_step, last_steps
 from jaxops._fourier.fft import Kind
