@@ -8,17 +8,19 @@ namespace jaxops::JAXOPS_ISA {
 namespace {
 
 template <class T>
-std::unique_ptr<const Interpreter> interpreter_of(const Section& section) {
-  if (prefers_single_lines<T>(section)) return std::make_unique<InterpreterOf<T, 1>>(section);
+std::unique_ptr<const Interpreter> interpreter_of(const Section& section, int threads) {
+  if (prefers_single_lines<T>(section, threads))
+    return std::make_unique<InterpreterOf<T, 1>>(section);
   return std::make_unique<InterpreterOf<T, kLanes<T>>>(section);
 }
 
 class Runner {
  public:
-  explicit Runner(const Program& program) : chunks_(program.chunks) {
+  Runner(const Program& program, int threads) : chunks_(program.chunks) {
+    const int sharing = 2 * chunks_ <= threads ? threads : 1;  // The threads that share a chunk.
     for (const Section& section : program.sections) {
-      sections_.push_back(program.double_precision ? interpreter_of<double>(section)
-                                                   : interpreter_of<float>(section));
+      sections_.push_back(program.double_precision ? interpreter_of<double>(section, sharing)
+                                                   : interpreter_of<float>(section, sharing));
       work_ += sections_.back()->work();
       section_bytes_ = larger(section_bytes_, sections_.back()->bytes());
     }
@@ -89,12 +91,14 @@ std::vector<char*> at_slices(const Program& program, std::vector<char*> arrays) 
 void fused(const Fused& problem, const Threads& threads) {
   static char type;
   const Program& program = *problem.program;
-  const auto runner = find_plan({reinterpret_cast<intptr_t>(&type), program.serial}, [&] {
-    int64_t tables = 0;
-    for (const Section& section : program.sections)
-      tables += cpu_tuning::kMaxTablePointsPerPoint * section.buffer_size * sizeof(double);
-    return AnyPlan{std::make_shared<const Runner>(program), program.footprint() + tables};
-  });
+  const auto runner =
+      find_plan({reinterpret_cast<intptr_t>(&type), program.serial, threads.count()}, [&] {
+        int64_t tables = 0;
+        for (const Section& section : program.sections)
+          tables += cpu_tuning::kMaxTablePointsPerPoint * section.buffer_size * sizeof(double);
+        return AnyPlan{std::make_shared<const Runner>(program, threads.count()),
+                       program.footprint() + tables};
+      });
   static_cast<const Runner*>(runner.get())
       ->run(at_slices(program, problem.arrays),
             problem.keeps_subnormals ? threads.with_gradual_underflow() : threads);

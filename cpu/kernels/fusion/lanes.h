@@ -74,15 +74,17 @@ LineCosts costs_of(const Section& section) {
 }
 
 // Whether the section is faster on one line at a time, with vectors along it, than with one line in
-// each lane.
+// each lane. Up to `threads` share a chunk, and a few lane batches would leave most of them idle.
 template <class T>
-bool prefers_single_lines(const Section& section) {
+bool prefers_single_lines(const Section& section, int threads) {
+  using namespace cpu_tuning;
   if (!section.overlaps().empty()) return false;
-  if (section.buffers * section.buffer_size * kVectorBytes > cpu_tuning::kMaxBufferBytes)
-    return true;
-  const int64_t lines = section.lines_per_chunk();
+  if (section.buffers * section.buffer_size * kVectorBytes > kMaxBufferBytes) return true;
+  const int64_t lines = section.lines_per_chunk(), lane_batches = ceil_div(lines, kLanes<T>);
   const auto [one_line, one_lane_batch] = costs_of<T>(section);
-  return one_line * lines < one_lane_batch * ceil_div(lines, kLanes<T>);
+  const double least = std::min(one_line * lines, one_lane_batch * lane_batches);
+  const int workers = workers_worth_waking(least * kVectorBytes / kMicroOpsPerCopy, threads);
+  return one_line * ceil_div(lines, workers) < one_lane_batch * ceil_div(lane_batches, workers);
 }
 
 // Whether the `count` lines that are left over after the full lane batches are faster one at a
