@@ -12,7 +12,7 @@ import numpy as np
 from cases import (
     field_programs,
     generated,
-    held_out,
+    idioms,
     library_jobs,
     loops,
     operations,
@@ -256,7 +256,7 @@ SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
     "libraries": library_jobs.suite,
     "programs": programs.suite,
     "field-programs": field_programs.suite,
-    "held-out": held_out.suite,
+    "idioms": idioms.suite,
     "placement": placement.suite,
     "planes": generated.planes,
     "generated": generated.suite,

@@ -39,7 +39,7 @@ Machines = dict[str, Results]  # The raw files, each under its stem.
 # These records change with the compiler. They have a file of their own, so that they can be
 # measured again without the single operations.
 WHOLE_PROGRAMS = ("libraries", "programs", "field-programs")
-OF_THE_COMPILER: tuple[str, ...] = (*WHOLE_PROGRAMS, "held-out", "placement", "planes", "generated")
+OF_THE_COMPILER: tuple[str, ...] = (*WHOLE_PROGRAMS, "idioms", "placement", "planes", "generated")
 OF_THE_COMPILER += ("first-calls", "program-memory", "rewriting")
 
 

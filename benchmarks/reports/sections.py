@@ -18,12 +18,15 @@ HEADLINES = {
 }
 PROGRAM_HEADLINES = {
     "jobs on third-party libraries": ("libraries",),
-    "all of the benchmarks' own programs": ("programs", "field-programs"),
+    "all of the benchmarks' own programs": ("programs", "field-programs", "idioms"),
 }
 DESCRIPTIONS = {
     "libraries": "jobs on third-party libraries, under `accelerate`",
-    "programs": "the whole programs that `accelerate` was tuned on",
+    "programs": "whole programs of transforms and elementwise steps",
     "field-programs": "whole programs with sums, contractions, gathers and awkward lengths",
+    "idioms": "whole programs in the habits of a dozen more fields",
+    "generated": "[generated programs](benchmark-cases.md#generated-programs)",
+    "planes": "`ifft2(k * fft2(u))` on many planes of up to 128 x 128",
     "placement": "data movement and direct convolutions among other steps, under `accelerate`",
     "loops": "round trips in a loop",
     "fft": "large transforms over any axes",
@@ -61,6 +64,7 @@ YARDSTICKS = {
 RIVALS = dict.fromkeys(DESCRIPTIONS, ("XLA",)) | dict.fromkeys(
     ("banded", "banded-definite"), ("XLA", "SciPy")
 )
+PERCENTILES = {"Worst": 0, "5%": 0.05, "25%": 0.25, "Median": 0.5, "75%": 0.75, "Best": 1}
 LOSS = 0.97  # Anything closer to XLA is within the noise of the quietest machine.
 
 
@@ -212,6 +216,17 @@ def first_calls(machines: Machines) -> str:
     return markdown(header, _measured(rows, 1))
 
 
+def distribution(machines: Machines) -> str:
+    """Tabulates the speed-ups of the generated programs by percentile."""
+    rows = []
+    for results in machines.values():
+        speedups = sorted(ratios.speedups(rows_of(results, "generated")))
+        if len(speedups) >= ratios.FEWEST_CASES:
+            at = [speedups[round(share * (len(speedups) - 1))] for share in PERCENTILES.values()]
+            rows.append([results["origin"]["hardware"], str(len(speedups)), *map(ratio, at)])
+    return markdown(["Hardware", "Programs", *PERCENTILES], rows)
+
+
 def distributed_summary(machines: Machines) -> str:
     rows = rows_of(machines.get("simulated"), "distributed-memory").values()
     if not rows:
@@ -279,10 +294,11 @@ SECTIONS: dict[str, Section] = {
     "instruction-sets": instruction_sets,
     "losses": losses,
     "first-calls": first_calls,
+    "generated": distribution,
     "distributed-summary": distributed_summary,
     **{
         suite: functools.partial(_across_machines, suite=suite)
-        for suite in ("libraries", "programs", "field-programs", "placement")
+        for suite in ("libraries", "programs", "field-programs", "idioms", "planes", "placement")
     },
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},

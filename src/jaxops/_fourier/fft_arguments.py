@@ -144,7 +144,9 @@ def describe_plan(
 ) -> str:
     """Returns a description of the native code's passes for a transform. It needs no GPU.
 
-    The text is for people, and may change. ``64@8`` is a length of 64 at a stride of 8.
+    The text is for people, and may change. ``64@8`` is a length of 64 at a stride of 8. On a GPU,
+    a large batch of small planes runs as one fused kernel instead, unless the call names its
+    implementation.
 
     Args:
         function: ``"fftn"``, ``"ifftn"``, ``"rfftn"`` or ``"irfftn"``.

@@ -1,6 +1,6 @@
-"""Programs that were written after the compiler's rules, and that no rule was tuned on.
+"""Programs that each follow the habits of a field of their own, from MRI to option pricing.
 
-They are plain JAX in the form of programs.py. Each follows the habits of a field of its own.
+They are plain JAX in the form of programs.py.
 """
 
 import jax
