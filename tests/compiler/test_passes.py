@@ -267,10 +267,16 @@ def test_unit_axes_go():
     )
 
 
-@pytest.mark.parametrize(("axes", "is_left"), [((1, 0, 2), False), ((0, 2, 1), True)])
-def test_only_a_transpose_of_the_last_axis_is_left_to_xla(axes, is_left):
-    text = ir_after("leave_slow_transposes", lambda x: fft.fft(x.transpose(axes)), "8 8 8 c8")
-    assert ("unfused: it moves the last axis" in text) == is_left
+@pytest.mark.parametrize(
+    ("axes", "platforms"), [((1, 0, 2), []), ((0, 2, 1), ["cuda"]), ((2, 0, 1), ["cpu", "cuda"])]
+)
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_a_transpose_that_would_scatter_a_kernels_loads_is_left_to_xla(axes, platforms, platform):
+    def function(x):
+        return fft.fft(x.transpose(axes))
+
+    text = ir_after("leave_slow_transposes", function, "8 8 8 c8", platform=platform)
+    assert ("unfused: it moves the last axis" in text) == (platform in platforms)
 
 
 def test_a_long_line_becomes_two_short_ones():

@@ -305,6 +305,21 @@ def test_an_axis_of_size_1_costs_no_copy(last_step):
     assert_same_program(function, u)
 
 
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("axis", [1, 2])
+def test_the_cpu_swaps_the_last_two_axes_as_it_loads_and_stores(axis, every_kernel_set):
+    functions = [
+        lambda x, y: fft.fft(x.mT * y, axis=axis),
+        lambda x, y: abs(fft.rfft(x.real**2, axis=axis)).mT,
+    ]
+    operands = inputs("3 40 75 c8", "3 75 40 f4")
+    for function in functions:
+        counts = operations(jaxops.accelerate(function), *operands)
+        assert counts == {"jaxops_fused": 1} or jax.default_backend() == "gpu"
+        for _ in every_kernel_set():
+            assert_same_program(function, *operands)
+
+
 def test_planes_overwrite_a_loops_carry():
     def function(u, k):
         return jax.lax.fori_loop(0, 9, lambda _, u: fft.ifft2(fft.fft2(u) * k) * k / 4, u)

@@ -35,7 +35,7 @@ PLACED = {
     "asked not to be": (lambda x: swap(x, implementation="xla"), 0, "xla", "asks"),
     "XLA's FFT": (lambda x: jaxops.fft.rfft(x, implementation="xla"), 0, "xla", "asks"),
     "not folded": (
-        lambda x: jnp.fft.rfft(swap(x, implementation="native")).mT,
+        lambda x: jnp.fft.rfft2(swap(x, implementation="native")).mT,
         3,
         "native",
         "asks",

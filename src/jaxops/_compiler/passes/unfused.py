@@ -28,7 +28,8 @@ def leave_slow_transforms(graph: Graph) -> Graph:
 
 def leave_slow_transposes(graph: Graph) -> Graph:
     """Leaves to XLA each transpose through which a kernel's loads would be scattered."""
-    slow = filter(costs.is_slow_to_load, graph.nodes)
+    moving = filter(costs.is_slow_to_load, graph.nodes)
+    slow = (x for x in moving if not costs.transposes_in_registers(x, graph))
     return _leave(graph, dict.fromkeys(slow, "it moves the last axis"))
 
 

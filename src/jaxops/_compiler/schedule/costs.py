@@ -23,6 +23,7 @@ from jaxops._compiler.ir.nodes import (
     Node,
     Opaque,
     Reduce,
+    Reindex,
     Stack,
     is_primitive,
     movement_of,
@@ -62,6 +63,7 @@ _MAX_CPU_CHUNK_BYTES = 640 << 10
 # A smaller slice of a stack is copied for less than it costs to compute its index apart.
 MIN_SLICE_BYTES = 32 << 10
 
+_MAX_NEAR_NODES = 100  # The search for the transforms beside a transpose ends at this many nodes.
 _MIN_LENGTH = 8  # A shorter line does not repay the calls of its instructions.
 # XLA computes these primitives within the loop of their user, but a kernel needs them in memory.
 _MADE_IN_PLACE = {"gather", "concatenate", "pad", "dynamic_slice"}
@@ -128,6 +130,29 @@ def is_slow_to_load(node: Node) -> bool:
         return False
     moved = [node.index.sources[axis] for axis in long_axes(node.shape)]
     return bool(moved) and moved[-1] != max(moved)
+
+
+def transposes_in_registers(node: Node, graph: Graph) -> bool:
+    """Whether the node swaps the last two axes, and each transform beside it runs along one.
+
+    A CPU kernel transposes its lines into lanes anyway, and can as well load or store columns.
+    """
+    sources = node.index.sources if isinstance(node, Reindex) else ()
+    if graph.target.is_gpu or sources[-2:] != (node.ndim - 1, node.ndim - 2):
+        return False
+    near = [node]
+    for x in near:
+        if not isinstance(x, Fourier):
+            beside = dict.fromkeys((*x.operands, *graph.users[x]))
+            near += (y for y in beside if y not in near and (is_step(y) or isinstance(y, Fourier)))
+        if len(near) > _MAX_NEAR_NODES:
+            return False
+    transforms = [x for x in near if isinstance(x, Fourier)]
+    return bool(transforms) and all(
+        x.transform.axes in ((x.ndim - 2,), (x.ndim - 1,))
+        and not factoring.axes_to_split(x.transform, x.operands[0], graph.target)
+        for x in transforms
+    )
 
 
 def _step_cost(node: Node) -> float:
