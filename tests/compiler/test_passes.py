@@ -136,7 +136,7 @@ def test_a_value_that_is_compared_with_its_maximum_is_stored():
         y = fft.irfft(x) + 1
         return y == y.max()
 
-    text = ir_after("keep_comparisons_exact", function, "4 9 c8")
+    text = ir_after("keep_extremes_exact", function, "4 9 c8")
     assert "%4: f32[4,16] = stored(%3)" in text
     assert "amax(%4)" in text and "eq(%4, " in text
 

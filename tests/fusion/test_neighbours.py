@@ -357,3 +357,29 @@ def test_a_value_equals_its_own_maximum(axis, every_kernel_set):
         assert_close(gradient(*operands), expected, slack=200)
     (text,) = dumped(jax.grad(loss), *operands, files="*schedule.txt")
     assert text.count("stored(") == 1
+
+
+def sharpened(y, axis):
+    return jax.nn.softmax(y * 1e10, axis).sum(axis) - 1
+
+
+# Each of these is zero, unless `y` is computed twice and rounds differently.
+AGAINST_AN_EXTREME = {
+    "softmax": sharpened,
+    "root": lambda y, axis: jnp.sqrt(y - y.min(axis, keepdims=True)).min(axis),
+    "magnitude": lambda y, axis: (abs(y) - abs(y).max(axis, keepdims=True)).max(axis),
+    "nanmax": lambda y, axis: (y == jnp.nanmax(y, axis, keepdims=True)).any(axis) - 1.0,
+    "initial": lambda y, axis: (y - y.max(axis, keepdims=True, initial=-9)).max(axis),
+}
+
+
+@pytest.mark.usefixtures("fuse_all")
+@pytest.mark.parametrize("name", AGAINST_AN_EXTREME)
+def test_a_value_is_computed_once_if_its_extreme_is_set_against_it(name):
+    def function(x, z):
+        values = (jnp.exp(x), fft.irfft(z) * x + x[0])
+        zeros = [AGAINST_AN_EXTREME[name](y, axis) for y in values for axis in (0, 1)]
+        return zeros, [fft.fft(y) for y in values]
+
+    zeros, _ = jax.jit(jaxops.accelerate(function))(*inputs("64 256 f4", "64 129 c8"))
+    assert not np.concatenate(zeros).any()

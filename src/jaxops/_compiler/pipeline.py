@@ -15,10 +15,10 @@ from jaxops._compiler.frontend.simplifying import simplify_equations
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.printing import graph_text
 from jaxops._compiler.ir.verifying import verify
-from jaxops._compiler.passes.comparisons import keep_comparisons_exact
 from jaxops._compiler.passes.components import unroll_components
 from jaxops._compiler.passes.cropping import absorb_cropping
 from jaxops._compiler.passes.duplicates import merge_duplicates
+from jaxops._compiler.passes.extremes import keep_extremes_exact
 from jaxops._compiler.passes.folding import fold_neighbours
 from jaxops._compiler.passes.half_spectra import halve_spectra
 from jaxops._compiler.passes.layouts import cast_after_broadcasts, move_layout_changes
@@ -52,7 +52,7 @@ FOLDING: Sequence[Pass] = (
     # Equal transforms have lost the transposes by which they differed.
     merge_duplicates,
     # Any pass from here on may compute a step twice.
-    keep_comparisons_exact,
+    keep_extremes_exact,
     # The gradient of a magnitude is matched as JAX wrote it, before selections move through it.
     simplify_magnitudes,
     # An STFT's transform must be in view for a crop of its spectra to reach it.
@@ -103,7 +103,7 @@ _LATER_SWITCHES = (
     "place_movement",
 )
 # Kernels would fail or be wrong without these passes, so they cannot be turned off.
-_REQUIRED = (keep_comparisons_exact, leave_unfusable_transforms)
+_REQUIRED = (keep_extremes_exact, leave_unfusable_transforms)
 
 
 def switches() -> list[str]:

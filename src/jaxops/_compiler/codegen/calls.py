@@ -15,7 +15,14 @@ from jax.interpreters import mlir
 from jaxops._compiler.codegen.encoding import Arguments, program_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import source_line
-from jaxops._compiler.ir.nodes import Accumulate, Elementwise, LineOperation, Node
+from jaxops._compiler.ir.nodes import (
+    Accumulate,
+    AxisTransform,
+    Elementwise,
+    LineReduce,
+    Node,
+    OverlapAdd,
+)
 from jaxops._compiler.ir.printing import plain_name
 from jaxops._compiler.schedule import buffers
 from jaxops._compiler.schedule.buffers import Layout
@@ -106,7 +113,8 @@ def _name_of(chain: Chain) -> str:
         own = set(kernel.group.nodes)
         for node in (*(x for x in kernel.absorbed if x not in own), *kernel.group.nodes):
             is_step = isinstance(node, Elementwise) and plain_name(node) not in words
-            words += [plain_name(node)] * (is_step or isinstance(node, LineOperation | Accumulate))
+            is_phase = isinstance(node, AxisTransform | OverlapAdd | LineReduce | Accumulate)
+            words += [plain_name(node)] * (is_step or is_phase)
     transforms = [x for kernel in chain.kernels for x in kernel.transforms]
     if len(words) > _MAX_WORDS_IN_NAME:
         words = [*(list(map(plain_name, transforms)) or words)[:_MAX_WORDS_IN_NAME], "etc"]

@@ -46,6 +46,10 @@ def emit(
             elif isinstance(task, nodes.NativeCall):
                 x = _in_own_shape(operands[0], task.operands[0])
                 values[task] = _transform(task, x, with_unit_axes(task, plan))
+            elif isinstance(task, nodes.Stored):
+                # If no kernel reads the value, XLA may treat it as in the original program.
+                is_shared = any(isinstance(x, Kernel) for x in plan.readers[task])
+                values[task] = lax.optimization_barrier(*operands) if is_shared else operands[0]
             elif isinstance(task, Node):
                 values[task] = _in_xla(task, list(map(_in_own_shape, operands, task.operands)))
     return [_in_own_shape(values[x], x) for x in plan.graph.results]
@@ -94,8 +98,6 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return reindex(operands[0], node.index)
         case nodes.Reshape():
             return lax.reshape(operands[0], node.shape)
-        case nodes.Stored():
-            return lax.optimization_barrier(operands[0])
         case nodes.Concatenate():
             return lax.concatenate(operands, node.axis)
         case nodes.Reduce():

@@ -22,6 +22,7 @@ from jaxops._compiler.ir.nodes import (
     LineReduce,
     Node,
     OverlapAdd,
+    Stored,
     is_placement,
 )
 from jaxops._compiler.schedule.costs import is_costly
@@ -106,7 +107,7 @@ class Kernel:
         first_repeated = len(self.phases)
 
         def add_transform(node: LineOperation, buffer: int) -> None:
-            self.phases.append(LinePhase(node, buffer))
+            self.phases += [] if isinstance(node, Stored) else [LinePhase(node, buffer)]
             self._buffers[node] = buffer
             if node not in last_use:
                 self._write_loops(stores.pop(node, ()))

@@ -13,6 +13,7 @@ from jaxops._compiler.ir.nodes import (
     Reindex,
     Reshape,
     Stack,
+    Stored,
     is_selection,
 )
 from jaxops._compiler.target import Target
@@ -78,7 +79,7 @@ class Graph:
 
 
 def _is_plain(node: Node) -> bool:
-    return isinstance(node, Elementwise | Reindex | Reshape | Reduce | Stack | Concatenate)
+    return isinstance(node, Elementwise | Reindex | Reshape | Reduce | Stack | Concatenate | Stored)
 
 
 def follows_a_transform(node: Node, earlier: set[Node]) -> bool:

@@ -117,11 +117,6 @@ class Reshape(Node):
 
 
 @_node
-class Stored(Node):
-    """The operand, computed only once and kept in memory, so that every reader sees equal bits."""
-
-
-@_node
 class Stack(Node):
     axis: int  # The new axis.
 
@@ -174,7 +169,7 @@ class NativeCall(Node):
 
 @_node
 class LineOperation(Node):
-    """An operation that needs whole lines of its operand, and so is a kernel phase of its own."""
+    """An operation that needs whole lines of its operand, which a kernel puts in a buffer."""
 
 
 @_node
@@ -189,6 +184,14 @@ class OverlapAdd(LineOperation):
     """The signals that are the sums of the operand's frames, which lie as `[..., point, frame]`."""
 
     framing: Framing
+
+
+@_node
+class Stored(LineOperation):
+    """The operand, computed only once, so that every reader sees equal bits.
+
+    It is kept in a kernel's buffer, or else in memory.
+    """
 
 
 @_node

@@ -19,6 +19,7 @@ from jaxops._compiler.ir.nodes import (
     Reindex,
     Reshape,
     Stack,
+    Stored,
     is_selection,
 )
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
@@ -66,7 +67,7 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
         x = reshaped(made[0], without_ones(old))
         index = index_map.reshaping(node.shape, shape).after(node.index)
         return reindexed(x, index.after(index_map.reshaping(x.shape, old)), eqn=node.eqn)
-    if not isinstance(node, Elementwise | Reindex | Fourier | Reduce):
+    if not isinstance(node, Elementwise | Reindex | Fourier | Reduce | Stored):
         pairs = zip(made, node.operands, strict=True)
         return with_operands(node, [reshaped(new, old.shape) for new, old in pairs])
 

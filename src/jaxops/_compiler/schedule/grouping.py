@@ -11,12 +11,13 @@ from jaxops._compiler.ir.nodes import (
     Fourier,
     Node,
     Reduce,
+    Stored,
     movement_of,
 )
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.schedule.legality import is_fusable
 from jaxops._compiler.schedule.ownership import Ownership
-from jaxops._compiler.schedule.reducing import add_reduction, add_step_on_totals
+from jaxops._compiler.schedule.reducing import add_reduction, add_step_on_totals, add_stored
 from jaxops._compiler.schedule.splitting import add_transform, is_free_transpose, may_meet
 
 
@@ -40,6 +41,8 @@ def grouped(given: Graph, ownership: Ownership) -> Graph:
             return add_transform(node, old, given, ownership)
         if isinstance(node, Reduce) and debugging.is_enabled("fuse_reductions"):
             return add_reduction(node, old, given, ownership)
+        if isinstance(node, Stored) and debugging.is_enabled("fuse_reductions"):
+            return add_stored(node, old, given, ownership)
         if isinstance(node, Elementwise) and is_fusable(node):
             for x in itertools.compress(operands, map(is_only_for_steps, old.operands)):
                 ownership.delay(x, node)

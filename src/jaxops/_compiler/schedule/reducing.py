@@ -15,6 +15,7 @@ from jaxops._compiler.ir.nodes import (
     LineReduce,
     Node,
     Reduce,
+    Stored,
     movement_of,
 )
 from jaxops._compiler.ir.rewriting import with_operands
@@ -53,6 +54,21 @@ def add_reduction(node: Reduce, origin: Node, given: Graph, ownership: Ownership
         return ownership.add(node)
     ownership.give(part, group)
     return ownership.known(reshaped(reduced(part, node.combiner, axes, eqn=node.eqn), node.shape))
+
+
+def add_stored(node: Stored, origin: Node, given: Graph, ownership: Ownership) -> Node:
+    """Keeps the value in a buffer of the kernel that makes it, if that will reduce its lines."""
+    group, users = ownership.holder(node.operands[0]), given.users[origin]
+    near = (*users, *(y for x in users if isinstance(x, Elementwise) for y in given.users[x]))
+    axes = {axis for x in near if isinstance(x, Reduce) for axis in x.axes}
+    if (
+        group
+        and group.domain.axis in axes
+        and group.domain not in ownership.limits.without_reduction
+    ):
+        ownership.give(node, group)
+        return node
+    return ownership.add(node)
 
 
 def _serial_axis(

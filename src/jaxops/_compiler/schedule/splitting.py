@@ -13,6 +13,7 @@ from jaxops._compiler.ir.nodes import (
     Node,
     Reduce,
     Stack,
+    Stored,
     movement_of,
 )
 from jaxops._compiler.ir.transforms import (
@@ -69,7 +70,7 @@ def order_of_axes(node: Fourier, target: Target, meeting_axis: int | None = None
 
 def may_meet(node: Node) -> bool:
     """Whether a transform could share a kernel with this neighbour."""
-    return is_fusable(node) or isinstance(node, Fourier | Reduce)
+    return is_fusable(node) or isinstance(node, Fourier | Reduce | Stored)
 
 
 def is_free_transpose(node: Node) -> bool:
