@@ -154,7 +154,19 @@ class Reader {
       if (kind == 2) section_.phases.emplace_back(read_overlap());
       if (kind == 3) section_.phases.emplace_back(read_reduction());
     }
+    check(section_.buffer_size <= most_written(), "its buffers are longer than its lines");
     program_.sections.push_back(std::move(section_));
+  }
+
+  // Returns how many real numbers the section's phases could put into one buffer.
+  int64_t most_written() const {
+    int64_t size = 0;
+    for (const Phase& phase : section_.phases) {
+      if (const auto* const loop = std::get_if<LoopPhase>(&phase)) size += 2 * loop->count;
+      if (const auto* const transform = std::get_if<TransformPhase>(&phase))
+        size += transform->size();
+    }
+    return size;
   }
 
   LoopPhase read_loop() {

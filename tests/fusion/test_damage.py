@@ -128,6 +128,4 @@ def test_damage_with_a_right_checksum_stays_within_the_arrays(seed, call, every_
             outcomes.add("ran")
         except ValueError as error:
             outcomes.add(str(error).split(":")[0])
-        except MemoryError:
-            continue  # A valid program may ask for buffers of many gigabytes.
     assert outcomes == {"ran", "the program is damaged"}
