@@ -11,9 +11,9 @@ from typing import Any
 import jax
 from jax.extend.core import JaxprEqn
 
-# The `implementation` of an operation that has put itself in a marked call. The compiler may fuse
-# it, and if it does not, the operation runs natively and is not marked again.
-FUSED = "fused"
+# The `implementation` of an operation on its way into or out of the compiler. It means the same as
+# None, except that the operation does not put itself in a marked call again.
+OF_THE_COMPILER = "compiler"
 
 
 class Mark(enum.StrEnum):

@@ -14,7 +14,7 @@ from jax.interpreters import ad, mlir
 from jaxops._core import custom_call, native, versions
 from jaxops._core.arguments import check_size, is_packed
 from jaxops._core.lowering import lower_as
-from jaxops._core.marks import FUSED, fused
+from jaxops._core.marks import OF_THE_COMPILER, fused
 from jaxops._core.partitioning import batched_call, is_partitioned
 from jaxops._core.sharding import (
     Result,
@@ -219,6 +219,8 @@ class Operation:
         implementation: str | None,
         **params: Any,
     ) -> Sequence[Any]:
+        is_free = implementation is None
+        implementation = None if implementation == OF_THE_COMPILER else implementation
         dtype = ctx.avals_in[0].dtype  # type: ignore[attr-defined]
         if _all_empty(ctx.avals_in) or _all_empty(ctx.avals_out):
             # Either the results are empty, or they are sums over an empty batch and so zero.
@@ -229,11 +231,11 @@ class Operation:
         if composed := self._composed(platform, *ctx.avals_in, **params):
             return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
-        is_free = implementation is None and not is_partitioned(ctx, result)
+        is_free &= not is_partitioned(ctx, result)
         if is_free and self._fuses(platform, *ctx.avals_in, **params):
 
             def call(*xs: jax.Array) -> Any:
-                return self(*xs, implementation=FUSED, **params)
+                return self(*xs, implementation=OF_THE_COMPILER, **params)
 
             call.__name__ = self.label(**params)
             return _lower_to_xla(ctx, lambda *xs: self._listed(fused(call, *xs)), operands)

@@ -20,6 +20,7 @@ from jaxops._compiler.ir.index_map import IndexMap, Movement, Shape, changed_at,
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.schedule.buffers import with_unit_axes
 from jaxops._compiler.schedule.plan import Plan
+from jaxops._core.marks import OF_THE_COMPILER
 from jaxops._fourier.dct import Dct, trigonometric
 from jaxops._fourier.fft import fourier
 from jaxops._signal import frames
@@ -70,7 +71,7 @@ def _transform(node: nodes.NativeCall, x: jax.Array, shape: Shape) -> jax.Array:
         x = lax.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))])
         transform = dataclasses.replace(transform, axes=tuple(axes[i] for i in transform.axes))
     operation = trigonometric if isinstance(transform, Dct) else fourier
-    return operation.primitive.bind(x, transform=transform, implementation="native")
+    return operation.primitive.bind(x, transform=transform, implementation=OF_THE_COMPILER)
 
 
 def _run_call(call: Call, operands: Sequence[jax.Array], values: dict[Node, Any]) -> None:

@@ -11,7 +11,7 @@ from jax.extend.core import JaxprEqn, Var
 from jaxops._compiler.frontend.jaxpr_graph import is_nonempty
 from jaxops._compiler.target import Target
 from jaxops._core import versions
-from jaxops._core.marks import FUSED
+from jaxops._core.marks import OF_THE_COMPILER
 from jaxops._fourier.fft_arguments import FFT, IFFT, IRFFT, RFFT
 
 OWN_TRANSFORMS = ("jaxops_fft", "jaxops_dct")
@@ -42,7 +42,7 @@ def _xlas_transform(fft_type: lax.FftType, rank: int, lengths: tuple[int, ...]) 
 def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
     """Returns why a transform must stay as it was written; nothing if it may be imported."""
     (x,), params = eqn.invars, eqn.params
-    if (implementation := params.get("implementation")) not in (None, FUSED):
+    if (implementation := params.get("implementation")) not in (None, OF_THE_COMPILER):
         return f"it asks for implementation={implementation!r}"
     if versions.is_placed_elsewhere(eqn):
         return "it is under compute_on"

@@ -61,7 +61,9 @@ def cast_after_broadcasts(graph: Graph) -> Graph:
         node = with_operands(old, operands)
         if movement_of(node) != Movement.BROADCAST or not _makes_complex(operands[0]):
             return node
-        if all(y in graph.downstream or y in graph.upstream for y in graph.users[old]):
+        # A total that a kernel has made is not loaded, and must stay beside its broadcast.
+        is_beside = all(y in graph.downstream or y in graph.upstream for y in graph.users[old])
+        if is_beside and old not in graph.downstream:
             return cast(reindexed(operands[0].operands[0], node.index), node.dtype)
         return node
 
