@@ -9,14 +9,15 @@ from collections.abc import Callable
 
 from harness import allocator, machine, raw
 from reports import tables
-from studies import banded, cpu_settings, first_calls, memory, rewriting
+from studies import banded, cpu_settings, first_calls, memory, program_memory, rewriting
 
 # A study takes the expression that picks its cases, and returns its records by name.
 Study = Callable[[str], dict[str, raw.Record]]
 
 ON_ANY_DEVICE: dict[str, Study] = {
     "first-calls": first_calls.measure,
-    **{name: functools.partial(memory.measure, name) for name in memory.RECORDS},
+    "memory": memory.measure,
+    "program-memory": program_memory.measure,
     "banded": banded.measure,
 }
 ON_THE_CPU: dict[str, Study] = {

@@ -64,7 +64,7 @@ def _distances(actual: Any, expected: Any) -> list[jax.Array]:
     return jax.tree.leaves(jax.tree.map(_leaf_distance, actual, expected))
 
 
-def _compile(function: Function, *types: Any) -> Any:
+def compiled_for(function: Function, *types: Any) -> Any:
     return jax.jit(function).lower(*types).compile()
 
 
@@ -72,32 +72,32 @@ def total_bytes(types: Any) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(types))
 
 
-def _temporary_bytes(executable: Any) -> int:
+def temporary_bytes(executable: Any) -> int:
     return executable.memory_analysis().temp_size_in_bytes
 
 
 @functools.cache
 def _copy_of(length: int) -> tuple[Function, Function]:
     # The identity permutation is cudaMemcpyAsync, or memcpy on all threads.
-    copy = _compile(jaxops.transpose, jax.ShapeDtypeStruct((length,), np.float32))
-    return _compile(lambda table: jnp.resize(table, (length,)), _TABLE), copy
+    copy = compiled_for(jaxops.transpose, jax.ShapeDtypeStruct((length,), np.float32))
+    return compiled_for(lambda table: jnp.resize(table, (length,)), _TABLE), copy
 
 
 def compile_case(case: Case) -> Compiled:
     with jax.enable_x64(case.x64):
         inputs = input_types(case)
         functions = {"XLA": case.xla, "jaxops": case.jaxops, **case.rivals}
-        contenders = {name: _compile(function, *inputs) for name, function in functions.items()}
+        contenders = {name: compiled_for(function, *inputs) for name, function in functions.items()}
         result = contenders["XLA"].out_info
         source = copy = None
         if case.read_share is not None:
             moved = case.read_share * total_bytes(inputs) + total_bytes(result)
             source, copy = _copy_of(math.ceil(moved / 2 / 64) * 16)
         return Compiled(
-            _compile(functools.partial(make_inputs, case), _TABLE),
+            compiled_for(functools.partial(make_inputs, case), _TABLE),
             contenders,
-            total_bytes(result) + max(map(_temporary_bytes, contenders.values())),
-            _compile(_distances, result, result),
+            total_bytes(result) + max(map(temporary_bytes, contenders.values())),
+            compiled_for(_distances, result, result),
             source,
             copy,
         )

@@ -15,7 +15,7 @@ from studies import fresh_process
 OPERATIONS = ("loops", "fft", "dct", "convolution", "stft", "movement")
 
 
-def _seconds(suite: str, function: Function, inputs: list[Any]) -> float:
+def _seconds(function: Function, inputs: list[Any]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(jax.jit(function)(*inputs))
     return time.perf_counter() - start

@@ -64,8 +64,8 @@ def collect(
     return record
 
 
-def serve(figure: Callable[[str, Function, list[Any]], float]) -> None:
-    """Answers `collect` in the new process. `figure` takes the suite, a function and its inputs."""
+def serve(figure: Callable[[Function, list[Any]], float]) -> None:
+    """Answers `collect` in the new process. `figure` takes a function and its inputs."""
     suite, name, contender = sys.argv[1:]
     selection = select(suite, machine.on_gpu(), f"^{re.escape(name)}$")
     answer: dict[str, Any]
@@ -75,7 +75,7 @@ def serve(figure: Callable[[str, Function, list[Any]], float]) -> None:
         # The inputs are made on the host, so that making them compiles and allocates nothing else.
         ones = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), input_types(case))
         inputs = jax.block_until_ready(jax.device_put(ones))
-        answer = {"figure": figure(suite, getattr(case, contender.lower()), inputs)}
+        answer = {"figure": figure(getattr(case, contender.lower()), inputs)}
     elif selection.skipped:
         answer = {"skipped": selection.skipped[name]}
     else:

@@ -16,12 +16,7 @@ from harness.compiling import input_types, total_bytes
 from studies import fresh_process
 
 FEWEST_BYTES = 16_000_000  # Resident memory is too coarse to measure smaller arrays.
-# Each record has its unit and its suites. A program's output may be one number, so programs are
-# measured in megabytes and not in outputs.
-RECORDS = {
-    "memory": ("outputs", ("fft", "dct", "convolution")),
-    "program-memory": ("MB", ("programs", "field-programs")),
-}
+SUITES = ("fft", "dct", "convolution")
 
 
 def _bytes_in_use() -> tuple[int, int]:
@@ -37,7 +32,7 @@ def _is_measurable(case: Case) -> bool:
         return machine.on_gpu() or total_bytes(input_types(case)) >= FEWEST_BYTES
 
 
-def _peak(suite: str, function: Function, inputs: list[Any]) -> float:
+def _peak(function: Function, inputs: list[Any]) -> float:
     on_gpu = machine.on_gpu()
     options = {"xla_gpu_autotune_level": 0} if on_gpu else {}  # Tuning takes memory of its own.
     compiled = jax.jit(function).lower(*inputs).compile(options)
@@ -45,19 +40,17 @@ def _peak(suite: str, function: Function, inputs: list[Any]) -> float:
         Path("/proc/self/clear_refs").write_text("5")  # Linux forgets the compiler's peak.
     before, _ = _bytes_in_use()
     result = jax.block_until_ready(compiled(*inputs))
-    unit_bytes = 1e6 if suite in RECORDS["program-memory"][1] else total_bytes(result)
-    return (_bytes_in_use()[1] - before) / unit_bytes
+    return (_bytes_in_use()[1] - before) / total_bytes(result)
 
 
-def measure(name: str, match: str) -> dict[str, raw.Record]:
-    unit, suites = RECORDS[name]
+def measure(match: str) -> dict[str, raw.Record]:
     cases = {
         case.name: (suite, case.name)
-        for suite in suites
+        for suite in SUITES
         for case in select(suite, machine.on_gpu(), match).cases
         if _is_measurable(case)
     }
-    return {name: fresh_process.collect(__name__, cases, unit, min(machine.THREADS, 8))}
+    return {"memory": fresh_process.collect(__name__, cases, "outputs", min(machine.THREADS, 8))}
 
 
 if __name__ == "__main__":
