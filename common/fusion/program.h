@@ -37,8 +37,8 @@
 // stores only where it has done loading: at the same point of the same loop, or before an earlier
 // transform or section.
 //
-// Of an operand that is a stack, and of the result that takes its memory, a program sees only one
-// slice. Another operand holds the slice's index, which is clamped to the stack as XLA would do.
+// A program sees only one slice of an operand that is a stack, and of the result that takes its
+// memory. Another operand holds the slice's index, which is clamped to the stack as XLA would do.
 #pragma once
 
 #include <memory>

@@ -65,7 +65,7 @@ class Graph:
 
     @functools.cached_property
     def upstream(self) -> set[Node]:
-        """Those transforms, and the nodes that they are computed from without XLA's help."""
+        """The transforms that may yet fuse, and what they are computed from without XLA's help."""
         found: set[Node] = set(self.transforms)
         for node in reversed(self.nodes):
             if node in found and (_is_plain(node) or isinstance(node, Fourier)):
