@@ -166,7 +166,8 @@ def test_publishing_caps_ratios_and_shows_losses_and_no_mean_of_few_cases(checko
     suites = {
         "libraries": record(0.1, 1, 1, 1, 1, 1000, skipped={"absent": "missing"}),
         "programs": record(0.5, 2, 2),
-        "field-programs": record(2, 4, 4),
+        "field-programs": record(2, 4),
+        "idioms": record(4),
         "dct": record(9, 9, 9, 9, 9),
     }
     stale = publish(checkout, suites, "--check", check=False)
