@@ -231,8 +231,8 @@ class Operation:
         if composed := self._composed(platform, *ctx.avals_in, **params):
             return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
-        is_free &= not is_partitioned(ctx, result)
-        if is_free and self._fuses(platform, *ctx.avals_in, **params):
+        fuses = is_free and self._fuses(platform, *ctx.avals_in, **params)
+        if fuses and not is_partitioned(ctx, result):
 
             def call(*xs: jax.Array) -> Any:
                 return self(*xs, implementation=OF_THE_COMPILER, **params)

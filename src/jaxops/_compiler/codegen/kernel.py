@@ -107,7 +107,8 @@ class Kernel:
         first_repeated = len(self.phases)
 
         def add_transform(node: LineOperation, buffer: int) -> None:
-            self.phases += [] if isinstance(node, Stored) else [LinePhase(node, buffer)]
+            if not isinstance(node, Stored):
+                self.phases.append(LinePhase(node, buffer))
             self._buffers[node] = buffer
             if node not in last_use:
                 self._write_loops(stores.pop(node, ()))

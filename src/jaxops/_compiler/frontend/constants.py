@@ -1,8 +1,8 @@
 """Finds the values that depend on no argument, and works them out in NumPy when a rule asks.
 
-Only data movement, integer arithmetic and lossless casts provably give XLA's value. XLA reorders
-and contracts floating-point arithmetic, so its last bit is unknown, and a cast or a comparison can
-turn that bit into another index or mask.
+Only data movement, integer arithmetic, lossless casts and differences of small whole numbers
+provably give XLA's value. XLA reorders and contracts other floating-point arithmetic, so its last
+bit is unknown, and a cast or a comparison can turn that bit into another index or mask.
 
 A value keeps a size of 1 along the axes in which it is known not to vary.
 """

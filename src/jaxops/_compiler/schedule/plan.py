@@ -151,9 +151,10 @@ def _first_reads(
             seen.add(x)
             if x in computed:
                 pending.append(x)
-            elif isinstance(x, Elementwise) and is_fusable(x) and fits(x, precision):
-                is_alike = x.ndim > axis and changed_at(x.shape, axis, 1) == batch
-                first.update({x: group} if is_alike else {})
+                continue
+            is_alike = x.ndim > axis and changed_at(x.shape, axis, 1) == batch
+            if is_alike and isinstance(x, Elementwise) and is_fusable(x) and fits(x, precision):
+                first[x] = group
     return first
 
 
