@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.26)
 project(jaxops LANGUAGES CXX)
 
 set(JAXOPS_CUDA "AUTO" CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for when it can be")
-set(JAXOPS_DUCC0_SDIST "" CACHE FILEPATH "ducc0's source archive, for builds with no network")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

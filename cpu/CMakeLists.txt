@@ -1,4 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/Ducc0.cmake)
 find_package(Threads REQUIRED)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cc)
@@ -13,10 +12,8 @@ install(TARGETS _cpu LIBRARY DESTINATION jaxops)
 # after every narrower set, and there is no link-time optimisation.
 function(add_kernels isa)
   add_library(kernels_${isa} STATIC ${kernel_sources})
-  target_compile_definitions(kernels_${isa} PRIVATE
-    JAXOPS_ISA=${isa} DUCC0_NAMESPACE=ducc0_${isa} DUCC0_NO_LOWLEVEL_THREADING)
+  target_compile_definitions(kernels_${isa} PRIVATE JAXOPS_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=fast -fno-math-errno ${ARGN})
-  target_include_directories(kernels_${isa} SYSTEM PRIVATE ${DUCC0_INCLUDE_DIR})
   # Most files are small, and would spend their time on reading these.
   target_precompile_headers(kernels_${isa} PRIVATE
     <algorithm> <cmath> <functional> <memory> <string> <vector> kernels/simd/simd.h)

@@ -193,12 +193,12 @@ constexpr int64_t kTransformsPerRader = 2;
 constexpr double kMaxExtraRaderCost = 1.7;
 // Lines longer than this hardly fit a buffer, so they go one at a time, by a chirp.
 constexpr int64_t kMaxRaderLength = 1 << 18;
+// A line that is this many times as long as its large primes is much cheaper by the prime-factor
+// algorithm than by one chirp.
+constexpr int64_t kMinSmallPrimeCofactor = 8;
 // A real line of odd length up to this is one butterfly, since the calls for its parts would take
 // longer.
 constexpr int64_t kMaxUncutOddLength = 63;
-// ducc0 convolves only at the length of the large prime, whereas a chirp convolves the whole line.
-// ducc0 wins once the line is this many times as long as the prime.
-constexpr int64_t kMinDuccCofactor = 8;
 
 // Choosing between single rows and a buffer of them, by how well each fills its vectors.
 

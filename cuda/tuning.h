@@ -108,6 +108,21 @@ constexpr unsigned kMaxUnrolledInstructions = 96;
 // A thread fetches up to this many real numbers before it computes, which is half of its registers.
 constexpr int64_t kMaxFetchedReals = 32;
 
+// Lengths with a prime factor above 13, in fused kernels. A cost is a time for each point, and its
+// unit is the time of one stage.
+
+// The largest prime whose butterfly is a matrix product. Its code and its rounding error grow with
+// it.
+constexpr int kMaxMatrixPrime = 127;
+// A thread computes this many pairs of that butterfly's results, which fit its registers.
+constexpr int kMaxPrimePairs = 7;
+// That stage has a fixed cost, and one for each of its legs.
+constexpr double kCostOfPrimeStage = 0.7, kCostPerMatrixLeg = 0.05;
+// A chirp's two transforms meet in registers, which saves this much of their stages.
+constexpr double kSavedByChirp = 0.5;
+// Unless the first radix is 16, some accesses to shared memory meet in a bank.
+constexpr double kCostOfBankConflicts = 0.3;
+
 // Convolution.
 
 // A block of a convolution has 2^bits complex points. The smallest has two stages, and the largest

@@ -104,16 +104,20 @@ def every_kernel_set(select_kernels):
     return lambda: map(select_kernels, _kernel_sets())
 
 
+def _disable(monkeypatch, *names):
+    monkeypatch.setenv("JAXOPS_DISABLE", ",".join(names), prepend=",")
+
+
 @pytest.fixture
 def fuse_all(monkeypatch):
     """Turns the cost model off, so that everything fuses that can."""
-    monkeypatch.setenv("JAXOPS_DISABLE", "leave_slow_transforms,leave_slow_steps")
+    _disable(monkeypatch, "leave_slow_transforms", "leave_slow_steps")
 
 
 @pytest.fixture
 def unchained(monkeypatch):
     """Keeps a GPU from taking small planes whole, so that both devices run the same kernels."""
-    monkeypatch.setenv("JAXOPS_DISABLE", "chain_kernels")
+    _disable(monkeypatch, "chain_kernels")
 
 
 @pytest.fixture

@@ -200,3 +200,32 @@ def planes(gpu: bool) -> list[Case]:
     return [
         case(*plane) for plane in ((16, 16), (32, 32), (40, 60), (64, 64), (96, 96), (128, 128))
     ]
+
+
+def lengths(gpu: bool) -> list[Case]:
+    """A filter on complex and on real planes, whose sides are drawn from 17 to 3000."""
+
+    def complex_form(u: Array, k: Array) -> Array:
+        return jnp.fft.ifft2(k * jnp.fft.fft2(u))
+
+    def real_form(u: Array, k: Array) -> Array:
+        return jnp.fft.irfft2(k * jnp.fft.rfft2(u), u.shape[1:])
+
+    def case(seed: int) -> Case:
+        rng, is_real = np.random.default_rng([seed, 27]), seed % 2
+        # Half of the cases are drawn evenly, and half evenly in their logarithms.
+        drawn = rng.uniform(17, 3001, 2) if seed % 4 < 2 else 17 * (3000 / 17) ** rng.random(2)
+        rows, columns = map(int, drawn)
+        shape = (max((1 << (25 if gpu else 21)) // (rows * columns), 1), rows, columns)
+        bins = (rows, columns // 2 + 1 if is_real else columns)
+        function, dtype = (real_form, "float32") if is_real else (complex_form, "complex64")
+        return Case(
+            case_name("real" if is_real else "complex", shape, dtype),
+            lambda noise: [noise(shape, dtype), noise(bins, "complex64")],
+            jaxops.accelerate(function),
+            function,
+            tolerance=1e-5,
+            read_share=None,
+        )
+
+    return [case(seed) for seed in range(40)]

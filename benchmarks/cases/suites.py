@@ -259,6 +259,7 @@ SUITES: dict[str, Callable[[bool], Sequence[Case | OptionalCase]]] = {
     "idioms": idioms.suite,
     "placement": placement.suite,
     "planes": generated.planes,
+    "lengths": generated.lengths,
     "generated": generated.suite,
     "loops": loops.suite,
     "fft": ffts,

@@ -25,19 +25,9 @@ struct Device {
            has_room_for(1, points, real_size);
   }
 
-  // The length of the longest transform that a fused kernel keeps on the chip. A strided line lies
-  // along any axis but the last. A packed line is real, and held as half as many complex points.
-  int64_t longest_fused_line(bool is_strided, bool is_packed, int64_t real_size) const {
-    // The CPU takes strided lines one to a vector lane, and longer ones would leave its cache.
-    if (!is_cuda) return is_strided ? 8192 : int64_t{1} << 28;
-    const int64_t point_bytes = 2 * real_size, per_point = is_packed ? 2 : 1;
-    // A GPU's block takes enough strided lines at once to use the whole of each memory sector.
-    const int64_t lines = is_strided ? kSectorBytes / point_bytes : 1;
-    const int64_t room = shared_bytes / (lines * point_bytes) - cuda_tuning::kMaxPaddingSlots;
-    const int64_t most = is_strided ? cuda_tuning::kMaxStridedLength
-                                    : cuda_tuning::kMaxLineBytes / point_bytes * per_point;
-    return smaller(most, room * per_point);
-  }
+  // Whether a fused kernel keeps a transform of that length on the chip. A strided line lies along
+  // any axis but the last.
+  bool holds_fused_line(int64_t length, bool is_strided, bool is_real, int64_t real_size) const;
 };
 
 }  // namespace jaxops

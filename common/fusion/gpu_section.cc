@@ -15,8 +15,9 @@
 #include <set>
 
 #include "common/base/errors.h"
+#include "common/fusion/gpu_access.h"
+#include "common/fusion/gpu_core.h"
 #include "common/fusion/gpu_tile.h"
-#include "common/math/radices.h"
 #include "cuda/tuning.h"
 
 namespace jaxops {
@@ -172,7 +173,7 @@ class Writer {
     const TransformPhase& transform = *transform_at(phase);
     int64_t next = phase + 1, end = next;
     if (transform.kind == FftKind::kRealToHalf || has_spare_threads_ ||
-        choose_radices(transform.core_length()).count < 2) {
+        !gpu_core_of(transform.core_length()).finishes_in_registers()) {
       return end;
     }
     while (loop_at(next)) ++next;
@@ -213,7 +214,31 @@ class Writer {
     }
   }
 
+  // Writes a loop that only turns a transform's result into another buffer, so that both have the
+  // same shared memory. Returns false if the loop does anything else.
+  bool write_in_place(int64_t phase) {
+    const LoopPhase& loop = *loop_at(phase);
+    const auto stores = [](const Instruction& i) { return is_store(i.opcode); };
+    const Addresses& access = loop.instructions.back().access;
+    const TransformPhase* const before = phase > 0 ? transform_at(phase - 1) : nullptr;
+    const bool fills_one =
+        std::count_if(loop.instructions.begin(), loop.instructions.end(), stores) == 1 &&
+        stores(loop.instructions.back()) && access.is_buffer && access.offset == 0 &&
+        only_access(loop, access.array, access.width) && buffers_[access.array].shared_buffer < 0;
+    if (!fills_one || !before || !unrolls(loop) || loop.count * access.width > before->size() ||
+        !is_dead(section_, before->buffer, phase + 1) || !free_.empty()) {
+      return false;
+    }
+    body_ << "const auto load" << loads_ << " = "
+          << pointwise({{&loop, 0, ""}}, access.array, access.width, Role::kLoad) << ";\n";
+    free_dead_buffers(phase + 1);
+    take_shared_buffer(buffers_[access.array]);
+    write_refill(buffers_[access.array].shared_buffer, loop.count, phase, phase + 1);
+    return true;
+  }
+
   void write_loop(int64_t phase) {
+    if (write_in_place(phase)) return;
     const LoopPhase& loop = *loop_at(phase);
     body_ << "Tile::run<" << loop.count << ", " << mapping(phase, phase + 1) << ", "
           << unrolls(loop) << ">(" << pointwise({{&loop, 0, ""}}, -1, 0, Role::kAlone) << ");\n";
@@ -250,9 +275,10 @@ class Writer {
     return buffer.shared_buffer < shared_buffers && idle.count(buffer.shared_buffer) == 0;
   }
 
-  void write_refill(int shared_buffer, int64_t load, int64_t phase) {
-    body_ << "Tile::refill<" << input_of(phase).points << ", " << mapping(load, phase) << ">("
-          << shared_buffer << ", load" << loads_++ << ");\n";
+  // Fills a shared buffer from the last load, which stands for that range of phases.
+  void write_refill(int shared_buffer, int64_t points, int64_t begin, int64_t end) {
+    body_ << "Tile::refill<" << points << ", " << mapping(begin, end) << ">(" << shared_buffer
+          << ", load" << loads_++ << ");\n";
   }
 
   // Writes an overlap-add with its load, and returns the next phase.
@@ -260,7 +286,7 @@ class Writer {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(section_.phases[phase]);
     write_load(load, phase);
     const int shared_buffer = buffers_[buffer].shared_buffer;
-    if (load < phase) write_refill(shared_buffer, load, phase);
+    if (load < phase) write_refill(shared_buffer, framing.length, load, phase);
     buffers_[buffer].transform = nullptr;
     body_ << "Tile::overlap_add(" << shared_buffer << ", {" << framing.signals << ", "
           << framing.samples << ", " << framing.frames << ", " << framing.length << ", "
@@ -302,14 +328,15 @@ class Writer {
     buffer = {buffer.shared_buffer, &transform, number};
     const std::string name = concat("transform", number);
     body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
-          << transform.length << ", " << transform.inverse << "> " << name << "("
+          << transform.length << ", " << transform.inverse << ", "
+          << gpu_core_of(transform.core_length()).type_name() << "> " << name << "("
           << buffer.shared_buffer << ", twiddles" << number << ", half_twiddles" << number << ", "
           << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
 
     if (load < phase && !goes_through_shared) {
       body_ << name << ".begin<" << reads_own_buffer << ">(load" << loads_++ << ");\n";
     } else {
-      if (load < phase) write_refill(buffer.shared_buffer, load, phase);
+      if (load < phase) write_refill(buffer.shared_buffer, transform.input_points(), load, phase);
       body_ << name << ".begin<true>(" << reader(buffer.shared_buffer, width) << ");\n";
     }
     return write_store(name, phase);
@@ -337,12 +364,6 @@ class Writer {
     return end;
   }
 
-  bool is_fetched(const Instruction& instruction) const {
-    const Addresses& access = instruction.access;
-    return is_load(instruction.opcode) && !access.is_buffer &&
-           access.array < section_.first_scratch;
-  }
-
   // Returns the source of a `Pointwise` that runs the stretches. An access to the buffer
   // `in_registers` becomes the variable `value`, which has that width.
   std::string pointwise(const std::vector<Stretch>& stretches, int64_t in_registers, int width,
@@ -352,17 +373,20 @@ class Writer {
     int64_t reals = 0, varying = 0;
     for (const auto& [loop, first, test] : stretches) {
       const std::string start = concat(test, "{\nconst int p = at.point - ", first, ";\n");
-      int64_t next = 0, own = 0;
+      const Fetches fetches = fetches_of(*loop, section_);
       fetch += start;
-      for (const Instruction& instruction : loop->instructions) {
-        if (!is_fetched(instruction)) continue;
-        fetch += fetch_of(instruction, next);
-        next += instruction.access.width;
-        own += instruction.access.step ? instruction.access.width : 0;
+      compute += start;
+      for (size_t i = 0; i < loop->instructions.size(); ++i) {
+        const Instruction& instruction = loop->instructions[i];
+        const int position = fetches.positions[i];
+        const std::string text = statement(instruction, position, loop->count, in_registers);
+        fetch += position >= 0 ? fetch_of(instruction, position, section_) : "";
+        fetch += fetches.gives_an_address[i] ? text : "";
+        compute += text;
       }
-      reals = larger(reals, next), varying = larger(varying, own);
+      reals = larger(reals, fetches.reals), varying = larger(varying, fetches.varying_reals);
       fetch += "}\n";
-      compute += start + instructions(*loop, in_registers) + "}\n";
+      compute += "}\n";
     }
     // The parameters have explicit types, since a generic lambda with a long chain of constants
     // takes NVRTC exponential time.
@@ -381,104 +405,52 @@ class Writer {
                   "return fetched;\n}, ", compute, ")");
   }
 
-  // Returns the source that loads a point into `fetched`, which holds an integer as its bits.
-  std::string fetch_of(const Instruction& load, int64_t position) const {
-    const std::string from = element(load.access), to = concat("fetched.reals[", position, "]");
-    if (moves_integers(load.opcode))
-      return concat(to, " = instructions::bit_cast<T>(Integer(", from, "));\n");
-    if (load.access.width == 1) return concat(to, " = instructions::widen<T>(", from, ");\n");
-    const std::string z = concat("z", load.output);
-    return concat("const Complex<T> ", z, " = ", from, ";\n", to, " = ", z, ".re, fetched.reals[",
-                  position + 1, "] = ", z, ".im;\n");
-  }
-
-  // Returns the source of a loop's instructions for point p.
-  std::string instructions(const LoopPhase& loop, int64_t in_registers) {
-    std::ostringstream text;
-    int64_t fetched = 0;
-    for (const Instruction& instruction : loop.instructions) {
-      const Opcode opcode = instruction.opcode;
-      const Signature& signature = signature_of(opcode);
-      const Addresses& access = instruction.access;
-      std::string inputs, result;
-      for (int i = 0; i < signature.inputs; ++i)
-        inputs += concat(i ? ", v" : "v", instruction.inputs[i]);
-      if (opcode == Opcode::kConstant) {
-        result = literal_with_bits(instruction.constant);
-      } else if (opcode == Opcode::kConstantInteger) {
-        result = concat("Integer(", static_cast<uint64_t>(instruction.constant), "ULL)");
-      } else if (opcode == Opcode::kIndex) {
-        result = concat(line_offset(access, "L"), " + p * ", access.step, "L");
-      } else if (is_fetched(instruction)) {
-        result = concat("fetched.reals[", fetched++, "]");
-        if (moves_integers(opcode))
-          result = concat("instructions::bit_cast<Integer>(", result, ")");
-        if (access.width == 2) result = concat("{", result, ", fetched.reals[", fetched++, "]}");
-      } else if (!is_move(opcode)) {
-        result = concat("instructions::", signature.name, "(", inputs, ")");
-      } else {
-        const bool stores = is_store(opcode), is_integer = moves_integers(opcode),
-                   converts = !access.is_buffer && access.width == 1;
-        result = !access.is_buffer              ? element(access)
-                 : access.array == in_registers ? "value"
-                                                : slot(access, loop.count, stores);
-        // A buffer of real numbers holds an integer as its bits.
-        if (is_integer && access.is_buffer) {
-          if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");
-          if (!stores) result = concat("instructions::bit_cast<Integer>(T(", result, "))");
-        }
-        if (stores) {
-          text << (access.is_buffer ? "" : "if (line.exists) ")
-               << (converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
-                            : concat(result, " = {", inputs, "}"))
-               << ";\n";
-        }
-        if (converts && !is_integer) result = concat("instructions::widen<T>(", result, ")");
+  // Returns the source of an instruction for point p of a loop over `points`. A load that has been
+  // fetched has that position in `fetched`, and any other instruction has -1.
+  std::string statement(const Instruction& instruction, int position, int64_t points,
+                        int64_t in_registers) {
+    const Opcode opcode = instruction.opcode;
+    const Signature& signature = signature_of(opcode);
+    const Addresses& access = instruction.access;
+    std::string inputs, result;
+    for (int i = 0; i < signature.inputs; ++i)
+      inputs += concat(i ? ", v" : "v", instruction.inputs[i]);
+    if (opcode == Opcode::kConstant) {
+      result = literal_with_bits(instruction.constant);
+    } else if (opcode == Opcode::kConstantInteger) {
+      result = concat("Integer(", static_cast<uint64_t>(instruction.constant), "ULL)");
+    } else if (opcode == Opcode::kIndex) {
+      result = concat(line_offset(access, "L"), " + p * ", access.step, "L");
+    } else if (position >= 0) {
+      result = fetched_value(instruction, position);
+    } else if (!is_move(opcode)) {
+      result = concat("instructions::", signature.name, "(", inputs, ")");
+    } else {
+      const bool stores = is_store(opcode), is_integer = moves_integers(opcode),
+                 converts = !access.is_buffer && access.width == 1;
+      result = !access.is_buffer              ? element(instruction, section_)
+               : access.array == in_registers ? "value"
+                                              : slot(access, points, stores);
+      // A buffer of real numbers holds an integer as its bits.
+      if (is_integer && access.is_buffer) {
+        if (stores) inputs = concat("instructions::bit_cast<T>(", inputs, ")");
+        if (!stores) result = concat("instructions::bit_cast<Integer>(T(", result, "))");
       }
-      const int first = instruction.output;
-      if (signature.outputs == 1) {
-        text << "const " << (signature.output_types == "i" ? "Integer" : "T") << " v" << first
-             << " = " << result << ";\n";
+      if (stores) {
+        return concat(access.is_buffer ? "" : "if (line.exists) ",
+                      converts ? concat("instructions::narrow(", inputs, ", ", result, ")")
+                               : concat(result, " = {", inputs, "}"),
+                      ";\n");
       }
-      if (signature.outputs == 2) {
-        text << "const Complex<T> z" << first << " = " << result << ";\nconst T v" << first
-             << " = z" << first << ".re, v" << first + 1 << " = z" << first << ".im;\n";
-      }
+      if (converts && !is_integer) result = concat("instructions::widen<T>(", result, ")");
     }
-    return text.str();
-  }
-
-  static void require_whole_points(const Addresses& access) {
-    int64_t bits = access.offset | access.step | access.repeat_stride;
-    for (const Break& at : access.breaks) bits |= at.offset | at.stride;
-    for (int64_t stride : access.strides) bits |= stride;
-    require(bits % access.width == 0, kDamaged, "a complex point is not aligned");
-  }
-
-  // Returns the expression for the offset of the point's line, in points. `suffix` types its
-  // numbers.
-  std::string line_offset(const Addresses& access, const char* suffix) const {
-    const auto number = [&](int64_t value) { return concat(value / access.width, suffix); };
-    const auto index = [&](int64_t axis) { return concat("line.i", axis); };
-    std::string text = number(access.offset);
-    if (access.repeat_stride) text += " + repeat * " + number(access.repeat_stride);
-    for (size_t axis = 0; axis < access.strides.size(); ++axis)
-      text += concat(" + ", index(axis), " * ", number(access.strides[axis]));
-    for (const auto& [axis, first, offset, stride] : access.breaks) {
-      text += concat(" + (", index(axis), " < ", first, " ? 0 : ", number(offset), " + ",
-                     index(axis), " * ", number(stride), ")");
+    const int first = instruction.output;
+    if (signature.outputs == 1) {
+      return concat("const ", signature.output_types == "i" ? "Integer" : "T", " v", first, " = ",
+                    result, ";\n");
     }
-    return text;
-  }
-
-  std::string element(const Addresses& access) const {
-    require_whole_points(access);
-    // The terms of a break can be a few times as large as their sum.
-    const int64_t reach = section_.arrays[access.array].size * (access.breaks.empty() ? 1 : 8);
-    const char* const suffix = reach > INT32_MAX ? "L" : "";
-    return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", section_.aliases[access.array],
-                  " + (", line_offset(access, suffix), "))[p * ", access.step / access.width,
-                  suffix, "]");
+    return concat("const Complex<T> z", first, " = ", result, ";\nconst T v", first, " = z", first,
+                  ".re, v", first + 1, " = z", first, ".im;\n");
   }
 
   std::string slot(const Addresses& access, int64_t points, bool stores) {

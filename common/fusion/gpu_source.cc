@@ -85,7 +85,7 @@ std::string section_source(const Section& section, const GpuSection& written, co
 std::string preamble(const Program& program, const std::string& name, const GpuBlock& block,
                      int transforms) {
   std::ostringstream text, arrays;
-  text << "#include \"cuda/device/fused_line.cuh\"\n"
+  text << "#include \"cuda/device/fused_transform.cuh\"\n"
        << "using namespace jaxops;\nusing instructions::Float16, instructions::Bfloat16;\n"
        << "using T = " << type_name(program.scalar())
        << ";\nusing Integer = " << type_name(program.integer_scalar())

@@ -4,16 +4,20 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "common/fusion/gpu_core.h"
+
 namespace jaxops {
+int knob(const char*, int);  // KNOB
 namespace {
 
 using namespace cuda_tuning;
 
 // The threads, slots and points that each line needs for the program's transforms. `are_possible`
-// is false if a transform's length is too great or has no radices.
+// is false if a transform's length is too great.
 struct LineNeeds {
   int64_t threads = 1, slots = 0, points = 0;
   bool are_possible = true;
+  bool has_chirp = false, has_prime = false;
 };
 
 LineNeeds needs_of(const Section& section) {
@@ -22,11 +26,12 @@ LineNeeds needs_of(const Section& section) {
     const auto* const transform = std::get_if<TransformPhase>(&phase);
     if (transform == nullptr) continue;
     const int64_t length = transform->core_length();
-    const Radices radices = length <= kMaxLineBytes ? choose_radices(length) : Radices{};
-    needs.are_possible &= radices.count > 0;
+    needs.are_possible &= length <= kMaxGpuCoreLength;
     if (!needs.are_possible) break;
-    needs.threads = larger(needs.threads, length / radices.first());
-    needs.slots = larger(needs.slots, line_slots_of(length, radices.first()));
+    const GpuCore core = gpu_core_of(length);
+    needs.threads = larger(needs.threads, core.threads());
+    needs.slots = larger(needs.slots, core.slots());
+    needs.has_chirp |= core.is_chirp(), needs.has_prime |= core.prime > 1;
     needs.points = larger(needs.points, length);
   }
   // A section without a transform gives each thread as many points as a transform would.
@@ -76,12 +81,23 @@ TileRequest request_of(const Section& section) {
                                                                : ThreadMapping::kAlong;
   // The more frames a tile holds, the smaller is the share of their sum that goes to its carry.
   const int64_t frame_threads = section.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
+  // Long columns use a part of each sector, or else their block would not fit. A chirp takes so
+  // long that it gains more from a second block than from whole sectors.
+  const int64_t most_lines = floor_power_of_two(max_line_threads(slot_bytes) / needs.threads /
+                                                (knob("JX_TWO", needs.has_chirp) ? 2 : 1));
+  const int64_t sector_bytes = smaller(
+      larger(
+          most_lines * slot_bytes,
+          smaller(knob("JX_SECTOR", kSectorBytes / 2),
+                  floor_power_of_two(max_line_threads(slot_bytes) / needs.threads) * slot_bytes)),
+      kSectorBytes);
   return {mapping,
           slot_bytes,
           static_cast<int>(needs.slots),
           static_cast<int>(needs.threads),
           kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
-          larger(kRowThreads, frame_threads)};
+          larger(kRowThreads, frame_threads),
+          sector_bytes};
 }
 
 // Returns how many such blocks a multiprocessor's shared memory holds.
@@ -210,16 +226,17 @@ std::set<int64_t> loops_across(const Section& section) {
 std::vector<int> row_threads_of(const Section& section) {
   std::vector<int> threads(section.phases.size());
   const TileRequest request = request_of(section);
-  const bool is_short = request.line_threads * request.point_bytes < kSectorBytes;
+  const int row_bytes = needs_of(section).has_prime ? knob("JX_ROW", kSectorBytes) : kSectorBytes;
+  const bool is_short = request.line_threads * request.point_bytes < row_bytes;
   if (!is_short || request.mapping != ThreadMapping::kAlong) return threads;
   for (size_t phase = 0; phase < section.phases.size(); ++phase) {
     const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase]);
     for (size_t i = 0; loop && i < loop->instructions.size(); ++i) {
       const Addresses& access = loop->instructions[i].access;
-      const bool is_global = is_move(loop->instructions[i].opcode) && !access.is_buffer &&
-                             access.array < section.first_scratch;
-      if (!is_global || access.step == 0 || access.last_stride() == 0) continue;
-      const int wanted = kSectorBytes / (access.width * request.point_bytes / 2);
+      if (!section.moves_global(loop->instructions[i]) || access.step == 0 ||
+          access.last_stride() == 0)
+        continue;
+      const int wanted = row_bytes / (access.width * request.point_bytes / 2);
       if (wanted > request.line_threads) threads[phase] = larger(threads[phase], wanted);
     }
   }

@@ -71,7 +71,9 @@ namespace jaxops {
   X(kLessInteger, "less_integer", "ii", "r")            \
   X(kEqualInteger, "equal_integer", "ii", "r")          \
   X(kSelectInteger, "select_integer", "rii", "i")       \
-  X(kCbrt, "cbrt", "r", "r")
+  X(kCbrt, "cbrt", "r", "r")                            \
+  X(kGather, "gather", "i", "r")                        \
+  X(kGatherComplex, "gather_complex", "i", "rr")
 
 enum class Opcode {
 #define JAXOPS_ENUMERATOR(enumerator, name, inputs, outputs) enumerator,
@@ -96,9 +98,13 @@ constexpr int kMaxInputs = 4, kMaxOutputs = 2;
 constexpr const Signature& signature_of(Opcode opcode) {
   return kSignatures[static_cast<int>(opcode)];
 }
+// A gather is a load whose input moves its address on by that many points.
+constexpr bool is_gather(Opcode opcode) {
+  return opcode == Opcode::kGather || opcode == Opcode::kGatherComplex;
+}
 constexpr bool is_load(Opcode opcode) {
   return opcode == Opcode::kLoad || opcode == Opcode::kLoadComplex ||
-         opcode == Opcode::kLoadInteger;
+         opcode == Opcode::kLoadInteger || is_gather(opcode);
 }
 constexpr bool is_store(Opcode opcode) {
   return opcode == Opcode::kStore || opcode == Opcode::kStoreComplex ||

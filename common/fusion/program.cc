@@ -6,7 +6,6 @@
 
 #include "common/base/errors.h"
 #include "common/base/lru_cache.h"
-#include "common/math/radices.h"
 
 namespace jaxops {
 namespace {
@@ -14,8 +13,6 @@ namespace {
 // These limits are far beyond what Python writes, and keep all sums and products within 64 bits.
 constexpr int64_t kMaxDistance = int64_t{1} << 44, kMaxBufferSize = int64_t{1} << 31;
 constexpr int64_t kMaxRepeats = 1 << 10, kMaxScratchSize = 1 << 24, kMaxBreaks = 64;
-// The CPU holds a frame in every lane, however long.
-constexpr int64_t kMaxFrameBufferSize = 1 << 18;
 
 constexpr size_t kMaxCachedPrograms = 1024;
 constexpr int64_t kMaxCachedProgramBytes = 256 << 20;
@@ -187,7 +184,9 @@ class Reader {
       types += signature.output_types;
       if (is_constant(opcode)) instruction.constant = word("a constant");
       if (opcode == Opcode::kIndex) instruction.access = read_index(loop.count);
-      if (is_move(opcode)) instruction.access = read_access(opcode, loop.count);
+      if (is_gather(opcode)) instruction.constant = integer("a limit", 0, INT32_MAX);
+      if (is_move(opcode))
+        instruction.access = read_access(opcode, loop.count, instruction.constant);
     }
     return loop;
   }
@@ -198,9 +197,10 @@ class Reader {
     return index;
   }
 
-  Addresses read_access(Opcode opcode, int64_t points) {
+  // `limit` is the most points by which a gather moves its addresses on, and otherwise 0.
+  Addresses read_access(Opcode opcode, int64_t points, int64_t limit) {
     const bool loads = is_load(opcode);
-    const int width = signature_of(opcode).inputs + signature_of(opcode).outputs;
+    const int width = loads ? signature_of(opcode).outputs : signature_of(opcode).inputs;
     const int64_t arrays = program_.arrays.size();
     const int64_t number = integer("an array", 0, arrays + section_.buffers - 1);
     const bool is_buffer = number >= arrays;
@@ -217,7 +217,10 @@ class Reader {
     const bool has_integers = Scalar::kInt8 <= type.scalar && type.scalar <= Scalar::kInt64;
     check(is_buffer || has_integers || !moves_integers(opcode), "array ", number,
           " holds no integers");
-    check(read_strides(access, points, type.size), "it reaches outside array ", number);
+    check(!is_gather(opcode) || (number < operands_ && type.scalar == own),
+          "it gathers from array ", number);
+    check(read_strides(access, points, type.size - limit * width), "it reaches outside array ",
+          number);
     return access;
   }
 
@@ -286,7 +289,6 @@ class Reader {
                                    integer("a direction", 0, 1) == 1,
                                    real("a scale"),
                                    real("a weight")};
-    check(has_radices(transform.length), "length ", transform.length, " has a prime above 13");
     check(transform.size() <= section_.buffer_size, "a transform is longer than its buffer");
     check(std::isfinite(transform.scale * transform.interior_weight), "a scale is not finite");
     return transform;

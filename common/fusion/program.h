@@ -22,7 +22,7 @@
 //   transform    1 buffer kind length inverse scale interior_weight
 //   overlap      2 buffer array frames length hop lead
 //   reduce       3 buffer combiner count width
-//   instruction  opcode input... [constant | access | index]
+//   instruction  opcode input... [constant | access | index | limit access]
 //   access       array offset step [strides]
 //   index        offset step strides
 //   strides      repeat_stride stride... breaks break...
@@ -31,7 +31,8 @@
 // An input is the number of an earlier output in the same loop, and must have the type that the
 // instruction takes. Arrays are numbered through the operands, the results, the scratch arrays and
 // the buffers, and an access to a buffer has no strides. The `index` instruction yields the address
-// that such an access would have.
+// that such an access would have. A gather reads an operand, and clamps its input from 0 to
+// `limit`.
 //
 // A result's alias is its own number, or that of the operand whose memory it takes. Each line then
 // stores only where it has done loading: at the same point of the same loop, or before an earlier
@@ -50,9 +51,11 @@
 
 namespace jaxops {
 
-constexpr int64_t kProgramVersion = 6;
+constexpr int64_t kProgramVersion = 7;
 constexpr int kMaxBatchRank = 8;
 constexpr int64_t kMaxBuffers = 256, kMaxWords = 1 << 20;
+// The CPU holds a frame in every lane, however long.
+constexpr int64_t kMaxFrameBufferSize = 1 << 18;
 
 // The type of an array's elements. A complex array counts as one of real numbers, and twice as
 // large.
@@ -124,7 +127,7 @@ struct Instruction {
   Opcode opcode;
   int inputs[kMaxInputs];
   int output;        // The number of its output, or of the first of two.
-  int64_t constant;  // An integer, or the bits of a double.
+  int64_t constant;  // An integer, the bits of a double, or a gather's limit.
   Addresses access;
 };
 
@@ -191,6 +194,11 @@ struct Section : Arrays {
   std::vector<Phase> phases = {};
 
   int64_t lines_per_chunk() const { return product(batch) / chunks; }
+  // Whether the instruction loads or stores an operand or a result of the call.
+  bool moves_global(const Instruction& instruction) const {
+    const Addresses& access = instruction.access;
+    return is_move(instruction.opcode) && !access.is_buffer && access.array < first_scratch;
+  }
   int64_t runs_of(int64_t phase) const {
     return first_repeated <= phase && phase < end_repeated ? repeats : 1;
   }

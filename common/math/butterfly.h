@@ -39,7 +39,7 @@ namespace butterfly_detail {
 
 JAXOPS_HOST_DEVICE constexpr int first_factor(int n) {
   if (n > 4 && n % 4 == 0) return 4;
-  int factor = 2;
+  int factor = smaller(n, 2);
   while (n % factor != 0) ++factor;
   return factor;
 }
@@ -83,7 +83,7 @@ JAXOPS_ARITHMETIC void butterfly(Complex<T> (&values)[N]) {
     values[1] = values[0] - values[1];
     values[0] = sum;
   } else if constexpr (kColumns == 1) {
-    odd_prime<Real>(values);
+    if constexpr (N > 1) odd_prime<Real>(values);
   } else {
     Complex<T> rows[kRows][kColumns];
     unroll<kColumns>([&](auto column) JAXOPS_INLINED {

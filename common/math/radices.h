@@ -64,4 +64,9 @@ JAXOPS_HOST_DEVICE constexpr Radices choose_radices(int64_t length) {
   return best;
 }
 
+// Returns the radices of a fused kernel's stages. A length of 1 gets one stage, which only copies.
+JAXOPS_HOST_DEVICE constexpr Radices fused_radices(int64_t length) {
+  return length == 1 ? Radices{1, {1}} : choose_radices(length);
+}
+
 }  // namespace jaxops

@@ -2,6 +2,7 @@
 
 #include "common/base/disk_cache.h"
 #include "common/fourier/plan.h"
+#include "common/fusion/gpu_core.h"
 #include "common/fusion/gpu_source.h"
 #include "cpu/runtime/backend.h"
 #include "cpu/runtime/dispatch.h"
@@ -85,12 +86,16 @@ NB_MODULE(_cpu, module) {
   module.def("has_vector_function", has_vector_function);
   module.def("gpu_source", gpu_source);
   module.def("has_radices", has_radices);
+  module.def("core_cost", [](int64_t length) {
+    require(0 < length && length <= kMaxGpuCoreLength, "no core has ", length, " points");
+    return gpu_core_of(length).cost;
+  });
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
       .def(nb::init<bool, int64_t, int64_t, int64_t>())
       .def_ro("is_cuda", &Device::is_cuda)
       .def_ro("shared_bytes", &Device::shared_bytes)
-      .def("longest_fused_line", &Device::longest_fused_line);
+      .def("holds_fused_line", &Device::holds_fused_line);
   // The CUDA module's cache of kernels, for the tests of machines that have no GPU.
   nb::class_<DiskCache>(module, "DiskCache")
       .def(nb::init<std::string, int64_t>())
@@ -99,6 +104,7 @@ NB_MODULE(_cpu, module) {
   module.attr("PROGRAM_VERSION") = kProgramVersion;
   module.attr("MAX_BATCH_RANK") = kMaxBatchRank;
   module.attr("MAX_BUFFERS") = kMaxBuffers;
+  module.attr("MAX_FRAME_BUFFER_SIZE") = kMaxFrameBufferSize;
   module.attr("MAX_PROGRAM_WORDS") = kMaxWords;
   module.attr("MIN_FRAME_LENGTH") = kMinFrameLength;
   module.attr("GPU_FRAME_BYTES") = kMaxGpuFrameBytes;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/sizes.h"
+#include "common/fourier/unit_roots.h"
 
 namespace jaxops {
 
@@ -15,16 +16,17 @@ void append(std::vector<char>& bytes, T value) {
   std::memcpy(&bytes[bytes.size() - sizeof(T)], &value, sizeof(T));
 }
 
-// Appends exp(-2 pi i k / order), correctly rounded.
-void append_root(std::vector<char>& bytes, int64_t k, int64_t order, bool double_precision);
+void append_rounded(std::vector<char>& bytes, ExtendedComplex value, bool double_precision);
 
 // Copies the bytes to new device memory. It waits for the copy on a stream of its own, so XLA's
 // stream is never synchronised.
 std::shared_ptr<char> upload(const std::vector<char>& bytes);
 
-// A table on the device of exp(-2 pi i k / order), for k below `count`.
+// A table on the current device, from a bounded cache that all threads share.
 struct Roots {
-  // Returns the table for the current device, from a bounded cache that all threads share.
+  // Returns the table of a fused kernel's core for that length; see common/fusion/gpu_core.h.
+  static std::shared_ptr<const Roots> of_core(int64_t length, bool double_precision);
+  // Returns the table of exp(-2 pi i k / order), for k below `count`.
   static std::shared_ptr<const Roots> get(int64_t order, int64_t count, bool double_precision);
 
   std::shared_ptr<char> memory;

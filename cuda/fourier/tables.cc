@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/base/lru_cache.h"
+#include "common/fusion/gpu_core.h"
 #include "cuda/device/fft/stages.cuh"
 #include "cuda/fourier/roots.h"
 #include "cuda/runtime/runtime.h"
@@ -27,16 +28,11 @@ FftTables::FftTables(int length, bool double_precision)
   std::vector<char> bytes;
   std::vector<StageLayout> stages;
   for (int i = 0; i < radices.count; ++i) stages.push_back(stage_layout(length, radices, i));
-  for (const StageLayout& stage : stages) {
-    const int radix = stage.radix, sub_length = stage.sub_length;
-    for (int index = 0; index < twiddle_count(radix, sub_length); ++index) {
-      const int row = index / kTwiddleGroup, output = row % (radix - 1) + 1;
-      const int offset = row / (radix - 1) * kTwiddleGroup + index % kTwiddleGroup;
-      append_root(bytes, output * offset, sub_length * radix, double_precision);
-    }
-  }
+  for (ExtendedComplex twiddle : stage_twiddles(length, radices))
+    append_rounded(bytes, twiddle, double_precision);
   const size_t half_start = bytes.size();
-  for (int k = 0; k <= length / 2; ++k) append_root(bytes, k, 2 * length, double_precision);
+  const UnitRoots roots(2 * length);
+  for (int k = 0; k <= length / 2; ++k) append_rounded(bytes, roots(k), double_precision);
   const size_t slots_start = bytes.size();
   for (int k = 0; k < length; ++k) {
     int slot = 0, digits = k;

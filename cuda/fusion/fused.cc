@@ -1,6 +1,5 @@
 #include "common/fusion/gpu_source.h"
 #include "cuda/fourier/roots.h"
-#include "cuda/fourier/tables.h"
 #include "cuda/fusion/compiler.h"
 #include "cuda/runtime/planners.h"
 #include "cuda/signal/carries.h"
@@ -18,7 +17,7 @@ std::shared_ptr<CUlib_st> load_library(const std::string& code) {
 }
 
 // Returns the kernel's table arguments, which the plan keeps alive: for each transform, the
-// twiddles of its stages and those of its half spectrum.
+// table of its core and the twiddles of its half spectrum.
 std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
   std::vector<const void*> tables;
   for (const Section& section : program.sections) {
@@ -26,7 +25,7 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
       const auto* const transform = std::get_if<TransformPhase>(&phase);
       if (transform == nullptr) continue;
       const int64_t core = transform->core_length();
-      tables.push_back(plan.keep(FftTables::get(core, program.double_precision)).twiddles);
+      tables.push_back(plan.keep(Roots::of_core(core, program.double_precision)).memory.get());
       tables.push_back(
           core == transform->length
               ? nullptr

@@ -42,6 +42,10 @@ def filtered(u, k):
     return fft.irfft2(fft.rfft2(jnp.pad(u, ((2, 2), (0, 0)))) * k, (64, u.shape[1]))[4:] * u
 
 
+def gathered(u, rows):
+    return jaxops.fft.idctn(fft.fft2(u[rows]).real * u.real[rows])
+
+
 def masked(y, mask):
     spectra = jaxops.signal.stft(y, n_fft=32)
     return abs(spectra), jaxops.signal.istft(spectra * mask)
@@ -54,10 +58,11 @@ def test_nvrtc_compiles_every_instruction_and_kind_of_kernel():
         *sources_of(every_instruction, ((3, 12), "c16"), ((12,), "bool")),
         *sources_of(filtered, ((60, 45), "f8"), ((64, 23), "c16")),
         *sources_of(jax.vmap(filtered), ((900, 60, 48), "f4"), ((900, 64, 25), "c8")),
+        *sources_of(gathered, ((131, 94), "c8"), ((131,), "i4")),
         *sources_of(masked, ((3, 1000), "f4"), ((3, 17, 126), "f4")),
     ]
     for name in signatures():
-        if name.startswith(("constant", "load", "store", "index")):
+        if name.startswith(("constant", "load", "store", "index", "gather")):
             continue
         assert any(f"instructions::{name}(" in source for source in sources), name
     assert ", kAcross>" in sources[-1]

@@ -47,7 +47,14 @@ def with_stacks(u, k):
     return jax.lax.fori_loop(0, len(u), body, jnp.zeros((len(u), *k.shape), k.dtype))
 
 
-@pytest.fixture(params=[function, with_an_overlap, with_sums, with_chunks, with_stacks])
+def with_gathers(u, k):
+    rows = u[0, :, 0].astype("i4")
+    return jnp.fft.fft(k[rows, :23] * k.real[:, u[1, 0, :23].astype("i4")])
+
+
+@pytest.fixture(
+    params=[function, with_an_overlap, with_sums, with_chunks, with_stacks, with_gathers]
+)
 def call(request, monkeypatch, fuse_all):
     """Runs a program on arrays of the example's types, and checks the bytes around them."""
     recorded, run_call = [], emitting._run_call

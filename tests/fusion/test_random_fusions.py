@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.signal
 import numpy as np
 import pytest
 from jax import lax
@@ -13,8 +14,8 @@ from support.rewriting import operations, plain_result
 import jaxops
 from jaxops._compiler.schedule import costs
 
-LENGTHS = [1, 2, 3, 5, 8, 12, 16, 17, 21, 26, 33, 40, 64, 75, 128]
-LONG_LENGTHS = [100, 256, 308, 405, 1024, 1155]
+LENGTHS = [1, 2, 3, 5, 8, 12, 16, 17, 21, 26, 33, 40, 47, 64, 75, 128]
+LONG_LENGTHS = [100, 256, 257, 308, 405, 1009, 1024, 1155]
 
 
 def transform(rng, x, earlier):
@@ -24,7 +25,7 @@ def transform(rng, x, earlier):
     if name == "irfftn":
         lengths[-1] = max(2 * lengths[-1] - pick(rng, [1, 2, 2]), 2)
     if rng.random() < 0.3:
-        lengths[0] = jaxops.fft.next_fast_len(max(lengths[0] + int(rng.integers(-3, 6)), 2))
+        lengths[0] = max(lengths[0] + int(rng.integers(-3, 6)), 2)
     library = pick(rng, [jnp.fft, jnp.fft, jaxops.fft])
     return getattr(library, name)(x.real if name == "rfftn" else x, lengths, axes, "ortho")
 
@@ -154,6 +155,44 @@ def through_spectrum(rng, x, earlier):
     return jnp.fft.ifftn(unshift(spectrum, axes), axes=axes, norm="ortho").real
 
 
+def cosine(rng, x, earlier):
+    axes = rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist()
+    lengths = [max(x.shape[axis] + pick(rng, [0, 0, 3, -1]), 2) for axis in axes]
+    transform = pick(rng, [jaxops.fft.dctn, jaxops.fft.idctn, jaxops.fft.dstn])
+    return transform(x.real, pick(rng, [1, 2, 2, 3, 4]), lengths, axes, "ortho")
+
+
+def convolved(rng, x, earlier):
+    axes = rng.permutation(x.ndim)[: rng.integers(1, 3)].tolist()
+    taps = x[tuple(slice(pick(rng, [2, 5]) if i in axes else None) for i in range(x.ndim))]
+    mode = pick(rng, ["full", "same", "valid"])
+    return jax.scipy.signal.fftconvolve(x, jnp.tanh(taps.real) / 3, mode, axes)
+
+
+def indexed(rng, x, earlier):
+    axis = int(rng.integers(x.ndim))
+    size, along = x.shape[axis], lambda index: (*[slice(None)] * axis, index)
+    distinct = rng.permutation(size + 7)[:size]
+    # The barrier hides the indices from the compiler.
+    traced = lax.optimization_barrier(rng.integers(-size - 2, size + 2, size))
+    steps = [
+        lambda: x[along(traced)],
+        lambda: x.at[along(traced)].get(mode="fill", fill_value=1),
+        lambda: x[along(distinct % size)],
+        lambda: lax.dynamic_slice_in_dim(x, traced[0], size // 2 + 1, axis),
+        lambda: jax.vmap(lambda i: lax.dynamic_slice_in_dim(x, i, size // 2 + 1, axis))(traced[:2])[
+            -1
+        ],
+        lambda: (
+            jnp.zeros_like(x, shape=np.add(x.shape, 20 * (np.arange(x.ndim) == axis)))
+            .at[along(distinct)]
+            .set(x)
+        ),
+        lambda: x.at[along(slice(1, None))].multiply(2),
+    ]
+    return pick(rng, steps)()
+
+
 def loop(rng, x, earlier):
     seed, axes = rng.integers(2**30), rng.permutation(x.ndim)[:2].tolist()
 
@@ -197,6 +236,7 @@ def shared(rng, x, earlier):
 
 KINDS = [transform, elementwise] * 5 + [select] * 4 + [combine, combine, rearrange, rearrange, loop]
 KINDS += [reduce, reduce, mix, through_spectrum, scanned, shared]
+KINDS += [cosine, cosine, convolved, indexed, indexed]
 KINDS += [lambda rng, x, _, kind=kind: kind(rng, x) for kind in (masked, cast_constant, unread)]
 
 

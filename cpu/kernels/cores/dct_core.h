@@ -68,7 +68,8 @@ class DctCore {
     V* const line = buffer.data;
     const Workspace<T, Lanes> rest{work.data + fourier_work_start(), work.threads, work.workers};
     const auto fourier = [&] {
-      return real_ ? real_->transform(work.data, rest) : complex_->transform(work.data, rest);
+      real_ ? real_->transform(work.data, rest) : complex_->transform(work.data, rest);
+      return work.data;
     };
     if (type_ == 1) {
       extend(line, work.data);

@@ -33,15 +33,18 @@ template <class T, int Lanes>
 ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
     : length_(length), inverse_(inverse), scale_(scale) {
   const Method method = Lanes == 1 ? method_for_row<T>(length) : method_for_columns(length);
+  const bool has_factors = Lanes > 1 && method != Method::kStages;
+  const int64_t convolved = has_factors ? part_without_stages(length) : length;
+  if (convolved < length) {
+    cover("layouts: by prime factors");
+    factors_ = cached_plan<PrimeFactorFft<T>>(length);
+  }
   if (method == Method::kChirp) {
     cover("fft: complex by chirp");
-    chirp_ = cached_plan<ChirpFft<T, Lanes == 1>>(length);
+    chirp_ = cached_plan<ChirpFft<T, Lanes == 1>>(convolved);
   } else if (method == Method::kRader) {
     cover("layouts: by Rader's method");
-    rader_ = cached_plan<RaderFft<T>>(length);
-  } else if (method == Method::kDucc) {
-    cover("layouts: by ducc0");
-    ducc_ = cached_plan<DuccFft<T>>(length);
+    rader_ = cached_plan<RaderFft<T>>(convolved);
   } else if constexpr (Lanes == 1) {
     stages_ = cached_plan<RowFft<T>>(length, inverse);
   } else {
@@ -51,34 +54,35 @@ ComplexCore<T, Lanes>::ComplexCore(int64_t length, bool inverse, double scale)
 
 template <class T, int Lanes>
 CoreNeeds ComplexCore<T, Lanes>::needs() const {
-  const int64_t work_size = room_for_points<T, Lanes>(chirp_   ? chirp_->work_size()
-                                                      : rader_ ? rader_->work_size()
-                                                      : ducc_  ? ducc_->work_size()
-                                                               : stages_->work_size());
-  const int64_t transforms = stages_  ? 1
-                             : rader_ ? cpu_tuning::kTransformsPerRader
-                                      : cpu_tuning::kTransformsPerChirp;
+  const int64_t own = chirp_   ? chirp_->work_size()
+                      : rader_ ? rader_->work_size()
+                               : stages_->work_size();
+  const int64_t work_size = room_for_points<T, Lanes>(factors_ ? factors_->work_size(own) : own);
+  const int64_t transforms = transforms_per(stages_  ? Method::kStages
+                                            : rader_ ? Method::kRader
+                                                     : Method::kChirp);
   return {2 * length_, work_size, transforms * length_ > cpu_tuning::kMinThreadedLength,
           transforms};
 }
 
 template <class T, int Lanes>
-LineVector<T, Lanes>* ComplexCore<T, Lanes>::transform(V* data,
-                                                       const Workspace<T, Lanes>& work) const {
+void ComplexCore<T, Lanes>::transform(V* data, const Workspace<T, Lanes>& work) const {
   T* const reals = reinterpret_cast<T*>(data);
   auto* const points = reinterpret_cast<Points<T>*>(data);
-  if (ducc_)
-    return reinterpret_cast<V*>(ducc_->run(points, inverse_, scale_, aligned_points(work)));
-  if (chirp_) {
-    chirp_->run(reals, inverse_, scale_, resources_of(work));
-  } else if (rader_) {
-    rader_->run(points, inverse_, scale_, aligned_points(work));
+  const auto convolve = [&](Points<T>* line, T scale, Points<T>* memory) {
+    if (rader_) return rader_->run(line, inverse_, scale, memory);
+    chirp_->run(reinterpret_cast<T*>(line), inverse_, scale, {memory, work.threads, work.workers});
+  };
+  if (factors_) {
+    factors_->run(points, inverse_, scale_, aligned_points(work),
+                  [&](Points<T>* row, Points<T>* memory) { convolve(row, 1, memory); });
+  } else if (!stages_) {
+    convolve(points, scale_, aligned_points(work));
   } else if constexpr (Lanes == 1) {
     stages_->run(reals, reals, scale_, resources_of(work));
   } else {
     stages_->run(points, inverse_, scale_, aligned_points(work));
   }
-  return data;
 }
 
 template <class T, int Lanes>
@@ -108,53 +112,41 @@ CoreNeeds RealCore<T, Lanes>::needs() const {
 }
 
 template <class T, int Lanes>
-LineVector<T, Lanes>* RealCore<T, Lanes>::transform(V* data,
-                                                    const Workspace<T, Lanes>& work) const {
+void RealCore<T, Lanes>::transform(V* data, const Workspace<T, Lanes>& work) const {
   if (length_ % 2 == 0) return in_pairs(data, work);
   return parts_ ? in_parts(data, work) : as_complex(data, work);
 }
 
 template <class T, int Lanes>
-LineVector<T, Lanes>* RealCore<T, Lanes>::in_pairs(V* data, const Workspace<T, Lanes>& work) const {
-  if (to_half_) data = complex_->transform(data, work);
+void RealCore<T, Lanes>::in_pairs(V* data, const Workspace<T, Lanes>& work) const {
+  if (to_half_) complex_->transform(data, work);
   if constexpr (Lanes == 1) {
     mixer_->run(data, data, factors_, resources_of(work));
   } else {
     mixer_->run(reinterpret_cast<Points<T>*>(data), factors_);
   }
-  return to_half_ ? data : complex_->transform(data, work);
+  if (!to_half_) complex_->transform(data, work);
 }
 
 template <class T, int Lanes>
-LineVector<T, Lanes>* RealCore<T, Lanes>::in_parts(V* data, const Workspace<T, Lanes>& work) const {
+void RealCore<T, Lanes>::in_parts(V* data, const Workspace<T, Lanes>& work) const {
   auto* const parts = reinterpret_cast<Points<T>*>(work.data);
   auto* const line = reinterpret_cast<Vector<T>*>(data);
   auto* const spectrum = reinterpret_cast<Points<T>*>(data);
   const Workspace<T, Lanes> rest{work.data + 2 * parts_->work_size(), work.threads, 1};
   const int64_t span = parts_->part_length();
-  const auto transform_part = [&](Points<T>* part) {
-    return span == 1 ? part
-                     : reinterpret_cast<Points<T>*>(
-                           complex_->transform(reinterpret_cast<V*>(part), rest));
-  };
   to_half_ ? parts_->cut(line, parts) : weigh(data);
   for (int64_t q = 0; q < parts_->count(); ++q) {
     Points<T>* const part = parts + q * span;
-    if (to_half_) {
-      parts_->scatter(q, transform_part(part), spectrum);
-    } else {
-      parts_->gather(q, spectrum, part);
-      if (const auto* result = transform_part(part); result != part)
-        std::copy_n(result, span, part);
-    }
+    if (!to_half_) parts_->gather(q, spectrum, part);
+    if (span > 1) complex_->transform(reinterpret_cast<V*>(part), rest);
+    if (to_half_) parts_->scatter(q, part, spectrum);
   }
   to_half_ ? weigh(data) : parts_->join(parts, scale_, line);
-  return data;
 }
 
 template <class T, int Lanes>
-LineVector<T, Lanes>* RealCore<T, Lanes>::as_complex(V* data,
-                                                     const Workspace<T, Lanes>& work) const {
+void RealCore<T, Lanes>::as_complex(V* data, const Workspace<T, Lanes>& work) const {
   Buffer<T, Lanes, Offsets> line;
   line.data = data;
   if (to_half_) {
@@ -175,7 +167,6 @@ LineVector<T, Lanes>* RealCore<T, Lanes>::as_complex(V* data,
   } else {
     KeepRealPart{}(line);
   }
-  return line.data;
 }
 
 // Applies the HalfSpectrumFactors at an odd length, which has no Nyquist point. At an even length,

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "cpu/kernels/cores/large_primes/chirp_fft.h"
-#include "cpu/kernels/cores/large_primes/ducc.h"
+#include "cpu/kernels/cores/large_primes/prime_factor_fft.h"
 #include "cpu/kernels/cores/large_primes/rader_fft.h"
 #include "cpu/kernels/cores/real/odd_real.h"
 #include "cpu/kernels/cores/real/real_fft.h"
@@ -25,12 +25,12 @@ class ComplexCore {
   ComplexCore(int64_t length, bool inverse, double scale = 1);
 
   CoreNeeds needs() const;
-  // Transforms `data`, and returns where the result lies: at `data` or in the workspace.
-  V* transform(V* data, const Workspace<T, Lanes>& work) const;
+  // Transforms `data` in place.
+  void transform(V* data, const Workspace<T, Lanes>& work) const;
 
   template <class Buffer>
   void operator()(Buffer& buffer, const Workspace<T, Lanes>& work) const {
-    buffer.data = transform(buffer.data, work);
+    transform(buffer.data, work);
   }
 
  private:
@@ -41,7 +41,8 @@ class ComplexCore {
   std::shared_ptr<const std::conditional_t<Lanes == 1, RowFft<T>, ColumnFft<T>>> stages_;
   std::shared_ptr<const RaderFft<T>> rader_;
   std::shared_ptr<const ChirpFft<T, Lanes == 1>> chirp_;
-  std::shared_ptr<const DuccFft<T>> ducc_;
+  // This plan is set if the chirp or Rader's method takes only a factor of the length.
+  std::shared_ptr<const PrimeFactorFft<T>> factors_;
 };
 
 // Returns the size of a half spectrum, in vectors. That is up to two more than the real line's
@@ -60,21 +61,21 @@ class RealCore {
   RealCore(int64_t length, bool to_half, HalfSpectrumFactors factors = {}, double scale = 1);
 
   CoreNeeds needs() const;
-  // Transforms `data`, and returns where the result lies: at `data` or in the workspace.
-  V* transform(V* data, const Workspace<T, Lanes>& work) const;
+  // Transforms `data` in place.
+  void transform(V* data, const Workspace<T, Lanes>& work) const;
 
   template <class Buffer>
   void operator()(Buffer& buffer, const Workspace<T, Lanes>& work) const {
-    buffer.data = transform(buffer.data, work);
+    transform(buffer.data, work);
     buffer.size = to_half_ ? half_spectrum_size(length_) : length_;
   }
 
  private:
   using Mixer = std::conditional_t<Lanes == 1, RowMixer<T>, ColumnMixer<T>>;
 
-  V* in_pairs(V* data, const Workspace<T, Lanes>& work) const;
-  V* in_parts(V* data, const Workspace<T, Lanes>& work) const;
-  V* as_complex(V* data, const Workspace<T, Lanes>& work) const;
+  void in_pairs(V* data, const Workspace<T, Lanes>& work) const;
+  void in_parts(V* data, const Workspace<T, Lanes>& work) const;
+  void as_complex(V* data, const Workspace<T, Lanes>& work) const;
   void weigh(V* spectrum, T extra_interior_weight = 1) const;
 
   int64_t length_;

@@ -103,24 +103,24 @@ template <class T>
 bool prefers_single_lines(const FftPass& pass, int64_t core_length, const Threads& threads) {
   using namespace cpu_tuning;
   const bool has_stages = method_for_row<T>(core_length) == Method::kStages;
-  if (!has_stages && (core_length < kMinSingleChirpLength || has_radices(core_length)))
-    return false;
+  if (!has_stages && !suits_single_chirp(core_length)) return false;
   const Method method = method_for_columns(core_length);
   const int64_t lines = pass.lines();
-  const int64_t copies = method == Method::kChirp   ? kTransformsPerChirp
-                         : method == Method::kRader ? kTransformsPerRader
-                                                    : 1;
+  // A convolution that is a small part of the line needs little memory of its own.
+  const bool is_partial = part_without_stages(core_length) * kMinSmallPrimeCofactor <= core_length;
+  const int64_t copies = is_partial ? 1 : transforms_per(method);
+  const bool is_chirp = method == Method::kChirp && !is_partial;
   const int64_t line_bytes =
       pass.axes[0].length * (pass.kind == FftKind::kComplex ? 2 : 1) * sizeof(T);
-  // A single line needs a chirp for any large prime, and giving up Rader's method or ducc0 for a
-  // chirp costs more than overflowing the cache.
+  // A single line needs a chirp of its whole length for any large prime. Giving up a cheaper method
+  // for that costs more than overflowing the cache.
   const bool is_cheap_alone =
-      pass.has_contiguous_lines() && method != Method::kRader && method != Method::kDucc;
+      pass.has_contiguous_lines() && (method == Method::kStages || is_chirp);
   const int64_t limit = is_cheap_alone ? kMaxCachedBufferBytes : kMaxBufferBytes;
   if (kLanes<T> * copies * line_bytes > limit) return true;
   // Vectors are full either way, but lines that go one at a time cost more to move.
   const int workers = threads.workers_for(kCopiesPerTransform * copies * lines * line_bytes);
-  const double cost = method == Method::kChirp ? kCostOfSingleChirp : kCostOfSingleLine;
+  const double cost = is_chirp ? kCostOfSingleChirp : kCostOfSingleLine;
   return cost * lines / workers < kLanes<T> * ceil_div(lines, kLanes<T> * workers);
 }
 

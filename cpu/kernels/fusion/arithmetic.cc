@@ -131,6 +131,8 @@ typename MicroOp<T>::Run arithmetic_micro_op(Opcode opcode) {
     case Opcode::kConstant:
     case Opcode::kLoad:
     case Opcode::kLoadComplex:
+    case Opcode::kGather:
+    case Opcode::kGatherComplex:
     case Opcode::kStore:
     case Opcode::kStoreComplex:
       break;

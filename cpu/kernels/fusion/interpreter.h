@@ -58,7 +58,8 @@ class InterpreterOf : public Interpreter {
       buffer_size = larger(buffer_size, plan.needs.buffer_size);
       work_size = larger(work_size, plan.needs.work_size);
       can_share_line_ |= Lines == 1 && plan.needs.can_share_line;
-      line_work_ += section.runs_of(i) * kCopiesPerTransform * transform->size() * sizeof(T);
+      line_work_ += section.runs_of(i) * kCopiesPerTransform * plan.needs.transforms *
+                    transform->size() * sizeof(T);
       if (!plan.takes_ends) continue;
       if (takes_over(section, i, true)) phases_[i - 1].is_source = true;
       if (takes_over(section, i, false)) phases_[i + 1].is_target = true;

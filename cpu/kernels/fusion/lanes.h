@@ -20,6 +20,8 @@ VectorCosts costs_of(const Instruction& instruction, const Section& section) {
     return step == access.width || step == 0 ||
            (step == -access.width && is_load(instruction.opcode));
   };
+  // A gather whose addresses have no step picks another place for each point.
+  if (is_gather(instruction.opcode) && access.step == 0) return {scattered, scattered};
   const double along = is_adjacent(access.step) ? whole : scattered;
   if (access.is_buffer) return {along, 0};
   if (access.strides.empty() || is_adjacent(access.last_stride())) return {along, whole};
@@ -39,13 +41,17 @@ LineCosts costs_of(const Phase& phase, const Section& section) {
   using namespace cpu_tuning;
   if (const auto* const transform = std::get_if<TransformPhase>(&phase)) {
     const double cost = kMicroOpsPerTransformedVector * transform->size();
-    const double in_row = cost * kCostOfRowStages / kLanes<T> + kMicroOpsPerRow;
-    const double in_packed_rows = cost / kNarrowLanes<T> + kMicroOpsPerRow;
+    const int64_t core = transform->core_length();
+    const double in_row = cost * kCostOfRowStages / kLanes<T>;
+    const double in_lanes = cost * transforms_per(method_for_columns(core));
+    const double one_line = has_row_stages<T>(*transform) ? in_row + kMicroOpsPerRow
+                            : can_pack_rows<T>(transform->kind, transform->length)
+                                ? cost / kNarrowLanes<T> + kMicroOpsPerRow
+                            : suits_single_chirp(core)
+                                ? in_row * kTransformsPerChirp + 2 * kMicroOpsPerRow
+                                : in_lanes;
     const bool leaves_l1 = section.buffer_size * kVectorBytes > kMaxBufferedRowBytes;
-    return {has_row_stages<T>(*transform)                          ? in_row
-            : can_pack_rows<T>(transform->kind, transform->length) ? in_packed_rows
-                                                                   : cost,
-            cost * (leaves_l1 ? kCostOfLeavingL1 : 1)};
+    return {one_line, in_lanes * (leaves_l1 ? kCostOfLeavingL1 : 1)};
   }
   if (const auto* const reduction = std::get_if<ReducePhase>(&phase)) {
     const double size = reduction->count * reduction->width;

@@ -87,6 +87,7 @@ class LoopPlanner {
                                                      : section_.scalar();
       op.run = move_micro_op<T>(opcode, scalar);
       op.place = plan_.memory_operands.size();
+      op.limit = instruction.constant;
       plan_.memory_operands.push_back({access, bytes_of(scalar)});
       varies = is_store(opcode) || access.step != 0;
     }

@@ -66,6 +66,7 @@ struct MicroOp {
   Run run;
   Storage in[kMaxInputs], out[kMaxOutputs];
   int place;
+  int32_t limit = 0;  // The most points by which a gather moves its addresses on.
 };
 
 // Gives access to the vectors of one value in one block.

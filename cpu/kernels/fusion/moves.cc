@@ -169,6 +169,57 @@ template <bool Loads, class T>
   }
 }
 
+// Returns a gather's inputs for one vector, clamped to their range.
+template <class T>
+JAXOPS_INLINE Vector<IntegerOf<T>> clamped_inputs(const MicroOp<T>& op, Vector<T> bits) {
+  using Integers = Vector<IntegerOf<T>>;
+  const Integers least = (Integers)bits > 0 ? (Integers)bits : Integers{};
+  return least < op.limit ? least : Integers{} + op.limit;
+}
+
+// Runs a gather whose input is the same all along each line, as a load from other addresses.
+template <int Width, class T>
+void gather_lines(const MicroOp<T>& op, Block<T> block, Place<T> place) {
+  constexpr int64_t kBytes = Width * sizeof(T);
+  const auto inputs = clamped_inputs(op, Vectors<T>(op.in[0], block)[0]);
+  place.start += inputs[0] * kBytes;
+  for (int lane = 1; lane < kLanes<T>; ++lane) {
+    if (inputs[lane] == inputs[0]) continue;
+    place.offsets[point_in_lane<T>(lane)] += (inputs[lane] - inputs[0]) * kBytes;
+    place.spread = place.step == kBytes ? Spread::kRows : Spread::kScattered;
+  }
+  MicroOp<T> load = op;
+  load.place = 0, block.places = &place;
+  Width == 1 ? run_real<true, NumberFormat<T, T>>(load, block) : run_complex<true>(load, block);
+}
+
+template <int Width, class T>
+void run_gather(const MicroOp<T>& op, const Block<T>& block) {
+  const Place<T>& place = block.places[op.place];
+  if (op.in[0].stride == 0) return gather_lines<Width>(op, block, place);
+  constexpr int64_t kBytes = Width * sizeof(T), kCount = kLanes<T> / Width;
+  int64_t offsets[kLanes<T>];
+  for (int i = 0; i < kLanes<T>; ++i)
+    offsets[i] = place.spread == Spread::kAdjacent ? i * kBytes : place.offsets[i];
+  const Vectors<T> inputs(op.in[0], block), re(op.out[0], block), im(op.out[Width - 1], block);
+  for (int64_t i = 0; i < block.vectors; ++i) {
+    char* const start = place.start + block.point(i) * place.step;
+    const auto moves = clamped_inputs(op, shuffle<Reorder<T, false>>(inputs[i], inputs[i]));
+    Vector<T> parts[Width];
+    for (int part = 0, first = 0; part < Width; ++part, first += kCount) {
+      move_scattered<true, kBytes>(parts[part], [&](int j) {
+        return start + offsets[first + j] + moves[first + j] * kBytes;
+      });
+    }
+    if constexpr (Width == 1) {
+      re[i] = shuffle<Reorder<T, true>>(parts[0], parts[0]);
+    } else {
+      const Points<T> points = load_points<true>(reinterpret_cast<T*>(parts));
+      re[i] = points.re, im[i] = points.im;
+    }
+  }
+}
+
 template <class T>
 void run_index(const MicroOp<T>& op, const Block<T>& block) {
   using Integers = Vector<std::make_unsigned_t<IntegerOf<T>>>;
@@ -186,6 +237,7 @@ void run_index(const MicroOp<T>& op, const Block<T>& block) {
 template <class T>
 typename MicroOp<T>::Run move_micro_op(Opcode opcode, Scalar scalar) {
   if (opcode == Opcode::kIndex) return run_index<T>;
+  if (is_gather(opcode)) return opcode == Opcode::kGather ? run_gather<1, T> : run_gather<2, T>;
   if (opcode == Opcode::kLoadComplex) return run_complex<true, T>;
   if (opcode == Opcode::kStoreComplex) return run_complex<false, T>;
   return with_format<T>(scalar, [&](auto format) -> typename MicroOp<T>::Run {

@@ -100,17 +100,18 @@ TransformPlan<T, 1> plan_packed_rows(const TransformPhase& transform,
       transform.buffer, {transform.size(), 2 * kLanes<T> * plan->work_size(), false}, true, run};
 }
 
+// Plans a transform of any length, in its buffer.
 template <class T, int Lines>
-TransformPlan<T, Lines> plan_real_core(const TransformPhase& transform) {
-  const bool to_half = transform.kind == FftKind::kRealToHalf;
-  const RealCore<T, Lines> core(transform.length, to_half, half_spectrum_factors(transform),
-                                to_half ? 1 : transform.scale);
-  const auto run = [core, size = transform.size()](auto* data, const Workspace<T, Lines>& work,
-                                                   Ends<T>) {
-    const auto* const result = core.transform(data, work);
-    if (result != data) std::memmove(data, result, size * sizeof(*data));
+TransformPlan<T, Lines> plan_core(const TransformPhase& transform) {
+  const auto plan_of = [&](auto core) -> TransformPlan<T, Lines> {
+    return {transform.buffer, core.needs(), false,
+            [core](auto* data, const auto& work, Ends<T>) { core.transform(data, work); }};
   };
-  return {transform.buffer, core.needs(), false, run};
+  const auto [buffer, kind, length, inverse, scale, weight] = transform;
+  if (kind == FftKind::kComplex) return plan_of(ComplexCore<T, Lines>(length, inverse, scale));
+  const bool to_half = kind == FftKind::kRealToHalf;
+  return plan_of(
+      RealCore<T, Lines>(length, to_half, half_spectrum_factors(transform), to_half ? 1 : scale));
 }
 
 // Plans a line that is too short even for packed rows. It is copied to one lane of the workspace,
@@ -132,7 +133,8 @@ template <class T, int Lines>
 TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
   const auto [buffer, kind, length, inverse, scale, weight] = transform;
   if constexpr (Lines > 1) {
-    if (kind == FftKind::kComplex) return plan_complex_columns<T>(transform);
+    if (kind == FftKind::kComplex && method_for_columns(length) == Method::kStages)
+      return plan_complex_columns<T>(transform);
   } else if (!has_row_stages<T>(transform)) {
     if constexpr (kPackedRows > 1) {
       if (can_pack_rows<T>(kind, length)) {
@@ -145,14 +147,15 @@ TransformPlan<T, Lines> plan_transform(const TransformPhase& transform) {
                          half_spectrum_factors(transform), static_cast<T>(scale));
       }
     }
-    return in_one_lane(plan_transform<T, kLanes<T>>(transform), transform.size());
+    if (!suits_single_chirp(transform.core_length()))
+      return in_one_lane(plan_transform<T, kLanes<T>>(transform), transform.size());
   } else if (kind == FftKind::kComplex) {
     return plan_row<T>(transform, cached_plan<RowFft<T>>(length, inverse), static_cast<T>(scale));
   } else if (length % 2 == 0) {
     return plan_row<T>(transform, cached_plan<RealRowFft<T>>(length, kind == FftKind::kRealToHalf),
                        half_spectrum_factors(transform), static_cast<T>(scale));
   }
-  return plan_real_core<T, Lines>(transform);
+  return plan_core<T, Lines>(transform);
 }
 
 }  // namespace jaxops::JAXOPS_ISA

@@ -71,21 +71,22 @@ struct RunTimeGeometry {
   }
 };
 
-template <int Length, int Index>
+template <int Length, int Index, int Rest = 1>
 struct FixedStage {
-  static constexpr StageLayout kLayout = stage_layout(Length, choose_radices(Length), Index);
+  static constexpr StageLayout kLayout = stage_layout(Length, fused_radices(Length / Rest), Index);
   static constexpr int radix = kLayout.radix, stride = kLayout.stride;
   static constexpr int butterflies = Length / radix, twiddle_offset = kLayout.twiddle_offset;
   FixedDivisor<kLayout.parts> parts;
   FixedDivisor<kLayout.sub_length> sub_length;
 };
 
-// The stages of a geometry whose length is known at compile time.
-template <int Length>
+// The stages of a geometry whose length is known at compile time. They leave transforms of `Rest`
+// consecutive slots undone.
+template <int Length, int Rest = 1>
 struct FixedStages {
   static constexpr bool kFixed = true, kHasConstantTwiddles = false;
-  static constexpr int length = Length, stage_count = choose_radices(length).count;
-  static constexpr int kFirstRadix = choose_radices(length).first();
+  static constexpr int length = Length, stage_count = fused_radices(length / Rest).count;
+  static constexpr int kFirstRadix = fused_radices(length / Rest).first();
   static constexpr int part_pitch = part_pitch_of(length / kFirstRadix);
 
   FixedDivisor<length / kFirstRadix> part_length;
@@ -93,16 +94,16 @@ struct FixedStages {
   __device__ int output_slot(unsigned point) const {
     int slot = 0;
     unroll<stage_count>([&](auto index) {
-      using Stage = FixedStage<length, decltype(index)::value>;
+      using Stage = FixedStage<length, decltype(index)::value, Rest>;
       slot += point % Stage::radix * Stage::stride;
       point /= Stage::radix;
     });
-    return slot;
+    return slot + point % Rest;
   }
 
   template <int Index, class T, class Body>
   __device__ __forceinline__ void with_stage(Body&& body) const {
-    using Stage = FixedStage<length, (Index + stage_count) % stage_count>;
+    using Stage = FixedStage<length, (Index + stage_count) % stage_count, Rest>;
     Complex<T> values[Stage::radix];
     body(Stage{}, values);
   }

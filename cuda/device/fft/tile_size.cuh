@@ -38,9 +38,11 @@ struct TileRequest {
   // Threads that run only along lines want a block of this size.
   int64_t row_threads = cuda_tuning::kRowThreads;
 
-  // Threads that run across fewer lines than this would waste a part of each sector.
+  // Threads that run across lines want to use this much of each sector.
+  int64_t sector_bytes = kSectorBytes;
+
   JAXOPS_HOST_DEVICE constexpr int64_t fewest_lines() const {
-    return mapping == ThreadMapping::kAlong ? 1 : kSectorBytes / point_bytes;
+    return mapping == ThreadMapping::kAlong ? 1 : sector_bytes / point_bytes;
   }
 
   JAXOPS_HOST_DEVICE constexpr int64_t wanted_lines() const {

@@ -11,11 +11,15 @@ from jaxops._compiler import debugging
 from jaxops._compiler.debugging import Dump
 from jaxops._compiler.frontend.convolutions import convolve_by_fft
 from jaxops._compiler.frontend.cosines import recognise_cosines
+from jaxops._compiler.frontend.index_tables import tabulate_indices
 from jaxops._compiler.frontend.simplifying import simplify_equations
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.printing import graph_text
 from jaxops._compiler.ir.verifying import verify
+from jaxops._compiler.passes.chirps import decompose_chirps
 from jaxops._compiler.passes.components import unroll_components
+from jaxops._compiler.passes.convolutions.blocking import block_convolutions
+from jaxops._compiler.passes.convolutions.resizing import resize_convolutions
 from jaxops._compiler.passes.cropping import absorb_cropping
 from jaxops._compiler.passes.duplicates import merge_duplicates
 from jaxops._compiler.passes.extremes import keep_extremes_exact
@@ -25,6 +29,7 @@ from jaxops._compiler.passes.layouts import cast_after_broadcasts, move_layout_c
 from jaxops._compiler.passes.linearity import sum_before_transforms
 from jaxops._compiler.passes.long_lines.splitting import split_long_lines
 from jaxops._compiler.passes.magnitudes import simplify_magnitudes
+from jaxops._compiler.passes.overlap_adds import recognise_overlap_adds
 from jaxops._compiler.passes.padding import absorb_padding
 from jaxops._compiler.passes.products import expand_products
 from jaxops._compiler.passes.real_factors import join_real_factors
@@ -41,10 +46,12 @@ from jaxops._compiler.passes.unit_axes import drop_unit_axes
 Pass = Callable[[Graph], Graph]
 
 # These steps edit a jaxpr before it is imported. Each replaces an idiom of JAX's.
-FRONTEND = (simplify_equations, recognise_cosines, convolve_by_fft)
+FRONTEND = (simplify_equations, recognise_cosines, convolve_by_fft, tabulate_indices)
 
 # These passes make each transform take over what it can of its neighbours, fused or not.
 FOLDING: Sequence[Pass] = (
+    # The movement that makes up an overlap-add is matched as it was written.
+    recognise_overlap_adds,
     # Everything else that JAX writes around an FFT lies between two transposes.
     cancel_transposes,
     # Norms and casts go before selections, so that they do not count as steps on padding.
@@ -69,6 +76,9 @@ FOLDING: Sequence[Pass] = (
     sum_before_transforms,
     # A sum of real parts has become the real part of one transform by now.
     halve_spectra,
+    # A convolution shows only once its transforms have absorbed their padding and their crops.
+    block_convolutions,
+    resize_convolutions,
 )
 
 # These passes decide which transforms may go into kernels. The others become plain calls.
@@ -86,6 +96,8 @@ LOWERING: Sequence[Pass] = (
     cast_after_broadcasts,
     # The program's transposes are judged before a split adds one of its own, which must fuse.
     leave_slow_transposes,
+    # The transforms within a chirp may be long ones.
+    decompose_chirps,
     split_long_lines,
     # The cost model comes last, so that it sees every step that the kernels would run.
     leave_slow_steps,
@@ -93,6 +105,7 @@ LOWERING: Sequence[Pass] = (
 
 # The switches of the optimisations that follow those passes, in the order in which they apply.
 _LATER_SWITCHES = (
+    "load_gathers",
     "fuse_reductions",
     "recompute",
     "pointwise_kernels",

@@ -58,10 +58,11 @@ class Target:
         reason = next((reason for reason, holds in reasons.items() if holds), "")
         return reason or (nvrtc.why_unavailable() if self.is_gpu else "")
 
-    def longest_line(self, is_strided: bool, is_packed: bool, dtype: np.dtype) -> int:
-        """Returns the longest transform that a kernel holds whole, as `Device` defines it."""
-        longest = self.device.longest_fused_line(is_strided, is_packed, np.finfo(dtype).bits // 8)
-        return min(longest, integer_setting("JAXOPS_MAX_LINE", 16) or longest)
+    def holds_line(self, length: int, is_strided: bool, is_real: bool, dtype: np.dtype) -> bool:
+        """Whether a kernel holds a transform of that length whole, as `Device` defines it."""
+        if length > (integer_setting("JAXOPS_MAX_LINE", 16) or length):
+            return False
+        return self.device.holds_fused_line(length, is_strided, is_real, np.finfo(dtype).bits // 8)
 
     def partitions(self, aval: Any) -> bool:
         """Whether XLA's partitioner will see this array. In a full `shard_map`, it does not."""

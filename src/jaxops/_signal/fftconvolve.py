@@ -23,7 +23,7 @@ Mode = Literal["full", "same", "valid", "causal", "circular"]
 
 # A filter with more taps does not fit a block of the convolution primitive. Transforms of whole
 # lines are then faster than cutting the filter into segments.
-_MAX_BLOCKED_REAL_TAPS = 4096
+MAX_BLOCKED_REAL_TAPS = 4096
 
 
 class Window(NamedTuple):
@@ -154,7 +154,7 @@ def _blocked_window(
     a: jax.Array, b: jax.Array, windows: list[Window], dtype: np.dtype
 ) -> Window | None:
     """Returns the outermost window whose filter fits a block of the primitive, or else None."""
-    max_taps = _MAX_BLOCKED_REAL_TAPS // (1 if dtype.kind != "c" and len(windows) == 1 else 2)
+    max_taps = MAX_BLOCKED_REAL_TAPS // (1 if dtype.kind != "c" and len(windows) == 1 else 2)
     return next(
         (w for w in windows if min(a.shape[w.axis], b.shape[w.axis], w.length) <= max_taps), None
     )

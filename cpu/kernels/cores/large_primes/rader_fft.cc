@@ -2,28 +2,20 @@
 
 #include <cmath>
 
+#include "common/math/primes.h"
 #include "cpu/kernels/cores/mixed_radix/roots.h"
 #include "cpu/tuning.h"
 
 namespace jaxops::JAXOPS_ISA {
 namespace {
 
-bool is_prime(int64_t number) {
-  for (int64_t factor = 2; factor * factor <= number; ++factor) {
-    if (number % factor == 0) return false;
-  }
-  return true;
-}
-
-// Returns the powers, modulo `prime`, of its smallest generator: a number whose powers run through
-// all of 1 to prime - 1.
+// Returns the powers of the prime's primitive root, modulo the prime.
 std::vector<int32_t> powers_of_generator(int64_t prime) {
-  for (int64_t candidate = 2;; ++candidate) {
-    std::vector<int32_t> powers{1};
-    for (int64_t power = candidate; power != 1; power = power * candidate % prime)
-      powers.push_back(power);
-    if (static_cast<int64_t>(powers.size()) == prime - 1) return powers;
-  }
+  const int64_t generator = primitive_root(prime);
+  std::vector<int32_t> powers{1};
+  for (int64_t power = generator; power != 1; power = power * generator % prime)
+    powers.push_back(power);
+  return powers;
 }
 
 }  // namespace
@@ -31,7 +23,8 @@ std::vector<int32_t> powers_of_generator(int64_t prime) {
 bool suits_rader(int64_t length) {
   using namespace cpu_tuning;
   const auto cost = ColumnFft<float>::cost;
-  return length <= kMaxRaderLength && is_prime(length) && part_without_stages(length - 1) == 1 &&
+  return length <= kMaxRaderLength && largest_prime_factor(length) == length &&
+         part_without_stages(length - 1) == 1 &&
          cost(length - 1) <= cost(int64_t{1} << ceil_log2(length)) + kMaxExtraRaderCost;
 }
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "common/fourier/unit_roots.h"
 #include "common/math/complex.h"
-#include "ducc0/math/unity_roots.h"
 
 namespace jaxops::JAXOPS_ISA {
 
@@ -14,19 +14,13 @@ class Roots {
  public:
   explicit Roots(int64_t order, bool inverse = false) : roots_(order), inverse_(inverse) {}
 
-  // `k` must be less than the order.
   Complex<T> operator()(int64_t k) const {
-    const auto [re, im] = roots_[k];
-    return {re, inverse_ ? im : -im};
+    const auto [re, im] = roots_(k);
+    return {T(re), T(inverse_ ? -im : im)};
   }
 
  private:
-  struct Pair {
-    T re, im;
-    Pair(T real, T imaginary) : re(real), im(imaginary) {}
-  };
-
-  ::DUCC0_NAMESPACE::UnityRoots<T, Pair> roots_;
+  UnitRoots roots_;
   bool inverse_;
 };
 

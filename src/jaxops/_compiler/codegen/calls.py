@@ -12,7 +12,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jaxops._compiler.codegen.encoding import Arguments, program_of
+from jaxops._compiler.codegen.encoding import Arguments, buffer_size, program_of
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import source_line
 from jaxops._compiler.ir.nodes import (
@@ -84,6 +84,7 @@ def call_of(
     most_buffers = max(len(scratch.sizes), *(kernel.buffers for kernel in chain.kernels))
     fits = most_buffers <= module.MAX_BUFFERS and len(program) <= module.MAX_PROGRAM_WORDS
     fits &= len(first.group.domain.batch) + (scratch.depth > 1) <= module.MAX_BATCH_RANK + 1
+    fits &= not first.overlaps or buffer_size(first) <= module.MAX_FRAME_BUFFER_SIZE
     call = Call(
         chain, _name_of(chain), slices, inputs, operands, results, aliases, attributes, fits
     )
@@ -127,7 +128,7 @@ def _for_a_gpu(call: Call, kernel: Kernel, target: Target) -> Call:
     domain = kernel.group.domain
 
     def with_carries(tiles: int) -> list[jax.ShapeDtypeStruct]:
-        sizes = [max(tiles * (x.framing.length - x.framing.hop), 1) for x in kernel.overlaps]
+        sizes = [max(tiles * (x.length - x.hop), 1) for x in kernel.overlaps]
         return [*call.results, *(jax.ShapeDtypeStruct((n,), domain.precision) for n in sizes)]
 
     arrays = ([(0, x.shape, x.dtype) for x in types] for types in (call.operands, with_carries(0)))

@@ -118,8 +118,8 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
         case nodes.Result():
             return operands[0][node.position]
     assert isinstance(node, nodes.OverlapAdd)
-    framing = node.framing
-    return frames.overlap_add(operands[0].mT, framing.samples, framing.hop, framing.lead)
+    x = jnp.moveaxis(operands[0], (node.frame_axis, node.point_axis), (-2, -1))
+    return frames.overlap_add(x, node.shape[-1], node.hop, node.lead)
 
 
 def reindex(x: jax.Array, index: IndexMap) -> jax.Array:

@@ -87,12 +87,14 @@ def _words_of_section(
             ((_, start, step),), width = detail.elements.lines[axis], width_of(detail.node)
             return [first_buffer + detail.buffer, (start or 0) * width, step * width]
         offset, strides, breaks = addresses[detail]
-        words = [numbers[detail.node]] if isinstance(detail, Access) else []
+        words = []
+        if isinstance(detail, Access):
+            words = [*([] if detail.limit is None else [detail.limit]), numbers[detail.node]]
         words += [offset, strides[axis], 0 if serial is None else strides[serial] * totals]
         words += [*(loop.strides[detail] for loop in loops), len(breaks)]
         return words + [word for at in breaks for word in (positions[at.axis], *at[1:])]
 
-    words = [len(loops), *(loop.size for loop in loops), kernel.buffers, _buffer_size(kernel)]
+    words = [len(loops), *(loop.size for loop in loops), kernel.buffers, buffer_size(kernel)]
     words += [kernel.span, kernel.repeated.start, kernel.repeated.stop, len(kernel.phases)]
     for phase in kernel.phases:
         if isinstance(phase, LinePhase):
@@ -111,8 +113,8 @@ def _words_of_phase(node: Node, buffer: int, axis: int, numbers: Mapping[Node, i
         opcode = signatures()[COMBINERS[node.combiner]].opcode
         return [3, buffer, opcode, node.operands[0].shape[axis], width_of(node)]
     if isinstance(node, OverlapAdd):
-        framing = node.framing
-        return [2, buffer, numbers[node], framing.frames, framing.length, framing.hop, framing.lead]
+        frames = node.operands[0].shape[node.frame_axis]
+        return [2, buffer, numbers[node], frames, node.length, node.hop, node.lead]
     assert isinstance(node, AxisTransform)
     transform = node.transform
     factors = map(bits_of, (transform.scale, transform.interior_weight))
@@ -156,8 +158,10 @@ def _batch_loops(
         return sum(abs(loop.strides[x]) == width_of(x.node) for x in accesses)
 
     # Vector lanes hold the lines of the last loop, which load fastest if they lie side by side.
-    # An overlap-add needs the lines in their own order.
-    if inner and not kernel.overlaps:
+    # An overlap-add needs each signal's frames in turn.
+    if kernel.overlaps:
+        inner.sort(key=lambda loop: loop.axis == kernel.overlaps[0].frame_axis)
+    elif inner:
         inner.append(inner.pop(inner.index(max(reversed(inner), key=neighbours))))
     loops: list[_BatchLoop] = []
     for loop in (loop for loop in outer + inner if loop.size > 1):
@@ -170,7 +174,7 @@ def _batch_loops(
     return loops
 
 
-def _buffer_size(kernel: Kernel) -> int:
+def buffer_size(kernel: Kernel) -> int:
     """Returns the most real numbers that a buffer must hold, or that a loop runs over."""
     axis = kernel.group.domain.axis
     held = (access.node for _, access in kernel.details(Access) if access.buffer is not None)

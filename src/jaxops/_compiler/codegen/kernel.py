@@ -23,6 +23,7 @@ from jaxops._compiler.ir.nodes import (
     Node,
     OverlapAdd,
     Stored,
+    Unpack,
     is_placement,
 )
 from jaxops._compiler.schedule.costs import is_costly
@@ -89,6 +90,10 @@ class Kernel:
     def array_moves(self) -> Iterator[tuple[int, Access]]:
         return (move for move in self.details(Access) if move[1].buffer is None)
 
+    def gathers(self, x: Node) -> bool:
+        """Whether the kernel reads `x` at computed addresses, which assume a plain layout."""
+        return any(move.node is x and move.limit is not None for _, move in self.array_moves())
+
     def _write_phases(self) -> None:
         depths = {x: depth for x, depth in self._depths.items() if not is_placement(x)}
         by_depth: dict[int, list[Node]] = defaultdict(list)
@@ -107,7 +112,7 @@ class Kernel:
         first_repeated = len(self.phases)
 
         def add_transform(node: LineOperation, buffer: int) -> None:
-            if not isinstance(node, Stored):
+            if not isinstance(node, Stored | Unpack):
                 self.phases.append(LinePhase(node, buffer))
             self._buffers[node] = buffer
             if node not in last_use:

@@ -9,7 +9,8 @@ from jax import lax
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxops._compiler.codegen.elementwise import is_supported
-from jaxops._compiler.frontend import indexing
+from jaxops._compiler.debugging import is_enabled
+from jaxops._compiler.frontend import gathers, indexing
 from jaxops._compiler.frontend.constants import Constants, producers_of
 from jaxops._compiler.frontend.idioms import Idioms
 from jaxops._compiler.frontend.jaxpr_graph import holder_of, is_plain
@@ -158,10 +159,19 @@ class _Importer:
             if self._target.no_fusion and not is_zero(operands[1]):
                 return None
         node = indexing.RULES[name](eqn, *operands) if name in indexing.RULES else None
-        if node is None and name == "gather":
+        return node or self._indexed(eqn, operands)
+
+    def _indexed(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Node | None:
+        """Recognises the gathers and scatters that are more than one box at constant indices."""
+        if eqn.primitive in (lax.gather_p, lax.scatter_add_p):
             indices = self._constants.exact(eqn.invars[1])
-            return None if indices is None else indexing.frames(eqn, operands[0], indices)
-        return node
+            index = None if indices is None else gathers.evenly_spaced(eqn, indices)
+            if eqn.primitive is lax.scatter_add_p:
+                return gathers.overlap_add(eqn, operands[0], operands[2], index) if index else None
+            if index and (node := gathers.frames(eqn, operands[0], index)):
+                return node
+        is_load = eqn.primitive in (lax.gather_p, lax.dynamic_slice_p)
+        return gathers.as_load(eqn, operands) if is_load and is_enabled("load_gathers") else None
 
     def _padding_of(self, pad: JaxprEqn) -> Node:
         value = self._constants.exact(x := pad.invars[1], limit=1)

@@ -23,8 +23,6 @@ from jaxops._compiler.ir.building import (
     selected_along,
 )
 from jaxops._compiler.ir.index_map import (
-    Axis,
-    IndexMap,
     Lines,
     Movement,
     all_of,
@@ -162,46 +160,27 @@ def _gather(eqn: JaxprEqn, x: Node, indices: Node) -> Node | None:
     return None if box is None else selected(x, box)
 
 
-def frames(eqn: JaxprEqn, x: Node, indices: np.ndarray) -> Node | None:
-    """Recognises a gather of evenly spaced windows, which is how signals are cut into frames."""
-    numbers, shape = eqn.params["dimension_numbers"], eqn.outvars[0].aval.shape
-    if numbers.operand_batching_dims or not shape:
-        return None
-    indices = np.broadcast_to(indices, eqn.invars[1].aval.shape).astype(np.int64)
-    axes, offsets = [Axis(None, runs.whole(size)) for size in shape], [0] * x.ndim
-    kept = [axis for axis in range(x.ndim) if axis not in numbers.collapsed_slice_dims]
-    for source, j in zip(kept, numbers.offset_dims, strict=True):
-        axes[j] = axes[j]._replace(source=source)
-    counted = [j for j in range(len(shape)) if j not in numbers.offset_dims]
-    for source, index in zip(numbers.start_index_map, np.moveaxis(indices, -1, 0), strict=True):
-        if index.min() < 0 or index.max() + eqn.params["slice_sizes"][source] > x.shape[source]:
-            return None
-        offsets[source] = int(index.flat[0])
-        for i, j in enumerate(counted):
-            if steps := set(np.unique(np.diff(index, axis=i)).tolist()):
-                if len(steps) > 1 or (steps != {0} and axes[j].source is not None):
-                    return None
-                axes[j] = axes[j] if steps == {0} else Axis(source, (Run(shape[j], 0, *steps),))
-    # A kernel gains only if the gathered points lie side by side.
-    if axes[-1] != Axis(x.ndim - 1, runs.whole(shape[-1])):
-        return None
-    return reindexed(x, IndexMap(x.shape, tuple(axes), tuple(offsets)), eqn=eqn)
-
-
 def _dynamic_update(eqn: JaxprEqn, x: Node, update: Node, *starts: Node) -> Node | None:
     box = _box(x, range(x.ndim), starts, update.shape)
     return None if box is None else Update(x.shape, x.dtype, (x, update, *starts), box, 1, eqn=eqn)
 
 
-def _scatter(eqn: JaxprEqn, x: Node, indices: Node, update: Node) -> Node | None:
+def _scatter(
+    combiner: Primitive | None, eqn: JaxprEqn, x: Node, indices: Node, update: Node
+) -> Node | None:
     numbers = eqn.params["dimension_numbers"]
-    # A scatter that has an `update_jaxpr` applies that function to the old values.
-    if indices.ndim != 1 or numbers.operand_batching_dims or eqn.params["update_jaxpr"] is not None:
+    # A plain scatter that has an `update_jaxpr` applies that function to the old values.
+    is_applied = combiner is None and eqn.params["update_jaxpr"] is not None
+    if indices.ndim != 1 or numbers.operand_batching_dims or is_applied:
         return None
     window = iter(update.shape)
     sizes = [1 if axis in numbers.inserted_window_dims else next(window) for axis in range(x.ndim)]
     box = _box(x, numbers.scatter_dims_to_operand_dims, [indices], sizes)
-    return None if box is None else Update(x.shape, x.dtype, (x, indices, update), box, 2, eqn=eqn)
+    return (
+        None
+        if box is None
+        else Update(x.shape, x.dtype, (x, indices, update), box, 2, combiner, eqn=eqn)
+    )
 
 
 def _broadcast(eqn: JaxprEqn, x: Node) -> Node | None:
@@ -255,7 +234,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "dynamic_slice": _dynamic_slice,
     "gather": _gather,
     "dynamic_update_slice": _dynamic_update,
-    "scatter": _scatter,
+    "scatter": functools.partial(_scatter, None),
+    lax.scatter_add_p.name: functools.partial(_scatter, lax.add_p),
+    lax.scatter_mul_p.name: functools.partial(_scatter, lax.mul_p),
     "broadcast_in_dim": _broadcast,
     **dict.fromkeys(("reshape", "squeeze"), _reshape),
     "reduce_sum": functools.partial(_reduce, lax.add_p),

@@ -5,7 +5,7 @@ Nodes are immutable, and are compared by identity.
 
 import dataclasses
 import math
-from typing import Any, TypeGuard, dataclass_transform
+from typing import Any, NamedTuple, TypeGuard, dataclass_transform
 
 import numpy as np
 from jax.extend.core import JaxprEqn, Primitive
@@ -13,7 +13,6 @@ from jax.extend.core import JaxprEqn, Primitive
 from jaxops._compiler.ir.index_map import IndexMap, Lines, Movement, Shape
 from jaxops._compiler.ir.runs import Runs
 from jaxops._fourier.fft import Transform
-from jaxops._signal.stft import Framing
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -84,6 +83,28 @@ class Update(Opaque):
 
     box: Lines
     position: int  # The position of the written array among the operands.
+    combiner: Primitive | None = None  # What combines the old elements with the written ones.
+
+
+class Start(NamedTuple):
+    """Where a gather finds its start along one axis of its source."""
+
+    axis: int
+    position: int  # The position of the array of starts among the gather's operands.
+    elements: IndexMap  # From the gather's result to that array.
+    last: int  # The greatest start that is in range.
+
+
+@_node
+class Gather(Opaque):
+    """Windows of the first operand, at starts that are known only at run time.
+
+    A kernel loads them where they lie. A start out of range gives `fill`, or else is clamped.
+    """
+
+    index: IndexMap  # From the result to the first operand, if every start is 0.
+    starts: tuple[Start, ...]
+    fill: complex | None
 
 
 @_node
@@ -181,9 +202,16 @@ class AxisTransform(LineOperation):
 
 @_node
 class OverlapAdd(LineOperation):
-    """The signals that are the sums of the operand's frames, which lie as `[..., point, frame]`."""
+    """The sums of the operand's frames, as signals whose samples lie along the last axis."""
 
-    framing: Framing
+    hop: int
+    lead: int  # The number of the first frame's points that lie before the first sample.
+    point_axis: int  # The operand's axis of the points of a frame, and that of the frames.
+    frame_axis: int
+
+    @property
+    def length(self) -> int:
+        return self.operands[0].shape[self.point_axis]
 
 
 @_node
@@ -192,6 +220,16 @@ class Stored(LineOperation):
 
     It is kept in a kernel's buffer, or else in memory.
     """
+
+
+@_node
+class Unpack(LineOperation):
+    """The real numbers of the operand's lines along `axis`, which a kernel reads from a buffer.
+
+    A complex point gives its two parts in turn. A line's last part is dropped if its size is odd.
+    """
+
+    axis: int
 
 
 @_node
@@ -227,6 +265,12 @@ def is_primitive(node: Node, *names: str) -> TypeGuard[Elementwise]:
 def uniform_value(node: Node) -> Any:
     """Returns the value that all of the node's elements are known to have, or else None."""
     return node.value.item() if isinstance(node, Constant) and node.value.size == 1 else None
+
+
+def is_same_along(node: Node, axis: int) -> bool:
+    """Whether the node is known to repeat its elements along that axis."""
+    is_repeated = movement_of(node) == Movement.BROADCAST and node.index.sources[axis] is None
+    return is_repeated or uniform_value(node) is not None
 
 
 def is_zero(node: Node) -> bool:

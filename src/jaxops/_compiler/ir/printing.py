@@ -48,6 +48,8 @@ def operation_of(node: Node) -> str:
             return "residual" if node.is_residual else "input"
         case nodes.Elementwise():
             return node.primitive.name
+        case nodes.Gather():
+            return "gather"
         case nodes.Opaque():
             return f"xla.{node.eqn.primitive.name}"
         case nodes.Reindex():
@@ -58,6 +60,8 @@ def operation_of(node: Node) -> str:
             return f"call.{node.transform.name}"
         case nodes.AxisTransform():
             return f"line.{node.transform.name}"
+        case nodes.Unpack():
+            return "line.unpack"
         case nodes.OverlapAdd():
             return "overlap_add"
         case nodes.Reduce():
@@ -84,6 +88,9 @@ def _attributes(node: Node) -> Iterator[str]:
             yield f"by={_values_text(node.factors)}"
         case nodes.Opaque() if "name" in node.eqn.params:
             yield f"name={node.eqn.params['name']}"
+        case nodes.Gather():
+            yield index_text(node.index)
+            yield f"axes={','.join(str(start.axis) for start in node.starts)}"
         case nodes.Reindex():
             yield index_text(node.index)
         case nodes.Result():
@@ -92,10 +99,10 @@ def _attributes(node: Node) -> Iterator[str]:
             yield f"axes={','.join(map(str, node.axes))}"
         case nodes.Accumulate():
             yield f"axis={node.axis} span={node.span}"
-        case nodes.Stack() | nodes.Concatenate() | nodes.Iota():
+        case nodes.Stack() | nodes.Concatenate() | nodes.Iota() | nodes.Unpack():
             yield f"axis={node.axis}"
         case nodes.OverlapAdd():
-            yield f"hop={node.framing.hop}"
+            yield f"axes={node.frame_axis},{node.point_axis} hop={node.hop} lead={node.lead}"
         case nodes.Fourier() | nodes.NativeCall() | nodes.AxisTransform():
             yield from _transform_attributes(node.transform)
     if isinstance(node, nodes.Fourier):

@@ -134,6 +134,30 @@ def covered(*lines: Runs) -> Runs:
     return joined(runs)
 
 
+def window(line: Runs, period: int) -> range:
+    """Returns the shortest range that, modulo `period`, has every index which the line covers.
+
+    The range starts below 0 if it wraps around.
+    """
+    spans = [(start or 0, (start or 0) + size) for size, start, _ in covered(line)]
+    ends = [spans[-1][1] - period, *(end for _, end in spans)]
+    gap = max(range(len(spans)), key=lambda i: spans[i][0] - ends[i])
+    return range(spans[gap][0] - period, ends[gap]) if gap else range(spans[0][0], ends[-1])
+
+
+def wrapped(indices: range, period: int) -> Runs:
+    """Returns those indices modulo `period`. There must be no more of them than that."""
+    start = indices.start % period
+    size = min(len(indices), period - start)
+    return joined([Run(size, start), Run(len(indices) - size, 0)])
+
+
+def unwrapped(indices: range, period: int) -> Runs:
+    """Returns the runs that put the points which `wrapped` selects back among `period` zeros."""
+    line = padded(len(indices), 0, period - len(indices))
+    return composed(wrapped(range(-indices.start, period - indices.start), period), line)
+
+
 def overlap(first: Runs, second: Runs) -> bool:
     return size_of(covered(first, second)) < size_of(covered(first)) + size_of(covered(second))
 

@@ -1,7 +1,7 @@
 """Builds `Fourier` nodes, and takes them apart: by axis, into steps, or into an unfused call."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,11 @@ from jax import lax
 
 from jaxops._compiler.ir import index_map, runs
 from jaxops._compiler.ir.building import cast
+from jaxops._compiler.ir.cosines import cosine_steps
 from jaxops._compiler.ir.index_map import all_of, changed_at
 from jaxops._compiler.ir.nodes import AxisTransform, Elementwise, Fourier, NativeCall, Node, Reindex
 from jaxops._fourier.along_axes import MAX_RESIZED_AXES
 from jaxops._fourier.fft import Kind, Transform
-
-Adder = Callable[[Node], Node]  # A callback that sees each new node, and returns it.
 
 
 def kind_of(node: Node) -> Kind | None:
@@ -72,7 +71,7 @@ def writes_plainly(node: Fourier, axis: int) -> bool:
     return node.after[axis] == _resized(extents_along(node.transform, axis)[1], node.shape[axis])
 
 
-def as_call(node: Fourier, unfused: str = "", add: Adder = lambda node: node) -> Node:
+def as_call(node: Fourier, unfused: str = "") -> Node:
     """Returns the transform as one call, between any selections that the primitive cannot make."""
     (x,), axes = node.operands, node.transform.axes
     may_resize = len(axes) <= MAX_RESIZED_AXES
@@ -82,24 +81,24 @@ def as_call(node: Fourier, unfused: str = "", add: Adder = lambda node: node) ->
             i: line[:-1] if line[-1].start is None else line for i, line in node.before.items()
         }
         pads = may_resize and not any(map(runs.has_zeros, lines.values()))
-        x = _selected_lines(x, lines if pads else node.before, add)
+        x = _selected_lines(x, lines if pads else node.before)
     crops = may_resize and all(writes_plainly(node, axis) for axis in axes)
     extents = (node.shape[i] if crops else extents_along(node.transform, i)[1] for i in axes)
     transform = dataclasses.replace(node.transform, out_extents=tuple(extents))
     shape = transform.result(x).shape
-    call = add(NativeCall(shape, node.dtype, (x,), transform, eqn=node.eqn, unfused=unfused))
-    return call if crops else _selected_lines(call, node.after, add)
+    call = NativeCall(shape, node.dtype, (x,), transform, eqn=node.eqn, unfused=unfused)
+    return call if crops else _selected_lines(call, node.after)
 
 
-def _selected_lines(x: Node, lines: dict[int, runs.Runs], add: Adder) -> Node:
+def _selected_lines(x: Node, lines: dict[int, runs.Runs]) -> Node:
     every = tuple(lines.get(axis, line) for axis, line in enumerate(all_of(x.shape)))
     if every == all_of(x.shape):
         return x
     index = index_map.selection(x.shape, every)
-    return add(Reindex(index.shape, x.dtype, (x,), index))
+    return Reindex(index.shape, x.dtype, (x,), index)
 
 
-def with_operand_cropped(node: Fourier, add: Adder = lambda node: node) -> Fourier:
+def with_operand_cropped(node: Fourier) -> Fourier:
     """Makes the crops of a transform's input a node of their own, ahead of the transform.
 
     If the axes are then transformed one at a time, the first takes no line that another discards.
@@ -109,25 +108,29 @@ def with_operand_cropped(node: Fourier, add: Adder = lambda node: node) -> Fouri
         if len(used := runs.covered(line)) == 1:
             crops[axis] = used
             before[axis] = runs.composed(line, runs.restored(used, x.shape[axis]))
-    return dataclasses.replace(node, operands=(_selected_lines(x, crops, add),), before=before)
+    return dataclasses.replace(node, operands=(_selected_lines(x, crops),), before=before)
 
 
 def along(node: Fourier, x: Node, some: Sequence[int], is_last: bool) -> Fourier:
     """Returns the part of a transform along some of its axes, applied to `x`."""
     whole = node.transform
     axes = tuple(axis for axis in whole.axes if axis in some)
-    has_half = whole.axes[-1] in axes
     transform = dataclasses.replace(
         whole,
         axes=axes,
         lengths=tuple(whole.lengths[whole.axes.index(axis)] for axis in axes),
         out_extents=tuple(node.shape[axis] for axis in axes),
-        kind=whole.kind if has_half else Kind.COMPLEX,
-        interior_weight=whole.interior_weight if has_half else 1.0,
-        real_output=whole.real_output and is_last,
         # Scaling a small spectrum down any earlier could make it subnormal.
         scale=whole.scale if is_last else 1.0,
     )
+    if isinstance(whole, Transform):
+        has_half = whole.axes[-1] in axes
+        transform = dataclasses.replace(
+            transform,
+            kind=whole.kind if has_half else Kind.COMPLEX,
+            interior_weight=whole.interior_weight if has_half else 1.0,
+            real_output=whole.real_output and is_last,
+        )
     before, after = ({axis: lines[axis] for axis in axes} for lines in (node.before, node.after))
     return dataclasses.replace(transformed(x, transform, node.eqn), before=before, after=after)
 
@@ -138,21 +141,19 @@ def rank_of_axis(node: Fourier, axis: int) -> int:
     return ranks[kind_along(node.transform, axis)]
 
 
-def in_steps(node: Fourier, add: Adder = lambda node: node) -> Node:
+def in_steps(node: Fourier) -> Node:
     """Splits a transform along one axis into its casts, its selections and the bare transform."""
     transform, (x,) = node.transform, node.operands
+    if not isinstance(transform, Transform):
+        y = cosine_steps(_selected_lines(x, node.before), transform, node.eqn)
+        return _selected_lines(y, node.after)
     (axis,), kind = transform.axes, transform.kind
     complex_ = np.result_type(node.dtype, np.complex64)
-    if kind != Kind.REAL_TO_HALF and x.dtype != complex_:
-        x = add(cast(x, complex_))
-    x = _selected_lines(x, node.before, add)
+    x = _selected_lines(x if kind == Kind.REAL_TO_HALF else cast(x, complex_), node.before)
     shape = changed_at(x.shape, axis, extents_along(transform, axis)[1])
     dtype = node.dtype if kind == Kind.HALF_TO_REAL else complex_
-    x = add(AxisTransform(shape, dtype, (x,), transform, eqn=node.eqn))
-    x = _selected_lines(x, node.after, add)
-    if x.dtype != node.dtype:
-        x = add(Elementwise(x.shape, node.dtype, (x,), lax.real_p, {}))
-    return x
+    x = _selected_lines(AxisTransform(shape, dtype, (x,), transform, eqn=node.eqn), node.after)
+    return x if x.dtype == node.dtype else Elementwise(x.shape, node.dtype, (x,), lax.real_p, {})
 
 
 def with_axes_renumbered(node: Fourier, numbers: Any, **fields: Any) -> Fourier:

@@ -59,6 +59,14 @@ def _faults(node: Node) -> Iterator[str]:
         case nodes.Accumulate(axis=axis, span=span):
             if changed_at(node.shape, axis, node.shape[axis] * span) != shapes[0]:
                 yield "its reduction gives another shape"
+        case nodes.OverlapAdd():
+            pair = node.frame_axis, node.point_axis
+            if tuple(n for i, n in enumerate(shapes[0]) if i not in pair) != node.shape[:-1]:
+                yield "its frames are those of other signals"
+        case nodes.Unpack(axis=axis):
+            points = -(-node.shape[axis] // (1 + (node.operands[0].dtype.kind == "c")))
+            if shapes != [changed_at(node.shape, axis, points)]:
+                yield "its operand has other real numbers"
         case nodes.Reindex(index=index):
             if [index.source_shape, index.shape] != [*shapes, node.shape]:
                 yield "its index map is for other shapes"

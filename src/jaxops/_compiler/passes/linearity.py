@@ -19,8 +19,8 @@ from jaxops._compiler.ir.nodes import (
     Node,
     Reduce,
     is_primitive,
+    is_same_along,
     movement_of,
-    uniform_value,
 )
 from jaxops._compiler.ir.rewriting import Uses, rewrite, with_operands
 from jaxops._compiler.ir.slicing import sliced
@@ -74,16 +74,11 @@ def _linear_operand(x: Node, axis: int) -> int | None:
         return 0
     if is_primitive(x, "real", "imag", "conj", "neg"):
         return 0
-    if is_primitive(x, "mul", "div", "jaxops_mul", "jaxops_div") and _is_same_along(
+    if is_primitive(x, "mul", "div", "jaxops_mul", "jaxops_div") and is_same_along(
         x.operands[1], axis
     ):
         return 0
-    return 1 if is_primitive(x, "mul") and _is_same_along(x.operands[0], axis) else None
-
-
-def _is_same_along(x: Node, axis: int) -> bool:
-    is_repeated = movement_of(x) == Movement.BROADCAST and x.index.sources[axis] is None
-    return is_repeated or uniform_value(x) is not None
+    return 1 if is_primitive(x, "mul") and is_same_along(x.operands[0], axis) else None
 
 
 Term = tuple[Node, bool]  # A term of a sum, and whether it is subtracted.

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._compiler.ir import runs
-from jaxops._compiler.ir.building import selected, table_along, uniform
+from jaxops._compiler.ir.building import applied, selected, table_along, uniform
 from jaxops._compiler.ir.graph import Graph, follows_a_transform
 from jaxops._compiler.ir.index_map import Lines, all_of, changed_at, shape_of
 from jaxops._compiler.ir.nodes import (
@@ -85,7 +85,10 @@ def _as_choice(node: Update) -> Node | None:
             mask[start:][:size] = True
             line = table_along(axis, mask, node.shape)
             inside = Elementwise(node.shape, mask.dtype, (inside, line), lax.and_p, {})
-    cases = (inside, node.operands[0], uniform(node.shape, node.dtype, update.value))
+    written: Node = uniform(node.shape, node.dtype, update.value)
+    if node.combiner:
+        written = applied(node.combiner, node.operands[0], written)
+    cases = (inside, node.operands[0], written)
     return Elementwise(node.shape, node.dtype, cases, lax.select_n_p, {}, eqn=node.eqn)
 
 
@@ -120,7 +123,7 @@ def _keeps_zeros(node: Elementwise) -> bool:
 def _compact_update(node: Update, compact: dict[Node, Compact]) -> Compact | None:
     """Recognises an array that is built by writing disjoint boxes into zeros."""
     base, update = node.operands[0], node.operands[node.position]
-    if update.shape != shape_of(node.box):
+    if update.shape != shape_of(node.box) or node.combiner is lax.mul_p:
         return None
     form = (update, tuple(map(runs.restored, node.box, node.shape)))
     if uniform_value(base) == 0:

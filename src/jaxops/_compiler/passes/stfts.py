@@ -65,7 +65,16 @@ def _decomposed(node: Node, framing: Framing, target: Target) -> Node:
 
     if not framing.to_spectra:
         frames = windowed(transformed(x, framing.transform(axis), node.eqn))
-        return OverlapAdd(node.shape, node.dtype, (frames,), framing, eqn=node.eqn)
+        return OverlapAdd(
+            node.shape,
+            node.dtype,
+            (frames,),
+            framing.hop,
+            framing.lead,
+            axis,
+            axis + 1,
+            eqn=node.eqn,
+        )
     reach = (framing.frames - 1) * framing.hop + framing.length - framing.lead
     line = runs.padded(framing.samples, framing.lead, max(reach - framing.samples, 0))
     padded = selected_along(x, axis, line)

@@ -58,8 +58,15 @@ def _squeezed(node: Node, made: Sequence[Node]) -> Node:
         axis = long_axes(node.shape).index(node.axis)
         return dataclasses.replace(node, shape=shape, operands=parts, axis=axis)
     if isinstance(node, OverlapAdd):
-        shape = (*made[0].shape[:-2], node.shape[-1])
-        return dataclasses.replace(node, shape=shape, operands=tuple(made))
+        old = node.operands[0].shape
+        axes = sorted({*long_axes(old), node.point_axis, node.frame_axis})
+        return dataclasses.replace(
+            node,
+            shape=(*without_ones(node.shape[:-1]), node.shape[-1]),
+            operands=(reshaped(made[0], _at(old, axes)),),
+            point_axis=axes.index(node.point_axis),
+            frame_axis=axes.index(node.frame_axis),
+        )
     if isinstance(node, Reindex) and not is_selection(node):
         old = node.operands[0].shape
         if node.index.movement == index_map.Movement.RESHAPE:

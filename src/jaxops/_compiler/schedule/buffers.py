@@ -42,7 +42,7 @@ def layouts_of(plan: Plan) -> dict[Node, Layout]:
             kernels = [k for k in (kernel, *plan.readers[x]) if isinstance(k, Kernel)]
             axes = _line_axes(x, kernels)
             is_private = len(kernels) > len(plan.readers[x]) and not isinstance(x, OverlapAdd)
-            if is_private and axes:
+            if is_private and axes and not any(k.gathers(x) for k in kernels):
                 layouts[x] = _between_kernels(x, axes, plan.graph.target.is_gpu)
     return layouts
 

@@ -84,7 +84,7 @@ def _may_wait(chain: Chain, kernel: Kernel, plan: Plan) -> bool:
     for x in chain.results:
         readers = plan.readers[x]
         if x in kernel.operands:
-            if readers != [kernel]:
+            if readers != [kernel] or kernel.gathers(x):
                 return False
         elif any(y and plan.positions[y] < plan.positions[kernel] for y in readers):
             return False

@@ -92,7 +92,7 @@ def chunks_gain(count: int, chunk_bytes: int, target: Target) -> bool:
 
 
 def why_too_short(lengths: tuple[int, ...]) -> str:
-    return f"length {min(lengths)} is too short to gain" * (min(lengths) < _MIN_LENGTH)
+    return f"length {max(lengths)} is too short to gain" * (max(lengths) < _MIN_LENGTH)
 
 
 def why_no_gain(node: Fourier, graph: Graph) -> str:
@@ -112,12 +112,15 @@ def _split_gains(node: Fourier, long: list[int], graph: Graph) -> bool:
     has_before = is_step(x) or not all(reads_plainly(node, axis) for axis in node.before)
     has_after = any(is_step(y) or isinstance(y, Reduce) for y in followers)
     has_after |= not all(writes_plainly(node, axis) for axis in node.after)
+    lengths = dict(zip(transform.axes, transform.lengths, strict=True))
+    # cuFFT takes several more passes for a length with a large prime factor.
+    if graph.target.is_gpu and not all(factoring.has_stages(lengths[axis]) for axis in long):
+        return True
     # A half spectrum takes a pass to be put in order, which only a step after it shares.
     if transform.kind == Kind.REAL_TO_HALF and transform.axes[-1] in long and not has_after:
         return False
     # cuFFT takes a contiguous line up to this length in one pass, and pads or scales it in another.
     most = native.cpu_module().GPU_SINGLE_BLOCK_LENGTH
-    lengths = dict(zip(transform.axes, transform.lengths, strict=True))
     if any(factoring.is_strided(x, axis) or lengths[axis] > most for axis in long):
         return has_before or has_after
     is_bare = transform.scale == 1 and not any(map(runs.has_zeros, node.before.values()))

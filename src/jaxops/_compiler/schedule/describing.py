@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.decisions import Decision
-from jaxops._compiler.frontend.clustering import is_transform
 from jaxops._compiler.frontend.transforms import TRANSFORMS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.graph import Graph
@@ -55,8 +54,8 @@ def kernel_decisions(plan: Plan, chains: Sequence[Chain]) -> Iterator[Decision]:
 
 
 def _is_composite(node: Node) -> bool:
-    """Whether the node is a primitive such as an STFT, which was not decomposed."""
-    return isinstance(node, Opaque) and is_transform(node.eqn)
+    """Whether the node is a primitive with kernels of its own, such as a whole STFT."""
+    return isinstance(node, Opaque) and bool(node.unfused)
 
 
 def _why_unfused(node: Node, plan: Plan) -> str:

@@ -85,6 +85,8 @@ def _precedes(reader: Kernel | Node | None, kernel: Kernel, plan: Plan, depth: i
 def _may_overwrite_in_chain(chain: Chain, x: Node, y: Node) -> bool:
     """Whether no kernel loads a point of `x` after that of `y` has been stored."""
     position = next(i for i, kernel in enumerate(chain.kernels) if y in kernel.results)
+    if any(kernel.gathers(x) for kernel in chain.kernels):
+        return False
     if any(x in kernel.operands for kernel in chain.kernels[position + 1 :]):
         return False
     store = chain.accesses(y)[0]

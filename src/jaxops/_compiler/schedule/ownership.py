@@ -19,6 +19,7 @@ from jaxops._compiler.ir.nodes import (
     Node,
     OverlapAdd,
     Stack,
+    Unpack,
     is_placement,
     is_selection,
     movement_of,
@@ -52,12 +53,12 @@ class Ownership:
         self._readers: dict[tuple[Node, Domain, int], Group] = {}
         self._awaited: set[Group] = set()  # The groups whose nodes something outside them reads.
 
-    def known(self, node: Node) -> Node:
+    def known(self, node: Node, source: tuple[Node, int] | None = None) -> Node:
         """Adds a node that a constructor has returned, with its operands, unless it is known."""
         if node not in self.levels:
             for x in node.operands:
-                self.known(x)
-            self.add(node)
+                self.known(x, source)
+            self.add(node, source)
         return node
 
     def delay(self, x: Node, user: Node) -> None:
@@ -76,9 +77,9 @@ class Ownership:
         """Gives the node to a group if one can compute it. `source` is a transform's origin."""
         level = max((self.levels[x] for x in node.operands), default=0)
         latest = [self.holder(x) for x in node.operands if self.levels[x] == level]
-        if isinstance(node, AxisTransform) and source:
+        if isinstance(node, AxisTransform | Unpack) and source:
             group = self._group_for(node, latest[0])
-            group.transforms.append(source)
+            group.transforms += [source] * isinstance(node, AxisTransform)
             self.give(node, group)
         elif isinstance(node, OverlapAdd) and latest[0] and _may_overlap(latest[0], node):
             self.give(node, latest[0])
@@ -122,12 +123,14 @@ class Ownership:
         is_late = (x in self.accumulated and self.owners[x] is group for x in node.operands)
         self.accumulated.update([node] * (isinstance(node, Accumulate) or any(is_late)))
 
-    def _group_for(self, node: AxisTransform, owner: Group | None) -> Group:
-        (axis,) = node.transform.axes
+    def _group_for(self, node: AxisTransform | Unpack, owner: Group | None) -> Group:
+        axis = node.axis if isinstance(node, Unpack) else node.transform.axes[0]
         domain = Domain(axis, changed_at(node.shape, axis, 1), np.finfo(node.dtype).dtype)
         # The owner's batch is the operand's, or the one that it was accumulated from.
         is_alike = owner and (owner.domain.axis, owner.domain.precision) == (axis, domain.precision)
-        if owner and is_alike and self._room(owner.domain, owner) > 0:
+        # The buffer that unpacks a transform's result belongs to that transform.
+        is_free = isinstance(node, Unpack) and node.operands[0].dtype.kind == "c"
+        if owner and is_alike and (is_free or self._room(owner.domain, owner) > 0):
             return owner
         return self.group_beside(node.operands[0], domain)
 
@@ -156,7 +159,7 @@ class Ownership:
         serials = {group.serial for group in groups} - {None}
         if len(serials) > 1 or (isinstance(node, Concatenate) and node.axis != domain.axis):
             return None
-        if serials and len(groups) > 1 and any(map(has_overlap, groups)):
+        if len(groups) > 1 and sum(map(has_overlap, groups)) + len(serials) > 1:
             return None
         is_fit = not isinstance(node, Elementwise) or fits(node, domain.precision)
         if not is_fit or self._room(domain, *groups) < 0:
@@ -177,10 +180,11 @@ def has_overlap(group: Group) -> bool:
 
 
 def _may_overlap(group: Group, node: OverlapAdd) -> bool:
-    """Whether the group's lines are the frames, in their order."""
-    (frames,) = node.operands
-    is_framed = group.domain.batch == changed_at(frames.shape, node.ndim - 1, 1)
-    return is_framed and group.domain.axis == node.ndim - 1 and group.serial is None
+    """Whether the group's lines are the frames."""
+    (frames,), axis = node.operands, node.point_axis
+    domain = Domain(axis, changed_at(frames.shape, axis, 1), frames.dtype)
+    orders = {x.frame_axis for x in (node, *group.nodes) if isinstance(x, OverlapAdd)}
+    return group.domain == domain and group.serial is None and len(orders) == 1
 
 
 def under_reshape(x: Node) -> Node:

@@ -9,6 +9,7 @@ from jaxops._compiler.ir.nodes import (
     LineOperation,
     Node,
     Reduce,
+    Unpack,
     is_shift,
     uniform_value,
 )
@@ -77,7 +78,7 @@ def of_group(group: Group, graph: Graph) -> list[Node]:
     def may_recompute(x: Node) -> bool:
         """On a GPU, XLA computes steps within a reduction as cheaply as a kernel would."""
         is_reduction = isinstance(x, Reduce) and graph.target.is_gpu
-        return is_fusable(x) or isinstance(x, AxisTransform) or is_reduction
+        return is_fusable(x) or isinstance(x, AxisTransform | Unpack) or is_reduction
 
     stored = {x for x in own if x in graph.results or not all(map(may_recompute, outside[x]))}
     loaded = {x for x in own if outside[x]} - stored

@@ -1,6 +1,5 @@
 """Splits a transform by axis, in an order that lets its parts meet their neighbours in kernels."""
 
-import functools
 import itertools
 import math
 
@@ -10,7 +9,9 @@ from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import Movement, changed_at, long_axes
 from jaxops._compiler.ir.nodes import (
     Fourier,
+    Gather,
     Node,
+    OverlapAdd,
     Reduce,
     Stack,
     Stored,
@@ -40,15 +41,16 @@ def add_transform(node: Fourier, origin: Node, given: Graph, ownership: Ownershi
     axes = order_of_axes(node, given.target, _meeting_axis(node.operands[0], ownership))
     plain = _plain_axes(node, origin, axes, given)
     if len(plain) < len(axes) > 1:
-        node = with_operand_cropped(node, ownership.add)
+        node = with_operand_cropped(node)
+        ownership.known(node.operands[0])
     x, may_chain = node.operands[0], _fits_as_planes(node, given.target)
     for is_plain, some in itertools.groupby(axes, plain.__contains__):
         for part in [list(some)] if is_plain else ([axis] for axis in some):
             fourier, source = along(node, x, part, is_last=axes[-1] in part), (origin, part[0])
             if is_plain:
-                x = as_call(fourier, "", ownership.add)
+                x = ownership.known(as_call(fourier))
             elif source in ownership.limits.left_out:
-                x = as_call(fourier, "its kernel would not fit on the chip", ownership.add)
+                x = ownership.known(as_call(fourier, "its kernel would not fit on the chip"))
             else:
                 x = _add_steps(fourier, source, may_chain, ownership)
     return x
@@ -96,8 +98,7 @@ def _add_steps(
         own = long_axes(whole.shape)[long_axes(x.shape).index(axis)]
         wide = changed_at(whole.shape, own, shape[axis])
         node = with_axes_renumbered(node, {axis: own}, shape=wide, operands=(whole,))
-    result = in_steps(node, functools.partial(ownership.add, source=source))
-    return ownership.known(reshaped(result, shape))
+    return ownership.known(reshaped(in_steps(node), shape), source)
 
 
 def _plain_axes(node: Fourier, origin: Node, axes: list[int], given: Graph) -> set[int]:
@@ -107,8 +108,10 @@ def _plain_axes(node: Fourier, origin: Node, axes: list[int], given: Graph) -> s
     (x,), users = origin.operands, list(given.users[origin])
     users += [z for y in users if movement_of(y) == Movement.RESHAPE for z in given.users[y]]
     is_strided = is_view(x) and movement_of(x) in (Movement.TRANSPOSE, Movement.STRIDED)
-    meets_before = may_meet(under_reshape(x)) or is_strided
-    meets_after = any(may_meet(y) or isinstance(y, Stack) or is_free_transpose(y) for y in users)
+    meets_before = may_meet(under_reshape(x)) or is_strided or isinstance(x, Gather)
+    meets_after = any(
+        may_meet(y) or isinstance(y, Stack | OverlapAdd) or is_free_transpose(y) for y in users
+    )
     inner = axes[meets_before : len(axes) - meets_after]
     plain = {i for i in inner if reads_plainly(node, i) and writes_plainly(node, i)}
     # Beside a kernel, one axis gains more from the layout of their array than from being plain.

@@ -21,13 +21,14 @@ from jaxops._compiler.ir.building import (
     uniform,
 )
 from jaxops._compiler.ir.graph import Graph, follows_a_transform
-from jaxops._compiler.ir.index_map import Axis, IndexMap, Movement, all_of, changed_at
+from jaxops._compiler.ir.index_map import Axis, IndexMap, all_of, changed_at
 from jaxops._compiler.ir.nodes import (
     AxisTransform,
     Elementwise,
     Fourier,
     Node,
     Reduce,
+    is_same_along,
     is_selection,
     movement_of,
     uniform_value,
@@ -49,10 +50,17 @@ _SELECTION_DEPTH = 30
 
 
 def split_long_lines(graph: Graph) -> Graph:
-    long: dict[Node, list[int]] = {
-        x: factoring.axes_to_split(x.transform, x.operands[0], graph.target)
-        for x in graph.transforms
-    }
+    def axes_of(node: Fourier) -> list[int]:
+        (x,), lengths = (
+            node.operands,
+            dict(zip(node.transform.axes, node.transform.lengths, strict=True)),
+        )
+        axes = factoring.axes_to_split(node.transform, x, graph.target)
+        return [
+            axis for axis in axes if factoring.row_lengths(lengths[axis], x.dtype, graph.target)
+        ]
+
+    long: dict[Node, list[int]] = {x: axes_of(x) for x in graph.transforms}
     if not any(long.values()):
         return graph
 
@@ -164,7 +172,7 @@ class _Splitter:
             return self._matrices[x][1]
         axis, blocks = layout.axis, layout.blocks(x.shape[layout.axis])
         firsts = [0, *itertools.accumulate(rows.size for rows, _ in blocks)]
-        if _is_same_along(x, axis):
+        if is_same_along(x, axis):
             return self._block(x, axis, Run(firsts[-1], 0), blocks[0][1])
         made = [self._block(x, axis, *block) for block in blocks]
         return joined(list(zip(firsts, made, strict=False)), axis, firsts[-1])
@@ -179,7 +187,7 @@ class _Splitter:
         index = index_map.splitting(x.shape, axis, rows, columns)
         if uniform_value(x) is not None:
             return uniform(index.shape, x.dtype, x.value)
-        if _is_same_along(x, axis):
+        if is_same_along(x, axis):
             return reindexed(self._lines[x.operands[0]], index.after(x.index))
         # A step after another transform is in that transform's kernel.
         if x not in self._transformed and depth <= _MAX_DEPTH:
@@ -224,12 +232,6 @@ def _in_rows(line: runs.Runs, size: int, row_length: int) -> runs.Runs | None:
     if math.gcd(*edges) % row_length or any(run.step != 1 for run in line):
         return None
     return tuple(Run(run.size // row_length, run.start and run.start // row_length) for run in line)
-
-
-def _is_same_along(x: Node, axis: int) -> bool:
-    if movement_of(x) == Movement.BROADCAST:
-        return x.index.sources[axis] is None
-    return uniform_value(x) is not None
 
 
 def _edges_by_length(graph: Graph) -> dict[int, int]:
