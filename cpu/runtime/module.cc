@@ -5,6 +5,7 @@
 #include "common/fusion/gpu_core.h"
 #include "common/fusion/gpu_source.h"
 #include "cpu/runtime/backend.h"
+#include "cpu/runtime/constant_pages.h"
 #include "cpu/runtime/dispatch.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/vector_library.h"
@@ -73,6 +74,7 @@ void call_at(const std::string& target, const PythonCall::Arrays& operands,
 
 NB_MODULE(_cpu, module) {
   using namespace jaxops;
+  map_constant_pages();
   define_shared_functions(module);
   module.def("handlers", [] { return handlers({}); });
   module.def("call_at", call_at);
