@@ -80,6 +80,8 @@ constexpr int64_t kFusedTileBytes = 72 << 10;
 // A tile also stops growing before the grid would have fewer blocks than this, about two for each
 // multiprocessor.
 constexpr int64_t kMinFusedBlocks = 256;
+// A tile takes more rows until their threads fill this share of its warps.
+constexpr double kMinShareOfWarps = 0.9;
 // A grid of fewer than kBusyThreads leaves the GPU partly idle. Its lines then get spare threads
 // for their pointwise loops, up to kMaxSpareThreads in a block.
 constexpr int64_t kBusyThreads = 32 << 10, kMaxSpareThreads = 256;
@@ -113,15 +115,15 @@ constexpr int64_t kMaxFetchedReals = 32;
 
 // The largest prime whose butterfly is a matrix product. Its code and its rounding error grow with
 // it.
-constexpr int kMaxMatrixPrime = 127;
+constexpr int kMaxMatrixPrime = 109;
 // A thread computes this many pairs of that butterfly's results, which fit its registers.
 constexpr int kMaxPrimePairs = 7;
 // That stage has a fixed cost, and one for each of its legs.
-constexpr double kCostOfPrimeStage = 0.7, kCostPerMatrixLeg = 0.05;
+constexpr double kCostOfPrimeStage = 1.2, kCostPerMatrixLeg = 0.09;
 // A chirp's two transforms meet in registers, which saves this much of their stages.
 constexpr double kSavedByChirp = 0.5;
 // Unless the first radix is 16, some accesses to shared memory meet in a bank.
-constexpr double kCostOfBankConflicts = 0.3;
+constexpr double kCostOfBankConflicts = 0.6;
 
 // Convolution.
 

@@ -14,7 +14,7 @@ bool Device::holds_fused_line(int64_t length, bool is_strided, bool is_real,
   if (is_strided && length > cuda_tuning::kMaxStridedLength) return false;
   // A GPU's block takes enough strided lines at once to use the whole of each memory sector, or
   // half of it for a chirp.
-  const GpuCore core = gpu_core_of(points);
+  const GpuCore core = gpu_core_of(length, is_real ? FftKind::kRealToHalf : FftKind::kComplex);
   const int64_t lines = is_strided ? kSectorBytes / point_bytes / (core.is_chirp() ? 2 : 1) : 1;
   return core.padded * point_bytes <= cuda_tuning::kMaxLineBytes &&
          has_room_for(lines, core.padded, real_size);

@@ -28,16 +28,17 @@ std::string line_offset(const Addresses& access, const char* suffix) {
 std::string element(const Instruction& move, const Section& section) {
   const Addresses& access = move.access;
   require_whole_points(access);
-  // The terms of a break can be a few times as large as their sum.
-  const int64_t reach = section.arrays[access.array].size * (access.breaks.empty() ? 1 : 8);
+  // The terms of a break, and the addresses of a gather, can be a few times as large as the array.
+  const int64_t size = section.arrays[access.array].size;
+  const int64_t reach = size * (access.breaks.empty() && !is_gather(move.opcode) ? 1 : 8);
   const char* const suffix = reach > INT32_MAX ? "L" : "";
-  const std::string moved =
-      is_gather(move.opcode)
-          ? concat(" + instructions::clamped(v", move.inputs[0], ", ", move.constant, ")")
-          : "";
-  return concat(access.width == 2 ? "((Complex<T>*)a" : "(a", section.aliases[access.array], " + (",
-                line_offset(access, suffix), ")", moved, ")[p * ", access.step / access.width,
-                suffix, "]");
+  const std::string array =
+      concat(access.width == 2 ? "((Complex<T>*)a" : "(a", section.aliases[access.array]);
+  const std::string line = line_offset(access, suffix),
+                    point = concat("p * ", access.step / access.width, suffix);
+  if (!is_gather(move.opcode)) return concat(array, " + (", line, "))[", point, "]");
+  return concat(array, ")[instructions::clamped(", line, " + ", point, " + v", move.inputs[0], ", ",
+                size / access.width - 1, suffix, ")]");
 }
 
 Fetches fetches_of(const LoopPhase& loop, const Section& section) {

@@ -1,25 +1,21 @@
 #include "common/fusion/gpu_core.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "common/base/errors.h"
+#include "common/fourier/plan.h"
 #include "common/math/primes.h"
 #include "cuda/device/fft/stages.cuh"
 #include "cuda/tuning.h"
 
 namespace jaxops {
-int knob(const char* name, int value) {
-  const char* t = std::getenv(name);
-  return t && *t ? std::atoi(t) : value;
-}  // KNOB
 namespace {
 
 using namespace cuda_tuning;
 using Points = std::vector<ExtendedComplex>;
 
 // Returns how many threads share a butterfly of the prime's stage.
-int groups_of(int prime) { return ceil_div(prime / 2, knob("JX_PAIRS", kMaxPrimePairs)); }
+int groups_of(int prime) { return ceil_div(prime / 2, kMaxPrimePairs); }
 int pairs_of(int prime) { return ceil_div(prime / 2, groups_of(prime)); }
 
 double cost_of(const Radices& radices) {
@@ -27,18 +23,18 @@ double cost_of(const Radices& radices) {
                        : HUGE_VAL;
 }
 
-GpuCore chirp_core(int length) {
-  GpuCore best{length, 0, 1, {}, HUGE_VAL};
-  // The filter is symmetric, so its two ends may share a point.
-  const int least = larger(2 * length - 2, 2 * kMaxRadix), most = 1 << ceil_log2(least);
+GpuCore chirp_core(int length, int inputs, int outputs) {
+  GpuCore best{length, inputs, outputs, 0, 1, {}, HUGE_VAL};
+  // The two ends of a symmetric filter may share a point.
+  const int least = larger(inputs + outputs - 1 - (inputs == outputs), 2 * kMaxRadix);
+  const int most = 1 << ceil_log2(least);
   for (int padded = least; padded <= most; ++padded) {
     if (!has_radices(padded)) continue;
-    if (knob("JX_PAD", 0) && padded != knob("JX_PAD", 0)) continue;  // KNOB
     const Radices radices = choose_radices(padded);
     // A line must need no more threads than one of the next power of two, which is sure to fit.
     if (padded / radices.first() > most / kMaxRadix) continue;
     const double cost = (2 * cost_of(radices) - kSavedByChirp) * padded / length;
-    if (cost < best.cost) best = {length, padded, 1, radices, cost};
+    if (cost < best.cost) best = {length, inputs, outputs, padded, 1, radices, cost};
   }
   return best;
 }
@@ -56,12 +52,15 @@ Points transformed(const ExtendedComplex* first, int count, int stride, const Un
 }
 
 // Appends the chirp, and the spectrum of its conjugate with the scale of the inverse transform.
-void append_chirp(Points& table, int length, int padded) {
-  const UnitRoots roots(2 * length);
+void append_chirp(Points& table, const GpuCore& core) {
+  const int padded = core.padded;
+  const UnitRoots roots(2 * core.length);
   Points filter(padded);
-  for (int64_t j = 0; j < length; ++j) {
+  for (int64_t j = 0; j < core.length; ++j) {
     const ExtendedComplex chirp = table.emplace_back(roots(j * j));
-    filter[j] = filter[(padded - j) % padded] = {chirp.re / padded, -chirp.im / padded};
+    const ExtendedComplex tap{chirp.re / padded, -chirp.im / padded};
+    if (j < core.outputs) filter[j] = tap;
+    if (j < core.inputs) filter[(padded - j) % padded] = tap;
   }
   for (const ExtendedComplex& bin : transformed(filter.data(), padded, 1, UnitRoots(padded)))
     table.push_back(bin);
@@ -69,17 +68,18 @@ void append_chirp(Points& table, int length, int padded) {
 
 }  // namespace
 
-GpuCore gpu_core_of(int64_t length) {
-  const int size = length, large = largest_prime_factor(length),
-            prime = large > kMaxRadix ? large : 1;
-  const int rest = size / prime;
-  const Radices radices =
-      prime <= kMaxMatrixPrime && has_radices(rest) ? fused_radices(rest) : Radices{};
+GpuCore gpu_core_of(int64_t length, FftKind kind) {
+  const int size = core_length_of(length, kind != FftKind::kComplex);
+  const int largest = largest_prime_factor(size), prime = largest > kMaxRadix ? largest : 1;
+  const bool has_stages = prime <= kMaxMatrixPrime && has_radices(size / prime);
+  const Radices radices = has_stages ? fused_radices(size / prime) : Radices{};
   const double matrix = prime > 1 ? kCostOfPrimeStage + kCostPerMatrixLeg * prime : 0;
-  const GpuCore staged{size, size, prime, radices, cost_of(radices) + matrix};
+  const GpuCore staged{size, size, size, size, prime, radices, cost_of(radices) + matrix};
   if (prime == 1 && radices.count > 0) return staged;
-  const GpuCore chirp = chirp_core(size);
-  if (radices.count && knob("JX_CORE", 0)) return knob("JX_CORE", 0) == 1 ? staged : chirp;  // KNOB
+  // A real line of odd length has only half of its bins on one side.
+  const int bins = size == length ? size / 2 + 1 : size;
+  const GpuCore chirp = chirp_core(size, kind == FftKind::kHalfToReal ? bins : size,
+                                   kind == FftKind::kRealToHalf ? bins : size);
   return staged.cost < chirp.cost ? staged : chirp;
 }
 
@@ -90,14 +90,14 @@ int GpuCore::threads() const {
 int GpuCore::slots() const { return line_slots_of(padded, radices.first()); }
 
 std::string GpuCore::type_name() const {
-  return is_chirp()  ? concat("ChirpCore<", length, ", ", padded, ">")
+  return is_chirp()  ? concat("ChirpCore<", length, ", ", padded, ", ", inputs, ", ", outputs, ">")
          : prime > 1 ? concat("PrimeCore<", length, ", ", prime, ", ", pairs_of(prime), ">")
                      : concat("StagedCore<", length, ">");
 }
 
 Points GpuCore::table() const {
   Points table = stage_twiddles(padded, radices);
-  if (is_chirp()) append_chirp(table, length, padded);
+  if (is_chirp()) append_chirp(table, *this);
   if (prime > 1) {
     const UnitRoots roots(prime);
     const int64_t count = prime / 2 + groups_of(prime) * pairs_of(prime);

@@ -1,10 +1,11 @@
-// Picks the core of cuda/device/fft/fused_cores.cuh for a complex transform in a fused kernel, and
+// Picks the core of cuda/device/fft/fused_cores.cuh for a transform in a fused kernel, and
 // makes its table.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "common/fourier/fft.h"
 #include "common/fourier/unit_roots.h"
 #include "common/math/radices.h"
 
@@ -12,6 +13,7 @@ namespace jaxops {
 
 struct GpuCore {
   int length;
+  int inputs, outputs;  // A chirp may take or give only the first points of the line.
   int padded;  // The points that a line holds on the chip, which exceed `length` for a chirp.
   int prime;   // The factor that is left to a matrix product, or 1.
   Radices radices;
@@ -30,8 +32,8 @@ struct GpuCore {
 // No GPU holds a longer line.
 constexpr int64_t kMaxGpuCoreLength = 1 << 16;
 
-// Returns the fastest core for a length of up to kMaxGpuCoreLength.
-GpuCore gpu_core_of(int64_t length);
+// Returns the fastest core for a transform whose length is at most kMaxGpuCoreLength.
+GpuCore gpu_core_of(int64_t length, FftKind kind);
 
 // Returns the twiddles of those stages, as cuda/device/fft/stages.cuh lays them out.
 std::vector<ExtendedComplex> stage_twiddles(int length, const Radices& radices);

@@ -89,6 +89,7 @@ class Writer {
     for (int64_t done = begin, phase = begin; done < end; ++phase) {
       if (loop_at(phase)) continue;
       const int64_t load = phase < end ? start_of_load(done, phase) : end;
+      if (done < load) done = write_in_place(done, load);
       for (; done < load; ++done) write_loop(done);
       if (phase == end) break;
       done = transform_at(phase)   ? write_transform(load, phase)
@@ -173,7 +174,7 @@ class Writer {
     const TransformPhase& transform = *transform_at(phase);
     int64_t next = phase + 1, end = next;
     if (transform.kind == FftKind::kRealToHalf || has_spare_threads_ ||
-        !gpu_core_of(transform.core_length()).finishes_in_registers()) {
+        !gpu_core_of(transform.length, transform.kind).finishes_in_registers()) {
       return end;
     }
     while (loop_at(next)) ++next;
@@ -214,31 +215,41 @@ class Writer {
     }
   }
 
-  // Writes a loop that only turns a transform's result into another buffer, so that both have the
-  // same shared memory. Returns false if the loop does anything else.
-  bool write_in_place(int64_t phase) {
-    const LoopPhase& loop = *loop_at(phase);
+  // Returns the loop's store if it has only one, which fills consecutive points of a new buffer.
+  const Addresses* only_store(const LoopPhase& loop) const {
     const auto stores = [](const Instruction& i) { return is_store(i.opcode); };
-    const Addresses& access = loop.instructions.back().access;
-    const TransformPhase* const before = phase > 0 ? transform_at(phase - 1) : nullptr;
-    const bool fills_one =
-        std::count_if(loop.instructions.begin(), loop.instructions.end(), stores) == 1 &&
-        stores(loop.instructions.back()) && access.is_buffer && access.offset == 0 &&
-        only_access(loop, access.array, access.width) && buffers_[access.array].shared_buffer < 0;
-    if (!fills_one || !before || !unrolls(loop) || loop.count * access.width > before->size() ||
-        !is_dead(section_, before->buffer, phase + 1) || !free_.empty()) {
-      return false;
+    const Instruction& last = loop.instructions.back();
+    const bool has_one = stores(last) && std::none_of(loop.instructions.begin(),
+                                                      loop.instructions.end() - 1, stores);
+    if (!has_one || !last.access.is_buffer || buffers_[last.access.array].shared_buffer >= 0)
+      return nullptr;
+    return only_access(loop, last.access.array, last.access.width);
+  }
+
+  // Writes the loops from `begin` on that only turn a transform's result into another buffer, so
+  // that both have the same shared memory. Returns the phase after them, which is at most `limit`.
+  int64_t write_in_place(int64_t begin, int64_t limit) {
+    const TransformPhase* const before = begin > 0 ? transform_at(begin - 1) : nullptr;
+    const Addresses* const first = only_store(*loop_at(begin));
+    if (!before || !first || !free_.empty()) return begin;
+    Input filled{first->array, 0, first->width};
+    int64_t end = begin;
+    for (; loop_at(end) && touches(*loop_at(end), filled.buffer, is_store); ++end) {
+      const Addresses* const store = only_store(*loop_at(end));
+      if (end == limit || !store || !unrolls(*loop_at(end)) || store->width != filled.width ||
+          store->offset != filled.points * filled.width) {
+        return begin;
+      }
+      filled.points += loop_at(end)->count;
     }
-    body_ << "const auto load" << loads_ << " = "
-          << pointwise({{&loop, 0, ""}}, access.array, access.width, Role::kLoad) << ";\n";
-    free_dead_buffers(phase + 1);
-    take_shared_buffer(buffers_[access.array]);
-    write_refill(buffers_[access.array].shared_buffer, loop.count, phase, phase + 1);
-    return true;
+    if (filled.points * filled.width > before->size() || !is_dead(section_, before->buffer, end))
+      return begin;
+    write_load(begin, end, filled);
+    write_refill(buffers_[filled.buffer].shared_buffer, filled.points, begin, end);
+    return end;
   }
 
   void write_loop(int64_t phase) {
-    if (write_in_place(phase)) return;
     const LoopPhase& loop = *loop_at(phase);
     body_ << "Tile::run<" << loop.count << ", " << mapping(phase, phase + 1) << ", "
           << unrolls(loop) << ">(" << pointwise({{&loop, 0, ""}}, -1, 0, Role::kAlone) << ");\n";
@@ -249,8 +260,8 @@ class Writer {
   // Writes the loops from `load` up to `phase`, if there are any, as one that gives its input,
   // and allocates a shared buffer for the phase's input. Returns whether that shared buffer may
   // still hold data which the phase reads.
-  bool write_load(int64_t load, int64_t phase) {
-    const auto [number, points, width] = input_of(phase);
+  bool write_load(int64_t load, int64_t phase, const Input& input) {
+    const auto [number, points, width] = input;
     Buffer& buffer = buffers_[number];
     if (load == phase) {
       require(buffer.shared_buffer >= 0 && !buffer.transform, kDamaged,
@@ -284,7 +295,7 @@ class Writer {
   // Writes an overlap-add with its load, and returns the next phase.
   int64_t write_overlap(int64_t load, int64_t phase) {
     const auto& [buffer, array, framing] = std::get<OverlapPhase>(section_.phases[phase]);
-    write_load(load, phase);
+    write_load(load, phase, input_of(phase));
     const int shared_buffer = buffers_[buffer].shared_buffer;
     if (load < phase) write_refill(shared_buffer, framing.length, load, phase);
     buffers_[buffer].transform = nullptr;
@@ -299,7 +310,7 @@ class Writer {
   // Writes a reduction with its load, and returns the next phase.
   int64_t write_reduction(int64_t load, int64_t phase) {
     const auto [number, combiner, count, width] = *reduction_at(phase);
-    write_load(load, phase);
+    write_load(load, phase, input_of(phase));
     const int shared_buffer = buffers_[number].shared_buffer;
     buffers_[number].transform = nullptr;
     body_ << "Tile::reduce<" << count << ">(" << shared_buffer
@@ -323,13 +334,13 @@ class Writer {
     // would leave spare threads idle, compute each bin of a half spectrum twice, or scatter loads.
     const bool goes_through_shared =
         has_spare_threads_ || transform.kind == FftKind::kHalfToReal || row_threads(load, phase);
-    const bool reads_own_buffer = write_load(load, phase);
+    const bool reads_own_buffer = write_load(load, phase, input_of(phase));
     Buffer& buffer = buffers_[transform.buffer];
     buffer = {buffer.shared_buffer, &transform, number};
     const std::string name = concat("transform", number);
     body_ << "const FusedTransform<Tile, " << static_cast<int>(transform.kind) << ", "
           << transform.length << ", " << transform.inverse << ", "
-          << gpu_core_of(transform.core_length()).type_name() << "> " << name << "("
+          << gpu_core_of(transform.length, transform.kind).type_name() << "> " << name << "("
           << buffer.shared_buffer << ", twiddles" << number << ", half_twiddles" << number << ", "
           << literal(transform.scale) << ", " << literal(transform.interior_weight) << ");\n";
 

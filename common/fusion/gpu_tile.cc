@@ -7,7 +7,6 @@
 #include "common/fusion/gpu_core.h"
 
 namespace jaxops {
-int knob(const char*, int);  // KNOB
 namespace {
 
 using namespace cuda_tuning;
@@ -17,7 +16,6 @@ using namespace cuda_tuning;
 struct LineNeeds {
   int64_t threads = 1, slots = 0, points = 0;
   bool are_possible = true;
-  bool has_chirp = false, has_prime = false;
 };
 
 LineNeeds needs_of(const Section& section) {
@@ -26,12 +24,11 @@ LineNeeds needs_of(const Section& section) {
     const auto* const transform = std::get_if<TransformPhase>(&phase);
     if (transform == nullptr) continue;
     const int64_t length = transform->core_length();
-    needs.are_possible &= length <= kMaxGpuCoreLength;
+    needs.are_possible &= transform->length <= kMaxGpuCoreLength;
     if (!needs.are_possible) break;
-    const GpuCore core = gpu_core_of(length);
+    const GpuCore core = gpu_core_of(transform->length, transform->kind);
     needs.threads = larger(needs.threads, core.threads());
     needs.slots = larger(needs.slots, core.slots());
-    needs.has_chirp |= core.is_chirp(), needs.has_prime |= core.prime > 1;
     needs.points = larger(needs.points, length);
   }
   // A section without a transform gives each thread as many points as a transform would.
@@ -81,23 +78,15 @@ TileRequest request_of(const Section& section) {
                                                                : ThreadMapping::kAlong;
   // The more frames a tile holds, the smaller is the share of their sum that goes to its carry.
   const int64_t frame_threads = section.overlaps().empty() ? 0 : kFramesPerTile * needs.threads;
-  // Long columns use a part of each sector, or else their block would not fit. A chirp takes so
-  // long that it gains more from a second block than from whole sectors.
-  const int64_t most_lines = floor_power_of_two(max_line_threads(slot_bytes) / needs.threads /
-                                                (knob("JX_TWO", needs.has_chirp) ? 2 : 1));
-  const int64_t sector_bytes = smaller(
-      larger(
-          most_lines * slot_bytes,
-          smaller(knob("JX_SECTOR", kSectorBytes / 2),
-                  floor_power_of_two(max_line_threads(slot_bytes) / needs.threads) * slot_bytes)),
-      kSectorBytes);
+  // Long columns use only a part of each sector, or else their block would have too many threads.
+  const int64_t most_lines = floor_power_of_two(max_line_threads(slot_bytes) / needs.threads);
   return {mapping,
           slot_bytes,
           static_cast<int>(needs.slots),
           static_cast<int>(needs.threads),
           kCacheLineBytes / (layout.narrowest * slot_bytes / 2),
           larger(kRowThreads, frame_threads),
-          sector_bytes};
+          smaller(most_lines * slot_bytes, kSectorBytes)};
 }
 
 // Returns how many such blocks a multiprocessor's shared memory holds.
@@ -116,6 +105,14 @@ void set_blocks_per_multiprocessor(GpuBlock& block, int max_threads, int64_t max
                                             ceil_div(block.blocks, kMinFusedBlocks / 2));
 }
 
+// Returns the fewest rows, from `least` up to `most`, whose threads nearly fill their warps.
+int64_t rows_that_fill_warps(int64_t least, int64_t most, int64_t row_threads) {
+  for (int64_t rows = least; rows <= most; ++rows) {
+    if (rows * row_threads >= kMinShareOfWarps * round_up(rows * row_threads, kWarp)) return rows;
+  }
+  return least;
+}
+
 // Chooses the block of a program of one section, which holds one tile of its lines.
 std::optional<GpuBlock> block_of_lines(const Section& section, int buffers,
                                        int64_t max_shared_bytes) {
@@ -126,7 +123,10 @@ std::optional<GpuBlock> block_of_lines(const Section& section, int buffers,
   const int64_t line_bytes = (needs.slots + kMaxPaddingSlots) * slot_bytes * buffers;
   const int64_t tile_bytes = smaller(kFusedTileBytes, max_shared_bytes);
   const int64_t limit = smaller(tile_bytes / line_bytes, lines / kMinFusedBlocks);
-  const int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
+  int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
+  if (request.mapping == ThreadMapping::kAlong && !std::getenv("JX_NOFILL"))  // KNOB
+    count =
+        rows_that_fill_warps(count, smaller(limit, max_threads / 2 / needs.threads), needs.threads);
   int64_t threads = needs.threads;
   if (has_spare_threads(section)) {
     while (threads < needs.points && 2 * threads * count <= kMaxSpareThreads &&
@@ -226,8 +226,7 @@ std::set<int64_t> loops_across(const Section& section) {
 std::vector<int> row_threads_of(const Section& section) {
   std::vector<int> threads(section.phases.size());
   const TileRequest request = request_of(section);
-  const int row_bytes = needs_of(section).has_prime ? knob("JX_ROW", kSectorBytes) : kSectorBytes;
-  const bool is_short = request.line_threads * request.point_bytes < row_bytes;
+  const bool is_short = request.line_threads * request.point_bytes < kSectorBytes;
   if (!is_short || request.mapping != ThreadMapping::kAlong) return threads;
   for (size_t phase = 0; phase < section.phases.size(); ++phase) {
     const auto* const loop = std::get_if<LoopPhase>(&section.phases[phase]);
@@ -236,7 +235,7 @@ std::vector<int> row_threads_of(const Section& section) {
       if (!section.moves_global(loop->instructions[i]) || access.step == 0 ||
           access.last_stride() == 0)
         continue;
-      const int wanted = row_bytes / (access.width * request.point_bytes / 2);
+      const int wanted = kSectorBytes / (access.width * request.point_bytes / 2);
       if (wanted > request.line_threads) threads[phase] = larger(threads[phase], wanted);
     }
   }

@@ -98,7 +98,8 @@ constexpr int kMaxInputs = 4, kMaxOutputs = 2;
 constexpr const Signature& signature_of(Opcode opcode) {
   return kSignatures[static_cast<int>(opcode)];
 }
-// A gather is a load whose input moves its address on by that many points.
+// A gather is a load whose input moves its address on by that many points. An address that then
+// lies outside the array is clamped to it.
 constexpr bool is_gather(Opcode opcode) {
   return opcode == Opcode::kGather || opcode == Opcode::kGatherComplex;
 }

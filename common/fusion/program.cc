@@ -184,21 +184,18 @@ class Reader {
       types += signature.output_types;
       if (is_constant(opcode)) instruction.constant = word("a constant");
       if (opcode == Opcode::kIndex) instruction.access = read_index(loop.count);
-      if (is_gather(opcode)) instruction.constant = integer("a limit", 0, INT32_MAX);
-      if (is_move(opcode))
-        instruction.access = read_access(opcode, loop.count, instruction.constant);
+      if (is_move(opcode)) instruction.access = read_access(opcode, loop.count);
     }
     return loop;
   }
 
   Addresses read_index(int64_t points) {
     Addresses index{false, -1, 1, distance("an offset"), distance("a step")};
-    check(read_strides(index, points, INT32_MAX), "an index is out of range");
+    check(read_strides(index, points, {0, INT32_MAX}), "an index is out of range");
     return index;
   }
 
-  // `limit` is the most points by which a gather moves its addresses on, and otherwise 0.
-  Addresses read_access(Opcode opcode, int64_t points, int64_t limit) {
+  Addresses read_access(Opcode opcode, int64_t points) {
     const bool loads = is_load(opcode);
     const int width = loads ? signature_of(opcode).outputs : signature_of(opcode).inputs;
     const int64_t arrays = program_.arrays.size();
@@ -217,22 +214,22 @@ class Reader {
     const bool has_integers = Scalar::kInt8 <= type.scalar && type.scalar <= Scalar::kInt64;
     check(is_buffer || has_integers || !moves_integers(opcode), "array ", number,
           " holds no integers");
-    check(!is_gather(opcode) || (number < operands_ && type.scalar == own),
+    check(!is_gather(opcode) || (number < operands_ && type.scalar == own && type.size > 0),
           "it gathers from array ", number);
-    check(read_strides(access, points, type.size - limit * width), "it reaches outside array ",
+    const int64_t margin = is_gather(opcode) ? INT32_MAX : 0;
+    check(read_strides(access, points, {-margin, type.size + margin}), "it reaches outside array ",
           number);
     return access;
   }
 
-  // Reads the strides of an access, and returns whether all its addresses are from 0 to below
-  // `size`.
-  bool read_strides(Addresses& access, int64_t points, int64_t size) {
+  // Reads the strides of an access, and returns whether all its addresses are in that range.
+  bool read_strides(Addresses& access, int64_t points, Range allowed) {
     __int128 lowest = access.offset, highest = access.offset + access.width - 1;
     const auto reach = [&](int64_t stride, int64_t count) {
       (stride < 0 ? lowest : highest) += static_cast<__int128>(stride) * (count - 1);
     };
     reach(access.step, points);
-    if (access.is_buffer) return lowest >= 0 && highest < size;
+    if (access.is_buffer) return lowest >= allowed.begin && highest < allowed.end;
     const int64_t repeats = section_.runs_of(section_.phases.size()), rank = section_.batch.size();
     const int64_t stride = distance("a stride");
     reach(access.repeat_stride = repeats > 1 ? stride : 0, repeats);
@@ -246,7 +243,7 @@ class Reader {
       const auto [least, most] = extremes_along(access, axis);
       lowest += least, highest += most;
     }
-    return lowest >= 0 && highest < size;
+    return lowest >= allowed.begin && highest < allowed.end;
   }
 
   int64_t stride_along(int64_t axis) {

@@ -22,7 +22,7 @@
 //   transform    1 buffer kind length inverse scale interior_weight
 //   overlap      2 buffer array frames length hop lead
 //   reduce       3 buffer combiner count width
-//   instruction  opcode input... [constant | access | index | limit access]
+//   instruction  opcode input... [constant | access | index]
 //   access       array offset step [strides]
 //   index        offset step strides
 //   strides      repeat_stride stride... breaks break...
@@ -31,8 +31,7 @@
 // An input is the number of an earlier output in the same loop, and must have the type that the
 // instruction takes. Arrays are numbered through the operands, the results, the scratch arrays and
 // the buffers, and an access to a buffer has no strides. The `index` instruction yields the address
-// that such an access would have. A gather reads an operand, and clamps its input from 0 to
-// `limit`.
+// that such an access would have. A gather reads an operand, and its access may reach outside it.
 //
 // A result's alias is its own number, or that of the operand whose memory it takes. Each line then
 // stores only where it has done loading: at the same point of the same loop, or before an earlier
@@ -127,7 +126,7 @@ struct Instruction {
   Opcode opcode;
   int inputs[kMaxInputs];
   int output;        // The number of its output, or of the first of two.
-  int64_t constant;  // An integer, the bits of a double, or a gather's limit.
+  int64_t constant;  // An integer, or the bits of a double.
   Addresses access;
 };
 

@@ -90,7 +90,7 @@ NB_MODULE(_cpu, module) {
   module.def("has_radices", has_radices);
   module.def("core_cost", [](int64_t length) {
     require(0 < length && length <= kMaxGpuCoreLength, "no core has ", length, " points");
-    return gpu_core_of(length).cost;
+    return gpu_core_of(length, FftKind::kComplex).cost;
   });
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())

@@ -47,7 +47,7 @@ class FusedTransform {
     const auto point_of = [&](int i) { return first_of(i) + i % kRadix * kStep; };
     const auto has = [&](int i) {
       return (i < kRadix || (i / kRadix + 1) * kThreads <= kStep || first_of(i) < kStep) &&
-             is_point(first_of(i), i % kRadix, kStep);
+             is_below(Core::kInputs, first_of(i), i % kRadix, kStep);
     };
     Complex<T> values[kCount] = {};
     if (kThreads <= kStep || Tile::thread() < kStep) {
@@ -85,7 +85,7 @@ class FusedTransform {
   __device__ __forceinline__ void finish_into(const Loop& loop) const {
     Core::finish_into(tile(), twiddles_, [&](int first, int step, auto& values) {
       for_points<sizeof(values) / sizeof(values[0]), kInPairs>(
-          loop, [&](int i) { return is_point(first, i, step); },
+          loop, [&](int i) { return is_below(Core::kOutputs, first, i, step); },
           [&](int i) { return first + i * step; },
           [&](int i, bool is_second, Place at, const auto& fetched) {
             if constexpr (kFromHalf) {
@@ -125,12 +125,6 @@ class FusedTransform {
     return conjugated_if(Inverse, bin) * (scale * interior_weight_);
   }
 
-  // Whether a leg of a butterfly is a point of the line, and not a chirp's padding. `first` is
-  // below `step`, so this is known at compile time for all legs but one.
-  __device__ __forceinline__ static bool is_point(int first, int leg, int step) {
-    return leg * step < kCore && ((leg + 1) * step <= kCore || first + leg * step < kCore);
-  }
-
   // Goes through the loop's points that are the core's points `point_of(i)`, or their parts.
   template <int Count, bool InPairs, class Loop, class Has, class PointOf, class Use>
   __device__ __forceinline__ static void for_points(const Loop& loop, Has&& has, PointOf&& point_of,
@@ -152,6 +146,9 @@ class FusedTransform {
     if constexpr (kInPairs) {
       return pack_bins<T>({bin(index), bin(kCore - index)}, load_constant(half_twiddles_ + index))
           .low;
+    } else if constexpr (Core::kInputs < kCore) {
+      // Each bin that is left out would add as much to the real part as its mirror image does.
+      return bin(index) * T(index == 0 ? 1 : 2);
     } else {
       const bool is_mirrored = 2 * index > Length;
       return conjugated_if(is_mirrored, bin(is_mirrored ? Length - index : index));

@@ -159,7 +159,10 @@ JAXOPS_FUNCTION(T) divide_integer(T a, T b) {
   return b == 0 ? -1 : b == -1 ? subtract_integer(T(0), a) : a / b;
 }
 JAXOPS_FUNCTION(T) remainder_integer(T a, T b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
-JAXOPS_FUNCTION(int) clamped(T x, int limit) { return x < 0 ? 0 : x > limit ? limit : x; }
+template <class T, class Limit>
+__device__ __forceinline__ Limit clamped(T x, Limit last) {
+  return x < 0 ? 0 : x > last ? last : x;
+}
 JAXOPS_FUNCTION(T) and_integer(T a, T b) { return a & b; }
 JAXOPS_FUNCTION(T) or_integer(T a, T b) { return a | b; }
 JAXOPS_FUNCTION(T) xor_integer(T a, T b) { return a ^ b; }

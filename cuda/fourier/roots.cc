@@ -12,7 +12,8 @@ namespace {
 constexpr size_t kMaxCachedTables = 256;
 constexpr int64_t kMaxCachedBytes = 128 << 20;
 
-using Key = std::tuple<int64_t, int64_t, int64_t, bool>;  // A core's length, an order and a count.
+// A table's order or length, its count or 0 for a core, the kind of a core, and its precision.
+using Key = std::tuple<int64_t, int64_t, FftKind, bool>;
 
 // Returns the table with that key. If it is new, fill(bytes) writes its contents.
 template <class Fill>
@@ -49,19 +50,17 @@ std::shared_ptr<char> upload(const std::vector<char>& bytes) {
 }
 
 std::shared_ptr<const Roots> Roots::get(int64_t order, int64_t count, bool double_precision) {
-  return cached({0, order, count, double_precision}, [&](std::vector<char>& bytes) {
+  return cached({order, count, FftKind::kComplex, double_precision}, [&](std::vector<char>& bytes) {
     const UnitRoots roots(order);
     for (int64_t k = 0; k < count; ++k) append_rounded(bytes, roots(k), double_precision);
   });
 }
 
-std::shared_ptr<const Roots> Roots::of_core(int64_t length, bool double_precision) {
-  return cached(
-      {length, gpu_core_of(length).padded, gpu_core_of(length).threads(), double_precision},
-      [&](std::vector<char>& bytes) {  // KNOB {length, 0, 0,
-        for (ExtendedComplex entry : gpu_core_of(length).table())
-          append_rounded(bytes, entry, double_precision);
-      });
+std::shared_ptr<const Roots> Roots::of_core(int64_t length, FftKind kind, bool double_precision) {
+  return cached({length, 0, kind, double_precision}, [&](std::vector<char>& bytes) {
+    for (ExtendedComplex entry : gpu_core_of(length, kind).table())
+      append_rounded(bytes, entry, double_precision);
+  });
 }
 
 }  // namespace jaxops

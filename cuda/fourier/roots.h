@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/sizes.h"
+#include "common/fourier/fft.h"
 #include "common/fourier/unit_roots.h"
 
 namespace jaxops {
@@ -24,8 +25,8 @@ std::shared_ptr<char> upload(const std::vector<char>& bytes);
 
 // A table on the current device, from a bounded cache that all threads share.
 struct Roots {
-  // Returns the table of a fused kernel's core for that length; see common/fusion/gpu_core.h.
-  static std::shared_ptr<const Roots> of_core(int64_t length, bool double_precision);
+  // Returns the table of a fused kernel's core for that transform; see common/fusion/gpu_core.h.
+  static std::shared_ptr<const Roots> of_core(int64_t length, FftKind kind, bool double_precision);
   // Returns the table of exp(-2 pi i k / order), for k below `count`.
   static std::shared_ptr<const Roots> get(int64_t order, int64_t count, bool double_precision);
 

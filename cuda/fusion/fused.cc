@@ -25,7 +25,9 @@ std::vector<const void*> keep_tables(Plan& plan, const Program& program) {
       const auto* const transform = std::get_if<TransformPhase>(&phase);
       if (transform == nullptr) continue;
       const int64_t core = transform->core_length();
-      tables.push_back(plan.keep(Roots::of_core(core, program.double_precision)).memory.get());
+      tables.push_back(
+          plan.keep(Roots::of_core(transform->length, transform->kind, program.double_precision))
+              .memory.get());
       tables.push_back(
           core == transform->length
               ? nullptr

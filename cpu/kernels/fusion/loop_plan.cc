@@ -87,8 +87,8 @@ class LoopPlanner {
                                                      : section_.scalar();
       op.run = move_micro_op<T>(opcode, scalar);
       op.place = plan_.memory_operands.size();
-      op.limit = instruction.constant;
-      plan_.memory_operands.push_back({access, bytes_of(scalar)});
+      plan_.memory_operands.push_back(
+          {access, bytes_of(scalar), is_array ? section_.arrays[access.array].size : 0});
       varies = is_store(opcode) || access.step != 0;
     }
     for (int i = 0; i < signature.inputs; ++i) {

@@ -31,7 +31,7 @@ struct LoopMemory {
 // set of lines.
 struct MemoryOperand {
   Addresses access;
-  int64_t scalar_bytes;
+  int64_t scalar_bytes, array_size;
 };
 
 template <class T>

@@ -42,6 +42,7 @@ struct Place {
   int64_t index;  // The `index` instruction has this first value in place of `start`.
   int64_t step;   // The distance between the points of a line.
   int64_t ahead;  // The distance from a point to one that is worth prefetching.
+  Range array;    // The offsets from `start` at which the array begins and ends, for a gather.
   Spread spread;
   // The offset of each of a vector's points, in the points' order and not the lanes'.
   int64_t offsets[kLanes<T>];
@@ -66,7 +67,6 @@ struct MicroOp {
   Run run;
   Storage in[kMaxInputs], out[kMaxOutputs];
   int place;
-  int32_t limit = 0;  // The most points by which a gather moves its addresses on.
 };
 
 // Gives access to the vectors of one value in one block.

@@ -169,48 +169,62 @@ template <bool Loads, class T>
   }
 }
 
-// Returns a gather's inputs for one vector, clamped to their range.
-template <class T>
-JAXOPS_INLINE Vector<IntegerOf<T>> clamped_inputs(const MicroOp<T>& op, Vector<T> bits) {
-  using Integers = Vector<IntegerOf<T>>;
-  const Integers least = (Integers)bits > 0 ? (Integers)bits : Integers{};
-  return least < op.limit ? least : Integers{} + op.limit;
+// Sets `offsets` to the distance in bytes of each of a vector's points, given a gather's inputs.
+template <int Width, class T>
+JAXOPS_INLINE void find_offsets(const Place<T>& place, Vector<T> inputs,
+                                int64_t (&offsets)[kLanes<T>]) {
+  constexpr int64_t kBytes = Width * sizeof(T);
+  const auto moves = (Vector<IntegerOf<T>>)shuffle<Reorder<T, false>>(inputs, inputs);
+  for (int i = 0; i < kLanes<T>; ++i) {
+    const int64_t own = place.spread == Spread::kAdjacent ? i * kBytes : place.offsets[i];
+    offsets[i] = own + static_cast<int32_t>(moves[i]) * kBytes;
+  }
 }
 
-// Runs a gather whose input is the same all along each line, as a load from other addresses.
+// Runs a gather whose input is the same all along each line as a load from other addresses. Returns
+// false if any of those lies outside the array.
 template <int Width, class T>
-void gather_lines(const MicroOp<T>& op, Block<T> block, Place<T> place) {
+bool gather_lines(const MicroOp<T>& op, Block<T> block, const Place<T>& place) {
   constexpr int64_t kBytes = Width * sizeof(T);
-  const auto inputs = clamped_inputs(op, Vectors<T>(op.in[0], block)[0]);
-  place.start += inputs[0] * kBytes;
-  for (int lane = 1; lane < kLanes<T>; ++lane) {
-    if (inputs[lane] == inputs[0]) continue;
-    place.offsets[point_in_lane<T>(lane)] += (inputs[lane] - inputs[0]) * kBytes;
-    place.spread = place.step == kBytes ? Spread::kRows : Spread::kScattered;
+  const Vector<T> inputs = Vectors<T>(op.in[0], block)[0];
+  Place<T> moved = place;
+  find_offsets<Width>(place, inputs, moved.offsets);
+  const auto [least, most] = std::minmax_element(moved.offsets, moved.offsets + kLanes<T>);
+  const int64_t first = block.point(0) * place.step,
+                last = block.point(block.vectors - 1) * place.step;
+  if (*least + smaller(first, last) < place.array.begin ||
+      *most + larger(first, last) + kBytes > place.array.end) {
+    return false;
   }
+  const int64_t shift = moved.offsets[0];
+  moved.start += shift;
+  for (int64_t& offset : moved.offsets) offset -= shift;
+  const auto bits = (Vector<IntegerOf<T>>)inputs;
+  if (any_lane(bits != bits[0]))
+    moved.spread = place.step == kBytes ? Spread::kRows : Spread::kScattered;
   MicroOp<T> load = op;
-  load.place = 0, block.places = &place;
+  load.place = 0, block.places = &moved;
   Width == 1 ? run_real<true, NumberFormat<T, T>>(load, block) : run_complex<true>(load, block);
+  return true;
 }
 
 template <int Width, class T>
 void run_gather(const MicroOp<T>& op, const Block<T>& block) {
   const Place<T>& place = block.places[op.place];
-  if (op.in[0].stride == 0) return gather_lines<Width>(op, block, place);
+  if (op.in[0].stride == 0 && gather_lines<Width>(op, block, place)) return;
   constexpr int64_t kBytes = Width * sizeof(T), kCount = kLanes<T> / Width;
-  int64_t offsets[kLanes<T>];
-  for (int i = 0; i < kLanes<T>; ++i)
-    offsets[i] = place.spread == Spread::kAdjacent ? i * kBytes : place.offsets[i];
   const Vectors<T> inputs(op.in[0], block), re(op.out[0], block), im(op.out[Width - 1], block);
   for (int64_t i = 0; i < block.vectors; ++i) {
-    char* const start = place.start + block.point(i) * place.step;
-    const auto moves = clamped_inputs(op, shuffle<Reorder<T, false>>(inputs[i], inputs[i]));
-    Vector<T> parts[Width];
-    for (int part = 0, first = 0; part < Width; ++part, first += kCount) {
-      move_scattered<true, kBytes>(parts[part], [&](int j) {
-        return start + offsets[first + j] + moves[first + j] * kBytes;
-      });
+    int64_t offsets[kLanes<T>];
+    find_offsets<Width>(place, inputs[i], offsets);
+    for (int64_t& offset : offsets) {
+      offset += block.point(i) * place.step;
+      offset = smaller(larger(offset, place.array.begin), place.array.end - kBytes);
     }
+    Vector<T> parts[Width];
+    for (int part = 0, first = 0; part < Width; ++part, first += kCount)
+      move_scattered<true, kBytes>(parts[part],
+                                   [&](int j) { return place.start + offsets[first + j]; });
     if constexpr (Width == 1) {
       re[i] = shuffle<Reorder<T, true>>(parts[0], parts[0]);
     } else {

@@ -45,7 +45,9 @@ class HeldLines {
     const int64_t first = offsets[0] * bytes, step = access.step * bytes;
     const int64_t to_next_line = access.last_stride() * bytes;
     const int64_t repeated = repeat_ * access.repeat_stride * bytes;
-    place.start = array + access.offset * bytes + repeated + first;
+    const int64_t start = access.offset * bytes + repeated + first;
+    place.start = array + start;
+    place.array = {-start, operand.array_size * bytes - start};
     place.step = step;
     place.ahead = 0;
     bool prefetches = has_next_;

@@ -2,6 +2,7 @@
 // points, on a LineTile. common/fusion/gpu_core.h picks one for a length, and makes its table: the
 // twiddles of its stages, and then what else it needs. A core has:
 //
+//   kInputs, kOutputs             how many points it takes and gives, from the first on
 //   Stages, First                 the stages of its LineTile, and the first of them
 //   input(table, point, value)    what the first stage takes for a point of the line
 //   finish(line, table)           runs what follows the first stage
@@ -14,13 +15,19 @@
 
 namespace jaxops {
 
+// Whether the point `first + leg * step` of a butterfly is below `count`. `first` is below `step`,
+// so this is known at compile time for all legs but one.
+__device__ __forceinline__ bool is_below(int count, int first, int leg, int step) {
+  return leg * step < count && ((leg + 1) * step <= count || first + leg * step < count);
+}
+
 // The core for a length that is a product of the radices.
 template <int Length, int Rest = 1>
 struct StagedCore {
   using Stages = FixedStages<Length, Rest>;
   using First = FixedStage<Length, 0, Rest>;
   using Last = FixedStage<Length, Stages::stage_count - 1, Rest>;
-  static constexpr int kLength = Length;
+  static constexpr int kLength = Length, kInputs = Length, kOutputs = Length;
   static constexpr int kTwiddles = Last::twiddle_offset + twiddle_count(Last::radix, Rest);
 
   template <class T>
@@ -62,24 +69,32 @@ struct PrimeCore : StagedCore<Length, Prime> {
     const int group = static_cast<unsigned>(line.thread()) / kButterflies;
     Complex<T>* const first = &line.output(static_cast<unsigned>(line.thread()) % kButterflies);
     const int pitch = line.geometry().tile().slot_pitch;
-    const Complex<T>* const entries = opaque_pointer(table) + PrimeCore::kTwiddles + group * Pairs;
     Complex<T> total{}, even[Pairs] = {}, odd[Pairs] = {};
     if (has_work) {
+      const Complex<T>* entries = table + PrimeCore::kTwiddles + group * Pairs;
+      Complex<T> window[Pairs];
       total = first[0];
 #pragma unroll
-      for (int k = 0; k < Pairs; ++k) even[k] = total;
+      for (int k = 0; k < Pairs; ++k) even[k] = total, window[k] = load_constant(entries++);
+      unsigned index = 1;
+      // After `Pairs` inputs, the window's entries are in the same registers again.
+      const auto add_inputs = [&](int count) {
 #pragma unroll
-      for (int j = 0, index = 1; j < kHalf; ++j, index = index * kRoot % Prime) {
-        const Complex<T> low = first[index * pitch], high = first[(Prime - index) * pitch];
-        const Complex<T> sum = low + high, difference = low - high;
-        total = total + sum;
+        for (int j = 0; j < count; ++j, index = index * kRoot % Prime) {
+          const Complex<T> low = first[index * pitch], high = first[(Prime - index) * pitch];
+          const Complex<T> sum = low + high, difference = low - high;
+          total = total + sum;
 #pragma unroll
-        for (int k = 0; k < Pairs; ++k) {
-          const Complex<T> entry = load_constant(entries + j + k);
-          even[k] = even[k] + sum * entry.re;
-          odd[k] = odd[k] + difference * entry.im;
+          for (int k = 0; k < Pairs; ++k) {
+            even[k] = even[k] + sum * window[(j + k) % Pairs].re;
+            odd[k] = odd[k] + difference * window[(j + k) % Pairs].im;
+          }
+          window[j] = load_constant(entries++);
         }
-      }
+      };
+#pragma unroll 1
+      for (int round = 0; round < kHalf / Pairs; ++round) add_inputs(Pairs);
+      add_inputs(kHalf % Pairs);
     }
     __syncthreads();
     if (has_work) {
@@ -116,9 +131,9 @@ struct PrimeCore : StagedCore<Length, Prime> {
 //
 // The second transform runs the stages backwards, so the spectrum stays in registers between the
 // two. It is a forward transform between two conjugations.
-template <int Length, int Padded>
+template <int Length, int Padded, int Inputs, int Outputs>
 struct ChirpCore : StagedCore<Padded> {
-  static constexpr int kLength = Length;
+  static constexpr int kLength = Length, kInputs = Inputs, kOutputs = Outputs;
 
   template <class T>
   __device__ __forceinline__ static Complex<T> input(const Complex<T>* table, int point,
@@ -131,20 +146,19 @@ struct ChirpCore : StagedCore<Padded> {
     finish_into(line, table, [&](int first, int step, const auto& values) {
 #pragma unroll
       for (int i = 0; i < count_of(values); ++i) {
-        if (first + i * step < Length) (&line.input(first))[i * pitch(line)] = values[i];
+        if (first + i * step < Outputs) (&line.input(first))[i * pitch(line)] = values[i];
       }
     });
     __syncthreads();
   }
 
-  // The values at points from `Length` on mean nothing.
+  // The values at points from `Outputs` on mean nothing.
   template <class Line, class T, class Store>
   __device__ __forceinline__ static void finish_into(const Line& line, const Complex<T>* table,
                                                      Store&& store) {
     line.run_stages(1, 1);
     line.run_last_stage([&](int first, int step, auto& values) {
-      const Complex<T>* const filter =
-          opaque_pointer(table) + ChirpCore::kTwiddles + Length + first;
+      const Complex<T>* const filter = table + ChirpCore::kTwiddles + Length + first;
 #pragma unroll
       for (int i = 0; i < count_of(values); ++i)
         values[i] = (values[i] * load_constant(filter + i * step)).conj();
@@ -152,13 +166,16 @@ struct ChirpCore : StagedCore<Padded> {
       line.scatter(&line.output(first), 1, values);
     });
     __syncthreads();
-    line.run_stages_backwards();
-    line.run_first_stage_backwards([&](int first, int step, auto& values) {
-      const Complex<T>* const chirp = opaque_pointer(table);
+    // The assembler would keep the first transform's factors for the second, and spill them. It
+    // does not know that `blockIdx.y` is 0, and so reads them again.
+    const Complex<T>* const again = table + blockIdx.y;
+    const Line second = line.with_twiddles(again);
+    second.run_stages_backwards();
+    second.run_first_stage_backwards([&](int first, int step, auto& values) {
 #pragma unroll
       for (int i = 0; i < count_of(values); ++i) {
-        if (i * step < Length && ((i + 1) * step <= Length || first + i * step < Length))
-          values[i] = input(chirp, first + i * step, values[i].conj());
+        if (is_below(Outputs, first, i, step))
+          values[i] = input(again, first + i * step, values[i].conj());
       }
       store(first, step, values);
     });

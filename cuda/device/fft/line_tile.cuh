@@ -65,6 +65,12 @@ class LineTile {
     return other;
   }
 
+  __device__ LineTile with_twiddles(const Complex<T>* twiddles) const {
+    LineTile other = *this;
+    other.twiddles_ = twiddles;
+    return other;
+  }
+
   // `input` is a point's slot before the transform, and `output` its slot afterwards.
   __device__ Complex<T>& input(int point) const {
     const auto [part, offset] = geometry_.part_length.divide(point);

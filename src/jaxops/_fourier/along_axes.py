@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from jaxops._core.operation import Operation, Result
 
 # Each resized axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
 MAX_RESIZED_AXES = 12
+_MAX_PLANE_BYTES = 96 << 10  # A larger plane would leave a multiprocessor only one block.
+_MIN_FUSED_POINTS = 1 << 22  # A smaller array gains too little to repay compiling its kernels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,11 @@ class AlongAxes(abc.ABC):
     @property
     @abc.abstractmethod
     def name(self) -> str: ...
+
+    @property
+    @abc.abstractmethod
+    def is_slow_as_a_gpu_call(self) -> bool:
+        """Whether a kernel that is compiled for these lengths beats the plain call on a GPU."""
 
     @abc.abstractmethod
     def result(self, x: Any) -> Result: ...
@@ -67,6 +75,15 @@ def resize(x: jax.Array, shape: Sequence[int]) -> jax.Array:
     return x if x.shape == tuple(shape) else lax.pad(x, np.zeros((), x.dtype), widths)
 
 
+def _gains_from_fusion(platform: str, x: Any, *, transform: AlongAxes) -> bool:
+    """Whether a GPU's fused kernels beat the plain call: by its lengths, or by its small planes."""
+    if platform != "cuda" or not all(isinstance(n, int) for n in (x.size, *transform.lengths)):
+        return False
+    plane_bytes = math.prod(x.shape[sorted(transform.axes)[-2:][0] :]) * x.dtype.itemsize
+    has_small_planes = len(transform.axes) > 1 and plane_bytes <= _MAX_PLANE_BYTES
+    return x.size >= _MIN_FUSED_POINTS and (has_small_planes or transform.is_slow_as_a_gpu_call)
+
+
 def define_transform(
     name: str,
     xla: Callable[..., jax.Array],
@@ -101,6 +118,7 @@ def define_transform(
         xla=xla,
         attributes=attributes,
         batch=batch,
+        fuses=_gains_from_fusion,
         **options,
     )
     operation.define_linear(transpose)

@@ -34,6 +34,10 @@ class Dct(AlongAxes):
     def name(self) -> str:
         return "dst" if self.sine else "dct"
 
+    @property
+    def is_slow_as_a_gpu_call(self) -> bool:
+        return self.type != 1 and any(length.bit_count() > 1 for length in self.lengths)
+
     def result(self, x: Any) -> Result:
         return self.resized(x, x.dtype)
 

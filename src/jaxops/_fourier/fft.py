@@ -19,9 +19,6 @@ from jaxops._core.operation import Result
 from jaxops._fourier import xla_fft
 from jaxops._fourier.along_axes import AlongAxes, define_transform, resize
 
-_MAX_PLANE_BYTES = 96 << 10  # A larger plane would leave a multiprocessor only one block.
-_MIN_FUSED_POINTS = 1 << 22  # A smaller array stays in L2 between its passes.
-
 
 class Kind(enum.IntEnum):
     """The kind of a transform. The values are those of FftKind in common/fourier/fft.h."""
@@ -50,6 +47,10 @@ class Transform(AlongAxes):
         """NumPy's name for this transform along one axis."""
         names = {Kind.REAL_TO_HALF: "rfft", Kind.HALF_TO_REAL: "irfft"}
         return names.get(self.kind, "ifft" if self.inverse else "fft")
+
+    @property
+    def is_slow_as_a_gpu_call(self) -> bool:
+        return not all(map(native.cpu_module().has_radices, self.lengths))
 
     def result(self, x: Any) -> Result:
         real = np.finfo(x.dtype).dtype
@@ -131,18 +132,9 @@ def _attributes(transform: Transform) -> dict[str, Any]:
     )
 
 
-def _has_small_planes(platform: str, x: Any, *, transform: Transform) -> bool:
-    """Whether one fused kernel would take each plane through the passes of a GPU's plain call."""
-    if platform != "cuda" or len(transform.axes) < 2 or not isinstance(x.size, int):
-        return False
-    plane_bytes = math.prod(x.shape[sorted(transform.axes)[-2] :]) * x.dtype.itemsize
-    return x.size >= _MIN_FUSED_POINTS and plane_bytes <= _MAX_PLANE_BYTES
-
-
 fourier = define_transform(
     "fft",
     _xla,
     _attributes,
-    fuses=_has_small_planes,
     if_sharded="for an FFT use jaxops.distributed",
 )

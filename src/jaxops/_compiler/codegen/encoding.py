@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxops._compiler.codegen.accesses import Access, Index, width_of
 from jaxops._compiler.codegen.elementwise import COMBINERS, DOUBLE
 from jaxops._compiler.codegen.instructions import Output, bits_of, signatures
 from jaxops._compiler.codegen.kernel import Kernel, LinePhase
-from jaxops._compiler.codegen.pointwise import Access, Index, width_of
 from jaxops._compiler.ir.index_map import Addresses
 from jaxops._compiler.ir.nodes import AxisTransform, LineReduce, Node, OverlapAdd
 from jaxops._compiler.schedule.buffers import Layout, Scratch
@@ -17,6 +17,9 @@ from jaxops._core import native
 from jaxops._fourier.fft import Kind
 
 Detail = Access | Index
+_MIN_TILE_LINES = (
+    8  # Fewer adjacent lines fill no tile of a GPU, which settles a tie between loops.
+)
 
 
 class _BatchLoop(NamedTuple):
@@ -87,9 +90,7 @@ def _words_of_section(
             ((_, start, step),), width = detail.elements.lines[axis], width_of(detail.node)
             return [first_buffer + detail.buffer, (start or 0) * width, step * width]
         offset, strides, breaks = addresses[detail]
-        words = []
-        if isinstance(detail, Access):
-            words = [*([] if detail.limit is None else [detail.limit]), numbers[detail.node]]
+        words = [numbers[detail.node]] if isinstance(detail, Access) else []
         words += [offset, strides[axis], 0 if serial is None else strides[serial] * totals]
         words += [*(loop.strides[detail] for loop in loops), len(breaks)]
         return words + [word for at in breaks for word in (positions[at.axis], *at[1:])]
@@ -153,9 +154,10 @@ def _batch_loops(
             size //= kernel.span
         inner += [loop_along(axis, size)] * (size > 1)
 
-    def neighbours(loop: _BatchLoop) -> int:
+    def neighbours(loop: _BatchLoop) -> tuple[int, bool]:
         accesses = (x for x in addresses if isinstance(x, Access))
-        return sum(abs(loop.strides[x]) == width_of(x.node) for x in accesses)
+        count = sum(abs(loop.strides[x]) == width_of(x.node) for x in accesses)
+        return count, kernel.is_gpu and loop.size >= _MIN_TILE_LINES
 
     # Vector lanes hold the lines of the last loop, which load fastest if they lie side by side.
     # An overlap-add needs each signal's frames in turn.

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxops._compiler.codegen.pointwise import Access, Index, Loop, LoopWriter, Store
+from jaxops._compiler.codegen.accesses import Access, Index
+from jaxops._compiler.codegen.pointwise import Loop, LoopWriter, Store
 from jaxops._compiler.ir.building import uniform
 from jaxops._compiler.ir.nodes import (
     Accumulate,
@@ -58,7 +59,7 @@ class Kernel:
             owned: the nodes of all groups.
         """
         self.group, self.results, self._computed = group, results, computed
-        self._is_gpu = target.is_gpu
+        self.is_gpu = target.is_gpu
         self.phases: list[Loop | LinePhase] = []
         self.accumulations = [x for x in group.nodes if isinstance(x, Accumulate)]
         self.serial_axis = self.accumulations[0].axis if self.accumulations else None
@@ -92,7 +93,7 @@ class Kernel:
 
     def gathers(self, x: Node) -> bool:
         """Whether the kernel reads `x` at computed addresses, which assume a plain layout."""
-        return any(move.node is x and move.limit is not None for _, move in self.array_moves())
+        return any(move.node is x and move.is_gathered for _, move in self.array_moves())
 
     def _write_phases(self) -> None:
         depths = {x: depth for x, depth in self._depths.items() if not is_placement(x)}
@@ -152,7 +153,7 @@ class Kernel:
 
         A transform runs such a loop within its first stage: any loop on a GPU, a copy on the CPU.
         """
-        if self._is_gpu:
+        if self.is_gpu:
             # A reduction beside a transform shares its loop, rather than repeat a costly function.
             has_transform = any(isinstance(x, AxisTransform) for x in transforms)
             sums = (x for x in transforms if isinstance(x, LineReduce) and has_transform)

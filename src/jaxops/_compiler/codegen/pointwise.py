@@ -1,18 +1,18 @@
 """Writes the instructions of one pointwise loop: what it stores, and all that this is made from."""
 
 import itertools
-import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jax.extend.core import Primitive
 
-from jaxops._compiler.codegen import elementwise, integers
+from jaxops._compiler.codegen import elementwise, gathering, integers
+from jaxops._compiler.codegen.accesses import Access, Index, width_of
 from jaxops._compiler.codegen.elementwise import Value
 from jaxops._compiler.codegen.instructions import Instruction, Integer, Output, Real, Writer
 from jaxops._compiler.ir import index_map, runs
-from jaxops._compiler.ir.index_map import Addresses, Axis, IndexMap, all_of, changed_at
+from jaxops._compiler.ir.index_map import Axis, IndexMap, Movement, all_of, changed_at
 from jaxops._compiler.ir.nodes import (
     Concatenate,
     Elementwise,
@@ -24,29 +24,9 @@ from jaxops._compiler.ir.nodes import (
 )
 from jaxops._compiler.ir.runs import Run, Runs
 from jaxops._compiler.schedule.groups import Domain
-from jaxops._compiler.schedule.legality import is_view, loads_in_place, signed_indices
+from jaxops._compiler.schedule.legality import is_view
 
 _MAX_BREAKS = 32  # The most breaks in the addresses of one load.
-
-
-class Access(NamedTuple):
-    """What a load or a store addresses."""
-
-    node: Node
-    elements: IndexMap  # From the loop's lines and points to the node's elements.
-    buffer: int | None = None  # The buffer that holds the node's line; None if it is in memory.
-    part: int = 0  # 1 addresses the imaginary parts alone.
-    limit: int | None = None  # For a gather, the most elements by which it moves its address on.
-
-
-class Index(NamedTuple):
-    """What an `index` instruction yields: the position along one axis of an array."""
-
-    elements: IndexMap  # From the loop's lines and points to the array's elements.
-    axis: int
-
-    def addresses(self) -> Addresses:
-        return self.elements.addresses([i == self.axis for i in range(len(self.elements.offsets))])
 
 
 class Loop(NamedTuple):
@@ -69,11 +49,6 @@ class _Operand(NamedTuple):
     elements: IndexMap
     # The batch axes along which a shift takes this operand for only some lines, with their runs.
     padded: tuple[tuple[int, Runs], ...] = ()
-
-
-def width_of(node: Node) -> int:
-    """Returns how many real numbers make one of the node's elements."""
-    return 2 if node.dtype.kind == "c" else 1
 
 
 class LoopWriter:
@@ -208,36 +183,25 @@ class LoopWriter:
             return self._move(Access(node, index, self._buffers[node]))
         # A view is read from its source, so that XLA need not make it. A kernel that owns a crop
         # stores only that crop, though.
+        is_framed = False
         while node not in self._owned and is_view(node):
+            is_framed |= node.index.movement == Movement.STRIDED
             node, index = node.operands[0], index.after(node.index)
         if isinstance(node, Iota):
             (position,) = self._writer.write("index", detail=Index(index, node.axis))
             return elementwise.iota(position, node.dtype, self._precision)
-        if isinstance(node, Gather) and loads_in_place(node, index, self._precision):
-            return self._gathered(node, index)
+        if node not in self._owned and gathering.can_gather(node, self._precision):
+            if isinstance(node, Gather) and gathering.gains(node, index):
+                return gathering.windows(self._writer, node, index, self._start)
+            if is_framed and gathering.is_padding_of_array(node):
+                return gathering.padded(self._writer, node, index)
         return self._move(Access(node, index))
-
-    def _gathered(self, node: Gather, index: IndexMap) -> Value:
-        source, offset, limit, is_inside = node.operands[0], None, 0, self._writer.real(1)
-        for axis, position, starts, last in node.starts:
-            start = self._start(node.operands[position], index.after(starts), source.shape[axis])
-            clamped = start.choose(start < 0, 0).choose(start > last, last)
-            is_inside *= clamped.is_equal_to(start)
-            stride = math.prod(source.shape[axis + 1 :])
-            term = clamped * stride if stride > 1 else clamped
-            offset, limit = term if offset is None else offset + term, limit + last * stride
-        access = Access(source, index.after(node.index), limit=limit)
-        name = "gather_complex" if width_of(node) == 2 else "gather"
-        value = self._writer.write(name, offset or 0, detail=access)
-        if node.fill is None:
-            return value
-        return tuple(map(is_inside.where, value, self._constant(node, node.fill)))
 
     def _start(self, starts: Node, index: IndexMap, size: int) -> Integer:
         """Loads a gather's start. If that counts negative indices from the end, the kernel does."""
         while starts not in self._owned and is_view(starts):
             starts, index = starts.operands[0], index.after(starts.index)
-        given = None if starts in self._owned else signed_indices(starts, size)
+        given = None if starts in self._owned else gathering.signed_indices(starts, size)
         (start,) = self._leaf(given or starts, index, in_memory=True)
         start = start if isinstance(start, Integer) else start.apply("to_integer")
         return start.choose(start < 0, start + size) if given else start

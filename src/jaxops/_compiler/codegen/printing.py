@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Iterator, Mapping
 
+from jaxops._compiler.codegen.accesses import Access, Index
 from jaxops._compiler.codegen.calls import Call
 from jaxops._compiler.codegen.instructions import Output
 from jaxops._compiler.codegen.kernel import Kernel, LinePhase
-from jaxops._compiler.codegen.pointwise import Access, Index, Loop
+from jaxops._compiler.codegen.pointwise import Loop
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.ir.printing import index_text, names_of, node_text, type_text
 from jaxops._compiler.schedule.plan import Plan

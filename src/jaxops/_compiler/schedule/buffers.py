@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from jaxops._compiler import debugging
+from jaxops._compiler.codegen.accesses import Access, Index, width_of
 from jaxops._compiler.codegen.kernel import Kernel
-from jaxops._compiler.codegen.pointwise import Access, Index, width_of
 from jaxops._compiler.ir.index_map import Movement, Shape, long_axes
 from jaxops._compiler.ir.nodes import Node, OverlapAdd, movement_of
 from jaxops._compiler.schedule.chaining import Chain

@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from jaxops._compiler import debugging
+from jaxops._compiler.codegen.accesses import Access
 from jaxops._compiler.codegen.kernel import Kernel
-from jaxops._compiler.codegen.pointwise import Access
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.index_map import Axis, long_axes
 from jaxops._compiler.ir.nodes import Node
-from jaxops._compiler.schedule import costs
+from jaxops._compiler.schedule import costs, factoring
 from jaxops._compiler.schedule.plan import Plan
 
 _MAX_TRANSFORMS = 24  # More transforms in one call gain little, and take long to compile.
@@ -122,7 +122,10 @@ def _real_type(x: Node) -> object:
 
 
 def _gains(chain: Chain, plan: Plan) -> bool:
-    if sum(len(kernel.transforms) for kernel in chain.kernels) > _MAX_TRANSFORMS:
+    lengths = (x.transform.lengths[0] for kernel in chain.kernels for x in kernel.transforms)
+    # On a GPU, a length with a large prime factor has about three times the code and the registers.
+    weight = 3 if plan.graph.target.is_gpu else 1
+    if sum(1 if factoring.has_stages(n) else weight for n in lengths) > _MAX_TRANSFORMS:
         return False
     # Kernels mostly work in place, so about as much is live as the largest of them reads.
     live = max(sum(x.bytes for x in k.operands if x in chain.scratch) for k in chain.kernels)

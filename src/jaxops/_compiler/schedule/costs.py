@@ -30,7 +30,7 @@ from jaxops._compiler.ir.nodes import (
 )
 from jaxops._compiler.ir.transforms import reads_plainly, writes_plainly
 from jaxops._compiler.schedule import factoring
-from jaxops._compiler.schedule.legality import is_step, reads_a_slice
+from jaxops._compiler.schedule.legality import is_step, last_steps, reads_a_slice
 from jaxops._compiler.target import Target
 from jaxops._core import native
 from jaxops._fourier.fft import Kind
@@ -113,9 +113,12 @@ def _split_gains(node: Fourier, long: list[int], graph: Graph) -> bool:
     has_after = any(is_step(y) or isinstance(y, Reduce) for y in followers)
     has_after |= not all(writes_plainly(node, axis) for axis in node.after)
     lengths = dict(zip(transform.axes, transform.lengths, strict=True))
-    # cuFFT takes several more passes for a length with a large prime factor.
+    # cuFFT takes several more passes for a length with a large prime factor. Its chirp is half as
+    # long as a kernel's, though, for a real line of even length that has no split.
     if graph.target.is_gpu and not all(factoring.has_stages(lengths[axis]) for axis in long):
-        return True
+        last = transform.axes[-1]
+        is_paired = transform.kind != Kind.COMPLEX and last in long and lengths[last] % 2 == 0
+        return not is_paired or bool(factoring.row_lengths(lengths[last], x.dtype, graph.target))
     # A half spectrum takes a pass to be put in order, which only a step after it shares.
     if transform.kind == Kind.REAL_TO_HALF and transform.axes[-1] in long and not has_after:
         return False
@@ -138,10 +141,11 @@ def is_slow_to_load(node: Node) -> bool:
 def transposes_in_registers(node: Node, graph: Graph) -> bool:
     """Whether the node swaps the last two axes, and each transform beside it runs along one.
 
-    A CPU kernel transposes its lines into lanes anyway, and can as well load or store columns.
+    A CPU kernel transposes its lines into lanes anyway, and can as well load or store columns. So
+    can a GPU kernel whose lines are frames.
     """
     sources = node.index.sources if isinstance(node, Reindex) else ()
-    if graph.target.is_gpu or sources[-2:] != (node.ndim - 1, node.ndim - 2):
+    if sources[-2:] != (node.ndim - 1, node.ndim - 2):
         return False
     near = [node]
     for x in near:
@@ -151,11 +155,22 @@ def transposes_in_registers(node: Node, graph: Graph) -> bool:
         if len(near) > _MAX_NEAR_NODES:
             return False
     transforms = [x for x in near if isinstance(x, Fourier)]
+    if graph.target.is_gpu and not any(_takes_frames(x) for x in transforms):
+        return False
     return bool(transforms) and all(
         x.transform.axes in ((x.ndim - 2,), (x.ndim - 1,))
         and not factoring.axes_to_split(x.transform, x.operands[0], graph.target)
         for x in transforms
     )
+
+
+def _takes_frames(node: Fourier) -> bool:
+    """Whether the transform's lines are cut from signals."""
+    arrays = (
+        x.operands[0] if movement_of(x) == Movement.TRANSPOSE else x
+        for x in last_steps(node.operands[0])
+    )
+    return any(movement_of(x) == Movement.STRIDED for x in arrays)
 
 
 def _step_cost(node: Node) -> float:

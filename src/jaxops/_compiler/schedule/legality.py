@@ -1,23 +1,16 @@
 """What a kernel is able to take. Whether that pays is for costs.py to say."""
 
-import math
 from typing import Any, TypeGuard
 
-import numpy as np
-
 from jaxops._compiler.codegen.elementwise import DOUBLE, SINGLE, fits
-from jaxops._compiler.ir.index_map import IndexMap
 from jaxops._compiler.ir.nodes import (
     Concatenate,
     Elementwise,
-    Gather,
     Input,
     Node,
     Opaque,
     Reindex,
-    is_primitive,
     is_selection,
-    uniform_value,
 )
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.target import Target
@@ -90,29 +83,3 @@ def is_view(node: Node) -> TypeGuard[Reindex]:
         return False
     # XLA computes only the slice of an elementwise operand, where a view would need all of it.
     return not isinstance(node.operands[0], Elementwise) if is_selection(node) else not node.unfused
-
-
-def loads_in_place(node: Gather, index: IndexMap, precision: np.dtype) -> bool:
-    """Whether a kernel that reads the gather through that map should read the gather's source.
-
-    Single points are slow to gather, so XLA does it once if the kernel would do it many times.
-    """
-    has_rows = bool(node.shape) and node.index.sources[-1] == node.operands[0].ndim - 1
-    repeats = math.prod(
-        n for n, axis in zip(index.shape, index.sources, strict=True) if axis is None
-    )
-    is_own = node.dtype in (precision, np.result_type(precision, np.complex64))
-    return is_own and (has_rows or repeats == 1)
-
-
-def signed_indices(node: Node, size: int) -> Node | None:
-    """Returns `i` if the node is `where(i < 0, i + size, i)`, as `jax.numpy` writes indices."""
-    if not is_primitive(node, "select_n") or len(node.operands) != 3 or node.dtype.itemsize < 4:
-        return None
-    test, i, shifted = node.operands
-    steps = ((test, "lt", 0), (shifted, "add", size))
-    is_idiom = all(
-        is_primitive(x, name) and x.operands[0] is i and uniform_value(x.operands[1]) == value
-        for x, name, value in steps
-    )
-    return i if is_idiom else None

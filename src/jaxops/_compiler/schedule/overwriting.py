@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Collection, Container, Hashable, Mapping
 
 from jaxops._compiler import debugging
+from jaxops._compiler.codegen.accesses import Access, Index
 from jaxops._compiler.codegen.kernel import Kernel
-from jaxops._compiler.codegen.pointwise import Access, Index, Loop
+from jaxops._compiler.codegen.pointwise import Loop
 from jaxops._compiler.ir.index_map import Addresses, long_axes
 from jaxops._compiler.ir.nodes import NativeCall, Node, OverlapAdd, Reduce
 from jaxops._compiler.schedule.chaining import Chain

@@ -10,6 +10,7 @@ from jaxops._compiler.ir.nodes import (
     Node,
     Reduce,
     Unpack,
+    is_selection,
     is_shift,
     uniform_value,
 )
@@ -93,7 +94,10 @@ def of_group(group: Group, graph: Graph) -> list[Node]:
     # Padding comes first, since it is never worth storing, whatever follows it.
     padding = [x for x in group.nodes if is_shift(x) and x.size > sum(y.size for y in x.operands)]
     for node in (*padding, *reversed(group.nodes)):
+        # A crop is always worth storing in place of its operand.
+        is_crop = is_selection(node) and node.size < node.operands[0].size
         is_candidate = is_fusable(node) and node in loaded - stored
+        is_candidate &= not is_crop or node.operands[0] in loaded | stored
         if is_candidate and len(steps) < _MAX_RECOMPUTED_STEPS:
             loaded = loaded - {node} | set(node.operands)
             steps.append(node)

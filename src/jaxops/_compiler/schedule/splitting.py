@@ -103,7 +103,8 @@ def _add_steps(
 
 def _plain_axes(node: Fourier, origin: Node, axes: list[int], given: Graph) -> set[int]:
     """Returns the axes with nothing to fuse, which a plain call can finish while in cache."""
-    if given.target.is_gpu and _fits_as_planes(node, given.target):
+    is_slow = node.transform.is_slow_as_a_gpu_call
+    if given.target.is_gpu and (is_slow or _fits_as_planes(node, given.target)):
         return set()
     (x,), users = origin.operands, list(given.users[origin])
     users += [z for y in users if movement_of(y) == Movement.RESHAPE for z in given.users[y]]
