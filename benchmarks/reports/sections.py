@@ -4,7 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable, Sequence
 
-from harness.raw import OF_THE_COMPILER, Machines, Rows, rows_of, stem_of
+from harness.raw import OF_THE_COMPILER, WHOLE_PROGRAMS, Machines, Rows, rows_of, stem_of
 from reports import ratios, tables
 from reports.tables import COLUMNS, MISSING, figure, markdown, mean_and_worst, ratio
 
@@ -27,6 +27,7 @@ DESCRIPTIONS = {
     "idioms": "whole programs in the habits of a dozen more fields",
     "generated": "[generated programs](benchmark-cases.md#generated-programs)",
     "planes": "`ifft2(k * fft2(u))` on many planes of up to 128 x 128",
+    "lengths": "the same, and its real form, with sides drawn from 17 to 3000",
     "placement": "data movement and direct convolutions among other steps, under `accelerate`",
     "loops": "round trips in a loop",
     "fft": "large transforms over any axes",
@@ -298,7 +299,7 @@ SECTIONS: dict[str, Section] = {
     "distributed-summary": distributed_summary,
     **{
         suite: functools.partial(_across_machines, suite=suite)
-        for suite in ("libraries", "programs", "field-programs", "idioms", "planes", "placement")
+        for suite in (*WHOLE_PROGRAMS, "idioms", "planes", "lengths", "placement")
     },
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},

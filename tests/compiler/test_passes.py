@@ -5,8 +5,10 @@ import textwrap
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
+from jax.scipy.signal import istft
 from support.rewriting import dumped, environment
 
 import jaxops
@@ -119,6 +121,63 @@ def test_a_crop_moves_through_steps_and_along_a_batch_axis_ahead_of_the_transfor
     )
 
 
+def test_a_crop_moves_through_a_transpose():
+    assert_ir(
+        ir_after("absorb_cropping", lambda x: fft.fft(x).T[:4, :2], "3 8 c8"),
+        """
+        %0: c64[3,8] = input
+        %1: c64[2,8] = select(%0) [(0:2)[i0], i1]
+        %2: c64[2,4] = fft(%1) axes=1 lengths=8 after1=(0:4)
+        %3: c64[4,2] = transpose(%2) [i1, i0]
+        return %3
+        """,
+    )
+
+
+def test_a_scatter_at_distinct_constant_indices_is_a_gather_into_a_padded_box():
+    def function(x):
+        return fft.fft(jnp.zeros(64, "c8").at[np.arange(20) ** 3 % 47 + 5].set(x))
+
+    text = ir_after("absorb_padding", function, "20 c8")
+    assert "gather(" in text and "scatter" not in text
+    assert re.search(r"fft\S+ axes=0 lengths=64 before0=\(zeros\(5\)", text)
+
+
+def test_the_shifted_rows_of_jaxs_istft_are_an_overlap_add_with_its_crop():
+    text = ir_after("recognise_overlap_adds", lambda z: istft(z, nperseg=32)[1], "4 17 9 c8")
+    assert re.search(r"f32\[4,128\] = overlap_add\S+ axes=1,2 hop=16 lead=16", text)
+
+
+def convolved(x, taps):
+    length = x.shape[-1] + taps.shape[-1] - 1
+    return fft.irfft(fft.rfft(x, length) * fft.rfft(taps, length), length)
+
+
+def test_a_linear_convolution_takes_a_fast_length():
+    assert_ir(
+        ir_after("resize_convolutions", convolved, "4 1000 f4", "4 20 f4"),
+        """
+        %0: f32[4,1000] = input
+        %1: f32[4,20] = input
+        %2: c64[4,513] = rfft(%0) axes=1 lengths=1024 before1=(0:1000 zeros(24))
+        %3: c64[4,513] = rfft(%1) axes=1 lengths=1024 before1=(0:20 zeros(1004))
+        %4: c64[4,513] = mul(%2, %3)
+        %5: f32[4,1019] = irfft(%4) axes=1 lengths=1024 scale=0.000976562 after1=(0:1019)
+        return %5
+        """,
+    )
+
+
+def test_a_long_convolution_with_a_short_filter_runs_in_blocks():
+    text = ir_after("block_convolutions", convolved, "4 50000 f4", "4 20 f4")
+    assert operations_in(text) == ["input", "input", "xla.jaxops_convolve"]
+
+
+def test_few_bins_of_a_padded_line_come_from_a_short_chirp():
+    text = ir_after("decompose_chirps", lambda x: fft.fft(x * x, 8192)[:, :100], "4 100 c8")
+    assert re.findall(r"lengths=(\d+)", text) == ["208", "208"]
+
+
 @pytest.mark.parametrize(("step", "is_decomposed"), [(abs, True), (jnp.cumsum, False)])
 def test_an_stft_is_decomposed_if_a_step_follows(step, is_decomposed):
     text = ir_after("decompose_stfts", lambda y: step(jaxops.signal.stft(y, n_fft=16)), "99 f4")
@@ -203,13 +262,16 @@ def test_real_data_runs_on_half_spectra_with_both_halves_of_the_filter():
 
 
 def test_a_transform_that_cannot_fuse_is_one_call_between_its_other_selections():
+    def function(x):
+        return fft.fft(x[::-1], 10**8)[1:]
+
     assert_ir(
-        ir_after("leave_unfusable_transforms", lambda x: fft.fft(x[::-1], 17)[1:], "9 c8"),
+        ir_after("leave_unfusable_transforms", function, "9 c8", platform="cuda"),
         """
         %0: c64[9] = input
         %1: c64[9] = select(%0) [(8:-1:-1)[i0]]
-        %2: c64[17] = call.fft(%1) axes=0 lengths=17  # unfused: length 17 has a prime factor above 13
-        %3: c64[16] = select(%2) [(1:17)[i0]]
+        %2: c64[100000000] = call.fft(%1) axes=0 lengths=100000000  # unfused: lines of 100000000 points would not stay on the chip
+        %3: c64[99999999] = select(%2) [(1:100000000)[i0]]
         return %3
         """,  # noqa: E501
     )

@@ -41,7 +41,7 @@ def test_a_kernel_that_does_not_fit_is_left_out_alone():
     def function(u, v):
         spectrum = fft.fft(u * u)
         near = jnp.roll(spectrum, 1, 1) * spectrum
-        return jnp.roll(near, 1, 1) * near, fft.ifft(fft.fft(v) ** 2)
+        return jnp.roll(near, 1, 1) * near * jnp.roll(spectrum, 2, 1), fft.ifft(fft.fft(v) ** 2)
 
     rows = kernel_rows(64, function, ((600, 6000), "c8"), ((600, 256), "c8"))
     assert sorted((row.action, row.shape) for row in rows) == [

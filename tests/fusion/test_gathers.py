@@ -1,5 +1,7 @@
 """Gathers and scatters beside a transform are a kernel's loads, its padding, or an overlap-add."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.signal
@@ -17,6 +19,11 @@ pytestmark = pytest.mark.usefixtures("fuse_all")
 
 def lowered(function, *arguments):
     return operations(jaxops.accelerate(function), *arguments)
+
+
+def adds_its_frames(function, *arguments):
+    reasons = (row.reason for row in jaxops.explain(function)(*arguments).rows)
+    return any(re.search("absorbs [^;]*overlap-add", reason) for reason in reasons)
 
 
 def patches(x, corners):
@@ -135,7 +142,7 @@ def test_the_gradient_of_framing_is_an_overlap_add(first, length, hop, samples, 
 
     x = random_values((*batch, samples), "f8")
     assert "scatter" not in lowered(jax.grad(loss), x)
-    assert "overlap-add" in str(jaxops.explain(jax.grad(loss))(x))
+    assert adds_its_frames(jax.grad(loss), x)
     assert_same_program(jax.grad(loss), x)
 
 
@@ -152,6 +159,7 @@ def masked(x, **options):
 @pytest.mark.parametrize("shape", [(500,), (3, 500), (2, 3, 333)])
 def test_jaxs_own_spectral_functions_are_one_kernel_each(options, shape):
     x = random_values(shape, "f4")
+    spectra = jax.scipy.signal.stft(x, **options)[2]
     programs = {
         lambda x: log_spectrogram(x, **options): 1,
         lambda x: jax.scipy.signal.welch(x, **options)[1]: 1,
@@ -163,4 +171,5 @@ def test_jaxs_own_spectral_functions_are_one_kernel_each(options, shape):
         assert 0 < counts["jaxops_fused"] <= most
         assert counts.keys().isdisjoint({"gather", "scatter", "jaxops_fft"})
         assert_same_program(function, x, slack=100)
-    assert "overlap-add" in str(jaxops.explain(lambda x: masked(x, **options))(x))
+    assert adds_its_frames(lambda x: masked(x, **options), x)
+    assert adds_its_frames(lambda z: jax.scipy.signal.istft(2 * z, **options)[1], spectra)

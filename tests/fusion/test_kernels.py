@@ -394,7 +394,7 @@ def many_steps(x):
 @pytest.mark.parametrize(
     ("function", "size", "reason"),
     [
-        (lambda x: fft.rfft(x * x), 34, "length 34 has a prime factor above 13"),
+        (lambda x: jaxops.fft.dct(1j * x), 64, "real data only"),
         (lambda x: fft.rfft(x * x), 4, "length 4 is too short"),
         (many_steps, 512, "XLA runs the steps beside it faster")
         if ON_CPU

@@ -135,7 +135,7 @@ def test_an_index_outside_its_stack_is_clamped(dtype):
         return lax.fori_loop(0, len(indices), body, 2 * x)
 
     arguments = *inputs("4 64 96 c8"), np.array([-3, 2, 100]).astype(dtype)
-    assert schedules(function, *arguments).count("lies in") == (0 if dtype == "u1" else 2)
+    assert schedules(function, *arguments).count("lies in") == (1 if dtype == "u1" else 2)
     assert_same_program(function, *arguments)
 
 

@@ -92,7 +92,8 @@ def test_the_report_says_what_fused_and_why_not():
         ("kernel", "fused"),
     ]
     assert "abs" in reasons(64)[-1][2] and "overlap-add" in reasons(64)[-1][2]
-    assert reasons(68)[-1][1:] == ("unfused", "length 68 has a prime factor above 13")
+    assert reasons(68)[-1][1] == "fused"
+    assert reasons(4)[-1][1:] == ("unfused", "it has too few frames or samples")
 
 
 def test_a_bare_stft_stays_the_plain_call():

@@ -7,11 +7,11 @@ cropped away are neither transformed nor moved.
 import dataclasses
 from collections.abc import Sequence
 
-from jaxops._compiler.ir import runs
-from jaxops._compiler.ir.building import selected
+from jaxops._compiler.ir import index_map, runs
+from jaxops._compiler.ir.building import reindexed, selected
 from jaxops._compiler.ir.graph import Graph, follows_a_transform
-from jaxops._compiler.ir.index_map import Lines, all_of, changed_at, shape_of
-from jaxops._compiler.ir.nodes import Elementwise, Fourier, Node, is_selection
+from jaxops._compiler.ir.index_map import Lines, Movement, all_of, changed_at, shape_of
+from jaxops._compiler.ir.nodes import Elementwise, Fourier, Node, is_selection, movement_of
 from jaxops._compiler.ir.rewriting import Uses, rebuild, rewrite, with_operands
 from jaxops._compiler.ir.runs import Runs
 from jaxops._compiler.ir.transforms import writes_plainly
@@ -28,7 +28,8 @@ class _Cropping:
         self._graph = graph
         self._transformed: set[Node] = set()
         for node in graph.nodes:
-            if follows_a_transform(node, self._transformed):
+            is_moved = _is_transpose(node) and node.operands[0] in self._transformed
+            if is_moved or follows_a_transform(node, self._transformed):
                 self._transformed.add(node)
         asked: dict[Node, list[Lines]] = {node: [] for node in graph.nodes}
         for node in graph.results:
@@ -50,6 +51,8 @@ class _Cropping:
         kept = self._kept[node]
         if is_selection(node):
             return tuple(map(runs.composed, kept, node.index.lines))
+        if _is_transpose(node):
+            return tuple(kept[node.index.sources.index(axis)] for axis in range(node.ndim))
         if isinstance(node, Fourier):
             # A transform reads its points in any order, so nothing before it need reorder them.
             for axis, line in node.before.items():
@@ -70,6 +73,9 @@ class _Cropping:
         operands = tuple(self._part(x, new, self._wanted(node, x)) for x, new in pairs)
         if is_selection(node):
             return operands[0]
+        if _is_transpose(node) and shape_of(kept) != node.shape:
+            index = index_map.transposition(operands[0].shape, node.index.sources)
+            return reindexed(operands[0], index, eqn=node.eqn)
         if not isinstance(node, Fourier):
             is_whole = shape_of(kept) == node.shape
             node = node if is_whole else dataclasses.replace(node, shape=shape_of(kept))
@@ -84,6 +90,10 @@ class _Cropping:
         return dataclasses.replace(
             node, shape=shape_of(kept), operands=operands, before=before, after=after, folded=folded
         )
+
+
+def _is_transpose(node: Node) -> bool:
+    return movement_of(node) == Movement.TRANSPOSE
 
 
 def _enough(node: Node, asked: Sequence[Lines]) -> Lines:

@@ -19,6 +19,7 @@ from jaxops._compiler.ir.nodes import (
     Elementwise,
     Fourier,
     Node,
+    OverlapAdd,
     Reduce,
     Reshape,
     is_primitive,
@@ -159,6 +160,13 @@ def _ahead_of_change(node: Node, changed: Sequence[Node]) -> Node | None:
         return moved and change.plainly(moved, node.shape)
     if isinstance(node, Reduce) and (axes := change.sources(node.axes)):
         return change.plainly(reduced(x, node.combiner, axes, eqn=node.eqn), node.shape)
+    if isinstance(node, OverlapAdd) and change.order == (
+        *range(x.ndim - 2),
+        x.ndim - 1,
+        x.ndim - 2,
+    ):
+        points, frames = node.frame_axis, node.point_axis
+        return dataclasses.replace(node, operands=(x,), point_axis=points, frame_axis=frames)
     if not isinstance(node, Fourier) or len(long_axes(x.shape)) < x.ndim:
         return None
     sources = {axis: change.sources([axis]) or [] for axis in node.transform.axes}

@@ -9,8 +9,8 @@ import dataclasses
 
 from jax import lax
 
-from jaxops._compiler.ir import index_map, runs
-from jaxops._compiler.ir.building import reindexed, reshaped
+from jaxops._compiler.ir import runs
+from jaxops._compiler.ir.building import reshaped
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import Movement, all_of, changed_at
 from jaxops._compiler.ir.nodes import Node, OverlapAdd, Reduce, Reshape, is_selection, movement_of
@@ -59,13 +59,7 @@ def _sum_of_shifted_rows(node: Node, uses: Uses) -> Node | None:
     x = _resized_from(whole, -1)
     x = x if hop <= x.shape[-1] <= whole.shape[-1] else whole
     x = x.operands[0] if isinstance(x, Reshape) and x.operands[0].shape[-2:] == x.shape[-2:] else x
-    # The frames are taken as the transform has left them, with their points along either axis.
     axes = (x.ndim - 1, x.ndim - 2)
-    if movement_of(x) == Movement.TRANSPOSE and x.index.sources[-2:] == axes:
-        x, axes = (
-            reindexed(x, index_map.transposition(x.shape, [*range(x.ndim - 2), *axes])),
-            axes[::-1],
-        )
     total = OverlapAdd((*x.shape[:-2], rows.shape[-1]), x.dtype, (x,), hop, 0, *axes, eqn=node.eqn)
     return reshaped(total, node.shape)
 
@@ -75,8 +69,12 @@ def _cropped(node: Node, uses: Uses) -> Node | None:
     if not is_selection(node):
         return None
     (x,), *others, line = node.operands, *node.index.lines
-    total = x.operands[0] if isinstance(x, Reshape) or movement_of(x) == Movement.RESHAPE else x
-    if not isinstance(total, OverlapAdd) or uses[x] > 1 or uses[total] > 1:
+    total = x
+    while uses[total] == 1 and (
+        isinstance(total, Reshape) or movement_of(total) == Movement.RESHAPE
+    ):
+        (total,) = total.operands
+    if not isinstance(total, OverlapAdd) or uses[total] > 1:
         return None
     (samples, start, step), *_ = line
     is_crop = runs.is_strided_slice(line) and step == 1 and (*others,) == all_of(x.shape[:-1])

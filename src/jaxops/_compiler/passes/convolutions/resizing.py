@@ -24,9 +24,8 @@ from jaxops._compiler.passes.convolutions.supports import (
 )
 from jaxops._compiler.schedule import factoring
 
-_MAX_SHARE_OF_TIME = (
-    0.85  # A length changes only for one that takes at most this share of its time.
-)
+# A length changes only for one that takes at most this share of its time.
+_MAX_SHARE_OF_TIME = 0.85
 
 
 def resize_convolutions(graph: Graph) -> Graph:
