@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "common/fusion/gpu_core.h"
 
@@ -124,9 +123,10 @@ std::optional<GpuBlock> block_of_lines(const Section& section, int buffers,
   const int64_t tile_bytes = smaller(kFusedTileBytes, max_shared_bytes);
   const int64_t limit = smaller(tile_bytes / line_bytes, lines / kMinFusedBlocks);
   int64_t count = smaller(request.lines_for_two_blocks(limit), lines);
-  if (request.mapping == ThreadMapping::kAlong && !std::getenv("JX_NOFILL"))  // KNOB
-    count =
-        rows_that_fill_warps(count, smaller(limit, max_threads / 2 / needs.threads), needs.threads);
+  if (request.mapping == ThreadMapping::kAlong) {
+    const int64_t most = smaller(limit, max_threads / 2 / needs.threads);
+    count = rows_that_fill_warps(count, most, needs.threads);
+  }
   int64_t threads = needs.threads;
   if (has_spare_threads(section)) {
     while (threads < needs.points && 2 * threads * count <= kMaxSpareThreads &&

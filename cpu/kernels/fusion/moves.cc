@@ -35,24 +35,25 @@ struct Reverse {
   }
 };
 
-// Calls body(i, address) for each vector of the block.
-template <class T, class Body>
-JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, int bytes,
-                                    Body body) {
-  char* const start = place.start;
-  const int64_t step = place.step, ahead = place.ahead;
-  for (int64_t i = 0; i < block.vectors; ++i) {
-    char* const address = start + block.point(i) * step;
-    for (int byte = 0; byte < bytes; byte += kCacheLine) prefetch(address + ahead + byte);
+// Calls body(i, address) for each vector of the block, and prefetches `Bytes` for each.
+template <int Bytes, class T, class Body>
+JAXOPS_INLINE void for_each_address(const Block<T> block, const Place<T>& place, Body body) {
+  const int64_t ahead = place.ahead, stride = block.pace * place.step, last = block.vectors - 1;
+  char* const last_address = place.start + block.point(last) * place.step;
+  const auto visit = [&](int64_t i, char* address) {
+    for (int byte = 0; byte < Bytes; byte += kCacheLine) prefetch(address + ahead + byte);
     body(i, address);
-  }
+  };
+  char* address = place.start + block.first * place.step;
+  for (int64_t i = 0; i < last; ++i, address += stride) visit(i, address);
+  visit(last, last_address);
 }
 
 // Moves a block of contiguous lines, one in each lane, by transposing in registers. The block must
 // have enough points to fill a subvector of each line.
 template <bool Loads, int Width, class T>
-JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Block<T> block,
-                             const Place<T>& place) {
+[[gnu::flatten, gnu::noinline]] void move_rows(const Vectors<T> re, const Vectors<T> im,
+                                               const Block<T>& block, const Place<T>& place) {
   T* rows[kLanes<T>];
   for (int lane = 0; lane < kLanes<T>; ++lane) {
     rows[lane] = reinterpret_cast<T*>(place.start + place.offsets[point_in_lane<T>(lane)]) +
@@ -67,11 +68,33 @@ JAXOPS_INLINE void move_rows(const Vectors<T> re, const Vectors<T> im, const Blo
 }
 
 template <bool Loads, class Format, class T>
+[[gnu::flatten, gnu::noinline]] void move_scattered_reals(const Vectors<T> values,
+                                                          const Block<T>& block,
+                                                          const Place<T>& place) {
+  using S = typename Format::Stored;
+  const auto run = [&](auto body) { for_each_address<1>(block, place, body); };
+  if constexpr (Loads && std::is_same_v<S, T>) {
+    constexpr int kWords = sizeof(T) / 4;
+    const NearPoints near(
+        [&](int i) { return place.offsets[point_in_lane<T>(i / kWords)] + i % kWords * 4; });
+    if (near.are_near())
+      return run([&](int64_t i, char* address) { values[i] = near.at<Vector<T>>(address); });
+  }
+  run([values, &place](int64_t i, char* address) {
+    LanesOf<S, T> stored;
+    if constexpr (!Loads) stored = Format::narrow(values[i]);
+    move_scattered<Loads, sizeof(S)>(
+        stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
+    if constexpr (Loads) values[i] = Format::widen(stored);
+  });
+}
+
+template <bool Loads, class Format, class T>
 [[gnu::flatten]] void run_real(const MicroOp<T>& op, const Block<T>& block) {
   using S = typename Format::Stored;
   const Place<T>& place = block.places[op.place];
   const Vectors<T> values(Loads ? op.out[0] : op.in[0], block);
-  const auto run = [&](auto body) { for_each_address(block, place, 1, body); };
+  const auto run = [&](auto body) { for_each_address<1>(block, place, body); };
   if (place.spread == Spread::kAdjacent) {
     return run([values](int64_t i, char* address) {
       if constexpr (Loads) {
@@ -84,7 +107,9 @@ template <bool Loads, class Format, class T>
   }
   if constexpr (std::is_same_v<S, T>) {
     if (Loads && place.spread == Spread::kShared) {
-      return run([values](int64_t i, char* address) { values[i] = splat(load<T>(address)); });
+      return for_each_address<0>(block, place, [values](int64_t i, char* address) {
+        values[i] = splat(load<T>(address));
+      });
     }
     if (Loads && place.spread == Spread::kReversed) {
       return run([values](int64_t i, char* address) {
@@ -96,21 +121,8 @@ template <bool Loads, class Format, class T>
     if (place.spread == Spread::kRows && block.vectors >= kNarrowLanes<T>) {
       return move_rows<Loads, 1>(values, values, block, place);
     }
-    if constexpr (Loads) {
-      constexpr int kWords = sizeof(T) / 4;
-      const NearPoints near(
-          [&](int i) { return place.offsets[point_in_lane<T>(i / kWords)] + i % kWords * 4; });
-      if (near.are_near())
-        return run([&](int64_t i, char* address) { values[i] = near.at<Vector<T>>(address); });
-    }
   }
-  run([values, &place](int64_t i, char* address) {
-    LanesOf<S, T> stored;
-    if constexpr (!Loads) stored = Format::narrow(values[i]);
-    move_scattered<Loads, sizeof(S)>(
-        stored, [&](int lane) { return address + place.offsets[point_in_lane<T>(lane)]; });
-    if constexpr (Loads) values[i] = Format::widen(stored);
-  });
+  move_scattered_reals<Loads, Format>(values, block, place);
 }
 
 template <bool Loads, class T>
@@ -118,7 +130,7 @@ template <bool Loads, class T>
   const Place<T>& place = block.places[op.place];
   const Storage* const storage = Loads ? op.out : op.in;
   const Vectors<T> re(storage[0], block), im(storage[1], block);
-  const auto run = [&](auto body) { for_each_address(block, place, 2 * kVectorBytes, body); };
+  const auto run = [&](auto body) { for_each_address<2 * kVectorBytes>(block, place, body); };
   // in_halves moves each vector of complex points as two interleaved vectors, as they lie in an
   // array. transfer(vector, address, half) moves one of the two.
   const auto in_halves = [&](auto transfer) {
@@ -142,7 +154,7 @@ template <bool Loads, class T>
       points = shuffle<Reverse<T, 2>>(backwards, backwards);
     });
   } else if (Loads && place.spread == Spread::kShared) {
-    for_each_address(block, place, 0, [re, im](int64_t i, char* address) {
+    for_each_address<0>(block, place, [re, im](int64_t i, char* address) {
       re[i] = splat(load<T>(address)), im[i] = splat(load<T>(address + sizeof(T)));
     });
   } else if (place.spread == Spread::kRows && 2 * block.vectors >= kNarrowLanes<T>) {
@@ -242,8 +254,14 @@ void run_index(const MicroOp<T>& op, const Block<T>& block) {
   Integers first;
   for (int lane = 0; lane < kLanes<T>; ++lane)
     first[lane] = place.index + place.offsets[point_in_lane<T>(lane)];
-  for (int64_t i = 0; i < block.vectors; ++i)
-    values[i] = (Vector<T>)(first + static_cast<RealOf<Integers>>(block.point(i) * place.step));
+  const auto at = [first, step = place.step](int64_t point) {
+    return first + static_cast<RealOf<Integers>>(point * step);
+  };
+  const int64_t last = block.vectors - 1;
+  const Integers stride = at(block.pace) - first;
+  Integers indices = at(block.first);
+  for (int64_t i = 0; i < last; ++i, indices += stride) values[i] = (Vector<T>)indices;
+  values[last] = (Vector<T>)at(block.point(last));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Finds where a worker's current lines lie in each array. `Lines` is 1 or the number of lanes.
 #pragma once
 
+#include <optional>
+
 #include "cpu/kernels/fusion/loop_plan.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/tuning.h"
@@ -16,10 +18,12 @@ class HeldLines {
     const int rank = batch.size();
     int64_t index[kMaxBatchRank];
     for (int64_t axis = rank, rest = lines.begin; axis-- > 0; rest /= batch[axis]) {
-      index[axis] = rest % batch[axis];
+      first_[axis] = index[axis] = rest % batch[axis];
       std::fill_n(indices_[axis], Lines, index[axis]);
     }
-    if (rank > 0 && index[rank - 1] + Lines <= batch.back() && lines.begin + Lines <= lines.end) {
+    are_consecutive_ =
+        rank > 0 && index[rank - 1] + Lines <= batch.back() && lines.begin + Lines <= lines.end;
+    if (are_consecutive_) {
       for (int lane = 0; lane < Lines; ++lane) indices_[rank - 1][lane] += lane;
       return;
     }
@@ -40,9 +44,7 @@ class HeldLines {
   void locate(const MemoryOperand& operand, char* array, int64_t count, Place<T>& place) const {
     const Addresses& access = operand.access;
     const int64_t bytes = operand.scalar_bytes, point = access.width * bytes;
-    int64_t offsets[Lines];
-    find_offsets(access, offsets);
-    const int64_t first = offsets[0] * bytes, step = access.step * bytes;
+    const int64_t first = access.line_offset(first_) * bytes, step = access.step * bytes;
     const int64_t to_next_line = access.last_stride() * bytes;
     const int64_t repeated = repeat_ * access.repeat_stride * bytes;
     const int64_t start = access.offset * bytes + repeated + first;
@@ -62,19 +64,13 @@ class HeldLines {
       for (int lane = 0; lane < kLanes<T> && place.spread != Spread::kAdjacent; ++lane)
         place.offsets[lane] = smaller(lane, count - 1) * step;
     } else {
-      // Each of these is zero if the lines lie that way.
-      int64_t apart = 0, unreversed = 0, unshared = 0;
-#pragma GCC unroll 1
-      for (int lane = 0; lane < Lines; ++lane) {
-        const int64_t offset = place.offsets[lane] = offsets[lane] * bytes - first;
-        apart |= offset - lane * point, unreversed |= offset + lane * point, unshared |= offset;
-      }
-      const bool are_adjacent = !apart, are_reversed = !unreversed, are_shared = !unshared;
-      place.spread = are_adjacent    ? Spread::kAdjacent
-                     : are_reversed  ? Spread::kReversed
-                     : are_shared    ? Spread::kShared
-                     : step == point ? Spread::kRows
-                                     : Spread::kScattered;
+      const std::optional<int64_t> apart = find_distances(access, bytes, place.offsets);
+      const bool are_adjacent = apart == point;
+      place.spread = are_adjacent      ? Spread::kAdjacent
+                     : apart == -point ? Spread::kReversed
+                     : apart == 0      ? Spread::kShared
+                     : step == point   ? Spread::kRows
+                                       : Spread::kScattered;
       if (prefetches) place.ahead = place.offsets[Lines - 1] + to_next_line;
       // Each of the components that lie interleaved prefetches another part of the next lines.
       if (prefetches && place.spread == Spread::kScattered && to_next_line > point)
@@ -90,17 +86,46 @@ class HeldLines {
 
   // Sets `place` to the values of an `index` instruction for these lines.
   void locate_index(const Addresses& index, int64_t count, Place<T>& place) const {
-    int64_t offsets[Lines];
-    find_offsets(index, offsets);
-    place.index = index.offset + repeat_ * index.repeat_stride + offsets[0];
+    place.index = index.offset + repeat_ * index.repeat_stride + index.line_offset(first_);
     place.step = index.step;
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      place.offsets[lane] =
-          Lines == 1 ? smaller(lane, count - 1) * index.step : offsets[lane % Lines] - offsets[0];
+    if constexpr (Lines == 1) {
+      for (int lane = 0; lane < kLanes<T>; ++lane)
+        place.offsets[lane] = smaller(lane, count - 1) * index.step;
+    } else {
+      find_distances(index, 1, place.offsets);
     }
   }
 
  private:
+  // Sets `distances` to each line's distance from the first, times `unit`. Returns the distance
+  // between neighbours, if that is the same for all.
+  JAXOPS_INLINE std::optional<int64_t> find_distances(const Addresses& access, int64_t unit,
+                                                      int64_t (&distances)[Lines]) const {
+    bool is_affine = are_consecutive_ && !access.strides.empty();
+    int64_t apart = is_affine ? access.strides.back() : 0;
+    for (const Break& at : access.breaks) {
+      if (at.axis + 1 < int64_t(access.strides.size())) continue;
+      if (at.first <= first_[at.axis])
+        apart += at.stride;
+      else
+        is_affine &= at.first >= first_[at.axis] + Lines;
+    }
+    if (is_affine || access.strides.empty()) {
+      for (int lane = 0; lane < Lines; ++lane) distances[lane] = lane * (apart * unit);
+      return apart * unit;
+    }
+    find_offsets(access, distances);
+    const int64_t first = distances[0];
+    apart = distances[1] - first;
+    int64_t uneven = 0;
+#pragma GCC unroll 1
+    for (int lane = 0; lane < Lines; ++lane) {
+      uneven |= distances[lane] - first - lane * apart;
+      distances[lane] = (distances[lane] - first) * unit;
+    }
+    return uneven ? std::nullopt : std::optional(apart * unit);
+  }
+
   // Computes Addresses::line_offset for all lines, in loops that the compiler vectorises.
   JAXOPS_INLINE void find_offsets(const Addresses& access, int64_t (&offsets)[Lines]) const {
     std::fill_n(offsets, Lines, 0);
@@ -119,7 +144,9 @@ class HeldLines {
   }
 
   bool has_next_, is_last_repeat_ = true;
+  bool are_consecutive_;  // Whether the lines follow each other along the batch's last axis.
   int64_t repeat_ = 0;
+  int64_t first_[kMaxBatchRank];           // The first line's index along each batch axis.
   int64_t indices_[kMaxBatchRank][Lines];  // Each line's index along each batch axis.
 };
 

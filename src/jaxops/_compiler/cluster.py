@@ -41,8 +41,8 @@ class Emitted(NamedTuple):
 def fold(cluster: Cluster, scope: Scope, target: Target, dump: Dump) -> Folded:
     own = [eqn for eqn in cluster.equations if eqn.primitive.name in transforms.TRANSFORMS]
     refused = {eqn: reason for eqn in own if (reason := transforms.why_left_alone(eqn, target))}
-    may_fuse_stfts = sum(map(is_transform, cluster.equations)) > len(own) and not target.no_fusion
-    while len(refused) < len(own) or may_fuse_stfts:
+    has_other_seeds = not own or sum(map(is_transform, cluster.equations)) > len(own)
+    while len(refused) < len(own) or (has_other_seeds and not target.no_fusion):
         graph = imported(cluster.jaxpr, scope.constants, target, scope.residuals, refused)
         graph = pipeline.run(pipeline.FOLDING, pipeline.checked(graph, graph, "import", dump), dump)
         # Whether a native call suits the sharding depends on what has been folded into it.
@@ -100,7 +100,7 @@ def emit_graph(
         dump.write(f"{call.name}.txt", functools.partial(kernel_text, call, plan))
         if call.gpu_source:
             dump.write(f"{call.name}.cu", call.gpu_source.rstrip)
-    origin = next(filter(is_transform, folded.cluster.equations))
+    origin = next(filter(is_transform, folded.cluster.equations), folded.cluster.equations[0])
     run = functools.partial(emit, plan, calls, origin)
     return Emitted(
         equations_of(run, inputs, results, origin, is_final=True),

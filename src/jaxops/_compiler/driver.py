@@ -23,7 +23,13 @@ from jaxops._compiler.frontend.bodies import (
     reclosed,
     with_bodies,
 )
-from jaxops._compiler.frontend.clustering import Cluster, clustered, has_plain_transforms
+from jaxops._compiler.frontend.clustering import (
+    Cluster,
+    clustered,
+    has_plain_transforms,
+    is_transform,
+    is_transform_or_phase,
+)
 from jaxops._compiler.frontend.context import Context, Scope
 from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_library_call
 from jaxops._compiler.frontend.masks import select_by_masks
@@ -108,7 +114,10 @@ class _Driver:
         jaxpr = graph.to_jaxpr()
         target = dataclasses.replace(self._target, has_plain_arrays=has_plain_transforms(jaxpr))
         parts: list[Folded | JaxprEqn] = []
-        for part in clustered(jaxpr):
+        # The factors of a loop's transforms are often computed ahead of that loop.
+        is_around = any(decision.action == "native" for _, decision in decisions)
+        takes_phases = is_around and not (target.is_gpu or target.no_fusion)
+        for part in clustered(jaxpr, is_transform_or_phase if takes_phases else is_transform):
             if isinstance(part, Cluster):
                 folded = cluster.fold(part, scope, target, self._dump.subfolder("cluster"))
                 decisions += ((decision.traceback, decision) for decision in folded.decisions)

@@ -31,7 +31,7 @@ from jaxops._compiler.passes.long_lines.splitting import split_long_lines
 from jaxops._compiler.passes.magnitudes import simplify_magnitudes
 from jaxops._compiler.passes.overlap_adds import recognise_overlap_adds
 from jaxops._compiler.passes.padding import absorb_padding
-from jaxops._compiler.passes.products import expand_products
+from jaxops._compiler.passes.products import expand_products, order_matrix_operands
 from jaxops._compiler.passes.real_factors import join_real_factors
 from jaxops._compiler.passes.stfts import decompose_stfts
 from jaxops._compiler.passes.transposes import cancel_transposes
@@ -92,6 +92,8 @@ LOWERING: Sequence[Pass] = (
     # A split compares the axes of neighbours, so those must not differ by axes of size 1.
     drop_unit_axes,
     move_layout_changes,
+    # A transpose that has moved up to a matrix product may now cancel against the product's own.
+    order_matrix_operands,
     # The passes above look for factors that are broadcasts.
     cast_after_broadcasts,
     # The program's transposes are judged before a split adds one of its own, which must fuse.

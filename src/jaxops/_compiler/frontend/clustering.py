@@ -21,6 +21,7 @@ _PREPARING = ("transpose", "pad", "slice", "convert_element_type")
 # These primitives make up the transforms, and the steps that can fold into them.
 _FOLDING = {*TRANSFORMS, *_PREPARING, "jaxops_transpose", "conj", "real", "imag", "complex"}
 _FOLDING |= {"mul", "div", "neg", "add_any"}
+_MIN_PHASE_SIZE = 1 << 13  # A smaller exponential does not repay compiling the equations around it.
 
 
 class Cluster(NamedTuple):
@@ -39,9 +40,19 @@ def has_plain_transforms(jaxpr: Jaxpr) -> bool:
     return all(is_plain(x) or not is_nonempty(x) for x in avals)
 
 
-def clustered(jaxpr: Jaxpr) -> list[Cluster | JaxprEqn]:
-    """Returns the jaxpr's clusters and its other equations, in an order that they can run in."""
-    if not any(map(is_transform, jaxpr.eqns)):
+def is_transform_or_phase(eqn: JaxprEqn) -> bool:
+    """Whether it is a transform, or a large complex `exp`, which XLA's CPU backend runs slowly."""
+    if eqn.primitive.name == "exp" and is_plain(x := eqn.outvars[0].aval):
+        return x.dtype.kind == "c" and x.size >= _MIN_PHASE_SIZE
+    return is_transform(eqn)
+
+
+def clustered(jaxpr: Jaxpr, is_seed: Callable[[JaxprEqn], bool]) -> list[Cluster | JaxprEqn]:
+    """Returns the jaxpr's clusters and its other equations, in an order that they can run in.
+
+    A stretch of equations is a cluster if one of them is a seed.
+    """
+    if not any(map(is_seed, jaxpr.eqns)):
         return list(jaxpr.eqns)
     # Many variables share an abstract value, and hashing one takes as long as looking at it.
     answers: dict[int, bool] = {}
@@ -57,7 +68,7 @@ def clustered(jaxpr: Jaxpr) -> list[Cluster | JaxprEqn]:
     parts: list[Cluster | JaxprEqn] = []
     needed = {x for x in jaxpr.outvars if isinstance(x, Var)}
     for equations in reversed(stretches):
-        if any(map(is_transform, equations)):
+        if any(map(is_seed, equations)):
             results = [x for eqn in equations for x in eqn.outvars if x in needed]
             body = jaxpr_of([*_preparations(equations, copyable), *equations], results, jaxpr)
             parts.append(Cluster(equations, body, frozenset(body.invars) - needed))

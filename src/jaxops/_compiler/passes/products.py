@@ -20,6 +20,7 @@ from jaxops._compiler.ir.index_map import Axis, IndexMap
 from jaxops._compiler.ir.nodes import Fourier, Node, Opaque
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.passes.components import MAX_COMPONENTS
+from jaxops._compiler.schedule.costs import is_slow_to_load
 
 
 def expand_products(graph: Graph) -> Graph:
@@ -33,7 +34,7 @@ def expand_products(graph: Graph) -> Graph:
         follows = not downstream.isdisjoint(old.operands)
         if _is_product(old) and (follows or old in graph.upstream):
             follow = [x in downstream for x in old.operands]
-            node = _expanded(node, follow) or _in_matrix_order(node, follow)
+            node = _expanded(node, follow) or node
         if isinstance(node, Fourier) or (follows and not isinstance(node, Opaque)):
             downstream.add(old)
         return node
@@ -46,25 +47,6 @@ def _is_product(node: Node) -> bool:
     return is_dot and all(
         x.dtype.kind in "fc" and x.dtype.itemsize >= 4 for x in (node, *node.operands)
     )
-
-
-def _in_matrix_order(node: Node, follow: Sequence[bool]) -> Node:
-    """Transposes each operand that comes from a kernel, if XLA would, and a store can do it.
-
-    XLA wants the batch axes first, and then the free and the summed axes, each side by side.
-    """
-    operands, invars = list(node.operands), list(node.eqn.invars)
-    summed, batch = map(list, node.eqn.params["dimension_numbers"])
-    for i, x in enumerate(node.operands):
-        free = [axis for axis in range(x.ndim) if axis not in (*summed[i], *batch[i])]
-        orders = [*batch[i], *free, *summed[i]], [*batch[i], *summed[i], *free]
-        if follow[i] and (order := next((y for y in orders if y[-1] == x.ndim - 1), None)):
-            operands[i] = reindexed(x, index_map.transposition(x.shape, order), eqn=node.eqn)
-            invars[i] = Var(jax.core.ShapedArray(operands[i].shape, x.dtype))
-            summed[i], batch[i] = (tuple(map(order.index, axes[i])) for axes in (summed, batch))
-    params = node.eqn.params | {"dimension_numbers": (tuple(summed), tuple(batch))}
-    eqn = node.eqn.replace(invars=invars, params=params)
-    return dataclasses.replace(node, operands=tuple(operands), eqn=eqn)
 
 
 def _expanded(node: Node, follow: Sequence[bool]) -> Node | None:
@@ -112,3 +94,37 @@ def _expanded(node: Node, follow: Sequence[bool]) -> Node | None:
     kept = [label for label in order if label < node.ndim]
     total = reshaped(total, tuple(sizes[label] for label in kept))
     return reindexed(total, index_map.transposition(total.shape, np.argsort(kept).tolist()))
+
+
+def order_matrix_operands(graph: Graph) -> Graph:
+    def visit(old: Node, operands: Sequence[Node]) -> Node:
+        node, follow = with_operands(old, operands), [x in graph.downstream for x in old.operands]
+        is_wanted = _is_product(old) and any(follow)
+        return _in_matrix_order(node, follow, graph.target.is_gpu) if is_wanted else node
+
+    return rebuild(graph, visit) if any(map(_is_product, graph.nodes)) else graph
+
+
+def _in_matrix_order(node: Node, follow: Sequence[bool], is_gpu: bool) -> Node:
+    """Transposes each operand that comes from a kernel, if XLA would, and a store can do it.
+
+    XLA wants the batch axes first, and then the free and the summed axes, each side by side. On
+    the CPU, the right operand's summed axes must come before its free ones.
+    """
+    operands, invars = list(node.operands), list(node.eqn.invars)
+    summed, batch = map(list, node.eqn.params["dimension_numbers"])
+    for i, x in enumerate(node.operands):
+        free = [axis for axis in range(x.ndim) if axis not in (*summed[i], *batch[i])]
+        orders = [*batch[i], *free, *summed[i]], [*batch[i], *summed[i], *free]
+        for order in orders[:: 1 if is_gpu or i == 0 else -1] if follow[i] else ():
+            moved = reindexed(x, index_map.transposition(x.shape, order), eqn=node.eqn)
+            # The program's own transpose has often cost as much as this one would.
+            if is_slow_to_load(moved) and (is_gpu or order[-1] != x.ndim - 1):
+                continue
+            operands[i] = moved
+            invars[i] = Var(jax.core.ShapedArray(operands[i].shape, x.dtype))
+            summed[i], batch[i] = (tuple(map(order.index, axes[i])) for axes in (summed, batch))
+            break
+    params = node.eqn.params | {"dimension_numbers": (tuple(summed), tuple(batch))}
+    eqn = node.eqn.replace(invars=invars, params=params)
+    return dataclasses.replace(node, operands=tuple(operands), eqn=eqn)

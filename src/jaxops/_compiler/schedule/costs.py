@@ -26,6 +26,7 @@ from jaxops._compiler.ir.nodes import (
     Reindex,
     Stack,
     is_primitive,
+    is_shift,
     movement_of,
 )
 from jaxops._compiler.ir.transforms import reads_plainly, writes_plainly
@@ -39,6 +40,9 @@ _TRIP = 6.0  # The cost of writing an array and reading it again.
 _CALL_BYTES = 4096  # A call costs as much as a trip of this many bytes.
 # What a step costs in a CPU kernel, beyond what it costs in XLA.
 _REAL_STEP, _LIBRARY_STEP, _COMPLEX_STEP = 0.7, 6.0, -2.0
+# The cost of each real neighbour of a stencil after the second. A kernel loads and transposes every
+# one, while XLA finds them in cache.
+_STENCIL_LOAD = 8.0
 # Splitting a transform by axis costs this much for each line, so short lines suffer most.
 _SPLIT = 96.0
 # What a kernel gains on a function of a complex number, which XLA does not vectorise at all.
@@ -142,10 +146,12 @@ def transposes_in_registers(node: Node, graph: Graph) -> bool:
     """Whether the node swaps the last two axes, and each transform beside it runs along one.
 
     A CPU kernel transposes its lines into lanes anyway, and can as well load or store columns. So
-    can a GPU kernel whose lines are frames.
+    can a GPU kernel whose lines are frames. A store may move the last axis further forward.
     """
     sources = node.index.sources if isinstance(node, Reindex) else ()
-    if sources[-2:] != (node.ndim - 1, node.ndim - 2):
+    if sources[-1:] != (node.ndim - 2,) or (
+        sources[-2] != node.ndim - 1 and node in graph.upstream
+    ):
         return False
     near = [node]
     for x in near:
@@ -254,6 +260,9 @@ def slow_steps(graph: Graph) -> set[Node]:
         loss = _TRIP * sum(x.bytes for x in operands if _needs_an_array(x))
         if not graph.target.is_gpu:
             loss += sum(map(_step_cost, region)) + sum(map(_split_cost, transforms))
+            shifts = (x for x in region if is_shift(x) and len(users[x.operands[0]]) > 1)
+            further = sorted(x.bytes for x in shifts if x.dtype.kind == "f")[:-2]
+            loss += _STENCIL_LOAD * sum(further)
         if loss >= gain and transforms:
             slow.update(region)
     return slow
