@@ -54,7 +54,6 @@ constexpr int kMaxPaddingSlots = 32;
 constexpr int kMinFixedFftBits = 6, kMaxFixedFftBits = 13;
 constexpr int kMinFixedDctBits = 7, kMaxFixedDctBits = 11;
 constexpr int kMinFixedConvolveBits = 8;
-constexpr int kMinFixedFrameBits = 7, kMaxFixedFrameBits = 12;
 // Kernels for one length compute an offset with one 32-bit multiplication, which limits the stride
 // to this many points.
 constexpr int64_t kMaxFixedStride = 0xffffffff / 8;

@@ -27,23 +27,12 @@ TileSize tile_of_frames(const LineBatch& batch) {
                               [&](int lines) { return request.tile(lines, threads); });
 }
 
-template <class T, class Pass, int Bits = kMinFixedFrameBits>
+template <class T, class Pass>
 void add_pass(Plan& plan, const LineBatch& batch, TileSize tile, const Pass& pass) {
-  const auto launch = [&](const auto& geometry) {
-    using G = std::decay_t<decltype(geometry)>;
-    const auto* const twiddles = static_cast<const Complex<T>*>(batch.tables.twiddles);
-    plan.launch(frames_kernel<T, G, Pass>, batch.grid<T>(tile),
-                {pass, geometry, twiddles, batch.lines});
-  };
-  if constexpr (sizeof(T) == 4 && Bits <= kMaxFixedFrameBits) {
-    if (pass.framing.length != 2 << Bits)
-      return add_pass<T, Pass, Bits + 1>(plan, batch, tile, pass);
-    cover("stft: a fixed length");
-    launch(FrameGeometry<Bits>{{}, tile.lines, tile.line_pitch, {}});
-  } else {
-    cover("stft: any length");
-    launch(geometry_for<false>(batch.tables, tile));
-  }
+  const auto geometry = geometry_for<false>(batch.tables, tile);
+  const auto* const twiddles = static_cast<const Complex<T>*>(batch.tables.twiddles);
+  plan.launch(frames_kernel<T, std::decay_t<decltype(geometry)>, Pass>, batch.grid<T>(tile),
+              {pass, geometry, twiddles, batch.lines});
 }
 
 template <class T>

@@ -99,3 +99,18 @@ def test_the_report_says_what_fused_and_why_not():
 def test_a_bare_stft_stays_the_plain_call():
     fast = jaxops.accelerate(lambda y: stft(y * y, n_fft=64).sum(1))
     assert custom_calls(fast, *inputs("2 900 f4")) == ["jaxops_stft"]
+
+
+@pytest.mark.parametrize("n_fft", [512, 2 * 167])
+def test_a_large_stft_and_its_inverse_are_fused_kernels_on_a_gpu(n_fft):
+    def round_trip(y, implementation=None):
+        spectra = stft(y, n_fft=n_fft, implementation=implementation)
+        return spectra, istft(spectra, implementation=implementation)
+
+    (y,) = inputs("9 120000 f4")
+    calls = custom_calls(round_trip, y)
+    assert sum("fused" in name for name in calls) == 2 * (jax.default_backend() == "gpu")
+    for actual, expected in zip(jax.jit(round_trip)(y), round_trip(y, "native"), strict=True):
+        assert_close(actual, expected, slack=10)
+    export = jax.export.export(jax.jit(round_trip), disabled_checks=jaxops.export_safety_checks())
+    assert "jaxops_fused" not in export(y).mlir_module()

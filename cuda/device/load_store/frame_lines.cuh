@@ -11,19 +11,6 @@
 
 namespace jaxops {
 
-// The geometry for a core of length 2^Bits. Its stages are known at compile time, but its number of
-// lines is not.
-template <int Bits>
-struct FrameGeometry : FixedStages<1 << Bits> {
-  static constexpr int kThreads = (1 << Bits) / cuda_tuning::kPointsPerThread;
-
-  int lines, line_pitch;
-  FixedDivisor<kThreads> minor_threads;
-
-  __device__ TileSize tile() const { return {lines, kThreads, line_pitch, 1}; }
-  __device__ unsigned tile_index() const { return blockIdx.x; }
-};
-
 // The parameters and helpers that the STFT and its inverse share. A frame of even length goes
 // through the core in pairs of samples; see half_spectrum.cuh.
 template <class T>
@@ -35,10 +22,7 @@ struct Frames {
   // the transform's exponent.
   Complex<T> interior_factors;
 
-  template <class G>
-  __device__ bool in_pairs() const {
-    return G::kFixed || framing.length % 2 == 0;
-  }
+  __device__ bool in_pairs() const { return framing.length % 2 == 0; }
 
   __device__ const T* window_of(int64_t signal, const Buffers& buffers) const {
     return reinterpret_cast<const T*>(buffers[Buffer::kLastOperand]) +
@@ -92,9 +76,9 @@ struct Frames {
 
 // Loads one frame of a signal, times the window. Only points `begin` to `end` - 1 lie within the
 // signal, and the others are zero.
-template <class T, class G>
+template <class T>
 struct WindowedFrame {
-  static constexpr Access kAccess = G::kFixed ? Access::kRuns : Access::kPoints;
+  static constexpr Access kAccess = Access::kPoints;
   static constexpr int kPointsInFlight = 4;
 
   const T *samples, *window;
@@ -111,7 +95,7 @@ struct WindowedFrame {
     if (is_whole) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        const int pair = G::kFixed ? first + i * step : smaller(first + i * step, end / 2 - 1);
+        const int pair = smaller(first + i * step, end / 2 - 1);
         const Complex<T> x = load_constant(reinterpret_cast<const Complex<T>*>(samples) + pair);
         const Complex<T> w = load_constant(reinterpret_cast<const Complex<T>*>(window) + pair);
         values[i] = {x.re * w.re, x.im * w.im};
@@ -129,17 +113,17 @@ struct StftPass : Frames<T> {
   template <class G>
   __device__ __forceinline__ void run(const LineTile<T, G>& tile, const Buffers& buffers) const {
     const Framing& framing = this->framing;
-    const bool in_pairs = this->template in_pairs<G>();
+    const bool in_pairs = this->in_pairs();
     const auto [signal, frame] = this->frames.divide(tile.line());
     const T* const samples = reinterpret_cast<const T*>(buffers[Buffer::kOperand]) +
                              (signal * framing.samples + framing.start(frame));
     const int begin = framing.inside(frame, framing.length).begin,
               end = framing.inside(frame, framing.length).end;
     const bool is_aligned = reinterpret_cast<uint64_t>(samples) % sizeof(Complex<T>) == 0;
-    const WindowedFrame<T, G> in{samples,  this->window_of(signal, buffers),
-                                 begin,    end,
-                                 in_pairs, in_pairs && is_aligned && end - begin == framing.length};
-    tile.run_stages(load_tile<WindowedFrame<T, G>>(tile, in, true), 0);
+    const WindowedFrame<T> in{samples,  this->window_of(signal, buffers),
+                              begin,    end,
+                              in_pairs, in_pairs && is_aligned && end - begin == framing.length};
+    tile.run_stages(load_tile<WindowedFrame<T>>(tile, in, true), 0);
 
     const int64_t line = this->number_across(tile);
     if (line >= framing.lines()) return;
@@ -158,7 +142,7 @@ template <class T>
 struct IstftPass : Frames<T> {
   template <class G>
   __device__ __forceinline__ void run(const LineTile<T, G>& tile, const Buffers& buffers) const {
-    const bool in_pairs = this->template in_pairs<G>();
+    const bool in_pairs = this->in_pairs();
     const LineTile<T, G> in = this->across(tile);
     const int64_t line = smaller(this->number_across(tile), this->framing.lines() - 1);
     const auto bins = this->bins_of(line, buffers[Buffer::kOperand], 1);

@@ -228,8 +228,6 @@ class Operation:
         if (xla := self._xla) is not None and _takes_xla(platform, implementation, dtype):
             return _lower_to_xla(ctx, lambda *xs: self._listed(xla(*xs, **params)), operands)
         _require_module(self.label(**params), platform, implementation)
-        if composed := self._composed(platform, *ctx.avals_in, **params):
-            return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
         fuses = is_free and self._fuses(platform, *ctx.avals_in, **params)
         if fuses and not is_partitioned(ctx, result):
@@ -239,6 +237,8 @@ class Operation:
 
             call.__name__ = self.label(**params)
             return _lower_to_xla(ctx, lambda *xs: self._listed(fused(call, *xs)), operands)
+        if composed := self._composed(platform, *ctx.avals_in, **params):
+            return _lower_to_xla(ctx, lambda *xs: self._listed(composed(*xs)), operands)
         kept = [axis for axis in result.sources if axis is not None]
         target, attributes, aliases = self.primitive.name, self._attributes(**params), self._aliases
         if implementation == "cudnn" or not is_partitioned(ctx, result):

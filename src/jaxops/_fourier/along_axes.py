@@ -17,7 +17,7 @@ from jaxops._core.operation import Operation, Result
 # Each resized axis costs a loop, of the 16 that kMaxBatchAxes in cuda/device/indexing.cuh allows.
 MAX_RESIZED_AXES = 12
 _MAX_PLANE_BYTES = 96 << 10  # A larger plane would leave a multiprocessor only one block.
-_MIN_FUSED_POINTS = 1 << 22  # A smaller array gains too little to repay compiling its kernels.
+MIN_FUSED_POINTS = 1 << 22  # A smaller array gains too little to repay compiling its kernels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _gains_from_fusion(platform: str, x: Any, *, transform: AlongAxes) -> bool:
         return False
     plane_bytes = math.prod(x.shape[sorted(transform.axes)[-2:][0] :]) * x.dtype.itemsize
     has_small_planes = len(transform.axes) > 1 and plane_bytes <= _MAX_PLANE_BYTES
-    return x.size >= _MIN_FUSED_POINTS and (has_small_planes or transform.is_slow_as_a_gpu_call)
+    return x.size >= MIN_FUSED_POINTS and (has_small_planes or transform.is_slow_as_a_gpu_call)
 
 
 def define_transform(

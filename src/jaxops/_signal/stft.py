@@ -7,6 +7,7 @@ of the batch.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from jax.interpreters import ad
 from jaxops._core import native
 from jaxops._core.operation import Operation, Result, leading_axes_kept, mapped_axes_to_front
 from jaxops._core.sharding import require_unsharded, with_automatic_sharding
+from jaxops._fourier.along_axes import MIN_FUSED_POINTS
 from jaxops._fourier.fft import Kind, Transform, fourier
 from jaxops._signal import frames
 
@@ -111,6 +113,12 @@ def _composed(
     return functools.partial(_in_steps, framing=framing, implementation="native")
 
 
+def gains_from_fusion(platform: str, x: Any, window: Any, *, framing: Framing) -> bool:
+    """Whether a GPU should compile a kernel for this length, which beats the one for any length."""
+    points = math.prod(framing.batch_of(x)) * framing.frames * framing.length
+    return platform == "cuda" and isinstance(points, int) and points >= MIN_FUSED_POINTS
+
+
 def _attributes(framing: Framing) -> dict[str, Any]:
     return {
         "hop": np.int64(framing.hop),
@@ -171,6 +179,7 @@ def _define(name: str) -> Operation:
         batch=_batch,
         expand=_with_every_window,
         composed=_composed,
+        fuses=gains_from_fusion,
     )
     operation.define_bilinear(_transpose)
     return operation

@@ -1,4 +1,4 @@
-"""Decomposes an STFT into frames, a window and a transform, if a step on its spectra could fuse."""
+"""Decomposes an STFT into frames, a window and a transform, if a fused kernel would be faster."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from jaxops._compiler.ir.runs import Run
 from jaxops._compiler.ir.transforms import transformed
 from jaxops._compiler.schedule import costs, factoring, legality
 from jaxops._compiler.target import Target
-from jaxops._signal.stft import Framing
+from jaxops._core.marks import OF_THE_COMPILER
+from jaxops._signal.stft import Framing, gains_from_fusion
 
 
 def is_stft(node: Node) -> bool:
@@ -30,7 +31,8 @@ def decompose_stfts(graph: Graph) -> Graph:
             return node
         framing = old.eqn.params["framing"]
         beside = graph.users[old] if framing.to_spectra else old.operands[:1]
-        if not any(legality.is_step(x) or is_stft(x) for x in beside):
+        gains_alone = gains_from_fusion(graph.target.platform, *old.operands, framing=framing)
+        if not (gains_alone or any(legality.is_step(x) or is_stft(x) for x in beside)):
             return node
         if reason := _why_whole(node, framing, graph.target):
             return dataclasses.replace(node, unfused=reason)
@@ -41,7 +43,7 @@ def decompose_stfts(graph: Graph) -> Graph:
 
 def _why_whole(node: Node, framing: Framing, target: Target) -> str:
     """Returns why the STFT must stay one call; nothing if it may fuse."""
-    if node.eqn.params["implementation"]:
+    if node.eqn.params["implementation"] not in (None, OF_THE_COMPILER):
         return "it names its implementation"
     batch = framing.batch_of(node.operands[0])
     frames = Node((*batch, framing.length, framing.frames), node.operands[1].dtype, ())
