@@ -138,7 +138,7 @@ def test_random_supports(seed, monkeypatch):
         pick(rng, [sizes[2] + 60, n]),
     )
 
-    def function(*signals):
+    def function(*signals, kept=kept):
         a, b = (
             transform(jnp.roll(jnp.pad(x, ((0, 0), (0, n - x.shape[1]))), shift, 1))
             for transform, x, shift in zip(forward, signals, shifts, strict=False)
@@ -148,11 +148,12 @@ def test_random_supports(seed, monkeypatch):
     def with_a_scale(*signals):
         """The window may hold nothing but rounding errors."""
         results = jax.tree.leaves([function(*signals), gradient_of(function)(*signals)])
-        return jnp.concatenate([x.ravel() for x in (*results, jnp.ones(1))])
+        return jnp.concatenate([x.ravel() for x in (*results, scale)])
 
     dtype = "f8" if is_real else "c16"
     signals = (
         random_values((3, sizes[0]), dtype),
         random_values((pick(rng, [1, 3]), sizes[1]), dtype, 1),
     )
+    scale = np.linalg.norm(function(*signals, kept=n), keepdims=True)
     assert_same_program(with_a_scale, *signals, slack=1000)
