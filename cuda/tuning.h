@@ -87,6 +87,9 @@ constexpr int64_t kBusyThreads = 32 << 10, kMaxSpareThreads = 256;
 // If a fused kernel would have fewer threads than this on a multiprocessor, several smaller kernels
 // are faster.
 constexpr int64_t kMinResidentThreads = 256;
+// They are also faster than a block that holds a chunk, if less than this share of its threads has
+// work, as when its scratch arrays leave room for only a few lines.
+constexpr double kMinBusyShare = 0.25;
 // A kernel that accumulates must leave room for this share of the threads that registers allow.
 constexpr double kMinAccumulatingShare = 1.0 / 3;
 // A block that has a multiprocessor to itself runs at this share of the speed of several with as

@@ -199,7 +199,8 @@ std::optional<GpuBlock> block_of_chunk(const Program& program, const std::vector
     const double busy = static_cast<double>(needed) / spent;
     const double resident = block.blocks_per_multiprocessor * round_up(threads, kWarp);
     const int64_t possible = resident_blocks(block, max_threads, max_shared_bytes) * threads;
-    if (program.chunks > kMinFusedBlocks && possible < kMinResidentThreads) continue;
+    const bool waits = possible < kMinResidentThreads || busy < kMinBusyShare;
+    if (program.chunks > kMinFusedBlocks && waits) continue;
     // Blocks that each have a multiprocessor to themselves must fill the GPU several times over.
     if (blocks_that_fit(block, max_shared_bytes) == 1 && program.chunks < 2 * kMinFusedBlocks)
       continue;

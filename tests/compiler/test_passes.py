@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.scipy.signal import istft
-from support.rewriting import dumped, environment
+from support.rewriting import assert_same_program, dumped, environment, inputs
 
 import jaxops
 
@@ -53,6 +53,21 @@ def test_import_makes_an_index_map_of_all_movement():
         return %6
         """,
     )
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda y: jnp.pad(y, ((0, 0), (1, 2)), "edge"),
+        lambda y: jnp.stack([a * a for a in jnp.unstack(y)]),
+    ],
+    ids=["edge padding", "stacks"],
+)
+def test_movement_and_its_gradient_do_not_end_a_cluster(step):
+    gradient = jax.grad(lambda x: (step(fft.irfft(fft.rfft(x) ** 2)) ** 2).sum())
+    (text,) = dumped(gradient, abstract("3 16 f4"), files="*-import.txt")
+    assert "xla." not in text
+    assert_same_program(gradient, *inputs("3 16 f4"))
 
 
 def test_transposes_that_cancel_go():

@@ -1,10 +1,12 @@
 """Plans for GPUs with less shared memory. To run them on a large GPU, set JAXOPS_SHARED_KIB."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import pytest
 from support import run_python
-from support.rewriting import environment
+from support.rewriting import dumped, environment
 
 import jaxops
 from jaxops._core.device import device_of
@@ -49,6 +51,26 @@ def test_a_kernel_that_does_not_fit_is_left_out_alone():
         ("unfused", (600, 6000)),
     ]
     assert any("would not fit on the chip" in row.reason for row in rows)
+
+
+def test_a_volume_is_not_one_kernel_if_that_leaves_most_threads_idle():
+    def function(u, k):
+        return abs(fft.ifftn(k * fft.fftn(u * k, axes=(1, 2, 3)), axes=(1, 2, 3)))
+
+    types = (jax.ShapeDtypeStruct(shape, "c8") for shape in ((700, 24, 24, 24), (24, 24, 24)))
+    sources = "".join(dumped(function, *types, files="*.cu", platform="cuda"))
+    threads_per_line = re.findall(r"FusedTile<T, \d+, (\d+),", sources)
+    assert max(map(int, threads_per_line)) <= 8
+
+
+@pytest.mark.parametrize("batch", [4, 64])
+def test_the_components_of_split_lines_run_apart_only_if_each_fills_a_gpu(batch):
+    def function(u):
+        spectra = fft.fft(u * u)
+        return fft.ifft(spectra * spectra[:, ::-1] + spectra[:, :1])
+
+    rows = kernel_rows(227, function, ((batch, 3, 1 << 16), "c8"))
+    assert (len(rows) > 4) == (batch == 64)
 
 
 SCRIPT = """

@@ -92,8 +92,8 @@ class _Importer:
         return constant_of(x.aval, x.val) if isinstance(x, Literal) else self._nodes[x]
 
     def _results_of(self, eqn: JaxprEqn, operands: tuple[Node, ...]) -> Sequence[Node]:
-        if eqn.primitive.name == "split" and not self._target.no_fusion:
-            return indexing.split(eqn, *operands)
+        if eqn.primitive.name in ("split", "unstack") and not self._target.no_fusion:
+            return indexing.parts(eqn, *operands)
         if len(eqn.outvars) != 1 or eqn in self._refused:
             return _opaque(left_alone(eqn), operands)
         if self._needs_xlas_rounding(eqn, operands):
@@ -139,6 +139,8 @@ class _Importer:
         # Sums of zeros, as `zeros + 0j` writes them, are not rounded, and may be padding.
         if name in _KEEPING_ZEROS and is_plain(result.aval) and all(map(is_zero, operands)):
             return uniform(result.aval.shape, result.aval.dtype, 0)
+        if name == "add_any" and is_plain(result.aval) and any(map(is_zero, operands)):
+            return operands[is_zero(operands[0])]
         is_needless_cast = name == "convert_element_type" and operands[0].dtype == result.aval.dtype
         is_copy = name == "stop_gradient" or (name == "copy" and isinstance(eqn.invars[0], Var))
         if is_copy or (is_needless_cast and eqn.params.get("sharding") is None):

@@ -42,10 +42,15 @@ from jaxops._compiler.ir.nodes import (
 from jaxops._compiler.ir.runs import Run
 
 
-def split(eqn: JaxprEqn, x: Node) -> list[Node]:
-    sizes, axis = list(map(int, eqn.params["sizes"])), eqn.params["axis"]
+def parts(eqn: JaxprEqn, x: Node) -> list[Node]:
+    """Imports a `split`, or an `unstack`, whose parts lose the axis."""
+    axis = eqn.params["axis"]
+    sizes = list(map(int, eqn.params.get("sizes", [1] * x.shape[axis])))
     starts = itertools.accumulate(sizes, initial=0)
-    return [selected_along(x, axis, (run,)) for run in map(Run, sizes, starts)]
+    return [
+        reshaped(selected_along(x, axis, (run,)), y.aval.shape)
+        for run, y in zip(map(Run, sizes, starts), eqn.outvars, strict=True)
+    ]
 
 
 def _slice(eqn: JaxprEqn, x: Node) -> Node:

@@ -36,7 +36,7 @@ Position = tuple[int, ...]
 _MAX_COPIED_EQUATIONS = 100
 _SCALINGS = ("mul", "div")
 _NORM_SCOPE = "jaxops.norm"  # A name scope that marks a norm once its own traceback is lost.
-_REPEATABLE = {"pvary", "stack", "split", "tile"} | {
+_REPEATABLE = {"pvary", "stack", "unstack", "split", "tile"} | {
     primitive.name for primitive in vars(primitives).values() if isinstance(primitive, Primitive)
 } - {"rng_uniform", "create_token", "device_put"}
 

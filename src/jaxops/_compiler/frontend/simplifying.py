@@ -7,22 +7,35 @@ from jax.extend.core import JaxprEqn, Primitive
 from jax.interpreters import mlir
 
 from jaxops._compiler.frontend.context import Scope
-from jaxops._compiler.frontend.jaxpr_graph import is_nonempty, is_plain
+from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_nonempty, is_plain
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 
 
 def simplify_equations(scope: Scope, target: Target) -> None:
-    for eqn in scope.graph.equations():
-        if eqn not in scope.graph:
-            continue
-        if is_polar_form(eqn):
+    # The users of an empty array go first, so that it is unused when its own equation is reached.
+    for eqn in reversed(scope.graph.equations()):
+        if eqn in scope.graph and is_polar_form(eqn):
             scope.graph.replace_by_call(eqn, _polar_form, eqn.invars)
-        elif eqn.primitive.name == "concatenate" and is_plain(eqn.outvars[0].aval):
-            # `jnp.pad` joins empty arrays on, which would end a cluster.
-            parts = [x for x in eqn.invars if is_nonempty(x.aval)]
-            if len(parts) < len(eqn.invars):
-                scope.graph.replace(eqn, invars=parts)
+        elif eqn in scope.graph and any(is_plain(x.aval) for x in eqn.outvars):
+            _drop_empty_arrays(eqn, scope.graph)
+
+
+def _drop_empty_arrays(eqn: JaxprEqn, graph: JaxprGraph) -> None:
+    """`jnp.pad` joins on empty arrays and its gradient splits them off, which ends a cluster."""
+    name, result = eqn.primitive.name, eqn.outvars[0].aval
+    if name not in ("concatenate", "reduce_sum", "split"):
+        return
+    if all(is_nonempty(x.aval) for x in (*eqn.invars, *eqn.outvars)):
+        return
+    if name == "concatenate":
+        graph.replace(eqn, invars=[x for x in eqn.invars if is_nonempty(x.aval)])
+    elif name == "reduce_sum":
+        graph.replace_by_call(eqn, lambda: [lax.full(result.shape, 0, result.dtype)], [])
+    elif not any(graph.users(x) or graph.is_result(x) for x in eqn.outvars if x.aval.size == 0):
+        sizes = tuple(size for size in eqn.params["sizes"] if size > 0)
+        parts = [x for x in eqn.outvars if x.aval.size > 0]
+        graph.replace(eqn, outvars=parts, params=eqn.params | {"sizes": sizes})
 
 
 def is_polar_form(eqn: JaxprEqn) -> bool:

@@ -31,6 +31,7 @@ from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.ir.runs import Run
 from jaxops._compiler.ir.slicing import sliced
 from jaxops._compiler.schedule import costs
+from jaxops._compiler.target import Target
 
 MAX_COMPONENTS = 9
 # A longer axis that is only summed or repeated runs better as a batch, which needs fewer buffers.
@@ -116,14 +117,16 @@ def _axes_to_unroll(graph: Graph) -> dict[Node, list[int]]:
         trial = {node: list(axes) for node, axes in unrolled.items()}
         for node, axis in members:
             trial[node] = sorted([*trial.get(node, ()), axis])
-        unrolled = trial if _is_affordable(trial) else unrolled
+        unrolled = trial if _is_affordable(trial, graph.target) else unrolled
     return unrolled
 
 
-def _is_affordable(unrolled: dict[Node, list[int]]) -> bool:
+def _is_affordable(unrolled: dict[Node, list[int]], target: Target) -> bool:
     counts = {node: math.prod(node.shape[i] for i in axes) for node, axes in unrolled.items()}
     for node in (x for x in unrolled if isinstance(x, Fourier)):
         if counts[node] > MAX_COMPONENTS or not node.before.keys().isdisjoint(unrolled[node]):
+            return False
+        if not costs.parts_gain(node, counts[node], target):
             return False
     return max(counts.values()) <= MAX_COMPONENTS**2 and sum(counts.values()) <= _MAX_NODES
 

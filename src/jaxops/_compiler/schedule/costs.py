@@ -95,6 +95,15 @@ def chunks_gain(count: int, chunk_bytes: int, target: Target) -> bool:
     return count > 1 and chunk_bytes <= _MAX_CPU_CHUNK_BYTES < count * chunk_bytes
 
 
+def parts_gain(node: Fourier, count: int, target: Target) -> bool:
+    """Whether the transform gains from running as that many transforms of its components.
+
+    The outer passes of a split are a launch for each, which must be enough to occupy a GPU.
+    """
+    is_split = factoring.axes_to_split(node.transform, node.operands[0], target)
+    return not (target.is_gpu and is_split and node.size < count * _MIN_GPU_POINTS // 2)
+
+
 def why_too_short(lengths: tuple[int, ...]) -> str:
     return f"length {max(lengths)} is too short to gain" * (max(lengths) < _MIN_LENGTH)
 

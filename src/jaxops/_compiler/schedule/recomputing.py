@@ -21,6 +21,7 @@ from jaxops._compiler.schedule.legality import is_fusable, is_view
 # A longer chain of steps that several loops need is computed once, by XLA. So is one that loads
 # over this many times its own size.
 _MAX_REPEATED_DEPTH, _MAX_REPEATED_LOADS = 10, 4
+_MAX_STENCIL_LOADS = 8  # A stencil's operand is stored if computing it would take more loads.
 _MAX_LEAVES = 32  # The most arrays that are tracked for each node, which keeps the search linear.
 _MAX_RECOMPUTED_STEPS = 48  # The most steps of one group that later kernels compute again.
 
@@ -58,7 +59,10 @@ def without_an_owner(groups: Sequence[Group], graph: Graph) -> set[Node]:
         is_nested = is_shifted and node in before_shift and len(users[node]) > 1 and depth > 2
         arrays = list(dict.fromkeys(y for x in node.operands for y in leaves.get(x, [x])))
         is_cheap = depth <= _MAX_REPEATED_DEPTH
-        is_cheap &= sum(map(_bytes_behind, arrays)) <= _MAX_REPEATED_LOADS * node.bytes
+        loads = sum(map(_bytes_behind, arrays)) / node.bytes
+        is_cheap &= loads <= _MAX_REPEATED_LOADS
+        # A stencil computes its operand once for each neighbour.
+        is_nested |= node in before_shift and loads * len(users[node]) > _MAX_STENCIL_LOADS
         is_cheap &= is_gpu or not is_shifted or depth <= 2
         # A node with one user is repeated only if that user is, which is the better one to store.
         if not is_nested and (is_cheap or len(loops[node]) < 2 or len(users[node]) < 2):
