@@ -122,6 +122,16 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
     assert_close(spectrum, np.fft.ifft2(widened(2 * x)))
 
 
+@pytest.mark.usefixtures("pretend_gpu")
+def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch):
+    monkeypatch.setattr(native, "local_gpu", lambda: None)
+    traced = jax.jit(on_another_stream(jaxops.fft.rfft2)).trace(
+        jax.ShapeDtypeStruct((8192, 34 * 31), np.float32)
+    )
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert len(re.findall(r"= call @.*_xla_stream_annotation", text)) == 1
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize(("rows", "is_bare"), [(256, False), (8192, False), (8192, True)])
 def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
@@ -150,7 +160,7 @@ def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
 @pytest.mark.cuda
 def test_a_dct_reuses_its_workspace_for_each_axis():
     def temporary_bytes(axes):
-        lowered = jax.jit(lambda x: jaxops.fft.dctn(x, axes=axes)).lower(x)
+        lowered = jax.jit(lambda x: jaxops.fft.dctn(x, axes=axes, implementation="native")).lower(x)
         return lowered.compile().memory_analysis().temp_size_in_bytes
 
     x = jax.ShapeDtypeStruct((257, 257, 257), np.float32)

@@ -108,20 +108,20 @@ def test_lines_that_overflow_turings_shared_memory_go_elsewhere(name, shape, dty
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "axes", "dtype", "gpu", "passes"),
+    ("name", "shape", "axes", "dtype", "l2_mib", "passes"),
     [
-        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", gpu_with(), 1),
-        ("fftn", (500, 128, 256), (1, 2), "c8", gpu_with(), 1),
-        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", gpu_with(), 2),
-        ("fftn", (5, 128, 256), (1, 2), "c8", gpu_with(), 2),
-        ("fftn", (500, 128, 256), (1, 2), "c16", gpu_with(), 2),
-        ("fftn", (500, 128, 256), (1, 2), "c8", gpu_with(l2_bytes=6 << 20), 2),
-        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", gpu_with(), 2),
-        ("rfftn", (100, 1024, 1024), (1, 2), "f4", gpu_with(), 2),
+        ("rfftn", (40, 128, 512, 96), (1, 2), "f4", 50, 1),
+        ("fftn", (500, 128, 256), (1, 2), "c8", 50, 1),
+        ("irfftn", (256, 256, 129), (0, 1, 2), "c8", 50, 2),
+        ("fftn", (5, 128, 256), (1, 2), "c8", 50, 2),
+        ("fftn", (500, 128, 256), (1, 2), "c16", 50, 2),
+        ("fftn", (500, 128, 256), (1, 2), "c8", 6, 2),
+        ("fftn", (9, 1024, 1024, 7), (1, 2), "c8", 50, 2),
+        ("rfftn", (100, 1024, 1024), (1, 2), "f4", 50, 2),
     ],
 )
-def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, gpu, passes):
-    x = jax.ShapeDtypeStruct(shape, np.dtype(dtype))
+def test_planes_that_fit_l2_take_one_pass(name, shape, axes, dtype, l2_mib, passes):
+    x, gpu = jax.ShapeDtypeStruct(shape, np.dtype(dtype)), gpu_with(l2_bytes=l2_mib << 20)
     assert totals(transform_of(name, shape, None, axes, None).describe(x, gpu))[0] == passes
 
 

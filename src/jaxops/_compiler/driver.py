@@ -184,7 +184,7 @@ def _may_inline(eqn: JaxprEqn) -> bool:
         return False
     # Inlining a recomputation would let it be merged with the computation that it repeats.
     is_recomputed = eqn.params.get("differentiated")
-    return not (is_recomputed or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn))
+    return not (is_recomputed or eqn.ctx.xla_metadata or versions.is_placed_elsewhere(eqn.ctx))
 
 
 @contextlib.contextmanager

@@ -62,19 +62,15 @@ def is_plain_jit(eqn: JaxprEqn) -> bool:
             all(type(sharding).__name__ == "UnspecifiedValue" for sharding in shardings)
             and not any((*asked, params["compiler_options_kvs"], eqn.ctx.xla_metadata))
             and not getattr(params["inline"], "name", "").startswith("XLA")
-            and not is_placed_elsewhere(eqn)
+            and not is_placed_elsewhere(eqn.ctx)
         )
     except KeyError:
         return False
 
 
-def is_placed_elsewhere(eqn: JaxprEqn) -> bool:
-    """Whether `compute_on` has moved the equation to the host, or to a stream of its own."""
-    return _names_a_compute_type(eqn.ctx)
-
-
 @functools.lru_cache(maxsize=64)
-def _names_a_compute_type(context: Any) -> bool:
+def is_placed_elsewhere(context: Any) -> bool:
+    """Whether `compute_on` has moved an equation with that context to the host, or to a stream."""
     # Newer versions of JAX show the compute type only in the context's repr.
     return bool(re.search(r"\bcompute_\w+=(?!None)", repr(context)))
 

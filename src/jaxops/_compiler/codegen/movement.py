@@ -109,7 +109,7 @@ def _why_not_native(
 ) -> str:
     """`inputs` has those of the jaxpr's inputs that are in memory anyway."""
     x = eqn.invars[0]
-    if versions.is_placed_elsewhere(eqn):
+    if versions.is_placed_elsewhere(eqn.ctx):
         return "it is under compute_on"
     if (
         not isinstance(x.aval.dtype, np.dtype)

@@ -105,7 +105,7 @@ _BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
 
 def bodies_of(eqn: JaxprEqn) -> list[Body]:
     """Returns the bodies of an equation that the compiler may enter, and none for any other."""
-    if eqn.primitive.name not in _BODIES or versions.is_placed_elsewhere(eqn):
+    if eqn.primitive.name not in _BODIES or versions.is_placed_elsewhere(eqn.ctx):
         return []
     try:
         return _BODIES[eqn.primitive.name](eqn)

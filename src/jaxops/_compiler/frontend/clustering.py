@@ -146,4 +146,4 @@ def _may_fold(eqn: JaxprEqn) -> bool:
 
 
 def _is_pinned(eqn: JaxprEqn) -> bool:
-    return bool(eqn.effects or eqn.ctx.xla_metadata) or versions.is_placed_elsewhere(eqn)
+    return bool(eqn.effects or eqn.ctx.xla_metadata) or versions.is_placed_elsewhere(eqn.ctx)

@@ -60,7 +60,7 @@ def _why_not(eqn: JaxprEqn) -> str:
     avals = [x.aval for x in (*eqn.invars, *eqn.outvars)]
     if not set(eqn.params) <= _PARAMETERS:
         return "jaxops does not know this form of it"
-    if versions.is_placed_elsewhere(eqn):
+    if versions.is_placed_elsewhere(eqn.ctx):
         return "it is under compute_on"
     if not all(jnp.issubdtype(x.dtype, jnp.inexact) and x.dtype.itemsize > 1 for x in avals):
         return "an FFT would not keep its dtype exact"

@@ -63,7 +63,7 @@ def find_cosine_transform(fft: JaxprEqn, graph: JaxprGraph, constants: Constants
     # The traceback only saves tracing templates for every other FFT.
     if fft.primitive.name != "fft" or not versions.is_from_jaxs_cosines(fft):
         return None
-    if versions.is_placed_elsewhere(fft):
+    if versions.is_placed_elsewhere(fft.ctx):
         return None
     # The template for one norm may match a part of the other.
     matches = _matches(fft, versions.is_from_jaxs_inverse_cosines(fft), graph, constants)

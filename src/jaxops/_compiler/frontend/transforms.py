@@ -44,7 +44,7 @@ def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
     (x,), params = eqn.invars, eqn.params
     if (implementation := params.get("implementation")) not in (None, OF_THE_COMPILER):
         return f"it asks for implementation={implementation!r}"
-    if versions.is_placed_elsewhere(eqn):
+    if versions.is_placed_elsewhere(eqn.ctx):
         return "it is under compute_on"
     if not (isinstance(x, Var) and is_nonempty(x.aval) and is_nonempty(eqn.outvars[0].aval)):
         return "it may be empty"
