@@ -180,7 +180,13 @@ def instruction_sets(machines: Machines) -> str:
 
 def losses(machines: Machines) -> str:
     rows = []
-    for stem, label in COLUMNS.items():
+    # A machine without a column of its own may still have timed the generated programs.
+    others = {
+        stem.removesuffix("-programs"): results["origin"]["hardware"]
+        for stem, results in machines.items()
+        if rows_of(results, "generated") and stem.removesuffix("-programs") not in COLUMNS
+    }
+    for stem, label in (COLUMNS | others).items():
         for suite, rivals in RIVALS.items():
             slower = sorted(
                 (speedup, case)
@@ -299,8 +305,9 @@ SECTIONS: dict[str, Section] = {
     "distributed-summary": distributed_summary,
     **{
         suite: functools.partial(_across_machines, suite=suite)
-        for suite in (*WHOLE_PROGRAMS, "idioms", "planes", "lengths", "placement")
+        for suite in (*WHOLE_PROGRAMS, "idioms", "planes", "placement")
     },
+    "lengths": _each("lengths"),
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},
     "signal": lambda m: _across_machines(m, "signal", "jaxops"),
