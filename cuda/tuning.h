@@ -120,7 +120,7 @@ constexpr int64_t kMaxFetchedReals = 32;
 constexpr int kMaxMatrixPrime = 109;
 // A thread computes this many pairs of that butterfly's results, which fit its registers.
 constexpr int kMaxPrimePairs = 7;
-// That stage has a fixed cost, and one for each of its legs.
+// A prime's stage has a fixed cost, and one for each of its legs.
 constexpr double kCostOfPrimeStage = 1.2, kCostPerMatrixLeg = 0.09;
 // A chirp's two transforms meet in registers, which saves this much of their stages.
 constexpr double kSavedByChirp = 0.5;

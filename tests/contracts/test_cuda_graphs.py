@@ -125,11 +125,11 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
 @pytest.mark.usefixtures("pretend_gpu")
 def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch):
     monkeypatch.setattr(native, "local_gpu", lambda: None)
-    traced = jax.jit(on_another_stream(jaxops.fft.rfft2)).trace(
-        jax.ShapeDtypeStruct((8192, 34 * 31), np.float32)
-    )
+    x = jax.ShapeDtypeStruct((8192, 34 * 31), np.float32)
+    traced = jax.jit(on_another_stream(jaxops.fft.rfft2)).trace(x)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert len(re.findall(r"= call @.*_xla_stream_annotation", text)) == 1
+    assert "@jaxops_fft" in text
 
 
 @pytest.mark.cuda

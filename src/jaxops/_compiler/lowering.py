@@ -22,6 +22,9 @@ def _lower_jit(
     rule: Callable[..., Any], ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any
 ) -> Any:
     mark, name = parsed(params["name"])
+    if mark == Mark.OWN_FUNCTION and versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx):
+        # Nothing fuses under `compute_on`, which would make this call an asynchronous one too.
+        return mlir.lower_fun(jaxpr_as_fun(params["jaxpr"]))(ctx, *operands)
     if mark:
         pipeline.check_switches()
         params["name"] = name

@@ -230,9 +230,7 @@ class Operation:
         _require_module(self.label(**params), platform, implementation)
         result = self._listed(self._shape(*ctx.avals_in, **params))[0]
         fuses = is_free and self._fuses(platform, *ctx.avals_in, **params)
-        # XLA cannot take a call within a call that `compute_on` has moved to another stream.
-        is_moved = fuses and versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx)
-        if fuses and not (is_moved or is_partitioned(ctx, result)):
+        if fuses and not is_partitioned(ctx, result):
 
             def call(*xs: jax.Array) -> Any:
                 return self(*xs, implementation=OF_THE_COMPILER, **params)
