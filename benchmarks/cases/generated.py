@@ -180,11 +180,12 @@ def suite(gpu: bool) -> list[Case]:
     return [program(seed, gpu) for seed in range(COUNT)]
 
 
+def filtered(u: Array, k: Array) -> Array:
+    return jnp.fft.ifft2(k * jnp.fft.fft2(u))
+
+
 def planes(gpu: bool) -> list[Case]:
     """A filter on a large batch of planes that fit on the chip."""
-
-    def filtered(u: Array, k: Array) -> Array:
-        return jnp.fft.ifft2(k * jnp.fft.fft2(u))
 
     def case(*plane: int) -> Case:
         shape = ((1 << (26 if gpu else 22)) // math.prod(plane), *plane)
@@ -205,9 +206,6 @@ def planes(gpu: bool) -> list[Case]:
 def lengths(gpu: bool) -> list[Case]:
     """A filter on complex and on real planes, whose sides are drawn from 17 to 3000."""
 
-    def complex_form(u: Array, k: Array) -> Array:
-        return jnp.fft.ifft2(k * jnp.fft.fft2(u))
-
     def real_form(u: Array, k: Array) -> Array:
         return jnp.fft.irfft2(k * jnp.fft.rfft2(u), u.shape[1:])
 
@@ -218,7 +216,7 @@ def lengths(gpu: bool) -> list[Case]:
         rows, columns = map(int, drawn)
         shape = (max((1 << (25 if gpu else 21)) // (rows * columns), 1), rows, columns)
         bins = (rows, columns // 2 + 1 if is_real else columns)
-        function, dtype = (real_form, "float32") if is_real else (complex_form, "complex64")
+        function, dtype = (real_form, "float32") if is_real else (filtered, "complex64")
         return Case(
             case_name("real" if is_real else "complex", shape, dtype),
             lambda noise: [noise(shape, dtype), noise(bins, "complex64")],

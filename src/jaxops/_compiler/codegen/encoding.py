@@ -17,9 +17,8 @@ from jaxops._core import native
 from jaxops._fourier.fft import Kind
 
 Detail = Access | Index
-_MIN_TILE_LINES = (
-    8  # Fewer adjacent lines fill no tile of a GPU, which settles a tie between loops.
-)
+# Fewer adjacent lines than this fill no tile of a GPU, which settles a tie between loops.
+_MIN_TILE_LINES = 8
 
 
 class _BatchLoop(NamedTuple):

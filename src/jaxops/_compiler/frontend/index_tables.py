@@ -38,15 +38,11 @@ def tabulate_indices(scope: Scope, target: Target) -> None:
         is_set = eqn.primitive is lax.scatter_p and eqn.params["update_jaxpr"] is None
         if not (is_gather or is_set or eqn.primitive is lax.scatter_add_p) or eqn not in graph:
             continue
-        if not (
-            _is_beside_a_transform(eqn, graph) and (points := _points_of(eqn, scope)) is not None
-        ):
+        points = _points_of(eqn, scope) if _is_beside_a_transform(eqn, graph) else None
+        if points is None:
             continue
-        if (
-            function := _cropped_gather(eqn, points)
-            if is_gather
-            else _as_gather(eqn, points, scope)
-        ):
+        function = _cropped_gather(eqn, points) if is_gather else _as_gather(eqn, points, scope)
+        if function:
             graph.replace_by_call(eqn, function, eqn.invars[::2])
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from jaxops._compiler.ir.nodes import (
     Concatenate,
@@ -86,3 +87,21 @@ def follows_a_transform(node: Node, earlier: set[Node]) -> bool:
     """Whether the node is a transform, or a step on one of the `earlier` nodes that follow one."""
     is_step = isinstance(node, Elementwise) or is_selection(node)
     return isinstance(node, Fourier) or (is_step and not earlier.isdisjoint(node.operands))
+
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+def connected(
+    starts: Iterable[_Item], neighbours: Callable[[_Item], Iterable[_Item]]
+) -> Iterator[list[_Item]]:
+    """Yields each connected component that has one of the `starts`, in breadth-first order."""
+    seen: set[_Item] = set()
+    for first in (x for x in starts if x not in seen):
+        seen.add(first)
+        members = [first]
+        for member in members:
+            new = [x for x in dict.fromkeys(neighbours(member)) if x not in seen]
+            seen.update(new)
+            members += new
+        yield members

@@ -66,6 +66,11 @@ def reads_plainly(node: Fourier, axis: int) -> bool:
     return node.before[axis] == _resized(node.operands[0].shape[axis], read)
 
 
+def inputs_of(node: Fourier, axis: int, length: int) -> range:
+    """Returns the points of a transform's line that are not padding."""
+    return runs.window(runs.filled(node.before[axis]), length)
+
+
 def writes_plainly(node: Fourier, axis: int) -> bool:
     """Whether the primitive's own padding or cropping gives the node's result along that axis."""
     return node.after[axis] == _resized(extents_along(node.transform, axis)[1], node.shape[axis])

@@ -17,7 +17,7 @@ from jaxops._compiler.ir.building import applied, cast, selected_along, table_al
 from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.nodes import Fourier, Node
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
-from jaxops._compiler.ir.transforms import along, kind_along, kind_of, transformed
+from jaxops._compiler.ir.transforms import along, inputs_of, kind_along, kind_of, transformed
 from jaxops._compiler.schedule import factoring
 from jaxops._compiler.schedule.splitting import order_of_axes
 from jaxops._compiler.target import Target
@@ -51,8 +51,7 @@ def decompose_chirps(graph: Graph) -> Graph:
 def _windows(node: Fourier, axis: int) -> tuple[int, range, range]:
     """Returns the length, the inputs that are not padding, and the outputs that are kept."""
     length = node.transform.lengths[node.transform.axes.index(axis)]
-    inputs = runs.window(runs.filled(node.before[axis]), length)
-    return length, inputs, runs.window(node.after[axis], length)
+    return length, inputs_of(node, axis, length), runs.window(node.after[axis], length)
 
 
 def _is_wanted(node: Fourier, axis: int, target: Target) -> bool:

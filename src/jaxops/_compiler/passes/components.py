@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxops._compiler.ir import index_map, runs
 from jaxops._compiler.ir.building import applied, reduced, reindexed, reshaped, selected, uniform
-from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.graph import Graph, connected
 from jaxops._compiler.ir.index_map import Lines, Movement, all_of, changed_at, shape_of
 from jaxops._compiler.ir.nodes import (
     Concatenate,
@@ -107,13 +107,7 @@ def _axes_to_unroll(graph: Graph) -> dict[Node, list[int]]:
         linked.setdefault(a, []).append(b)
         linked.setdefault(b, []).append(a)
     unrolled: dict[Node, list[int]] = {}
-    seen: set[NodeAxis] = set()
-    for first in (pair for pair in mixed if pair not in seen):
-        seen.add(first)
-        members = [first]
-        for member in members:
-            members += (new := [*{x: None for x in linked.get(member, ()) if x not in seen}])
-            seen.update(new)
+    for members in connected(mixed, lambda pair: linked.get(pair, ())):
         trial = {node: list(axes) for node, axes in unrolled.items()}
         for node, axis in members:
             trial[node] = sorted([*trial.get(node, ()), axis])

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from jaxops._compiler.codegen.elementwise import LIBRARY_FUNCTIONS
 from jaxops._compiler.ir import runs
 from jaxops._compiler.ir.building import REPEATING
-from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.graph import Graph, connected
 from jaxops._compiler.ir.index_map import Movement, long_axes
 from jaxops._compiler.ir.nodes import (
     Concatenate,
@@ -248,16 +248,9 @@ def slow_steps(graph: Graph) -> set[Node]:
 
     Connected steps are judged together, since leaving any of them to XLA brings their trips back.
     """
-    users, slow, seen = graph.users, set[Node](), set[Node]()
-    for first in filter(is_step, graph.nodes):
-        if first in seen:
-            continue
-        seen.add(first)
-        region = [first]
-        for node in region:
-            neighbours = [x for x in (*node.operands, *users[node]) if x not in seen and is_step(x)]
-            seen.update(neighbours)
-            region += dict.fromkeys(neighbours)
+    users, slow = graph.users, set[Node]()
+    steps = filter(is_step, graph.nodes)
+    for region in connected(steps, lambda x: filter(is_step, (*x.operands, *users[x]))):
         operands = {x for node in region if isinstance(node, Elementwise) for x in node.operands}
         saved: set[Node] = {x for node in region for x in node.operands if isinstance(x, Fourier)}
         saved |= {node for node in region if any(isinstance(y, Fourier) for y in users[node])}

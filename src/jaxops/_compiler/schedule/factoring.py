@@ -43,6 +43,7 @@ def time_of(length: int, is_real: bool = False) -> float:
     return work_of(length, is_real) + _COST_OF_MOVING * length / (1 + is_real)
 
 
+@functools.lru_cache(maxsize=4096)
 def fast_length(least: int, is_real: bool = False) -> int:
     """Returns the length, from `least` on, that takes the least time."""
     most = 1 << (least - 1).bit_length()

@@ -26,10 +26,10 @@ from jaxops._compiler.ir.graph import Graph
 from jaxops._compiler.ir.index_map import Movement, changed_at
 from jaxops._compiler.ir.nodes import Fourier, Node, Opaque, Reduce, is_primitive, movement_of
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
+from jaxops._compiler.ir.transforms import inputs_of
 from jaxops._compiler.passes.convolutions.supports import (
     Spectrum,
     convolutions_of,
-    inputs_of,
     outputs_of,
 )
 from jaxops._signal.convolve import Convolution, convolve

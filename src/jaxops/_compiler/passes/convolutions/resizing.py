@@ -14,12 +14,12 @@ from jaxops._compiler.ir.index_map import Axis, IndexMap, Shape
 from jaxops._compiler.ir.nodes import Fourier, Node, Opaque, Reindex
 from jaxops._compiler.ir.rewriting import rebuild, with_operands
 from jaxops._compiler.ir.runs import Run, Runs
+from jaxops._compiler.ir.transforms import inputs_of
 from jaxops._compiler.passes.convolutions.supports import (
     Convolutions,
     Grid,
     Spectrum,
     convolutions_of,
-    inputs_of,
     outputs_of,
 )
 from jaxops._compiler.schedule import factoring

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from jax import lax
 
 from jaxops._compiler.ir import runs
-from jaxops._compiler.ir.graph import Graph
+from jaxops._compiler.ir.graph import Graph, connected
 from jaxops._compiler.ir.index_map import Movement
 from jaxops._compiler.ir.nodes import (
     Fourier,
@@ -26,7 +26,7 @@ from jaxops._compiler.ir.nodes import (
     movement_of,
     uniform_value,
 )
-from jaxops._compiler.ir.transforms import extents_along, kind_of
+from jaxops._compiler.ir.transforms import extents_along, inputs_of, kind_of
 from jaxops._fourier.fft import Kind
 
 
@@ -65,22 +65,11 @@ def convolutions_of(graph: Graph) -> Iterator[Convolutions]:
     def takes_on(node: Node) -> bool:
         return node in ends or (node in spectra and not isinstance(node, Fourier))
 
-    seen: set[Node] = set()
-    for first in (x for x in spectra if x not in seen):
-        members = [first]
-        seen.add(first)
-        for x in (x for x in members if x not in ends):
-            operands = (y for y in x.operands if y in spectra and takes_on(x))
-            members += (
-                new := [
-                    *{
-                        y: None
-                        for y in (*operands, *filter(takes_on, graph.users[x]))
-                        if y not in seen
-                    }
-                ]
-            )
-            seen.update(new)
+    def neighbours(node: Node) -> list[Node]:
+        operands = (x for x in node.operands if x in spectra and takes_on(node))
+        return [] if node in ends else [*operands, *filter(takes_on, graph.users[node])]
+
+    for members in connected(spectra, neighbours):
         own = {x: spectra[x] for x in members if x not in ends}
         if all(x not in graph.results and all(map(takes_on, graph.users[x])) for x in own):
             yield Convolutions(own, [x for x in members if isinstance(x, Fourier) and x in ends])
@@ -93,11 +82,6 @@ def grid_of(node: Fourier) -> Grid:
         *(sorted(pairs[:-1]) + pairs[-1:] if is_half else sorted(pairs)), strict=True
     )
     return Grid(axes, lengths, is_half)
-
-
-def inputs_of(node: Fourier, axis: int, length: int) -> range:
-    """Returns the points of a transform's line that are not padding."""
-    return runs.window(runs.filled(node.before[axis]), length)
 
 
 def reversal(support: range) -> range:
@@ -153,9 +137,7 @@ def _of_step(node: Node, spectra: dict[Node, Spectrum]) -> Spectrum | None:
     if isinstance(node, Opaque) and node.eqn.primitive.name == "dot_general" and not has_factor:
         return _contracted(node, given)
     if is_primitive(node, "conj"):
-        return dataclasses.replace(
-            first, supports=first.supports and (*map(reversal, first.supports),)
-        )
+        return _conjugated(first)
     if is_primitive(node, "neg") or (
         is_primitive(node, "convert_element_type") and node.dtype.kind == "c"
     ):
@@ -170,13 +152,14 @@ def _of_step(node: Node, spectra: dict[Node, Spectrum]) -> Spectrum | None:
     if any(x.grid != first.grid for x in given):
         return None
     if (z := _squared_in(node)) in spectra and z:
-        own = spectra[z]
-        return _product(
-            own, dataclasses.replace(own, supports=own.supports and (*map(reversal, own.supports),))
-        )
+        return _product(spectra[z], _conjugated(spectra[z]))
     if is_primitive(node, "mul", "jaxops_mul"):
         return _product(*given)
     return _sum(*given) if is_primitive(node, "add", "add_any", "sub") else None
+
+
+def _conjugated(x: Spectrum) -> Spectrum:
+    return dataclasses.replace(x, supports=x.supports and (*map(reversal, x.supports),))
 
 
 def _product(a: Spectrum, b: Spectrum) -> Spectrum:
