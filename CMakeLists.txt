@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.26)
 project(jaxops LANGUAGES CXX)
 
-set(JAXOPS_CUDA "AUTO" CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for when it can be")
+# cmake/build_backend.py sets these, and CMAKE_CUDA_COMPILER.
+option(JAXOPS_CUDA "Build the CUDA module" OFF)
+set(JAXOPS_NVIDIA_INCLUDES "" CACHE STRING "The folders of cufft.h, cudnn.h and nvrtc.h")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,7 +17,8 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-
 # Compilers warn that vectors may be passed in other ways elsewhere, but none leaves the module.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>")
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED
+  COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 
 # Sets `variable` to the folders of an installed Python package, without importing it.
 function(find_python_package name variable)
@@ -33,10 +36,21 @@ if(NOT EXISTS ${jaxlib_folder}/include/xla/ffi/api/ffi.h)
   message(FATAL_ERROR "jaxops needs jaxlib's FFI headers, but ${Python_EXECUTABLE} has no jaxlib")
 endif()
 
-# The planners and FFI handlers, which both modules link.
-file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS common/*.cc ffi/*.cc)
-add_library(jaxops_shared OBJECT ${shared_sources})
-target_include_directories(jaxops_shared SYSTEM PUBLIC ${jaxlib_folder}/include)
+file(GLOB_RECURSE ffi_sources CONFIGURE_DEPENDS ffi/*.cc)
+add_library(jaxops_ffi OBJECT ${ffi_sources})
+target_include_directories(jaxops_ffi SYSTEM PUBLIC ${jaxlib_folder}/include)
 
+# Adds an extension module to the package. nanobind uses the stable ABI from Python 3.12 on.
+function(add_module name)
+  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
+  target_link_libraries(${name} PRIVATE jaxops_common jaxops_ffi ${CMAKE_DL_LIBS})
+  install(TARGETS ${name} LIBRARY DESTINATION jaxops)
+endfunction()
+
+# What needs neither Python's headers nor jaxlib's is in targets of its own, so that a build for
+# another Python does not compile it again.
+add_subdirectory(common)
 add_subdirectory(cpu)
-add_subdirectory(cuda)
+if(JAXOPS_CUDA)
+  add_subdirectory(cuda)
+endif()

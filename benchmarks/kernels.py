@@ -2,10 +2,8 @@
 
 import argparse
 import functools
-import os
 import re
 import runpy
-import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,19 +17,15 @@ from cases.suites import SUITES, select
 from harness import allocator, machine
 from harness.case import Function
 from harness.compiling import make_inputs, noise_table
-from profiles import events, hlo
-from profiles.costs import Cost, charge
-from profiles.events import ProfileError
+from jaxops._profiling import events
+from jaxops._profiling.events import ProfileError
+from jaxops._profiling.profile import Profile, compiled_for_profiling, profile_of, typical
+from jaxops._reports.text import short_source
 from reports import tables
 
 PROFILED_CALLS, COPIES = 3, 10
 # A loader returns a function and its arguments. It runs with `jax_enable_x64` as the user set it.
 Loader = Callable[[], tuple[Function, Sequence[Any]]]
-
-
-def _typical(times: Sequence[float]) -> float:
-    """Summarises repeated times as the suites do: the median on a GPU, and the best on a CPU."""
-    return statistics.median(times) if machine.on_gpu() else min(times)
 
 
 @functools.cache
@@ -44,46 +38,34 @@ def copy_milliseconds(size: int) -> float:
     if len(copies) % COPIES:
         raise ProfileError(f"{COPIES} copies of {size} bytes left {len(copies)} events")
     times, each = [copy.end - copy.start for copy in copies], len(copies) // COPIES
-    return _typical([sum(times[i : i + each]) for i in range(0, len(times), each)])
+    return typical([sum(times[i : i + each]) for i in range(0, len(times), each)], machine.on_gpu())
 
 
-def profile(
-    function: Function, arguments: Sequence[Any]
-) -> tuple[hlo.Module, dict[str, Cost], float]:
-    """Returns the compiled module, its instructions' costs, and the milliseconds of a call."""
-    compiled = jax.jit(function).lower(*arguments).compile()
-    module = hlo.Module(compiled.as_text() or "")
+def profile(function: Function, arguments: Sequence[Any]) -> Profile:
+    compiled = compiled_for_profiling(jax.jit(function).lower(*arguments), machine.on_gpu())
     call = functools.partial(compiled, *jax.device_put(arguments))
     jax.block_until_ready(call())
     if not machine.on_gpu():
-        memory: Any = compiled.memory_analysis()
+        memory = compiled.memory_analysis()
         allocator.touch_spare_blocks(memory.temp_size_in_bytes + memory.output_size_in_bytes)
-    recorded = [events.record(call, machine.on_gpu()) for _ in range(PROFILED_CALLS)]
-    calls = [charge(module, call_events, machine.on_gpu()) for call_events, _ in recorded]
-    costs = {
-        name: Cost(cost.runs, _typical([c[name].milliseconds for c in calls if name in c]))
-        for name, cost in calls[-1].items()
-    }
-    return module, costs, _typical([milliseconds for _, milliseconds in recorded])
+    return profile_of(compiled, call, machine.on_gpu(), PROFILED_CALLS)
 
 
 def _number(value: float) -> str:
     return f"{float(f'{value:.3g}'):g}"
 
 
-def report(module: hlo.Module, costs: dict[str, Cost], call: float, longest: int) -> str:
-    total = sum(cost.milliseconds for cost in costs.values())
-    ours = {kernel.name for kernel in module.kernels()}
-    ranked = sorted(filter(None, costs), key=lambda name: -costs[name].milliseconds)
+def report(profiled: Profile, longest: int) -> str:
+    module, costs, call = profiled
 
     def cells(name: str) -> list[str]:
         instruction, (runs, milliseconds) = module.instructions[name], costs[name]
         return [
             name,
-            instruction.target or instruction.op_name.rpartition("/")[2] or instruction.opcode,
+            instruction.description,
             " ".join(instruction.arrays[:3]),
-            module.source(instruction),
-            f"{milliseconds / total:.0%}",
+            short_source(module.source(instruction)),
+            f"{profiled.share([name]):.0%}",
             str(runs),
             _number(milliseconds / runs),
         ]
@@ -94,13 +76,13 @@ def report(module: hlo.Module, costs: dict[str, Cost], call: float, longest: int
         return [_number(size / 1e6), _number(copy), tables.ratio(milliseconds / runs / copy)]
 
     header = ["Does", "Result", "Source", "Share", "Runs", "ms a run"]
-    kernels = [cells(name) + beside_a_copy(name) for name in ranked if name in ours]
-    others = [cells(name) for name in ranked if name not in ours]
-    native = sum(costs[name].milliseconds for name in ours & costs.keys())
+    kernels = [cells(name) + beside_a_copy(name) for name in profiled.kernels]
+    others = list(map(cells, profiled.left_to_xla))
+    native = profiled.share(profiled.kernels)
     parts = [
         f"A call takes {_number(call)} ms under the profiler. Its operations take "
-        f"{_number(total)} ms: {native / total:.0%} in jaxops' kernels, and "
-        f"{1 - native / total:.0%} left to XLA."
+        f"{_number(profiled.total)} ms: {native:.0%} in jaxops' kernels, and "
+        f"{1 - native:.0%} left to XLA."
     ]
     if kernels:
         parts.append(
@@ -156,8 +138,6 @@ def main() -> None:
         "--longest", type=int, default=8, help="how many of XLA's operations to list"
     )
     options = parser.parse_args()
-    # A CUDA graph would be profiled as one instruction, so XLA must launch each kernel by itself.
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_enable_command_buffer="
     allocator.keep_memory_warm()
     found = {argument: list(programs(argument)) for argument in options.programs}
     if unknown := [argument for argument in found if not found[argument]]:
@@ -168,7 +148,7 @@ def main() -> None:
     for title, load in (program for named in found.values() for program in named):
         jax.config.update("jax_enable_x64", x64)
         try:
-            print(f"\n## {title}\n\n{report(*profile(*load()), options.longest)}", flush=True)
+            print(f"\n## {title}\n\n{report(profile(*load()), options.longest)}", flush=True)
         except ProfileError as error:
             failures.append(f"{title}: {error}")
     if failures:

@@ -3,9 +3,8 @@ find_package(Threads REQUIRED)
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cc)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 
-nanobind_add_module(_cpu NOMINSIZE NB_SUPPRESS_WARNINGS ${runtime_sources})
-target_link_libraries(_cpu PRIVATE jaxops_shared Threads::Threads ${CMAKE_DL_LIBS})
-install(TARGETS _cpu LIBRARY DESTINATION jaxops)
+add_module(_cpu ${runtime_sources})
+target_link_libraries(_cpu PRIVATE Threads::Threads)
 
 # Of an inline function that several objects define, such as a std::vector method, the linker
 # keeps the first. So each instruction set is an archive, linked after the portable objects and

@@ -11,7 +11,6 @@ from skimage import data
 
 import jaxops
 from photos import read_photo
-from timing import compare, timed
 
 STEPS, MOMENTUM, BLUR_PIXELS, MAX_SIDE = 60, 0.9, 2.0, 1024
 
@@ -55,17 +54,17 @@ def main() -> None:
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     photos = jnp.asarray(np.asarray(image, np.float32)[None] / 255)
 
-    print(jaxops.explain(blur_and_recover)(photos), end="\n\n")
-    (blurred, recovered), ours = timed(jax.jit(jaxops.accelerate(blur_and_recover)), photos)
-    (_, reference), theirs = timed(jax.jit(blur_and_recover), photos)
-    np.testing.assert_allclose(recovered, reference, atol=1e-3)
+    print(jaxops.explain(blur_and_recover)(photos).summary, end="\n\n")
+    comparison = jaxops.compare(blur_and_recover)(photos)
+    print(comparison, end="\n\n")
+    assert comparison.difference < 1e-3
+    blurred, recovered = jax.jit(jaxops.accelerate(blur_and_recover))(photos)
 
     picture = jnp.concatenate([blurred[0], recovered[0]], axis=1).clip(0, 1)
     Image.fromarray(np.asarray(255 * picture).round().astype(np.uint8)).save(options.output)
     before, after = decibels(blurred, photos), decibels(recovered, photos)
     print(f"Blurred to {before:.1f} dB, recovered to {after:.1f} dB")
     print(f"The result matches jax.numpy's. Before and after: {options.output}")
-    compare(f"{STEPS} steps at {image.width} x {image.height}", ours, theirs)
 
 
 if __name__ == "__main__":

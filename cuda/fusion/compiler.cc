@@ -1,6 +1,5 @@
 #include "cuda/fusion/compiler.h"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "common/base/disk_cache.h"
 #include "common/base/errors.h"
 #include "common/base/lru_cache.h"
+#include "cuda/runtime/libraries.h"
 
 namespace jaxops {
 namespace {
@@ -16,33 +16,10 @@ namespace {
 constexpr size_t kMaxKernelsInMemory = 512;
 constexpr int64_t kMaxBytesOnDisk = 256 << 20;
 
-struct Settings {
-  std::vector<std::string> libraries;
-  std::string cache_folder;
-};
-
-Settings& settings() {
-  static auto& settings = *new Settings;
-  return settings;
+std::string& cache_folder() {
+  static auto& folder = *new std::string;
+  return folder;
 }
-
-// Returns the NVRTC library, or null if it is not installed. It is loaded here rather than linked,
-// so that everything but the fused kernels works without it.
-void* nvrtc_library() {
-  static void* const library = [] {
-    for (const std::string& file : settings().libraries) dlopen(file.c_str(), RTLD_NOW);
-    return dlopen("libnvrtc.so.13", RTLD_NOW);
-  }();
-  return library;
-}
-
-void* nvrtc_symbol(const char* name) {
-  void* const symbol = nvrtc_library() ? dlsym(nvrtc_library(), name) : nullptr;
-  if (!symbol) throw std::runtime_error(concat("NVRTC is not loaded, or lacks ", name));
-  return symbol;
-}
-
-#define JAXOPS_NVRTC(function) reinterpret_cast<decltype(&function)>(nvrtc_symbol(#function))
 
 // Reads a program's machine code or its log, through NVRTC's pair of functions for that.
 std::string read_output(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) get_size,
@@ -55,14 +32,14 @@ std::string read_output(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) get_s
 }
 
 std::vector<std::string> options_for(int architecture) {
-  return {
-      "--std=c++17", concat("--gpu-architecture=sm_", architecture),
-      // NVRTC 13.0 treats a generic lambda as host code, unless device code is the default.
-      "-default-device",
-      // NVRTC would keep a copy in the driver's cache, which JAXOPS_CACHE_DIR does not control.
-      "--no-cache",
-      // NVRTC would lift the stack limit of the whole process, and of any child started meanwhile.
-      "--modify-stack-limit=false"};
+  // NVRTC treats a generic lambda as host code, unless device code is the default.
+  std::vector<std::string> options = {"--std=c++17", concat("--gpu-architecture=sm_", architecture),
+                                      "-default-device"};
+  // NVRTC would lift the stack limit of the whole process, and of any child started meanwhile.
+  if (nvrtc_version() >= 12040) options.push_back("--modify-stack-limit=false");
+  // NVRTC would keep a copy in the driver's cache, which JAXOPS_CACHE_DIR does not control.
+  if (nvrtc_version() >= 12090) options.push_back("--no-cache");
+  return options;
 }
 
 std::string run_nvrtc(const std::string& source, int architecture) {
@@ -94,11 +71,9 @@ std::string run_nvrtc(const std::string& source, int architecture) {
 // Returns the cache key, which covers everything that the machine code depends on.
 std::string key_of(const std::string& source, int architecture) {
   static const std::string compiler = [] {
-    int major = 0, minor = 0;
-    JAXOPS_NVRTC(nvrtcVersion)(&major, &minor);
     std::string headers;
     for (const auto& [name, text] : kDeviceHeaders) headers += text;
-    return concat(major, ".", minor, " ", std::hash<std::string>{}(headers));
+    return concat(nvrtc_version(), " ", std::hash<std::string>{}(headers));
   }();
   std::string key = compiler;
   for (const std::string& option : options_for(architecture)) key += " " + option;
@@ -114,18 +89,21 @@ struct Compilation {
 
 }  // namespace
 
-void configure_compiler(std::vector<std::string> libraries, std::string cache_folder) {
-  settings() = {std::move(libraries), std::move(cache_folder)};
+void set_cache_folder(std::string folder) { cache_folder() = std::move(folder); }
+
+int nvrtc_version() {
+  int major = 0, minor = 0;
+  JAXOPS_NVRTC(nvrtcVersion)(&major, &minor);
+  return 1000 * major + 10 * minor;
 }
 
-std::string why_no_compiler(int architecture) {
-  if (!nvrtc_library()) return "NVRTC is not installed; run `pip install \"jax[cuda13]\"`";
+void check_compiler(int architecture) {
   int count = 0;
   JAXOPS_NVRTC(nvrtcGetNumSupportedArchs)(&count);
   std::vector<int> known(count);
   JAXOPS_NVRTC(nvrtcGetSupportedArchs)(known.data());
-  const bool is_known = std::count(known.begin(), known.end(), architecture) > 0;
-  return is_known ? "" : concat("this NVRTC cannot compile for sm_", architecture);
+  if (std::count(known.begin(), known.end(), architecture) == 0)
+    throw std::runtime_error(concat("this NVRTC cannot compile for sm_", architecture));
 }
 
 std::shared_ptr<const std::string> compile(const std::string& source, int architecture) {
@@ -135,7 +113,7 @@ std::shared_ptr<const std::string> compile(const std::string& source, int archit
   const auto compilation = recent.get(key, make);
   const std::lock_guard lock(compilation->mutex);
   if (!compilation->code) {
-    const DiskCache disk(settings().cache_folder, kMaxBytesOnDisk);
+    const DiskCache disk(cache_folder(), kMaxBytesOnDisk);
     std::optional<std::string> code = disk.find(key);
     if (!code) disk.keep(key, code.emplace(run_nvrtc(source, architecture)));
     compilation->code = std::make_shared<const std::string>(*std::move(code));

@@ -7,12 +7,13 @@
 
 namespace jaxops {
 
-// Sets the files of NVRTC to load in place of the system's, and the folder of the disk cache. An
-// empty folder name turns that cache off.
-void configure_compiler(std::vector<std::string> libraries, std::string cache_folder);
+// Sets the folder of the disk cache. An empty name turns that cache off.
+void set_cache_folder(std::string folder);
 
-// Returns why NVRTC cannot compile for that architecture, such as 90, or an empty string if it can.
-std::string why_no_compiler(int architecture);
+int nvrtc_version();  // Returns a number such as 12040 for version 12.4.
+
+// Throws if NVRTC is missing, or cannot compile for that architecture, such as 90.
+void check_compiler(int architecture);
 
 // Returns the source's machine code, from the cache in memory or on disk if it is there. Threads
 // that ask for the same source at once wait for the first of them to compile it.

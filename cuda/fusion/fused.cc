@@ -1,20 +1,12 @@
 #include "common/fusion/gpu_source.h"
 #include "cuda/fourier/roots.h"
 #include "cuda/fusion/compiler.h"
+#include "cuda/fusion/loaded_kernel.h"
 #include "cuda/runtime/planners.h"
 #include "cuda/signal/carries.h"
 
 namespace jaxops {
 namespace {
-
-std::shared_ptr<CUlib_st> load_library(const std::string& code) {
-  cudaLibrary_t library;
-  check(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "loading a fused kernel");
-  return {library, [device = current_device()](cudaLibrary_t done) {
-            release_on_device(device, [done] { cudaLibraryUnload(done); });
-          }};
-}
 
 // Returns the kernel's table arguments, which the plan keeps alive: for each transform, the
 // table of its core and the twiddles of its half spectrum.
@@ -71,16 +63,12 @@ void add_steps(Plan& plan, const Fused& problem) {
   require(written.has_value(),
           "it does not fit this GPU's shared memory; was it compiled for another?");
   const auto code = compile(written->source, architecture());
-  const auto library = load_library(plan.keep(code));
-  cudaKernel_t kernel;
-  check(cudaLibraryGetKernel(&kernel, library.get(), written->name.c_str()),
-        "finding a fused kernel");
   const GpuBlock block = written->block;
-  prepare_kernel(kernel, block.shared_bytes);
+  const LoadedKernel kernel(plan.keep(code), written->name, block.shared_bytes);
   const std::vector<Carries> overlaps = carries_of(*program, block.tiles[0].lines);
 
-  plan.set_only_step([=, tables = keep_tables(plan, *program), keeps_loaded = library](
-                         const std::vector<char*>& arrays, cudaStream_t stream) {
+  plan.set_only_step([=, tables = keep_tables(plan, *program)](const std::vector<char*>& arrays,
+                                                               cudaStream_t stream) {
     std::vector<void*> arguments;
     for (size_t i = 0; i < arrays.size(); ++i) {
       const size_t alias = program->aliases[i];
@@ -88,9 +76,7 @@ void add_steps(Plan& plan, const Fused& problem) {
       if (alias == i) arguments.push_back(const_cast<char**>(&arrays[i]));
     }
     for (const void* const& table : tables) arguments.push_back(const_cast<const void**>(&table));
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(block.blocks),
-                           dim3(block.threads()), arguments.data(), block.shared_bytes, stream),
-          "launching a fused kernel");
+    kernel.launch(block.blocks, block.threads(), arguments.data(), stream);
     for (const Carries& carries : overlaps)
       carries.add({nullptr, nullptr, arrays[carries.result], arrays[carries.array]}, stream);
   });

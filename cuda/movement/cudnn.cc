@@ -1,11 +1,10 @@
-// Switches between NCHW and NHWC with cuDNN. Nothing else needs that library, so it is loaded on
-// first use.
+// Switches between NCHW and NHWC with cuDNN. Nothing else needs that library.
 #include <cudnn.h>
-#include <dlfcn.h>
 
 #include <memory>
 #include <mutex>
 
+#include "cuda/runtime/libraries.h"
 #include "cuda/runtime/planners.h"
 
 // cudnnTransformTensor is deprecated, but it is what implementation="cudnn" promises.
@@ -13,21 +12,6 @@
 
 namespace jaxops {
 namespace {
-
-// Looks up a function of cuDNN. If JAX's CUDA plugin has a copy of the library, it has loaded it by
-// now, and dlopen finds that copy by its name.
-void* cudnn_symbol(const char* name) {
-  void* const library = dlopen("libcudnn.so.9", RTLD_NOW);
-  void* const symbol = library ? dlsym(library, name) : nullptr;
-  if (!symbol) throw std::runtime_error(concat("cuDNN cannot be loaded: ", dlerror()));
-  return symbol;
-}
-
-#define JAXOPS_CUDNN(function)                                                                  \
-  [] {                                                                                          \
-    static const auto address = reinterpret_cast<decltype(&function)>(cudnn_symbol(#function)); \
-    return address;                                                                             \
-  }()
 
 void check(cudnnStatus_t status, const char* action) {
   if (status == CUDNN_STATUS_SUCCESS) return;

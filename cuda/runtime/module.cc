@@ -1,27 +1,15 @@
-#include <cufft.h>
+#include <nanobind/stl/map.h>
 
 #include "cuda/fusion/compiler.h"
 #include "cuda/runtime/backend.h"
+#include "cuda/runtime/libraries.h"
 #include "cuda/runtime/planners.h"
+#include "cuda/runtime/probe.h"
 #include "ffi/python.h"
 #include "ffi/staging.h"
 
 namespace jaxops {
 namespace {
-
-nb::dict library_versions() {
-  int cufft = 0;
-  cufftGetVersion(&cufft);
-  nb::dict versions;
-  versions["CUDA runtime"] = CUDART_VERSION;
-  versions["cuFFT"] = cufft;
-  try {
-    versions["cuDNN"] = cudnn_version();
-  } catch (const std::runtime_error& failure) {
-    versions["cuDNN"] = failure.what();
-  }
-  return versions;
-}
 
 // Describes CallState in the form that jax.ffi.register_ffi_type takes.
 nb::dict state_type() {
@@ -51,6 +39,11 @@ Shape describe_gpu(int ordinal) {
   return {device.shared_bytes, device.l2_bytes, device.resident_chain_blocks};
 }
 
+void probe_gpu(int ordinal) {
+  const nb::gil_scoped_release others_may_run;
+  on_device(ordinal, probe_device);
+}
+
 int architecture_of(int ordinal) {
   const nb::gil_scoped_release others_may_run;
   return on_device(ordinal, architecture);
@@ -74,10 +67,15 @@ NB_MODULE(_cuda, module) {
   });
   module.def("state_type", state_type);
   module.def("workspace", workspace);
+  module.def("probe_gpu", probe_gpu);
   module.def("describe_gpu", describe_gpu);
   module.def("architecture", architecture_of);
-  module.def("configure_compiler", configure_compiler);
-  module.def("why_no_compiler", why_no_compiler);
+  module.def("set_library_files", set_library_files);
+  module.def("set_cache_folder", set_cache_folder);
+  module.def("check_compiler", check_compiler);
   module.def("compile_ahead", compile_ahead);
-  module.def("library_versions", library_versions);
+  module.def("cufft_version", cufft_version);
+  module.def("cudnn_version", cudnn_version);
+  module.def("nvrtc_version", nvrtc_version);
+  module.attr("RUNTIME_VERSION") = CUDART_VERSION;
 }

@@ -34,7 +34,8 @@ void add_steps(Plan& plan, const Fused& problem);
 Device describe_device();
 int architecture();  // Returns the current device's compute capability, such as 90 for sm_90.
 
-// Returns cuDNN's version. It loads cuDNN if that has not happened yet, and throws if it cannot.
+// These load the library if that has not happened yet, and throw if they cannot.
+int cufft_version();
 size_t cudnn_version();
 
 }  // namespace jaxops

@@ -1,6 +1,7 @@
 """Fast band, transpose, diagonal and Fourier primitives for JAX, on CPU and CUDA.
 
-`accelerate` applies these primitives to a program that is written in plain JAX.
+`accelerate` applies these primitives to a function that is written in plain JAX, and `enable` to a
+whole process.
 
 Every operation works under ``jit``, ``vmap`` and derivatives of any order, leaves its input
 unchanged, and takes the keyword ``implementation``:
@@ -14,7 +15,7 @@ Data movement is bit-exact for every dtype. Bad arguments raise ValueError or Ty
 """
 
 from jaxops import distributed, fft, linalg, signal
-from jaxops._accelerate.functions import accelerate, explain
+from jaxops._accelerate.functions import accelerate
 from jaxops._core.export import export_safety_checks
 from jaxops._movement.band_part import band_part
 from jaxops._movement.matrix_diagonal import matrix_diag, matrix_diag_part, matrix_set_diag
@@ -22,6 +23,9 @@ from jaxops._movement.order_switch import nchw_to_nhwc, nhwc_to_nchw
 from jaxops._movement.tensor_diagonal import tensor_diag, tensor_diag_part
 from jaxops._movement.transpose import matrix_transpose, transpose
 from jaxops._movement.triangle import tril, triu
+from jaxops._process.enabling import disable, enable
+from jaxops._reports.comparing import compare
+from jaxops._reports.explaining import explain
 from jaxops._signal.fftconvolve import fftconvolve
 
 __version__ = "0.1.0"
@@ -29,7 +33,10 @@ __version__ = "0.1.0"
 __all__ = [
     "accelerate",
     "band_part",
+    "compare",
+    "disable",
     "distributed",
+    "enable",
     "explain",
     "export_safety_checks",
     "fft",
@@ -48,3 +55,13 @@ __all__ = [
     "tril",
     "triu",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Serves ``%load_ext jaxops``."""
+    enable()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """Serves ``%unload_ext jaxops``."""
+    disable()

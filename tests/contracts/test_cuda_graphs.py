@@ -123,9 +123,10 @@ def test_an_executable_keeps_its_tables_and_cufft_plans():
 
 
 @pytest.mark.usefixtures("pretend_gpu")
-def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch):
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch, dtype):
     monkeypatch.setattr(native, "local_gpu", lambda: None)
-    x = jax.ShapeDtypeStruct((8192, 34 * 31), np.float32)
+    x = jax.ShapeDtypeStruct((8192, 34 * 31), dtype)
     traced = jax.jit(on_another_stream(jaxops.fft.rfft2)).trace(x)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert len(re.findall(r"= call @.*_xla_stream_annotation", text)) == 1
@@ -155,6 +156,24 @@ def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
         for result, expected in zip(compiled(x, y), (x, y), strict=True):
             assert_close(result, expected, slack=9)
     assert ("stream: memory of its own" in module.stop_coverage()) == is_bare
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jaxops.signal.stft(x, n_fft=64),
+        jaxops.signal.hilbert,
+        lambda x: jaxops.fft.fft((x > 0).astype(np.int32)),
+        jaxops.fft.dctn,
+        jaxops.accelerate(lambda x: jnp.fft.irfft(2 * jnp.fft.rfft(x))),
+    ],
+    ids=["stft", "hilbert", "integers", "dct", "accelerate"],
+)
+def test_functions_of_several_operations_on_another_stream(function):
+    x = jnp.array(random_values((4096, 1024), np.float32))
+    result, _ = jax.jit(lambda x: (on_another_stream(function)(x), jnp.sin(x)))(x)
+    assert_close(result, function(x), slack=4)
 
 
 @pytest.mark.cuda

@@ -102,7 +102,7 @@ def test_a_group_that_overflows_shared_memory_becomes_several():
 
 
 def test_the_report_says_why_a_gpu_has_no_kernels(monkeypatch):
-    module = mock.Mock(why_no_compiler=lambda architecture: "no NVRTC")
+    module = mock.Mock(**{"check_compiler.side_effect": RuntimeError("no NVRTC")})
     monkeypatch.setattr(native, "local_gpu", lambda: (module, 0))
     last = jaxops.explain(filtered, platform="cuda")(*inputs("60 48 f4", "64 25 c8")).rows[-1]
     assert last.action == "unfused"

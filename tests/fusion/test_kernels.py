@@ -415,10 +415,10 @@ def test_the_report_describes_each_kernel():
         return fft.ifft2(k * fft.fft2(u)).sum()
 
     assert [row.reason for row in rows(function, *inputs("64 48 c8", "48 c8"))] == [
-        "fft along axis 1; 1 pass over memory; stops at a kernel along axis 0",
-        "fft, ifft along axis 0; absorbs mul; 1 pass over memory in place of 3; "
-        "stops at a kernel along axis 1",
-        "ifft along axis 1; absorbs sum; 1 pass over memory in place of 2; stops at sum",
+        "fft along axis 1",
+        "fft, ifft along axis 0; absorbs mul; 1 pass over memory in place of 3",
+        "ifft along axis 1; absorbs sum; 1 pass over memory in place of 2; "
+        "XLA runs the sum after it",
     ]
 
 

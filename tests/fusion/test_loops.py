@@ -176,3 +176,17 @@ def test_a_carry_is_not_copied(step):
         text = jax.jit(jaxops.accelerate(repeated(9, step))).lower(*arguments).compile().as_text()
     # The one copy is that of the caller's argument.
     assert len(re.findall(r"c64\[256,256\]\S* copy\(", text)) <= 1
+
+
+def test_a_carry_with_an_axis_of_size_1_is_not_copied():
+    def function(u, k):
+        def heavy_ball(_, state):
+            velocity = state[1] / 2 - fft.irfft2(k * fft.rfft2(state[0]))
+            return state[0] + velocity, velocity
+
+        return lax.fori_loop(0, 8, heavy_ball, (u, u * u))
+
+    arguments = inputs("1 3 256 256 f4", "129 f4")
+    text = jax.jit(jaxops.accelerate(function)).lower(*arguments).compile().as_text()
+    assert not re.search(r"f32\[3,256,256\]\S* (copy|fusion)\(", text)
+    assert_same_program(function, *arguments, slack=200)

@@ -14,7 +14,8 @@ def test_report_names_both_modules():
     report = run_python("-m", "jaxops", JAXOPS_ISA="baseline", JAXOPS_HUGE_PAGES="0").stdout
     rows = dict(map(str.strip, line.split(":", 1)) for line in report.splitlines())
     assert rows["CPU module"] == "loaded"
-    assert re.fullmatch(r"loaded|not loaded.*: .*(not built|libcufft).*", rows["CUDA module"])
+    assert re.fullmatch("loaded|not loaded: it was not built", rows["CUDA module"])
+    assert re.match("will be used|not used", rows["GPU"])
     assert rows["instruction set"].startswith("baseline")
     assert rows["huge pages"] == "off"
 
@@ -31,7 +32,7 @@ def test_quickstart_on_a_users_picture(tmp_path):
         "examples/quickstart.py", tmp_path / "grey.png", "--output", tmp_path / "out.png"
     )
     assert "matches jax.numpy" in output.stdout
-    assert re.search(r"quickstart.py:\d+ +rfftn .* native", output.stdout)
+    assert "a call has 242 transforms" in output.stdout and "x as fast" in output.stdout
     assert Image.open(tmp_path / "out.png").size == (202, 67)
 
 

@@ -237,7 +237,7 @@ from jaxops._core import native
 from jaxops._compiler.codegen import nvrtc
 
 if jax.default_backend() != "gpu":
-    stand_in = mock.Mock(**{"why_no_compiler.return_value": ""})
+    stand_in = mock.Mock()
     nvrtc.native = mock.Mock(local_gpu=lambda: (stand_in, 0))
     native.BACKENDS["cuda"] = native.BACKENDS["cpu"]
 

@@ -204,7 +204,7 @@ def test_another_librarys_primitive_is_not_entered():
 
     counts = operations(jaxops.accelerate(function), X)
     assert counts["fft"] == 2 and native_transforms(counts)
-    assert "inside twice" in jaxops.explain(function)(X).rows[0].reason
+    assert "inside the primitive twice" in jaxops.explain(function)(X).rows[0].reason
     assert_same_program(function, X)
 
 

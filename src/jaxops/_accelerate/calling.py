@@ -14,7 +14,7 @@ import jax
 from jax.extend.core import ClosedJaxpr
 
 from jaxops._accelerate import fingerprints, references, side_effects
-from jaxops._accelerate.skeleton import Skeleton, Split
+from jaxops._accelerate.skeleton import Skeleton, Split, is_array
 from jaxops._compiler.frontend.preparing import prepared
 from jaxops._core import versions
 from jaxops._core.marks import Mark, marked
@@ -72,6 +72,24 @@ def trace(f: Function, name: str, arguments: Skeleton, arrays: Sequence[Any]) ->
 
     on_arrays.__name__ = name
     return Trace(jax.make_jaxpr(on_arrays)(*arrays), *found.pop())
+
+
+def trace_apart(
+    f: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, list[Any]]:
+    """Traces a call that is not to be made. Returns its closed jaxpr, and that jaxpr's operands.
+
+    A `jax.ShapeDtypeStruct` may stand for an array. The caller sees no change to the arguments.
+    """
+    function, first_arguments = unbound(f)
+    arguments = Split(((*first_arguments, *args), kwargs), is_traced=_stands_for_an_array)
+    with side_effects.tracers_removed([function, *arguments.skeleton.statics]):
+        jaxpr = trace(function, name_of(f), arguments.skeleton, arguments.arrays).jaxpr
+    return jaxpr, list(arguments.arrays)
+
+
+def _stands_for_an_array(x: Any) -> bool:
+    return is_array(x) or isinstance(x, jax.ShapeDtypeStruct)
 
 
 def _makes_containers(result: Any, known: Sequence[Any]) -> bool:

@@ -1,25 +1,14 @@
-"""accelerate and explain."""
+"""accelerate."""
 
 import functools
 import types
 import weakref
-from collections.abc import Callable
 from typing import Any
 
-import jax
-
 import jaxops._compiler.lowering  # noqa: F401 (Importing it installs the lowering of marked calls.)
-from jaxops._accelerate import calling, side_effects
+from jaxops._accelerate import calling
 from jaxops._accelerate.calling import Function
 from jaxops._accelerate.contents import is_jaxs
-from jaxops._accelerate.report import Report, report_of
-from jaxops._accelerate.skeleton import Split, is_array
-from jaxops._compiler.driver import compile_program
-from jaxops._compiler.frontend.context import Context
-from jaxops._compiler.frontend.preparing import prepared
-from jaxops._compiler.target import Target
-from jaxops._core import versions
-from jaxops._core.arguments import check_choice
 from jaxops._core.marks import Mark
 
 # JAX's caches know a function by its identity, so wrapping one again must give the same wrapper.
@@ -55,8 +44,8 @@ def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -
     """
     if f is None:
         return functools.partial(accelerate, large_convolutions=large_convolutions)
-    _check("accelerate", f, large_convolutions)
-    mark = Mark.LARGE_CONVOLUTIONS if large_convolutions else Mark.ACCELERATE
+    check_callable("accelerate", f)
+    mark = mark_for("accelerate", large_convolutions)
     parts = (f.__func__, f.__self__) if isinstance(f, types.MethodType) else (f,)
     if known := _wrappers.get(key := (mark, *map(id, parts))):
         return known
@@ -74,50 +63,13 @@ def accelerate(f: Function | None = None, *, large_convolutions: bool = False) -
     return accelerated
 
 
-def explain(
-    f: Function, *, platform: str | None = None, large_convolutions: bool = False
-) -> Callable[..., Report]:
-    """Returns a function that takes the arguments of ``f``, and reports what `accelerate` does.
-
-    Nothing runs, so a `jax.ShapeDtypeStruct` may stand for any array. The report prints as a
-    table. Its ``rows`` have the fields ``source``, ``operation``, ``shape``, ``dtype``, ``action``
-    and ``reason``. The shape and dtype are the operand's.
-
-    Args:
-        f: as for `accelerate`, as is ``large_convolutions``.
-        platform: ``"cpu"``, ``"cuda"`` or another of JAX's, which need not be present. By default,
-            that of the arguments, or else JAX's default one.
-
-    Example:
-        >>> report = jaxops.explain(lambda x: jnp.fft.rfft(x, axis=0))(jnp.ones((8, 3)))
-        >>> [(row.operation, row.shape, row.action) for row in report.rows]
-        [('rfft', (8, 3), 'native')]
-    """
-    _check("explain", f, large_convolutions)
-    check_choice("explain", platform, "platform", (None, "cpu", "cuda", "gpu", "rocm", "tpu"))
-
-    def explained(*args: Any, **kwargs: Any) -> Report:
-        function, first_arguments = calling.unbound(f)
-        arguments = Split(((*first_arguments, *args), kwargs), is_traced=_stands_for_an_array)
-        skeleton, arrays = arguments.skeleton, arguments.arrays
-        with side_effects.tracers_removed([function, *skeleton.statics]):
-            jaxpr = calling.trace(function, calling.name_of(f), skeleton, arrays).jaxpr
-        program = versions.as_lowered(functools.partial(calling.run, prepared(jaxpr)), *arrays)
-        inputs = frozenset(range(len(program.in_avals)))
-        context = Context(bool(large_convolutions), in_memory=inputs, stores_results=True)
-        target = Target.of_arguments(platform, arrays)
-        decisions = compile_program(program, calling.name_of(f), context, target).decisions
-        return report_of(decisions, target)
-
-    return explained
-
-
-def _stands_for_an_array(x: Any) -> bool:
-    return is_array(x) or isinstance(x, jax.ShapeDtypeStruct)
-
-
-def _check(name: str, f: Any, large_convolutions: Any) -> None:
+def check_callable(name: str, f: Any) -> None:
     if not callable(f):
         raise TypeError(f"{name}: f must be callable, got {f!r}")
+
+
+def mark_for(name: str, large_convolutions: Any) -> Mark:
+    """Checks the options that the function of that name was given, and returns their mark."""
     if large_convolutions not in (False, True):
         raise TypeError(f"{name}: large_convolutions must be a bool, got {large_convolutions!r}")
+    return Mark.LARGE_CONVOLUTIONS if large_convolutions else Mark.ACCELERATE

@@ -1,6 +1,7 @@
 """Compiles one cluster: imports it, runs the passes, schedules it and emits its equations."""
 
 import functools
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -49,9 +50,9 @@ def fold(cluster: Cluster, scope: Scope, target: Target, dump: Dump) -> Folded:
         if unsafe := _unsafe_to_partition(graph):
             refused |= unsafe
             continue
-        decisions = [*transform_decisions(graph), *map(_refusal, refused.items())]
+        decisions = [*transform_decisions(graph), *itertools.starmap(refusal, refused.items())]
         return Folded(cluster, pipeline.run(pipeline.SELECTING, graph, dump), decisions, dump)
-    return Folded(cluster, None, list(map(_refusal, refused.items())), dump)
+    return Folded(cluster, None, list(itertools.starmap(refusal, refused.items())), dump)
 
 
 def _unsafe_to_partition(graph: Graph) -> dict[JaxprEqn, str]:
@@ -63,11 +64,16 @@ def _unsafe_to_partition(graph: Graph) -> dict[JaxprEqn, str]:
     return unsafe
 
 
-def _refusal(pair: tuple[JaxprEqn, str]) -> Decision:
-    eqn, reason = pair
+def refusal(eqn: JaxprEqn, reason: str) -> Decision:
+    """Returns the decision to leave a transform as it was written."""
     name, params = eqn.primitive.name, transforms.left_alone(eqn).params
     action = "xla" if name == "fft" else params["implementation"] or "native"
-    operation = params["fft_type"].name.lower() if name == "fft" else params["transform"].name
+    if name == "fft":
+        operation = params["fft_type"].name.lower()
+    else:
+        operation = (
+            params["transform"].name if "transform" in params else name.removeprefix("jaxops_")
+        )
     return Decision(eqn.source_info.traceback, operation, eqn.invars[0].aval, action, reason)
 
 

@@ -2,11 +2,31 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from jaxops._core import versions
 
 _OWN_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+
+
+class Advised(str):
+    """A reason that a user can do something about. `problem` replaces it beside the advice."""
+
+    advice: str
+    problem: str
+
+    def __new__(cls, reason: str, advice: str = "", problem: str = "") -> Self:
+        advised = super().__new__(cls, reason)
+        advised.advice, advised.problem = advice, problem or reason
+        return advised
+
+
+class Stop(NamedTuple):
+    """An operation of XLA's that a kernel cannot absorb, so that an array goes through memory."""
+
+    operation: str
+    traceback: Any
+    bytes: int
 
 
 class Decision(NamedTuple):
@@ -15,11 +35,21 @@ class Decision(NamedTuple):
     operand: Any  # Anything with a shape and a dtype.
     action: str
     reason: str
+    is_trivial: bool = False  # Whether the printed report may leave it out.
+    stops: tuple[Stop, ...] = ()
+    runs: int = 1  # How often it runs in one call. A loop of unknown length counts as one run.
+
+    def repeated(self, times: int) -> "Decision":
+        return self._replace(runs=self.runs * times)
+
+
+def is_own_file(name: str) -> bool:
+    return name.startswith(_OWN_FOLDER)
 
 
 def is_library_file(name: str) -> bool:
     """Whether the file belongs to JAX or to jaxops."""
-    return name.startswith(_OWN_FOLDER) or versions.is_in_jax(name)
+    return is_own_file(name) or versions.is_in_jax(name)
 
 
 def source_line(traceback: Any) -> str:

@@ -21,6 +21,7 @@ from jaxops._compiler.frontend.bodies import (
     nested_equations,
     opened,
     reclosed,
+    trip_count,
     with_bodies,
 )
 from jaxops._compiler.frontend.clustering import (
@@ -140,9 +141,9 @@ class _Driver:
         """Replaces the equation's bodies by compiled ones, and returns the decisions in them."""
         traceback = eqn.source_info.traceback
         if not (bodies := bodies_of(eqn)):
-            reason = f"it is inside {eqn.primitive.name}, which jaxops does not enter"
-            ffts = (x for x in nested_equations(eqn.params.values()) if x.primitive.name == "fft")
-            return [Decision(traceback, "fft", x.invars[0].aval, "xla", reason) for x in ffts]
+            reason = f"it is inside the primitive {eqn.primitive.name}, which jaxops does not enter"
+            hidden = filter(is_transform, nested_equations(eqn.params.values()))
+            return [cluster.refusal(x, reason)._replace(traceback=traceback) for x in hidden]
         is_scan = eqn.primitive.name == "scan"
         if is_scan and (found := self._unroll(eqn, bodies[0], contexts[0], scope)):
             return found
@@ -151,7 +152,7 @@ class _Driver:
             if body.jaxpr:
                 compiled = self.compile(body.jaxpr, context)
                 bodies[i] = body._replace(jaxpr=compiled.jaxpr)
-                decisions += compiled.decisions
+                decisions += (x.repeated(trip_count(eqn)) for x in compiled.decisions)
         params = with_bodies(eqn, bodies)
         if mark_of(eqn):
             params["name"] = parsed(params["name"])[1]  # Unmarked, it is not compiled again.
@@ -167,13 +168,16 @@ class _Driver:
             return []
         count, jaxpr, emitted = found
         remark = f"; the loop runs {count} iterations at a time"
-        decisions = [x._replace(reason=x.reason + remark) for x in emitted.decisions]
+        decisions = [
+            x._replace(reason=x.reason + remark) if x.action == "fused" else x
+            for x in emitted.decisions
+        ]
         parts = [emitted._replace(decisions=decisions)]
         compiled = self._finish(analysed, reclosed(jaxpr, body.jaxpr), parts)
         rest = self.compile(body.jaxpr, context).jaxpr if scan.params["length"] % count else None
         run = functools.partial(loops.run_unrolled, scan, count, compiled.jaxpr, rest)
         scope.graph.replace_by_call(scan, run, scan.invars)
-        return list(compiled.decisions)
+        return [x.repeated(trip_count(scan) // count) for x in compiled.decisions]
 
 
 def _may_inline(eqn: JaxprEqn) -> bool:

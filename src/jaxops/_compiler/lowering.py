@@ -1,6 +1,8 @@
 """Compiles each marked call as JAX lowers it, and hands every other jit to JAX's own rule."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,51 +13,83 @@ from jax.interpreters import mlir
 
 from jaxops._compiler import debugging, pipeline
 from jaxops._compiler.codegen.nvrtc import compile_ahead
-from jaxops._compiler.driver import compile_program
+from jaxops._compiler.decisions import is_own_file
+from jaxops._compiler.driver import Compiled, compile_program
 from jaxops._compiler.frontend.context import Context
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._core.marks import Mark, parsed
+
+# While this is set, programs are lowered as if `accelerate` and `enable` had not been called.
+is_suspended = contextvars.ContextVar("is_suspended", default=False)
+_inlines_all = contextvars.ContextVar("inlines_all", default=False)
+
+
+@contextlib.contextmanager
+def setting(flag: contextvars.ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
+    try:
+        yield
+    finally:
+        flag.reset(token)
 
 
 def _lower_jit(
     rule: Callable[..., Any], ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any
 ) -> Any:
     mark, name = parsed(params["name"])
-    if mark == Mark.OWN_FUNCTION and versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx):
-        # Nothing fuses under `compute_on`, which would make this call an asynchronous one too.
-        return mlir.lower_fun(jaxpr_as_fun(params["jaxpr"]))(ctx, *operands)
+    if versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx) and _is_inlined(mark, params["jaxpr"]):
+        # `compute_on` makes every call an asynchronous one, and XLA fails on one inside another.
+        with setting(_inlines_all):
+            return mlir.lower_fun(jaxpr_as_fun(params["jaxpr"]))(ctx, *operands)
     if mark:
         pipeline.check_switches()
         params["name"] = name
-        if "all" not in debugging.disabled():
+        is_wanted = mark == Mark.OWN_FUNCTION or not is_suspended.get()
+        if is_wanted and "all" not in debugging.disabled():
             params["jaxpr"] = _rewritten(params["jaxpr"], mark, name, ctx, operands)
     return rule(ctx, *operands, **params)
+
+
+def _is_inlined(mark: Mark | None, body: Any) -> bool:
+    """Whether a call under `compute_on` is one of jaxops' own functions, or lies inside one."""
+    if _inlines_all.get() or mark:
+        return _inlines_all.get() or mark == Mark.OWN_FUNCTION
+    return is_own_file(body.jaxpr.debug_info.func_filename or "")
 
 
 def _rewritten(
     program: Any, mark: Mark, name: str, ctx: mlir.LoweringRuleContext, operands: Sequence[Any]
 ) -> Any:
+    context, targets = context_of(ctx, operands, mark), targets_of(ctx)
+    # A function that a module calls many times is rewritten once, and so lowered once.
+    cache, key = ctx.module_context.cached_primitive_lowerings, (program, context, targets)
+    if key not in cache:
+        cache[key] = joined(compiled_for(targets, program, name, context))
+    return cache[key]
+
+
+def context_of(ctx: mlir.LoweringRuleContext, operands: Sequence[Any], mark: Mark) -> Context:
     is_argument = [isinstance(x, ir.Value) and isinstance(x.owner, ir.Block) for x in operands]
     is_derivative = versions.is_differentiated(ctx)
-    context = Context(
+    return Context(
         large_convolutions=mark == Mark.LARGE_CONVOLUTIONS,
         masks=frozenset(i for i, x in enumerate(operands) if _is_mask(x)),
         in_memory=frozenset(i for i, flag in enumerate(is_argument) if flag),
         residuals=frozenset(i for i, flag in enumerate(is_argument) if is_derivative and not flag),
         stores_results=not is_derivative,
     )
+
+
+def targets_of(ctx: mlir.LoweringRuleContext) -> tuple[Target, ...]:
     platforms = ctx.platforms or ctx.module_context.platforms
-    targets = tuple(Target.of_lowering(platform, ctx) for platform in platforms)
-    # A function that a module calls many times is rewritten once, and so lowered once.
-    cache, key = ctx.module_context.cached_primitive_lowerings, (program, context, targets)
-    if key not in cache:
-        forms = {
-            x.platform: compile_program(program, name, context, x, compile_ahead).jaxpr
-            for x in targets
-        }
-        cache[key] = _for_each_platform(forms) if len(forms) > 1 else forms[platforms[0]]
-    return cache[key]
+    return tuple(Target.of_lowering(platform, ctx) for platform in platforms)
+
+
+def compiled_for(
+    targets: Sequence[Target], program: Any, name: str, context: Context
+) -> dict[Target, Compiled]:
+    return {x: compile_program(program, name, context, x, compile_ahead) for x in targets}
 
 
 def _is_mask(x: Any) -> bool:
@@ -67,9 +101,13 @@ def _is_mask(x: Any) -> bool:
     return is_cast and str(producer.operands[0].type.element_type) == "i1"
 
 
-def _for_each_platform(forms: dict[str, Any]) -> Any:
-    branches = {platform: jaxpr_as_fun(jaxpr) for platform, jaxpr in forms.items()}
-    types = next(iter(forms.values())).in_avals
+def joined(forms: Mapping[Target, Compiled]) -> Any:
+    """Returns a closed jaxpr that runs, on each platform, the form that was compiled for it."""
+    first, *others = forms.values()
+    if not others:
+        return first.jaxpr
+    branches = {target.platform: jaxpr_as_fun(form.jaxpr) for target, form in forms.items()}
+    types = first.jaxpr.in_avals
     return jax.make_jaxpr(lambda *xs: jax.lax.platform_dependent(*xs, **branches))(*types)
 
 

@@ -16,6 +16,7 @@ from jax.interpreters import mlir
 
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen import nvrtc
+from jaxops._compiler.decisions import Advised
 from jaxops._core import native, versions
 from jaxops._core.device import integer_setting, limits_of
 from jaxops._core.partitioning import is_split_over_devices
@@ -48,15 +49,18 @@ class Target:
     @functools.cached_property
     def no_fusion(self) -> str:
         """Why nothing fuses here; empty if fusion is possible."""
+        on_one_device = "On one device it would fuse with its neighbours."
         reasons = {
             self.no_kernels: self.no_kernels,
             "JAXOPS_DISABLE has turned fusion off": not debugging.is_enabled("fusion"),
-            "the program of a kernel is not a stored format": self.is_exported,
-            "XLA partitions this program": self.is_partitioned,
-            "its arrays lie on a mesh": not self.has_plain_arrays,
+            "exported functions run unfused": self.is_exported,
+            Advised("sharded programs run unfused", on_one_device): self.is_partitioned,
+            Advised("arrays on a mesh run unfused", on_one_device): not self.has_plain_arrays,
         }
         reason = next((reason for reason, holds in reasons.items() if holds), "")
-        return reason or (nvrtc.why_unavailable() if self.is_gpu else "")
+        if not reason and self.is_gpu and (cause := nvrtc.why_unavailable()):
+            return Advised(cause, "Without NVRTC, it cannot fuse with its neighbours.")
+        return reason
 
     def holds_line(self, length: int, is_strided: bool, is_real: bool, dtype: np.dtype) -> bool:
         """Whether a kernel holds a transform of that length whole, as `Device` defines it."""
@@ -106,8 +110,9 @@ class Target:
 
 
 def _why_no_kernels(platform: str) -> str:
-    if (backend := native.BACKENDS.get(platform)) is None:
+    if platform not in native.BACKENDS:
         return f"jaxops has no kernels for {platform}"
+    backend = native.backend_of(platform)
     return "" if backend.module else f"the {platform.upper()} module is not loaded: {backend.why}"
 
 

@@ -1,12 +1,12 @@
 """Loads the native modules and registers their handlers with XLA."""
 
 import contextlib
-import ctypes
+import functools
 import importlib
 import importlib.util
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -14,18 +14,17 @@ from types import ModuleType
 import jax
 import jaxlib
 
+from jaxops._core import nvidia
 from jaxops._core.versions import try_handler
 
 # This suffix ends the names of the targets that XLA may record into CUDA graphs.
 CAPTURABLE = "_capturable"
 FUSED = "jaxops_fused"  # This target runs fused kernels. It is never exported.
 
-# The libraries are listed in dependency order, by their paths in the `nvidia` namespace package.
-_NVIDIA_LIBRARIES = ("cu13/lib/libnvJitLink.so.13", "cu13/lib/libcufft.so.12")
-_NVRTC = ("cu13/lib/libnvrtc-builtins.so.13.*", "cu13/lib/libnvrtc.so.13")
 _HOW_TO_BUILD = {
     "cpu": "reinstall jaxops with `pip install .`",
-    "cuda": "reinstall jaxops with JAXOPS_CUDA=ON (see docs/install.md)",
+    "cuda": "install a release wheel, or in a clone run "
+    "`JAXOPS_CUDA=ON pip install --force-reinstall --no-deps --no-cache-dir .`",
 }
 
 
@@ -36,26 +35,12 @@ class Backend:
     module: ModuleType | None
     cause: str = ""
     cure: str = ""
+    # Returns the backend to use in place of this one, if the module cannot run on the device.
+    probe: Callable[[], "Backend | None"] = lambda: None
 
     @property
     def why(self) -> str:
         return "; ".join(filter(None, (self.cause, self.cure)))
-
-
-def _in_nvidia_wheels(libraries: Sequence[str]) -> list[str]:
-    """Returns the libraries' paths in NVIDIA's wheels, which JAX too prefers to system copies."""
-    spec = importlib.util.find_spec("nvidia")
-    folders = (spec and spec.submodule_search_locations) or ()
-    return [
-        str(file) for folder in folders for name in libraries for file in Path(folder).glob(name)
-    ]
-
-
-def _preload_nvidia_libraries() -> None:
-    for library in _in_nvidia_wheels(_NVIDIA_LIBRARIES):
-        # If no copy can be loaded, importing the module will name the missing library.
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(library)
 
 
 def kernel_cache_folder() -> str:
@@ -63,14 +48,6 @@ def kernel_cache_folder() -> str:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = os.environ.get("JAXOPS_CACHE_DIR", os.path.join(home, "jaxops"))
     return folder and os.path.abspath(os.path.expanduser(folder))
-
-
-def _absent(platform: str, cause: str, cure: str) -> Backend:
-    has = importlib.util.find_spec
-    if platform == "cuda" and has("jax_cuda12_plugin") and not has("jax_cuda13_plugin"):
-        cause = f"JAX is installed as jax[cuda12], and jaxops needs CUDA 13 ({cause})"
-        cure = "switch to jax[cuda13], and " + _HOW_TO_BUILD[platform]
-    return Backend(None, cause, cure)
 
 
 def _jaxlib_ffi_version() -> tuple[int, ...]:
@@ -92,7 +69,8 @@ def _register(platform: str, module: ModuleType) -> None:
     try_handler(f"jaxops_{platform}_trial", handlers["jaxops_transpose"]["execute"])
     if platform == "cuda":
         jax.ffi.register_ffi_type("jaxops_call_state", module.state_type(), "CUDA")
-        module.configure_compiler(_in_nvidia_wheels(_NVRTC), kernel_cache_folder())
+        module.set_library_files(nvidia.library_files())
+        module.set_cache_folder(kernel_cache_folder())
     for target, stages in handlers.items():
         jax.ffi.register_ffi_target(target, stages, "CUDA" if platform == "cuda" else platform)
         if platform == "cpu" and not target.endswith(CAPTURABLE):
@@ -102,24 +80,57 @@ def _register(platform: str, module: ModuleType) -> None:
 def _load(platform: str) -> Backend:
     name = f"jaxops._{platform}"
     if importlib.util.find_spec(name) is None:
-        return _absent(platform, "it was not built", _HOW_TO_BUILD[platform])
-    if platform == "cuda":
-        _preload_nvidia_libraries()
+        return Backend(None, "it was not built", _HOW_TO_BUILD[platform])
     try:
         module = importlib.import_module(name)
     except ImportError as error:
-        lacks_cufft = "libcufft" in str(error)
-        cure = 'run `pip install "jax[cuda13]"`' if lacks_cufft else _HOW_TO_BUILD[platform]
-        return _absent(platform, str(error), cure)
+        return Backend(None, str(error), _HOW_TO_BUILD[platform])
     try:
         _register(platform, module)
     except Exception as error:
         cause = f"jaxlib {jaxlib.__version__} cannot take its handlers: {error}"
         return Backend(None, cause, "install a JAX and a jaxops that are closer in age")
+    if platform == "cuda":
+        return Backend(module, probe=functools.partial(_probe_gpu, module))
     return Backend(module)
 
 
+def _probe_gpu(module: ModuleType) -> Backend | None:
+    ordinal = first_gpu()
+    return None if ordinal is None else _failure_on(module, ordinal)
+
+
+@functools.cache
+def _failure_on(module: ModuleType, ordinal: int) -> Backend | None:
+    try:
+        module.probe_gpu(ordinal)
+    except RuntimeError as error:
+        cause = f"it was built for another GPU or a newer driver ({error})"
+        return Backend(None, cause, _HOW_TO_BUILD["cuda"])
+    try:
+        module.cufft_version()
+    except RuntimeError as error:
+        return Backend(None, str(error), f"run `{nvidia.install_command()}`")
+    return None
+
+
+def first_gpu() -> int | None:
+    """Returns the ordinal of the first GPU that JAX gives this process, or None without one."""
+    try:
+        return jax.local_devices(backend="cuda")[0].local_hardware_id
+    except (RuntimeError, AssertionError):  # JAX asserts that it has some backend.
+        return None
+
+
 BACKENDS = {platform: _load(platform) for platform in ("cpu", "cuda")}
+
+
+def backend_of(platform: str) -> Backend:
+    """Returns the platform's backend, after checking that its module can run on the device.
+
+    That check starts JAX, so it cannot be made on import.
+    """
+    return BACKENDS[platform].probe() or BACKENDS[platform]
 
 
 def cpu_module() -> ModuleType:
@@ -135,12 +146,9 @@ def cpu_module() -> ModuleType:
 
 def local_gpu() -> tuple[ModuleType, int] | None:
     """Returns the CUDA module and the ordinal of the first local GPU, or None without either."""
-    if (module := BACKENDS["cuda"].module) is None:
-        return None
-    try:
-        return module, jax.local_devices(backend="cuda")[0].local_hardware_id
-    except RuntimeError:
-        return None
+    module = backend_of("cuda").module
+    ordinal = first_gpu() if module else None
+    return None if module is None or ordinal is None else (module, ordinal)
 
 
 if _instruction_set := os.environ.get("JAXOPS_ISA"):

@@ -314,7 +314,7 @@ def _takes_xla(platform: str | None, implementation: str | None, dtype: Any) -> 
         return implementation == "xla"
     if platform is None or is_packed(dtype):
         return True
-    if native.BACKENDS[platform].module is None:
+    if native.backend_of(platform).module is None:
         _warn_once_about(platform)
         return True
     return False
@@ -324,7 +324,7 @@ def _takes_xla(platform: str | None, implementation: str | None, dtype: Any) -> 
 def _warn_once_about(platform: str) -> None:
     warnings.warn(
         f"jaxops is using plain XLA operations because its {platform.upper()} module is not "
-        f"loaded: {native.BACKENDS[platform].why}",
+        f"loaded: {native.backend_of(platform).why}",
         RuntimeWarning,
         stacklevel=2,
     )
@@ -335,7 +335,7 @@ def _require_module(name: str, platform: str | None, implementation: str | None)
         needed = f"a CUDA device, got platform {platform or 'other than cpu and cuda'}"
     elif platform is None:
         needed = "a CPU or CUDA device, got another platform"
-    elif (backend := native.BACKENDS[platform]).module is None:
+    elif (backend := native.backend_of(platform)).module is None:
         needed = f"the {platform.upper()} module, which is not loaded: {backend.why}"
     else:
         return

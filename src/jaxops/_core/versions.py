@@ -1,8 +1,10 @@
 """Everything that differs between the supported versions of JAX, or is about to."""
 
 import functools
+import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -83,6 +85,35 @@ def wrap_jit_lowering(wrapper: Callable[..., Any]) -> None:
     entry = mlir._lowerings[core.primitives.jit_p]
     rule = functools.partial(wrapper, entry.rule)
     mlir.register_lowering(core.primitives.jit_p, rule, inline=entry.inline, cacheable=False)
+
+
+def wrap_program_lowering(wrapper: Callable[[Any, str], Any]) -> None:
+    """Passes each whole program through `wrapper(jaxpr, name)`, just before JAX lowers it.
+
+    The pieces that `custom_partitioning` lowers while XLA compiles are no whole programs.
+    """
+    module: Any = sys.modules.get("jax._src.interpreters.mlir")
+    lower = getattr(module, "lower_jaxpr_to_module", None)
+    parameters = list(inspect.signature(lower).parameters) if lower else []
+    if not lower or parameters[:2] != ["module_name", "jaxpr"] or "axis_context" not in parameters:
+        raise RuntimeError(
+            f"enable: this jaxops does not know how JAX {jax.__version__} lowers programs. "
+            "Upgrade jaxops, or use jaxops.accelerate."
+        )
+
+    @functools.wraps(lower)
+    def lower_program(module_name: str, jaxpr: Any, **options: Any) -> Any:
+        if isinstance(options["axis_context"], mlir.ShardingContext):
+            jaxpr = wrapper(jaxpr, module_name)
+        return lower(module_name, jaxpr, **options)
+
+    module.lower_jaxpr_to_module = lower_program
+
+
+def primitives_of_jax() -> set[Primitive]:
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax.")]
+    values = (value for module in modules for value in list(vars(module).values()))
+    return {value for value in values if issubclass(type(value), Primitive)}
 
 
 def is_differentiated(ctx: mlir.LoweringRuleContext) -> bool:

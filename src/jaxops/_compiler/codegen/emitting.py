@@ -16,7 +16,14 @@ from jax.extend.core.primitives import copy_p
 from jaxops._compiler.codegen.calls import Call, primitive_named
 from jaxops._compiler.codegen.kernel import Kernel
 from jaxops._compiler.ir import nodes, runs
-from jaxops._compiler.ir.index_map import IndexMap, Movement, Shape, changed_at, long_axes
+from jaxops._compiler.ir.index_map import (
+    IndexMap,
+    Movement,
+    Shape,
+    changed_at,
+    long_axes,
+    without_ones,
+)
 from jaxops._compiler.ir.nodes import Node
 from jaxops._compiler.schedule.buffers import with_unit_axes
 from jaxops._compiler.schedule.plan import Plan
@@ -74,7 +81,21 @@ def _transform(node: nodes.NativeCall, x: jax.Array, shape: Shape) -> jax.Array:
     return operation.primitive.bind(x, transform=transform, implementation=OF_THE_COMPILER)
 
 
+def _keeping_unit_axes(call: Call, arrays: Sequence[jax.Array]) -> Call:
+    """Lets each result keep the axes of size 1 of the array that it overwrites.
+
+    XLA would copy a loop's carry in order to reshape it, and again to reshape it back.
+    """
+    operands, results = list(call.operands), list(call.results)
+    for i, j in call.aliases.items():
+        shape = np.shape(arrays[i])
+        if len(shape) > results[j].ndim and without_ones(shape) == without_ones(results[j].shape):
+            operands[i] = results[j] = jax.ShapeDtypeStruct(shape, results[j].dtype)
+    return dataclasses.replace(call, operands=operands, results=results)
+
+
 def _run_call(call: Call, operands: Sequence[jax.Array], values: dict[Node, Any]) -> None:
+    call = _keeping_unit_axes(call, operands)
     arrays = (lax.reshape(x, y.shape) for x, y in zip(operands, call.operands, strict=True))
     results = primitive_named(call.name).bind(*arrays, call=call)
     for y, result in zip(call.chain.results, results, strict=False):

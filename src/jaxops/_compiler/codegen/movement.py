@@ -35,9 +35,9 @@ _OPERATIONS = {
     "jaxops_tensor_diag_part": "tensor_diag_part",
     "jaxops_cudnn_order_switch": "order switch",
 }
-_VIEWS = ("reshape", "squeeze")  # These primitives move no data.
+VIEWS = ("reshape", "squeeze")  # These primitives move no data.
 # A smaller result stays in cache, where the native kernels gain nothing that can be relied on.
-_MIN_NATIVE_BYTES = {"cpu": 8 << 20, "cuda": 16 << 20}
+MIN_NATIVE_BYTES = {"cpu": 8 << 20, "cuda": 16 << 20}
 
 
 def place_movement(jaxpr: Jaxpr, context: Context, target: Target) -> tuple[Jaxpr, list[Decision]]:
@@ -70,11 +70,12 @@ def place_movement(jaxpr: Jaxpr, context: Context, target: Target) -> tuple[Jaxp
             )
         elif name != "transpose":
             graph.replace(eqn, params=eqn.params | {"implementation": "xla"})
-        decisions.append(Decision(eqn.source_info.traceback, _OPERATIONS[name], x, action, reason))
+        traceback, is_trivial = eqn.source_info.traceback, action == "xla"
+        decisions.append(Decision(traceback, _OPERATIONS[name], x, action, reason, is_trivial))
     return graph.to_jaxpr(), decisions
 
 
-def _is_unfusable(eqn: JaxprEqn) -> bool:
+def is_unfusable(eqn: JaxprEqn) -> bool:
     """Whether XLA must have the equation's operands and results in memory."""
     name, implementation = eqn.primitive.name, eqn.params.get("implementation")
     if name == "fft" or isinstance(eqn.params.get("call"), Call):
@@ -92,7 +93,7 @@ def _consumers(x: Var, graph: JaxprGraph) -> list[JaxprEqn | None]:
         x = pending.pop()
         consumers += [None] * graph.is_result(x)
         for eqn in graph.users(x):
-            if eqn.primitive.name in _VIEWS:
+            if eqn.primitive.name in VIEWS:
                 pending += eqn.outvars
             else:
                 consumers.append(eqn)
@@ -124,12 +125,12 @@ def _why_not_native(
     for user in _consumers(eqn.outvars[0], graph):
         if user is None and not stores_results:
             return "XLA may fuse it with what follows this loop, branch, call or derivative"
-        if user and not _is_unfusable(user):
+        if user and not is_unfusable(user):
             return f"XLA may absorb it in the {user.primitive.name} after it"
-    while (producer := graph.producer(x)) and producer.primitive.name in _VIEWS:
+    while (producer := graph.producer(x)) and producer.primitive.name in VIEWS:
         x = producer.invars[0]
     if producer:
-        is_in_memory = _is_unfusable(producer)
+        is_in_memory = is_unfusable(producer)
         return (
             "" if is_in_memory else f"XLA may absorb it in the {producer.primitive.name} before it"
         )
@@ -145,6 +146,6 @@ def _why_no_gain(eqn: JaxprEqn, target: Target) -> str:
         return "XLA partitions its own data movement with fewer copies"
     if not isinstance(result.size, int):
         return "its size is symbolic"
-    if result.size * result.dtype.itemsize < (least := _MIN_NATIVE_BYTES[target.platform]):
+    if result.size * result.dtype.itemsize < (least := MIN_NATIVE_BYTES[target.platform]):
         return f"under {least >> 20} MiB, XLA is about as fast"
     return ""

@@ -6,13 +6,18 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
-from jaxops._core import native
+from jaxops._core import native, nvidia
 
 
 def why_unavailable() -> str:
     """Returns why NVRTC cannot compile for this process's GPU; nothing if it can or has none."""
-    gpu = native.local_gpu()
-    return gpu[0].why_no_compiler(_architecture(*gpu)) if gpu else ""
+    if gpu := native.local_gpu():
+        architecture = _architecture(*gpu)
+        try:
+            gpu[0].check_compiler(architecture)
+        except RuntimeError as error:
+            return f"{error}; run `{nvidia.install_command()}`"
+    return ""
 
 
 def compile_ahead(source: str) -> None:

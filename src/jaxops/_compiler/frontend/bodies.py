@@ -49,6 +49,12 @@ def count_carries(scan: JaxprEqn) -> int:
     return sum(getattr(x.aval, "ndim", 0) == getattr(y.aval, "ndim", 0) for x, y in pairs)
 
 
+def trip_count(eqn: JaxprEqn) -> int:
+    """Returns how often the equation runs its bodies, or 1 if that is not known."""
+    length = eqn.params["length"] if eqn.primitive.name == "scan" else 1
+    return length if isinstance(length, int) else 1
+
+
 # The primitives that run one jaxpr once, on their operands, with the parameter that holds it.
 CALLS = {
     "jit": "jaxpr",

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.decisions import Decision
+from jaxops._compiler.decisions import Advised, Decision
 from jaxops._compiler.frontend.context import Scope
 from jaxops._compiler.target import Target
 from jaxops._core import versions
@@ -34,6 +34,10 @@ _PARAMETERS = {
     *("feature_group_count", "batch_group_count", "precision", "preferred_element_type"),
     "out_sharding",
 }
+_ADVICE = (
+    "Pass large_convolutions=True, or --large-convolutions, if an FFT's rounding will do.",
+    "its filter is so large that FFTs would be faster",
+)
 _OWN_OPERATIONS = {"jaxops_convolve": "fftconvolve", "jaxops_stft": "stft", "jaxops_istft": "istft"}
 
 
@@ -46,14 +50,15 @@ def convolve_by_fft(scope: Scope, target: Target) -> None:
         if eqn.primitive.name != "conv_general_dilated":
             continue
         reason = _why_not(eqn) or target.no_kernels or _why_no_gain(eqn, target)
+        is_trivial = bool(reason)
         if not reason and not scope.context.large_convolutions:
-            reason = "its filter is large: large_convolutions=True would pay"
+            reason = Advised("its filter is large: large_convolutions=True would pay", *_ADVICE)
         action = "xla" if reason else "native"
         if not reason:
             by_fft = functools.partial(_by_fft, dtype=eqn.outvars[0].aval.dtype, **eqn.params)
             scope.graph.replace_by_call(eqn, by_fft, eqn.invars)
             reason = "its filter is large, so it becomes fftconvolve"
-        scope.decisions.append(Decision(traceback, "convolution", x, action, reason))
+        scope.decisions.append(Decision(traceback, "convolution", x, action, reason, is_trivial))
 
 
 def _why_not(eqn: JaxprEqn) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from jax import lax
 from jax.extend.core import JaxprEqn, Var
 
+from jaxops._compiler.decisions import Advised
 from jaxops._compiler.frontend.jaxpr_graph import is_nonempty
 from jaxops._compiler.target import Target
 from jaxops._core import versions
@@ -17,6 +18,10 @@ from jaxops._fourier.fft_arguments import FFT, IFFT, IRFFT, RFFT
 OWN_TRANSFORMS = ("jaxops_fft", "jaxops_dct")
 TRANSFORMS = ("fft", *OWN_TRANSFORMS)
 STFTS = ("jaxops_stft", "jaxops_istft")
+
+_LEAVE_IT_OUT = "Leave that argument out, so that it can fuse with its neighbours."
+_SHARD_THE_BATCH = "Shard another axis, or use jaxops.distributed."
+_SHOW_THE_SHARDING = "Use explicit sharding or shard_map, so that jaxops can tell that it does not."
 
 _FAMILIES = {
     lax.FftType.FFT: FFT,
@@ -43,7 +48,7 @@ def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
     """Returns why a transform must stay as it was written; nothing if it may be imported."""
     (x,), params = eqn.invars, eqn.params
     if (implementation := params.get("implementation")) not in (None, OF_THE_COMPILER):
-        return f"it asks for implementation={implementation!r}"
+        return Advised(f"it asks for implementation={implementation!r}", _LEAVE_IT_OUT)
     if versions.is_placed_elsewhere(eqn.ctx):
         return "it is under compute_on"
     if not (isinstance(x, Var) and is_nonempty(x.aval) and is_nonempty(eqn.outvars[0].aval)):
@@ -52,7 +57,7 @@ def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
         if set(params) != {"fft_type", "fft_lengths"} or params["fft_type"] not in _FAMILIES:
             return "jaxops does not know this form of it"
         if any(x.aval.sharding.spec[-len(params["fft_lengths"]) :]):
-            return "a transformed axis is sharded"
+            return Advised("a transformed axis is sharded", _SHARD_THE_BATCH)
         sizes = [*params["fft_lengths"], x.aval.shape[-1]]
     else:
         transform = params["transform"]
@@ -81,7 +86,7 @@ def why_not_partitioned(
     is_safe = is_batch_sharded and not extents & target.sharded_sizes
     if is_safe or aval.sharding.mesh.are_all_axes_explicit:
         return ""
-    return "XLA may shard a transformed axis; explicit sharding would tell"
+    return Advised("XLA may shard a transformed axis", _SHOW_THE_SHARDING)
 
 
 def left_alone(eqn: JaxprEqn) -> JaxprEqn:

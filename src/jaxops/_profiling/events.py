@@ -6,13 +6,11 @@ import math
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-
-from harness.case import Call
 
 
 class ProfileError(Exception):
@@ -76,7 +74,7 @@ def gpu_events(planes: Iterable[Any]) -> list[Event]:
     ]
 
 
-def record(call: Call, gpu: bool, repeats: int = 1) -> tuple[list[Event], float]:
+def record(call: Callable[[], Any], gpu: bool, repeats: int = 1) -> tuple[list[Event], float]:
     """Returns the events of `repeats` calls in the order of their starts, and the milliseconds."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0

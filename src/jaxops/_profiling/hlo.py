@@ -4,11 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import jax
-
-import jaxops
+from jaxops._compiler.decisions import is_library_file
 
 CONTROL_FLOW = ("while", "conditional", "call")
 
@@ -17,8 +14,6 @@ _INSTRUCTION = re.compile(r" +(ROOT )?%(\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(, .*
 _ARRAY = re.compile(r"\b([a-z]\w*)\[([\d,]*)\]")
 _CALLEES = re.compile(r"\b(?:calls|to_apply|body|condition|\w+_computations?)=(\{[^}]*\}|%[^\s,]+)")
 _NAME = re.compile(r"%([^\s,{}]+)")
-# A frame in these folders is never the line that a user looks for.
-_INTERNAL = tuple(f"{Path(package.__file__ or '').parent}/" for package in (jax, jaxops))
 
 
 @dataclass(frozen=True)
@@ -43,6 +38,11 @@ class Instruction:
     @property
     def op_name(self) -> str:
         return self.attribute(r'op_name="([^"]*)"')
+
+    @property
+    def description(self) -> str:
+        """The custom call's target, or else the operation as JAX or XLA names it."""
+        return self.target or self.op_name.rpartition("/")[2] or self.opcode
 
     @property
     def callees(self) -> list[str]:
@@ -164,6 +164,6 @@ class Module:
         """Returns the innermost line outside JAX and jaxops that made an instruction or a part."""
         for part in (instruction, *self.inside(instruction)):
             for file, line in self._stack(part):
-                if not file.startswith(_INTERNAL):
-                    return f"{'/'.join(Path(file).parts[-2:])}:{line}"
-        return "-"
+                if not is_library_file(file):
+                    return f"{file}:{line}"
+        return ""

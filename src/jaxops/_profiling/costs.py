@@ -5,8 +5,8 @@ import itertools
 import re
 from typing import NamedTuple
 
-from profiles.events import Event, ProfileError
-from profiles.hlo import CONTROL_FLOW, Instruction, Module
+from jaxops._profiling.events import Event, ProfileError
+from jaxops._profiling.hlo import CONTROL_FLOW, Instruction, Module
 
 # Events that name no instruction of the module may take this share of the time.
 MOST_UNKNOWN = 0.02

@@ -1,0 +1,1 @@
+"""Accelerates every program of a process: `enable`, and the command `python -m jaxops`."""

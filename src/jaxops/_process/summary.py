@@ -1,0 +1,60 @@
+"""The report that `python -m jaxops --report` prints at exit."""
+
+import collections
+from typing import Any
+
+from jaxops._compiler.decisions import is_library_file
+from jaxops._compiler.driver import Compiled
+from jaxops._compiler.target import Target
+from jaxops._reports import text
+from jaxops._reports.advice import advice_for
+from jaxops._reports.foreign import foreign_decisions
+from jaxops._reports.report import Totals, report_of
+
+
+class ProcessReport:
+    """Collects a few lines on each function, and keeps no program alive."""
+
+    def __init__(self) -> None:
+        # For each function: the totals and the first advice of its largest compilation.
+        self._functions: dict[str, tuple[Totals, str]] = {}
+        self._compilations: collections.Counter[str] = collections.Counter()
+        self._others = 0
+
+    def add(self, name: str, program: Any, forms: dict[Target, Compiled]) -> None:
+        if forms:
+            target, compiled = next(iter(forms.items()))
+            report = report_of(program, compiled, target)
+            totals, advice = report.totals, report.advice
+        else:
+            totals, advice = Totals(0, 0, 0, 0), advice_for(list(foreign_decisions(program)), [])
+        if not (totals.kernels or advice):
+            self._others += 1
+            return
+        title = _title(name, program)
+        self._compilations[title] += 1
+        known = self._functions.get(title)
+        if known is None or known[0].bytes_before < totals.bytes_before:
+            self._functions[title] = totals, next(iter(advice), "")
+
+    def __str__(self) -> str:
+        ranked = sorted(self._functions.items(), key=lambda item: -item[1][0].bytes_before)
+        count = sum(totals.kernels > 0 for _, (totals, _) in ranked)
+        lines = [f"jaxops accelerated {text.counted(count, 'function')}."]
+        for title, (totals, advice) in ranked:
+            times = self._compilations[title]
+            title += f", the largest of {times} compilations" * (times > 1)
+            outcome = f"accelerated; {totals}" if totals.kernels else "not accelerated."
+            lines += text.wrapped(f"{title}: {outcome}", "- ", 2)
+            lines += text.wrapped(advice and f"Held back most: {advice}", "  ", 2)
+        if self._others:
+            lines.append(f"{text.counted(self._others, 'other program')} had nothing to gain.")
+        return "\n".join(lines)
+
+
+def _title(name: str, program: Any) -> str:
+    info = program.jaxpr.debug_info
+    name = name.removeprefix("jit(").removesuffix(")") if name.startswith("jit(") else name
+    if not info.func_filename or is_library_file(info.func_filename):
+        return f"{name} (called outside any jit)"
+    return f"{name} ({text.short_source(f'{info.func_filename}:{info.func_lineno}')})"
