@@ -32,12 +32,13 @@ std::string read_output(nvrtcProgram program, decltype(&nvrtcGetCUBINSize) get_s
 }
 
 std::vector<std::string> options_for(int architecture) {
-  // NVRTC treats a generic lambda as host code, unless device code is the default.
-  std::vector<std::string> options = {"--std=c++17", concat("--gpu-architecture=sm_", architecture),
-                                      "-default-device"};
-  // NVRTC would lift the stack limit of the whole process, and of any child started meanwhile.
-  if (nvrtc_version() >= 12040) options.push_back("--modify-stack-limit=false");
-  // NVRTC would keep a copy in the driver's cache, which JAXOPS_CACHE_DIR does not control.
+  std::vector<std::string> options = {
+      "--std=c++17", concat("--gpu-architecture=sm_", architecture),
+      // NVRTC treats a generic lambda as host code, unless device code is the default.
+      "-default-device",
+      // NVRTC would lift the stack limit of the whole process, and of any child started meanwhile.
+      "--modify-stack-limit=false"};
+  // From 12.9 on, it would keep a copy in the driver's cache, out of reach of JAXOPS_CACHE_DIR.
   if (nvrtc_version() >= 12090) options.push_back("--no-cache");
   return options;
 }

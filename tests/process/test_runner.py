@@ -98,6 +98,7 @@ def blur(x):
     return jax.scipy.signal.convolve2d(x, x[:33, :33], "same")
 
 step(jnp.ones((8, 64))), step(jnp.ones((64, 64))), blur.lower(jnp.ones((256, 256)))
+jnp.fft.fft(jnp.ones(8))
 sys.exit(4)
 """
 
@@ -108,18 +109,19 @@ def test_the_report(script):
     report = result.stderr[result.stderr.index("jaxops accelerated") :]
     assert max(map(len, report.splitlines())) <= 100
     report = " ".join(report.split())
-    assert report.startswith("jaxops accelerated 1 function.")
+    assert report.startswith("jaxops accelerated 2 functions.")
     assert re.search(
         r"step \(mine.py:5\), the largest of 2 .*: accelerated.*`cumsum` at mine.py:7", report
     )
     assert re.search(r"blur \(mine.py:9\): not accelerated.*--large-convolutions", report)
+    assert re.search(r"fft \(called at mine.py:14\).*Jit the function around it", report)
     assert re.search(r"\d other programs? had nothing to gain", report)
 
 
 def test_the_option_for_convolutions(script):
     options = ("--large-convolutions", "--report")
     result = run_python("-m", "jaxops", *options, script(REPORTED), check=False)
-    assert "jaxops accelerated 2 functions." in result.stderr
+    assert "jaxops accelerated 3 functions." in result.stderr
 
 
 @pytest.mark.parametrize(

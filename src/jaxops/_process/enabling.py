@@ -51,7 +51,8 @@ def enable(*, large_convolutions: bool = False) -> None:
     """
     mark = mark_for("enable", large_convolutions)
     with _lock:
-        _setting().set_global(mark)
+        # Every call of a jitted function hashes this value, which takes longer for an enum.
+        _setting().set_global(mark.value)
 
 
 def disable() -> None:
@@ -80,18 +81,18 @@ def _setting() -> Any:
     return setting
 
 
-def _as_one_equation(program: Any, name: str, mark: Mark | None) -> Any:
+def _as_one_equation(program: Any, name: str, mark: str | None) -> Any:
     if mark is None or lowering.is_suspended.get():
         return program
-    pipeline.check_switches()
     # A report also says where `large_convolutions` would pay, which only the compiler can tell.
     with_convolutions = mark == Mark.LARGE_CONVOLUTIONS or bool(observers)
     if "all" in debugging.disabled() or not may_gain(program, with_convolutions):
         _notify(name, program, {})
         return program
+    pipeline.check_switches()
     jaxpr = program.jaxpr
     inputs, results = ([Var(x.aval) for x in xs] for xs in (jaxpr.invars, jaxpr.outvars))
-    params = {"program": program, "name": name, "mark": mark}
+    params = {"program": program, "name": name, "mark": Mark(mark)}
     eqn = new_jaxpr_eqn(inputs, results, _program, params, jaxpr.effects)
     parts = {"constvars": [], "invars": inputs, "outvars": results, "eqns": [eqn]}
     return ClosedJaxpr(jaxpr.replace(**parts, debug_info=jaxpr.debug_info), [])

@@ -3,13 +3,17 @@
 import collections
 from typing import Any
 
-from jaxops._compiler.decisions import is_library_file
+from jax.extend import source_info_util
+
+from jaxops._compiler.decisions import is_library_file, source_line
 from jaxops._compiler.driver import Compiled
 from jaxops._compiler.target import Target
 from jaxops._reports import text
 from jaxops._reports.advice import advice_for
 from jaxops._reports.foreign import foreign_decisions
 from jaxops._reports.report import Totals, report_of
+
+_MAX_FUNCTIONS = 20
 
 
 class ProcessReport:
@@ -31,7 +35,9 @@ class ProcessReport:
         if not (totals.kernels or advice):
             self._others += 1
             return
-        title = _title(name, program)
+        title, is_outside_jit = _title(name, program)
+        if is_outside_jit and totals.transforms == 1:
+            advice = ["It runs by itself. Jit the function around it, so that more can fuse."]
         self._compilations[title] += 1
         known = self._functions.get(title)
         if known is None or known[0].bytes_before < totals.bytes_before:
@@ -41,20 +47,24 @@ class ProcessReport:
         ranked = sorted(self._functions.items(), key=lambda item: -item[1][0].bytes_before)
         count = sum(totals.kernels > 0 for _, (totals, _) in ranked)
         lines = [f"jaxops accelerated {text.counted(count, 'function')}."]
-        for title, (totals, advice) in ranked:
+        for title, (totals, advice) in ranked[:_MAX_FUNCTIONS]:
             times = self._compilations[title]
             title += f", the largest of {times} compilations" * (times > 1)
             outcome = f"accelerated; {totals}" if totals.kernels else "not accelerated."
             lines += text.wrapped(f"{title}: {outcome}", "- ", 2)
             lines += text.wrapped(advice and f"Held back most: {advice}", "  ", 2)
+        if smaller := ranked[_MAX_FUNCTIONS:]:
+            lines.append(f"{text.counted(len(smaller), 'smaller function')} not listed.")
         if self._others:
             lines.append(f"{text.counted(self._others, 'other program')} had nothing to gain.")
         return "\n".join(lines)
 
 
-def _title(name: str, program: Any) -> str:
+def _title(name: str, program: Any) -> tuple[str, bool]:
+    """Names a program by its definition, or if it is JAX's own, by its call. Also says which."""
     info = program.jaxpr.debug_info
     name = name.removeprefix("jit(").removesuffix(")") if name.startswith("jit(") else name
-    if not info.func_filename or is_library_file(info.func_filename):
-        return f"{name} (called outside any jit)"
-    return f"{name} ({text.short_source(f'{info.func_filename}:{info.func_lineno}')})"
+    if info.func_filename and not is_library_file(info.func_filename):
+        return f"{name} ({text.short_source(f'{info.func_filename}:{info.func_lineno}')})", False
+    call = text.short_source(source_line(source_info_util.current().traceback))
+    return f"{name} (called at {call})", True
