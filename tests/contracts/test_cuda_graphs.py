@@ -133,6 +133,17 @@ def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch, dty
     assert "@jaxops_fft" in text
 
 
+def test_accelerate_on_another_stream_adds_no_call():
+    def calls(function):
+        traced = jax.jit(on_another_stream(function)).trace(np.ones((8, 16), np.float32))
+        return re.findall(r"= call @(\w+)", traced.lower(lowering_platforms=("cuda",)).as_text())
+
+    def function(x):
+        return jnp.fft.irfft(2 * jnp.fft.rfft(x))
+
+    assert len(calls(jaxops.accelerate(function))) <= len(calls(function))
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize(("rows", "is_bare"), [(256, False), (8192, False), (8192, True)])
 def test_transforms_on_another_stream(rows, is_bare, monkeypatch):

@@ -248,6 +248,16 @@ def test_shardings(kind):
 
 
 @on_cpu_devices
+def test_shard_map_with_jaxs_own_checks(accelerated):
+    mesh = jax.make_mesh((8,), ("batch",), (jax.sharding.AxisType.Auto,))
+    rows = PartitionSpec("batch")
+    mapped = jax.shard_map(lambda x: smooth(x, K), mesh=mesh, in_specs=rows, out_specs=rows)
+    with jax.enable_checks():
+        assert_close(jax.jit(mapped)(X), EXPECTED)
+    assert accelerated
+
+
+@on_cpu_devices
 def test_pmap(accelerated):
     result = jax.pmap(smooth, in_axes=(0, None))(X.reshape(8, 2, 48), K)
     assert accelerated

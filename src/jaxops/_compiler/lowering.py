@@ -22,7 +22,7 @@ from jaxops._core.marks import Mark, parsed
 
 # While this is set, programs are lowered as if `accelerate` and `enable` had not been called.
 is_suspended = contextvars.ContextVar("is_suspended", default=False)
-_inlines_all = contextvars.ContextVar("inlines_all", default=False)
+_is_in_own_function = contextvars.ContextVar("is_in_own_function", default=False)
 
 
 @contextlib.contextmanager
@@ -38,10 +38,15 @@ def _lower_jit(
     rule: Callable[..., Any], ctx: mlir.LoweringRuleContext, *operands: Any, **params: Any
 ) -> Any:
     mark, name = parsed(params["name"])
-    if versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx) and _is_inlined(mark, params["jaxpr"]):
-        # `compute_on` makes every call an asynchronous one, and XLA fails on one inside another.
-        with setting(_inlines_all):
-            return mlir.lower_fun(jaxpr_as_fun(params["jaxpr"]))(ctx, *operands)
+    if versions.is_placed_elsewhere(ctx.jaxpr_eqn_ctx):
+        # `compute_on` makes every call an asynchronous one, and XLA fails on one inside another. So
+        # jaxops adds no call there: neither a marked one, nor any within its own functions.
+        inlined = mlir.lower_fun(jaxpr_as_fun(params["jaxpr"]))
+        if _is_in_own_function.get() or _is_own_function(mark, params["jaxpr"]):
+            with setting(_is_in_own_function):
+                return inlined(ctx, *operands)
+        if mark:
+            return inlined(ctx, *operands)
     if mark:
         pipeline.check_switches()
         params["name"] = name
@@ -51,10 +56,9 @@ def _lower_jit(
     return rule(ctx, *operands, **params)
 
 
-def _is_inlined(mark: Mark | None, body: Any) -> bool:
-    """Whether a call under `compute_on` is one of jaxops' own functions, or lies inside one."""
-    if _inlines_all.get() or mark:
-        return _inlines_all.get() or mark == Mark.OWN_FUNCTION
+def _is_own_function(mark: Mark | None, body: Any) -> bool:
+    if mark:
+        return mark == Mark.OWN_FUNCTION
     return is_own_file(body.jaxpr.debug_info.func_filename or "")
 
 

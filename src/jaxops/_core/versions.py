@@ -90,12 +90,14 @@ def wrap_jit_lowering(wrapper: Callable[..., Any]) -> None:
 def wrap_program_lowering(wrapper: Callable[[Any, str], Any]) -> None:
     """Passes each whole program through `wrapper(jaxpr, name)`, just before JAX lowers it.
 
-    The pieces that `custom_partitioning` lowers while XLA compiles are no whole programs.
+    The pieces that `custom_partitioning` lowers while XLA compiles are no whole programs. An export
+    is left out too, since with jaxops' calls it would be refused, and would need jaxops to load.
     """
     module: Any = sys.modules.get("jax._src.interpreters.mlir")
     lower = getattr(module, "lower_jaxpr_to_module", None)
     parameters = list(inspect.signature(lower).parameters) if lower else []
-    if not lower or parameters[:2] != ["module_name", "jaxpr"] or "axis_context" not in parameters:
+    has_options = {"axis_context", "lowering_parameters"} <= set(parameters)
+    if not lower or parameters[:2] != ["module_name", "jaxpr"] or not has_options:
         raise RuntimeError(
             f"enable: this jaxops does not know how JAX {jax.__version__} lowers programs. "
             "Upgrade jaxops, or use jaxops.accelerate."
@@ -103,7 +105,8 @@ def wrap_program_lowering(wrapper: Callable[[Any, str], Any]) -> None:
 
     @functools.wraps(lower)
     def lower_program(module_name: str, jaxpr: Any, **options: Any) -> Any:
-        if isinstance(options["axis_context"], mlir.ShardingContext):
+        is_whole = isinstance(options["axis_context"], mlir.ShardingContext)
+        if is_whole and not options["lowering_parameters"].for_export:
             jaxpr = wrapper(jaxpr, module_name)
         return lower(module_name, jaxpr, **options)
 

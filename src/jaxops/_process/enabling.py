@@ -101,15 +101,15 @@ def _as_one_equation(program: Any, name: str, mark: str | None) -> Any:
 def _lower(
     ctx: mlir.LoweringRuleContext, *operands: Any, program: Any, name: str, mark: Mark
 ) -> Sequence[Any]:
-    # An export that had jaxops' calls would be refused, and could not be loaded without jaxops.
-    if not ctx.module_context.lowering_parameters.for_export:
-        program = _best_form(ctx, operands, program, name, mark)
+    if (compiled := _compiled(ctx, operands, program, name, mark)) is not None:
+        return mlir.core_call_lowering(ctx, *operands, name=name, call_jaxpr=compiled)
     return mlir.lower_fun(jaxpr_as_fun(program))(ctx, *operands)
 
 
-def _best_form(
+def _compiled(
     ctx: mlir.LoweringRuleContext, operands: Sequence[Any], program: Any, name: str, mark: Mark
 ) -> Any:
+    """Returns the compiled jaxpr, or None if the program should be lowered as it was written."""
     context, targets = lowering.context_of(ctx, operands, mark), lowering.targets_of(ctx)
     try:
         forms = lowering.compiled_for(targets, program, name, context)
@@ -117,10 +117,10 @@ def _best_form(
         # The user has not picked this function, so a fault of the compiler must not stop it.
         message = f"jaxops could not compile {name}, which runs unaccelerated: {error!r}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-        return program
+        return None
     _notify(name, program, forms)
     has_changed = any(map(has_own_primitives, (program, *(x.jaxpr for x in forms.values()))))
-    return lowering.joined(forms) if has_changed else program
+    return lowering.joined(forms) if has_changed else None
 
 
 def _notify(name: str, program: Any, forms: dict[Target, Compiled]) -> None:

@@ -66,5 +66,5 @@ def _title(name: str, program: Any) -> tuple[str, bool]:
     name = name.removeprefix("jit(").removesuffix(")") if name.startswith("jit(") else name
     if info.func_filename and not is_library_file(info.func_filename):
         return f"{name} ({text.short_source(f'{info.func_filename}:{info.func_lineno}')})", False
-    call = text.short_source(source_line(source_info_util.current().traceback))
-    return f"{name} (called at {call})", True
+    call = source_line(source_info_util.current().traceback)
+    return name + f" (called at {text.short_source(call)})" * bool(call), True
