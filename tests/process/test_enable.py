@@ -226,6 +226,12 @@ def test_a_reference_as_an_argument(accelerated):
     assert_close(state[...], EXPECTED)
 
 
+def test_tokens(accelerated):
+    function = jax.jit(lambda x, token: (smooth(x, K), lax.after_all(token)))
+    assert_close(function(X, lax.create_token())[0], EXPECTED)
+    assert accelerated
+
+
 def test_other_threads_are_accelerated():
     seen = []
     thread = threading.Thread(target=lambda: seen.append(is_accelerated(jax.jit(smooth), X, K)))

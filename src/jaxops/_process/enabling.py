@@ -101,9 +101,12 @@ def _as_one_equation(program: Any, name: str, mark: str | None) -> Any:
 def _lower(
     ctx: mlir.LoweringRuleContext, *operands: Any, program: Any, name: str, mark: Mark
 ) -> Sequence[Any]:
-    if (compiled := _compiled(ctx, operands, program, name, mark)) is not None:
+    compiled = _compiled(ctx, operands, program, name, mark)
+    # Some versions of JAX cannot lower a call that takes or gives a token.
+    has_only_arrays = all(hasattr(x, "shape") for x in (*ctx.avals_in, *ctx.avals_out))
+    if compiled is not None and has_only_arrays:
         return mlir.core_call_lowering(ctx, *operands, name=name, call_jaxpr=compiled)
-    return mlir.lower_fun(jaxpr_as_fun(program))(ctx, *operands)
+    return mlir.lower_fun(jaxpr_as_fun(program if compiled is None else compiled))(ctx, *operands)
 
 
 def _compiled(
