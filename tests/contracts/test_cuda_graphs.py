@@ -133,15 +133,17 @@ def test_a_transform_on_another_stream_makes_no_call_of_its_own(monkeypatch, dty
     assert "@jaxops_fft" in text
 
 
-def test_accelerate_on_another_stream_adds_no_call():
-    def calls(function):
+def test_accelerate_changes_nothing_on_another_stream():
+    """This compares texts, since XLA cannot run the calls that `jax.numpy.fft` makes there."""
+
+    def text(function):
         traced = jax.jit(on_another_stream(function)).trace(np.ones((8, 16), np.float32))
-        return re.findall(r"= call @(\w+)", traced.lower(lowering_platforms=("cuda",)).as_text())
+        return traced.lower(lowering_platforms=("cuda",)).as_text()
 
     def function(x):
         return jnp.fft.irfft(2 * jnp.fft.rfft(x))
 
-    assert len(calls(jaxops.accelerate(function))) <= len(calls(function))
+    assert text(jaxops.accelerate(function)) == text(function)
 
 
 @pytest.mark.cuda
@@ -177,9 +179,8 @@ def test_transforms_on_another_stream(rows, is_bare, monkeypatch):
         jaxops.signal.hilbert,
         lambda x: jaxops.fft.fft((x > 0).astype(np.int32)),
         jaxops.fft.dctn,
-        jaxops.accelerate(lambda x: jnp.fft.irfft(2 * jnp.fft.rfft(x))),
     ],
-    ids=["stft", "hilbert", "integers", "dct", "accelerate"],
+    ids=["stft", "hilbert", "integers", "dct"],
 )
 def test_functions_of_several_operations_on_another_stream(function):
     x = jnp.array(random_values((4096, 1024), np.float32))
