@@ -40,7 +40,7 @@ Machines = dict[str, Results]  # The raw files, each under its stem.
 # measured again without the single operations.
 WHOLE_PROGRAMS = ("libraries", "programs", "field-programs")
 OF_THE_COMPILER: tuple[str, ...] = (*WHOLE_PROGRAMS, "idioms", "placement", "planes", "generated")
-OF_THE_COMPILER += ("lengths", "first-calls", "program-memory", "rewriting")
+OF_THE_COMPILER += ("matrix-programs", "lengths", "first-calls", "program-memory", "rewriting")
 
 
 def stem_of(machine: str, suite: str) -> str:

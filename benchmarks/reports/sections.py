@@ -18,13 +18,15 @@ HEADLINES = {
 }
 PROGRAM_HEADLINES = {
     "jobs on third-party libraries": ("libraries",),
-    "all of the benchmarks' own programs": ("programs", "field-programs", "idioms"),
+    "the benchmarks' own programs with FFTs": ("programs", "field-programs", "idioms"),
+    "textbook programs with bands and diagonals": ("matrix-programs",),
 }
 DESCRIPTIONS = {
     "libraries": "jobs on third-party libraries, under `accelerate`",
     "programs": "whole programs of transforms and elementwise steps",
     "field-programs": "whole programs with sums, contractions, gathers and awkward lengths",
     "idioms": "whole programs in the habits of a dozen more fields",
+    "matrix-programs": "textbook programs with diagonal and banded matrices",
     "generated": "[generated programs](benchmark-cases.md#generated-programs)",
     "planes": "`ifft2(k * fft2(u))` on many planes of up to 128 x 128",
     "lengths": "the same, and its real form, with sides drawn from 17 to 3000",
@@ -307,6 +309,7 @@ SECTIONS: dict[str, Section] = {
         suite: functools.partial(_across_machines, suite=suite)
         for suite in (*WHOLE_PROGRAMS, "idioms", "planes", "placement")
     },
+    "matrix-programs": _each("matrix-programs"),
     "lengths": _each("lengths"),
     "loops": _each("loops", functools.partial(tables.timings, scale=1e3)),
     **{suite: _each(suite) for suite in ("fft", "dct", "convolution", "stft", "movement")},

@@ -143,3 +143,10 @@ def test_smoothing_example(tmp_path):
     ).stdout
     assert float(re.search(r"fell from 0.5 to (\S+),", output)[1]) < 0.1
     assert Image.open(tmp_path / "out.png").width > 1000
+
+
+@pytest.mark.thorough
+def test_implicit_heat_example():
+    output = run_python("examples/implicit_heat.py", "--points", 300).stdout
+    assert "operations on bands" in output
+    assert re.search(r"the fit found \[ *0.2 +-0.4 +0.3 *]", output)

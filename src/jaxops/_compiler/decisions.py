@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from jaxops._core import versions
 
 _OWN_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+BANDED = "banded"  # The action of an operation that skips a band's zeros.
 
 
 class Advised(str):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jax.extend.core import Jaxpr, JaxprEqn
 
 from jaxops._compiler import cluster, debugging, loops, pipeline
+from jaxops._compiler.bands.rewriting import skip_zeros
 from jaxops._compiler.cluster import Emitted, Folded
 from jaxops._compiler.codegen.movement import place_movement
 from jaxops._compiler.debugging import Dump
@@ -95,7 +96,9 @@ class _Driver:
         return self._finish(analysed, reclosed(jaxpr, whole), parts)
 
     def _analyse(self, whole: Any, context: Context) -> _Analysed:
+        whole, about_bands = skip_zeros(whole, context.constants, self._target, _may_inline)
         scope = Scope(whole, context, _may_inline)
+        scope.decisions += about_bands
         graph = scope.graph
         select_by_masks(graph, scope.masks)
         if debugging.is_enabled("slice_in_place"):

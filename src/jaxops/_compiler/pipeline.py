@@ -1,6 +1,6 @@
 """Every pass of the compiler, in the order in which they run. `JAXOPS_DISABLE` takes their names.
 
-    jaxpr -> FRONTEND -> clusters -> import -> FOLDING -> LOWERING -> schedule -> kernels -> jaxpr
+    jaxpr -> bands -> FRONTEND -> clusters -> import -> FOLDING -> LOWERING -> schedule -> kernels
 
 driver.py takes each jaxpr of a program through those steps.
 """
@@ -127,7 +127,7 @@ def switches() -> list[str]:
         dict.fromkeys(step.__name__ for step in steps if step not in _REQUIRED)
         for steps in ((*FRONTEND, *FOLDING, *SELECTING), LOWERING)
     )
-    return [*early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
+    return ["skip_zeros", *early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
 
 
 def check_switches() -> None:

@@ -153,6 +153,24 @@ def is_hypot_with_direction(eqn: JaxprEqn) -> bool:
     return info.func_name == "hypot" and is_in_jax(info.func_filename or "")
 
 
+def is_from_jaxs_slogdet(eqn: JaxprEqn) -> bool:
+    """Whether the equation has been inlined from `jnp.linalg.slogdet`, which `det` calls too."""
+    return "jit(slogdet)" in str(eqn.source_info.name_stack)
+
+
+def is_jaxs_general_solve(matvec: Any, solver: Any) -> bool:
+    """Whether those bodies of a `custom_linear_solve` are JAX's own, and solve by an LU."""
+    names = [eqn.params["name"] for eqn in solver.jaxpr.eqns if eqn.primitive.name == "jit"]
+    return names == ["_lu_solve"] and is_in_jax(matvec.jaxpr.debug_info.func_filename or "")
+
+
+def branch_outside_kernels(eqn: JaxprEqn) -> Any:
+    """Returns the usual branch of a choice that JAX makes only for Pallas's kernels, or None."""
+    is_choice = eqn.primitive.name == "cond" and not eqn.effects
+    platforms = eqn.params.get("branches_platforms") if is_choice else None
+    return eqn.params["branches"][1] if platforms == (("mosaic",), None) else None
+
+
 def is_in_jax(file: str) -> bool:
     return file.startswith(_JAX_FOLDER)
 

@@ -17,6 +17,7 @@ from jax.interpreters import mlir
 
 from jaxops._accelerate.functions import mark_for
 from jaxops._compiler import debugging, lowering, pipeline
+from jaxops._compiler.decisions import BANDED
 from jaxops._compiler.driver import Compiled
 from jaxops._compiler.frontend.screening import has_own_primitives, may_gain
 from jaxops._compiler.target import Target
@@ -123,6 +124,7 @@ def _compiled(
         return None
     _notify(name, program, forms)
     has_changed = any(map(has_own_primitives, (program, *(x.jaxpr for x in forms.values()))))
+    has_changed |= any(x.action == BANDED for form in forms.values() for x in form.decisions)
     return lowering.joined(forms) if has_changed else None
 
 

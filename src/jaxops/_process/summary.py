@@ -31,8 +31,8 @@ class ProcessReport:
             report = report_of(program, compiled, target)
             totals, advice = report.totals, report.advice
         else:
-            totals, advice = Totals(0, 0, 0, 0), advice_for(list(foreign_decisions(program)), [])
-        if not (totals.kernels or advice):
+            totals, advice = Totals(), advice_for(list(foreign_decisions(program)), [])
+        if not (totals.is_accelerated or advice):
             self._others += 1
             return
         title, is_outside_jit = _title(name, program)
@@ -45,12 +45,12 @@ class ProcessReport:
 
     def __str__(self) -> str:
         ranked = sorted(self._functions.items(), key=lambda item: -item[1][0].bytes_before)
-        count = sum(totals.kernels > 0 for _, (totals, _) in ranked)
+        count = sum(totals.is_accelerated for _, (totals, _) in ranked)
         lines = [f"jaxops accelerated {text.counted(count, 'function')}."]
         for title, (totals, advice) in ranked[:_MAX_FUNCTIONS]:
             times = self._compilations[title]
             title += f", the largest of {times} compilations" * (times > 1)
-            outcome = f"accelerated; {totals}" if totals.kernels else "not accelerated."
+            outcome = f"accelerated; {totals}" if totals.is_accelerated else "not accelerated."
             lines += text.wrapped(f"{title}: {outcome}", "- ", 2)
             lines += text.wrapped(advice and f"Held back most: {advice}", "  ", 2)
         if smaller := ranked[_MAX_FUNCTIONS:]:

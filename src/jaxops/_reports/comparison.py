@@ -60,7 +60,7 @@ class Comparison:
         if self.native_share is None:
             return f"There is no profile: {self.why_no_profile}"
         if not self.native_share:
-            return "No time goes to jaxops' kernels; jaxops.explain says why."
+            return "No time goes to jaxops' kernels. jaxops.explain says what else was rewritten."
         share = f"{self.native_share:.0%}" if self.native_share >= 0.01 else "under 1%"
         limit = ", so the rest of the program limits the gain" * (self.native_share < _LOW_SHARE)
         return f"jaxops' kernels take {share} of the time with jaxops{limit}."

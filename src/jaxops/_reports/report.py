@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend import source_info_util
 
-from jaxops._compiler.decisions import Advised, Decision, source_line
+from jaxops._compiler.decisions import BANDED, Advised, Decision, source_line
 from jaxops._compiler.driver import Compiled
 from jaxops._compiler.target import Target
 from jaxops._reports import text
@@ -32,18 +32,28 @@ class Row(NamedTuple):
 class Totals:
     """What one call of the program does. A loop of unknown length counts as one iteration."""
 
-    transforms: int
-    kernels: int
-    bytes_before: int
-    bytes_after: int
+    transforms: int = 0
+    banded: int = 0  # The operations that skip a band's zeros.
+    kernels: int = 0
+    bytes_before: int = 0
+    bytes_after: int = 0
+
+    @property
+    def is_accelerated(self) -> bool:
+        return bool(self.kernels or self.banded)
 
     def __str__(self) -> str:
         transforms = text.counted(self.transforms, "transform")
-        if not self.kernels:
+        if not self.is_accelerated:
             return f"a call has {transforms} that jaxops can see, and runs no kernel of jaxops'."
+        found = [transforms] * bool(self.transforms or not self.banded)
+        found += [f"{text.counted(self.banded, 'operation')} on bands"] * bool(self.banded)
+        kernels = f", and runs {text.counted(self.kernels, 'kernel')} of jaxops'" * bool(
+            self.kernels
+        )
         before, after = map(text.size_text, (self.bytes_before, self.bytes_after))
         return (
-            f"a call has {transforms}, and runs {text.counted(self.kernels, 'kernel')} of jaxops'. "
+            f"a call has {' and '.join(found)}{kernels}. "
             f"It moves about {before} through memory without jaxops, and {after} with it."
         )
 
@@ -101,12 +111,13 @@ def report_of(program: Any, compiled: Compiled, target: Target) -> Report:
     before, after = list(passes_of(program)), list(passes_of(compiled.jaxpr))
     totals = Totals(
         transforms=sum(x.runs for x in before if x.is_transform),
+        banded=sum(x.runs for x in decisions if x.action == BANDED),
         kernels=0 if target.no_kernels else sum(x.runs for x in after if x.is_native),
         bytes_before=sum(x.bytes for x in before),
         bytes_after=sum(x.bytes for x in after),
     )
     rows = tuple(map(_row, decisions))
-    advice = advice_for(decisions, after if totals.kernels else [])
+    advice = advice_for(decisions, after if totals.kernels and totals.transforms else [])
     return Report(target.platform, rows, totals, advice, _printed(rows, decisions))
 
 
@@ -130,7 +141,7 @@ def _printed(rows: Sequence[Row], decisions: Sequence[Decision]) -> list[tuple[R
     weights: collections.Counter[Row] = collections.Counter()
     kept = set()
     for row, decision in zip(rows, decisions, strict=True):
-        if row.action in ("native", "fused") and not isinstance(decision.reason, Advised):
+        if row.action in ("native", "fused", BANDED) and not isinstance(decision.reason, Advised):
             weights[row] += decision.runs * bytes_of(decision.operand)
         elif not decision.is_trivial:
             kept.add(row)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jax.extend.core import JaxprEqn, Var
 
+from jaxops._compiler.bands.packing import pack_p
 from jaxops._compiler.codegen.calls import Call
 from jaxops._compiler.codegen.movement import VIEWS
 from jaxops._compiler.frontend.bodies import CALLS, bodies_of, opened, trip_count
@@ -17,7 +18,7 @@ from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_library_call
 from jaxops._compiler.frontend.transforms import STFTS, TRANSFORMS
 
 _TRANSFORMS = (*TRANSFORMS, *STFTS, "jaxops_convolve")
-_SELECTIONS = ("slice", "dynamic_slice", "gather")
+_SELECTIONS = ("slice", "dynamic_slice", "gather", pack_p.name)
 # XLA keeps the operands and results of these primitives in memory.
 _UNFUSABLE = {
     *_TRANSFORMS,

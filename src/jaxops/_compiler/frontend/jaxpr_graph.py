@@ -52,8 +52,13 @@ class JaxprGraph:
         jaxpr: Jaxpr,
         may_inline: Callable[[JaxprEqn], bool] = is_jit,
         is_kept: Callable[[JaxprEqn], bool] = lambda eqn: False,
+        copies_libraries: bool = False,
     ) -> None:
-        """`is_kept` picks the equations that stay even if nothing uses their results."""
+        """`is_kept` picks the equations that stay even if nothing uses their results.
+
+        With `copies_libraries`, JAX's own functions are inlined however often they are called.
+        """
+        self._copies_libraries = copies_libraries
         self._jaxpr, self._may_inline = jaxpr, may_inline
         self._positions: dict[JaxprEqn, Position] = {}
         self._producers: dict[Var, JaxprEqn] = {}
@@ -131,7 +136,8 @@ class JaxprGraph:
                 # A body may be inlined more than once.
                 eqn.outvars = [Var(x.aval) for x in eqn.outvars]
             whole = next((body.jaxpr for body in bodies.get(original, ())), None)
-            if whole is not None and not eqn.effects and _is_worth_copying(whole, calls[whole]):
+            count = 1 if self._copies_libraries and is_library_call(original) else calls[whole]
+            if whole is not None and not eqn.effects and _is_worth_copying(whole, count):
                 body = opened(whole)[0]
                 results = self._add_all(body, dict(zip(body.invars, eqn.invars, strict=True)), eqn)
             else:

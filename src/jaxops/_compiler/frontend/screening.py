@@ -5,6 +5,7 @@ from typing import Any
 
 from jax.extend.core import Jaxpr, Var
 
+from jaxops._compiler.bands.screening import may_have_bands
 from jaxops._compiler.codegen.movement import MIN_NATIVE_BYTES, VIEWS
 from jaxops._compiler.frontend.bodies import nested_equations, opened
 
@@ -20,7 +21,9 @@ def may_gain(program: Any, with_convolutions: bool) -> bool:
     if with_convolutions and "conv_general_dilated" in names:
         return True
     jaxpr = opened(program)[0]
-    return "transpose" in names and any(_transposed(jaxpr, [0] * len(jaxpr.invars)))
+    if "transpose" in names and any(_transposed(jaxpr, [0] * len(jaxpr.invars))):
+        return True
+    return may_have_bands(program)
 
 
 def _transposed(jaxpr: Jaxpr, inputs: Sequence[int | None]) -> list[int | None]:

@@ -1,0 +1,1 @@
+"""Finds banded matrices in a jaxpr, and rewrites what reads them to skip their zeros."""

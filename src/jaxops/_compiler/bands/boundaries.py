@@ -1,0 +1,112 @@
+"""Packs the bands that enter or leave a loop or a call, and unpacks them on the other side.
+
+The body is then rewritten by itself, which cancels the packing where its rules apply. A band stays
+packed only if that leaves no dense copy of it in the body.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import JaxprEqn, Var, jaxpr_as_fun
+
+from jaxops._compiler.bands import elementwise, packing
+from jaxops._compiler.bands.calls import Call
+from jaxops._compiler.bands.crossings import Crossing, crossings_of
+from jaxops._compiler.bands.hoisting import hoisted
+from jaxops._compiler.bands.matrix import Matrix, Term
+from jaxops._compiler.bands.rules import Round, matrices_in
+from jaxops._compiler.decisions import BANDED, Decision
+from jaxops._compiler.frontend.bodies import trip_count
+
+Rewrite = Callable[[Any], tuple[Any, Sequence[Decision]]]
+Crossings = Mapping[int, Crossing]
+
+_CHEAP = {*elementwise.NAMES, "iota", "broadcast_in_dim", "transpose"}
+_MAX_COPIED_EQUATIONS = 32
+
+
+def pack_at_boundary(round_: Round, eqn: JaxprEqn, rewrite: Rewrite) -> None:
+    call = Call.of(eqn)
+    if not call or not any(any(matrices_in(x)) for x in (*call.operands, *eqn.outvars)):
+        return
+    inputs, results = crossings_of(round_.analysis, call)
+    while inputs or results:
+        body, decisions = rewrite(_with_packing(round_, call, inputs, results))
+        kept = _without_dense_ones(body.jaxpr, call, inputs, results)
+        if kept == (inputs, results):
+            round_.replace(eqn, _new_call(round_, call, body, inputs, results))
+            accepted = (x for x in decisions if x.action == BANDED)
+            round_.decisions += (x.repeated(trip_count(eqn)) for x in accepted)
+            return
+        inputs, results = kept
+
+
+def _closed_form(round_: Round, x: Any) -> Term | None:
+    """Returns a term for a large value that is made of indices and literals alone, like a mask."""
+    terms: dict[Var, Term] = {}
+
+    def term_of(y: Any) -> Term | None:
+        if not isinstance(y, Var):
+            return Term(lambda: np.asarray(y.val, y.aval.dtype))
+        eqn, has_room = round_.graph.producer(y), len(terms) < _MAX_COPIED_EQUATIONS
+        if y not in terms and eqn and eqn.primitive.name in _CHEAP and has_room:
+            terms[y] = term = Term(functools.partial(eqn.primitive.bind, **eqn.params))
+            term.operands = list(map(term_of, eqn.invars))
+        return terms.get(y)
+
+    whole = term_of(x) if any(matrices_in(x)) and round_.analysis.constants(x) else None
+    return whole if whole and not whole.atoms() else None
+
+
+def _with_packing(round_: Round, call: Call, inputs: Crossings, results: Crossings) -> Any:
+    """Returns the body on packed values. It makes its own masks, so that its rules see them."""
+    made = {i: _closed_form(round_, x) for i, x in enumerate(call.operands[: call.carries.start])}
+
+    def whole(position: int, x: jax.Array) -> jax.Array:
+        if term := made.get(position):
+            return term()
+        return inputs[position].unpack(x) if position in inputs else x
+
+    def body(*values: jax.Array) -> list[jax.Array]:
+        found = jaxpr_as_fun(call.body)(*(whole(i, x) for i, x in enumerate(values)))
+        return [results[j].pack(y) if j in results else y for j, y in enumerate(found)]
+
+    types = list(call.body.in_avals)
+    for i, crossing in inputs.items():
+        shape = packing.packed_shape(types[i], crossing.axes, crossing.layout)
+        types[i] = jax.ShapeDtypeStruct(shape, types[i].dtype)
+    with call.eqn.ctx.manager, jax.enable_x64(True), jax.disable_jit(False):
+        return jax.make_jaxpr(body)(*types)
+
+
+def _without_dense_ones(
+    body: Any, call: Call, inputs: Crossings, results: Crossings
+) -> tuple[dict[int, Crossing], dict[int, Crossing]]:
+    """Drops the inputs that the body still unpacks, and the results that it still gathers."""
+    unpacked = {x for eqn in body.eqns if eqn.primitive is packing.unpack_p for x in eqn.invars}
+    gathered = {x for eqn in body.eqns if eqn.primitive is packing.pack_p for x in eqn.outvars}
+    kept = {i: x for i, x in inputs.items() if body.invars[i] not in unpacked}
+
+    def stays(j: int) -> bool:
+        if j < len(call.carries):
+            return call.carries[j] in kept
+        return not (isinstance(body.outvars[j], Var) and body.outvars[j] in gathered)
+
+    return kept, {j: x for j, x in results.items() if stays(j)}
+
+
+def _new_call(round_: Round, call: Call, body: Any, inputs: Crossings, results: Crossings) -> Term:
+    operands, count = list(call.operands), len(call.condition_operands)
+    for i, crossing in inputs.items():
+        m = Matrix.of(operands[i], *crossing.axes_in(call.sliced_axes(i)))
+        operands[i] = round_.analysis.packed(m, crossing.layout)
+
+    def run(*values: jax.Array) -> list[jax.Array]:
+        rest = hoisted(body, values[count : count + call.carries.start])
+        found = enumerate(call.run(rest, values[count:], values[:count]))
+        return [results[j].unpack(y, call.stacked_axes(j)) if j in results else y for j, y in found]
+
+    return Term(run, [*call.condition_operands, *operands])

@@ -1,0 +1,82 @@
+"""Loops and calls in one form, so that their bodies can be exchanged."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax import lax
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Var, jaxpr_as_fun
+
+from jaxops._compiler.frontend.bodies import CALLS, bodies_of
+
+
+@dataclasses.dataclass
+class Call:
+    """A body that takes constants, carries and slices, and gives carries and then the rest."""
+
+    eqn: JaxprEqn
+    body: Any
+    operands: Sequence[Any]
+    carries: range
+
+    @classmethod
+    def of(cls, eqn: JaxprEqn) -> "Call | None":
+        if eqn.effects or not (bodies := bodies_of(eqn)):
+            return None
+        jaxpr, name = bodies[-1].jaxpr, eqn.primitive.name
+        operands = eqn.invars[eqn.params["cond_nconsts"] :] if name == "while" else eqn.invars
+        carries = range(len(operands), len(operands)) if name in CALLS else bodies[-1].carries
+        closed = jaxpr if isinstance(jaxpr, ClosedJaxpr) else ClosedJaxpr(jaxpr, ())
+        return cls(eqn, closed, operands, carries)
+
+    @property
+    def condition_operands(self) -> Sequence[Any]:
+        return self.eqn.invars[: len(self.eqn.invars) - len(self.operands)]
+
+    @property
+    def tested(self) -> set[int]:
+        """The positions of the carries that a loop's condition reads."""
+        if self.eqn.primitive is not lax.while_p:
+            return set()
+        condition = self.eqn.params["cond_jaxpr"].jaxpr
+        atoms = (*condition.outvars, *(x for eqn in condition.eqns for x in eqn.invars))
+        read = {x for x in atoms if isinstance(x, Var)}
+        pairs = zip(reversed(self.carries), reversed(condition.invars), strict=False)
+        return {position for position, x in pairs if x in read}
+
+    def sliced_axes(self, position: int) -> int:
+        """Returns how many leading axes an operand has that the body's input has not."""
+        return self.operands[position].aval.ndim - self.body.in_avals[position].ndim
+
+    def stacked_axes(self, position: int) -> int:
+        return self.eqn.outvars[position].aval.ndim - self.body.out_avals[position].ndim
+
+    def run(
+        self, body: Callable[..., Any], values: Sequence[Any], for_condition: Sequence[Any]
+    ) -> Any:
+        """Runs the equation with another body, on other values."""
+        params, (start, stop) = self.eqn.params, (self.carries.start, self.carries.stop)
+        step = functools.partial(body, *values[:start])
+        carry, slices = list(values[start:stop]), list(values[stop:])
+        if self.eqn.primitive is lax.while_p:
+            condition = params["cond_jaxpr"]
+            tested = {position - start for position in self.tested}
+            types = condition.in_avals[len(for_condition) :]
+
+            def holds(carry: list[Any]) -> Any:
+                pairs = enumerate(zip(carry, types, strict=True))
+                given = (x if i in tested else lax.full(y.shape, 0, y.dtype) for i, (x, y) in pairs)
+                return jaxpr_as_fun(condition)(*for_condition, *given)[0]
+
+            return lax.while_loop(holds, lambda carry: list(step(*carry)), carry)
+        if self.eqn.primitive is not lax.scan_p:
+            return step()
+
+        def scanned(carry: list[Any], slices: list[Any]) -> tuple[list[Any], list[Any]]:
+            results = list(step(*carry, *slices))
+            return results[: len(carry)], results[len(carry) :]
+
+        options = (params[name] for name in ("length", "reverse", "unroll"))
+        carry, stacks = lax.scan(scanned, carry, slices, *options)
+        return [*carry, *stacks]

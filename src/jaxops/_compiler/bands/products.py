@@ -1,0 +1,52 @@
+"""Rewrites a matrix product that has a band as an operand."""
+
+import functools
+import itertools
+
+from jax.extend.core import JaxprEqn
+
+from jaxops._compiler.bands import costs
+from jaxops._compiler.bands.contractions import Contraction, times_band
+from jaxops._compiler.bands.layouts import Blocks, Layout
+from jaxops._compiler.bands.matrix import Matrix, Term
+from jaxops._compiler.bands.rules import Round, is_large
+from jaxops._compiler.bands.views import viewed
+
+
+def multiply_by_band(round_: Round, eqn: JaxprEqn) -> None:
+    if not (product := Contraction.of(eqn)):
+        return
+    candidates = [
+        (side, Matrix.of(eqn.invars[side], *map(product.operands[side].index, labels)))
+        for side in (0, 1)
+        for labels in itertools.product(product.free(side), product.summed)
+    ]
+    candidates = [(side, m) for side, m in candidates if min(m.rows, m.columns) > 1]
+    if not candidates:
+        return
+    supports = [round_.analysis.support(m) for _, m in candidates]
+    best = min(range(len(candidates)), key=lambda i: supports[i].mean())
+    side, m = candidates[best]
+    layout = costs.layout_for_product(m, supports[best]) if is_large(m) else None
+    if layout is None:
+        round_.decline(eqn, "matmul", m, costs.TOO_WIDE if is_large(m) else costs.TOO_SMALL)
+        return
+    if isinstance(layout, Blocks):
+        m, layout = _as_first_made(round_, m, layout)
+    function = functools.partial(times_band, product, side, m.axes, layout)
+    term = Term(function, [round_.analysis.packed(m, layout), eqn.invars[1 - side]])
+    how = "it is a scaling" if layout.offsets == (0,) else f"it multiplies by {layout}"
+    round_.accept(eqn, term, "matmul", m, f"an operand is banded, so {how}")
+
+
+def _as_first_made(round_: Round, m: Matrix, layout: Layout) -> tuple[Matrix, Layout]:
+    """Turns the matrix as it was before any transposes, so that its readers share its blocks."""
+    inner = m
+    while (
+        (eqn := round_.graph.producer(inner.atom)) and (x := viewed(eqn, inner)) and all(x.varies)
+    ):
+        inner = x
+    if inner.axes[0] < inner.axes[1]:
+        return m, layout
+    turned = costs.layout_for_product(m.transposed(), round_.analysis.support(m.transposed()))
+    return (m.transposed(), turned) if isinstance(turned, Blocks) else (m, layout)

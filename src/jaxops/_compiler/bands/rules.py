@@ -1,0 +1,56 @@
+"""What the rules share: the state of one round of rewriting, and the record of its decisions."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from jax.extend.core import JaxprEqn
+
+from jaxops._compiler.bands import costs
+from jaxops._compiler.bands.analysis import Analysis
+from jaxops._compiler.bands.matrix import Matrix, Term
+from jaxops._compiler.decisions import BANDED, Decision
+from jaxops._compiler.frontend.jaxpr_graph import is_plain
+from jaxops._compiler.target import Target
+
+
+class Round:
+    def __init__(self, analysis: Analysis, target: Target) -> None:
+        self.analysis, self.graph, self.target = analysis, analysis.graph, target
+        self.decisions: list[Decision] = []
+        self.partial_products: set[Any] = set()  # The products of which a part is now computed.
+
+    def replace(self, eqn: JaxprEqn, term: Term) -> None:
+        self.partial_products |= term.products()
+        self.graph.replace_by_call(eqn, term, term.atoms())
+
+    def accept(self, eqn: JaxprEqn, term: Term, operation: str, m: Matrix, reason: str) -> None:
+        self.replace(eqn, term)
+        self.decisions.append(
+            Decision(eqn.source_info.traceback, operation, m.atom.aval, BANDED, reason)
+        )
+
+    def decline(self, eqn: JaxprEqn, operation: str, m: Matrix, reason: str) -> None:
+        """Records why a matrix that has zero diagonals is left as it is."""
+        if not (support := self.analysis.support(m)).all():
+            offsets = m.diagonals(support).offsets
+            found = f"only the diagonals {offsets[0]} to {offsets[-1]} can be non-zero"
+            traceback, is_trivial = (
+                eqn.source_info.traceback,
+                2 * support.sum() > support.size or not is_large(m),
+            )
+            reason = f"{found}, but {reason}"
+            self.decisions.append(
+                Decision(traceback, operation, m.atom.aval, "xla", reason, bool(is_trivial))
+            )
+
+
+def is_large(m: Matrix) -> bool:
+    return costs.is_large(m.atom.aval.shape, m.rows, m.columns)
+
+
+def matrices_in(atom: Any) -> Iterator[Matrix]:
+    """Yields each way to see the value as a batch of large matrices, the last axes first."""
+    if is_plain(atom.aval):
+        pairs = itertools.combinations(reversed(range(atom.aval.ndim)), 2)
+        yield from filter(is_large, (Matrix.of(atom, row, column) for column, row in pairs))

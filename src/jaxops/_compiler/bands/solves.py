@@ -1,0 +1,199 @@
+"""Rewrites the factorisations of a band, and the solves with one, to the banded kernels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import JaxprEqn, jaxpr_as_fun
+
+from jaxops._banded import kernels
+from jaxops._banded.band import Band
+from jaxops._banded.solve import solve
+from jaxops._compiler.bands import costs, packing
+from jaxops._compiler.bands.contractions import Contraction, aligned
+from jaxops._compiler.bands.layouts import Diagonals, cleaned, shifted
+from jaxops._compiler.bands.matrix import Matrix, Support, Term
+from jaxops._compiler.bands.rules import Round, is_large, matrices_in
+from jaxops._compiler.bands.views import permutation_of
+from jaxops._compiler.decisions import BANDED, Decision
+from jaxops._compiler.frontend.bodies import bodies_of
+from jaxops._core import versions
+
+_MIN_TRIDIAGONAL_UNKNOWNS = 256
+_DTYPES = ("float32", "float64", "complex64", "complex128")
+
+
+def _last_axes(x: Any) -> Matrix:
+    return Matrix.of(x, x.aval.ndim - 2, x.aval.ndim - 1)
+
+
+def _for_kernels(
+    round_: Round, eqn: JaxprEqn, operation: str, m: Matrix, read: Support | bool = True
+) -> tuple[Term, Band] | None:
+    """Returns the diagonals that are `read`, packed as the kernels take them, if that gains."""
+    if m.rows != m.columns or m.rows < 2 or m.atom.aval.dtype.name not in _DTYPES:
+        return None
+    offsets = m.diagonals(round_.analysis.support(m) & read).offsets
+    band = Band(max(-offsets[0], 0), max(offsets[-1], 0))
+    # Packing by columns is packing the transpose by rows.
+    layout = Diagonals(tuple(range(-band.upper, band.lower + 1)), m.rows, m.rows)
+    reason = costs.why_no_solve(layout, round_.target.is_gpu) if is_large(m) else costs.TOO_SMALL
+    if reason or band.width > kernels.MAX_WIDTH:
+        round_.decline(eqn, operation, m, reason or costs.TOO_WIDE)
+        return None
+    packed = round_.analysis.nonzeros(m.transposed(), layout)
+    return Term(lambda x: cleaned(x, layout), [packed]), band
+
+
+def _about(band: Band) -> str:
+    return f"its matrix has only the diagonals {-band.lower} to {band.upper}"
+
+
+def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
+    m, params = _last_axes(eqn.invars[0]), eqn.params
+    triangle = m.offsets <= 0 if params["lower"] else m.offsets >= 0
+    if not (found := _for_kernels(round_, eqn, "solve_triangular", m, triangle)):
+        return
+    packed, band = found
+    is_transposed = params["transpose_a"] == params["left_side"]
+    used = Band(band.lower, band.upper, is_transposed, params["unit_diagonal"])
+
+    def solved(ab: jax.Array, b: jax.Array) -> jax.Array:
+        ab, b = ab.conj() if params["conjugate_a"] else ab, b if params["left_side"] else b.mT
+        if band.width:
+            b = kernels.triangular(ab, b, band=used, implementation=None)
+        elif not used.unit_diagonal:
+            b = b / ab.mT
+        return b if params["left_side"] else b.mT
+
+    round_.accept(eqn, Term(solved, [packed, eqn.invars[1]]), "solve_triangular", m, _about(band))
+
+
+def cholesky(round_: Round, eqn: JaxprEqn) -> None:
+    m = _last_axes(eqn.invars[0])
+    if not (found := _for_kernels(round_, eqn, "cholesky", m, m.offsets <= 0)):
+        return
+    packed, band = found
+
+    def factorised(ab: jax.Array) -> jax.Array:
+        factor = kernels.cholesky(ab, band=band, implementation=None)
+        # JAX's factor is NaN from its first entry on, if the matrix is not positive definite.
+        has_failed = jnp.isnan(factor[..., :1, :]).any(-1, keepdims=True)
+        layout = Diagonals(tuple(range(band.lower + 1)), m.rows, m.rows)
+        return packing.unpack(jnp.where(has_failed, np.nan, factor), m.axes[::-1], layout)
+
+    round_.accept(eqn, Term(factorised, [packed]), "cholesky", m, _about(band))
+
+
+def determinant(round_: Round, eqn: JaxprEqn) -> None:
+    """Rewrites the LU factorisation of `slogdet`, which reads only the pivots and their rows."""
+    m = _last_axes(eqn.invars[0])
+    if not versions.is_from_jaxs_slogdet(eqn) or not _feeds_only_a_determinant(round_, eqn):
+        return
+    if not (found := _for_kernels(round_, eqn, "slogdet", m)):
+        return
+    packed, band = found
+
+    def factorised(ab: jax.Array) -> Sequence[jax.Array]:
+        factors = kernels.lu(ab, band=band, implementation="native")
+        pivots, rows = factors[..., :1, :], jnp.arange(m.rows, dtype=np.int32)
+        # Elimination goes on with NaNs after a pivot of zero, which already settles the result.
+        first_zero = jnp.where(pivots == 0, rows, m.rows).min(-1, keepdims=True)
+        pivots = jnp.where(rows > first_zero, 1, pivots)
+        exchanged = rows + factors[..., -1, :].real.astype(np.int32)
+        return packing.unpack(pivots, m.axes, Diagonals((0,), m.rows, m.rows)), exchanged, exchanged
+
+    round_.accept(eqn, Term(factorised, [packed]), "slogdet", m, _about(band))
+
+
+def _feeds_only_a_determinant(round_: Round, eqn: JaxprEqn) -> bool:
+    """Whether only a gather reads the factors. A derivative would solve with them."""
+    graph, (factors, _, permutation) = round_.graph, eqn.outvars
+    is_gathered = all(user.primitive is lax.gather_p for user in graph.users(factors))
+    is_kept = graph.is_result(factors) or graph.is_result(permutation) or graph.users(permutation)
+    return is_gathered and not is_kept
+
+
+def solve_general(round_: Round, eqn: JaxprEqn) -> None:
+    """Rewrites `jnp.linalg.solve` by the product that defines it, so that its LU goes unused."""
+    if not (bodies := bodies_of(eqn)):
+        return
+    matvec, _, solver, _ = bodies
+    count = sum(eqn.params["const_lengths"])
+    found = versions.is_jaxs_general_solve(matvec.jaxpr, solver.jaxpr) and _product_in(matvec.jaxpr)
+    if not found:
+        _inline_solver(round_, eqn, solver, eqn.invars[count:])
+        return
+    (matrix_labels, labels, free, summed), (x,), (b,) = found, matvec.operands, eqn.invars[count:]
+    m = Matrix.of(x, matrix_labels.index(free), matrix_labels.index(summed))
+    # A solve with the transpose shares the factors of the matrix itself.
+    stored = m if m.axes[0] < m.axes[1] else m.transposed()
+    if not (packed := _for_kernels(round_, eqn, "solve", stored)):
+        return
+    band, batch = packed[1], [label for label in matrix_labels if label not in (free, summed)]
+    order = [*batch, summed, *(label for label in labels if label not in (*batch, summed))]
+
+    def solved(ab: jax.Array, b: jax.Array) -> list[jax.Array]:
+        b = aligned(b, labels, order)
+        columns = b.reshape(*ab.shape[:-2], m.rows, -1)
+        if band.width:
+            factors = kernels.lu(ab, band=band, implementation=None)
+            used = band if stored is m else band.flipped()
+            columns = solve(ab, columns, factors, band=used, definite=False, implementation=None)
+        else:
+            columns = columns / ab.mT
+        return [aligned(columns.reshape(b.shape), order, labels)]
+
+    round_.accept(eqn, Term(solved, [packed[0], b]), "solve", stored, _about(band))
+
+
+def _product_in(matvec: Any) -> tuple[Sequence[int], Sequence[int], int, int] | None:
+    """Reads a function that multiplies its second input by a batch of matrices, its first.
+
+    Returns the labels of the two inputs, and those of the matrices' free and summed axes.
+    """
+    jaxpr = matvec.jaxpr
+    product = Contraction.of(jaxpr.eqns[0]) if jaxpr.eqns and len(jaxpr.invars) == 2 else None
+    if not product or set(product.eqn.invars) != set(jaxpr.invars):
+        return None
+    side = product.eqn.invars.index(jaxpr.invars[0])
+    (last,), result = product.eqn.outvars, product.result
+    for eqn in jaxpr.eqns[1:]:
+        is_copy = eqn.primitive is lax.reduce_sum_p and not eqn.params["axes"]
+        if not (order := range(len(result)) if is_copy else permutation_of(eqn)) or eqn.invars != [
+            last
+        ]:
+            return None
+        (last,), result = eqn.outvars, [result[axis] for axis in order]
+    if jaxpr.outvars != [last] or (len(product.free(side)), len(product.summed)) != (1, 1):
+        return None
+    (free,), (summed,), labels = product.free(side), product.summed, product.operands[1 - side]
+    is_square = list(result) == [free if label == summed else label for label in labels]
+    return (product.operands[side], labels, free, summed) if is_square else None
+
+
+def _inline_solver(round_: Round, eqn: JaxprEqn, solver: Any, given: Sequence[Any]) -> None:
+    """Inlines a solver that is given a band. No derivative is to come that would need the call."""
+    matrices = (m for x in solver.operands for m in matrices_in(x))
+    if any(costs.is_narrow(m, round_.analysis.support(m)) for m in matrices):
+        body = versions.as_lowered(jaxpr_as_fun(solver.jaxpr), *solver.jaxpr.in_avals)
+        round_.graph.replace_by_call(eqn, jaxpr_as_fun(body), [*solver.operands, *given])
+
+
+def solve_tridiagonal(round_: Round, eqn: JaxprEqn) -> None:
+    b = eqn.invars[3].aval
+    if any(eqn.params.values()) or b.size < _MIN_TRIDIAGONAL_UNKNOWNS or b.shape[-2] < 2:
+        return
+
+    def solved(lower: jax.Array, main: jax.Array, upper: jax.Array, b: jax.Array) -> jax.Array:
+        size = main.shape[-1]
+        ab = jnp.stack([shifted(upper, -1, -1, size), main, shifted(lower, -1, 1, size)], -2)
+        return solve(ab, b, band=Band(1, 1), definite=False, implementation=None)
+
+    if b.dtype.name in _DTYPES:
+        round_.replace(eqn, Term(solved, eqn.invars))
+        traceback, reason = eqn.source_info.traceback, "it runs as solve_banded"
+        round_.decisions.append(Decision(traceback, "tridiagonal_solve", b, BANDED, reason))
