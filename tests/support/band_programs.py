@@ -21,7 +21,9 @@ def largest_array(function, *arguments):
     sizes = [1]
 
     def note(operation):
-        sizes.extend(np.prod(getattr(x.type, "shape", ()), dtype=int) for x in operation.results)
+        # JAX writes out a constant of the program's even if nothing reads it any more.
+        results = [x for x in operation.results if operation.operands or list(x.uses)]
+        sizes.extend(np.prod(getattr(x.type, "shape", ()), dtype=int) for x in results)
         return jax.extend.mlir.ir.WalkResult.ADVANCE
 
     text.walk(note)

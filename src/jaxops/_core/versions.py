@@ -26,6 +26,11 @@ def uses_shardy() -> bool:
     return getattr(jax.config, "jax_use_shardy_partitioner", True)
 
 
+def barriers_stop_fusion() -> bool:
+    """Whether XLA's CPU backend still has an `optimization_barrier` when it fuses."""
+    return jax.__version_info__ >= (0, 11)
+
+
 def define_batching(primitive: Primitive, rule: Callable[..., tuple[Any, Any]]) -> None:
     """Registers `rule(operands, mapped_axes, **params)`, for calls with a mapped operand.
 

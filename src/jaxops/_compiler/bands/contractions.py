@@ -10,6 +10,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxops._compiler.bands.layouts import Blocks, Diagonals, Layout, cleaned, shifted
+from jaxops._core import versions
 
 Labels = Sequence[int]
 _BLOCK = 51  # The label of the axis of blocks, which is the last one that `einsum` takes.
@@ -122,11 +123,18 @@ def times_band(
     row, column = (own[axis] for axis in axes)
     batch, packed = [k for k in own if k not in (row, column)], cleaned(packed, layout)
     if isinstance(layout, Diagonals):
+        if len(layout.offsets) > 1:
+            # XLA would compute `x` again for each diagonal, which multiplies up along a chain.
+            x = lax.optimization_barrier(x)
         pairs = [
             (packed[..., d, :], shifted(x, other.index(column), k, layout.rows))
             for d, k in enumerate(layout.offsets)
         ]
         labels = [*batch, row], _replaced(other, column, row)
+        if len(pairs) > 1 and not versions.barriers_stop_fusion():
+            # XLA does not repeat a reduction either, but runs it more slowly than a sum of terms.
+            pairs = [(jnp.stack([a for a, _ in pairs]), jnp.stack([b for _, b in pairs]))]
+            labels = [_BLOCK, *labels[0]], [_BLOCK, *labels[1]]
         return product.by_elements(pairs, *labels, product.result)
     summed, free = (column, row) if column in other else (row, column)
     cut, join = (
