@@ -18,7 +18,7 @@ HEADLINES = {
 }
 PROGRAM_HEADLINES = {
     "jobs on third-party libraries": ("libraries",),
-    "the benchmarks' own programs with FFTs": ("programs", "field-programs", "idioms"),
+    "the benchmarks' own FFT programs": ("programs", "field-programs", "idioms"),
     "textbook programs with bands and diagonals": ("matrix-programs",),
 }
 DESCRIPTIONS = {
