@@ -36,7 +36,8 @@ def mean_and_worst(values: Sequence[float], suffix: str = "") -> str:
 
 
 def timings(rows: Rows, scale: float = 1) -> str:
-    names = [n for n in ("jaxops", "XLA", "copy", *PEERS) if any(n in r for r in rows.values())]
+    contenders = ("jaxops", "XLA", "by hand", "copy", *PEERS)
+    names = [n for n in contenders if any(n in r for r in rows.values())]
     table = markdown(
         ["Case", *names, "XLA / jaxops"],
         (
