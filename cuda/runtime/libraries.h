@@ -8,8 +8,8 @@
 
 namespace jaxops {
 
-// Lists, under the name of each library, the files to open in turn. The last is the library itself.
-// Those before it are what it needs, or a copy to prefer to the system's, and may be missing.
+// Maps each library's name to the files to open in turn. The last file is the library itself. The
+// earlier files are its dependencies, or a copy to prefer to the system's, and may be missing.
 using LibraryFiles = std::map<std::string, std::vector<std::string>>;
 
 void set_library_files(LibraryFiles files);

@@ -34,7 +34,7 @@ void add_steps(Plan& plan, const Fused& problem);
 Device describe_device();
 int architecture();  // Returns the current device's compute capability, such as 90 for sm_90.
 
-// These load the library if that has not happened yet, and throw if they cannot.
+// Asking for the version of cuFFT or cuDNN loads that library, and throws if it cannot be loaded.
 int cufft_version();
 size_t cudnn_version();
 

@@ -17,8 +17,8 @@ from typing import NoReturn
 from jaxops._process import enabling
 from jaxops._process.summary import ProcessReport
 
-# These variables carry the options to the new process. The second holds that process's number, so
-# that its children, whose output others may parse, print nothing.
+# Two environment variables carry the options to the new process. `_REPORT` holds that process's ID,
+# so that its children, whose output others may parse, print no report.
 _CONVOLUTIONS, _REPORT = "_JAXOPS_LARGE_CONVOLUTIONS", "_JAXOPS_REPORTING_PROCESS"
 
 

@@ -12,7 +12,7 @@ from jaxops._compiler.frontend.jaxpr_graph import is_library_call
 from jaxops._core import versions
 from jaxops._reports.traffic import bytes_of
 
-# These primitives of JAX's run code that is no jaxpr, or is not lowered with the program.
+# JAX's own primitives that call out to code which the compiler cannot enter, such as a callback.
 _CALLS_OUT = (
     *("call_exported", "custom_partitioning", "ffi_call"),
     *("io_callback", "pallas_call", "pure_callback"),

@@ -83,10 +83,9 @@ class Analysis:
             return gathered(m, layout)
         if isinstance(layout, Diagonals) or source.takes_blocks:
             return source.packed(layout) or gathered(m, layout)
-        diagonals = m.diagonals(self.support(m) & m.support_of(layout.offsets))
-        return Term(lambda x: repacked(x, diagonals, layout), [self.packed(m, diagonals)])
+        return self.nonzeros(m, layout)
 
-    def nonzeros(self, m: Matrix, layout: Diagonals) -> Term:
+    def nonzeros(self, m: Matrix, layout: Layout) -> Term:
         """Returns the same as `packed`, but computes only the diagonals that can be non-zero."""
         found = m.diagonals(self.support(m) & m.support_of(layout.offsets))
         return Term(lambda x: repacked(x, found, layout), [self.packed(m, found)])

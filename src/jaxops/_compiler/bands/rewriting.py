@@ -71,6 +71,7 @@ class _Rewriter:
     def rewrite(
         self, whole: Any, inputs: Sequence[Constant | None] = ()
     ) -> tuple[Any, list[Decision]]:
+        # The second time inlines the calls within the branches that the first has opened.
         whole = self._flattened(self._flattened(whole))
         products = _products_in(whole)
         dense: set[Any] = set()

@@ -75,7 +75,7 @@ def place_movement(jaxpr: Jaxpr, context: Context, target: Target) -> tuple[Jaxp
     return graph.to_jaxpr(), decisions
 
 
-def is_unfusable(eqn: JaxprEqn) -> bool:
+def _is_unfusable(eqn: JaxprEqn) -> bool:
     """Whether XLA must have the equation's operands and results in memory."""
     name, implementation = eqn.primitive.name, eqn.params.get("implementation")
     if name == "fft" or isinstance(eqn.params.get("call"), Call):
@@ -125,12 +125,12 @@ def _why_not_native(
     for user in _consumers(eqn.outvars[0], graph):
         if user is None and not stores_results:
             return "XLA may fuse it with what follows this loop, branch, call or derivative"
-        if user and not is_unfusable(user):
+        if user and not _is_unfusable(user):
             return f"XLA may absorb it in the {user.primitive.name} after it"
     while (producer := graph.producer(x)) and producer.primitive.name in VIEWS:
         x = producer.invars[0]
     if producer:
-        is_in_memory = is_unfusable(producer)
+        is_in_memory = _is_unfusable(producer)
         return (
             "" if is_in_memory else f"XLA may absorb it in the {producer.primitive.name} before it"
         )

@@ -1,4 +1,4 @@
-"""Tells in one quick walk whether the compiler could speed a program up at all."""
+"""Tells quickly whether the compiler could speed a program up at all."""
 
 from collections.abc import Sequence
 from typing import Any
