@@ -33,17 +33,18 @@ Problem read_banded(const Call& call) {
           "the bandwidths must be from 0 to ", most, ", got ", lower, " and ", upper);
   require(!(is_symmetric || Operation == Op::kTriangular) || lower == 0 || upper == 0,
           "the matrices must be triangular, got bandwidths ", lower, " and ", upper);
-  const int64_t needed = lower + upper + 1 + (Operation == Op::kLuApply ? lower + 1 : 0);
+  const bool reads_lu = Operation == Op::kLuApply || Operation == Op::kInverse;
+  const int64_t needed = lower + upper + 1 + (reads_lu ? lower + 1 : 0);
   require(rows == needed || (rows > needed && Operation == Op::kTriangular),
           "the matrices must have ", needed, " rows, got shape ", Shown{matrix.shape});
-  const bool takes_vectors = !is_symmetric && Operation != Op::kLu;
+  const bool takes_vectors = !is_symmetric && Operation != Op::kLu && Operation != Op::kInverse;
   require(takes_vectors ? other_rows == size : other_rows == rows && other_columns == size,
           "shapes ", Shown{matrix.shape}, " and ", Shown{other.shape}, " do not agree");
   require(Operation != Op::kReflect || other_columns <= kMaxWidth, "there are too many columns");
 
   const bool transposed = call.attributes.flag("transposed");
-  require(!transposed || !(Operation == Op::kLu || Operation == Op::kCholesky),
-          "a factor cannot be transposed");
+  require(!transposed || takes_vectors || Operation == Op::kCholeskyTangent,
+          "a factor or an inverse cannot be transposed");
   const Banded problem{Operation,
                        matrix.data,
                        other.data,
@@ -71,6 +72,7 @@ const Target kBandedMatmul{"banded_matmul", "matmul_banded", 2, 1, read_banded<O
 const Target kBandedSolve{"banded_solve", "solve_banded", 2, 1, read_banded<Op::kSolve>};
 const Target kBandedLu{"banded_lu", "solve_banded", 1, 1, read_banded<Op::kLu>};
 const Target kBandedLuApply{"banded_lu_apply", "solve_banded", 2, 1, read_banded<Op::kLuApply>};
+const Target kBandedInverse{"banded_inverse", "solve_banded", 1, 1, read_banded<Op::kInverse>};
 const Target kBandedReflect{"banded_reflect", "solve_banded", 2, 1, read_banded<Op::kReflect>};
 const Target kBandedTriangular{"banded_triangular", "solve_triangular_banded", 2, 1,
                                read_banded<Op::kTriangular>};

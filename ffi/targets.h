@@ -44,15 +44,34 @@ struct Target {
 extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayout,
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
     kFft, kDct, kConvolve, kStft, kIstft, kBandedMatmul, kBandedSolve, kBandedLu, kBandedLuApply,
-    kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent, kFused;
+    kBandedInverse, kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent,
+    kFused;
 
-inline constexpr const Target* kTargets[] = {
-    &kBandPart,      &kDynamicBandPart,  &kTriangle,       &kTranspose,
-    &kRelayout,      &kCudnnOrderSwitch, &kTensorDiag,     &kTensorDiagPart,
-    &kMatrixDiag,    &kMatrixDiagPart,   &kMatrixSetDiag,  &kFft,
-    &kDct,           &kConvolve,         &kStft,           &kIstft,
-    &kBandedMatmul,  &kBandedSolve,      &kBandedLu,       &kBandedLuApply,
-    &kBandedReflect, &kBandedTriangular, &kBandedCholesky, &kBandedCholeskyTangent,
-    &kFused};
+inline constexpr const Target* kTargets[] = {&kBandPart,
+                                             &kDynamicBandPart,
+                                             &kTriangle,
+                                             &kTranspose,
+                                             &kRelayout,
+                                             &kCudnnOrderSwitch,
+                                             &kTensorDiag,
+                                             &kTensorDiagPart,
+                                             &kMatrixDiag,
+                                             &kMatrixDiagPart,
+                                             &kMatrixSetDiag,
+                                             &kFft,
+                                             &kDct,
+                                             &kConvolve,
+                                             &kStft,
+                                             &kIstft,
+                                             &kBandedMatmul,
+                                             &kBandedSolve,
+                                             &kBandedLu,
+                                             &kBandedLuApply,
+                                             &kBandedInverse,
+                                             &kBandedReflect,
+                                             &kBandedTriangular,
+                                             &kBandedCholesky,
+                                             &kBandedCholeskyTangent,
+                                             &kFused};
 
 }  // namespace jaxops

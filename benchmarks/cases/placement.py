@@ -58,6 +58,10 @@ def frames_alone(move: Movement, x: Array) -> Array:
     return move.to_nchw(x)
 
 
+def volume_alone(move: Movement, x: Array) -> Array:
+    return x.transpose(2, 0, 1)
+
+
 def covariance_gradients(move: Movement, x: Array) -> Array:
     def loss(raw: Array) -> Array:
         factor = move.tril(raw) + move.diag(jnp.exp(move.diagonal(raw)))
@@ -111,6 +115,7 @@ def suite(gpu: bool) -> list[Case]:
         _moving(channel_spectra, (4 * n, 256, 256, 32), "float32"),
         _moving(scaled_frames, (4 * n, 1080, 1920, 3), "uint8"),
         _moving(frames_alone, (4 * n, 1080, 1920, 3), "uint8"),
+        _moving(volume_alone, (128 * n, 256, 256), "float32"),
         _moving(covariance_gradients, (1024 * n, 48, 48), "float32"),
         _moving(linear_attention, (16 * n, 512, 64), "bfloat16" if gpu else "float32"),
         _convolving("blur by 33x33", (n, 1, 128, 128), (1, 1, 33, 33)),

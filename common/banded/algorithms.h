@@ -4,6 +4,7 @@
 
 #include "common/banded/cholesky.h"
 #include "common/banded/elimination.h"
+#include "common/banded/inverse.h"
 #include "common/banded/reflection.h"
 
 namespace jaxops::banded {
@@ -36,6 +37,8 @@ void with_algorithm(const Sweep& sweep, Use&& use) {
     case SweepKind::kApplyLowerTransposed:
       return with_widths<ApplyLowerTransposed, FixedWidths<1, 0, 0>, FixedWidths<2, 0, 0>>(widths,
                                                                                            use);
+    case SweepKind::kInvertBand:
+      return with_widths<InvertBand, FixedWidths<1, 2, 0>, FixedWidths<2, 4, 0>>(widths, use);
     case SweepKind::kSubstitute:
       return with_widths<Substitute, FixedWidths<0, 1, 1>, FixedWidths<0, 2, 1>,
                          FixedWidths<0, 4, 1>, Two, FixedWidths<0, 4, 0>>(widths, use);

@@ -110,6 +110,15 @@ std::vector<Sweep> sweeps_of(const Banded& problem, bool guards_range) {
             traversal.vector(Array::kOther, columns)},
            traversal.vector(Array::kOutput, columns, count)}};
     }
+    case BandedOperation::kInverse: {
+      const Traversal backwards{size, true};
+      return {{SweepKind::kInvertBand,
+               {lower, width, 0},
+               size + lower,
+               {backwards.rows(Array::kMatrix, 0, width + 1),
+                backwards.rows(Array::kMatrix, width + 1, lower + 1)},
+               backwards.rows(Array::kOutput, 0, width + 1, lower)}};
+    }
     case BandedOperation::kTriangular:
       return {substitution(problem, Array::kMatrix, problem.upper, width, problem.transposed,
                            problem.unit_diagonal)};
@@ -161,6 +170,7 @@ Shape Banded::output_shape() const {
   switch (operation) {
     case BandedOperation::kLu:
       return {width + lower + 2, size};
+    case BandedOperation::kInverse:
     case BandedOperation::kCholesky:
     case BandedOperation::kCholeskyTangent:
       return {width + 1, size};

@@ -19,6 +19,9 @@ enum class BandedOperation {
   // pivots' offsets.
   kLu,
   kLuApply,  // Applies the row exchanges and the inverse of L to a vector.
+  // From the result of kLu, the packed band of the inverse with `lower` and `upper` exchanged. Its
+  // corners may hold anything.
+  kInverse,
   // A triangular solve. The packed matrix may have extra rows, as the result of kLu has.
   kTriangular,
   kCholesky,
@@ -39,6 +42,11 @@ struct Banded {
 
   // Returns the sizes of the last two axes of the result.
   Shape output_shape() const;
+
+  // Whether the matrix operand is a result of kLu.
+  bool reads_lu() const {
+    return operation == BandedOperation::kLuApply || operation == BandedOperation::kInverse;
+  }
 };
 
 struct BandedPlan {

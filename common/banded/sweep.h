@@ -40,6 +40,7 @@ enum class SweepKind {
   kFactorLu,
   kApplyLower,
   kApplyLowerTransposed,
+  kInvertBand,
   kSubstitute,
   kCholesky,
   kCholeskyTangent,

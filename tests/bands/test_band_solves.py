@@ -61,7 +61,20 @@ FACTORS = {
         b.real.T, v.real, definite(v.real)
     ),
     "slogdet": lambda v, b: jnp.stack(jnp.linalg.slogdet(general(v))),
-    "det": lambda v, b: jnp.linalg.det(general(v) / 3.5),
+    "an upper factor": lambda v, b: linalg.cholesky(definite(v) + jnp.diag(v[3:] / 9, -3)) @ b,
+    "half a matrix": lambda v, b: (
+        lax.linalg.cholesky(definite(v) + jnp.diag(v[1:], 1), symmetrize_input=False) @ b
+    ),
+}
+# Each reads a few diagonals of a dense solution.
+SELECTED = {
+    "variances": lambda v: jnp.diag(jnp.linalg.inv(general(v))),
+    "beyond the band": lambda v: jnp.diag(jnp.linalg.inv(general(v).T), 5),
+    "a trace": lambda v: jnp.trace(jnp.linalg.solve(general(v), definite(v))),
+    "a triangle": lambda v: jnp.diag(jnp.linalg.inv(jnp.triu(definite(v))).T, -1),
+    "few sides": lambda v: jnp.diag(jnp.linalg.solve(general(v), definite(v)[:, :99]), -2),
+    "lower": lambda v: jnp.diag(linalg.cho_solve(linalg.cho_factor(definite(v), True), general(v))),
+    "upper": lambda v: jnp.diag(linalg.cho_solve(linalg.cho_factor(definite(v)), jnp.eye(N)), -4),
 }
 
 
@@ -77,8 +90,40 @@ def test_a_solve_and_its_derivatives(function, dtype):
 @pytest.mark.parametrize("function", FACTORS.values(), ids=FACTORS)
 def test_a_factorisation_and_its_derivatives(function, dtype):
     arguments = inputs(f"{N} {dtype}", f"{N} 3 {dtype}")
-    assert_never_dense(function, *arguments, slack=2000)
-    assert_same_values(with_derivatives(function), *arguments, slack=2000)
+    assert_never_dense(with_derivatives(function), *arguments, slack=2000)
+
+
+def test_a_determinant():
+    def function(v):
+        return jnp.linalg.det(general(v) / 3.5)
+
+    assert_never_dense(function, *inputs(f"{N} c16"), slack=2000)
+    assert_same_values(with_derivatives(function), *inputs(f"{N} f8"), slack=2000)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.parametrize("function", SELECTED.values(), ids=SELECTED)
+def test_selected_inversion(function, dtype):
+    assert_never_dense(function, *inputs(f"{N} {dtype}"), slack=2000)
+    assert_never_dense(jax.vmap(function), *inputs(f"20 {N} {dtype}"), dense=20 * N * N, slack=2000)
+
+
+@pytest.mark.parametrize("name", ["a density", "slogdet"])
+def test_gradients_under_vmap(name):
+    gradient = jax.grad(lambda v, b: FACTORS[name](v, b).sum())
+    assert_never_dense(jax.vmap(gradient), *inputs(f"2 {N} f8", f"2 {N} 3 f8"), slack=2000)
+
+
+@pytest.mark.parametrize("halved", [1, 3])
+@pytest.mark.parametrize("trans", ["N", "T"])
+def test_a_near_miss_of_a_factors_tangent(halved, trans):
+    def function(v):
+        factor = jnp.linalg.cholesky(definite(v))
+        x = lax.linalg.triangular_solve(factor, general(v), lower=True, transpose_a=True)
+        x = linalg.solve_triangular(factor, x, trans, lower=True)
+        return jnp.diag(factor @ (jnp.tril(x) / (1 + halved * jnp.eye(N))), -1)
+
+    assert_same_values(function, *inputs(f"{N} f8"), slack=2000)
 
 
 @pytest.mark.parametrize("axes", [(1, None), (None, 2), (1, 2)])
@@ -208,11 +253,16 @@ def test_a_loop_factorises_once():
     assert "jaxops_banded_lu(" not in after.replace("_capturable", "")
 
 
-def test_a_hundred_thousand_unknowns_take_little_memory():
+@pytest.mark.parametrize("use", ["steps", "cholesky", "slogdet"])
+def test_a_hundred_thousand_unknowns_take_little_memory(use):
     def loss(conductivity, u):
         side = conductivity[1:] + conductivity[:-1]
         change = jnp.diag(side, -1) - 4 * jnp.diag(conductivity) + jnp.diag(side, 1)
         system = jnp.eye(u.size) - change
+        if use == "cholesky":
+            return jax.scipy.stats.multivariate_normal.logpdf(u, 0 * u, system)
+        if use == "slogdet":
+            return jnp.linalg.slogdet(system)[1]
         return (steps(lambda u: jnp.linalg.solve(system, u + change @ u), u) ** 2).sum()
 
     x = jax.ShapeDtypeStruct((100_000,), "f8")

@@ -14,7 +14,7 @@ from support.rewriting import assert_same_program, inputs, operations
 
 import jaxops
 
-LARGE = jax.ShapeDtypeStruct((2, 2048, 2048), np.float32)
+LARGE = jax.ShapeDtypeStruct((2, 2052, 2048), np.float32)
 swap = jaxops.matrix_transpose
 
 # Each has its native calls, and the action and a part of the reason in its first row.
@@ -55,14 +55,29 @@ def test_placement(function, calls, action, reason):
 
 
 def test_size_is_judged_after_vmap_and_derivatives_are_left_to_xla():
-    fast, x = jaxops.accelerate(jnp.transpose), jax.ShapeDtypeStruct((256, 128, 256), np.float32)
+    fast, x = jaxops.accelerate(jnp.transpose), jax.ShapeDtypeStruct((256, 130, 256), np.float32)
     assert native_calls(fast, jax.ShapeDtypeStruct(x.shape[1:], x.dtype)) == 0
     assert native_calls(jax.vmap(fast), x) == 1
     assert native_calls(jax.grad(lambda x: (jax.vmap(fast)(x) ** 2).sum()), x) == 0
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "action"),
+    [
+        ((1024, 256, 256), (2, 0, 1), "xla"),
+        ((4096, 8, 4, 256), (3, 0, 1, 2), "xla"),
+        ((4096, 8, 4, 256), (3, 1, 0, 2), "native"),
+        ((1024, 256, 255), (2, 0, 1), "native"),
+        ((1024, 256, 256), (1, 0, 2), "native"),
+    ],
+)
+def test_a_gpu_leaves_whole_tiles_to_xla(shape, axes, action):
+    explain = jaxops.explain(lambda x: x.transpose(axes), platform="cuda")
+    assert [row.action for row in explain(jax.ShapeDtypeStruct(shape, "f4")).rows] == [action]
+
+
 def test_a_large_transpose_keeps_every_bit():
-    x = random_bits((2048, 4, 2048), np.float16)
+    x = random_bits((2048, 4, 2050), np.float16)
     assert_same_bits(jaxops.accelerate(lambda x: x.transpose(2, 1, 0))(x), x.transpose(2, 1, 0))
 
 

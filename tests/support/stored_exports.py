@@ -17,7 +17,7 @@ import scipy.linalg
 
 import jaxops
 from jaxops._banded import kernels, xla_sweeps
-from jaxops._banded.band import Band
+from jaxops._banded.band import Band, without_corners
 from support import bands, random_values
 from support.operations import CASES, Case
 
@@ -64,6 +64,20 @@ def _reflected_in_numpy(rows):
     return equations.T @ equations
 
 
+def _inverse_band(ab):
+    factors = kernels.lu(ab, band=Band(1, 1), implementation="xla")
+    return without_corners(
+        kernels.inverse(factors, band=Band(1, 1), implementation=None), Band(1, 1)
+    )
+
+
+def _inverse_band_in_numpy(ab):
+    inverse = np.linalg.inv(bands.dense(ab, 1, 1))
+    return np.stack(
+        [np.r_[0, np.diag(inverse, 1)], np.diag(inverse), np.r_[np.diag(inverse, -1), 0]]
+    )
+
+
 _LU = np.r_[random_values((4, 6), "f8"), [[1, 0, 1, 1, 0, 0]]]
 _CHOLESKY = np.nan_to_num(bands.dominant((), 2, 0, 6, "f8"))
 _SWITCH = CASES["nhwc_to_nchw"]
@@ -104,6 +118,7 @@ PROGRAMS = {
     "banded_cholesky_tangent": _step(
         kernels.cholesky_tangent, xla_sweeps.cholesky_tangent, Band(2, 0), _CHOLESKY
     ),
+    "banded_inverse": _of_matrices(_inverse_band, _inverse_band_in_numpy, 0),
     "banded_reflect": Program(Case(_reflected, _reflected_in_numpy, (3, 6))),
 }
 

@@ -74,7 +74,7 @@ class RangeCheck {
   T headroom_of(const T* matrix) const {
     Bits least = reinterpreted<Bits>(T(1)), largest = least;
     if (!problem_.unit_diagonal) {
-      const int64_t row = problem_.operation == BandedOperation::kLuApply ? 0 : problem_.upper;
+      const int64_t row = problem_.reads_lu() ? 0 : problem_.upper;
       const T* const diagonal = matrix + row * problem_.size * Parts;
       for (int64_t i = 0; i < problem_.size; ++i)
         least = std::min(least, size_of(diagonal + i * Parts));

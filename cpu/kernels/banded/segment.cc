@@ -12,7 +12,7 @@ using namespace banded;
 template <class Algorithm>
 constexpr bool kHasDivisors =
     std::is_same_v<Algorithm, Eliminate<true>> || std::is_same_v<Algorithm, Eliminate<false>> ||
-    std::is_same_v<Algorithm, Substitute>;
+    std::is_same_v<Algorithm, InvertBand> || std::is_same_v<Algorithm, Substitute>;
 
 template <class Algorithm, class E>
 void start(const Widths& widths, E* state) {

@@ -90,6 +90,10 @@ def _lu_shape(ab: Any, *, band: Band) -> Result:
     )
 
 
+def _inverse_shape(factors: Any, *, band: Band) -> Result:
+    return leading_axes_kept(factors, factors.ndim - 2, (band.width + 1, factors.shape[-1]))
+
+
 def _reflect_shape(rows: Any, b: Any, *, band: Band) -> Result:
     size, columns = b.shape[-2:]
     return leading_axes_kept(b, b.ndim - 2, (2 * band.width + 1 + columns, size + band.width))
@@ -97,6 +101,7 @@ def _reflect_shape(rows: Any, b: Any, *, band: Band) -> Result:
 
 lu = define("lu", "solve_banded", xla_sweeps.lu, _lu_shape)
 lu_apply = define("lu_apply", "solve_banded", xla_sweeps.lu_apply)
+inverse = define("inverse", "solve_banded", None, _inverse_shape)
 reflect = define("reflect", "solve_banded", None, _reflect_shape)
 matmul = define("matmul", "matmul_banded", product)
 triangular = define("triangular", "solve_triangular_banded", xla_sweeps.triangular)

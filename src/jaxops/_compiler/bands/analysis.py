@@ -19,6 +19,7 @@ from jaxops._compiler.bands.recognising import source_of
 from jaxops._compiler.bands.sources import Source
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_plain
+from jaxops._compiler.target import Target
 from jaxops._core import versions
 
 _MAX_DEPTH = 60  # What lies deeper counts as a dense matrix, which bounds the recursion.
@@ -31,11 +32,12 @@ class Analysis:
         self,
         graph: JaxprGraph,
         constants: Constants,
+        target: Target,
         dense: Container[Any] = (),
         given: Callable[[Matrix], Support] = Matrix.everywhere,
     ) -> None:
         self.graph, self.constants, self.dense, self._given = graph, constants, dense, given
-        self.masks = Masks(graph.producer, constants)
+        self.target, self.masks = target, Masks(graph.producer, constants)
         self._known: dict[Any, Any] = {}
         self._depth = 0
 

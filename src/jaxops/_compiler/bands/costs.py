@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jaxops._compiler.bands.layouts import MAX_UNROLLED, Blocks, Diagonals, Layout
+from jaxops._compiler.bands.layouts import MAX_UNROLLED, Blocks, Layout
 from jaxops._compiler.bands.matrix import Matrix, Support
 
 MIN_SIDE = 16
@@ -51,8 +51,8 @@ def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     return blocks if has_blocks else None
 
 
-def why_no_solve(band: Diagonals, is_gpu: bool) -> str:
-    """`band` has all diagonals from the lowest one to the highest."""
-    if len(band.offsets) > _MAX_SHARE_OF_SOLVE * band.rows:
+def why_no_solve(unknowns: int, diagonals: int, is_gpu: bool) -> str:
+    """`diagonals` counts all from the lowest one to the highest."""
+    if diagonals > _MAX_SHARE_OF_SOLVE * unknowns:
         return TOO_WIDE
-    return TOO_SMALL * (is_gpu and len(band.offsets) > 1 and band.rows < _MIN_SOLVE_ON_GPU)
+    return TOO_SMALL * (is_gpu and diagonals > 1 and unknowns < _MIN_SOLVE_ON_GPU)

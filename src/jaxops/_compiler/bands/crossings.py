@@ -15,6 +15,7 @@ from jaxops._compiler.bands.matrix import Matrix, Support
 from jaxops._compiler.bands.rules import matrices_in
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_jit
+from jaxops._compiler.target import Target
 
 _MAX_ITERATIONS = 4  # A carry's band that still grows after this many iterations is taken as dense.
 _Band = tuple[tuple[int, int], Support]  # The axes of a body's own value, and its diagonals.
@@ -45,7 +46,8 @@ def crossings_of(outside: Analysis, call: Call) -> tuple[dict[int, Crossing], di
     )
     jaxpr = graph.to_jaxpr()
     found = {i: _narrow(outside, x, call.sliced_axes(i)) for i, x in enumerate(call.operands)}
-    inside, bands = _settled(call, graph, {i: band for i, band in found.items() if band})
+    bands = {i: band for i, band in found.items() if band}
+    inside, bands = _settled(call, graph, bands, outside.target)
     inputs = {
         i: _crossing(jaxpr.invars[i], band) for i, band in bands.items() if i not in call.tested
     }
@@ -76,7 +78,7 @@ def _narrow(analysis: Analysis, atom: Any, leading: int = 0) -> _Band | None:
 
 
 def _settled(
-    call: Call, graph: JaxprGraph, bands: dict[int, _Band]
+    call: Call, graph: JaxprGraph, bands: dict[int, _Band], target: Target
 ) -> tuple[Analysis, dict[int, _Band]]:
     """Widens the carries' bands until the body keeps within them, and returns its analysis then."""
     jaxpr, iterations = graph.to_jaxpr(), 0
@@ -87,7 +89,8 @@ def _settled(
         return band[1] if band and band[0] == m.axes else m.everywhere()
 
     while True:
-        inside, grown = Analysis(graph, Constants(call.body, (), graph.producer), given=given), {}
+        constants = Constants(call.body, (), graph.producer)
+        inside, grown = Analysis(graph, constants, target, given=given), {}
         for i in (i for i in call.carries if i in bands):
             axes, old = bands[i]
             new = old | inside.support(Matrix.of(jaxpr.outvars[i - call.carries.start], *axes))

@@ -62,6 +62,14 @@ def entries_of(eqn: JaxprEqn, constants: Constants, flat_columns: int = 0) -> En
     return Entries(axes, rows, columns, axis)
 
 
+def is_plain_scatter(eqn: JaxprEqn, found: Entries) -> bool:
+    """Whether the scatter adds, or else sets each of its entries once."""
+    if eqn.primitive is lax.scatter_add_p:
+        return True
+    points = np.unique(np.stack([found.rows, found.columns]), axis=1)
+    return eqn.params["update_jaxpr"] is None and points.shape[1] == found.rows.size
+
+
 def _indices(entries: Entries, layout: Diagonals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns which entries the layout has, and their two indices in it."""
     kept = np.flatnonzero(np.isin(entries.columns - entries.rows, layout.offsets))

@@ -53,16 +53,15 @@ class Masks:
         return value.reshape(())[()] if value is not None and value.size == 1 else None
 
     def profile(self, m: Matrix, depth: int = 0) -> np.ndarray | None:
-        """Returns the value of each diagonal, as float64, if it has one that is known exactly."""
+        """Returns each diagonal's value as float64, if it has a real one that is known exactly."""
         if (key := key_of(m)) not in self._profiles:
-            is_real = not jnp.issubdtype(m.atom.aval.dtype, np.complexfloating)
-            found = self._profile(m, depth + 1) if is_real and depth < _MAX_DEPTH else None
-            self._profiles[key] = found
+            self._profiles[key] = self._profile(m, depth + 1) if depth < _MAX_DEPTH else None
         return self._profiles[key]
 
     def _profile(self, m: Matrix, depth: int) -> np.ndarray | None:
         if (value := self.uniform(m.atom)) is not None:
-            return np.broadcast_to(np.float64(value), m.offsets.shape) if value < 2**53 else None
+            is_held = value.imag == 0 and value.real < 2**53
+            return np.broadcast_to(np.float64(value.real), m.offsets.shape) if is_held else None
         if (values := _along_diagonals(self._affine(m, depth), m)) is not None:
             return values
         if not all(m.varies) or (eqn := self._producer(m.atom)) is None:

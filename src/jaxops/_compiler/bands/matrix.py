@@ -78,7 +78,7 @@ class Term:
 
     function: Callable[..., Any]
     operands: Sequence[Any] = ()
-    product: Any = None  # The result of the matrix product of which the term computes a part.
+    product: Any = None  # The result of the product or solve of which the term computes a part.
 
     def parts(self) -> list[Any]:
         """Returns all terms and atoms within this term, each after its own operands."""

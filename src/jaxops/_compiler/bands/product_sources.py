@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,9 +21,6 @@ from jaxops._compiler.bands.layouts import (
 )
 from jaxops._compiler.bands.matrix import Matrix, Support, Term
 from jaxops._compiler.bands.sources import Source
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclasses.dataclass

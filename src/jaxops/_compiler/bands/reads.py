@@ -35,10 +35,40 @@ def _read(round_: Round, eqn: JaxprEqn, m: Matrix, layout: Diagonals, finish: An
 
 
 def read_entries(round_: Round, eqn: JaxprEqn) -> None:
-    if found := entries.entries_of(eqn, round_.analysis.constants):
-        m = Matrix.of(eqn.invars[0], *found.axes)
+    x, constants = eqn.invars[0], round_.analysis.constants
+    found = entries.entries_of(eqn, constants)
+    # The derivative of `diagflat` gathers from a matrix whose last two axes it has flattened.
+    if not found and (flat := round_.graph.producer(x)) and _flattens_matrices(flat):
+        (x,) = flat.invars
+        found = entries.entries_of(eqn, constants, x.aval.shape[-1])
+        last = x.aval.ndim - 2, x.aval.ndim - 1
+        found = found._replace(axes=last) if found and found.axes == last[:1] else None
+    if found:
+        m = Matrix.of(x, *found.axes)
         layout = m.diagonals(m.support_of(found.offsets))
         _read(round_, eqn, m, layout, functools.partial(entries.read, found, layout))
+
+
+def read_back(round_: Round, eqn: JaxprEqn) -> None:
+    """Drops a gather of what a scatter has just set, by which JAX differentiates `diagflat`."""
+    scatter = round_.graph.producer(eqn.invars[0])
+    if (
+        not scatter
+        or scatter.primitive is not lax.scatter_p
+        or scatter.invars[1] is not eqn.invars[1]
+    ):
+        return
+    read, written = (entries.entries_of(x, round_.analysis.constants, 1) for x in (eqn, scatter))
+    is_alike = read and written and (read.axes, read.axis) == (written.axes, written.axis)
+    if written and is_alike and entries.is_plain_scatter(scatter, written):
+        round_.replace(eqn, Term(lambda x: x, scatter.invars[2:]))
+
+
+def _flattens_matrices(eqn: JaxprEqn) -> bool:
+    if eqn.primitive is not lax.reshape_p or eqn.params["dimensions"] is not None:
+        return False
+    old, new = eqn.invars[0].aval.shape, eqn.outvars[0].aval.shape
+    return len(old) == len(new) + 1 > 1 and old[:-2] == new[:-1]
 
 
 def read_diagonals(round_: Round, eqn: JaxprEqn) -> None:
@@ -93,6 +123,14 @@ def _reduced(eqn: JaxprEqn, m: Matrix, layout: Layout, fill: float, packed: jax.
     return total.transpose(np.argsort([axis for axis in order if axis not in axes]).tolist())
 
 
+def _terms_in(eqn: JaxprEqn) -> int:
+    """Returns how many terms an entry of a product sums. A solve counts as one with an inverse."""
+    if eqn.primitive is not lax.dot_general_p:
+        return max(eqn.outvars[0].aval.shape)
+    shape, (axes, _) = eqn.invars[0].aval.shape, eqn.params["dimension_numbers"][0]
+    return max((shape[axis] for axis in axes), default=0)
+
+
 def compute_band_alone(round_: Round, eqn: JaxprEqn) -> None:
     """Computes only the band of a masked product, even if the whole matrix is then needed."""
     for m in matrices_in(eqn.outvars[0]):
@@ -100,11 +138,10 @@ def compute_band_alone(round_: Round, eqn: JaxprEqn) -> None:
             continue
         packed = round_.analysis.packed(m, layout)
         products = filter(None, map(round_.graph.producer, packed.products()))
-        terms = (
-            x.invars[0].aval.shape[i] for x in products for i in x.params["dimension_numbers"][0][0]
-        )
         least = costs.MIN_SIDE if isinstance(layout, Diagonals) else _MIN_TERMS_TO_UNPACK
-        if max(terms, default=0) >= least and all(atom is not m.atom for atom in packed.atoms()):
+        if max(map(_terms_in, products), default=0) >= least and all(
+            atom is not m.atom for atom in packed.atoms()
+        ):
             term = Term(functools.partial(packing.unpack, axes=m.axes, layout=layout), [packed])
             round_.accept(
                 eqn, term, "matmul", m, f"its result is banded, so it computes only {layout}"

@@ -10,11 +10,9 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.bands import elementwise, entries, packing, sources
+from jaxops._compiler.bands import elementwise, entries, factors, inverses, packing, sources
 from jaxops._compiler.bands.contractions import Contraction
-from jaxops._compiler.bands.layouts import (
-    MAX_UNROLLED,
-)
+from jaxops._compiler.bands.layouts import MAX_UNROLLED
 from jaxops._compiler.bands.matrix import Matrix, Term
 from jaxops._compiler.bands.product_sources import Kronecker, Product
 from jaxops._compiler.bands.sources import Source
@@ -35,6 +33,12 @@ def source_of(analysis: "Analysis", eqn: JaxprEqn | None, m: Matrix) -> Source |
         return sources.Elementwise(analysis, eqn, m)
     if name in ("iota", "reduce_sum"):
         return (sources.Iota if name == "iota" else sources.BatchSum)(analysis, eqn, m)
+    if name in ("dot_general", "triangular_solve") and (
+        derivative := factors.derivative_of(analysis, eqn, m)
+    ):
+        return derivative
+    if name in ("triangular_solve", "custom_linear_solve"):
+        return inverses.solution_of(analysis, eqn, m)
     if product := Contraction.of(eqn):
         sides = [[product.result[axis] in product.free(i) for i in (0, 1)] for axis in m.axes]
         is_crossed = sides in ([[True, False], [False, True]], [[False, True], [True, False]])
@@ -46,6 +50,8 @@ def source_of(analysis: "Analysis", eqn: JaxprEqn | None, m: Matrix) -> Source |
     if name in ("slice", "pad", "concatenate"):
         return _placed(analysis, eqn, m)
     is_last = sorted(m.axes) == [m.atom.aval.ndim - 2, m.atom.aval.ndim - 1]
+    if is_last and name == "cholesky":
+        return factors.Factor(analysis, eqn, m)
     return _own(analysis, eqn, m) if is_last else None
 
 
@@ -59,16 +65,9 @@ def _constant(analysis: "Analysis", m: Matrix) -> Source | None:
     return sources.Constant(analysis, None, m, value) if is_sparse else None
 
 
-def _is_plain_scatter(eqn: JaxprEqn, found: entries.Entries | None) -> bool:
-    if found is None or eqn.primitive is lax.scatter_add_p:
-        return found is not None
-    points = np.unique(np.stack([found.rows, found.columns]), axis=1)
-    return eqn.params["update_jaxpr"] is None and points.shape[1] == found.rows.size
-
-
 def _scattered(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
     found = entries.entries_of(eqn, analysis.constants)
-    if not found or not _is_plain_scatter(eqn, found) or set(found.axes) != set(m.axes):
+    if not found or not entries.is_plain_scatter(eqn, found) or set(found.axes) != set(m.axes):
         return None
     found = found if found.axes == m.axes else found.transposed()
     return sources.Scattered(analysis, eqn, m, found, m.at(eqn.invars[0]))
@@ -83,9 +82,14 @@ def _reshaped(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
     is_flat = x.aval.shape == (*shape[:first], m.rows * m.columns, *shape[second + 1 :])
     if is_flat and inner.primitive.name in ("scatter", "scatter-add"):
         found = entries.entries_of(inner, analysis.constants, shape[second])
-        if found and _is_plain_scatter(inner, found) and found.axes == (first,):
+        if found and entries.is_plain_scatter(inner, found) and found.axes == (first,):
             found = found if m.row == first else found.transposed()
-            is_new = analysis.masks.uniform(inner.invars[0]) == 0
+            base = analysis.graph.producer(inner.invars[0])
+            # The tangent of a scatter selects its operand's, which is zero here, among zeros.
+            parts = (
+                base.invars[1:] if base and base.primitive is lax.select_n_p else inner.invars[:1]
+            )
+            is_new = all(analysis.masks.uniform(y) == 0 for y in parts)
             return sources.Scattered(analysis, inner, m, found, None) if is_new else None
     if inner.primitive is not lax.mul_p or (x.aval.ndim, len(shape)) != (first + 4, first + 2):
         return None

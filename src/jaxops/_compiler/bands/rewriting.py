@@ -31,7 +31,7 @@ _RULES: dict[str, Sequence[Rule]] = {
         (*elementwise.NAMES, "jaxops_band_part", "jaxops_triangle"), (reads.compute_band_alone,)
     ),
     "dot_general": (reads.compute_band_alone, products.multiply_by_band),
-    "gather": (reads.read_entries,),
+    "gather": (reads.read_entries, reads.read_back),
     "jaxops_matrix_diag_part": (reads.read_diagonals,),
     "jaxops_tensor_diag_part": (reads.read_diagonals,),
     "reduce_sum": (reads.reduce_band,),
@@ -97,9 +97,8 @@ class _Rewriter:
         partial: set[Any] = set()
         for _ in range(_MAX_ROUNDS):
             graph = JaxprGraph(opened(whole)[0], self._may_inline, copies_libraries=True)
-            round_ = Round(
-                Analysis(graph, Constants(whole, inputs, graph.producer), dense), self._target
-            )
+            constants = Constants(whole, inputs, graph.producer)
+            round_ = Round(Analysis(graph, constants, self._target, dense))
             # Readers go first, so that what only they read is unused when its turn comes.
             for eqn in reversed(graph.equations()):
                 for rule in self._rules_for(eqn):

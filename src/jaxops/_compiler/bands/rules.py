@@ -11,12 +11,11 @@ from jaxops._compiler.bands.analysis import Analysis
 from jaxops._compiler.bands.matrix import Matrix, Term
 from jaxops._compiler.decisions import BANDED, Decision
 from jaxops._compiler.frontend.jaxpr_graph import is_plain
-from jaxops._compiler.target import Target
 
 
 class Round:
-    def __init__(self, analysis: Analysis, target: Target) -> None:
-        self.analysis, self.graph, self.target = analysis, analysis.graph, target
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.graph = analysis, analysis.graph
         self.decisions: list[Decision] = []
         self.partial_products: set[Any] = set()  # The products of which a part is now computed.
 

@@ -1,7 +1,6 @@
 """Rewrites the factorisations of a band, and the solves with one, to the banded kernels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,40 +11,30 @@ from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jaxops._banded import kernels
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
-from jaxops._compiler.bands import costs, packing
-from jaxops._compiler.bands.contractions import Contraction, aligned
-from jaxops._compiler.bands.layouts import Diagonals, cleaned, shifted
+from jaxops._compiler.bands import costs, packing, systems
+from jaxops._compiler.bands.contractions import aligned
+from jaxops._compiler.bands.layouts import Diagonals, shifted
 from jaxops._compiler.bands.matrix import Matrix, Support, Term
-from jaxops._compiler.bands.rules import Round, is_large, matrices_in
-from jaxops._compiler.bands.views import permutation_of
+from jaxops._compiler.bands.rules import Round, matrices_in
+from jaxops._compiler.bands.systems import GeneralSolve, last_axes
 from jaxops._compiler.decisions import BANDED, Decision
 from jaxops._compiler.frontend.bodies import bodies_of
 from jaxops._core import versions
 
 _MIN_TRIDIAGONAL_UNKNOWNS = 256
-_DTYPES = ("float32", "float64", "complex64", "complex128")
-
-
-def _last_axes(x: Any) -> Matrix:
-    return Matrix.of(x, x.aval.ndim - 2, x.aval.ndim - 1)
 
 
 def _for_kernels(
     round_: Round, eqn: JaxprEqn, operation: str, m: Matrix, read: Support | bool = True
 ) -> tuple[Term, Band] | None:
     """Returns the diagonals that are `read`, packed as the kernels take them, if that gains."""
-    if m.rows != m.columns or m.rows < 2 or m.atom.aval.dtype.name not in _DTYPES:
+    if not systems.is_system(m):
         return None
-    offsets = m.diagonals(round_.analysis.support(m) & read).offsets
-    band = Band(max(-offsets[0], 0), max(offsets[-1], 0))
-    # Packing by columns is packing the transpose by rows.
-    layout = Diagonals(tuple(range(-band.upper, band.lower + 1)), m.rows, m.rows)
-    reason = costs.why_no_solve(layout, round_.target.is_gpu) if is_large(m) else costs.TOO_SMALL
-    if reason or band.width > kernels.MAX_WIDTH:
-        round_.decline(eqn, operation, m, reason or costs.TOO_WIDE)
+    band = systems.band_of(round_.analysis, m, read)
+    if reason := systems.why_no_kernels(round_.analysis, m, band):
+        round_.decline(eqn, operation, m, reason)
         return None
-    packed = round_.analysis.nonzeros(m.transposed(), layout)
-    return Term(lambda x: cleaned(x, layout), [packed]), band
+    return systems.for_kernels(round_.analysis, m, band), band
 
 
 def _about(band: Band) -> str:
@@ -53,7 +42,7 @@ def _about(band: Band) -> str:
 
 
 def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
-    m, params = _last_axes(eqn.invars[0]), eqn.params
+    m, params = last_axes(eqn.invars[0]), eqn.params
     triangle = m.offsets <= 0 if params["lower"] else m.offsets >= 0
     if not (found := _for_kernels(round_, eqn, "solve_triangular", m, triangle)):
         return
@@ -73,7 +62,7 @@ def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
 
 
 def cholesky(round_: Round, eqn: JaxprEqn) -> None:
-    m = _last_axes(eqn.invars[0])
+    m = last_axes(eqn.invars[0])
     if not (found := _for_kernels(round_, eqn, "cholesky", m, m.offsets <= 0)):
         return
     packed, band = found
@@ -90,7 +79,7 @@ def cholesky(round_: Round, eqn: JaxprEqn) -> None:
 
 def determinant(round_: Round, eqn: JaxprEqn) -> None:
     """Rewrites the LU factorisation of `slogdet`, which reads only the pivots and their rows."""
-    m = _last_axes(eqn.invars[0])
+    m = last_axes(eqn.invars[0])
     if not versions.is_from_jaxs_slogdet(eqn) or not _feeds_only_a_determinant(round_, eqn):
         return
     if not (found := _for_kernels(round_, eqn, "slogdet", m)):
@@ -118,69 +107,38 @@ def _feeds_only_a_determinant(round_: Round, eqn: JaxprEqn) -> bool:
 
 
 def solve_general(round_: Round, eqn: JaxprEqn) -> None:
-    """Rewrites `jnp.linalg.solve` by the product that defines it, so that its LU goes unused."""
-    if not (bodies := bodies_of(eqn)):
+    if not (system := GeneralSolve.of(eqn)):
+        _inline_solver(round_, eqn)
         return
-    matvec, _, solver, _ = bodies
-    count = sum(eqn.params["const_lengths"])
-    found = versions.is_jaxs_general_solve(matvec.jaxpr, solver.jaxpr) and _product_in(matvec.jaxpr)
-    if not found:
-        _inline_solver(round_, eqn, solver, eqn.invars[count:])
+    m, labels = system.stored, system.labels
+    if not (found := _for_kernels(round_, eqn, "solve", m)):
         return
-    (matrix_labels, labels, free, summed), (x,), (b,) = found, matvec.operands, eqn.invars[count:]
-    m = Matrix.of(x, matrix_labels.index(free), matrix_labels.index(summed))
-    # A solve with the transpose shares the factors of the matrix itself.
-    stored = m if m.axes[0] < m.axes[1] else m.transposed()
-    if not (packed := _for_kernels(round_, eqn, "solve", stored)):
-        return
-    band, batch = packed[1], [label for label in matrix_labels if label not in (free, summed)]
-    order = [*batch, summed, *(label for label in labels if label not in (*batch, summed))]
+    packed, band = found
+    order = list(dict.fromkeys((*system.batch, system.unknowns, *labels)))
 
     def solved(ab: jax.Array, b: jax.Array) -> list[jax.Array]:
         b = aligned(b, labels, order)
         columns = b.reshape(*ab.shape[:-2], m.rows, -1)
         if band.width:
             factors = kernels.lu(ab, band=band, implementation=None)
-            used = band if stored is m else band.flipped()
+            used = band.flipped() if system.is_transposed else band
             columns = solve(ab, columns, factors, band=used, definite=False, implementation=None)
         else:
             columns = columns / ab.mT
         return [aligned(columns.reshape(b.shape), order, labels)]
 
-    round_.accept(eqn, Term(solved, [packed[0], b]), "solve", stored, _about(band))
+    round_.accept(eqn, Term(solved, [packed, system.sides]), "solve", m, _about(band))
 
 
-def _product_in(matvec: Any) -> tuple[Sequence[int], Sequence[int], int, int] | None:
-    """Reads a function that multiplies its second input by a batch of matrices, its first.
-
-    Returns the labels of the two inputs, and those of the matrices' free and summed axes.
-    """
-    jaxpr = matvec.jaxpr
-    product = Contraction.of(jaxpr.eqns[0]) if jaxpr.eqns and len(jaxpr.invars) == 2 else None
-    if not product or set(product.eqn.invars) != set(jaxpr.invars):
-        return None
-    side = product.eqn.invars.index(jaxpr.invars[0])
-    (last,), result = product.eqn.outvars, product.result
-    for eqn in jaxpr.eqns[1:]:
-        is_copy = eqn.primitive is lax.reduce_sum_p and not eqn.params["axes"]
-        if not (order := range(len(result)) if is_copy else permutation_of(eqn)) or eqn.invars != [
-            last
-        ]:
-            return None
-        (last,), result = eqn.outvars, [result[axis] for axis in order]
-    if jaxpr.outvars != [last] or (len(product.free(side)), len(product.summed)) != (1, 1):
-        return None
-    (free,), (summed,), labels = product.free(side), product.summed, product.operands[1 - side]
-    is_square = list(result) == [free if label == summed else label for label in labels]
-    return (product.operands[side], labels, free, summed) if is_square else None
-
-
-def _inline_solver(round_: Round, eqn: JaxprEqn, solver: Any, given: Sequence[Any]) -> None:
+def _inline_solver(round_: Round, eqn: JaxprEqn) -> None:
     """Inlines a solver that is given a band. No derivative is to come that would need the call."""
+    if not (bodies := bodies_of(eqn)):
+        return
+    solver, sides = bodies[2], eqn.invars[sum(eqn.params["const_lengths"]) :]
     matrices = (m for x in solver.operands for m in matrices_in(x))
     if any(costs.is_narrow(m, round_.analysis.support(m)) for m in matrices):
         body = versions.as_lowered(jaxpr_as_fun(solver.jaxpr), *solver.jaxpr.in_avals)
-        round_.graph.replace_by_call(eqn, jaxpr_as_fun(body), [*solver.operands, *given])
+        round_.graph.replace_by_call(eqn, jaxpr_as_fun(body), [*solver.operands, *sides])
 
 
 def solve_tridiagonal(round_: Round, eqn: JaxprEqn) -> None:
@@ -193,7 +151,7 @@ def solve_tridiagonal(round_: Round, eqn: JaxprEqn) -> None:
         ab = jnp.stack([shifted(upper, -1, -1, size), main, shifted(lower, -1, 1, size)], -2)
         return solve(ab, b, band=Band(1, 1), definite=False, implementation=None)
 
-    if b.dtype.name in _DTYPES:
+    if b.dtype.name in systems.DTYPES:
         round_.replace(eqn, Term(solved, eqn.invars))
         traceback, reason = eqn.source_info.traceback, "it runs as solve_banded"
         round_.decisions.append(Decision(traceback, "tridiagonal_solve", b, BANDED, reason))

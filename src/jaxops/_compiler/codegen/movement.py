@@ -5,6 +5,8 @@ cost. So the kernel gets only what stands alone: between arrays that are in memo
 """
 
 import functools
+import itertools
+import math
 
 import jax
 import numpy as np
@@ -38,6 +40,7 @@ _OPERATIONS = {
 VIEWS = ("reshape", "squeeze")  # These primitives move no data.
 # A smaller result stays in cache, where the native kernels gain nothing that can be relied on.
 MIN_NATIVE_BYTES = {"cpu": 8 << 20, "cuda": 16 << 20}
+_GPU_TILE = 32
 
 
 def place_movement(jaxpr: Jaxpr, context: Context, target: Target) -> tuple[Jaxpr, list[Decision]]:
@@ -148,4 +151,17 @@ def _why_no_gain(eqn: JaxprEqn, target: Target) -> str:
         return "its size is symbolic"
     if result.size * result.dtype.itemsize < (least := MIN_NATIVE_BYTES[target.platform]):
         return f"under {least >> 20} MiB, XLA is about as fast"
+    if target.is_gpu and _has_whole_tiles(eqn):
+        return "its tiles are whole, which XLA transposes as fast as a copy"
     return ""
+
+
+def _has_whole_tiles(eqn: JaxprEqn) -> bool:
+    """Whether it swaps the last axes with others, and both have a multiple of XLA's tile size."""
+    axes, shape = eqn.params.get("permutation") or eqn.params.get("axes"), eqn.invars[0].aval.shape
+    if not axes or axes[-1] == len(axes) - 1:
+        return False
+    # Axes that are neighbours in both the operand and the result move as one.
+    groups = itertools.groupby(enumerate(axes), lambda pair: pair[1] - pair[0])
+    runs = [[axis for _, axis in group] for _, group in groups]
+    return all(math.prod(shape[i] for i in run) % _GPU_TILE == 0 for run in (max(runs), runs[-1]))

@@ -1,0 +1,113 @@
+"""Reads the linear systems of a jaxpr, and packs their matrices as the banded kernels take them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jax import lax
+from jax.extend.core import JaxprEqn
+
+from jaxops._banded import kernels
+from jaxops._banded.band import Band
+from jaxops._compiler.bands import costs
+from jaxops._compiler.bands.contractions import Contraction
+from jaxops._compiler.bands.layouts import Diagonals, cleaned
+from jaxops._compiler.bands.matrix import Matrix, Support, Term
+from jaxops._compiler.bands.views import permutation_of
+from jaxops._compiler.frontend.bodies import bodies_of
+from jaxops._core import versions
+
+if TYPE_CHECKING:
+    from jaxops._compiler.bands.analysis import Analysis
+
+DTYPES = ("float32", "float64", "complex64", "complex128")
+
+
+def last_axes(x: Any) -> Matrix:
+    return Matrix.of(x, x.aval.ndim - 2, x.aval.ndim - 1)
+
+
+def band_of(analysis: "Analysis", m: Matrix, read: Support | bool = True) -> Band:
+    """Returns the narrowest band around the main diagonal that has the non-zeros among `read`."""
+    offsets = m.diagonals(analysis.support(m) & read).offsets
+    return Band(max(-offsets[0], 0), max(offsets[-1], 0))
+
+
+def is_system(m: Matrix) -> bool:
+    return m.rows == m.columns > 1 and m.atom.aval.dtype.name in DTYPES
+
+
+def why_no_kernels(analysis: "Analysis", m: Matrix, band: Band) -> str:
+    """Returns why the banded kernels would not gain on that matrix, or nothing if they would."""
+    if not costs.is_large(m.atom.aval.shape, m.rows, m.columns):
+        return costs.TOO_SMALL
+    if band.width > kernels.MAX_WIDTH:
+        return costs.TOO_WIDE
+    return costs.why_no_solve(m.rows, band.width + 1, analysis.target.is_gpu)
+
+
+def by_columns(band: Band, size: int) -> Diagonals:
+    """Returns the layout in which the transpose of a matrix has the kernels' packing."""
+    return Diagonals(tuple(range(-band.upper, band.lower + 1)), size, size)
+
+
+def for_kernels(analysis: "Analysis", m: Matrix, band: Band) -> Term:
+    layout = by_columns(band, m.rows)
+    return Term(lambda x: cleaned(x, layout), [analysis.nonzeros(m.transposed(), layout)])
+
+
+class GeneralSolve(NamedTuple):
+    """A call of `jnp.linalg.solve`. Labels name the axes of the matrices and of the sides."""
+
+    matrix: Matrix
+    sides: Any
+    batch: Sequence[int]  # The labels of the matrices' other axes.
+    labels: Sequence[int]  # The labels of the sides' axes, and of the solution's.
+    unknowns: int  # The label of the sides' axis along which the system lies.
+
+    @classmethod
+    def of(cls, eqn: JaxprEqn) -> "GeneralSolve | None":
+        """Reads a solve by the product that defines it, and not by its LU factors."""
+        if eqn.primitive.name != "custom_linear_solve" or not (bodies := bodies_of(eqn)):
+            return None
+        matvec, _, solver, _ = bodies
+        is_general = versions.is_jaxs_general_solve(matvec.jaxpr, solver.jaxpr)
+        if not (found := is_general and _product_in(matvec.jaxpr)):
+            return None
+        (own, labels, free, summed), (x,) = found, matvec.operands
+        batch = [label for label in own if label not in (free, summed)]
+        m = Matrix.of(x, own.index(free), own.index(summed))
+        return cls(m, eqn.invars[-1], batch, labels, summed)
+
+    @property
+    def stored(self) -> Matrix:
+        """The matrix with its axes in order, so that a solve with its transpose shares factors."""
+        return self.matrix.transposed() if self.is_transposed else self.matrix
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.matrix.row > self.matrix.column
+
+
+def _product_in(matvec: Any) -> tuple[Sequence[int], Sequence[int], int, int] | None:
+    """Reads a function that multiplies its second input by a batch of matrices, its first.
+
+    Returns the labels of the two inputs, and those of the matrices' free and summed axes.
+    """
+    jaxpr = matvec.jaxpr
+    product = Contraction.of(jaxpr.eqns[0]) if jaxpr.eqns and len(jaxpr.invars) == 2 else None
+    if not product or set(product.eqn.invars) != set(jaxpr.invars):
+        return None
+    side = product.eqn.invars.index(jaxpr.invars[0])
+    (last,), result = product.eqn.outvars, product.result
+    for eqn in jaxpr.eqns[1:]:
+        is_copy = eqn.primitive is lax.reduce_sum_p and not eqn.params["axes"]
+        if not (order := range(len(result)) if is_copy else permutation_of(eqn)) or eqn.invars != [
+            last
+        ]:
+            return None
+        (last,), result = eqn.outvars, [result[axis] for axis in order]
+    if jaxpr.outvars != [last] or (len(product.free(side)), len(product.summed)) != (1, 1):
+        return None
+    (free,), (summed,), labels = product.free(side), product.summed, product.operands[1 - side]
+    is_square = list(result) == [free if label == summed else label for label in labels]
+    return (product.operands[side], labels, free, summed) if is_square else None
