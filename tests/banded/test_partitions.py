@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import assert_close, bands, random_values
 
-from jaxops._banded import partitions
+from jaxops._banded import partitions, planning
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
 
@@ -64,10 +64,7 @@ def test_an_indefinite_matrix_is_noticed_anywhere(position):
 
 def test_only_few_and_long_systems_are_partitioned():
     def partition_length(systems, size):
-        types = (
-            jax.core.ShapedArray((systems, *shape), np.float64) for shape in ((5, size), (size, 1))
-        )
-        return partitions.partition_length(*types, Band(2, 2), False)
+        return planning.for_solve(size, systems, 1, Band(2, 2), False).length
 
     assert partition_length(1, 10**6) > 0
     assert partition_length(1, 100) == partition_length(8192, 1000) == 0

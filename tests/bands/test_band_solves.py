@@ -268,3 +268,23 @@ def test_a_hundred_thousand_unknowns_take_little_memory(use):
     x = jax.ShapeDtypeStruct((100_000,), "f8")
     compiled = jax.jit(jaxops.accelerate(jax.grad(loss))).lower(x, x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 100e6
+
+
+@pytest.mark.parametrize(
+    ("systems", "size", "width", "action"),
+    [
+        (1, 1024, 60, "xla"),
+        (1, 1024, 1, "banded"),
+        (1, 100_000, 60, "banded"),
+        (4096, 1024, 60, "banded"),
+    ],
+)
+def test_a_gpu_compares_with_its_dense_solver(systems, size, width, action, monkeypatch):
+    def function(v):
+        return jnp.linalg.solve(jnp.diag(v) + jnp.eye(size, k=width) + jnp.eye(size, k=-width), v)
+
+    monkeypatch.delenv("JAXOPS_DISABLE")
+    report = jaxops.explain(jax.vmap(function), platform="cuda")(
+        jax.ShapeDtypeStruct((systems, size), "f4")
+    )
+    assert [row.action for row in report.rows if row.operation == "solve"] == [action]

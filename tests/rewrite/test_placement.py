@@ -14,7 +14,7 @@ from support.rewriting import assert_same_program, inputs, operations
 
 import jaxops
 
-LARGE = jax.ShapeDtypeStruct((2, 2052, 2048), np.float32)
+LARGE = jax.ShapeDtypeStruct((2, 2160, 2048), np.float32)
 swap = jaxops.matrix_transpose
 
 # Each has its native calls, and the action and a part of the reason in its first row.

@@ -7,7 +7,6 @@ import jaxops
 from support import assert_close
 from support.rewriting import plain_result
 
-# A GPU leaves smaller systems to its dense solvers.
 N = 256
 
 

@@ -7,9 +7,7 @@ be partitioned.
 """
 
 import functools
-import math
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,74 +18,6 @@ from jaxops._banded.band import Band, by_rows, shared_axes, without_corners
 from jaxops._core.padding import padded
 
 Solve = Callable[..., Array]
-
-# These limit the band's width and the number of right-hand sides, because each diagonal and each
-# right-hand side adds a column that every partition must carry.
-_MAX_WIDTH, _MAX_COLUMNS = 64, 32
-_MAX_LENGTH = 256
-# The kernel launches for one level of partitioning take `_PARTITIONING_TIME` microseconds. The
-# other two constants are how many lines a GPU sweeps at once with its narrow and its wide kernel.
-_PARTITIONING_TIME, _NARROW_LINES, _WIDE_LINES = 40, 16384, 2048
-
-
-def _sweep_time(size: int, lines: int, width: int, is_narrow: bool) -> float:
-    """Estimates a sweep's time in microseconds. More lines cost time only once the GPU is full."""
-    step = 0.07 * max(width, 1) if is_narrow else 1 + width / 30
-    return (
-        size
-        * step
-        * max(lines / (_NARROW_LINES if is_narrow else _WIDE_LINES / (1 + width / 8)), 1)
-    )
-
-
-@functools.cache
-def _best_partitioning(
-    size: int, systems: int, columns: int, width: int, definite: bool, is_narrow: bool
-) -> tuple[float, int]:
-    """Returns the least estimated time of a solve, and the partition length that achieves it.
-
-    The length is 0 if the systems are best left whole.
-    """
-    options = [(_sweep_time(size, systems * columns, width, is_narrow), 0)]
-    length = 1 << (8 * width - 1).bit_length()
-    # The rounding errors of the reflections add up along a partition, so its length is limited.
-    longest = max(_MAX_LENGTH, 64 * width)
-    while 0 < width <= _MAX_WIDTH and 2 * length <= size and (definite or length <= longest):
-        count = -(-size // length)
-        if definite:
-            own = 1.5 * _sweep_time(
-                length, systems * count * (1 + columns // 2 + width // 2), width, is_narrow
-            )
-        else:
-            own = 2 * _sweep_time(length, systems * count, width, (width, columns) == (2, 1))
-        wider = 2 * width - 1 if definite else 3 * width - 2
-        rest, _ = _best_partitioning(
-            count * width,
-            systems,
-            columns,
-            wider,
-            definite,
-            wider <= 1 or (wider == 4 and not definite),
-        )
-        options.append((_PARTITIONING_TIME + own + rest, length))
-        length *= 2
-    return min(options)
-
-
-def partition_length(ab: Any, b: Any, band: Band, definite: bool) -> int:
-    """Returns the best length of a partition, or 0 if a GPU should solve the systems whole."""
-    if not all(isinstance(n, int) for n in b.shape) or (
-        shared_axes(ab, b) and not b.sharding.mesh.empty
-    ):
-        return 0
-    systems, size = math.prod(ab.shape[:-2]), ab.shape[-1]
-    columns = b.size // (systems * size)
-    is_narrow = band.width <= 2 if definite else band.lower == band.upper <= 2
-    return (
-        _best_partitioning(size, systems, columns, band.width, definite, is_narrow)[1]
-        if columns <= _MAX_COLUMNS
-        else 0
-    )
 
 
 def solve_partitioned(

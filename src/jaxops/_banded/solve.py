@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 
-from jaxops._banded import kernels, partitions, xla_sweeps
+from jaxops._banded import kernels, partitions, planning, xla_sweeps
 from jaxops._banded.band import Band, with_diagonal
 
 
@@ -53,6 +54,12 @@ def _xla(ab: jax.Array, b: jax.Array, *factors: jax.Array, band: Band, definite:
     return xla_sweeps.solve_with_lu(ab, b, factor, band=band)
 
 
+def _column_by_column(ab: jax.Array, b: jax.Array, band: Band) -> jax.Array:
+    columns = b.mT[..., None]
+    copies = jnp.broadcast_to(ab[..., None, :, :], (*columns.shape[:-2], *ab.shape[-2:]))
+    return solve(copies, columns, band=band, definite=False, implementation="native")[..., 0].mT
+
+
 def _composed(
     platform: str, ab: Any, b: Any, *factors: Any, band: Band, definite: bool
 ) -> Callable[..., jax.Array] | None:
@@ -63,8 +70,13 @@ def _composed(
         # than a sweep with the factors, so any factors are ignored.
         alone = functools.partial(solve, band=band, definite=False, implementation="native")
         return (lambda ab, b, _: alone(ab, b)) if factors else None
-    if platform == "cuda" and (size := partitions.partition_length(ab, b, band, definite)):
-        return lambda ab, b, *_: partitions.solve_partitioned(ab, b, band, definite, size, solve)
+    if platform == "cuda" and (sizes := planning.sizes_of(ab, b)):
+        if not definite and planning.takes_trees(*sizes, band):
+            return lambda ab, b, *_: _column_by_column(ab, b, band)
+        if length := planning.for_solve(*sizes, band, definite).length:
+            return lambda ab, b, *_: partitions.solve_partitioned(
+                ab, b, band, definite, length, solve
+            )
     if has_kernel and not factors:
         return None
     return functools.partial(_in_steps, band=band, definite=definite, implementation="native")

@@ -127,7 +127,8 @@ def switches() -> list[str]:
         dict.fromkeys(step.__name__ for step in steps if step not in _REQUIRED)
         for steps in ((*FRONTEND, *FOLDING, *SELECTING), LOWERING)
     )
-    return ["skip_zeros", *early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
+    bands = "skip_zeros", "leave_slow_sweeps"
+    return [*bands, *early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
 
 
 def check_switches() -> None:

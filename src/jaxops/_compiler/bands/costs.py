@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from jaxops._banded import planning
+from jaxops._banded.band import Band
+from jaxops._banded.kernels import MAX_WIDTH
 from jaxops._compiler.bands.layouts import MAX_UNROLLED, Blocks, Layout
 from jaxops._compiler.bands.matrix import Matrix, Support
 
@@ -17,10 +20,21 @@ _MIN_BLOCK, _MAX_BLOCK = 16, 128
 # Blocks are small products with copies around them, so they may cover only this share of a row.
 _MAX_SHARE_OF_BLOCKS = 1 / 4
 _MAX_SHARE_OF_SOLVE = 1 / 8
-# A sweep on a GPU takes its steps one by one, while a dense solve of a smaller size is one kernel.
-_MIN_SOLVE_ON_GPU = 256
+# A GPU's dense solvers take some microseconds for each unknown, and n^3 times some multiplications.
+_DENSE = {
+    "solve": (1.9, 2 / 3),
+    "slogdet": (1.7, 2 / 3),
+    "inverse": (2.1, 8 / 3),
+    "cholesky": (0.36, 1 / 3),
+    "cholesky's derivative": (0.3, 3),
+    "solve_triangular": (0.04, 0),
+}
+_GPU_FLOPS, _GPU_BYTES = 25e6, 2.5e6  # What a GPU gets through in a microsecond.
+# The banded kernels' times, in sweeps of a general solve.
+_SWEEPS = {"slogdet": 0.85, "inverse": 1.7, "cholesky": 0.68, "cholesky's derivative": 1.3}
 
 TOO_WIDE, TOO_SMALL = "its band is too wide to gain", "its matrix is too small to gain"
+TOO_SLOW = "a GPU's dense solver is faster at this size"
 
 
 def is_large(shape: tuple[int, ...], rows: int, columns: int) -> bool:
@@ -51,8 +65,26 @@ def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     return blocks if has_blocks else None
 
 
-def why_no_solve(unknowns: int, diagonals: int, is_gpu: bool) -> str:
-    """`diagonals` counts all from the lowest one to the highest."""
-    if diagonals > _MAX_SHARE_OF_SOLVE * unknowns:
-        return TOO_WIDE
-    return TOO_SMALL * (is_gpu and diagonals > 1 and unknowns < _MIN_SOLVE_ON_GPU)
+def is_too_wide_to_solve(unknowns: int, band: Band) -> bool:
+    return band.width + 1 > _MAX_SHARE_OF_SOLVE * unknowns or band.width > MAX_WIDTH
+
+
+def dense_is_faster_on_a_gpu(operation: str, m: Matrix, band: Band, columns: int) -> bool:
+    """Compares the estimated times. `columns` counts the right-hand sides of each matrix."""
+    size, systems, width = m.rows, math.prod(m.batch), band.width
+    step, cubes = _DENSE[operation]
+    step *= 4 if operation == "solve_triangular" and columns > 1 else 1
+    products = (cubes * size + columns) * size**2 * (4 if m.atom.aval.dtype.kind == "c" else 1)
+    traffic = 2 * size**2 * m.atom.aval.dtype.itemsize
+    rate = _GPU_FLOPS if systems == 1 else _GPU_FLOPS / 4  # The batched solvers are slower.
+    dense = step * size + systems * (products / rate + traffic / _GPU_BYTES)
+    if operation == "solve_triangular":
+        banded = planning.substitution_time(size, systems * columns, width)
+    elif operation == "solve" and planning.takes_trees(size, systems, columns, band):
+        banded = planning.tree_time(size, systems * columns)
+    elif operation == "solve":
+        banded = planning.for_solve(size, systems, columns, band, False).time
+    else:
+        is_narrow = band.lower <= 2 and band.upper in (0, band.lower)
+        banded = _SWEEPS[operation] * planning.sweep_time(size, systems, width, is_narrow)
+    return width > 0 and dense < banded

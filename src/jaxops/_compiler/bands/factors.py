@@ -27,6 +27,8 @@ from jaxops._compiler.bands.views import permutation_of
 if TYPE_CHECKING:
     from jaxops._compiler.bands.analysis import Analysis
 
+_OPERATION = "cholesky's derivative"
+
 
 def _lower_band(m: Matrix, width: int) -> Support:
     support = m.support_of(range(-width, 1))
@@ -89,7 +91,7 @@ class Cotangent(Tangent):
 
     def packed(self, layout: Diagonals) -> Term | None:
         width = max(self.width, *map(abs, layout.offsets))
-        if systems.why_no_kernels(self.analysis, self.factor, Band(width, 0)):
+        if systems.why_no_kernels(self.analysis, _OPERATION, self.factor, Band(width, 0)):
             return None
         own, is_turned = systems.by_columns(Band(width, 0), self.m.rows), self.m.row > self.m.column
 
@@ -122,7 +124,7 @@ def derivative_of(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | No
         return None
     reach = systems.band_of(analysis, given) if is_tangent else band
     width = max(band.lower, reach.lower, reach.upper)
-    if systems.why_no_kernels(analysis, factor, Band(width, 0)):
+    if systems.why_no_kernels(analysis, _OPERATION, factor, Band(width, 0)):
         return None
     return (Tangent if is_tangent else Cotangent)(analysis, eqn, m, factor, given, width)
 

@@ -59,7 +59,7 @@ class Solution(Source):
         ends = (needed if self.is_transposed else needed.transposed()).offsets
         own = self.band()
         band = Band(max(own.lower, -ends[0]), max(own.upper, ends[-1]))
-        if systems.why_no_kernels(self.analysis, self.stored, band):
+        if systems.why_no_kernels(self.analysis, "inverse", self.stored, band):
             return None
 
         def multiplied(factors: jax.Array, b: jax.Array) -> jax.Array:

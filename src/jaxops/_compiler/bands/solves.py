@@ -31,7 +31,8 @@ def _for_kernels(
     if not systems.is_system(m):
         return None
     band = systems.band_of(round_.analysis, m, read)
-    if reason := systems.why_no_kernels(round_.analysis, m, band):
+    columns = eqn.invars[-1].aval.size * m.rows // m.atom.aval.size if len(eqn.invars) > 1 else 0
+    if reason := systems.why_no_kernels(round_.analysis, operation, m, band, columns):
         round_.decline(eqn, operation, m, reason)
         return None
     return systems.for_kernels(round_.analysis, m, band), band

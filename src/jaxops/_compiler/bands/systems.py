@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._banded import kernels
 from jaxops._banded.band import Band
+from jaxops._compiler import debugging
 from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.contractions import Contraction
 from jaxops._compiler.bands.layouts import Diagonals, cleaned
@@ -36,13 +36,18 @@ def is_system(m: Matrix) -> bool:
     return m.rows == m.columns > 1 and m.atom.aval.dtype.name in DTYPES
 
 
-def why_no_kernels(analysis: "Analysis", m: Matrix, band: Band) -> str:
+def why_no_kernels(
+    analysis: "Analysis", operation: str, m: Matrix, band: Band, columns: int = 0
+) -> str:
     """Returns why the banded kernels would not gain on that matrix, or nothing if they would."""
     if not costs.is_large(m.atom.aval.shape, m.rows, m.columns):
         return costs.TOO_SMALL
-    if band.width > kernels.MAX_WIDTH:
+    if costs.is_too_wide_to_solve(m.rows, band):
         return costs.TOO_WIDE
-    return costs.why_no_solve(m.rows, band.width + 1, analysis.target.is_gpu)
+    is_timed = analysis.target.is_gpu and debugging.is_enabled("leave_slow_sweeps")
+    return costs.TOO_SLOW * (
+        is_timed and costs.dense_is_faster_on_a_gpu(operation, m, band, columns)
+    )
 
 
 def by_columns(band: Band, size: int) -> Diagonals:
