@@ -43,25 +43,13 @@ def fold(cluster: Cluster, scope: Scope, target: Target, dump: Dump) -> Folded:
     own = [eqn for eqn in cluster.equations if eqn.primitive.name in transforms.TRANSFORMS]
     refused = {eqn: reason for eqn in own if (reason := transforms.why_left_alone(eqn, target))}
     has_other_seeds = not own or sum(map(is_transform, cluster.equations)) > len(own)
-    while len(refused) < len(own) or (has_other_seeds and not target.no_fusion):
-        graph = imported(cluster.jaxpr, scope.constants, target, scope.residuals, refused)
-        graph = pipeline.run(pipeline.FOLDING, pipeline.checked(graph, graph, "import", dump), dump)
-        # Whether a native call suits the sharding depends on what has been folded into it.
-        if unsafe := _unsafe_to_partition(graph):
-            refused |= unsafe
-            continue
-        decisions = [*transform_decisions(graph), *itertools.starmap(refusal, refused.items())]
-        return Folded(cluster, pipeline.run(pipeline.SELECTING, graph, dump), decisions, dump)
-    return Folded(cluster, None, list(itertools.starmap(refusal, refused.items())), dump)
-
-
-def _unsafe_to_partition(graph: Graph) -> dict[JaxprEqn, str]:
-    unsafe = {}
-    for node in graph.transforms:
-        aval, shapes = node.eqn.invars[0].aval, [node.operands[0].shape, node.shape]
-        if reason := transforms.why_not_partitioned(aval, shapes, node.transform, graph.target):
-            unsafe[node.eqn] = reason
-    return unsafe
+    decisions = list(itertools.starmap(refusal, refused.items()))
+    if len(refused) == len(own) and (target.no_fusion or not has_other_seeds):
+        return Folded(cluster, None, decisions, dump)
+    graph = imported(cluster.jaxpr, scope.constants, target, scope.residuals, refused)
+    graph = pipeline.run(pipeline.FOLDING, pipeline.checked(graph, graph, "import", dump), dump)
+    decisions = [*transform_decisions(graph), *decisions]
+    return Folded(cluster, pipeline.run(pipeline.SELECTING, graph, dump), decisions, dump)
 
 
 def refusal(eqn: JaxprEqn, reason: str) -> Decision:

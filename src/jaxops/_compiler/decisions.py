@@ -8,6 +8,7 @@ from jaxops._core import versions
 
 _OWN_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 BANDED = "banded"  # The action of an operation that skips a band's zeros.
+EXCHANGE = "exchange"  # The action of a collective that moves shards between devices.
 
 
 class Advised(str):

@@ -7,6 +7,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 from jax.extend.core import Jaxpr, JaxprEqn
 
 from jaxops._compiler import cluster, debugging, loops, pipeline
@@ -37,6 +38,9 @@ from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_library_call
 from jaxops._compiler.frontend.masks import select_by_masks
 from jaxops._compiler.frontend.scans import index_stacks
 from jaxops._compiler.frontend.simplifying import is_polar_form
+from jaxops._compiler.sharding.describing import exchange_decisions
+from jaxops._compiler.sharding.meshes import NO_MESH
+from jaxops._compiler.sharding.partitioning import partition
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._core.lowering import standard_promotion
@@ -46,6 +50,7 @@ from jaxops._core.marks import mark_of, parsed
 class Compiled(NamedTuple):
     jaxpr: Any
     decisions: Sequence[Decision]
+    layouts: Sequence[Any] = ()  # How each result of a whole program is sharded, where known.
 
 
 def compile_program(
@@ -61,10 +66,11 @@ def compile_program(
         target = dataclasses.replace(target, no_kernels="JAXOPS_DISABLE has turned all passes off")
     dump = Dump.from_environment().subfolder(f"{name}-{target.platform}")
     dump.write("input.jaxpr", lambda: str(program))
-    with _collector_paused(), standard_promotion():
+    with _collector_paused(), standard_promotion(), jax.sharding.use_abstract_mesh(NO_MESH):
+        program, target, layouts = partition(program, context, target, _may_inline)
         compiled = _Driver(target, functools.cache(compile_kernel), dump).compile(program, context)
     dump.write("output.jaxpr", lambda: str(compiled.jaxpr))
-    return compiled
+    return compiled._replace(layouts=layouts)
 
 
 class _Analysed(NamedTuple):
@@ -84,6 +90,13 @@ class _Driver:
         self.compile = functools.cache(self._compile)
         self._analysed = functools.cache(self._analyse)
 
+    def _target_in(self, context: Context) -> Target:
+        return (
+            dataclasses.replace(self._target, is_partitioned=False)
+            if context.is_local
+            else self._target
+        )
+
     def _compile(self, whole: Any, context: Context) -> Compiled:
         analysed = self._analysed(whole, context)
         carries = {analysed.jaxpr.invars[i] for i in context.carries}
@@ -96,13 +109,14 @@ class _Driver:
         return self._finish(analysed, reclosed(jaxpr, whole), parts)
 
     def _analyse(self, whole: Any, context: Context) -> _Analysed:
-        whole, about_bands = skip_zeros(whole, context.constants, self._target, _may_inline)
+        target = self._target_in(context)
+        whole, about_bands = skip_zeros(whole, context.constants, target, _may_inline)
         scope = Scope(whole, context, _may_inline)
-        scope.decisions += about_bands
+        scope.decisions += (*about_bands, *exchange_decisions(scope.graph.equations()))
         graph = scope.graph
         select_by_masks(graph, scope.masks)
         if debugging.is_enabled("slice_in_place"):
-            index_stacks(graph, self._target)
+            index_stacks(graph, target)
         # Constants are followed through the bodies as those were written.
         contexts = {
             eqn: [scope.context_of(eqn, body) if body.jaxpr else None for body in bodies_of(eqn)]
@@ -110,13 +124,13 @@ class _Driver:
         }
         for step in pipeline.FRONTEND:
             if debugging.is_enabled(step.__name__):
-                step(scope, self._target)
+                step(scope, target)
         decisions = [(decision.traceback, decision) for decision in scope.decisions]
         for eqn, inner in contexts.items():
             for decision in self._compile_inside(eqn, inner, scope) if eqn in graph else ():
                 decisions.append((eqn.source_info.traceback, decision))
         jaxpr = graph.to_jaxpr()
-        target = dataclasses.replace(self._target, has_plain_arrays=has_plain_transforms(jaxpr))
+        target = dataclasses.replace(target, has_plain_arrays=has_plain_transforms(jaxpr))
         parts: list[Folded | JaxprEqn] = []
         # The factors of a loop's transforms are often computed ahead of that loop.
         is_around = any(decision.action == "native" for _, decision in decisions)
@@ -132,7 +146,8 @@ class _Driver:
         """Places the data movement that no kernel has absorbed, and puts the decisions in order."""
         for source in (source for part in parts for source in part.gpu_sources):
             self._compile_kernel(source)
-        jaxpr, placed = place_movement(opened(whole)[0], analysed.scope.context, self._target)
+        context = analysed.scope.context
+        jaxpr, placed = place_movement(opened(whole)[0], context, self._target_in(context))
         pairs = [*analysed.decisions, *((decision.traceback, decision) for decision in placed)]
         tracebacks = [id(eqn.source_info.traceback) for eqn in analysed.jaxpr.eqns]
         ranks = {key: rank for rank, key in enumerate(dict.fromkeys(tracebacks))}

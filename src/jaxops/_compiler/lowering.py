@@ -16,6 +16,7 @@ from jaxops._compiler.codegen.nvrtc import compile_ahead
 from jaxops._compiler.decisions import is_own_file
 from jaxops._compiler.driver import Compiled, compile_program
 from jaxops._compiler.frontend.context import Context
+from jaxops._compiler.sharding.operands import Shardings, note_results
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._core.marks import Mark, parsed
@@ -52,7 +53,10 @@ def _lower_jit(
         params["name"] = name
         is_wanted = mark == Mark.OWN_FUNCTION or not is_suspended.get()
         if is_wanted and "all" not in debugging.disabled():
-            params["jaxpr"] = _rewritten(params["jaxpr"], mark, name, ctx, operands)
+            params["jaxpr"], layouts = _rewritten(params["jaxpr"], mark, name, ctx, operands)
+            results = rule(ctx, *operands, **params)
+            note_results(ctx, results, layouts)
+            return results
     return rule(ctx, *operands, **params)
 
 
@@ -64,12 +68,14 @@ def _is_own_function(mark: Mark | None, body: Any) -> bool:
 
 def _rewritten(
     program: Any, mark: Mark, name: str, ctx: mlir.LoweringRuleContext, operands: Sequence[Any]
-) -> Any:
-    context, targets = context_of(ctx, operands, mark), targets_of(ctx)
+) -> tuple[Any, Sequence[Any]]:
+    """Returns the compiled jaxpr, and the layouts of its results if it is sharded."""
+    context, targets = context_of(ctx, operands, mark), targets_of(ctx, operands)
     # A function that a module calls many times is rewritten once, and so lowered once.
     cache, key = ctx.module_context.cached_primitive_lowerings, (program, context, targets)
     if key not in cache:
-        cache[key] = joined(compiled_for(targets, program, name, context))
+        forms = compiled_for(targets, program, name, context)
+        cache[key] = joined(forms), forms[targets[0]].layouts
     return cache[key]
 
 
@@ -85,9 +91,10 @@ def context_of(ctx: mlir.LoweringRuleContext, operands: Sequence[Any], mark: Mar
     )
 
 
-def targets_of(ctx: mlir.LoweringRuleContext) -> tuple[Target, ...]:
+def targets_of(ctx: mlir.LoweringRuleContext, operands: Sequence[Any]) -> tuple[Target, ...]:
     platforms = ctx.platforms or ctx.module_context.platforms
-    return tuple(Target.of_lowering(platform, ctx) for platform in platforms)
+    shardings = Shardings.of_lowering(ctx, operands)
+    return tuple(Target.of_lowering(platform, ctx, shardings) for platform in platforms)
 
 
 def compiled_for(

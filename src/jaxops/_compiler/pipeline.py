@@ -1,6 +1,6 @@
 """Every pass of the compiler, in the order in which they run. `JAXOPS_DISABLE` takes their names.
 
-    jaxpr -> bands -> FRONTEND -> clusters -> import -> FOLDING -> LOWERING -> schedule -> kernels
+    jaxpr -> regions -> bands -> FRONTEND -> clusters -> import -> FOLDING -> LOWERING -> kernels
 
 driver.py takes each jaxpr of a program through those steps.
 """
@@ -128,7 +128,7 @@ def switches() -> list[str]:
         for steps in ((*FRONTEND, *FOLDING, *SELECTING), LOWERING)
     )
     bands = "skip_zeros", "leave_slow_sweeps"
-    return [*bands, *early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
+    return ["partition", *bands, *early, "fusion", "unroll_loops", *late, *_LATER_SWITCHES, "all"]
 
 
 def check_switches() -> None:

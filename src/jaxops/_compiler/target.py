@@ -5,19 +5,18 @@ The device's limits come from common/base/device.h, where the C++ planners read 
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
 import numpy as np
-from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 
 from jaxops._compiler import debugging
 from jaxops._compiler.codegen import nvrtc
 from jaxops._compiler.decisions import Advised
-from jaxops._core import native, versions
+from jaxops._compiler.sharding.operands import Shardings
+from jaxops._core import native
 from jaxops._core.device import integer_setting, limits_of
 from jaxops._core.partitioning import is_split_over_devices
 
@@ -27,9 +26,9 @@ class Target:
     platform: str
     no_kernels: str = ""  # Why the platform has no native kernels; empty if it has them.
     is_partitioned: bool = False  # Whether XLA's partitioner will split this part of the program.
-    # The sizes of the sharded axes of the program's arguments and results. Shardings that types do
-    # not show are settled by XLA after lowering, and these sizes are the only hint of them.
-    sharded_sizes: frozenset[int] = frozenset()
+    shardings: Shardings = Shardings()  # noqa: RUF009 (It is immutable.)
+    # The results of the transforms along a sharded axis that no exchange can make whole.
+    undistributed: frozenset[Any] = frozenset()
     is_exported: bool = False
     has_plain_arrays: bool = True  # False if the arrays lie on a mesh, or have symbolic shapes.
 
@@ -49,13 +48,12 @@ class Target:
     @functools.cached_property
     def no_fusion(self) -> str:
         """Why nothing fuses here; empty if fusion is possible."""
-        on_one_device = "On one device it would fuse with its neighbours."
         reasons = {
             self.no_kernels: self.no_kernels,
             "JAXOPS_DISABLE has turned fusion off": not debugging.is_enabled("fusion"),
             "exported functions run unfused": self.is_exported,
-            Advised("sharded programs run unfused", on_one_device): self.is_partitioned,
-            Advised("arrays on a mesh run unfused", on_one_device): not self.has_plain_arrays,
+            "XLA partitions it": self.is_partitioned,
+            "its arrays are not plain ones": not self.has_plain_arrays,
         }
         reason = next((reason for reason, holds in reasons.items() if holds), "")
         if not reason and self.is_gpu and (cause := nvrtc.why_unavailable()):
@@ -73,13 +71,13 @@ class Target:
         return self.is_partitioned and not aval.sharding.mesh.are_all_axes_manual
 
     @classmethod
-    def of_lowering(cls, platform: str, ctx: mlir.LoweringRuleContext) -> Self:
+    def of_lowering(
+        cls, platform: str, ctx: mlir.LoweringRuleContext, shardings: Shardings
+    ) -> Self:
         is_partitioned = is_split_over_devices(ctx)
-        has_hints = is_partitioned and versions.uses_shardy()
-        sizes = _sharded_sizes(ctx.module_context.module) if has_hints else ()
         is_exported = ctx.module_context.lowering_parameters.for_export
         no_kernels = _why_no_kernels(platform)
-        return cls(platform, no_kernels, is_partitioned, frozenset(sizes), is_exported)
+        return cls(platform, no_kernels, is_partitioned, shardings, is_exported=is_exported)
 
     @classmethod
     def of_arguments(cls, platform: str | None, arrays: Sequence[Any]) -> Self:
@@ -100,13 +98,7 @@ class Target:
         is_partitioned = jax.sharding.get_abstract_mesh().size > 1 or any(
             x.sharding.num_devices > 1 for x in placed
         )
-        sizes = (
-            size
-            for x in placed
-            for size, local in zip(x.shape, x.sharding.shard_shape(x.shape), strict=True)
-            if size != local and versions.uses_shardy()
-        )
-        return cls(platform, no_kernels, is_partitioned, frozenset(sizes))
+        return cls(platform, no_kernels, is_partitioned, Shardings.of_arrays(arrays))
 
 
 def _why_no_kernels(platform: str) -> str:
@@ -114,16 +106,3 @@ def _why_no_kernels(platform: str) -> str:
         return f"jaxops has no kernels for {platform}"
     backend = native.backend_of(platform)
     return "" if backend.module else f"the {platform.upper()} module is not loaded: {backend.why}"
-
-
-def _sharded_sizes(module: Any) -> Iterator[int]:
-    main: Any = ir.SymbolTable(module.operation)["main"]
-    for name, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
-        if name not in main.attributes:
-            continue
-        for attributes, tensor in zip(main.attributes[name], types, strict=True):
-            if "sdy.sharding" in attributes:
-                axes = sdy.TensorShardingAttr(attributes["sdy.sharding"]).dimension_shardings
-                for axis, size in zip(axes, getattr(tensor, "shape", ()), strict=True):
-                    if sdy.DimensionShardingAttr(axis).axes:
-                        yield size

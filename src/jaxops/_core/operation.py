@@ -30,6 +30,9 @@ def leading_axes_kept(x: Any, count: int, trailing: Sequence[int]) -> Result:
     return Result((*x.shape[:count], *trailing), (*range(count), *[None] * len(trailing)))
 
 
+OPERATIONS: dict[Primitive, "Operation"] = {}
+
+
 class Operation:
     """A JAX primitive that lowers to the custom call ``jaxops_<name>``, or to plain XLA.
 
@@ -79,6 +82,7 @@ class Operation:
     ) -> None:
         self.primitive = Primitive(f"jaxops_{name}")
         self.primitive.multiple_results = several_results
+        OPERATIONS[self.primitive] = self
         self._label, self._if_sharded = label or name, if_sharded
         self._shape, self._xla, self._attributes = shape, xla, attributes
         self._expand, self._partition, self._aliases = expand, partition, dict(aliases or {})
@@ -95,6 +99,11 @@ class Operation:
 
     def label(self, **params: Any) -> str:
         return self._label(**params) if callable(self._label) else self._label
+
+    def results(
+        self, *operands: Any, implementation: str | None, **params: Any
+    ) -> Sequence[Result]:
+        return self._listed(self._shape(*operands, **params))
 
     def define_jvp(
         self,
@@ -193,7 +202,10 @@ class Operation:
         return results, jax.tree.map(lambda _: 0, results)
 
     def _abstract_eval(self, *operands: Any, implementation: str | None, **params: Any) -> Any:
-        label, results = self.label(**params), self._listed(self._shape(*operands, **params))
+        label, results = (
+            self.label(**params),
+            self.results(*operands, implementation=None, **params),
+        )
         for array in (*operands, *results):
             check_size(label, array.shape)
         x = operands[0]

@@ -59,6 +59,12 @@ def try_handler(name: str, handler: Any) -> None:
         register(name, handler, "cpu", api_version=1)
 
 
+def manual_axes_of(shard_map: JaxprEqn) -> frozenset[str]:
+    return shard_map.params.get("newly_manual_axes") or shard_map.params.get(
+        "manual_axes", frozenset()
+    )
+
+
 def is_plain_jit(eqn: JaxprEqn) -> bool:
     """Whether a call of a jitted function says nothing about shardings, memory or compilation."""
     params = eqn.params

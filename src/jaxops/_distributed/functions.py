@@ -102,7 +102,8 @@ def best_spectrum_spec(
     name = "distributed.best_spectrum_spec"
     x = jax.ShapeDtypeStruct(as_integers(name, shape, "shape"), "float32")
     transform = (RFFT if real else FFT).transform(name, x.shape, s, axes, None)
-    layout = list(plan_transform(name, transform, x, mesh, ("spec", spec), None)[-1].layout)
+    _, states = plan_transform(name, transform, x, mesh, ("spec", spec), None)
+    layout = list(states[-1].layout)
     # Mesh axes of size 1 split nothing, so they stay where they are.
     for axis, entry in enumerate(spec):
         names = mesh_axes_of(entry)

@@ -1,20 +1,18 @@
 """Checks the arguments of a distributed transform, and runs its plan inside shard_map."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax import lax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from jaxops._core.arguments import Implementation, as_array, check_implementation
 from jaxops._distributed.planner import plan
 from jaxops._distributed.problem import Layout, Problem, State
-from jaxops._fourier.along_axes import resize
-from jaxops._fourier.fft import Kind, Transform, fourier
+from jaxops._distributed.running import order_of, run_plan
+from jaxops._fourier.fft import Transform
 from jaxops._fourier.fft_arguments import Family
 
 
@@ -56,8 +54,8 @@ def plan_transform(
     mesh: Any,
     start: tuple[str, Any],
     goal: tuple[str, Any] | None,
-) -> tuple[State, ...]:
-    """Checks a distributed transform, and returns the states of its plan.
+) -> tuple[Problem, tuple[State, ...]]:
+    """Checks a distributed transform, and returns its problem and the states of its plan.
 
     `start` and `goal` each hold an argument's name, for error messages, and its PartitionSpec.
     """
@@ -77,97 +75,29 @@ def plan_transform(
             f"{name}: spec and spectrum_spec must use the same mesh axes, got "
             f"{start[1]} and {goal[1]}"
         )
-    half = transform.axes[-1]
-    states = plan(
-        Problem(
-            tuple(mesh.shape.items()),
-            x.shape,
-            out_shape,
-            transform.axes,
-            half if transform.kind == Kind.REAL_TO_HALF else None,
-            half if transform.kind == Kind.HALF_TO_REAL else None,
-            first,
-            last,
-        )
-    )
+    sizes = tuple(mesh.shape.items())
+    problem = Problem(sizes, x.shape, out_shape, transform.axes, *order_of(transform), first, last)
+    states = plan(problem)
     if states is None:
         raise ValueError(
             f"{name}: to transform a sharded axis, its shards must be able to move to another "
             f"axis and end up splitting evenly, got shape {x.shape} with {start[1]} on "
             f"mesh {dict(mesh.shape)}"
         )
-    return states
-
-
-def _exchange(x: jax.Array, before: Layout, after: Layout) -> jax.Array:
-    """Takes a shard from one layout to the next, by one all-to-all over the mesh axes that move."""
-    gained = [new[len(old) :] for old, new in zip(before, after, strict=True)]
-    lost = [old[len(new) :] for old, new in zip(before, after, strict=True)]
-    group = sum(gained, ())
-    sizes = {name: lax.axis_size(name) for name in group}
-
-    def labels(mesh_axes: Sequence[tuple[str, ...]]) -> list[str | int]:
-        result: list[str | int] = []
-        for axis, names in enumerate(mesh_axes):
-            result += [*names, axis]
-        return result
-
-    def shards(names: tuple[str, ...]) -> int:
-        return math.prod(sizes[name] for name in names)
-
-    pieces = [-(-size // shards(names)) for size, names in zip(x.shape, gained, strict=True)]
-    x = resize(x, [piece * shards(names) for piece, names in zip(pieces, gained, strict=True)])
-    sent, wire = labels(gained), [*group, *range(x.ndim)]
-    x = x.reshape([sizes[label] if isinstance(label, str) else pieces[label] for label in sent])
-    x = x.transpose([sent.index(label) for label in wire]).reshape(-1, *pieces)
-    x = lax.all_to_all(x, group, 0, 0, tiled=True).reshape(*sizes.values(), *pieces)
-    x = x.transpose([wire.index(label) for label in labels(lost)])
-    return x.reshape([piece * shards(names) for piece, names in zip(pieces, lost, strict=True)])
-
-
-def _restricted(transform: Transform, axes: set[int], scale: float) -> Transform:
-    chosen = [i for i, axis in enumerate(transform.axes) if axis in axes]
-    has_half = transform.axes[-1] in axes
-    return dataclasses.replace(
-        transform,
-        axes=tuple(transform.axes[i] for i in chosen),
-        lengths=tuple(transform.lengths[i] for i in chosen),
-        out_extents=tuple(transform.out_extents[i] for i in chosen),
-        kind=transform.kind if has_half else Kind.COMPLEX,
-        real_output=transform.real_output and has_half,
-        scale=scale,
-    )
+    return problem, states
 
 
 @functools.lru_cache(maxsize=256)
 def _program(
     transform: Transform,
-    shape: tuple[int, ...],
+    problem: Problem,
     states: tuple[State, ...],
     mesh: Any,
     specs: tuple[PartitionSpec, PartitionSpec],
     implementation: Implementation,
 ) -> Callable[[jax.Array], jax.Array]:
     def on_shard(x: jax.Array) -> jax.Array:
-        previous, extents = State(states[0].layout, ()), list(shape)
-        for state in states:
-            if state.layout != previous.layout:
-                x = _exchange(x, previous.layout, state.layout)
-                # An axis that is no longer split drops the padding that made it divisible.
-                x = resize(
-                    x,
-                    [
-                        n if split else whole
-                        for n, whole, split in zip(x.shape, extents, state.layout, strict=True)
-                    ],
-                )
-            if axes := set(state.done) - set(previous.done):
-                part = _restricted(transform, axes, 1.0 if previous.done else transform.scale)
-                x = fourier(x, transform=part, implementation=implementation)
-                for axis in axes:
-                    extents[axis] = x.shape[axis]
-            previous = state
-        return x
+        return run_plan(x, problem, states, problem.in_shape, transform, implementation)
 
     def distributed_fft(x: jax.Array) -> jax.Array:
         if mesh.are_all_axes_explicit:
@@ -198,5 +128,5 @@ def run(
         ("the spectrum's spec", spec) if spectrum_spec is None else ("spectrum_spec", spectrum_spec)
     )
     start, goal = (spectrum, signal) if transform.inverse else (signal, spectrum)
-    states = plan_transform(name, transform, x, mesh, start, goal)
-    return _program(transform, x.shape, states, mesh, (start[1], goal[1]), implementation)(x)
+    problem, states = plan_transform(name, transform, x, mesh, start, goal)
+    return _program(transform, problem, states, mesh, (start[1], goal[1]), implementation)(x)

@@ -114,7 +114,7 @@ def _compiled(
     ctx: mlir.LoweringRuleContext, operands: Sequence[Any], program: Any, name: str, mark: Mark
 ) -> Any:
     """Returns the compiled jaxpr, or None if the program should be lowered as it was written."""
-    context, targets = lowering.context_of(ctx, operands, mark), lowering.targets_of(ctx)
+    context, targets = lowering.context_of(ctx, operands, mark), lowering.targets_of(ctx, operands)
     try:
         forms = lowering.compiled_for(targets, program, name, context)
     except Exception as error:

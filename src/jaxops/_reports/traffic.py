@@ -13,15 +13,17 @@ from jax.extend.core import JaxprEqn, Var
 from jaxops._compiler.bands.packing import pack_p
 from jaxops._compiler.codegen.calls import Call
 from jaxops._compiler.codegen.movement import VIEWS
-from jaxops._compiler.frontend.bodies import CALLS, bodies_of, opened, trip_count
+from jaxops._compiler.frontend.bodies import CALLS, REGION, bodies_of, opened, trip_count
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_library_call
 from jaxops._compiler.frontend.transforms import STFTS, TRANSFORMS
+from jaxops._distributed.collectives import COLLECTIVES
 
 _TRANSFORMS = (*TRANSFORMS, *STFTS, "jaxops_convolve")
 _SELECTIONS = ("slice", "dynamic_slice", "gather", pack_p.name)
 # XLA keeps the operands and results of these primitives in memory.
 _UNFUSABLE = {
     *_TRANSFORMS,
+    *(primitive.name for primitive in COLLECTIVES),
     *("dot_general", "conv_general_dilated", "sort", "top_k"),
     *("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"),
     *("scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"),
@@ -89,7 +91,12 @@ def passes_of(whole: Any) -> Iterator[Pass]:
 
 
 def _is_native(eqn: JaxprEqn) -> bool:
-    return eqn.primitive.name.startswith("jaxops_") and eqn.params.get("implementation") != "xla"
+    is_kernel = eqn.primitive not in COLLECTIVES and eqn.primitive.name != REGION
+    return (
+        is_kernel
+        and eqn.primitive.name.startswith("jaxops_")
+        and eqn.params.get("implementation") != "xla"
+    )
 
 
 def _passes_within(eqn: JaxprEqn) -> Iterator[Pass]:

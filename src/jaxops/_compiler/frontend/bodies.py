@@ -65,6 +65,7 @@ CALLS = {
     "custom_vjp_call": "call_jaxpr",
     "custom_vmap_call": "call",
 }
+REGION = "jaxops_region"  # The primitive that runs a jaxpr on each device's shards.
 
 
 def _call(eqn: JaxprEqn) -> list[Body]:
@@ -101,7 +102,7 @@ def _linear_solve(eqn: JaxprEqn) -> list[Body]:
 
 _BODIES: dict[str, Callable[[JaxprEqn], list[Body]]] = {
     **dict.fromkeys(CALLS, _call),
-    "shard_map": _call,
+    **dict.fromkeys(("shard_map", REGION), _call),
     "scan": _scan,
     "while": _while,
     "cond": _cond,

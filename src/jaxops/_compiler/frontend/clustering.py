@@ -132,7 +132,7 @@ def _preparations(equations: Sequence[JaxprEqn], copyable: dict[Var, JaxprEqn]) 
 
 
 def _may_fuse(is_plain: Callable[[Any], bool], eqn: JaxprEqn) -> bool:
-    if _is_pinned(eqn) or not all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
+    if is_pinned(eqn) or not all(is_plain(x.aval) for x in (*eqn.invars, *eqn.outvars)):
         return False
     is_listed = eqn.primitive.name.startswith(("scatter", "optimization_barrier"))
     return is_listed or is_pure_array_operation(eqn)
@@ -140,10 +140,10 @@ def _may_fuse(is_plain: Callable[[Any], bool], eqn: JaxprEqn) -> bool:
 
 def _may_fold(eqn: JaxprEqn) -> bool:
     """Whether an equation on a mesh, or with symbolic shapes, might fold into a transform."""
-    if eqn.primitive.name not in _FOLDING or _is_pinned(eqn):
+    if eqn.primitive.name not in _FOLDING or is_pinned(eqn):
         return False
     return all(is_numeric(x.aval) and is_nonempty(x.aval) for x in (*eqn.invars, *eqn.outvars))
 
 
-def _is_pinned(eqn: JaxprEqn) -> bool:
+def is_pinned(eqn: JaxprEqn) -> bool:
     return bool(eqn.effects or eqn.ctx.xla_metadata) or versions.is_placed_elsewhere(eqn.ctx)

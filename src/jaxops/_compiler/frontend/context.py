@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jax.extend.core import JaxprEqn, Var
 
 from jaxops._compiler.decisions import Decision
-from jaxops._compiler.frontend.bodies import Body, opened
+from jaxops._compiler.frontend.bodies import REGION, Body, opened
 from jaxops._compiler.frontend.constants import Constant, Constants
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph
 from jaxops._compiler.frontend.masks import Masks
@@ -23,6 +23,7 @@ class Context(NamedTuple):
     in_memory: frozenset[int] = frozenset()  # The inputs that XLA cannot fuse with their producers.
     residuals: frozenset[int] = frozenset()  # The inputs from the other half of a derivative.
     stores_results: bool = False  # Whether XLA cannot fuse the results with their consumers.
+    is_local: bool = False  # Whether it lies in a region, and so runs on one device's shards.
 
 
 class Scope:
@@ -40,7 +41,11 @@ class Scope:
         self.context = context
         self.decisions: list[Decision] = []
         # A call that is the jaxpr's only equation stays a call, which saves copying its equations.
-        self._is_wrapper = [eqn.primitive.name for eqn in jaxpr.eqns] in (["jit"], ["shard_map"])
+        self._is_wrapper = [eqn.primitive.name for eqn in jaxpr.eqns] in (
+            ["jit"],
+            ["shard_map"],
+            [REGION],
+        )
         self._is_wrapper &= not context.carries
 
         def is_inlined(eqn: JaxprEqn) -> bool:
@@ -67,6 +72,7 @@ class Scope:
             passed_on(self.in_memory),
             passed_on(self.residuals),
             self._is_wrapper and self.context.stores_results,
+            self.context.is_local or eqn.primitive.name == REGION,
         )
 
 

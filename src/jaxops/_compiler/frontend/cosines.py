@@ -19,7 +19,6 @@ from jax.extend.core import JaxprEqn, Var
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._compiler.frontend.context import Scope
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph
-from jaxops._compiler.frontend.transforms import why_not_partitioned
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 from jaxops._fourier.dct import Dct, trigonometric
@@ -49,13 +48,16 @@ class Match(NamedTuple):
 
 
 def recognise_cosines(scope: Scope, target: Target) -> None:
+    if not target.no_kernels and not target.is_partitioned:
+        replace_cosines(scope)
+
+
+def replace_cosines(scope: Scope) -> None:
     """Replaces the equations of each cosine transform by one call of jaxops' primitive."""
     graph = scope.graph
-    for eqn in () if target.no_kernels else graph.equations():
+    for eqn in graph.equations():
         if match := eqn in graph and find_cosine_transform(eqn, graph, scope.constants):
-            x = match.source.aval
-            if not why_not_partitioned(x, [x.shape], match.dct, target):
-                graph.replace_by_call(match.equations[-1], match.native, [match.source], eqn)
+            graph.replace_by_call(match.equations[-1], match.native, [match.source], eqn)
 
 
 def find_cosine_transform(fft: JaxprEqn, graph: JaxprGraph, constants: Constants) -> Match | None:

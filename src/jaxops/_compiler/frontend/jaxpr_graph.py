@@ -274,13 +274,14 @@ def is_nonempty(aval: Any) -> bool:
         return False
 
 
+def is_sized(aval: Any) -> bool:
+    """Whether the type is that of an array of numbers with a known size, which is not zero."""
+    return is_numeric(aval) and all(isinstance(size, int) and size > 0 for size in aval.shape)
+
+
 def is_plain(aval: Any) -> bool:
-    """Whether the type is that of an array of numbers with a known size, on no mesh."""
-    return (
-        is_numeric(aval)
-        and all(isinstance(size, int) and size > 0 for size in aval.shape)
-        and aval.sharding.mesh.empty
-    )
+    """Whether the type is sized, and on no mesh."""
+    return is_sized(aval) and aval.sharding.mesh.empty
 
 
 def _variables(atoms: Sequence[Atom]) -> Iterator[Var]:

@@ -12,9 +12,9 @@ import jax
 from jax import lax
 from jax.extend.core import JaxprEqn, Var
 
-from jaxops._compiler.frontend.bodies import CALLS, Body, bodies_of, opened
+from jaxops._compiler.frontend.bodies import CALLS, REGION, Body, bodies_of, opened
 from jaxops._compiler.frontend.constants import Constants, producers_of
-from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_plain
+from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_plain, is_sized
 
 # The primitives that XLA sees through, if they keep their operand's size and dtype.
 _COPIES = {"reshape", "squeeze", "broadcast_in_dim", "convert_element_type"}
@@ -42,7 +42,7 @@ class Masks:
         """Returns the positions of the masks among the body's inputs, if XLA will inline it."""
         name = eqn.primitive.name
         is_inlined = (
-            name in CALLS
+            name in (*CALLS, REGION)
             or (name == "scan" and eqn.params["length"] == 1)
             or (name == "cond" and self._constants(eqn.invars[0]) is not None)
         )
@@ -91,14 +91,17 @@ def select_by_masks(graph: JaxprGraph, masks: Masks) -> None:
             continue
         (result,), dtypes = eqn.outvars, {x.aval.dtype for x in (*eqn.invars, *eqn.outvars)}
         # No kernel takes any other product, so XLA sees those as they were written.
-        if len(dtypes) > 1 or not is_plain(result.aval) or result.aval.dtype.kind in "iu":
+        if len(dtypes) > 1 or not is_sized(result.aval) or result.aval.dtype.kind in "iu":
             continue
         for mask, x in (eqn.invars, eqn.invars[::-1]):
             if mask.aval.shape == result.aval.shape and mask in masks and result not in masks:
-                cast = graph.producer(mask)
-                if cast and cast.primitive.name == "convert_element_type":
+                cast, select = (
+                    graph.producer(mask),
+                    _selected if is_plain(result.aval) else _on_a_mesh,
+                )
+                if select is _selected and cast and cast.primitive.name == "convert_element_type":
                     (mask,) = cast.invars
-                graph.replace_by_call(eqn, functools.partial(_selected, result.aval), [mask, x])
+                graph.replace_by_call(eqn, functools.partial(select, result.aval), [mask, x])
                 break
 
 
@@ -106,3 +109,13 @@ def _selected(result: Any, mask: jax.Array, x: jax.Array) -> jax.Array:
     x = lax.broadcast_in_dim(x, result.shape, range(x.ndim))
     zeros = lax.full_like(x, 0) if result.weak_type else lax.full(x.shape, 0, x.dtype)
     return lax.select(mask if mask.dtype == bool else lax.ne(mask, zeros), x, zeros)
+
+
+def _on_a_mesh(result: Any, mask: jax.Array, x: jax.Array) -> jax.Array:
+    """Takes its zeros from the mask, since new ones would not vary as a `shard_map` requires."""
+    sharding = result.sharding if result.sharding.mesh.explicit_axes else None
+    mask, x = (
+        lax.broadcast_in_dim(y, result.shape, range(y.ndim), out_sharding=sharding)
+        for y in (mask, x)
+    )
+    return lax.select(lax.gt(mask.real, -mask.real), x, mask)

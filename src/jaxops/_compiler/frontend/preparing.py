@@ -22,7 +22,7 @@ from jaxops._compiler.frontend.bodies import (
 from jaxops._compiler.frontend.clustering import is_transform
 from jaxops._compiler.frontend.context import Context, Scope
 from jaxops._compiler.frontend.cosines import Match, find_cosine_transform
-from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_norm, is_plain, jaxpr_of
+from jaxops._compiler.frontend.jaxpr_graph import is_jit, is_norm, is_sized, jaxpr_of
 from jaxops._compiler.frontend.masks import select_by_masks
 from jaxops._core import versions
 
@@ -72,7 +72,7 @@ def _make_scalars_literal(eqn: JaxprEqn, scope: Scope) -> None:
         return
     constant = scope.constants(scalar)
     value = constant and (constant.rounded() if is_norm(eqn) else constant.exact())
-    if value is not None and is_plain(x.aval) and not x.aval.weak_type:
+    if value is not None and is_sized(x.aval) and not (x.aval.weak_type or x.aval.mat.varying):
         scope.graph.replace_by_call(eqn, lambda x: eqn.primitive.bind(x, value, **eqn.params), [x])
 
 

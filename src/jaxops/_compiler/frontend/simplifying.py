@@ -7,12 +7,12 @@ from jax.extend.core import JaxprEqn, Primitive
 from jax.interpreters import mlir
 
 from jaxops._compiler.frontend.context import Scope
-from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_nonempty, is_plain
+from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_nonempty, is_plain, is_sized
 from jaxops._compiler.target import Target
 from jaxops._core import versions
 
 
-def simplify_equations(scope: Scope, target: Target) -> None:
+def simplify_equations(scope: Scope, target: Target | None = None) -> None:
     # The users of an empty array go first, so that it is unused when its own equation is reached.
     for eqn in reversed(scope.graph.equations()):
         if eqn in scope.graph and is_polar_form(eqn):
@@ -44,7 +44,7 @@ def is_polar_form(eqn: JaxprEqn) -> bool:
         return False
     types = {(x.aval.shape, x.aval.dtype.name) for x in (*eqn.invars, *eqn.outvars)}
     is_uniform = len(types) == 1 and types.pop()[1] in ("float32", "float64")
-    return is_uniform and is_plain(eqn.outvars[0].aval)
+    return is_uniform and is_sized(eqn.outvars[0].aval)
 
 
 def _polar_form(x: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:

@@ -1,8 +1,6 @@
 """Decides which of a jaxpr's transforms become native, and describes each as jaxops' own."""
 
 import functools
-import math
-from collections.abc import Sequence
 from typing import Any
 
 from jax import lax
@@ -20,8 +18,14 @@ TRANSFORMS = ("fft", *OWN_TRANSFORMS)
 STFTS = ("jaxops_stft", "jaxops_istft")
 
 _LEAVE_IT_OUT = "Leave that argument out, so that it can fuse with its neighbours."
-_SHARD_THE_BATCH = "Shard another axis, or use jaxops.distributed."
-_SHOW_THE_SHARDING = "Use explicit sharding or shard_map, so that jaxops can tell that it does not."
+_NO_EXCHANGE = Advised(
+    "no exchange can make its sharded axis whole",
+    "Shard another axis, or give the array a second one.",
+)
+_UNKNOWN_SHARDING = Advised(
+    "its sharding is not known",
+    "Accelerate the whole jitted function, or state the sharding with `with_sharding_constraint`.",
+)
 
 _FAMILIES = {
     lax.FftType.FFT: FFT,
@@ -44,8 +48,21 @@ def _xlas_transform(fft_type: lax.FftType, rank: int, lengths: tuple[int, ...]) 
     return _FAMILIES[fft_type].transform("fft", (0,) * rank, lengths, None, None)
 
 
-def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
+def why_left_alone(eqn: Any, target: Target) -> str:
     """Returns why a transform must stay as it was written; nothing if it may be imported."""
+    if reason := why_left_as_written(eqn) or target.no_kernels:
+        return reason
+    x, axes = eqn.invars[0].aval, transform_of(eqn).axes
+    if eqn.outvars[0] in target.undistributed or any(x.sharding.spec[axis] for axis in axes):
+        return _NO_EXCHANGE
+    is_shown = (
+        x.sharding.mesh.are_all_axes_explicit and versions.uses_shardy() and isinstance(x.size, int)
+    )
+    return _UNKNOWN_SHARDING if target.partitions(x) and not is_shown else ""
+
+
+def why_left_as_written(eqn: JaxprEqn) -> str:
+    """Returns those reasons of `why_left_alone` that hold on any device, however it is sharded."""
     (x,), params = eqn.invars, eqn.params
     if (implementation := params.get("implementation")) not in (None, OF_THE_COMPILER):
         return Advised(f"it asks for implementation={implementation!r}", _LEAVE_IT_OUT)
@@ -56,37 +73,13 @@ def why_left_alone(eqn: JaxprEqn, target: Target) -> str:
     if eqn.primitive.name == "fft":
         if set(params) != {"fft_type", "fft_lengths"} or params["fft_type"] not in _FAMILIES:
             return "jaxops does not know this form of it"
-        if any(x.aval.sharding.spec[-len(params["fft_lengths"]) :]):
-            return Advised("a transformed axis is sharded", _SHARD_THE_BATCH)
         sizes = [*params["fft_lengths"], x.aval.shape[-1]]
     else:
         transform = params["transform"]
         extents = (x.aval.shape[axis] for axis in transform.axes)
         sizes = [*transform.lengths, *transform.out_extents, *extents]
     is_known = all(isinstance(size, int) for size in sizes)
-    return target.no_kernels if is_known else "its length is symbolic"
-
-
-def why_not_partitioned(
-    aval: Any, shapes: Sequence[Sequence[int]], transform: Any, target: Target
-) -> str:
-    """Returns why a native call might gather a sharded axis where XLA's FFT would not, if it might.
-
-    Args:
-        aval: the type of any array on the call's mesh.
-        shapes: the shapes of the call's operand and result.
-    """
-    if not target.partitions(aval):
-        return ""
-    extents = {*(shape[i] for shape in shapes for i in transform.axes), *transform.lengths}
-    lines = math.prod(n for i, n in enumerate(shapes[0]) if i not in transform.axes)
-    if not versions.uses_shardy() or not isinstance(lines, int):
-        return "XLA cannot partition the native call here"
-    is_batch_sharded = any(lines % size == 0 for size in target.sharded_sizes)
-    is_safe = is_batch_sharded and not extents & target.sharded_sizes
-    if is_safe or aval.sharding.mesh.are_all_axes_explicit:
-        return ""
-    return Advised("XLA may shard a transformed axis", _SHOW_THE_SHARDING)
+    return "" if is_known else "its length is symbolic"
 
 
 def left_alone(eqn: JaxprEqn) -> JaxprEqn:
