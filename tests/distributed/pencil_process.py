@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import jaxops
 from jaxops import distributed
 
 if __name__ == "__main__":
@@ -29,7 +30,14 @@ if __name__ == "__main__":
     def round_trip(x):
         return distributed.irfftn(distributed.rfftn(x, **where), **where)
 
+    def unedited(x):
+        spectrum = jnp.fft.rfftn(x)
+        return jnp.fft.irfftn(spectrum * abs(spectrum).max())
+
+    accelerated = jax.jit(jaxops.accelerate(unedited)).lower(x).compile()
+    assert "all-to-all" in accelerated.as_text() and "all-gather" not in accelerated.as_text()
     for result, expected in [
+        (accelerated(x) / abs(np.fft.rfftn(values)).max(), values),
         (distributed.rfftn(x, **where), np.fft.rfftn(values)),
         (jax.jit(round_trip)(x), values),
         (jax.jit(jax.grad(lambda x: jnp.sum(round_trip(x) ** 3)))(x), 3 * values**2),

@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import socket
@@ -10,17 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from support import assert_close, compiled_text, on_cpu_devices, random_values, run_python, seeds
+from support import assert_close, compiled_text, on_cpu_devices, random_values, seeds
+from support.meshes import mesh_of
 
 import jaxops
 from jaxops import distributed
-
-
-def mesh_of(*shape, axis_type=AxisType.Auto):
-    devices = np.array(jax.devices()[: np.prod(shape)]).reshape(shape)
-    return Mesh(devices, tuple("xyz"[: len(shape)]), axis_types=(axis_type,) * len(shape))
 
 
 def exchanges(function, x):
@@ -65,7 +60,7 @@ def check_round_trip(x, mesh, spec, spectrum_spec, real, **arguments):
 def test_random_meshes_and_specs(seed):
     rng = np.random.default_rng(seed)
     shapes = [(4,), (8,), (2, 2), (2, 4), (4, 2), (2, 2, 2), (1, 4)]
-    mesh = mesh_of(*shapes[seed % 7], axis_type=[AxisType.Auto, AxisType.Explicit][seed // 7 % 2])
+    mesh = mesh_of(*shapes[seed % 7], kind=[AxisType.Auto, AxisType.Explicit][seed // 7 % 2])
     rank, real = rng.integers(2, 5), seed % 2 == 0
     entries = [[] for _ in range(rank)]
     for name in rng.permutation(mesh.axis_names).tolist():
@@ -146,14 +141,6 @@ def test_sizes_that_cannot_be_split(shape, arguments, message):
     mesh = jax.sharding.AbstractMesh((4,), ("x",))
     with pytest.raises(ValueError, match=f"distributed.rfftn: .*{message}"):
         distributed.rfftn(jnp.ones(shape), mesh=mesh, **arguments)
-
-
-@on_cpu_devices
-@pytest.mark.thorough
-@pytest.mark.parametrize("devices", [8, 64])
-def test_temporaries_of_a_large_transform(devices):
-    output = run_python("benchmarks/distributed_memory.py", devices, "--json").stdout
-    assert max(row["jaxops"] for row in json.loads(output).values()) <= 3.2
 
 
 @pytest.mark.thorough

@@ -22,6 +22,7 @@ from jaxops._compiler.passes.convolutions.blocking import block_convolutions
 from jaxops._compiler.passes.convolutions.resizing import resize_convolutions
 from jaxops._compiler.passes.cropping import absorb_cropping
 from jaxops._compiler.passes.duplicates import merge_duplicates
+from jaxops._compiler.passes.exchanges import pack_in_kernels
 from jaxops._compiler.passes.extremes import keep_extremes_exact
 from jaxops._compiler.passes.folding import fold_neighbours
 from jaxops._compiler.passes.half_spectra import halve_spectra
@@ -101,6 +102,8 @@ LOWERING: Sequence[Pass] = (
     # The transforms within a chirp may be long ones.
     decompose_chirps,
     split_long_lines,
+    # An exchange is packed along the axes that its neighbours have ended up with.
+    pack_in_kernels,
     # The cost model comes last, so that it sees every step that the kernels would run.
     leave_slow_steps,
 )

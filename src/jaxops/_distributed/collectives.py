@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
@@ -33,9 +32,18 @@ def _all_reduce(x: jax.Array, *, names: Sequence[str], combiner: str) -> jax.Arr
     return _COMBINERS[combiner](x.astype(np.int32) if x.dtype == bool else x, names).astype(x.dtype)
 
 
-# Part i along the first axis goes to device i, and is replaced by the part that this sends.
+def _exchanged(x: Any, *, names: Sequence[str], parts: int, split: int, join: int) -> Any:
+    shape = list(x.shape)
+    shape[split] //= parts
+    shape[join] *= parts
+    return x.update(shape=tuple(shape))
+
+
+# Each of the `parts` along the axis `split` goes to one device, which joins them along `join`.
 exchange_p = _define(
-    "exchange", lambda x, names: lax.all_to_all(x, names, 0, 0, tiled=True), lambda x, names: x
+    "exchange",
+    lambda x, names, parts, split, join: lax.all_to_all(x, names, split, join, tiled=True),
+    _exchanged,
 )
 all_reduce_p = _define("all_reduce", _all_reduce, lambda x, names, combiner: x)
 all_gather_p = _define(
@@ -50,9 +58,20 @@ shard_index_p = _define(
 )
 COLLECTIVES = (exchange_p, all_reduce_p, all_gather_p, shard_index_p)
 
-# Only `jaxops.distributed` binds one before derivatives and batches are taken.
-ad.deflinear2(exchange_p, lambda cotangent, x, names: [exchange_p.bind(cotangent, names=names)])
-versions.define_batching(
-    exchange_p,
-    lambda xs, mapped, names: (exchange_p.bind(jnp.moveaxis(xs[0], mapped[0], 1), names=names), 1),
-)
+
+def _transpose_exchange(
+    cotangent: jax.Array, x: Any, *, split: int, join: int, **params: Any
+) -> list[jax.Array]:
+    return [exchange_p.bind(cotangent, split=join, join=split, **params)]
+
+
+def _batch_exchange(
+    operands: Sequence[jax.Array], mapped: Sequence[int], *, split: int, join: int, **params: Any
+) -> tuple[jax.Array, int]:
+    split, join = (axis + (axis >= mapped[0]) for axis in (split, join))
+    return exchange_p.bind(*operands, split=split, join=join, **params), mapped[0]
+
+
+# Only `jaxops.distributed` binds a collective before derivatives and batches are taken.
+ad.deflinear2(exchange_p, _transpose_exchange)
+versions.define_batching(exchange_p, _batch_exchange)

@@ -1,6 +1,7 @@
 """Runs the plan of a distributed transform on one device's shard."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -93,9 +94,12 @@ def _exchange(x: jax.Array, before: Layout, after: Layout, mesh: Mapping[str, in
 
     pieces = [-(-size // shards(names)) for size, names in zip(x.shape, gained, strict=True)]
     x = resize(x, [piece * shards(names) for piece, names in zip(pieces, gained, strict=True)])
+    exchange = functools.partial(exchange_p.bind, names=group, parts=shards(group))
+    if group in gained and group in lost:
+        return exchange(x, split=gained.index(group), join=lost.index(group))
     sent, wire = labels(gained), [*group, *range(x.ndim)]
     x = x.reshape([mesh[label] if isinstance(label, str) else pieces[label] for label in sent])
     x = x.transpose([sent.index(label) for label in wire]).reshape(-1, *pieces)
-    x = exchange_p.bind(x, names=group).reshape(*(mesh[name] for name in group), *pieces)
+    x = exchange(x, split=0, join=0).reshape(*(mesh[name] for name in group), *pieces)
     x = x.transpose([wire.index(label) for label in labels(lost)])
     return x.reshape([piece * shards(names) for piece, names in zip(pieces, lost, strict=True)])

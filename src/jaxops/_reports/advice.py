@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from jaxops._compiler.decisions import Advised, Decision, source_line
+from jaxops._distributed.collectives import COLLECTIVES
 from jaxops._reports.text import short_source
 from jaxops._reports.traffic import Pass, bytes_of
 
@@ -19,6 +20,7 @@ _OPERATIONS = {
     "transpose": ("a transpose", "Pass `axis` to the transform, and leave the transpose out."),
 }
 _OTHERWISE = "Move it out of the loop or away from the transforms, or use operations that fuse."
+_COLLECTIVES = {primitive.name.removeprefix("jaxops_") for primitive in COLLECTIVES}
 
 
 def advice_for(decisions: Sequence[Decision], passes: Sequence[Pass]) -> list[str]:
@@ -67,7 +69,8 @@ def _about_xlas_operations(
         if x.eqn and not (x.is_native or x.is_transform):
             alone[x.eqn.primitive.name, source_line(x.traceback)] += x.bytes
     for (operation, source), size in (after_kernels | alone).items():
-        if size >= _LEAST_SHARE * total:
+        # No advice would remove an exchange, and the table has a row for each.
+        if size >= _LEAST_SHARE * total and operation.removeprefix("jaxops_") not in _COLLECTIVES:
             known = _OPERATIONS.get(operation.partition("-")[0])
             what, advice = known or (f"`{operation}`", _OTHERWISE)
             where = f" at {short_source(source)}" * bool(source)

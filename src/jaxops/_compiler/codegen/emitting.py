@@ -116,7 +116,7 @@ def _in_xla(node: Node, operands: Sequence[Any]) -> Any:
             return copy_p.bind(lax.broadcast_in_dim(value, node.shape, range(value.ndim)))
         case nodes.Iota():
             return lax.broadcasted_iota(node.dtype, node.shape, node.axis)
-        case nodes.Reindex():
+        case nodes.Reindex() | nodes.Pack():
             return reindex(operands[0], node.index)
         case nodes.Reshape():
             return lax.reshape(operands[0], node.shape)

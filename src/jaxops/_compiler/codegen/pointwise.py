@@ -1,6 +1,7 @@
 """Writes the instructions of one pointwise loop: what it stores, and all that this is made from."""
 
 import itertools
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from jaxops._compiler.ir.nodes import (
     Gather,
     Iota,
     Node,
+    Pack,
     Stack,
     uniform_value,
 )
@@ -39,7 +41,7 @@ class Loop(NamedTuple):
 class Store(NamedTuple):
     node: Node
     buffer: int | None = None  # None if the node is stored to memory.
-    # The stack or transpose that the node is stored into, and its position among the operands.
+    # The placement that the node is stored into, and its position among the operands.
     place: tuple[Node, int] | None = None
     combiner: Primitive | None = None  # What combines the node with the buffer's old contents.
 
@@ -80,7 +82,9 @@ class LoopWriter:
         for size in reversed(dict.fromkeys(y.node.shape[self._axis] for y in outputs)):
             alike, first = [y for y in outputs if y.node.shape[self._axis] == size], 0
             while first < size:
-                points, self._points = 0, size - first
+                packs = (y.place[0] for y in alike if y.place and isinstance(y.place[0], Pack))
+                parts = (size // x.shape[0] for x in packs if x.axis == self._axis)
+                points, self._points = 0, min(n - first % n for n in (size, *parts))
                 # A shift whose run ends early shortens `_points`, and the loop is begun again.
                 while points != self._points:
                     points = self._points
@@ -242,10 +246,25 @@ def _clamped(line: Runs) -> Runs:
 
 
 def _placed(index: IndexMap, place: Node, position: int) -> Access:
-    """Returns the access to a stack or a transpose, given the index into one of its operands."""
+    """Returns the access to a stack, transpose or pack, given the index into an operand of it."""
+    if isinstance(place, Pack):
+        return _packed(index, place)
     if isinstance(place, Stack):
         sources = [j + (j >= place.axis) for j in range(place.ndim - 1)]
         offsets = changed_at((0,) * place.ndim, place.axis, position)
     else:
         sources, offsets = np.argsort(place.index.sources).tolist(), (0,) * place.ndim
     return Access(place, IndexMap(place.shape, tuple(map(Axis, sources, index.lines)), offsets))
+
+
+def _packed(index: IndexMap, pack: Pack) -> Access:
+    """Returns the access to a pack, whose parts lie one after another as an exchange needs them.
+
+    The index along the axis that is cut runs on from one part into the next, as addresses do.
+    """
+    sources = (1 + np.argsort(pack.index.sources[1:])).tolist()
+    parts, size = pack.shape[0], pack.shape[sources[pack.axis]]
+    pitch = math.prod(pack.shape[1 : sources[pack.axis] + 1])
+    line = runs.composed(index.lines[pack.axis], tuple(Run(size, i * pitch) for i in range(parts)))
+    axes = map(Axis, sources, changed_at(index.lines, pack.axis, line))
+    return Access(pack, IndexMap(pack.shape, tuple(axes), (0,) * pack.ndim))

@@ -133,6 +133,18 @@ class Reindex(Node):
 
 
 @_node
+class Pack(Node):
+    """The operand's parts for an exchange, along a new first axis."""
+
+    index: IndexMap
+
+    @property
+    def axis(self) -> int:
+        """The operand's axis that is cut into parts."""
+        return self.index.sources[0]
+
+
+@_node
 class Reshape(Node):
     """The operand's elements in their order, with axes split or merged."""
 
@@ -254,7 +266,7 @@ def is_shift(node: Node) -> bool:
 
 def is_placement(node: Node) -> bool:
     """Whether a kernel that has the node's operands can make the node by where it stores them."""
-    return isinstance(node, Stack) or movement_of(node) == Movement.TRANSPOSE
+    return isinstance(node, Stack | Pack) or movement_of(node) == Movement.TRANSPOSE
 
 
 def is_primitive(node: Node, *names: str) -> TypeGuard[Elementwise]:

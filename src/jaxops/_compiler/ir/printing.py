@@ -91,7 +91,7 @@ def _attributes(node: Node) -> Iterator[str]:
         case nodes.Gather():
             yield index_text(node.index)
             yield f"axes={','.join(str(start.axis) for start in node.starts)}"
-        case nodes.Reindex():
+        case nodes.Reindex() | nodes.Pack():
             yield index_text(node.index)
         case nodes.Result():
             yield str(node.position)

@@ -67,7 +67,7 @@ def _faults(node: Node) -> Iterator[str]:
             points = -(-node.shape[axis] // (1 + (node.operands[0].dtype.kind == "c")))
             if shapes != [changed_at(node.shape, axis, points)]:
                 yield "its operand has other real numbers"
-        case nodes.Reindex(index=index):
+        case nodes.Reindex(index=index) | nodes.Pack(index=index):
             if [index.source_shape, index.shape] != [*shapes, node.shape]:
                 yield "its index map is for other shapes"
             if not index.is_affine and index.movement != Movement.SELECT:

@@ -10,6 +10,7 @@ from jaxops._compiler.ir.nodes import (
     Elementwise,
     Fourier,
     Node,
+    Pack,
     Reduce,
     Stored,
     movement_of,
@@ -55,6 +56,9 @@ def grouped(given: Graph, ownership: Ownership) -> Graph:
             if is_only_use and not any(map(may_meet, given.users[old])):
                 ownership.give(node, group)
                 return node
+        if isinstance(node, Pack) and (group := ownership.holder(operands[0])) and not group.serial:
+            ownership.give(node, group)
+            return node
         return ownership.add(node)
 
     return rebuild(given, visit)

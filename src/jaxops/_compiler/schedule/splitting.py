@@ -12,6 +12,7 @@ from jaxops._compiler.ir.nodes import (
     Gather,
     Node,
     OverlapAdd,
+    Pack,
     Reduce,
     Stack,
     Stored,
@@ -111,7 +112,8 @@ def _plain_axes(node: Fourier, origin: Node, axes: list[int], given: Graph) -> s
     is_strided = is_view(x) and movement_of(x) in (Movement.TRANSPOSE, Movement.STRIDED)
     meets_before = may_meet(under_reshape(x)) or is_strided or isinstance(x, Gather)
     meets_after = any(
-        may_meet(y) or isinstance(y, Stack | OverlapAdd) or is_free_transpose(y) for y in users
+        may_meet(y) or isinstance(y, Stack | Pack | OverlapAdd) or is_free_transpose(y)
+        for y in users
     )
     inner = axes[meets_before : len(axes) - meets_after]
     plain = {i for i in inner if reads_plainly(node, i) and writes_plainly(node, i)}

@@ -15,7 +15,7 @@ def exchange_decisions(equations: Sequence[Any]) -> Iterator[Decision]:
             ", ".join(map(str, eqn.params["names"])),
         )
         is_exchange = eqn.primitive is exchange_p
-        own = x.size // x.shape[0] if is_exchange else x.size
+        own = x.size // eqn.params.get("parts", 1)
         reason = f"each device sends {(y.size - own) * x.dtype.itemsize:,} bytes along {names}"
         operation = "all_to_all" if is_exchange else "all_gather"
         yield Decision(eqn.source_info.traceback, operation, x, EXCHANGE, reason)

@@ -1,18 +1,21 @@
 """Plans the exchanges of a transform along sharded axes, and of a mere change of layout."""
 
 import dataclasses
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jax.extend.core import JaxprEqn
 
 from jaxops._compiler.frontend.context import Scope
-from jaxops._compiler.frontend.transforms import transform_of
+from jaxops._compiler.frontend.transforms import transform_of, why_left_as_written
 from jaxops._compiler.sharding.meshes import Grid, names_in
 from jaxops._distributed.planner import plan
 from jaxops._distributed.problem import Layout, Problem, State
 from jaxops._distributed.running import order_of
+from jaxops._fourier.dct import Dct
 from jaxops._fourier.fft import Kind, fourier
 
 _REAL_TO_COMPLEX = (("float32", "complex64"), ("float64", "complex128"))
@@ -60,8 +63,13 @@ def best_plan(grid: Grid, eqn: Any, start: Layout, nominal: Layout) -> Plan | No
     spectrum = min(old, new, key=math.prod)
 
     def cost(found: Plan) -> int:
-        """Padding counts twice, since it takes memory and the transforms' time as well."""
-        return sum(math.prod(grid.padded_shape(spectrum, x.layout)) ** 2 for x in found.states[1:])
+        """Padding takes memory and the transforms' time too, so sizes are squared. An exchange
+        counts for each pair of axes that it moves between, since kernels can pack only one."""
+        return sum(
+            math.prod(grid.padded_shape(spectrum, new.layout)) ** 2
+            * (sum(map(operator.ne, old.layout, new.layout)) - 1)
+            for old, new in itertools.pairwise(found.states)
+        )
 
     return min(plans, key=cost, default=None)
 
@@ -72,8 +80,8 @@ def with_neighbours(eqn: JaxprEqn, scope: Scope) -> JaxprEqn:
     Those steps act on axes that are whole only between the exchanges, and they shrink what is sent.
     """
     transform, graph, x, y = transform_of(eqn), scope.graph, eqn.invars[0], eqn.outvars[0]
-    if not hasattr(transform, "kind"):
-        return eqn
+    if isinstance(transform, Dct):
+        return _with_earlier_cosines(eqn, scope)
     while (before := graph.producer(x)) and _only_widens(before, transform, scope):
         x = before.invars[0]
     while len(users := graph.users(y)) == 1 and not graph.is_result(y):
@@ -92,6 +100,28 @@ def with_neighbours(eqn: JaxprEqn, scope: Scope) -> JaxprEqn:
     )
     params = {"transform": transform, "implementation": None}
     return eqn.replace(primitive=fourier.primitive, invars=[x], outvars=[y], params=params)
+
+
+def _with_earlier_cosines(eqn: JaxprEqn, scope: Scope) -> JaxprEqn:
+    """Joins the transforms of one or two axes in which `jax.scipy.fft.dctn` takes more."""
+    x: Any = eqn.invars[0]
+    before, own = scope.graph.producer(x), transform_of(eqn)
+    if (
+        not before
+        or before.primitive is not eqn.primitive
+        or not scope.graph.is_used_only_by(x, [eqn])
+    ):
+        return eqn
+    first = _with_earlier_cosines(before, scope)
+    other, parts = transform_of(first), ("axes", "lengths", "out_extents")
+    alike = dataclasses.replace(
+        other, scale=own.scale, **{name: getattr(own, name) for name in parts}
+    )
+    if why_left_as_written(before) or alike != own or set(own.axes) & set(other.axes):
+        return eqn
+    joined = {name: getattr(other, name) + getattr(own, name) for name in parts}
+    transform = dataclasses.replace(own, scale=own.scale * other.scale, **joined)
+    return eqn.replace(invars=first.invars, params=eqn.params | {"transform": transform})
 
 
 def _only_widens(eqn: Any, transform: Any, scope: Scope) -> bool:

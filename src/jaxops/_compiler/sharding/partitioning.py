@@ -81,6 +81,9 @@ def _meshes(whole: Any, shardings: Shardings) -> Iterator[Any]:
     for eqn in nested_equations([whole]):
         if eqn.primitive.name in ("shard_map", "sharding_constraint", "reshard"):
             found += (eqn.params.get(key) for key in ("mesh", "sharding", "dst_sharding"))
+        elif eqn.primitive.name in ("jit", "device_put"):
+            keys = "in_shardings", "out_shardings", "devices"
+            found += (x for key in keys for x in eqn.params.get(key, ()))
     for x in found:
         mesh: Any = getattr(x, "mesh", x)
         if hasattr(mesh, "abstract_mesh") and not mesh.empty:

@@ -104,7 +104,7 @@ class Placement:
         for eqn in filter(_may_distribute, self.program.jaxpr.eqns):
             whole = distributing.with_neighbours(eqn, self.program.scope)
             layouts = map(self.nominal.layout_of, (*whole.invars, *whole.outvars))
-            if any(layout[axis] for layout in layouts for axis in transform_of(eqn).axes):
+            if any(layout[axis] for layout in layouts for axis in transform_of(whole).axes):
                 absorbing[whole.outvars[0]] = whole
         for eqn in reversed(self.program.jaxpr.eqns):
             eqn = absorbing.get(eqn.outvars[0], eqn) if eqn.outvars else eqn
@@ -123,8 +123,7 @@ class Placement:
         origin = max((self.value_of(y).origin for y in eqn.invars), default=Origin.UNSHARDED)
         if x in self.program.stated and any(self.program.stated[x].layout):
             return Origin.SHARDED
-        is_followed = self.program.labels.get(eqn, True) or eqn in self.program.nested
-        if origin == Origin.SHARDED and not is_followed:
+        if origin == Origin.SHARDED and self._grid.sizes and not self.program.labels.get(eqn, True):
             origin = Origin.UNKNOWN
         is_settled = any(self._layouts[x]) or x in self.nominal.closed or _size(x) <= 1
         return Origin.SHARDED if origin == Origin.UNKNOWN and is_settled else origin

@@ -1,5 +1,6 @@
 """What a device does to its shards where an equation cannot run on them as it was written."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,6 +76,14 @@ def scattered(
     """Runs a scatter whose array is sharded where it is indexed, or whose updates are sharded."""
     params = eqn.params
     named = params["dimension_numbers"].scatter_dims_to_operand_dims
+    is_point = eqn.primitive is lax.scatter_p and places.ndim == 1 and not updates.ndim
+    if is_point and len(named) == x.ndim:
+        # A selection fuses with its neighbours, as where a solver sets the mode of wavenumber 0.
+        flags = (
+            indices(x.shape, axis, step.results[0][axis]) == places[i]
+            for i, axis in enumerate(named)
+        )
+        return jnp.where(functools.reduce(jnp.logical_and, flags), updates, x)
     if any(step.results[0][axis] for axis in named):
         starts = jnp.stack([start_of(step.results[0][axis], x.shape[axis]) for axis in named])
         places = places.astype(np.int64 if places.dtype.itemsize > 4 else np.int32)
