@@ -53,7 +53,7 @@ def main() -> None:
             dtype = jnp.complex64 if "fftn" in name else jnp.float32
             x = jax.ShapeDtypeStruct(shape, dtype, sharding=jax.NamedSharding(mesh, spec))
             shards = (temporary_shards(function, x, options.devices) for function in functions)
-            row = dict(zip(("jaxops", "jnp.fft"), shards, strict=True))
+            row: raw.Row = dict(zip(("jaxops", "jnp.fft"), shards, strict=True))
             results[f"{name}, {layout}, {options.devices} devices"] = row
     if options.json:
         print(json.dumps(results))

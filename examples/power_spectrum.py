@@ -1,11 +1,11 @@
 """Measures the power spectrum of a 3-D random field that is sharded over all devices, and plots it.
 
-Without a GPU, the script simulates eight devices on the CPU.
+The two functions are plain `jax.numpy`, and `accelerate` distributes their transforms. Without a
+GPU, the script simulates eight devices on the CPU.
 """
 
 import argparse
 import functools
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxops import distributed
+import jaxops
 from timing import compare, timed
 
 SLOPE = -11 / 3  # Kolmogorov's law gives this slope for the power per mode.
@@ -24,11 +24,15 @@ def wavenumbers(size: int) -> jax.Array:
     return jnp.sqrt(k[:, None, None] ** 2 + k[:, None] ** 2 + k[: size // 2 + 1] ** 2)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def shell_power(rfftn: Callable[..., jax.Array], field: jax.Array) -> tuple[jax.Array, jax.Array]:
+def random_field(size: int, key: jax.Array) -> jax.Array:
+    k, noise = wavenumbers(size), jax.random.normal(key, (size,) * 3)
+    return jnp.fft.irfftn(jnp.fft.rfftn(noise) * jnp.where(k > 0, k ** (SLOPE / 2), 0))
+
+
+def shell_power(field: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Returns the total power and the number of modes in each shell of wavenumbers."""
     size = len(field)
-    power = abs(rfftn(field, norm="ortho")) ** 2
+    power = abs(jnp.fft.rfftn(field, norm="ortho")) ** 2
     shells = wavenumbers(size).round().astype(int)
     # Each bin between DC and Nyquist stands for its mirror image too.
     copies = jnp.broadcast_to(jnp.full(size // 2 + 1, 2.0).at[:: size // 2].set(1), power.shape)
@@ -43,21 +47,12 @@ def main() -> None:
     size = options.size
     jax.config.update("jax_num_cpu_devices", 8)
 
-    mesh, spec = jax.sharding.Mesh(np.array(jax.devices()), ("x",)), jax.P("x")
-    best = distributed.best_spectrum_spec((size,) * 3, mesh=mesh, spec=spec, real=True)
-    rfftn = functools.partial(distributed.rfftn, mesh=mesh, spec=spec, spectrum_spec=best)
-
-    @jax.jit
-    def random_field(key: jax.Array) -> jax.Array:
-        k = wavenumbers(size)
-        spectrum = rfftn(jax.random.normal(key, (size,) * 3)) * jnp.where(
-            k > 0, k ** (SLOPE / 2), 0
-        )
-        return distributed.irfftn(spectrum, mesh=mesh, spec=spec, spectrum_spec=best)
-
-    field = random_field(jax.random.key(0))
-    (power, modes), ours = timed(shell_power, rfftn, field)
-    _, theirs = timed(shell_power, jnp.fft.rfftn, field)
+    mesh = jax.sharding.Mesh(np.array(jax.devices()), ("x",))
+    slabs = jax.NamedSharding(mesh, jax.P("x"))
+    draw = jaxops.accelerate(functools.partial(random_field, size))
+    field = jax.jit(draw, out_shardings=slabs)(jax.random.key(0))
+    (power, modes), ours = timed(jax.jit(jaxops.accelerate(shell_power)), field)
+    _, theirs = timed(jax.jit(shell_power), field)
     np.testing.assert_allclose(power.sum(), jnp.sum(field**2), rtol=1e-3)
 
     k = np.arange(1, size // 2)

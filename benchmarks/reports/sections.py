@@ -242,8 +242,8 @@ def distributed_summary(machines: Machines) -> str:
         return MISSING
     ours, theirs = (max(row[name] or 0 for row in rows) for name in ("jaxops", "jnp.fft"))
     return (
-        f"A sharded 512^3 transform takes temporaries of at most {ours:.1f} input shards on each\n"
-        f"device with `jaxops.distributed`, and of up to {theirs:.1f} with `jax.numpy.fft`."
+        f"From 8 to 512 devices, a distributed transform or Poisson solve takes temporaries of at\n"
+        f"most {ours:.1f} input shards on each device, where plain JAX takes up to {theirs:.0f}."
     )
 
 
@@ -324,5 +324,6 @@ SECTIONS: dict[str, Section] = {
     "rewriting": _each("rewriting", tables.columns),
     "threads": _each("threads", tables.variants),
     "fresh-pages": _each("fresh-pages", tables.variants),
+    "sharded": _each("sharded", tables.sharded),
     "distributed-memory": _each("distributed-memory", tables.columns),
 }

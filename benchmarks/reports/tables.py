@@ -1,5 +1,6 @@
 """Markdown tables of one suite's results."""
 
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 
 from harness.raw import Record, Row, Rows
@@ -82,6 +83,21 @@ def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(r
         ["Case", *names],
         ([case, *(cell(row, n) for n in names)] for case, row in rows.items()),
     )
+
+
+def sharded(rows: Rows) -> str:
+    """Tabulates times on several devices, and what they keep of the speed-up on one."""
+    lines, shares = [], []
+    for case, row in rows.items():
+        alone = ratios.speedup({name: row.get(f"{name}, one device") for name in ("jaxops", "XLA")})
+        share = alone and (ratios.speedup(row) or 0) / alone
+        shares += [share] if share else []
+        cells = figure(row, "jaxops"), figure(row, "XLA"), ratio(ratios.speedup(row)), ratio(alone)
+        lines.append([case, *cells, f"{share:.0%}" if share else "-"])
+    mean = (
+        [["geometric mean", *"----", f"{statistics.geometric_mean(shares):.0%}"]] if shares else []
+    )
+    return markdown(["Case", "jaxops", "XLA", "speed-up", "on one device", "kept"], lines + mean)
 
 
 def variants(rows: Rows) -> str:

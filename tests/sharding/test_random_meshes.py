@@ -36,7 +36,9 @@ def by_position(rng, x, earlier):
 def reduced(rng, x, earlier):
     axes = tuple(rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist())
     function = pick(rng, [jnp.mean, jnp.max, jnp.min, lambda y, *a, **k: jnp.any(y > 2, *a, **k)])
-    return x - function(x.real + pick(rng, [9, -9, 0]), axes, keepdims=True) / 9
+    # Among a spectrum's equal values, rounding would decide where an extreme's gradient goes.
+    y = x.real if function is jnp.mean else lax.stop_gradient(x.real)
+    return x - function(y + pick(rng, [9, -9, 0]), axes, keepdims=True) / 9
 
 
 def along_an_axis(rng, x, earlier):

@@ -20,8 +20,14 @@ def mesh_of(*shape, kind=AxisType.Auto):
 
 
 def collectives(compiled):
-    pattern = r" (all-to-all|all-gather|all-reduce|collective-permute|reduce-scatter)(?:-start)?\("
-    return Counter(re.findall(pattern, compiled.as_text()))
+    """Counts an all-reduce once for each of its arrays, since XLA combines some and not others."""
+    names = "all-to-all|all-gather|all-reduce|collective-permute|reduce-scatter"
+    found = re.findall(rf" ({names})(?:-start)?\(([^)]*)", compiled.as_text())
+    return Counter(
+        name
+        for name, arrays in found
+        for _ in range(arrays.count("%") if name == "all-reduce" else 1)
+    )
 
 
 def placed(mesh, specs, arrays):
