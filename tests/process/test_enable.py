@@ -248,7 +248,7 @@ def test_shardings(kind):
     function = jax.jit(smooth, in_shardings=(rows, whole), out_shardings=rows)
     arguments = jax.device_put((X, K), (rows, whole))
     text = compiled_text(function, *arguments)
-    assert "jaxops_fft" in text and "all-gather" not in text
+    assert "jaxops_fused" in text and "all-gather" not in text
     assert function(*arguments).sharding == rows
     assert_close(function(*arguments), EXPECTED)
 

@@ -7,7 +7,7 @@ import pytest
 from jax import P, lax
 from support import on_cpu_devices, random_values, seeds
 from support.draws import pick
-from support.meshes import compiled_on, mesh_of, placed
+from support.meshes import mesh_of, placed
 from support.random_programs import masked, transformed
 from support.rewriting import plain_result
 
@@ -116,7 +116,11 @@ def test_random_program(seed):
     )
     function, fast = transformed(seed % 3, program(seed))
     (sharded,) = placed(mesh, [spec], [x])
-    compiled = compiled_on(mesh, fast, sharded)
+    with jax.set_mesh(mesh):
+        lowered = jax.jit(fast).lower(sharded)
+    if jax.__version_info__ < (0, 12) and "stablehlo.fft" in lowered.as_text():
+        pytest.skip("this XLA can crash on its own FFT of a sharded axis")
+    compiled = lowered.compile()
     assert "jaxops_" in compiled.as_text()
     actual, expected = map(jax.tree.leaves, (compiled(sharded), plain_result(function, x)))
     for y, wanted in zip(actual, expected, strict=True):

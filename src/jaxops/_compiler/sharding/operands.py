@@ -10,7 +10,7 @@ from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh
 
-from jaxops._compiler.sharding.meshes import Given, Grid
+from jaxops._compiler.sharding.meshes import Given, Grid, names_in
 from jaxops._core import versions
 from jaxops._distributed.problem import Layout
 
@@ -64,6 +64,10 @@ class Shardings:
         if not versions.uses_shardy():
             return cls(ambient)
         reader = _Reader(ctx, ambient)
+        # JAX lowers a `shard_map` apart from its operands. Its arrays are whole along the mesh axes
+        # that it leaves automatic, if the whole program's arguments and results are.
+        if ambient.manual_axes and reader.names_in_use().isdisjoint(Grid(ambient).sizes):
+            return cls(ambient, (Given((), False),) * len(operands))
         ends = [reader.given(x, _MAX_DEPTH) if isinstance(x, ir.Value) else None for x in operands]
         hints = reader.of_results(ctx.avals_out)
         # With nothing sharded in sight, it may be the unseen readers of the results that are.
@@ -103,8 +107,15 @@ class _Reader:
         shapes = [tuple(getattr(x, "shape", ())) for x in self._main.type.results]
         if shapes != [getattr(x, "shape", None) for x in avals]:
             return None
-        has_any = "res_attrs" in self._main.attributes
-        return list(map(self._stated, self._main.attributes["res_attrs"] if has_any else ()))
+        return self._signature("res_attrs")
+
+    def names_in_use(self) -> set[str]:
+        ends = (*self._signature("arg_attrs"), *self._signature("res_attrs"))
+        return {name for x in ends if x for name in names_in(x.layout)}
+
+    def _signature(self, name: str) -> list[Given | None]:
+        has_any = name in self._main.attributes
+        return list(map(self._stated, self._main.attributes[name] if has_any else ()))
 
     def given(self, x: Any, depth: int) -> Given | None:
         if x not in self._found:
@@ -113,7 +124,7 @@ class _Reader:
 
     def _given(self, x: Any, depth: int) -> Given | None:
         if isinstance(x.owner, ir.Block):
-            return self._argument(x.owner.owner, ir.BlockArgument(x).arg_number, depth)
+            return self._argument(x.owner.owner, ir.BlockArgument(x).arg_number)
         operation = x.owner.operation
         if operation.name == "sdy.sharding_constraint":
             own = self._parsed(operation.attributes["sharding"])
@@ -131,9 +142,7 @@ class _Reader:
         is_elementwise = operation.name.removeprefix("stablehlo.") in _ELEMENTWISE
         return Given(sharded.pop(), False) if is_elementwise and len(sharded) == 1 else None
 
-    def _argument(self, owner: Any, number: int, depth: int) -> Given | None:
-        if owner.operation.name == "sdy.manual_computation":
-            return self.given(owner.operands[number], depth)
+    def _argument(self, owner: Any, number: int) -> Given | None:
         if owner.operation != self._main.operation:
             return None
         attributes = self._main.arg_attrs[number] if "arg_attrs" in owner.attributes else {}
