@@ -7,6 +7,7 @@ import jax.scipy.signal
 import numpy as np
 import pytest
 from jax import P, lax
+from jax.sharding import AxisType
 from support import assert_close, on_cpu_devices
 from support.meshes import (
     KINDS,

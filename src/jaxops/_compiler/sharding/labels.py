@@ -57,11 +57,19 @@ def labels_of(eqn: JaxprEqn) -> Labels | None:
     if name in ELEMENTWISE:
         shape = _shape(eqn.outvars[0])
         return _aligned(eqn, lambda x, i: _shape(x)[i] == shape[i])
+    if is_collective(eqn) and len(set(map(rank_of, (*eqn.invars, *eqn.outvars)))) == 1:
+        return _aligned(eqn)
     if name in TRANSFORMS:
         return _aligned(eqn, whole=transform_of(eqn).axes)
     if eqn.primitive in OPERATIONS:
         return _own(eqn)
     return _RULES[name](eqn) if name in _RULES else None
+
+
+def is_collective(eqn: JaxprEqn) -> bool:
+    """Whether it is one of JAX's operations on the manual axes of a `shard_map` around it."""
+    is_named = not {"axis_name", "axis_index_groups"}.isdisjoint(eqn.params)
+    return is_named or eqn.primitive.name == "psum_invariant"
 
 
 def _shape(x: Any) -> tuple[int, ...]:

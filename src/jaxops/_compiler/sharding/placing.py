@@ -14,7 +14,7 @@ from jaxops._compiler.frontend.clustering import is_pinned
 from jaxops._compiler.frontend.jaxpr_graph import is_pure_array_operation
 from jaxops._compiler.frontend.transforms import TRANSFORMS, transform_of, why_left_as_written
 from jaxops._compiler.sharding import control, distributing, shards, steps
-from jaxops._compiler.sharding.labels import ANNOTATIONS, ELEMENTWISE
+from jaxops._compiler.sharding.labels import ANNOTATIONS, ELEMENTWISE, is_collective
 from jaxops._compiler.sharding.meshes import is_coarser, names_in, replicated
 from jaxops._compiler.sharding.origins import Origin, Value
 from jaxops._compiler.sharding.propagation import Propagation
@@ -135,9 +135,7 @@ class Placement:
         else:
             for x, origin in zip(eqn.outvars, origins, strict=True):
                 self._settle(x, origin)
-            is_pure = (
-                eqn.primitive.name in ANNOTATIONS or _is_pure(eqn) or self.program.labels.get(eqn)
-            )
+            is_pure = _is_pure(eqn, self.program.labels.get(eqn))
             is_known = Origin.UNKNOWN not in origins
             step = self._step_of(eqn) if is_pure and is_known and _may_be_local(eqn) else None
         layouts = step.results if step else map(self.layout_of, eqn.outvars)
@@ -213,11 +211,9 @@ def _may_distribute(eqn: JaxprEqn) -> bool:
     return eqn.primitive.name in TRANSFORMS and _may_be_local(eqn) and not why_left_as_written(eqn)
 
 
-def _is_pure(eqn: JaxprEqn) -> bool:
-    is_collective = not {"axis_name", "axis_index_groups"}.isdisjoint(eqn.params)
-    return (
-        is_pure_array_operation(eqn) or eqn.primitive.name == "platform_index"
-    ) and not is_collective
+def _is_pure(eqn: JaxprEqn, labels: Any) -> bool:
+    is_listed = labels or is_pure_array_operation(eqn) or eqn.primitive.name == "platform_index"
+    return bool(is_listed) and not is_collective(eqn)
 
 
 def _may_be_local(eqn: JaxprEqn) -> bool:
