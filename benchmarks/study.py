@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from harness import allocator, machine, raw
 from reports import tables
-from studies import banded, cpu_settings, first_calls, memory, program_memory, rewriting
+from studies import banded, cpu_settings, filters, first_calls, memory, program_memory, rewriting
 
 # A study takes the expression that picks its cases, and returns its records by name.
 Study = Callable[[str], dict[str, raw.Record]]
@@ -19,6 +19,7 @@ ON_ANY_DEVICE: dict[str, Study] = {
     "memory": memory.measure,
     "program-memory": program_memory.measure,
     "banded": banded.measure,
+    "filters": filters.measure,
 }
 ON_THE_CPU: dict[str, Study] = {
     "rewriting": rewriting.measure,

@@ -332,4 +332,14 @@ constexpr int64_t kMaxBandedStateBytes = 12 << 10;
 // A step of a sweep waits for a division, which takes as long as copying this many elements.
 constexpr int64_t kCopiesPerBandedStep = 32;
 
+// Recursive filters.
+
+// The gradient keeps a tile for each section, and those of four biquads should fit L1.
+constexpr int64_t kFilterTileBytes = 4 << 10;
+// This many multiply-adds for each sample take as long as copying it.
+constexpr int64_t kFilterArithmeticPerCopy = 4;
+// The times of FilterCosts, in nanoseconds.
+constexpr double kFilterStepTime = 2.5, kFilterArithmeticTime = 0.15, kFilterJoinTime = 1;
+constexpr double kFilterCuttingTime = 1500;
+
 }  // namespace jaxops::cpu_tuning

@@ -136,6 +136,17 @@ constexpr int kMinConvolveBits = 5, kMaxConvolveBits = 12;
 // GPU runs at once.
 constexpr int kConvolveWaves = 4;
 
+// Recursive filters.
+
+// This many blocks of one warp keep a multiprocessor busy. A grid has at most kFilterWaves times as
+// many, which bounds the workspace that its blocks need.
+constexpr int64_t kFilterBlocks = 12, kFilterWaves = 3;
+// A multiprocessor joins about kFilterJoinBlocks lines in the time of one.
+constexpr int kMaxJoinThreads = 512, kFilterJoinBlocks = 4;
+// The times of FilterCosts, in nanoseconds.
+constexpr double kFilterStepTime = 35, kFilterArithmeticTime = 1, kFilterJoinTime = 0.08;
+constexpr double kFilterCuttingTime = 25000;
+
 // Banded matrices.
 
 // A segment has 2^bits steps: as many as leave room for several blocks on a multiprocessor.

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "common/banded/banded.h"
+#include "common/filter/filter.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
 #include "common/fusion/program.h"
@@ -19,7 +20,7 @@
 namespace jaxops {
 
 using Problem = std::variant<BandPart, Transpose, CudnnOrderSwitch, WriteDiagonals, ReadDiagonals,
-                             Fft, Dct, Convolve, Stft, Banded, Fused>;
+                             Fft, Dct, Convolve, Stft, Banded, Filter, Fused>;
 
 // The count of a target that takes any number of operands and results. Such a target has no spare
 // result.
@@ -45,7 +46,7 @@ extern const Target kBandPart, kDynamicBandPart, kTriangle, kTranspose, kRelayou
     kCudnnOrderSwitch, kTensorDiag, kTensorDiagPart, kMatrixDiag, kMatrixDiagPart, kMatrixSetDiag,
     kFft, kDct, kConvolve, kStft, kIstft, kBandedMatmul, kBandedSolve, kBandedLu, kBandedLuApply,
     kBandedInverse, kBandedReflect, kBandedTriangular, kBandedCholesky, kBandedCholeskyTangent,
-    kFused;
+    kFilter, kFilterGradient, kFused;
 
 inline constexpr const Target* kTargets[] = {&kBandPart,
                                              &kDynamicBandPart,
@@ -72,6 +73,8 @@ inline constexpr const Target* kTargets[] = {&kBandPart,
                                              &kBandedTriangular,
                                              &kBandedCholesky,
                                              &kBandedCholeskyTangent,
+                                             &kFilter,
+                                             &kFilterGradient,
                                              &kFused};
 
 }  // namespace jaxops

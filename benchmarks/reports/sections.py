@@ -58,6 +58,7 @@ YARDSTICKS = {
         ("stft",),
     ),
     "the best of SciPy and XLA's tridiagonal solve": (("XLA", "SciPy"), ("banded",)),
+    "SciPy, or on a GPU CuPy": (("SciPy", "CuPy"), ("filters",)),
     "the best of SciPy and ducc0": (
         ("SciPy", "ducc0", "oaconvolve"),
         ("fft", "random-fft", "dct", "convolution"),
@@ -316,6 +317,7 @@ SECTIONS: dict[str, Section] = {
     "signal": lambda m: _across_machines(m, "signal", "jaxops"),
     **{suite: _each(suite, tables.solves) for suite in ("banded", "banded-definite")},
     "banded-gradient": _each("banded-gradient", tables.columns),
+    "filters": _each("filters", tables.filters),
     "scaling": _each("scaling", _growth),
     "memory": _each("memory", tables.columns),
     "program-memory": _each(

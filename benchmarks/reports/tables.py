@@ -76,6 +76,24 @@ def solves(rows: Rows) -> str:
     )
 
 
+def filters(rows: Rows) -> str:
+    """Tabulates a filter's time against its peer's, and its gradient's against its own."""
+    peers = [name for name in ("SciPy", "CuPy") if any(name in row for row in rows.values())]
+    names = ["jaxops", *peers, "with the gradient"]
+    return markdown(
+        ["Case", *names, "speed-up", "gradient / value"],
+        (
+            [
+                case,
+                *(figure(row, name) for name in names),
+                ratio(ratios.speedup(row, peers)),
+                ratio(ratios.speedup(row, ["with the gradient"])),
+            ]
+            for case, row in rows.items()
+        ),
+    )
+
+
 def columns(rows: Rows, cell: Callable[[Row, str], str] = lambda row, n: ratio(row.get(n))) -> str:
     """Tabulates figures that are not times, such as memory, with a column for each key."""
     names = list(dict.fromkeys(name for row in rows.values() for name in row))

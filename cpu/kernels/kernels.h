@@ -15,6 +15,7 @@ void dct(const Dct& problem, const Threads& threads);
 void convolve(const Convolve& problem, const Threads& threads);
 void stft(const Stft& problem, const Threads& threads);
 void banded_operation(const Banded& problem, const Threads& threads);
+void filter(const Filter& problem, const Threads& threads);
 void fused(const Fused& problem, const Threads& threads);
 
 }  // namespace jaxops::JAXOPS_ISA

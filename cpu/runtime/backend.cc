@@ -23,6 +23,7 @@ struct Solve {
   void operator()(const Convolve& problem) const { kernels.convolve(problem, threads); }
   void operator()(const Stft& problem) const { kernels.stft(problem, threads); }
   void operator()(const Banded& problem) const { kernels.banded_operation(problem, threads); }
+  void operator()(const Filter& problem) const { kernels.filter(problem, threads); }
   void operator()(const Fused& problem) const { kernels.fused(problem, threads); }
   void operator()(const CudnnOrderSwitch&) const {
     require(false, "cuDNN needs a CUDA device, got the CPU");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/banded/banded.h"
+#include "common/filter/filter.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
 #include "common/fusion/program.h"
@@ -28,6 +29,7 @@ struct Kernels {
   void (*convolve)(const Convolve&, const Threads&);
   void (*stft)(const Stft&, const Threads&);
   void (*banded_operation)(const Banded&, const Threads&);
+  void (*filter)(const Filter&, const Threads&);
   void (*fused)(const Fused&, const Threads&);
 };
 

@@ -68,7 +68,7 @@ void add_steps(Plan& plan, const Fused& problem) {
   const std::vector<Carries> overlaps = carries_of(*program, block.tiles[0].lines);
 
   plan.set_only_step([=, tables = keep_tables(plan, *program)](const std::vector<char*>& arrays,
-                                                               cudaStream_t stream) {
+                                                               char*, cudaStream_t stream) {
     std::vector<void*> arguments;
     for (size_t i = 0; i < arrays.size(); ++i) {
       const size_t alias = program->aliases[i];

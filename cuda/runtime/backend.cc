@@ -53,9 +53,9 @@ class CudaBackend final : public Backend {
   void run(const Target&, const Call& call, CallWorkspace& workspace) override {
     if (is_recording_coverage()) cover(is_capturing(stream_) ? "stream: captured" : "stream: live");
     ReplayedPlan& plan = state_.plan;
-    if (plan.only_step()) return plan.only_step()(call.pointers(), stream_);
-    plan.run({call.operands.front().data, call.operands.back().data, call.results[0].data,
-              workspace.take(plan.work_bytes())},
+    char* const work = workspace.take(plan.work_bytes());
+    if (plan.only_step()) return plan.only_step()(call.pointers(), work, stream_);
+    plan.run({call.operands.front().data, call.operands.back().data, call.results[0].data, work},
              stream_);
   }
 

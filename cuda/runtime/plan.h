@@ -40,9 +40,9 @@ class Plan {
     add_launch(reinterpret_cast<const void*>(kernel), grid, std::make_shared<Params>(params));
   }
 
-  // A fused kernel has more arrays than Buffers has roles. So it is its plan's only step, and gets
-  // the pointers of all operands and results.
-  using OnlyStep = std::function<void(const std::vector<char*>&, cudaStream_t)>;
+  // A fused kernel or a filter has more arrays than Buffers has roles. So it is its plan's only
+  // step, and gets the pointers of all operands and results, and that of the workspace.
+  using OnlyStep = std::function<void(const std::vector<char*>&, char*, cudaStream_t)>;
   void set_only_step(OnlyStep step) { only_step_ = std::move(step); }
   const OnlyStep& only_step() const { return only_step_; }
 

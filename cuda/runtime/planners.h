@@ -4,6 +4,7 @@
 
 #include "common/banded/banded.h"
 #include "common/base/device.h"
+#include "common/filter/filter.h"
 #include "common/fourier/dct.h"
 #include "common/fourier/fft.h"
 #include "common/movement/band_part.h"
@@ -29,6 +30,7 @@ void add_steps(Plan& plan, const Dct& problem);
 void add_steps(Plan& plan, const Convolve& problem);
 void add_steps(Plan& plan, const Stft& problem);
 void add_steps(Plan& plan, const Banded& problem);
+void add_steps(Plan& plan, const Filter& problem);
 void add_steps(Plan& plan, const Fused& problem);
 
 Device describe_device();

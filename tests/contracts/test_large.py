@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.fft
-from support import assert_close, assert_same_bits, random_bits, random_values, widened
+import scipy.signal
+from support import assert_close, assert_same_bits, filters, random_bits, random_values, widened
 
 import jaxops
 
@@ -100,3 +101,12 @@ def test_convolution():
     expected = np.convolve(widened(np.tile(period, 2)), taps)[1001:2002]
     for piece in (result[1001:2002], result[-1001:]):
         assert_close(piece, expected)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("lines", [1, 2**21])
+def test_filter(lines):
+    period, sos = random_values((1001,), np.float32), filters.stable_sections(2, np.float32)
+    x = jnp.tile(period, (lines, 2**31 // (1001 * lines) + 2))
+    expected = scipy.signal.sosfilt(sos, widened(np.tile(period, 2)))[1001:]
+    assert_close(jaxops.signal.sosfilt(sos, x)[-1, -1001:], expected)

@@ -27,6 +27,7 @@ FAMILIES = {
     "stft": (40, {"stft"}),
     "banded": (60, {"banded"}),
     "trees": (24, {"trees"}),
+    "recursive_filter": (40, {"filter"}),
 }
 # These coverage points need instructions that the portable kernels may not have.
 WIDE_ONLY = {

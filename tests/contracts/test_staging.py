@@ -16,11 +16,11 @@ pytestmark = on_cpu_devices
 
 
 def calls_of(case, monkeypatch):
-    """Returns the target, operands, result and attributes of each custom call of the case."""
+    """Returns the target, operands, results and attributes of each custom call of the case."""
     calls, emit = [], custom_call.emit
 
     def record(ctx, platform, target, operands, attributes, aliases):
-        calls.append((target, ctx.avals_in, ctx.avals_out[0], attributes))
+        calls.append((target, ctx.avals_in, ctx.avals_out, attributes))
         return emit(ctx, platform, target, operands, attributes, aliases)
 
     monkeypatch.setattr(custom_call, "emit", record)
@@ -28,13 +28,16 @@ def calls_of(case, monkeypatch):
     return calls
 
 
-def call_at(target, operands, result, attributes, starts):
+def call_at(target, operands, results, attributes, starts):
     """Runs a call with its arrays at the byte offsets `starts` of one buffer.
 
-    Returns the result and the coverage points that the call reached.
+    The first result has the last offset. Returns that result and the coverage points that the call
+    reached.
     """
     backing = np.zeros(max(starts) + 2**20, np.uint8)
     memory = backing[-backing.ctypes.data % 64 :]
+    result, *further = results
+    others = [np.zeros(x.shape, x.dtype) for x in further]
     views = [
         np.ndarray(x.shape, x.dtype, memory, start)
         for x, start in zip((*operands, result), starts, strict=True)
@@ -45,7 +48,9 @@ def call_at(target, operands, result, attributes, starts):
     *inputs, output = ((view.ctypes.data, view.shape, view.dtype) for view in views)
     cpu = native.cpu_module()
     cpu.start_coverage()
-    cpu.call_at(target, inputs, [output], attributes)
+    cpu.call_at(
+        target, inputs, [output, *((x.ctypes.data, x.shape, x.dtype) for x in others)], attributes
+    )
     staged = {point for point in cpu.stop_coverage() if point.startswith("staging")}
     written = np.s_[starts[-1] : starts[-1] + views[-1].nbytes]
     assert_same_bits(np.delete(memory, written), np.delete(before, written))
@@ -56,22 +61,22 @@ def call_at(target, operands, result, attributes, starts):
 def test_any_placement_gives_the_same_bits(case, monkeypatch):
     calls = calls_of(case, monkeypatch)
     assert calls
-    for target, avals, result, attributes in calls:
+    for target, avals, results, attributes in calls:
         operands = [(3 * random_values(x.shape, "f8", 1)).astype(x.dtype) for x in avals]
         apart = [(i + 1) << 20 for i in range(len(operands) + 1)]
-        expected, staged = call_at(target, operands, result, attributes, apart)
+        expected, staged = call_at(target, operands, results, attributes, apart)
         assert not staged
 
         placements = [
             [*apart[:-1], start + shift] for start in apart[:-1] for shift in (-16, 0, 16)
         ]
-        for index, x in enumerate((*operands, result)):
+        for index, x in enumerate((*operands, results[0])):
             if x.dtype.itemsize < 16:
                 placements.append(
                     [at + x.dtype.itemsize * (i == index) for i, at in enumerate(apart)]
                 )
         for starts in placements:
-            actual, staged = call_at(target, operands, result, attributes, starts)
+            actual, staged = call_at(target, operands, results, attributes, starts)
             assert_same_bits(actual, expected, f"{target} at {starts}")
             assert len(staged) == 1
 

@@ -146,6 +146,14 @@ def test_smoothing_example(tmp_path):
 
 
 @pytest.mark.thorough
+def test_equaliser_example(tmp_path):
+    arguments = "--seconds", 0.5, "--output", tmp_path / "out.png"
+    output = run_python("examples/equaliser.py", *arguments).stdout
+    assert float(re.search(r"dB to (\S+) dB", output)[1]) < -35
+    assert Image.open(tmp_path / "out.png").width > 1000
+
+
+@pytest.mark.thorough
 def test_implicit_heat_example():
     output = run_python("examples/implicit_heat.py", "--points", 300).stdout
     assert "operations on bands" in output

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
+import scipy.signal
 
 import jaxops
 import support
@@ -16,6 +17,7 @@ from support import (
     assert_close,
     assert_same_bits,
     bands,
+    filters,
     random_bits,
     random_values,
     stfts,
@@ -301,3 +303,29 @@ def trees(rng):
     x = random_values((count, size, 1), dtype, rng.integers(1000))
     b = bands.product(ab, 1, 1, x).astype(dtype)
     return Draw(partial(jaxops.linalg.solve_banded, (1, 1), ab), [b], x, assert_close)
+
+
+def recursive_filter(rng):
+    dtype, seed = pick(rng, INEXACT), int(rng.integers(1000))
+    length = pick(rng, [log_uniform(rng, 1, 300), log_uniform(rng, 3000, 90_000)])
+    shape = [log_uniform(rng, 1, 40 if length <= 300 else 3) for _ in range(rng.integers(3))]
+    shape.insert(axis := int(rng.integers(len(shape) + 1)), length)
+    x, kind = random_values(shape, dtype, seed), rng.random()
+    if kind < 0.5:
+        name, coefficients = "sosfilt", [filters.stable_sections(rng.integers(1, 10), dtype, seed)]
+    elif kind < 0.9 or length <= 300:
+        order = log_uniform(rng, 1, 14) if kind < 0.85 or length > 300 else 700
+        name, coefficients = "lfilter", filters.stable_polynomials(order + 1, order, dtype, seed)
+    else:
+        # This filter grows by a factor of e^100 along the signal.
+        name, coefficients = "lfilter", [np.ones(2), np.array([1, -1 - 100 / length])]
+        x = x.astype(np.result_type(x, "f8"))
+    expected = getattr(scipy.signal, name)(*coefficients, widened(x), axis)
+
+    def function(change, x):
+        # The change is small enough not to make the filter any less stable.
+        changed = [own + change / (20 * max(own.size, length)) for own in coefficients]
+        return getattr(jaxops.signal, name)(*changed, x, axis)
+
+    inputs = [np.zeros_like(coefficients[-1]), x]
+    return Draw(function, inputs, expected, partial(assert_close, slack=10 if kind < 0.9 else 100))

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.signal
 
 import jaxops
 import support
-from support import bands, stfts
+from support import bands, filters, stfts
 
 
 class Case(NamedTuple):
@@ -66,6 +67,16 @@ def _banded(name, widths, dtype, reference, shape=(2, 4, 1), **arguments):
     return Case(
         lambda x, **options: function(*leading, jax.device_put(ab), x, **arguments, **options),
         lambda x: reference(bands.dense(ab, *widths), x),
+        shape,
+        dtype,
+    )
+
+
+def _filter(name, coefficients, shape, dtype, **arguments):
+    function, reference = getattr(jaxops.signal, name), getattr(scipy.signal, name)
+    return Case(
+        lambda x, **options: function(*jax.device_put(coefficients), x, **arguments, **options),
+        lambda x: reference(*coefficients, x, **arguments),
         shape,
         dtype,
     )
@@ -195,6 +206,10 @@ CASES = {
         (4,),
         lower=False,
     )._replace(calls=3),
+    "lfilter": _filter(
+        "lfilter", filters.stable_polynomials(2, 3, "c8"), (6, 2), "complex64", axis=0
+    ),
+    "sosfilt": _filter("sosfilt", [filters.stable_sections(2, "f8")], (2, 5), "float64"),
     # These lengths are not products of small primes, so on CUDA they go through cuFFT.
     "prime fft of real input": _fft("fft", (19, 2), "float64", n=17, axis=0),
     "prime rfft2": _fft("rfft2", (2, 20), "float32", s=(17, 19)),

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+import scipy.signal
 
 import jaxops
 from jaxops._banded import kernels, xla_sweeps
@@ -78,6 +79,15 @@ def _inverse_band_in_numpy(ab):
     )
 
 
+def _filter_gradient(x):
+    """Returns the gradient in b of the filtered signal's sum, which is linear in b."""
+    return jax.grad(lambda b: jaxops.signal.lfilter(b, [1, 0.5], x).sum())(np.ones(2))
+
+
+def _filter_gradient_in_scipy(x):
+    return np.array([scipy.signal.lfilter(b, [1, 0.5], x).sum() for b in np.eye(2)])
+
+
 _LU = np.r_[random_values((4, 6), "f8"), [[1, 0, 1, 1, 0, 0]]]
 _CHOLESKY = np.nan_to_num(bands.dominant((), 2, 0, 6, "f8"))
 _SWITCH = CASES["nhwc_to_nchw"]
@@ -120,6 +130,8 @@ PROGRAMS = {
     ),
     "banded_inverse": _of_matrices(_inverse_band, _inverse_band_in_numpy, 0),
     "banded_reflect": Program(Case(_reflected, _reflected_in_numpy, (3, 6))),
+    "filter": Program(CASES["sosfilt"]),
+    "filter_gradient": Program(Case(_filter_gradient, _filter_gradient_in_scipy, (2, 7))),
 }
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 common/banded/banded.h says what each computes. Each takes packed matrices, and any other operands
 have the same rank. Only the matrices may broadcast. The primitives that have no derivative rule
-here are used only inside other primitives, whose rules cover them.
+here are used only inside other primitives, whose rules cover them. The optional parameter `whole`
+keeps a GPU from cutting a long sweep (see recurrences.py).
 """
 
 import functools

@@ -8,6 +8,7 @@ be partitioned.
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,21 +35,22 @@ def solve_partitioned(
     return jnp.moveaxis(x[..., : b.shape[-2], :].reshape(moved.shape), last, shared)
 
 
-def _partitioned(
-    rows: Array, b: Array, diagonal: int, count: int, length: int
-) -> tuple[Array, Array]:
-    """Splits the matrices and right-hand sides into partitions, along a new last batch axis.
+def split_matrices(rows: Array, diagonal: int, count: int, length: int) -> Array:
+    """Splits packed matrices into partitions, along a new last batch axis.
 
-    The last partition is filled up with rows of the identity matrix.
+    The last partition is filled up with the identity matrix, whose ones are in row `diagonal`.
     """
     (*batch, diagonals, size), total = rows.shape, count * length
     is_added = (jnp.arange(diagonals) == diagonal)[:, None] & (jnp.arange(total) >= size)[None]
     rows = jnp.where(lax.expand_dims(is_added, range(len(batch))), 1, padded(rows, -1, 0, total))
-    sides = padded(b, -2, 0, total).reshape(*batch, count, length, b.shape[-1])
-    return rows.reshape(*batch, diagonals, count, length).swapaxes(-3, -2), sides
+    return rows.reshape(*batch, diagonals, count, length).swapaxes(-3, -2)
 
 
-def _gathered(blocks: Array, columns: np.ndarray) -> Array:
+def split_sides(b: Array, count: int, length: int) -> Array:
+    return padded(b, -2, 0, count * length).reshape(*b.shape[:-2], count, length, b.shape[-1])
+
+
+def gathered(blocks: Array, columns: np.ndarray) -> Array:
     """Returns the array whose entry (r, c) is ``blocks[..., r, columns[r, c]]``.
 
     The entry is zero where that column is out of range.
@@ -67,12 +69,12 @@ def _packed(blocks: Array, diagonals: int, first: int) -> Array:
     the block's column ``r + d - first``.
     """
     columns = np.arange(blocks.shape[-2])[:, None] + np.arange(diagonals) - first
-    return lax.collapse(_gathered(blocks, columns), -3, -1).mT
+    return lax.collapse(gathered(blocks, columns), -3, -1).mT
 
 
-def _less_products(y: Array, factors: Array, x: Array) -> Array:
-    """Returns ``y - factors @ x``, written elementwise so that XLA fuses it into one loop."""
-    return y - (factors[..., None] * x[..., None, :, :]).sum(-2)
+def times(a: Array, b: Array) -> Array:
+    """Returns ``a @ b``, written elementwise so that XLA fuses it with its neighbours."""
+    return (a[..., None] * b[..., None, :, :]).sum(-2)
 
 
 def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
@@ -89,11 +91,14 @@ def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arra
     # singular matrix shows in the result.
     least = 4 * float(jnp.finfo(b.dtype).tiny)
     scale = jnp.where(sizes == 0, jnp.inf, 1 / sizes.clip(least, 1 / least)).astype(b.dtype)
-    partitions = _partitioned(rows * scale, b * scale.mT, below, count, length)
+    partitions = (
+        split_matrices(rows * scale, below, count, length),
+        split_sides(b * scale.mT, count, length),
+    )
     made = kernels.reflect(*partitions, band=Band(width, 0), implementation="native")
     copies, sides = made[..., width + 1 : 2 * width + 1, :].mT, made[..., 2 * width + 1 :, :].mT
 
-    own = _gathered(made[..., :width, length:].mT, np.arange(width) - np.arange(width)[:, None])
+    own = gathered(made[..., :width, length:].mT, np.arange(width) - np.arange(width)[:, None])
     blocks = jnp.concatenate([copies[..., length:, :], own], -1)
     # The first and last unknowns of the reduced system lie outside the matrix, so their
     # coefficients fall into the unread corners of the packing.
@@ -107,56 +112,72 @@ def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arra
         *batch, count + 1, width, columns
     )
 
-    known = _less_products(sides[..., :length, :], copies[..., :length, :], reduced[..., :-1, :, :])
+    known = sides[..., :length, :] - times(copies[..., :length, :], reduced[..., :-1, :, :])
     identity = jnp.broadcast_to(
         jnp.eye(width + 1, 1, dtype=b.dtype), (*batch, count, width + 1, width)
     )
     triangle = jnp.concatenate([made[..., : width + 1, :length], identity], -1)
     y = jnp.concatenate([known, reduced[..., 1:, :, :]], -2)
     x = kernels.triangular(
-        triangle, y, band=Band(width, 0, transposed=True), implementation="native"
+        triangle, y, band=Band(width, 0, transposed=True), whole=True, implementation="native"
     )
     return lax.collapse(x[..., :length, :], -3, -1)[..., below:, :]
 
 
-def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
-    """Solves positive definite systems by Cholesky's method, eliminating the interiors first.
+class Reduction(NamedTuple):
+    """What remains of positive definite systems once their interiors are eliminated."""
+
+    factor: Array  # The Cholesky factor of each interior.
+    # That factor's inverse times the couplings to the separators before and after the interior, and
+    # then times its right-hand sides.
+    solved: Array
+    following: Array  # What each separator's block has lost to the interior after it.
+    matrix: Array  # The Schur complement of the separators, packed as a lower triangle.
+    sides: Array  # Its right-hand sides, with an axis for the partitions.
+
+
+def reduce_to_separators(entries: Array, sides: Array) -> Reduction:
+    """Eliminates the interiors from the partitions of lower triangles.
 
     Each partition consists of an interior followed by a separator of `width` unknowns.
     """
-    (*batch, size, columns), width, lower = b.shape, band.width, Band(band.width, 0)
-    count, inner, native = -(-size // length), length - width, {"implementation": "native"}
-    entries = by_rows(ab, Band(0, width)).conj() if band.upper else without_corners(ab, lower)
-    entries, sides = _partitioned(
-        entries.conj() if band.transposed else entries, b, 0, count, length
-    )
-    row = np.arange(width)
+    count, width = entries.shape[-3], entries.shape[-2] - 1
+    inner, row = entries.shape[-1] - width, np.arange(width)
+    options = {"band": Band(width, 0), "whole": True, "implementation": "native"}
 
     def block(first: int, offset: int) -> Array:
         """Returns a block whose (r, c) is at column ``first + r``, row ``first + offset + c``."""
-        return _gathered(entries[..., first : first + width].mT, offset + row - row[:, None])
+        return gathered(entries[..., first : first + width].mT, offset + row - row[:, None])
 
-    # These blocks couple each interior to the separator before it and to the one after it.
     before = padded(padded(block(inner, width).mT, -3, 1, count), -2, 0, inner)
     after = padded(block(inner - width, width).conj(), -2, inner - width, inner)
-    factor = kernels.cholesky(entries[..., :inner], band=lower, **native)
+    factor = kernels.cholesky(entries[..., :inner], **options)
     z = kernels.triangular(
-        factor, jnp.concatenate([before, after, sides[..., :inner, :]], -1), band=lower, **native
+        factor, jnp.concatenate([before, after, sides[..., :inner, :]], -1), **options
     )
     sums = jnp.matmul(z[..., : 2 * width].mT.conj(), z, precision=lax.Precision.HIGHEST)
 
-    # The reduced system is the Schur complement. Each separator gives it a block of columns and a
-    # block of right-hand sides.
+    # Each separator gives the Schur complement a block of columns and a block of right-hand sides.
     own, following = sums[..., width:, :], padded(sums[..., :width, :], -3, -1, count)
     diagonal = block(inner, 0) - (own[..., width : 2 * width] + following[..., :width]).conj()
     blocks = jnp.concatenate([diagonal, -following[..., width : 2 * width].conj()], -1)
     right = sides[..., inner:, :] - (own + following)[..., 2 * width :]
-    separators = solve(
-        _packed(blocks, 2 * width, 0), lax.collapse(right, -3, -1), band=Band(2 * width - 1, 0)
-    )
-    separators = separators.reshape(*batch, count, width, columns)
+    return Reduction(factor, z, following[..., :width], _packed(blocks, 2 * width, 0), right)
 
+
+def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Array:
+    """Solves positive definite systems by Cholesky's method, eliminating the interiors first."""
+    width, lower, count = band.width, Band(band.width, 0), -(-b.shape[-2] // length)
+    entries = by_rows(ab, Band(0, width)).conj() if band.upper else without_corners(ab, lower)
+    factor, z, _, matrix, sides = reduce_to_separators(
+        split_matrices(entries.conj() if band.transposed else entries, 0, count, length),
+        split_sides(b, count, length),
+    )
+    separators = solve(matrix, lax.collapse(sides, -3, -1), band=Band(2 * width - 1, 0))
+    separators = separators.reshape(sides.shape)
     both = jnp.concatenate([padded(separators, -3, 1, count), separators], -2)
-    y = _less_products(z[..., 2 * width :], z[..., : 2 * width], both)
-    x = kernels.triangular(factor, y.conj(), band=lower.flipped(), **native).conj()
-    return lax.collapse(jnp.concatenate([x, separators], -2), -3, -1)
+    y = z[..., 2 * width :] - times(z[..., : 2 * width], both)
+    x = kernels.triangular(
+        factor, y.conj(), band=lower.flipped(), whole=True, implementation="native"
+    )
+    return lax.collapse(jnp.concatenate([x.conj(), separators], -2), -3, -1)

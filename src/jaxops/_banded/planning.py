@@ -6,6 +6,7 @@ with its length, and with the number of its lines only once those fill the GPU.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxops._banded.band import Band, shared_axes
@@ -17,6 +18,10 @@ _MAX_LENGTH = 256
 _PARTITIONING_TIME = 40  # The kernel launches for one level of partitioning take this long.
 # A GPU sweeps this many lines at once with its narrow kernel, and with its wide one.
 _NARROW_LINES, _WIDE_LINES = 16384, 2048
+# One level of a prefix sum has this latency, and this throughput in multiply-adds.
+_JOIN_LEVEL_TIME, _JOIN_PRODUCTS = 4, 200_000
+# The check of a result waits for the host, and its passes over memory have this throughput.
+_CHECK_TIME, _CHECKED_ENTRIES = 70, 40_000
 _TREE_TIME, _TREE_UNKNOWNS = 15, 40_000  # The tridiagonal kernel's latency, and its throughput.
 
 
@@ -71,6 +76,54 @@ def _for_solve(
 def for_solve(size: int, systems: int, columns: int, band: Band, definite: bool) -> Plan:
     is_narrow = band.width <= 2 if definite else band.lower == band.upper <= 2
     return _for_solve(size, systems, columns, band.width, definite, is_narrow)
+
+
+def _best(size: int, width: int, whole: float, cut: Callable[[int, int], float]) -> Plan:
+    """Returns the fastest plan. `cut` maps the partitions' length and count to their time."""
+    shortest = (max(8 * width, 32) - 1).bit_length()
+    lengths = [1 << bits for bits in range(shortest, size.bit_length() - 1)]
+    options = [Plan(cut(length, -(-size // length)), length) for length in lengths]
+    return min([Plan(whole), *options]) if 0 < width <= _MAX_WIDTH else Plan(whole)
+
+
+def _for_linear_sweep(size: int, lines: int, width: int, time: Callable[[int, int], float]) -> Plan:
+    """Plans a sweep of recurrences.py whose `time` is a function of its length and its lines."""
+
+    def cut(length: int, count: int) -> float:
+        transitions = substitution_time(length, lines * count * width, width)
+        join = count.bit_length() * (_JOIN_LEVEL_TIME + lines * count * width**3 / _JOIN_PRODUCTS)
+        passes = _CHECK_TIME + size * lines * (width + 1) ** 2 / _CHECKED_ENTRIES
+        # One correction is allowed for.
+        return transitions + 2 * (2 * time(length, lines * count) + join + passes)
+
+    return _best(size, width, time(size, lines), cut)
+
+
+def for_substitution(size: int, lines: int, width: int) -> Plan:
+    return _for_linear_sweep(size, lines, width, functools.partial(substitution_time, width=width))
+
+
+def for_tangent(size: int, lines: int, width: int) -> Plan:
+    time = functools.partial(sweep_time, width=width, is_narrow=width <= 2)
+    return _for_linear_sweep(size, lines, width, time)
+
+
+@functools.cache
+def for_factor(size: int, lines: int, width: int) -> Plan:
+    def cut(length: int, count: int) -> float:
+        own = 2 * sweep_time(length, lines * count, width, width <= 2)
+        own += substitution_time(length, lines * count * 2 * width, width)
+        passes = 2 * _PARTITIONING_TIME + size * lines * (width + 1) ** 2 / _CHECKED_ENTRIES
+        return own + passes + for_factor(count * width + width, lines, 2 * width - 1).time
+
+    return _best(size, width, sweep_time(size, lines, width, width <= 2), cut)
+
+
+def for_checked_factor(size: int, lines: int, width: int) -> Plan:
+    """Plans Cholesky's method with its check, and with one correction allowed for."""
+    time, length = for_factor(size, lines, width)
+    whole = Plan(sweep_time(size, lines, width, width <= 2))
+    return min(whole, Plan(time + _CHECK_TIME + for_tangent(size, lines, width).time / 2, length))
 
 
 def takes_trees(size: int, systems: int, columns: int, band: Band) -> bool:

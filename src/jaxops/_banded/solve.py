@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._banded import kernels, partitions, planning, xla_sweeps
+from jaxops._banded import kernels, partitions, planning, recurrences, xla_sweeps
 from jaxops._banded.band import Band, with_diagonal
 
 
@@ -115,3 +115,4 @@ def _transpose(
 
 solve = kernels.define("solve", "solve_banded", _xla, composed=_composed)
 solve.define_jvp(_jvp, _transpose)
+recurrences.define_compositions()

@@ -105,6 +105,10 @@ class Operation:
     ) -> Sequence[Result]:
         return self._listed(self._shape(*operands, **params))
 
+    def define_composed(self, composed: Callable[..., Callable[..., Any] | None]) -> None:
+        """Sets the rule `composed`, from a module that builds on this operation."""
+        self._composed = composed
+
     def define_jvp(
         self,
         jvp: Callable[..., tuple[Any, Any]],
@@ -308,6 +312,25 @@ def mapped_axes_to_front(
         jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
         for x, axis in pairs
     ]
+
+
+def mapped_axes_aligned(
+    operands: Sequence[jax.Array], mapped: Sequence[int | None]
+) -> tuple[list[jax.Array], int]:
+    """Gives all operands their mapped axis at one position, and returns that too.
+
+    The axis stays where the largest operand has it, so that only smaller ones move. An unmapped
+    operand gets an axis of size 1.
+    """
+    pairs = list(zip(operands, mapped, strict=True))
+    place = max(
+        (x.size if isinstance(x.size, int) else 0, axis) for x, axis in pairs if axis is not None
+    )[1]
+    moved = [
+        jnp.expand_dims(x, place) if axis is None else jnp.moveaxis(x, axis, place)
+        for x, axis in pairs
+    ]
+    return moved, place
 
 
 @functools.lru_cache(maxsize=4096)

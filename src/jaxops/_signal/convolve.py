@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jax.interpreters import ad
 
-from jaxops._core.operation import Operation, Result
+from jaxops._core.operation import Operation, Result, mapped_axes_aligned
 from jaxops._fourier import xla_fft
 from jaxops._fourier.fast_length import next_fast_len
 
@@ -119,17 +119,7 @@ def _batch(
     convolution: Convolution,
     **params: Any,
 ) -> tuple[jax.Array, int]:
-    # The mapped axis stays where the larger operand has it, so that only the smaller one moves. An
-    # unmapped operand broadcasts.
-    pairs = list(zip(operands, mapped, strict=True))
-    candidates = [
-        (x.size if isinstance(x.size, int) else 0, axis) for x, axis in pairs if axis is not None
-    ]
-    place = max(candidates)[1]
-    moved = [
-        jnp.expand_dims(x, place) if axis is None else jnp.moveaxis(x, axis, place)
-        for x, axis in pairs
-    ]
+    moved, place = mapped_axes_aligned(operands, mapped)
     axis, *summed = (i + (i >= place) for i in (convolution.axis, *convolution.summed))
     shifted = dataclasses.replace(convolution, axis=axis, summed=tuple(summed))
     return convolve(*moved, convolution=shifted, **params), place

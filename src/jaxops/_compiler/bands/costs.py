@@ -79,12 +79,16 @@ def dense_is_faster_on_a_gpu(operation: str, m: Matrix, band: Band, columns: int
     rate = _GPU_FLOPS if systems == 1 else _GPU_FLOPS / 4  # The batched solvers are slower.
     dense = step * size + systems * (products / rate + traffic / _GPU_BYTES)
     if operation == "solve_triangular":
-        banded = planning.substitution_time(size, systems * columns, width)
+        banded = planning.for_substitution(size, systems * columns, width).time
     elif operation == "solve" and planning.takes_trees(size, systems, columns, band):
         banded = planning.tree_time(size, systems * columns)
     elif operation == "solve":
         banded = planning.for_solve(size, systems, columns, band, False).time
+    elif operation == "cholesky":
+        banded = _SWEEPS[operation] * planning.for_checked_factor(size, systems, width).time
+    elif operation == "cholesky's derivative":
+        banded = _SWEEPS[operation] * planning.for_tangent(size, systems, width).time
     else:
-        is_narrow = band.lower <= 2 and band.upper in (0, band.lower)
+        is_narrow = band.lower == band.upper <= 2
         banded = _SWEEPS[operation] * planning.sweep_time(size, systems, width, is_narrow)
     return width > 0 and dense < banded

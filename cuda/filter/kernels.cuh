@@ -1,0 +1,130 @@
+// The kernels for the passes of common/filter/filter.h. In the first and last pass, a block is one
+// warp, and each thread filters one partition.
+#pragma once
+
+#include <cuda_pipeline.h>
+
+#include "common/filter/join.h"
+#include "common/filter/lane_batch.h"
+#include "cuda/banded/block_team.cuh"
+
+namespace jaxops::filtering {
+
+// A row has an odd pitch, so that the tile has no bank conflicts in either order of access.
+constexpr int kRowPitch = kWarp + 1;
+
+template <class S>
+struct WarpLanes {
+  using Scalar = S;
+  using Rows = filtering::Rows<S, kRowPitch>;
+  static constexpr int kCount = kWarp;
+
+  template <class T>
+  struct Each {
+    T own;
+
+    __device__ T& operator[](int) { return own; }
+    __device__ const T& operator[](int) const { return own; }
+  };
+
+  template <class Body>
+  __device__ __forceinline__ static void each(Body&& body) {
+    body(threadIdx.x);
+  }
+  __device__ static S get(const S& element, int) { return element; }
+  __device__ static void set(S& element, int, const S& value) { element = value; }
+
+  template <bool Read>
+  __device__ __forceinline__ static void move(const Each<S*>& starts, int64_t stride, int64_t first,
+                                              int count, int ahead, Rows tile) {
+    const auto copy = [](S* in_array, S* in_tile) {
+      if constexpr (Read) {
+        __pipeline_memcpy_async(in_tile, in_array, sizeof(S));
+      } else {
+        *in_array = *in_tile;
+      }
+    };
+    __shared__ S* lines[kWarp];
+    S* const own = starts.own + first * stride;
+    __syncwarp();
+    if (stride == 1) {
+      // Neighbouring threads move neighbouring samples of one partition.
+      lines[threadIdx.x] = own;
+      __syncwarp();
+      const int bits = count > kWarp / 2 ? 5 : 4, t = threadIdx.x & ((1 << bits) - 1);
+      S* const row = &tile[t] - threadIdx.x;
+#pragma unroll 8
+      for (int lane = threadIdx.x >> bits; lane < kWarp; lane += kWarp >> bits) {
+        if (t < count) copy(lines[lane] + t, row + lane);
+      }
+      if (Read && ahead != 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(own + ahead));
+    } else {
+#pragma unroll 8
+      for (int t = 0; t < count; ++t) copy(own + t * stride, &tile[t]);
+    }
+    if constexpr (Read) __pipeline_commit(), __pipeline_wait_prior(0);
+    __syncwarp();
+  }
+};
+
+template <class S>
+struct FilterLaunch {
+  Job<S> job;
+  int tile_size;  // At most kWarp.
+  // The rows that the blocks keep in global memory: first the local ones, if those do not fit in
+  // shared memory, and then the checkpoints.
+  S* rows;
+  int64_t spilled_rows;
+};
+
+enum class Pass { kFirst, kFilter, kGradient };
+
+template <class S, Pass P>
+__global__ void __launch_bounds__(kWarp)
+    pass_kernel(const __grid_constant__ FilterLaunch<S> launch) {
+  using Lanes = WarpLanes<S>;
+  extern __shared__ __align__(16) char shared[];
+  const Job<S>& job = launch.job;
+  const int64_t checkpoints =
+      P == Pass::kGradient ? count_rows(job, launch.tile_size).checkpoints : 0;
+  const typename Lanes::Rows tile{reinterpret_cast<S*>(shared) + threadIdx.x};
+  const auto global = typename Lanes::Rows{launch.rows + threadIdx.x} +
+                      blockIdx.x * (launch.spilled_rows + checkpoints);
+  const auto local = launch.spilled_rows ? global : tile + launch.tile_size;
+  const int64_t batches = count_lane_batches(job, kWarp);
+  for (int64_t index = blockIdx.x; index < batches; index += gridDim.x) {
+    const LaneBatch<Lanes> batch(job, index, launch.tile_size, tile, local);
+    if (!batch.is_needed()) continue;
+    if constexpr (P == Pass::kFirst) batch.find_ends();
+    if constexpr (P == Pass::kFilter) batch.filter();
+    if constexpr (P == Pass::kGradient) batch.differentiate(global + launch.spilled_rows);
+  }
+}
+
+// Each block joins one line.
+template <class S>
+__global__ void __launch_bounds__(cuda_tuning::kMaxJoinThreads)
+    join_kernel(const __grid_constant__ FilterLaunch<S> launch) {
+  Join<BlockTeam, S>(launch.job, blockIdx.x).run();
+}
+
+// Each block is a warp that adds up the partitions' cotangents of one coefficient of one line.
+template <class S>
+__global__ void __launch_bounds__(kWarp)
+    sum_kernel(const __grid_constant__ FilterLaunch<S> launch) {
+  __shared__ S sums[kWarp];
+  const Job<S>& job = launch.job;
+  const int64_t line = blockIdx.x / job.coefficient_count(), count = job.partitions.count + 1;
+  const int coefficient = blockIdx.x % job.coefficient_count();
+  const S* const partial = job.partial_sums(line) + coefficient * count;
+  S sum{};
+#pragma unroll 8
+  for (int64_t i = threadIdx.x; i < count; i += kWarp) sum = sum + partial[i];
+  sums[threadIdx.x] = sum;
+  __syncwarp();
+  if (threadIdx.x > 0) return;
+  for (int i = 1; i < kWarp; ++i) sum = sum + sums[i];
+  job.start(job.coefficient_cotangents, line)[coefficient * job.inner] = sum;
+}
+
+}  // namespace jaxops::filtering
