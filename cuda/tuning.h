@@ -142,9 +142,9 @@ constexpr int kConvolveWaves = 4;
 // many, which bounds the workspace that its blocks need.
 constexpr int64_t kFilterBlocks = 12, kFilterWaves = 3;
 // A multiprocessor joins about kFilterJoinBlocks lines in the time of one.
-constexpr int kMaxJoinThreads = 512, kFilterJoinBlocks = 4;
+constexpr int kMaxJoinThreads = 1024, kFilterJoinBlocks = 4;
 // The times of FilterCosts, in nanoseconds.
-constexpr double kFilterStepTime = 35, kFilterArithmeticTime = 1, kFilterJoinTime = 0.08;
+constexpr double kFilterStepTime = 35, kFilterArithmeticTime = 1, kFilterJoinTime = 0.12;
 constexpr double kFilterCuttingTime = 25000;
 
 // Banded matrices.

@@ -35,10 +35,11 @@ template <class S>
 struct Job : Filter {
   Partitions partitions;
   Wide<S>* work;
-  // For each line, whether its filter grows too much to be cut. The join writes these flags, and a
-  // job of whole lines that has them skips the lines without one.
-  int* grows;
+  LineStatus* statuses;  // The join writes one for each line.
+  // A job for a remedy takes only the lines that have this status. Any other job takes all.
+  LineStatus remedies = LineStatus::kAccurate;
 
+  JAXOPS_HOST_DEVICE bool is_remedy() const { return remedies != LineStatus::kAccurate; }
   JAXOPS_HOST_DEVICE int64_t stride(const FilterArray& array) const {
     return array.is_shared ? 1 : inner;
   }
@@ -47,40 +48,46 @@ struct Job : Filter {
     return reinterpret_cast<S*>(array.data) + (array.is_shared ? 0 : offset);
   }
 
-  // Returns where a line's final states are, one for each partition in the order of the sweep.
-  JAXOPS_HOST_DEVICE Wide<S>* ends(int64_t line, bool backwards) const {
-    return work + line * work_per_line() + (backwards && runs_forwards ? ends_size() : 0);
-  }
   // Returns where the join keeps the powers of a line's transition matrix.
-  JAXOPS_HOST_DEVICE Wide<S>* powers(int64_t line) const {
-    return ends(line, runs_backwards) + ends_size();
+  JAXOPS_HOST_DEVICE Wide<S>* powers(int64_t line) const { return work + line * work_per_line(); }
+  // Returns the terms of a line's prefix sum, one for each partition in the order of the sweep.
+  JAXOPS_HOST_DEVICE Wide<S>* terms(int64_t line, bool backwards) const {
+    return powers(line) + powers_size() + (backwards && runs_forwards) * ends_size();
+  }
+  // Returns the best estimate so far of those partitions' final states.
+  JAXOPS_HOST_DEVICE S* ends(int64_t line, bool backwards) const {
+    S* const first = reinterpret_cast<S*>(terms(line, runs_backwards) + ends_size());
+    return first + (backwards && runs_forwards) * ends_size();
   }
   // Returns where the gradient keeps the coefficients' cotangents, [coefficient][partition].
-  JAXOPS_HOST_DEVICE S* partial_sums(int64_t line) const {
-    return reinterpret_cast<S*>(powers(line) + powers_size());
-  }
+  JAXOPS_HOST_DEVICE S* partial_sums(int64_t line) const { return ends(line, true) + ends_size(); }
 
   JAXOPS_HOST_DEVICE int join_levels() const { return larger(ceil_log2(partitions.count), 1); }
+  JAXOPS_HOST_DEVICE int64_t powers_size() const {
+    return int64_t{join_levels() + 1} * state_size() * state_size();
+  }
+
   int64_t work_bytes() const {
-    return partitions.count ? lines * (work_per_line() * sizeof(Wide<S>) + sizeof(int)) : 0;
+    return partitions.count ? lines * (work_per_line() * sizeof(Wide<S>) + sizeof(LineStatus)) : 0;
   }
   void place_work(char* memory) {
     if (partitions.count == 0) return;
     work = reinterpret_cast<Wide<S>*>(memory);
-    grows = reinterpret_cast<int*>(work + lines * work_per_line());
+    statuses = reinterpret_cast<LineStatus*>(work + lines * work_per_line());
   }
 
-  // Returns the job that filters the lines again which should not have been cut.
-  Job repair() const { return {*this, {}, nullptr, grows}; }
+  // Returns the job for the lines that have that status. For kAccurate, that is the job itself.
+  Job remedy(LineStatus status) const {
+    return {*this, status == LineStatus::kUnstable ? Partitions{} : partitions, work, statuses,
+            status};
+  }
 
  private:
   JAXOPS_HOST_DEVICE int64_t ends_size() const { return (partitions.count + 1) * state_size(); }
-  JAXOPS_HOST_DEVICE int64_t powers_size() const {
-    return int64_t{join_levels() + 1} * state_size() * state_size();
-  }
   JAXOPS_HOST_DEVICE int64_t work_per_line() const {
-    const int64_t sums = ceil_div((partitions.count + 1) * coefficient_count(), 2);
-    return ends_size() + powers_size() + (is_gradient() ? ends_size() + sums : 0);
+    const int64_t states = (1 + is_gradient()) * ends_size();
+    const int64_t sums = is_gradient() * (partitions.count + 1) * coefficient_count();
+    return powers_size() + states + ceil_div(states + sums, 2);
   }
 };
 

@@ -11,8 +11,8 @@
 //   2. A prefix sum joins those states into the true state at each boundary (see join.h).
 //   3. Each partition is filtered again, from its true state.
 //
-// The join finds out whether a line's filter grows too much for its states to be accurate. Such a
-// line is then filtered once more, whole.
+// The join also judges whether a line's states are as accurate as those of a single run. If they
+// are not, it marks the line for one of the remedies in LineStatus.
 #pragma once
 
 #include <vector>
@@ -55,6 +55,17 @@ struct Filter {
 // empty. A line that is not cut has only that last partition.
 struct Partitions {
   int64_t count = 0, length = 0;
+};
+
+enum class LineStatus : int {
+  kAccurate,
+  // The transients from a state of zero are larger than the true states, as when a high-pass filter
+  // removes an offset, and so are their rounding errors. The first two passes are repeated from the
+  // joined states, to correct those.
+  kInexact,
+  // The filter grows too much for any join, as an unstable one does. The line is filtered once
+  // more, whole.
+  kUnstable,
 };
 
 // What the choice of partitions needs to know of a device. Times are in nanoseconds.

@@ -4,6 +4,9 @@
 // true state after partition j is s[j] = P s[j - 1] + e[j], where e[j] is the partition's final
 // state from a start of zero. Brent and Kung's prefix sum solves that recurrence with the powers P,
 // P^2, P^4 and so on. The transposed filter has the transposed matrices.
+//
+// The errors of inexact states obey the same recurrence. There e[j] is the difference between the
+// final state that the partition reaches from s[j - 1], and s[j].
 #pragma once
 
 #include "common/filter/boundaries.h"
@@ -17,21 +20,35 @@ namespace jaxops::filtering {
 template <class S>
 constexpr double kMaxGrowth = sizeof(banded::RealOf<S>) == 4 ? 1 << 13 : 1 << 26;
 
+// The transients may be this many times as large as the true states, on average over a window of
+// partitions.
+constexpr int kTransientWindow = 64;
+constexpr float kMaxTransients = 1.5;
+
 // `Team` is the set of threads that share the work, as in common/banded/numbers.h.
 template <class Team, class S>
 class Join {
   using W = Wide<S>;
 
  public:
-  JAXOPS_ARITHMETIC Join(const Job<S>& job, int64_t line)
-      : job_(job), line_(line), size_(job.state_size()), powers_(job.powers(line)) {}
+  // `powers` is memory for Job::powers_size() elements.
+  JAXOPS_ARITHMETIC Join(const Job<S>& job, int64_t line, W* powers)
+      : job_(job), line_(line), size_(job.state_size()), powers_(powers) {}
 
-  // Turns the partitions' final states into the true ones, and sets the line's flag in Job::grows.
+  // Updates the line's Job::ends from its Job::terms. The first join also sets the line's status.
   JAXOPS_ARITHMETIC void run() const {
-    Team::each(1, [&](int) JAXOPS_INLINED { job_.grows[line_] = false; });
+    if (!job_.is_remedy()) {
+      Team::each(1, [&](int) JAXOPS_INLINED { status() = LineStatus::kAccurate; });
+    } else if (status() != job_.remedies) {
+      return;
+    }
     raise_powers();
-    if (job_.runs_forwards) add_up(false);
-    if (job_.runs_backwards) add_up(true);
+    for (int backwards = !job_.runs_forwards; backwards <= job_.runs_backwards; ++backwards) {
+      for (int level = 0; level < job_.join_levels(); ++level) carry(backwards, level, 2);
+      for (int level = job_.join_levels() - 1; level >= 0; --level) carry(backwards, level, 3);
+      if (!job_.is_remedy()) check_transients(backwards);
+      update_ends(backwards);
+    }
   }
 
  private:
@@ -42,6 +59,26 @@ class Join {
 
     JAXOPS_ARITHMETIC W operator[](int i) const { return widened(data[i * stride]); }
   };
+
+  JAXOPS_ARITHMETIC LineStatus& status() const { return job_.statuses[line_]; }
+
+  // Returns the sum of a[k * a_stride] * b[k] for k from `begin` to `end`. A GPU would wait for
+  // each load in turn, unless several are issued before the first product.
+  JAXOPS_ARITHMETIC static W dot(const W* a, int a_stride, const W* b, int begin, int end) {
+    constexpr int kBatch = 64 / sizeof(W);
+    W sum{};
+    for (int first = begin; first < end; first += kBatch) {
+      W left[kBatch], right[kBatch];
+      Alone<true>::all(kBatch, [&](int i) JAXOPS_INLINED {
+        const int k = first + i < end ? first + i : first;
+        left[i] = a[k * a_stride], right[i] = b[k];
+      });
+      Alone<true>::all(kBatch, [&](int i) JAXOPS_INLINED {
+        if (first + i < end) sum = sum + left[i] * right[i];
+      });
+    }
+    return sum;
+  }
 
   // Matrices are stored by columns. Matrix 1 + d is P^(2^d), and matrix 0 is scratch.
   JAXOPS_ARITHMETIC W* matrix(int index) const { return powers_ + int64_t{index} * size_ * size_; }
@@ -88,11 +125,9 @@ class Join {
     const W* const factor = matrix(from);
     check_growth(factor);
     Team::each(size_ * size_, [&](int i) JAXOPS_INLINED {
-      const int row = i % size_, column = i / size_, end = block_end(row);
-      W sum{};
-      for (int k = block_begin(column); k < end; ++k)
-        sum = sum + factor[k * size_ + row] * factor[column * size_ + k];
-      matrix(to)[i] = sum;
+      const int row = i % size_, column = i / size_;
+      matrix(to)[i] =
+          dot(factor + row, size_, factor + column * size_, block_begin(column), block_end(row));
     });
     Team::sync();
   }
@@ -102,32 +137,53 @@ class Join {
     Team::each(size_ * job_.order, [&](int i) JAXOPS_INLINED {
       const int column = i / job_.order, row = block_begin(column) + i % job_.order;
       if (!(banded::magnitude(narrowed(columns[column * size_ + row])) <= kMaxGrowth<S>))
-        job_.grows[line_] = true;
+        status() = LineStatus::kUnstable;
     });
-  }
-
-  JAXOPS_ARITHMETIC void add_up(bool backwards) const {
-    for (int level = 0; level < job_.join_levels(); ++level) carry(backwards, level, 2);
-    for (int level = job_.join_levels() - 1; level >= 0; --level) carry(backwards, level, 3);
   }
 
   // With a span of 2^level, adds to the states (first + 2 i) * span - 1 what the state one span
   // earlier has become by then.
   JAXOPS_ARITHMETIC void carry(bool backwards, int level, int first) const {
-    W* const states = job_.ends(line_, backwards);
+    W* const states = job_.terms(line_, backwards);
     const W* const power = matrix(1 + level);
     const int64_t span = int64_t{1} << level, spans = job_.partitions.count >> level;
     Team::each((spans + 2 - first) / 2 * size_, [&](int i) JAXOPS_INLINED {
       const int row = i % size_;
       W* const to = states + ((first + i / size_ * 2) * span - 1) * size_;
       const W* const from = to - span * size_;
-      const int end = backwards ? size_ : block_end(row);
-      W sum = to[row];
-      for (int k = backwards ? block_begin(row) : 0; k < end; ++k)
-        sum = sum + power[backwards ? row * size_ + k : k * size_ + row] * from[k];
-      to[row] = sum;
+      const W own = to[row];
+      to[row] = own + dot(power + (backwards ? row * size_ : row), backwards ? 1 : size_, from,
+                          backwards ? block_begin(row) : 0, backwards ? size_ : block_end(row));
     });
     Team::sync();
+  }
+
+  // Compares the final states from a start of zero with the joined ones.
+  JAXOPS_ARITHMETIC void check_transients(bool backwards) const {
+    const S* const transients = job_.ends(line_, backwards);
+    const W* const joined = job_.terms(line_, backwards);
+    const int64_t count = job_.partitions.count, windows = ceil_div(count, kTransientWindow);
+    Team::each(windows * size_, [&](int i) JAXOPS_INLINED {
+      const int length = smaller(kTransientWindow, count);
+      const int64_t first =
+          smaller(i / size_ * kTransientWindow, count - length) * size_ + i % size_;
+      banded::RealOf<S> excess = 0;
+      JAXOPS_OVERLAPPED
+      for (int j = 0; j < length; ++j) {
+        excess += banded::magnitude(transients[first + j * size_]) -
+                  kMaxTransients * banded::magnitude(narrowed(joined[first + j * size_]));
+      }
+      if (excess > 0 && status() == LineStatus::kAccurate) status() = LineStatus::kInexact;
+    });
+    Team::sync();
+  }
+
+  JAXOPS_ARITHMETIC void update_ends(bool backwards) const {
+    S* const ends = job_.ends(line_, backwards);
+    const W* const sums = job_.terms(line_, backwards);
+    Team::each(job_.partitions.count * size_, [&](int i) JAXOPS_INLINED {
+      ends[i] = narrowed(job_.is_remedy() ? widened(ends[i]) + sums[i] : sums[i]);
+    });
   }
 
   const Job<S>& job_;

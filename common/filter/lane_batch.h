@@ -5,6 +5,7 @@
 //   kCount, Scalar, Rows           the number of lanes, the arrays' type, and a kind of Rows
 //   Each<T>                        a T for each lane, indexed by the lane
 //   each(body)                     calls body(lane) for the lanes that the caller holds
+//   largest(each)                  returns the largest value of all lanes
 //   get(element, lane), set(...)   read and write one lane of an element of Rows
 //   move<Read>(starts, stride, first, count, ahead, tile)
 //                                  moves each lane's samples from `first` on into the tile, or out
@@ -20,15 +21,6 @@ namespace jaxops::filtering {
 template <class S>
 JAXOPS_HOST_DEVICE int64_t count_lane_batches(const Job<S>& job, int lanes) {
   return ceil_div(job.lines * job.partitions.count, lanes) + ceil_div(job.lines, lanes);
-}
-
-// Returns a line that the lane batch of a repair must filter, or -1 if there is none.
-template <class S>
-JAXOPS_ARITHMETIC int64_t line_to_repair(const Job<S>& job, int64_t index, int lanes) {
-  int64_t found = -1;
-  for (int64_t line = index * lanes; line < smaller((index + 1) * lanes, job.lines); ++line)
-    found = job.grows[line] ? line : found;
-  return found;
 }
 
 // The rows of memory that a lane batch needs beside its tile.
@@ -50,6 +42,7 @@ template <class Lanes>
 class LaneBatch {
   using S = typename Lanes::Scalar;
   using R = typename Lanes::Rows;
+  using E = typename R::Element;
   using Starts = typename Lanes::template Each<S*>;
 
  public:
@@ -65,20 +58,16 @@ class LaneBatch {
                 local + coefficients,
                 sums + (coefficients + size),
                 sums};
-    const bool is_repair = job.grows && job.partitions.count == 0;
-    const int64_t repaired = is_repair ? line_to_repair(job, index, Lanes::kCount) : 0;
-    is_needed_ = repaired >= 0;
-    if (!is_needed_) return;
     locate(index);
-    Lanes::each([&](int lane) JAXOPS_INLINED {
-      if (is_repair && !job.grows[line_[lane]]) line_[lane] = repaired;
-      read(job.coefficients, cascade_.coefficients, lane);
-    });
+    is_needed_ = !job.is_remedy() || keep_marked_lines();
+    if (!is_needed_) return;
+    Lanes::each([&](int lane)
+                    JAXOPS_INLINED { read(job.coefficients, cascade_.coefficients, lane); });
   }
 
   JAXOPS_ARITHMETIC bool is_needed() const { return is_needed_; }
 
-  // The first pass, which leaves each partition's final state in the workspace.
+  // The first pass, which leaves the join its terms.
   JAXOPS_ARITHMETIC void find_ends() const {
     if (job_.runs_forwards) find_ends<Mode::kForward>(job_.forward);
     if (job_.runs_backwards) find_ends<Mode::kTransposed>(job_.backward);
@@ -105,14 +94,14 @@ class LaneBatch {
 
     start(false, true, forward.state);
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      copy(forward.state, checkpoints + tile * size, size);
+      copy(forward.state.data, (checkpoints + tile * size).data, size);
       if (tile + 1 < tiles)
         forward.template run<Mode::kForward>(move<true>(signal, signals, tile, 1));
     }
     start(true, true, cascade_.state);
-    for (int i = 0; i < job_.coefficient_count(); ++i) cascade_.sums[i] = typename R::Element{};
+    for (int i = 0; i < job_.coefficient_count(); ++i) cascade_.sums[i] = E{};
     for (int64_t tile = tiles - 1; tile >= 0; --tile) {
-      copy(checkpoints + tile * size, forward.state, size);
+      copy((checkpoints + tile * size).data, forward.state.data, size);
       forward.template run<Mode::kRecording>(move<true>(signal, signals, tile, -1));
       cascade_.template run<Mode::kGradient>(move<true>(cotangent, cotangents, tile, -1));
       move<false>(job_.output, outputs, tile, -1);
@@ -148,6 +137,18 @@ class LaneBatch {
     });
   }
 
+  // Moves each lane whose line needs no remedy to a line that does, and returns whether any does.
+  JAXOPS_ARITHMETIC bool keep_marked_lines() {
+    Lanes::each([&](int lane) JAXOPS_INLINED {
+      if (job_.statuses[line_[lane]] != job_.remedies) line_[lane] = -1;
+    });
+    const int64_t marked = Lanes::largest(line_);
+    Lanes::each([&](int lane) JAXOPS_INLINED {
+      if (line_[lane] < 0) line_[lane] = marked;
+    });
+    return marked >= 0;
+  }
+
   // Returns how many partitions the sweep passes before the lane's.
   JAXOPS_ARITHMETIC int64_t position(bool backwards, int lane) const {
     return backwards ? job_.partitions.count - partition_[lane] : partition_[lane];
@@ -155,7 +156,13 @@ class LaneBatch {
 
   JAXOPS_ARITHMETIC void read(const FilterArray& array, R rows, int lane) const {
     const S* const from = job_.start(array, line_[lane]);
-    for (int i = 0; i < array.length; ++i) Lanes::set(rows[i], lane, from[i * job_.stride(array)]);
+    fill(rows.data, lane, from, job_.stride(array), array.length);
+  }
+
+  JAXOPS_ARITHMETIC static void fill(E* __restrict rows, int lane, const S* __restrict from,
+                                     int64_t stride, int count) {
+    JAXOPS_OVERLAPPED
+    for (int i = 0; i < count; ++i) Lanes::set(R{rows}[i], lane, from[i * stride]);
   }
 
   JAXOPS_ARITHMETIC void write(R rows, const FilterArray& array, int lane) const {
@@ -163,8 +170,9 @@ class LaneBatch {
     for (int i = 0; i < array.length; ++i) to[i * job_.stride(array)] = Lanes::get(rows[i], lane);
   }
 
-  JAXOPS_ARITHMETIC static void copy(R from, R to, int count) {
-    for (int i = 0; i < count; ++i) to[i] = from[i];
+  JAXOPS_ARITHMETIC static void copy(E* __restrict from, E* __restrict to, int count) {
+    JAXOPS_OVERLAPPED
+    for (int i = 0; i < count; ++i) R{to}[i] = R{from}[i];
   }
 
   // Sets the state with which each partition starts: the given one for the first partition, and
@@ -174,9 +182,10 @@ class LaneBatch {
     Lanes::each([&](int lane) JAXOPS_INLINED {
       const int64_t before = position(backwards, lane);
       if (before == 0) return read((backwards ? job_.backward : job_.forward).state, state, lane);
-      const Wide<S>* const joined = job_.ends(line_[lane], backwards) + (before - 1) * size;
-      for (int i = 0; i < size; ++i)
-        Lanes::set(state[i], lane, is_joined ? narrowed(joined[i]) : S{});
+      if (is_joined)
+        return fill(state.data, lane, job_.ends(line_[lane], backwards) + (before - 1) * size, 1,
+                    size);
+      for (int i = 0; i < size; ++i) Lanes::set(state[i], lane, S{});
     });
   }
 
@@ -191,12 +200,20 @@ class LaneBatch {
   JAXOPS_ARITHMETIC void find_ends(const Filter::Input& input) const {
     constexpr bool kRunsBackwards = M == Mode::kTransposed;
     const int size = job_.state_size();
-    start(kRunsBackwards, false, cascade_.state);
+    start(kRunsBackwards, job_.is_remedy(), cascade_.state);
     sweep<M>(input.signal, false);
     Lanes::each([&](int lane) JAXOPS_INLINED {
-      Wide<S>* const end =
-          job_.ends(line_[lane], kRunsBackwards) + position(kRunsBackwards, lane) * size;
-      for (int i = 0; i < size; ++i) end[i] = widened(Lanes::get(cascade_.state[i], lane));
+      const int64_t first = position(kRunsBackwards, lane) * size;
+      S* const end = job_.ends(line_[lane], kRunsBackwards) + first;
+      Wide<S>* const term = job_.terms(line_[lane], kRunsBackwards) + first;
+      for (int i = 0; i < size; ++i) {
+        const S reached = Lanes::get(cascade_.state[i], lane);
+        if (job_.is_remedy()) {
+          term[i] = widened(reached) - widened(end[i]);
+        } else {
+          end[i] = reached, term[i] = widened(reached);
+        }
+      }
     });
   }
 

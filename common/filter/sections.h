@@ -3,6 +3,14 @@
 
 #include "common/banded/numbers.h"
 
+// JAXOPS_OVERLAPPED unrolls a loop in part, so that a GPU can start an iteration's loads before the
+// iterations in front of it have finished. A CPU does that by itself.
+#ifdef __CUDA_ARCH__
+#define JAXOPS_OVERLAPPED _Pragma("unroll 4")
+#else
+#define JAXOPS_OVERLAPPED
+#endif
+
 namespace jaxops::filtering {
 
 using banded::Alone;
@@ -86,8 +94,8 @@ struct Cascade {
         run_in_registers<M, 1, 8>(first, count);
       } else {
         const int at = first * (2 * order + 1);
-        run_steps<M, false>(coefficients + at, state + first * order, sums + at, first, 1, order,
-                            count);
+        run_steps<M, false>(coefficients + at, state + first * order, sums + at, tile.data,
+                            (history + first * tile_size).data, 1, order, count);
       }
     }
   }
@@ -118,22 +126,24 @@ struct Cascade {
     };
     each_coefficient([&](int place, int row) JAXOPS_INLINED { held[place] = coefficients[row]; });
     each_state([](E& own, const E& stored) JAXOPS_INLINED { own = stored; });
-    run_steps<M, true>(Rows<E, 1>{held}, Rows<E, 1>{held_state}, Rows<E, 1>{held_sums}, first,
-                       Sections, Order, count);
+    run_steps<M, true>(Rows<E, 1>{held}, Rows<E, 1>{held_state}, Rows<E, 1>{held_sums}, tile.data,
+                       (history + first * tile_size).data, Sections, Order, count);
     each_state([](const E& own, E& stored) JAXOPS_INLINED { stored = own; });
     if constexpr (M == Mode::kGradient) {
+      each_coefficient([&](int place, int row) JAXOPS_INLINED { held[place] = sums[row]; });
       each_coefficient([&](int place, int row)
-                           JAXOPS_INLINED { sums[row] = sums[row] + held_sums[place]; });
+                           JAXOPS_INLINED { sums[row] = held[place] + held_sums[place]; });
     }
   }
 
   template <Mode M, bool Unrolls, class Held>
-  JAXOPS_ARITHMETIC void run_steps(Held held, Held held_state, Held held_sums, int first, int group,
+  JAXOPS_ARITHMETIC void run_steps(Held held, Held held_state, Held held_sums,
+                                   E* __restrict own_tile, E* __restrict own_history, int group,
                                    int degree, int count) const {
     constexpr bool kRunsBackwards = M == Mode::kTransposed || M == Mode::kGradient;
-    // The compiler knows that no store aliases these copies, so it can keep them in registers.
-    const R samples = tile, records = history + first * tile_size;
+    const R samples{own_tile}, records{own_history};
     const int pitch = tile_size;
+    JAXOPS_OVERLAPPED
     for (int i = 0; i < count; ++i) {
       const int t = kRunsBackwards ? count - 1 - i : i;
       E sample = samples[t];

@@ -13,8 +13,17 @@ template <class S>
 struct Launch {
   void (*kernel)(FilterLaunch<S>);
   Grid grid;
-  bool is_repair = false;
+  LineStatus remedies = LineStatus::kAccurate;
 };
+
+template <class S>
+Grid join_grid(const Job<S>& job) {
+  const int64_t items = job.state_size() * larger(job.state_size(), job.partitions.count / 2);
+  const int64_t threads = smaller(smaller(items, kMaxJoinThreads), 2 * kBusyThreads / job.lines);
+  const int64_t bytes = job.powers_size() * sizeof(Wide<S>);
+  return {job.lines, static_cast<int>(round_up(larger(threads, 1), kWarp)),
+          bytes + kReservedSharedBytes <= max_shared_bytes() ? bytes : 0};
+}
 
 template <class S>
 void add_filter(Plan& plan, const Filter& problem) {
@@ -43,25 +52,26 @@ void add_filter(Plan& plan, const Filter& problem) {
   const auto rows_of = [&](const Job<S>& own) {
     return blocks_of(own) * (spilled_rows + count_rows(own, tile_size).checkpoints);
   };
+  const Job<S> whole = job.remedy(LineStatus::kUnstable);
   const Address work = plan.reserve(job.work_bytes());
-  const Address rows = plan.reserve(larger(rows_of(job), rows_of(job.repair())) * kRowBytes);
+  const Address rows = plan.reserve(larger(rows_of(job), rows_of(whole)) * kRowBytes);
 
-  const Grid pass{blocks_of(job), kWarp, shared_bytes};
-  std::vector<Launch<S>> launches;
-  if (is_cut) {
-    const int64_t items = job.state_size() * larger(job.state_size(), job.partitions.count / 2);
-    const int64_t threads = smaller(smaller(items, kMaxJoinThreads), kBusyThreads / job.lines);
-    launches.push_back({pass_kernel<S, Pass::kFirst>, pass});
-    launches.push_back(
-        {join_kernel<S>, {job.lines, static_cast<int>(round_up(larger(threads, 1), kWarp))}});
-  }
+  const Grid pass{blocks_of(job), kWarp, shared_bytes}, join = join_grid(job);
+  const auto first = pass_kernel<S, Pass::kFirst>;
   const auto last =
       job.is_gradient() ? pass_kernel<S, Pass::kGradient> : pass_kernel<S, Pass::kFilter>;
-  launches.push_back({last, pass});
-  if (is_cut && job.is_gradient())
-    launches.push_back({sum_kernel<S>, {job.lines * job.coefficient_count(), kWarp}});
-  // Only the GPU learns which lines need repair, so that pass is always launched.
-  if (is_cut) launches.push_back({last, {blocks_of(job.repair()), kWarp, shared_bytes}, true});
+  std::vector<Launch<S>> launches{{last, pass}};
+  if (is_cut) {
+    // Only the GPU learns which lines need a remedy, so those kernels are always launched.
+    launches = {{first, pass},
+                {join_kernel<S>, join},
+                {first, pass, LineStatus::kInexact},
+                {join_kernel<S>, join, LineStatus::kInexact},
+                {last, pass}};
+    if (job.is_gradient())
+      launches.push_back({sum_kernel<S>, {job.lines * job.coefficient_count(), kWarp}});
+    launches.push_back({last, {blocks_of(whole), kWarp, shared_bytes}, LineStatus::kUnstable});
+  }
   for (const Launch<S>& launch : launches)
     prepare_kernel(reinterpret_cast<const void*>(launch.kernel), launch.grid.shared_bytes);
 
@@ -70,9 +80,10 @@ void add_filter(Plan& plan, const Filter& problem) {
     placed.place_work(workspace + work.offset);
     const std::vector<FilterArray*> own = placed.arrays();
     for (size_t i = 0; i < own.size(); ++i) own[i]->data = arrays[i];
-    for (const auto& [kernel, grid, is_repair] : launches) {
-      FilterLaunch<S> params{is_repair ? placed.repair() : placed, tile_size,
-                             reinterpret_cast<S*>(workspace + rows.offset), spilled_rows};
+    for (const auto& [kernel, grid, remedies] : launches) {
+      FilterLaunch<S> params{placed.remedy(remedies), tile_size,
+                             reinterpret_cast<S*>(workspace + rows.offset), spilled_rows,
+                             join.shared_bytes > 0};
       void* arguments[] = {&params};
       check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(grid.blocks),
                              dim3(grid.threads), arguments, grid.shared_bytes, stream),

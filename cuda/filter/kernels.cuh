@@ -31,6 +31,11 @@ struct WarpLanes {
   __device__ __forceinline__ static void each(Body&& body) {
     body(threadIdx.x);
   }
+  __device__ static int64_t largest(Each<int64_t> values) {
+    for (int distance = kWarp / 2; distance > 0; distance /= 2)
+      values.own = larger(values.own, __shfl_xor_sync(~0u, values.own, distance));
+    return values.own;
+  }
   __device__ static S get(const S& element, int) { return element; }
   __device__ static void set(S& element, int, const S& value) { element = value; }
 
@@ -75,6 +80,7 @@ struct FilterLaunch {
   // shared memory, and then the checkpoints.
   S* rows;
   int64_t spilled_rows;
+  bool joins_in_shared_memory;  // Whether the powers of a transition matrix fit there.
 };
 
 enum class Pass { kFirst, kFilter, kGradient };
@@ -105,7 +111,10 @@ __global__ void __launch_bounds__(kWarp)
 template <class S>
 __global__ void __launch_bounds__(cuda_tuning::kMaxJoinThreads)
     join_kernel(const __grid_constant__ FilterLaunch<S> launch) {
-  Join<BlockTeam, S>(launch.job, blockIdx.x).run();
+  extern __shared__ __align__(16) char shared[];
+  Wide<S>* const powers = launch.joins_in_shared_memory ? reinterpret_cast<Wide<S>*>(shared)
+                                                        : launch.job.powers(blockIdx.x);
+  Join<BlockTeam, S>(launch.job, blockIdx.x, powers).run();
 }
 
 // Each block is a warp that adds up the partitions' cotangents of one coefficient of one line.

@@ -104,6 +104,7 @@ HARD_FILTERS = {
     "steep high-pass": HIGH_PASS(8),
     "low-pass": scipy.signal.butter(6, 40, fs=48_000, output="sos"),
     "narrow band": scipy.signal.ellip(4, 1, 60, (995, 1005), "band", fs=48_000, output="sos"),
+    "notch": scipy.signal.cheby1(4, 1, (120, 190), "bandstop", fs=48_000, output="sos"),
     "integrator": [[1, 0, 0, 1, -1, 0]],
     "two integrators": [[1, 0, 0, 1, -1, 0]] * 2,
     "double integrator": [[1, 0, 0, 1, -2, 1]],

@@ -31,6 +31,10 @@ struct VectorLanes {
     for (int lane = 0; lane < kCount; ++lane) body(lane);
   }
 
+  static int64_t largest(const Each<int64_t>& values) {
+    return *std::max_element(values.begin(), values.end());
+  }
+
   JAXOPS_INLINE static S get(const Element& element, int lane) {
     const Real* const parts = reinterpret_cast<const Real*>(&element) + lane;
     if constexpr (kWidth == 1)
@@ -91,6 +95,15 @@ void run_pass(const Job<S>& job, Pass pass, const Threads& threads, int workers)
 }
 
 template <class S>
+void find_states(const Job<S>& job, const Threads& threads, int workers) {
+  run_pass(job, Pass::kFirst, threads, workers);
+  threads.for_ranges(smaller(workers, job.lines), job.lines, [&](int, int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line)
+      Join<Alone<false>, S>(job, line, job.powers(line)).run();
+  });
+}
+
+template <class S>
 void add_partial_sums(const Job<S>& job) {
   for (int64_t line = 0; line < job.lines; ++line) {
     const S* partial = job.partial_sums(line);
@@ -116,15 +129,20 @@ void run_filter(const Filter& problem, const Threads& threads) {
 
   const Scratch work(job.work_bytes());
   job.place_work(work.data());
-  run_pass(job, Pass::kFirst, threads, workers);
-  threads.for_ranges(smaller(workers, job.lines), job.lines, [&](int, int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) Join<Alone<false>, S>(job, line).run();
-  });
+  const auto any_line_is = [&](LineStatus status) {
+    return std::count(job.statuses, job.statuses + job.lines, status) > 0;
+  };
+  find_states(job, threads, workers);
+  if (any_line_is(LineStatus::kInexact)) {
+    cover("filter: inexact states");
+    find_states(job.remedy(LineStatus::kInexact), threads, workers);
+  }
   run_pass(job, Pass::kLast, threads, workers);
   if (job.is_gradient()) add_partial_sums(job);
-  if (std::count(job.grows, job.grows + job.lines, true) == 0) return;
-  cover("filter: repaired lines");
-  run_pass(job.repair(), Pass::kLast, threads, workers);
+  if (any_line_is(LineStatus::kUnstable)) {
+    cover("filter: unstable lines");
+    run_pass(job.remedy(LineStatus::kUnstable), Pass::kLast, threads, workers);
+  }
 }
 
 }  // namespace
