@@ -4,10 +4,10 @@ Integers and half precision are computed in float32, and 64-bit types in float64
 keeps integers exact.
 """
 
+from jaxops._filter.functions import lfilter, sosfilt, sosfiltfilt
 from jaxops._signal.correlate import correlate
 from jaxops._signal.czt import czt
 from jaxops._signal.fftconvolve import fftconvolve
-from jaxops._signal.filters import lfilter, sosfilt, sosfiltfilt
 from jaxops._signal.spectral import hilbert, resample
 from jaxops._signal.stft_functions import istft, stft
 

@@ -312,9 +312,9 @@ def recursive_filter(rng):
     shape.insert(axis := int(rng.integers(len(shape) + 1)), length)
     x, kind = random_values(shape, dtype, seed), rng.random()
     if kind < 0.15:
-        # The first section removes an offset, which the others then see only as a transient.
+        # The first section removes an offset, which the second then sees only as a transient.
         sos = np.array([[1, -1, 0, 1, -0.5, 0], [0.01, 0, 0, 1, -0.99, 0]], dtype)
-        name, coefficients, x = "sosfilt", [sos], 1 + x / 100
+        name, coefficients, x = "sosfilt", [sos], np.ones_like(x)
     elif kind < 0.5:
         name, coefficients = "sosfilt", [filters.stable_sections(rng.integers(1, 10), dtype, seed)]
     elif kind < 0.9 or length <= 300:

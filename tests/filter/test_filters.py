@@ -13,11 +13,13 @@ from support import (
     assert_close,
     assert_same_bits,
     custom_calls,
+    on_cpu_devices,
     random_values,
     widened,
 )
 from support.filters import stable_polynomials, stable_sections
 
+import jaxops
 from jaxops.signal import lfilter, sosfilt, sosfiltfilt
 
 both_implementations = pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
@@ -268,3 +270,32 @@ def test_bad_arguments(call, message):
     for function in (call, jax.jit(call)):
         with pytest.raises(ValueError, match=message):
             function(np.ones((2, 9)))
+
+
+def every_function(sos, x):
+    b, a = sos[0, :3], sos[0, 3:]
+    y = sosfiltfilt(sos, lfilter(b, a, x)) + lfilter(b, a[:1], x)
+    return (sosfilt(sos, y) ** 2).sum()
+
+
+@on_cpu_devices
+@pytest.mark.parametrize("accelerated", [False, True])
+@pytest.mark.parametrize("mode", ["automatic", "explicit", "manual"])
+def test_shared_coefficients_are_learned_from_a_sharded_batch(mode, accelerated):
+    sos, x = stable_sections(2, "f4"), random_values((8, 40), "f4")
+    kind = jax.sharding.AxisType.Explicit if mode == "explicit" else jax.sharding.AxisType.Auto
+    mesh, loss = jax.make_mesh((4,), ("x",), (kind,)), every_function
+    if mode == "manual":
+        specs = {"in_specs": (jax.P(), jax.P("x")), "out_specs": jax.P()}
+        loss = jax.shard_map(lambda *xs: jax.lax.psum(every_function(*xs), "x"), mesh=mesh, **specs)
+    gradient = jax.grad(loss, (0, 1))
+    gradient = jaxops.accelerate(gradient) if accelerated else gradient
+    arguments = [
+        jax.device_put(y, jax.NamedSharding(mesh, spec))
+        for y, spec in [(sos, jax.P()), (x, jax.P("x"))]
+    ]
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        compiled = jax.jit(gradient).lower(*arguments).compile()
+    assert "all-gather" not in compiled.as_text()
+    expected = jax.jit(jax.grad(every_function, (0, 1)))(widened(sos), widened(x))
+    assert_all_close(compiled(*arguments), jax.device_get(expected))

@@ -13,8 +13,8 @@ from jax.typing import ArrayLike
 from jaxops._core.arguments import Implementation, as_array, as_integer, check_choice
 from jaxops._core.padding import padded
 from jaxops._core.sharding import require_unsharded
+from jaxops._filter.cascade import MAX_STATE_SIZE, Cascade, apply_cascade
 from jaxops._fourier.fft_arguments import inexact_dtype
-from jaxops._signal.cascade import MAX_STATE_SIZE, Cascade, apply_cascade
 from jaxops._signal.direct_sum import direct_sum
 from jaxops._signal.fftconvolve import Window
 from jaxops._signal.spectral import as_lines
@@ -273,7 +273,7 @@ def _sosfiltfilt(
     implementation: Implementation,
 ) -> jax.Array:
     sos, x = _promoted(sos, x)
-    length, room = x.shape[axis], _room_for(padlen, sos)
+    room = _room_for(padlen, sos)
     steady = _along(_steady_state(sos), axis, x.ndim)
     part = functools.partial(lax.slice_in_dim, axis=axis)
 
@@ -292,11 +292,12 @@ def _sosfiltfilt(
             return jnp.repeat(end, room, axis)
         return within_padlen(2 * end - inner if padtype == "odd" else inner)
 
-    def settled(signal: jax.Array) -> jax.Array:
-        return _apply(sos, signal, steady * part(signal, 0, 1), axis, implementation)[0]
+    def after_padding(padding: jax.Array, signal: jax.Array) -> list[jax.Array]:
+        """Filters the padding from its far end, and then the signal, which is thus never copied."""
+        state = steady * (part(padding, room - 1, room) if room else part(signal, 0, 1))
+        _, state = _apply(sos, jnp.flip(padding, axis), state, axis, implementation)
+        return _apply(sos, signal, state, axis, implementation)
 
-    before, after = jnp.flip(beyond_the_start(x), axis), beyond_the_start(jnp.flip(x, axis))
-    y = settled(jnp.concatenate([before, x, after], axis))
-    _, inner, tail = lax.split(y, (room, length, room), axis)
-    y = settled(jnp.flip(jnp.concatenate([inner, within_padlen(tail)], axis), axis))
-    return jnp.flip(part(y, room, None), axis)
+    y, state = after_padding(beyond_the_start(x), x)
+    tail, _ = _apply(sos, beyond_the_start(jnp.flip(x, axis)), state, axis, implementation)
+    return jnp.flip(after_padding(within_padlen(tail), jnp.flip(y, axis))[0], axis)
