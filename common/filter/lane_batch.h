@@ -50,14 +50,8 @@ class LaneBatch {
       : job_(job) {
     const int coefficients = job.coefficient_count(), size = job.state_size();
     const R sums = local + (coefficients + size);
-    cascade_ = {job.sections,
-                job.order,
-                tile_size,
-                tile,
-                local,
-                local + coefficients,
-                sums + (coefficients + size),
-                sums};
+    const R state = local + coefficients, history = sums + (coefficients + size);
+    cascade_ = {job.sections, job.order, tile_size, tile, local, state, history, sums};
     locate(index);
     is_needed_ = !job.is_remedy() || keep_marked_lines();
     if (!is_needed_) return;
@@ -82,8 +76,9 @@ class LaneBatch {
   }
 
   // The last pass of the gradient. It needs the sections' inputs and outputs in reverse order, so
-  // it computes them again for each tile, from a checkpoint of the state.
-  JAXOPS_ARITHMETIC void differentiate(R checkpoints) const {
+  // it computes them again for each tile, from a checkpoint of the state. The checkpoints' rows are
+  // `pitch` apart.
+  JAXOPS_ARITHMETIC void differentiate(E* checkpoints, int pitch) const {
     const int size = job_.state_size(), tile_size = cascade_.tile_size;
     Cascade<R> forward = cascade_;
     forward.state = cascade_.sums + job_.coefficient_count();
@@ -94,14 +89,14 @@ class LaneBatch {
 
     start(false, true, forward.state);
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      copy(forward.state.data, (checkpoints + tile * size).data, size);
+      copy(forward.state.data, R::kPitch, checkpoints + tile * size * pitch, pitch, size);
       if (tile + 1 < tiles)
         forward.template run<Mode::kForward>(move<true>(signal, signals, tile, 1));
     }
     start(true, true, cascade_.state);
     for (int i = 0; i < job_.coefficient_count(); ++i) cascade_.sums[i] = E{};
     for (int64_t tile = tiles - 1; tile >= 0; --tile) {
-      copy((checkpoints + tile * size).data, forward.state.data, size);
+      copy(checkpoints + tile * size * pitch, pitch, forward.state.data, R::kPitch, size);
       forward.template run<Mode::kRecording>(move<true>(signal, signals, tile, -1));
       cascade_.template run<Mode::kGradient>(move<true>(cotangent, cotangents, tile, -1));
       move<false>(job_.output, outputs, tile, -1);
@@ -170,9 +165,10 @@ class LaneBatch {
     for (int i = 0; i < array.length; ++i) to[i * job_.stride(array)] = Lanes::get(rows[i], lane);
   }
 
-  JAXOPS_ARITHMETIC static void copy(E* __restrict from, E* __restrict to, int count) {
+  JAXOPS_ARITHMETIC static void copy(E* __restrict from, int from_pitch, E* __restrict to,
+                                     int to_pitch, int count) {
     JAXOPS_OVERLAPPED
-    for (int i = 0; i < count; ++i) R{to}[i] = R{from}[i];
+    for (int i = 0; i < count; ++i) to[i * to_pitch] = from[i * from_pitch];
   }
 
   // Sets the state with which each partition starts: the given one for the first partition, and

@@ -19,6 +19,7 @@ using banded::Alone;
 template <class E, int Pitch>
 struct Rows {
   using Element = E;
+  static constexpr int kPitch = Pitch;
   E* data;
 
   JAXOPS_ARITHMETIC E& operator[](int row) const { return data[row * Pitch]; }

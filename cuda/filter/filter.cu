@@ -49,12 +49,14 @@ void add_filter(Plan& plan, const Filter& problem) {
   const auto blocks_of = [&](const Job<S>& own) {
     return smaller(count_lane_batches(own, kWarp), kFilterWaves * resident);
   };
-  const auto rows_of = [&](const Job<S>& own) {
-    return blocks_of(own) * (spilled_rows + count_rows(own, tile_size).checkpoints);
+  const auto checkpoints_of = [&](const Job<S>& own) {
+    return blocks_of(own) * count_rows(own, tile_size).checkpoints * checkpoint_pitch(own);
   };
   const Job<S> whole = job.remedy(LineStatus::kUnstable);
   const Address work = plan.reserve(job.work_bytes());
-  const Address rows = plan.reserve(larger(rows_of(job), rows_of(whole)) * kRowBytes);
+  const Address spilled = plan.reserve(blocks_of(job) * spilled_rows * kRowBytes);
+  const Address checkpoints =
+      plan.reserve(larger(checkpoints_of(job), checkpoints_of(whole)) * sizeof(S));
 
   const Grid pass{blocks_of(job), kWarp, shared_bytes}, join = join_grid(job);
   const auto first = pass_kernel<S, Pass::kFirst>;
@@ -81,9 +83,10 @@ void add_filter(Plan& plan, const Filter& problem) {
     const std::vector<FilterArray*> own = placed.arrays();
     for (size_t i = 0; i < own.size(); ++i) own[i]->data = arrays[i];
     for (const auto& [kernel, grid, remedies] : launches) {
-      FilterLaunch<S> params{placed.remedy(remedies), tile_size,
-                             reinterpret_cast<S*>(workspace + rows.offset), spilled_rows,
-                             join.shared_bytes > 0};
+      FilterLaunch<S> params{
+          placed.remedy(remedies), tile_size,
+          spilled_rows ? reinterpret_cast<S*>(workspace + spilled.offset) : nullptr,
+          reinterpret_cast<S*>(workspace + checkpoints.offset), join.shared_bytes > 0};
       void* arguments[] = {&params};
       check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(grid.blocks),
                              dim3(grid.threads), arguments, grid.shared_bytes, stream),

@@ -76,12 +76,18 @@ template <class S>
 struct FilterLaunch {
   Job<S> job;
   int tile_size;  // At most kWarp.
-  // The rows that the blocks keep in global memory: first the local ones, if those do not fit in
-  // shared memory, and then the checkpoints.
-  S* rows;
-  int64_t spilled_rows;
+  // The blocks' local rows, if those do not fit in shared memory, and otherwise null.
+  S* spilled;
+  S* checkpoints;
   bool joins_in_shared_memory;  // Whether the powers of a transition matrix fit there.
 };
+
+// Spare lanes repeat the last line, and share its checkpoints. Otherwise those of one long line
+// would be many times its size.
+template <class S>
+__host__ __device__ int checkpoint_pitch(const Job<S>& job) {
+  return job.partitions.count ? kWarp : smaller(job.lines, kWarp);
+}
 
 enum class Pass { kFirst, kFilter, kGradient };
 
@@ -91,19 +97,21 @@ __global__ void __launch_bounds__(kWarp)
   using Lanes = WarpLanes<S>;
   extern __shared__ __align__(16) char shared[];
   const Job<S>& job = launch.job;
-  const int64_t checkpoints =
-      P == Pass::kGradient ? count_rows(job, launch.tile_size).checkpoints : 0;
+  const RowCounts rows = count_rows(job, launch.tile_size);
   const typename Lanes::Rows tile{reinterpret_cast<S*>(shared) + threadIdx.x};
-  const auto global = typename Lanes::Rows{launch.rows + threadIdx.x} +
-                      blockIdx.x * (launch.spilled_rows + checkpoints);
-  const auto local = launch.spilled_rows ? global : tile + launch.tile_size;
+  const auto local =
+      launch.spilled ? typename Lanes::Rows{launch.spilled + threadIdx.x} + blockIdx.x * rows.local
+                     : tile + launch.tile_size;
+  const int pitch = checkpoint_pitch(job);
+  S* const checkpoints =
+      launch.checkpoints + blockIdx.x * rows.checkpoints * pitch + smaller(threadIdx.x, pitch - 1);
   const int64_t batches = count_lane_batches(job, kWarp);
   for (int64_t index = blockIdx.x; index < batches; index += gridDim.x) {
     const LaneBatch<Lanes> batch(job, index, launch.tile_size, tile, local);
     if (!batch.is_needed()) continue;
     if constexpr (P == Pass::kFirst) batch.find_ends();
     if constexpr (P == Pass::kFilter) batch.filter();
-    if constexpr (P == Pass::kGradient) batch.differentiate(global + launch.spilled_rows);
+    if constexpr (P == Pass::kGradient) batch.differentiate(checkpoints, pitch);
   }
 }
 

@@ -227,6 +227,13 @@ def test_a_gradient_is_one_call_and_keeps_only_the_signal():
     assert_close(pushed, jax.jvp(sosfilt, (sos, x), (sos, x))[1], slack=10)
 
 
+@pytest.mark.parametrize("lines", [1, 3, 40])
+def test_a_gradient_needs_little_workspace(lines):
+    sos, x = stable_sections(4, "f4"), jax.ShapeDtypeStruct((lines, 2**22), "f4")
+    gradient = jax.jit(lambda sos, x: jax.vjp(sosfilt, sos, x)[1](x)).lower(sos, x).compile()
+    assert gradient.memory_analysis().temp_size_in_bytes < 2 * 4 * x.size
+
+
 def test_a_bank_of_filters_over_a_batch_of_signals():
     bank, x = np.stack([stable_sections(2, "f8", seed) for seed in range(3)]), np.eye(2, 50)
     filtered = jax.vmap(sosfilt, (0, None))

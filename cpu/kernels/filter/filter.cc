@@ -86,7 +86,7 @@ void run_pass(const Job<S>& job, Pass pass, const Threads& threads, int workers)
       if (pass == Pass::kFirst) {
         batch.find_ends();
       } else if (job.is_gradient()) {
-        batch.differentiate(local + rows.local);
+        batch.differentiate((local + rows.local).data, 1);
       } else {
         batch.filter();
       }
