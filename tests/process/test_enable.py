@@ -125,7 +125,7 @@ def test_the_compiler_does_not_run_for_such_a_program(monkeypatch):
 
 def test_a_large_transpose_by_itself_is_native():
     function = jax.jit(lambda x: jax.jit(jnp.transpose)(x).reshape(-1))
-    assert is_accelerated(function, jax.ShapeDtypeStruct((4096, 2048), "f4"))
+    assert is_accelerated(function, jax.ShapeDtypeStruct((4100, 2048), "f4"))
 
 
 def test_the_option():
