@@ -70,10 +70,11 @@ def main() -> None:
     jax.config.update("jax_num_cpu_devices", DEVICES)
     allocator.keep_memory_warm()
     output = machine.output("sharded", options.output, options.commit)
-    rows = {
-        name: _row(calls()) for name, calls in cases().items() if re.search(options.match, name)
-    }
-    output.save("sharded", raw.Record(unit="ms", cases=rows), partial=bool(options.match))
+    rows: raw.Rows = {}
+    for name, calls in cases().items():
+        if re.search(options.match, name):
+            rows[name] = _row(calls())
+            output.save("sharded", raw.Record(unit="ms", cases=rows), partial=bool(options.match))
     print(tables.sharded(rows))
 
 

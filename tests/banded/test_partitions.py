@@ -137,6 +137,16 @@ def test_corrections_reach_the_backward_error_of_one_sweep(
         assert_close(got, wanted, slack=weight)
 
 
+def test_the_check_holds_for_tiny_systems_and_for_results_that_die_away(without_a_single_sweep):
+    ab, b = np.ones((2, 2, 3000), "f4"), np.zeros((2, 3000, 1), "f4")
+    ab[0, 1], b[0] = -0.9999, 1e-28 * random_values((3000, 1), "f4")
+    ab[1, 1], b[1, 0] = 0.7, 1
+    x = np.asarray(cut_and_whole("triangular", Band(1, 0), ab, b)[0], "f8")
+    residual = abs(b - bands.product(ab.astype("f8"), 1, 0, x))
+    assert (residual[0] <= 1e-6 * bands.product(abs(ab), 1, 0, abs(x))[0]).all()
+    assert residual[1].max() < 1e-7
+
+
 def test_a_system_that_fails_its_check_gets_the_result_of_one_sweep():
     """The second matrix overflows its transitions, and the third has a NaN."""
     ab, b = np.ones((3, 2, 400), "f4"), np.zeros((3, 400, 1), "f4")

@@ -182,8 +182,10 @@ def _transposed(function: Linear) -> Linear:
 
 def _is_small(residual: Array, scale: Array, width: int, axes: tuple[int, ...]) -> Array:
     """Returns whether each system's residual is within what a single sweep's rounding leaves."""
-    limits = jnp.finfo(scale.dtype)
-    bound = (4 + width) * float(limits.eps) * scale + float(limits.tiny / limits.eps)
+    eps, tiny = float(jnp.finfo(scale.dtype).eps), float(jnp.finfo(scale.dtype).tiny)
+    # A result that dies away underflows, which is harmless if the system as a whole is far larger.
+    underflow = jnp.minimum(tiny / eps, eps * eps * scale.max(axes, keepdims=True))
+    bound = (4 + width) * eps * scale + underflow
     return ((abs(residual) <= bound) & jnp.isfinite(scale)).all(axes, keepdims=True)
 
 
