@@ -137,14 +137,12 @@ def test_corrections_reach_the_backward_error_of_one_sweep(
         assert_close(got, wanted, slack=weight)
 
 
-def test_the_check_holds_for_tiny_systems_and_for_results_that_die_away(without_a_single_sweep):
-    ab, b = np.ones((2, 2, 3000), "f4"), np.zeros((2, 3000, 1), "f4")
-    ab[0, 1], b[0] = -0.9999, 1e-28 * random_values((3000, 1), "f4")
-    ab[1, 1], b[1, 0] = 0.7, 1
-    x = np.asarray(cut_and_whole("triangular", Band(1, 0), ab, b)[0], "f8")
-    residual = abs(b - bands.product(ab.astype("f8"), 1, 0, x))
-    assert (residual[0] <= 1e-6 * bands.product(abs(ab), 1, 0, abs(x))[0]).all()
-    assert residual[1].max() < 1e-7
+def test_a_result_that_dies_away_passes_its_check_and_a_tiny_one_does_not(without_a_single_sweep):
+    ab, b = np.ones((3, 2, 3000), "f4"), np.zeros((3, 3000, 1), "f4")
+    ab[:, 1], b[0, 0], b[2] = 0.7, 1, 1e-28
+    got, wanted = cut_and_whole("triangular", Band(1, 0), ab, b)
+    assert_close(got[:2], wanted[:2])
+    assert np.isnan(got[2]).all()
 
 
 def test_a_system_that_fails_its_check_gets_the_result_of_one_sweep():

@@ -183,10 +183,11 @@ def _transposed(function: Linear) -> Linear:
 def _is_small(residual: Array, scale: Array, width: int, axes: tuple[int, ...]) -> Array:
     """Returns whether each system's residual is within what a single sweep's rounding leaves."""
     eps, tiny = float(jnp.finfo(scale.dtype).eps), float(jnp.finfo(scale.dtype).tiny)
-    # A result that dies away underflows, which is harmless if the system as a whole is far larger.
-    underflow = jnp.minimum(tiny / eps, eps * eps * scale.max(axes, keepdims=True))
-    bound = (4 + width) * eps * scale + underflow
-    return ((abs(residual) <= bound) & jnp.isfinite(scale)).all(axes, keepdims=True)
+    # A result that dies away underflows, which is harmless only if the system as a whole is far
+    # larger. A tiny system therefore never passes.
+    is_within = (abs(residual) <= (4 + width) * eps * scale + tiny / eps) & jnp.isfinite(scale)
+    largest = scale.max(axes, keepdims=True)
+    return is_within.all(axes, keepdims=True) & ((largest == 0) | (largest >= tiny / eps**2))
 
 
 def _refined(
