@@ -141,8 +141,8 @@ class Join {
     });
   }
 
-  // With a span of 2^level, adds to the states (first + 2 i) * span - 1 what the state one span
-  // earlier has become by then.
+  // Runs one level of the prefix sum, on spans of 2^level partitions. The state at the end of every
+  // second span, starting with span number `first`, gains the previous span's state times P^span.
   JAXOPS_ARITHMETIC void carry(bool backwards, int level, int first) const {
     W* const states = job_.terms(line_, backwards);
     const W* const power = matrix(1 + level);

@@ -23,6 +23,8 @@ from jaxops._core.sharding import with_automatic_sharding
 
 # A matrix that is factorised may have this many diagonals on each side, as in ffi/banded.cc.
 MAX_WIDTH = 1 << 14
+# The parameters for a native sweep that is not cut, such as one over the partitions of another.
+WHOLE = {"whole": True, "implementation": "native"}
 
 
 def _like_the_other(ab: Any, *others: Any, **params: Any) -> Result:

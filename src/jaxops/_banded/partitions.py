@@ -118,9 +118,7 @@ def _general(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arra
     )
     triangle = jnp.concatenate([made[..., : width + 1, :length], identity], -1)
     y = jnp.concatenate([known, reduced[..., 1:, :, :]], -2)
-    x = kernels.triangular(
-        triangle, y, band=Band(width, 0, transposed=True), whole=True, implementation="native"
-    )
+    x = kernels.triangular(triangle, y, band=Band(width, 0, transposed=True), **kernels.WHOLE)
     return lax.collapse(x[..., :length, :], -3, -1)[..., below:, :]
 
 
@@ -128,12 +126,12 @@ class Reduction(NamedTuple):
     """What remains of positive definite systems once their interiors are eliminated."""
 
     factor: Array  # The Cholesky factor of each interior.
-    # That factor's inverse times the couplings to the separators before and after the interior, and
-    # then times its right-hand sides.
+    # `solved` is the inverse of `factor` times three groups of columns: the interior's couplings to
+    # the separator before it, those to the one after it, and its right-hand sides.
     solved: Array
     following: Array  # What each separator's block has lost to the interior after it.
     matrix: Array  # The Schur complement of the separators, packed as a lower triangle.
-    sides: Array  # Its right-hand sides, with an axis for the partitions.
+    sides: Array  # The separators' right-hand sides, with an axis for the partitions.
 
 
 def reduce_to_separators(entries: Array, sides: Array) -> Reduction:
@@ -143,7 +141,7 @@ def reduce_to_separators(entries: Array, sides: Array) -> Reduction:
     """
     count, width = entries.shape[-3], entries.shape[-2] - 1
     inner, row = entries.shape[-1] - width, np.arange(width)
-    options = {"band": Band(width, 0), "whole": True, "implementation": "native"}
+    options = {"band": Band(width, 0), **kernels.WHOLE}
 
     def block(first: int, offset: int) -> Array:
         """Returns a block whose (r, c) is at column ``first + r``, row ``first + offset + c``."""
@@ -177,7 +175,5 @@ def _definite(ab: Array, b: Array, band: Band, length: int, solve: Solve) -> Arr
     separators = separators.reshape(sides.shape)
     both = jnp.concatenate([padded(separators, -3, 1, count), separators], -2)
     y = z[..., 2 * width :] - times(z[..., : 2 * width], both)
-    x = kernels.triangular(
-        factor, y.conj(), band=lower.flipped(), whole=True, implementation="native"
-    )
+    x = kernels.triangular(factor, y.conj(), band=lower.flipped(), **kernels.WHOLE)
     return lax.collapse(jnp.concatenate([x.conj(), separators], -2), -3, -1)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from jaxops._banded.band import Band, shared_axes
 
-# These limit the band's width and the number of right-hand sides, because each diagonal and each
+# A system with a wider band or more right-hand sides is not cut, because each diagonal and each
 # right-hand side adds a column that every partition must carry.
 _MAX_WIDTH, _MAX_COLUMNS = 64, 32
 _MAX_LENGTH = 256

@@ -42,7 +42,6 @@ from jaxops._core.padding import padded
 
 Linear = Callable[[Array], Array]
 
-_WHOLE = {"whole": True, "implementation": "native"}
 _MAX_CORRECTIONS = 3
 
 
@@ -102,7 +101,7 @@ def _transitions(partitions: Array) -> list[Array]:
     *batch, count, diagonals, size = partitions.shape
     units = jnp.eye(size, diagonals - 1, dtype=partitions.dtype)
     units = jnp.broadcast_to(units, (*batch, count, *units.shape))
-    solved = kernels.triangular(partitions, units, band=_band_of(partitions), **_WHOLE)
+    solved = kernels.triangular(partitions, units, band=_band_of(partitions), **kernels.WHOLE)
     spans = [solved[..., 1 - diagonals :, :]]
     while 2 ** len(spans) < count:
         earlier = padded(spans[-1], -3, 2 ** (len(spans) - 1), count)
@@ -123,7 +122,7 @@ def _incoming(outgoing: Array, spans: list[Array], carry: Callable[[Array, Array
 def _substitution(lower: Array, length: int) -> Linear:
     partitions = _extended(lower, length)
     count, size, spans = partitions.shape[-3], partitions.shape[-1], _transitions(partitions)
-    sweep = functools.partial(kernels.triangular, partitions, band=_band_of(lower), **_WHOLE)
+    sweep = functools.partial(kernels.triangular, partitions, band=_band_of(lower), **kernels.WHOLE)
 
     def solve(b: Array) -> Array:
         sides = padded(split_sides(b, count, length), -2, 0, size)
@@ -138,7 +137,9 @@ def _factor_tangent(factor: Array, length: int) -> Linear:
     """The state is a Hermitian matrix, which a transition multiplies from both sides."""
     partitions = _extended(factor, length)
     count, size, spans = partitions.shape[-3], partitions.shape[-1], _transitions(partitions)
-    sweep = functools.partial(kernels.cholesky_tangent, partitions, band=_band_of(factor), **_WHOLE)
+    sweep = functools.partial(
+        kernels.cholesky_tangent, partitions, band=_band_of(factor), **kernels.WHOLE
+    )
 
     def carry(span: Array, state: Array) -> Array:
         return times(times(span, state), span.mT.conj())
@@ -163,7 +164,7 @@ def _factor(lower: Array, length: int) -> Array:
     if inner_length := planning.for_factor(matrix.shape[-1], systems, 2 * width - 1).length:
         factor = _factor(matrix, inner_length)
     else:
-        factor = kernels.cholesky(matrix, band=_band_of(matrix), **_WHOLE)
+        factor = kernels.cholesky(matrix, band=_band_of(matrix), **kernels.WHOLE)
     # A separator's pivot block is its Schur complement once the interior after it is put back.
     roots = _unpacked(split_matrices(factor, 0, count + 1, width))
     complements = (times(roots, roots.mT.conj()) + reduced.following)[..., :count, :, :]
@@ -173,7 +174,7 @@ def _factor(lower: Array, length: int) -> Array:
         _packed(complements, length + width),
         _extended(lower, length),
     )
-    return _merged(kernels.cholesky(partitions, band=_band_of(lower), **_WHOLE), size)
+    return _merged(kernels.cholesky(partitions, band=_band_of(lower), **kernels.WHOLE), size)
 
 
 def _transposed(function: Linear) -> Linear:
@@ -244,7 +245,7 @@ def triangular(ab: Array, b: Array, *, band: Band, length: int) -> Array:
         _from_zero(b, (-2,)),
         lambda _, residual: solve(residual),
         checked,
-        lambda: kernels.triangular(ab, b, band=band, **_WHOLE),
+        lambda: kernels.triangular(ab, b, band=band, **kernels.WHOLE),
     )
 
 
@@ -256,7 +257,7 @@ def cholesky_tangent(factor: Array, change: Array, *, band: Band, length: int) -
         _from_zero(right, (-2, -1)),
         lambda _, residual: solve(residual),
         lambda x: _checked_sum(right, lower, x, used),
-        lambda: kernels.cholesky_tangent(lower, right, band=used, **_WHOLE),
+        lambda: kernels.cholesky_tangent(lower, right, band=used, **kernels.WHOLE),
     )
     return _packed_like(x, band)
 
@@ -273,7 +274,7 @@ def cholesky(ab: Array, *, band: Band, length: int) -> Array:
         (first, *checked(first)),
         lambda factor, residual: _factor_tangent(factor, length)(residual),
         checked,
-        lambda: kernels.cholesky(lower, band=used, **_WHOLE),
+        lambda: kernels.cholesky(lower, band=used, **kernels.WHOLE),
     )
     return _packed_like(factor, band)
 

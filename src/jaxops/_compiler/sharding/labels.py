@@ -13,7 +13,7 @@ from jaxops._compiler.frontend.transforms import TRANSFORMS, transform_of
 from jaxops._compiler.sharding.meshes import rank_of
 from jaxops._core.operation import OPERATIONS
 
-# These primitives only say how their operand is sharded, or over which mesh axes it varies.
+# An annotation computes nothing. It says how its operand is sharded, or where that varies.
 ANNOTATIONS = ("sharding_constraint", "reshard", "mesh_cast", "pvary")
 ELEMENTWISE = {
     *elementwise.NAMES,

@@ -70,7 +70,8 @@ class Shardings:
             return cls(ambient, (Given((), False),) * len(operands))
         ends = [reader.given(x, _MAX_DEPTH) if isinstance(x, ir.Value) else None for x in operands]
         hints = reader.of_results(ctx.avals_out)
-        # With nothing sharded in sight, it may be the unseen readers of the results that are.
+        # If no operand is sharded and the results' shardings cannot be read, XLA may still shard
+        # the call to suit the readers of its results. So the operands' layouts count as unknown.
         if hints is None and not any(any(x.layout) for x in ends if x):
             ends = [None] * len(ends)
         return cls(reader.mesh, (*ends, *(hints or ())))

@@ -21,7 +21,7 @@ from jaxops._compiler.sharding.propagation import Propagation
 from jaxops._compiler.sharding.steps import Step
 from jaxops._distributed.problem import Layout
 
-# These primitives cost little enough to be computed again for each layout in which they are read.
+# A cheap primitive is computed again for each layout in which its result is read.
 _CHEAP = {
     *ELEMENTWISE,
     *("iota", "broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "pad", "rev"),
@@ -39,7 +39,7 @@ class Placement:
         self._grid, jaxpr = self.program.grid, self.program.jaxpr
         self.equations = self._with_whole_transforms()
         self.steps: dict[JaxprEqn, Step] = {}  # XLA partitions the equations that have no step.
-        # These equations are computed in whichever layouts their readers need, as wavenumbers are.
+        # A deferred equation, such as a wavenumber's, runs in each layout that its readers need.
         self.deferred: set[JaxprEqn] = set()
         self.undistributed: set[Var] = set()  # The results of the transforms that have no plan.
         self._flexible: set[Var] = set()

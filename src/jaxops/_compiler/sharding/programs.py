@@ -49,7 +49,8 @@ class Program:
     ) -> None:
         self.whole, self.grid = whole, grid
         self.scope = Scope(whole, context, lambda eqn: inlines and programs.may_inline(eqn))
-        # These idioms would not be found again in what a device runs, or not along a sharded axis.
+        # JAX's idioms, such as its cosine transforms, are recognised before partitioning, since
+        # their equations no longer match once they are written for one device's shard.
         if debugging.is_enabled("simplify_equations"):
             simplify_equations(self.scope)
         if debugging.is_enabled("recognise_cosines"):
