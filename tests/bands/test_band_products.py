@@ -36,6 +36,23 @@ def packed(v, count):
     return v * jnp.arange(1, count + 1)[:, None]
 
 
+def assembled(v):
+    nodes = jnp.stack([jnp.arange(N)[:-1], jnp.arange(1, N)], 1)
+    elements = v[1:, None, None] * jnp.array([[1, -2], [-3, 4]])
+    return zeros(v).at[nodes[:, :, None], nodes[:, None, :]].add(elements)
+
+
+def with_boundary_rows(v):
+    a = (SECOND_DIFFERENCE * v).at[jnp.array([0, -1])].set(0).at[0, 0].set(v[1])
+    return a.at[-1, -3:].set(a[:3, 1]).at[:, 5].set(np.eye(N)[7]).at[9].multiply(0.5)
+
+
+def of_free_nodes(v):
+    free, longer = np.setdiff1d(np.arange(N + 3), [0, 7, 99]), jnp.resize(v, N + 3)
+    a = jnp.diag(longer) + jnp.diag(longer[2:], 2)
+    return a[free][:, free] + a.T[jnp.ix_(free, free)]
+
+
 # Each makes a banded matrix of N rows and columns from a vector of that length.
 BANDS = {
     "diag": jnp.diag,
@@ -54,6 +71,15 @@ BANDS = {
     "set": lambda v: zeros(v).at[ROWS[1:], ROWS[:-1]].set(v[1:]).at[ROWS[:9], ROWS[:9]].set(3),
     "add": lambda v: jnp.eye(N, dtype=v.dtype).at[jnp.diag_indices(N)].add(v),
     "assembly": lambda v: zeros(v).at[ROWS // 2 * 2, ROWS // 2 * 2 + ROWS % 3 % 2].add(v),
+    "elements": assembled,
+    "boundary rows": with_boundary_rows,
+    "free nodes": of_free_nodes,
+    "blocks": lambda v: (
+        jnp.diag(v).at[1:-1, 2:].set(jnp.diag(v[3:], -1)).at[:9, :9].add(full(v[:9]))
+    ),
+    "computed indices": lambda v: (
+        zeros(v).at[jnp.arange(N)[::-1], (N - jnp.arange(N) // 2 * 2) % N].add(v)
+    ),
     "fill_diagonal": lambda v: jnp.fill_diagonal(jnp.diag(v[1:], 1), v, inplace=False),
     "numpy": lambda v: SECOND_DIFFERENCE * v,
     "diff": lambda v: jnp.diff(jnp.eye(N + 2), 2, axis=0)[:, 1:-1] * v,

@@ -40,11 +40,16 @@ def grid(v):
     return jnp.kron(rows, jnp.eye(8)) + jnp.kron(jnp.eye(N // 8), columns) + jnp.diag(v * v.conj())
 
 
+def periodic(v):
+    return general(v).at[0, -1].set(v[0]).at[-2:, 0].set(v[:2])
+
+
 SOLVES = {
     "solve": lambda v, b: jnp.linalg.solve(general(v), b),
     "a vector": lambda v, b: jnp.linalg.solve(general(v).T, b[:, 0]),
     "a diagonal": lambda v, b: jnp.linalg.solve(jnp.diag(4 + v), b),
     "a grid": lambda v, b: linalg.solve(grid(v), b),
+    "periodic": lambda v, b: jnp.linalg.solve(periodic(v)[1:, 1:].at[0, -1].set(1), b[1:]),
     "a batch of sides": lambda v, b: jnp.linalg.solve(general(v), jnp.stack([b, b * b])),
     "lower": lambda v, b: linalg.solve_triangular(definite(v), b, lower=True),
     "upper": lambda v, b: linalg.solve_triangular(definite(v), b, "C"),
@@ -98,6 +103,7 @@ def test_a_determinant():
         return jnp.linalg.det(general(v) / 3.5)
 
     assert_never_dense(function, *inputs(f"{N} c16"), slack=2000)
+    assert_never_dense(lambda v: jnp.linalg.slogdet(periodic(v)), *inputs(f"{N} f8"), slack=2000)
     assert_same_values(with_derivatives(function), *inputs(f"{N} f8"), slack=2000)
 
 
@@ -161,12 +167,14 @@ def own_solver(v, b):
     "function",
     [
         own_solver,
-        lambda v, b: jnp.linalg.solve(general(v).at[0, N - 1].set(1), b),
+        lambda v, b: jnp.linalg.solve(general(v).at[0, N // 2].set(1), b),
+        lambda v, b: linalg.lu_solve((linalg.lu_factor(general(v))[0], jnp.arange(N)), b),
+        lambda v, b: linalg.lu_solve(linalg.lu_factor(general(v)), b, trans=1),
         lambda v, b: jax.scipy.sparse.linalg.cg(definite(v), b, maxiter=3)[0],
         lambda v, b: jnp.diag(lax.linalg.lu(general(v))[0]),
         lambda v, b: linalg.solve_triangular(definite(v) + jnp.triu(jnp.ones((N, N))), b),
     ],
-    ids=["own solver", "a corner", "iterative", "lu", "a full triangle"],
+    ids=["own solver", "a far entry", "other pivots", "transposed", "iterative", "lu", "triangle"],
 )
 def test_a_near_miss_takes_no_banded_solver(function):
     arguments = inputs(f"{N} f8", f"{N} f8")
@@ -218,6 +226,32 @@ LOOPS = {
 @pytest.mark.parametrize("function", LOOPS.values(), ids=LOOPS)
 def test_loops_and_calls(function):
     assert_never_dense(with_derivatives(function), *inputs(f"{N} f8", f"{N} f8"), slack=2000)
+
+
+def factorised_once(v, u):
+    factors = linalg.lu_factor(periodic(v))
+
+    def step(u):
+        return jax.vmap(lambda b: linalg.lu_solve(factors, b))(jnp.stack([u, u * u])).sum(0)
+
+    return lax.while_loop(lambda c: c[0] < 2, lambda c: (c[0] + 1, steps(step, c[1])), (0, step(u)))
+
+
+def test_lu_solve():
+    arguments = inputs(f"{N} c16", f"{N} c16")
+    assert_never_dense(factorised_once, *arguments, slack=2000)
+    lowered = jax.jit(jaxops.accelerate(factorised_once)).lower(*arguments).as_text()
+    in_loops = lowered.replace("_capturable", "").partition("stablehlo.while")[2]
+    assert "jaxops_banded_lu(" not in in_loops
+
+
+def test_a_loop_that_also_reads_the_factors():
+    def function(v, u):
+        factors = linalg.lu_factor(general(v))
+        return steps(lambda u: linalg.lu_solve(factors, u) + factors[0][0] + factors[1], u)
+
+    assert_same_values(with_derivatives(function), *inputs(f"{N} f8", f"{N} f8"), slack=2000)
+    assert_same_values(function, *inputs(f"{N} f8", f"{N} f8"), slack=2000)
 
 
 def test_a_while_loop():

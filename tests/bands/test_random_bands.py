@@ -21,6 +21,9 @@ def drawn_matrix(rng, x, rows, columns, depth):
     def line(size):
         return jnp.resize(jnp.roll(x, int(rng.integers(9))), size)
 
+    def kept(size, dropped):
+        return np.sort(rng.permutation(size + dropped)[:size])
+
     def dense():
         return pick(
             rng, [jnp.outer, lambda a, b: jnp.stack([a, a * a], 1) @ jnp.stack([b, -b * b])]
@@ -52,6 +55,11 @@ def drawn_matrix(rng, x, rows, columns, depth):
         lambda: jnp.roll(inner(), k, int(rng.integers(2))),
         lambda: (inner() + 0 * x[0]).at[first, first + k].add(line(first.size)),
         lambda: (inner() + 0 * x[0]).at[first + k, first].set(line(first.size)),
+        lambda: (inner() + 0 * x[0]).at[first[:3] // 2].set(0).at[k, k - 3 : k - 1].multiply(x[:1]),
+        lambda: pick(rng, [lambda at: at.add, lambda at: at.set])(
+            (inner() + 0 * x[0]).at[abs(k) : abs(k) + rows - 4, 3:]
+        )(inner(rows - 4, columns - 3)),
+        lambda: inner(rows + 3, columns + 2)[kept(rows, 3)][:, kept(columns, 2)],
         lambda: (lambda a, b: lax.fori_loop(0, 2, lambda _, c: c / 2 + b, a + 0 * b))(
             inner(), inner()
         ),
@@ -74,6 +82,7 @@ def program(seed):
             lambda: jnp.diagonal(a, k),
             lambda: jnp.trace(a.T, k),
             lambda: a.sum(k % 2),
+            lambda: a[k] @ v + a[:, 3:5].sum(0),
             lambda: jaxops.matrix_diag_part(a, k=(k - 2, k)),
             lambda: jnp.linalg.solve(a @ a.T.conj() / (1 + (abs(a) ** 2).sum()) + jnp.eye(rows), u),
             lambda: lax.scan(lambda u, _: (a @ (u @ a) / 999, None), u, length=2)[0],

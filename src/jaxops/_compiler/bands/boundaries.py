@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from jax.extend.core import JaxprEqn, Var, jaxpr_as_fun
 
-from jaxops._compiler.bands import elementwise, packing
-from jaxops._compiler.bands.calls import Call
+from jaxops._compiler.bands import elementwise, lu_solves, packing
+from jaxops._compiler.bands.calls import Call, traced_in
 from jaxops._compiler.bands.crossings import Crossing, crossings_of
 from jaxops._compiler.bands.hoisting import hoisted
 from jaxops._compiler.bands.matrix import Matrix, Term
@@ -32,16 +32,24 @@ def pack_at_boundary(round_: Round, eqn: JaxprEqn, rewrite: Rewrite) -> None:
     call = Call.of(eqn)
     if not call or not any(any(matrices_in(x)) for x in (*call.operands, *eqn.outvars)):
         return
+    unfactorised, matrices = lu_solves.with_matrices(round_.analysis, call)
+    if not (matrices and _pack(round_, unfactorised, rewrite, matrices)):
+        _pack(round_, call, rewrite, set())
+
+
+def _pack(round_: Round, call: Call, rewrite: Rewrite, required: set[int]) -> bool:
+    """Replaces the call, if some bands can stay packed and the inputs `required` are among them."""
     inputs, results = crossings_of(round_.analysis, call)
-    while inputs or results:
+    while (inputs or results) and required <= set(inputs):
         body, decisions = rewrite(_with_packing(round_, call, inputs, results))
         kept = _without_dense_ones(body.jaxpr, call, inputs, results)
         if kept == (inputs, results):
-            round_.replace(eqn, _new_call(round_, call, body, inputs, results))
+            round_.replace(call.eqn, _new_call(round_, call, body, inputs, results))
             accepted = (x for x in decisions if x.action == BANDED)
-            round_.decisions += (x.repeated(trip_count(eqn)) for x in accepted)
-            return
+            round_.decisions += (x.repeated(trip_count(call.eqn)) for x in accepted)
+            return True
         inputs, results = kept
+    return False
 
 
 def _closed_form(round_: Round, x: Any) -> Term | None:
@@ -78,8 +86,7 @@ def _with_packing(round_: Round, call: Call, inputs: Crossings, results: Crossin
     for i, crossing in inputs.items():
         shape = packing.packed_shape(types[i], crossing.axes, crossing.layout)
         types[i] = jax.ShapeDtypeStruct(shape, types[i].dtype)
-    with call.eqn.ctx.manager, jax.enable_x64(True), jax.disable_jit(False):
-        return jax.make_jaxpr(body)(*types)
+    return traced_in(call, body, types)
 
 
 def _without_dense_ones(

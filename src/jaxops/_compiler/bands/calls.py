@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax import lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Var, jaxpr_as_fun
 
@@ -80,3 +81,9 @@ class Call:
         options = (params[name] for name in ("length", "reverse", "unroll"))
         carry, stacks = lax.scan(scanned, carry, slices, *options)
         return [*carry, *stacks]
+
+
+def traced_in(call: Call, body: Callable[..., Any], types: Sequence[Any]) -> Any:
+    # Every dtype is explicit here, and the program may have been traced under other settings.
+    with call.eqn.ctx.manager, jax.enable_x64(True), jax.disable_jit(False):
+        return jax.make_jaxpr(body)(*types)

@@ -28,6 +28,7 @@ _DENSE = {
     "cholesky": (0.36, 1 / 3),
     "cholesky's derivative": (0.3, 3),
     "solve_triangular": (0.04, 0),
+    "lu_solve": (0.08, 0),  # The factors do not count, since a loop may use them many times.
 }
 _GPU_FLOPS, _GPU_BYTES = 25e6, 2.5e6  # What a GPU gets through in a microsecond.
 # The banded kernels' times, in sweeps of a general solve.
@@ -73,16 +74,16 @@ def dense_is_faster_on_a_gpu(operation: str, m: Matrix, band: Band, columns: int
     """Compares the estimated times. `columns` counts the right-hand sides of each matrix."""
     size, systems, width = m.rows, math.prod(m.batch), band.width
     step, cubes = _DENSE[operation]
-    step *= 4 if operation == "solve_triangular" and columns > 1 else 1
+    step *= 4 if not cubes and columns > 1 else 1
     products = (cubes * size + columns) * size**2 * (4 if m.atom.aval.dtype.kind == "c" else 1)
     traffic = 2 * size**2 * m.atom.aval.dtype.itemsize
     rate = _GPU_FLOPS if systems == 1 else _GPU_FLOPS / 4  # The batched solvers are slower.
     dense = step * size + systems * (products / rate + traffic / _GPU_BYTES)
     if operation == "solve_triangular":
         banded = planning.for_substitution(size, systems * columns, width).time
-    elif operation == "solve" and planning.takes_trees(size, systems, columns, band):
+    elif operation in ("solve", "lu_solve") and planning.takes_trees(size, systems, columns, band):
         banded = planning.tree_time(size, systems * columns)
-    elif operation == "solve":
+    elif operation in ("solve", "lu_solve"):
         banded = planning.for_solve(size, systems, columns, band, False).time
     elif operation == "cholesky":
         banded = _SWEEPS[operation] * planning.for_checked_factor(size, systems, width).time

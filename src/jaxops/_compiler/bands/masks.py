@@ -49,6 +49,14 @@ class Masks:
 
     def uniform(self, atom: Any) -> Any:
         """Returns the one value that all elements are known to have, or None."""
+        eqn = self._producer(atom)
+        # The derivative of a scatter selects among its operands and zeros, which may all be zeros.
+        is_selection = eqn and eqn.primitive.name == "select_n"
+        if eqn and is_selection and all(self._constant(x) == 0 for x in eqn.invars[1:]):
+            return self._constant(eqn.invars[1])
+        return self._constant(atom)
+
+    def _constant(self, atom: Any) -> Any:
         value = self._constants.exact(atom, limit=1)
         return value.reshape(())[()] if value is not None and value.size == 1 else None
 

@@ -14,6 +14,7 @@ from jaxops._compiler.bands.layouts import Diagonals, Layout, cleaned
 from jaxops._compiler.bands.matrix import Matrix, Term
 from jaxops._compiler.bands.rules import Round, is_large, matrices_in
 from jaxops._compiler.frontend.bodies import bodies_of
+from jaxops._compiler.frontend.jaxpr_graph import is_plain
 from jaxops._movement.diagonal_band import Band
 
 # A product that sums fewer terms than this is as fast as unpacking its band, unless that is narrow.
@@ -40,13 +41,28 @@ def read_entries(round_: Round, eqn: JaxprEqn) -> None:
     # The derivative of `diagflat` gathers from a matrix whose last two axes it has flattened.
     if not found and (flat := round_.graph.producer(x)) and _flattens_matrices(flat):
         (x,) = flat.invars
-        found = entries.entries_of(eqn, constants, x.aval.shape[-1])
+        found = entries.entries_of(eqn, constants, flat_columns=x.aval.shape[-1])
         last = x.aval.ndim - 2, x.aval.ndim - 1
         found = found._replace(axes=last) if found and found.axes == last[:1] else None
     if found:
         m = Matrix.of(x, *found.axes)
         layout = m.diagonals(m.support_of(found.offsets))
         _read(round_, eqn, m, layout, functools.partial(entries.read, found, layout))
+
+
+def read_slice(round_: Round, eqn: JaxprEqn) -> None:
+    """Computes a few rows or columns of a band, such as those of a boundary, from its diagonals."""
+    analysis, (result,) = round_.analysis, eqn.outvars
+    for whole in matrices_in(eqn.invars[0]):
+        m = Matrix.of(result, *whole.axes)
+        is_thin = is_plain(result.aval) and min(m.rows, m.columns) < costs.MIN_SIDE
+        if is_thin and costs.is_narrow(whole, analysis.support(whole)):
+            layout = m.diagonals(analysis.support(m))
+            packed = analysis.packed(m, layout)
+            if not any(atom is result or atom is whole.atom for atom in packed.atoms()):
+                unpack = functools.partial(packing.unpack, axes=m.axes, layout=layout)
+                round_.replace(eqn, Term(unpack, [packed]))
+            return
 
 
 def read_back(round_: Round, eqn: JaxprEqn) -> None:
@@ -58,9 +74,13 @@ def read_back(round_: Round, eqn: JaxprEqn) -> None:
         or scatter.invars[1] is not eqn.invars[1]
     ):
         return
-    read, written = (entries.entries_of(x, round_.analysis.constants, 1) for x in (eqn, scatter))
-    is_alike = read and written and (read.axes, read.axis) == (written.axes, written.axis)
-    if written and is_alike and entries.is_plain_scatter(scatter, written):
+    constants = round_.analysis.constants
+    own, other = (entries.Indexing.of(x) for x in (eqn, scatter))
+    is_alike = own and other and own[:2] == other[:2]
+    if not is_alike or eqn.outvars[0].aval.shape != scatter.invars[2].aval.shape:
+        return
+    written = entries.entries_of(scatter, constants, flat_columns=1)
+    if written and entries.is_plain_scatter(scatter, written, constants):
         round_.replace(eqn, Term(lambda x: x, scatter.invars[2:]))
 
 

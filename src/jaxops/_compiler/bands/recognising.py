@@ -10,7 +10,15 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.bands import elementwise, entries, factors, inverses, packing, sources
+from jaxops._compiler.bands import (
+    elementwise,
+    entries,
+    factors,
+    inverses,
+    packing,
+    picking,
+    sources,
+)
 from jaxops._compiler.bands.contractions import Contraction
 from jaxops._compiler.bands.layouts import MAX_UNROLLED
 from jaxops._compiler.bands.matrix import Matrix, Term
@@ -43,8 +51,11 @@ def source_of(analysis: "Analysis", eqn: JaxprEqn | None, m: Matrix) -> Source |
         sides = [[product.result[axis] in product.free(i) for i in (0, 1)] for axis in m.axes]
         is_crossed = sides in ([[True, False], [False, True]], [[False, True], [True, False]])
         return Product(analysis, eqn, m, product) if is_crossed else None
-    if name in ("scatter", "scatter-add"):
-        return _scattered(analysis, eqn, m)
+    if name == "gather":
+        return picking.picked_by(analysis, eqn, m) or _block(analysis, eqn, m)
+    if name in ("scatter", "scatter-add", "scatter-mul"):
+        whole_rows = picking.picked_by(analysis, eqn, m)
+        return whole_rows or _block(analysis, eqn, m) or _scattered(analysis, eqn, m)
     if name == "reshape":
         return _reshaped(analysis, eqn, m)
     if name in ("slice", "pad", "concatenate"):
@@ -66,11 +77,31 @@ def _constant(analysis: "Analysis", m: Matrix) -> Source | None:
 
 
 def _scattered(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
-    found = entries.entries_of(eqn, analysis.constants)
-    if not found or not entries.is_plain_scatter(eqn, found) or set(found.axes) != set(m.axes):
+    found = entries.entries_of(eqn, analysis.constants, m.axes)
+    if not found or not entries.is_plain_scatter(eqn, found, analysis.constants):
         return None
-    found = found if found.axes == m.axes else found.transposed()
     return sources.Scattered(analysis, eqn, m, found, m.at(eqn.invars[0]))
+
+
+def _block(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
+    """Finds a scatter that adds or sets one block, or the gather that is its transpose."""
+    (whole, indices), indexing = eqn.invars[:2], entries.Indexing.of(eqn)
+    if not indexing or indexing.index_axes or not indexing.takes_whole(whole, m.axes):
+        return None
+    starts = analysis.constants.exact(indices)
+    if starts is None or indexing.values.aval.ndim != whole.aval.ndim:
+        return None
+    corner = dict(zip(indexing.indexed, np.broadcast_to(starts, indices.aval.shape), strict=True))
+    outer, block = Matrix.of(whole, *m.axes), Matrix.of(indexing.values, *m.axes)
+    i, j = (int(corner.get(axis, 0)) for axis in m.axes)
+    if not (0 <= i <= outer.rows - block.rows and 0 <= j <= outer.columns - block.columns):
+        return None
+    if eqn.primitive is lax.gather_p:
+        return sources.Placed(analysis, eqn, m, [(outer, -i, -j)])
+    parts, sets = [(outer, 0, 0), (block, i, j)], eqn.params["update_jaxpr"] is None
+    if eqn.primitive is lax.scatter_add_p:
+        return sources.Placed(analysis, eqn, m, parts)
+    return sources.Overwritten(analysis, eqn, m, parts) if sets else None
 
 
 def _reshaped(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
@@ -81,15 +112,10 @@ def _reshaped(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
         return None
     is_flat = x.aval.shape == (*shape[:first], m.rows * m.columns, *shape[second + 1 :])
     if is_flat and inner.primitive.name in ("scatter", "scatter-add"):
-        found = entries.entries_of(inner, analysis.constants, shape[second])
-        if found and entries.is_plain_scatter(inner, found) and found.axes == (first,):
+        found = entries.entries_of(inner, analysis.constants, [first], shape[second])
+        if found and entries.is_plain_scatter(inner, found, analysis.constants):
             found = found if m.row == first else found.transposed()
-            base = analysis.graph.producer(inner.invars[0])
-            # The tangent of a scatter selects its operand's, which is zero here, among zeros.
-            parts = (
-                base.invars[1:] if base and base.primitive is lax.select_n_p else inner.invars[:1]
-            )
-            is_new = all(analysis.masks.uniform(y) == 0 for y in parts)
+            is_new = analysis.masks.uniform(inner.invars[0]) == 0
             return sources.Scattered(analysis, inner, m, found, None) if is_new else None
     if inner.primitive is not lax.mul_p or (x.aval.ndim, len(shape)) != (first + 4, first + 2):
         return None

@@ -32,6 +32,7 @@ _RULES: dict[str, Sequence[Rule]] = {
     ),
     "dot_general": (reads.compute_band_alone, products.multiply_by_band),
     "gather": (reads.read_entries, reads.read_back),
+    "slice": (reads.read_slice,),
     "jaxops_matrix_diag_part": (reads.read_diagonals,),
     "jaxops_tensor_diag_part": (reads.read_diagonals,),
     "reduce_sum": (reads.reduce_band,),
@@ -40,7 +41,7 @@ _RULES: dict[str, Sequence[Rule]] = {
     "cholesky": (solves.cholesky,),
     "custom_linear_solve": (solves.solve_general,),
     "lu": (solves.determinant,),
-    "triangular_solve": (solves.solve_triangular,),
+    "triangular_solve": (solves.solve_with_factors, solves.solve_triangular),
     "tridiagonal_solve": (solves.solve_tridiagonal,),
 }
 _MAX_ROUNDS = 10

@@ -1,5 +1,6 @@
 """Tells quickly whether a program may have a band, so that others do not pay for the rules."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,9 @@ def _may_be_banded(value: Any) -> bool:
 def _names_entries(eqn: JaxprEqn, varying: set[Var]) -> bool:
     """Whether it has constant indices into a matrix, or into a long line that may be a flat one."""
     x, indices = eqn.invars[:2]
-    if (isinstance(indices, Var) and indices in varying) or indices.aval.ndim != 2:
+    if (isinstance(indices, Var) and indices in varying) or indices.aval.ndim < 2:
         return False
-    count, width = indices.aval.shape
+    count, width = math.prod(indices.aval.shape[:-1]), indices.aval.shape[-1]
     is_flat = (
         eqn.primitive.name != "gather"
         and isinstance(x.aval.size, int)

@@ -1,6 +1,7 @@
 """Rewrites the factorisations of a band, and the solves with one, to the banded kernels."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jaxops._banded import kernels
 from jaxops._banded.band import Band
 from jaxops._banded.solve import solve
-from jaxops._compiler.bands import costs, packing, systems
+from jaxops._compiler.bands import costs, lu_solves, packing, systems
 from jaxops._compiler.bands.contractions import aligned
 from jaxops._compiler.bands.layouts import Diagonals, shifted
 from jaxops._compiler.bands.matrix import Matrix, Support, Term
@@ -24,22 +25,42 @@ from jaxops._core import versions
 _MIN_TRIDIAGONAL_UNKNOWNS = 256
 
 
+class _System(NamedTuple):
+    packed: Term  # The diagonals, as the kernels take them.
+    band: Band
+    is_folded: bool = False  # Whether the unknowns are in the order of `systems.folded`.
+
+    @property
+    def reason(self) -> str:
+        how = "once its two ends are interleaved, " * self.is_folded
+        return f"{how}its matrix has only the diagonals {-self.band.lower} to {self.band.upper}"
+
+    def solve(self, ab: jax.Array, b: jax.Array, is_transposed: bool = False) -> jax.Array:
+        if not self.band.width:
+            return b / ab.mT
+        factors = kernels.lu(ab, band=self.band, implementation=None)
+        band = self.band.flipped() if is_transposed else self.band
+        b = systems.folded(b) if self.is_folded else b
+        x = solve(ab, b, factors, band=band, definite=False, implementation=None)
+        return systems.unfolded(x) if self.is_folded else x
+
+
 def _for_kernels(
-    round_: Round, eqn: JaxprEqn, operation: str, m: Matrix, read: Support | bool = True
-) -> tuple[Term, Band] | None:
-    """Returns the diagonals that are `read`, packed as the kernels take them, if that gains."""
+    round_: Round, eqn: JaxprEqn, operation: str, m: Matrix, read: Support | None = None
+) -> _System | None:
+    """Returns the system of a matrix, or of its triangle that is `read`, if the kernels gain."""
     if not systems.is_system(m):
         return None
-    band = systems.band_of(round_.analysis, m, read)
+    analysis = round_.analysis
+    band = systems.band_of(analysis, m, True if read is None else read)
+    folded = systems.for_folding(analysis, m, band) if read is None else None
+    found = _System(*folded, is_folded=True) if folded else None
+    band = found.band if found else band
     columns = eqn.invars[-1].aval.size * m.rows // m.atom.aval.size if len(eqn.invars) > 1 else 0
-    if reason := systems.why_no_kernels(round_.analysis, operation, m, band, columns):
+    if reason := systems.why_no_kernels(analysis, operation, m, band, columns):
         round_.decline(eqn, operation, m, reason)
         return None
-    return systems.for_kernels(round_.analysis, m, band), band
-
-
-def _about(band: Band) -> str:
-    return f"its matrix has only the diagonals {-band.lower} to {band.upper}"
+    return found or _System(systems.for_kernels(analysis, m, band), band)
 
 
 def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
@@ -47,7 +68,7 @@ def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
     triangle = m.offsets <= 0 if params["lower"] else m.offsets >= 0
     if not (found := _for_kernels(round_, eqn, "solve_triangular", m, triangle)):
         return
-    packed, band = found
+    packed, band, _ = found
     is_transposed = params["transpose_a"] == params["left_side"]
     used = Band(band.lower, band.upper, is_transposed, params["unit_diagonal"])
 
@@ -59,14 +80,14 @@ def solve_triangular(round_: Round, eqn: JaxprEqn) -> None:
             b = b / ab.mT
         return b if params["left_side"] else b.mT
 
-    round_.accept(eqn, Term(solved, [packed, eqn.invars[1]]), "solve_triangular", m, _about(band))
+    round_.accept(eqn, Term(solved, [packed, eqn.invars[1]]), "solve_triangular", m, found.reason)
 
 
 def cholesky(round_: Round, eqn: JaxprEqn) -> None:
     m = last_axes(eqn.invars[0])
     if not (found := _for_kernels(round_, eqn, "cholesky", m, m.offsets <= 0)):
         return
-    packed, band = found
+    packed, band, _ = found
 
     def factorised(ab: jax.Array) -> jax.Array:
         factor = kernels.cholesky(ab, band=band, implementation=None)
@@ -75,7 +96,7 @@ def cholesky(round_: Round, eqn: JaxprEqn) -> None:
         layout = Diagonals(tuple(range(band.lower + 1)), m.rows, m.rows)
         return packing.unpack(jnp.where(has_failed, np.nan, factor), m.axes[::-1], layout)
 
-    round_.accept(eqn, Term(factorised, [packed]), "cholesky", m, _about(band))
+    round_.accept(eqn, Term(factorised, [packed]), "cholesky", m, found.reason)
 
 
 def determinant(round_: Round, eqn: JaxprEqn) -> None:
@@ -85,7 +106,7 @@ def determinant(round_: Round, eqn: JaxprEqn) -> None:
         return
     if not (found := _for_kernels(round_, eqn, "slogdet", m)):
         return
-    packed, band = found
+    packed, band, _ = found
 
     def factorised(ab: jax.Array) -> Sequence[jax.Array]:
         factors = kernels.lu(ab, band=band, implementation="native")
@@ -96,7 +117,7 @@ def determinant(round_: Round, eqn: JaxprEqn) -> None:
         exchanged = rows + factors[..., -1, :].real.astype(np.int32)
         return packing.unpack(pivots, m.axes, Diagonals((0,), m.rows, m.rows)), exchanged, exchanged
 
-    round_.accept(eqn, Term(factorised, [packed]), "slogdet", m, _about(band))
+    round_.accept(eqn, Term(factorised, [packed]), "slogdet", m, found.reason)
 
 
 def _feeds_only_a_determinant(round_: Round, eqn: JaxprEqn) -> bool:
@@ -114,21 +135,23 @@ def solve_general(round_: Round, eqn: JaxprEqn) -> None:
     m, labels = system.stored, system.labels
     if not (found := _for_kernels(round_, eqn, "solve", m)):
         return
-    packed, band = found
     order = list(dict.fromkeys((*system.batch, system.unknowns, *labels)))
 
     def solved(ab: jax.Array, b: jax.Array) -> list[jax.Array]:
         b = aligned(b, labels, order)
-        columns = b.reshape(*ab.shape[:-2], m.rows, -1)
-        if band.width:
-            factors = kernels.lu(ab, band=band, implementation=None)
-            used = band.flipped() if system.is_transposed else band
-            columns = solve(ab, columns, factors, band=used, definite=False, implementation=None)
-        else:
-            columns = columns / ab.mT
-        return [aligned(columns.reshape(b.shape), order, labels)]
+        x = found.solve(ab, b.reshape(*ab.shape[:-2], m.rows, -1), system.is_transposed)
+        return [aligned(x.reshape(b.shape), order, labels)]
 
-    round_.accept(eqn, Term(solved, [packed, system.sides]), "solve", m, _about(band))
+    round_.accept(eqn, Term(solved, [found.packed, system.sides]), "solve", m, found.reason)
+
+
+def solve_with_factors(round_: Round, eqn: JaxprEqn) -> None:
+    """Rewrites `lu_solve`, at its last step, to a solve with the matrix that was factorised."""
+    if not (match := lu_solves.ending_at(round_.graph, eqn)):
+        return
+    m, sides = match
+    if found := _for_kernels(round_, eqn, "lu_solve", m):
+        round_.accept(eqn, Term(found.solve, [found.packed, sides]), "lu_solve", m, found.reason)
 
 
 def _inline_solver(round_: Round, eqn: JaxprEqn) -> None:

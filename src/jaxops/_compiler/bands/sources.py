@@ -172,15 +172,24 @@ class Scattered(Source):
     takes_blocks = False
 
     def nonzeros(self) -> Support:
-        own = self.m.support_of(self.entries.offsets)
+        updates, offsets = self.eqn.invars[2], self.entries.columns - self.entries.rows
+        if self.eqn.primitive is lax.scatter_mul_p or self.analysis.masks.uniform(updates) == 0:
+            offsets = offsets[:0]
+        # A boundary condition often sets a whole row, most of it to zero.
+        elif (known := self.analysis.constants.exact(updates)) is not None:
+            is_set = self.entries.listed(np.broadcast_to(known != 0, updates.aval.shape))
+            offsets = offsets[is_set.reshape(-1, offsets.size).any(0)]
+        own = self.m.support_of(offsets)
         return own | self.analysis.support(self.base) if self.base else own
 
     def packed(self, layout: Diagonals) -> Term:
         zeros = Term(lambda: jnp.zeros((*self.m.batch, *layout.shape), self.m.atom.aval.dtype))
-        adds = self.eqn.primitive is lax.scatter_add_p
-        write = functools.partial(entries.written, self.entries, adds, layout)
+        write = functools.partial(entries.written, self.entries, self.eqn.primitive, layout)
         base = self.analysis.packed(self.base, layout) if self.base else zeros
-        return Term(write, [base, self.eqn.invars[2]])
+        updates = self.eqn.invars[2]
+        if self.analysis.masks.uniform(updates) == 0:
+            return Term(lambda x: write(x, jnp.zeros(updates.aval.shape, x.dtype)), [base])
+        return Term(write, [base, updates])
 
 
 @dataclasses.dataclass
@@ -205,3 +214,19 @@ class Placed(Source):
         return Term(
             lambda *xs: functools.reduce(jnp.add, xs), list(itertools.starmap(placed, self.parts))
         )
+
+
+@dataclasses.dataclass
+class Overwritten(Placed):
+    """The first part, with the second in place of one of its blocks."""
+
+    def packed(self, layout: Diagonals) -> Term:
+        (base, _, _), (block, i, j) = self.parts
+
+        def chosen(old: jax.Array, new: jax.Array) -> jax.Array:
+            row, column = layout.indices()
+            is_new = (row >= i) & (row < i + block.rows)
+            return jnp.where(is_new & (column >= j) & (column < j + block.columns), new, old)
+
+        alone = Placed(self.analysis, self.eqn, self.m, self.parts[1:])
+        return Term(chosen, [self.analysis.packed(base, layout), alone.packed(layout)])

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
@@ -12,6 +15,7 @@ from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.contractions import Contraction
 from jaxops._compiler.bands.layouts import Diagonals, cleaned
 from jaxops._compiler.bands.matrix import Matrix, Support, Term
+from jaxops._compiler.bands.picking import Picked
 from jaxops._compiler.bands.views import permutation_of
 from jaxops._compiler.frontend.bodies import bodies_of
 from jaxops._core import versions
@@ -58,6 +62,34 @@ def by_columns(band: Band, size: int) -> Diagonals:
 def for_kernels(analysis: "Analysis", m: Matrix, band: Band) -> Term:
     layout = by_columns(band, m.rows)
     return Term(lambda x: cleaned(x, layout), [analysis.nonzeros(m.transposed(), layout)])
+
+
+def folded(b: jax.Array) -> jax.Array:
+    """Takes the rows from both ends in turn. That order makes a band of a periodic stencil."""
+    size = b.shape[-2]
+    halves = (lax.slice_in_dim(x, 0, (size + 1) // 2, axis=-2) for x in (b, jnp.flip(b, -2)))
+    pairs = jnp.stack(list(halves), -2)
+    return lax.slice_in_dim(lax.collapse(pairs, b.ndim - 2, b.ndim), 0, size, axis=-2)
+
+
+def unfolded(x: jax.Array) -> jax.Array:
+    first, second = (lax.slice_in_dim(x, start, None, 2, axis=-2) for start in (0, 1))
+    return jnp.concatenate([first, jnp.flip(second, -2)], -2)
+
+
+def for_folding(analysis: "Analysis", m: Matrix, band: Band) -> tuple[Term, Band] | None:
+    """Packs the matrix with its rows and columns `folded`, if only that makes it narrow."""
+    if not (costs.is_too_wide_to_solve(m.rows, band) and costs.is_narrow(m, analysis.support(m))):
+        return None
+    places, turned = np.arange(m.rows), m.transposed()
+    order = np.where(places % 2, m.rows - 1 - places // 2, places // 2)
+    picked = Picked(analysis, None, turned, turned, order, order)
+    offsets = turned.diagonals(picked.nonzeros()).offsets
+    band = Band(max(offsets[-1], 0), max(-offsets[0], 0))
+    layout = by_columns(band, m.rows)
+    if costs.is_too_wide_to_solve(m.rows, band) or not (packed := picked.packed(layout)):
+        return None
+    return Term(lambda x: cleaned(x, layout), [packed]), band
 
 
 class GeneralSolve(NamedTuple):

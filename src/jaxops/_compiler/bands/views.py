@@ -17,7 +17,7 @@ def permutation_of(eqn: JaxprEqn) -> tuple[int, ...] | None:
     return tuple(map(int, eqn.params["permutation"])) if eqn.primitive is lax.transpose_p else None
 
 
-def _sources(eqn: JaxprEqn) -> list[int | None] | None:
+def axis_sources(eqn: JaxprEqn) -> list[int | None] | None:
     """Returns, for each axis of the result, the operand's axis that it is, if it is one."""
     name, new = eqn.primitive.name, eqn.outvars[0].aval.shape
     if (permutation := permutation_of(eqn)) is not None:
@@ -34,7 +34,7 @@ def _sources(eqn: JaxprEqn) -> list[int | None] | None:
 
 def viewed(eqn: JaxprEqn, m: Matrix) -> Matrix | None:
     """Returns the operand as the same matrices, if the equation is such an operation."""
-    if (sources := _sources(eqn)) is None:
+    if (sources := axis_sources(eqn)) is None:
         return None
     row, column = (None if axis is None else sources[axis] for axis in m.axes)
     is_lost = any(
@@ -50,7 +50,7 @@ def with_batch_of(eqn: JaxprEqn, m: Matrix, inner: Matrix, packed: jax.Array) ->
     own = packed.shape[len(inner.batch) :]
     if eqn.primitive.name in ("squeeze", "reshape"):
         return packed.reshape(*m.batch, *own)
-    sources = _sources(eqn) or []
+    sources = axis_sources(eqn) or []
     places = {sources[axis]: place for place, axis in enumerate(m.batch_axes)}
     targets = [places[axis] for axis in inner.batch_axes]
     packed = jnp.moveaxis(packed, np.argsort(targets).tolist(), range(len(targets)))

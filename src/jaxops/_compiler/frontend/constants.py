@@ -54,6 +54,21 @@ def _concatenate(eqn: JaxprEqn, *parts: np.ndarray) -> np.ndarray:
     return np.concatenate(list(map(_whole, parts, eqn.invars)), eqn.params["dimension"])
 
 
+def _stack(eqn: JaxprEqn, *parts: np.ndarray) -> np.ndarray:
+    return np.stack(list(map(_whole, parts, eqn.invars)), eqn.params["axis"])
+
+
+def _slice(eqn: JaxprEqn, x: np.ndarray) -> np.ndarray:
+    starts, limits = eqn.params["start_indices"], eqn.params["limit_indices"]
+    ranges = map(slice, starts, limits, eqn.params["strides"] or [1] * x.ndim)
+    return x[tuple(slice(None) if n == 1 else r for n, r in zip(x.shape, ranges, strict=True))]
+
+
+def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Rounds a quotient of integers towards zero, as XLA does."""
+    return (x - np.fmod(x, y)) // y if np.issubdtype(x.dtype, np.integer) else x / y
+
+
 def _reshape(eqn: JaxprEqn, x: np.ndarray) -> np.ndarray:
     order = eqn.params["dimensions"] or range(x.ndim)
     return _whole(x, eqn.invars[0]).transpose(order).reshape(eqn.params["new_sizes"])
@@ -69,6 +84,8 @@ def _complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
 _DENSE: dict[str, Callable[..., Any]] = {
     "dynamic_update_slice": _update,
     "concatenate": _concatenate,
+    "stack": _stack,
+    "tile": lambda eqn, x: np.tile(_whole(x, eqn.invars[0]), eqn.params["reps"]),
     "reshape": _reshape,
     "reduce_prod": lambda eqn, x: _whole(x, eqn.invars[0]).prod(eqn.params["axes"], x.dtype),
 }
@@ -76,14 +93,26 @@ _LAYOUT: dict[str, Callable[..., Any]] = {
     "iota": _iota,
     "broadcast_in_dim": _broadcast,
     "transpose": lambda eqn, x: x.transpose(eqn.params["permutation"]),
+    "slice": _slice,
+    "rev": lambda eqn, x: np.flip(x, eqn.params["dimensions"]),
     "squeeze": lambda eqn, x: x.squeeze(eqn.params["dimensions"]),
     **dict.fromkeys(("convert_element_type", "copy", "pvary", "reshard"), lambda eqn, x: x),
 }
+# These are evaluated only on integers and booleans, from which programs compute their indices.
+_INDEX_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "rem": np.fmod,
+    "sign": np.sign,
+    "max": np.maximum,
+    "min": np.minimum,
+    "and": np.bitwise_and,
+    "ne": np.not_equal,
+}
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **_INDEX_ARITHMETIC,
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": np.divide,
+    "div": _divide,
     "neg": np.negative,
     "sqrt": np.sqrt,
     "exp": np.exp,
@@ -113,7 +142,7 @@ def _is_evaluated(eqn: JaxprEqn) -> bool:
         return False
     if name == "select_n":
         return len(eqn.invars) == 3 and avals[0].dtype == bool
-    return name != "div" or _has_floats(eqn.outvars[0])
+    return name not in _INDEX_ARITHMETIC or not _has_floats(eqn.invars[0])
 
 
 def _elements(eqn: JaxprEqn, operands: Sequence[np.ndarray]) -> int:
@@ -138,6 +167,9 @@ def _is_scalar_difference(eqn: JaxprEqn) -> bool:
 def _step(eqn: JaxprEqn, query: "_Query", *operands: np.ndarray) -> np.ndarray | None:
     name, dtype = eqn.primitive.name, eqn.outvars[0].aval.dtype
     if _elements(eqn, operands) > query.limit:
+        return None
+    # XLA and NumPy disagree on an integer division by zero, and on one that overflows.
+    if name in ("div", "rem") and not _has_floats(eqn.outvars[0]) and (operands[1] < 1).any():
         return None
     must_be_exact = _is_scalar_difference(eqn) and not query.may_round
     if must_be_exact and not np.isin(operands, _SMALL_COUNTS).all():
