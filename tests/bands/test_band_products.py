@@ -53,6 +53,11 @@ def of_free_nodes(v):
     return a[free][:, free] + a.T[jnp.ix_(free, free)]
 
 
+def residual(u):
+    inside = jnp.zeros_like(u).at[1:-1].set(jnp.diff(u * u, 2)).at[-1].set(u[-1] * u[-2])
+    return inside + jnp.hstack([2 * u[0], u[:-1]])
+
+
 # Each makes a banded matrix of N rows and columns from a vector of that length.
 BANDS = {
     "diag": jnp.diag,
@@ -80,6 +85,12 @@ BANDS = {
     "computed indices": lambda v: (
         zeros(v).at[jnp.arange(N)[::-1], (N - jnp.arange(N) // 2 * 2) % N].add(v)
     ),
+    "jacobians": lambda v: (
+        jax.jacfwd(residual, holomorphic=v.dtype.kind == "c")(v)
+        + jax.jacrev(residual, holomorphic=v.dtype.kind == "c")(v * v)
+    ),
+    "stacked and reversed": lambda v: jnp.flip(jnp.vstack([jnp.eye(N)[2], jnp.diag(v)[:-1]])),
+    "periodic mask": lambda v: v * ((jnp.arange(N)[:, None] - jnp.arange(N)) % N == 1),
     "fill_diagonal": lambda v: jnp.fill_diagonal(jnp.diag(v[1:], 1), v, inplace=False),
     "numpy": lambda v: SECOND_DIFFERENCE * v,
     "diff": lambda v: jnp.diff(jnp.eye(N + 2), 2, axis=0)[:, 1:-1] * v,

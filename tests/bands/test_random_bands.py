@@ -60,6 +60,9 @@ def drawn_matrix(rng, x, rows, columns, depth):
             (inner() + 0 * x[0]).at[abs(k) : abs(k) + rows - 4, 3:]
         )(inner(rows - 4, columns - 3)),
         lambda: inner(rows + 3, columns + 2)[kept(rows, 3)][:, kept(columns, 2)],
+        lambda: jnp.flip(inner(), pick(rng, [None, None, 0])),
+        lambda: jnp.vstack([inner(rows - 1), inner()[k - 5] * pick(rng, [1, line(columns)])]),
+        lambda: (inner() + 0 * x[0]).at[:, k].set(inner()[:, k + 1] - inner(columns, rows)[2]),
         lambda: (lambda a, b: lax.fori_loop(0, 2, lambda _, c: c / 2 + b, a + 0 * b))(
             inner(), inner()
         ),

@@ -10,8 +10,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 
-from jaxops._compiler.bands import packing
+from jaxops._compiler.bands import lines, packing
 from jaxops._compiler.bands.layouts import Diagonals, Layout, repacked
 from jaxops._compiler.bands.masks import Masks
 from jaxops._compiler.bands.matrix import Matrix, Support, Term, key_of
@@ -71,8 +72,22 @@ class Analysis:
             return values != fill
         if source := self.source(m):
             return source.support(fill)
+        if m.rows == 1 and m.varies[1] and fill == 0:
+            return self.line_support(m.atom, m.column)
+        if m.columns == 1 and m.varies[0] and fill == 0:
+            return self.line_support(m.atom, m.row)[::-1]
         is_input = all(m.varies) and self.graph.producer(m.atom) is None
         return self._given(m) if is_input and fill == 0 else m.everywhere()
+
+    def line_support(self, x: Any, axis: int) -> np.ndarray:
+        """Flags the positions along an axis at which some element may be non-zero."""
+
+        def find() -> np.ndarray:
+            is_followed = is_plain(x.aval) and self._depth <= _MAX_DEPTH
+            found = lines.nonzeros_along(self, x, axis) if is_followed else True
+            return np.broadcast_to(found, x.aval.shape[axis])
+
+        return find() if isinstance(x, Literal) else self._remembered(("line", x, axis), find)
 
     def packed(self, m: Matrix, layout: Layout) -> Term:
         """Returns a term for that part of the matrix. Its batch axes have the value's own sizes."""

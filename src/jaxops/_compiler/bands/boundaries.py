@@ -16,8 +16,8 @@ from jaxops._compiler.bands import elementwise, lu_solves, packing
 from jaxops._compiler.bands.calls import Call, traced_in
 from jaxops._compiler.bands.crossings import Crossing, crossings_of
 from jaxops._compiler.bands.hoisting import hoisted
-from jaxops._compiler.bands.matrix import Matrix, Term
-from jaxops._compiler.bands.rules import Round, matrices_in
+from jaxops._compiler.bands.matrix import Matrix, Term, matrices_in
+from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.decisions import BANDED, Decision
 from jaxops._compiler.frontend.bodies import trip_count
 

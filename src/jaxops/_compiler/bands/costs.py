@@ -10,9 +10,6 @@ from jaxops._banded.kernels import MAX_WIDTH
 from jaxops._compiler.bands.layouts import MAX_UNROLLED, Blocks, Layout
 from jaxops._compiler.bands.matrix import Matrix, Support
 
-MIN_SIDE = 16
-# Smaller matrices, with their whole batch, take about as long as starting one more operation.
-_MIN_ENTRIES = 1 << 12
 # A loop over elements takes about this many times as long as a matrix product for each term.
 _COST_OF_DIAGONAL = 8
 _MAX_DIAGONALS_BESIDE_BLOCKS = 8
@@ -36,10 +33,6 @@ _SWEEPS = {"slogdet": 0.85, "inverse": 1.7, "cholesky": 0.68, "cholesky's deriva
 
 TOO_WIDE, TOO_SMALL = "its band is too wide to gain", "its matrix is too small to gain"
 TOO_SLOW = "a GPU's dense solver is faster at this size"
-
-
-def is_large(shape: tuple[int, ...], rows: int, columns: int) -> bool:
-    return min(rows, columns) >= MIN_SIDE and math.prod(shape) >= _MIN_ENTRIES
 
 
 def is_narrow(m: Matrix, support: Support) -> bool:

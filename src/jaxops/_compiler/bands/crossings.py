@@ -11,8 +11,7 @@ from jaxops._compiler.bands import costs, elementwise, packing
 from jaxops._compiler.bands.analysis import Analysis
 from jaxops._compiler.bands.calls import Call
 from jaxops._compiler.bands.layouts import Diagonals
-from jaxops._compiler.bands.matrix import Matrix, Support
-from jaxops._compiler.bands.rules import matrices_in
+from jaxops._compiler.bands.matrix import Matrix, Support, matrices_in
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_jit
 from jaxops._compiler.target import Target

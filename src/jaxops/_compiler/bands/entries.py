@@ -11,6 +11,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Primitive
 
 from jaxops._compiler.bands.layouts import Diagonals, shifted, where
+from jaxops._compiler.bands.matrix import MIN_SIDE, Matrix
 from jaxops._compiler.frontend.constants import Constants
 from jaxops._movement.diagonal_band import Band
 
@@ -38,8 +39,8 @@ class Entries(NamedTuple):
     def transposed(self) -> "Entries":
         return self._replace(axes=self.axes[::-1], rows=self.columns, columns=self.rows)
 
-    def listed(self, values: Any) -> Any:
-        """Returns the values, a NumPy or JAX array, with the entries along one last axis."""
+    def listed(self, values: jax.Array) -> jax.Array:
+        """Returns the values with the entries along one last axis."""
         batch = [axis for axis in range(values.ndim) if axis not in self.value_axes]
         moved = values.transpose([*batch, *self.value_axes])
         return moved.reshape(*moved.shape[: len(batch)], self.rows.size)
@@ -119,6 +120,12 @@ def entries_of(
     return Entries(axes, rows, columns, value_axes, sizes)
 
 
+def thin_entries_of(eqn: JaxprEqn, constants: Constants, m: Matrix) -> Entries | None:
+    """Lists the entries of `m` that a gather reads, if they fill only a few rows or columns."""
+    is_thin = MIN_SIDE * eqn.outvars[0].aval.size < m.atom.aval.size
+    return entries_of(eqn, constants, m.axes) if is_thin else None
+
+
 def is_plain_scatter(eqn: JaxprEqn, found: Entries, constants: Constants) -> bool:
     """Whether the order of the updates does not matter, and they add, multiply or set."""
     if eqn.primitive is not lax.scatter_p:
@@ -138,10 +145,15 @@ def _indices(entries: Entries, layout: Diagonals) -> tuple[np.ndarray, np.ndarra
 
 
 def read(entries: Entries, layout: Diagonals, packed: jax.Array) -> jax.Array:
-    if entries.is_run:
+    """Returns the entries, which are zero where the layout lacks them."""
+    kept, *places = _indices(entries, layout)
+    if kept.size < entries.rows.size:
+        zeros = jnp.zeros((*packed.shape[:-2], entries.rows.size), packed.dtype)
+        values = zeros.at[..., kept].set(packed[(..., *places)], unique_indices=True)
+    elif entries.is_run:
         values = shifted(packed[..., 0, :], -1, int(entries.rows[0]), entries.rows.size)
     else:
-        values = packed[(..., *_indices(entries, layout)[1:])]
+        values = packed[(..., *places)]
     return entries.unlisted(values)
 
 

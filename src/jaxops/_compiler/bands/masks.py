@@ -36,6 +36,8 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "max": np.maximum,
     "min": np.minimum,
     "mul": np.multiply,
+    "rem": np.fmod,
+    "select_n": lambda which, *cases: np.choose(which.astype(int), cases, mode="clip"),
     "square": np.square,
 }
 _MAX_DEPTH = 16
@@ -68,7 +70,7 @@ class Masks:
 
     def _profile(self, m: Matrix, depth: int) -> np.ndarray | None:
         if (value := self.uniform(m.atom)) is not None:
-            is_held = value.imag == 0 and value.real < 2**53
+            is_held = value.imag == 0 and float(value.real) < 2**53
             return np.broadcast_to(np.float64(value.real), m.offsets.shape) if is_held else None
         if (values := _along_diagonals(self._affine(m, depth), m)) is not None:
             return values

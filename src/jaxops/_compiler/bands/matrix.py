@@ -1,7 +1,8 @@
 """A value seen as a batch of matrices, sets of its diagonals, and expressions yet to be traced."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +10,14 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxops._compiler.bands.layouts import Diagonals
+from jaxops._compiler.frontend.jaxpr_graph import is_plain
 
 # A support has a flag for each diagonal, from the lowest on, that is false if it is all zeros.
 Support = np.ndarray
+
+MIN_SIDE = 16
+# Smaller matrices, with their whole batch, take about as long as starting one more operation.
+_MIN_ENTRIES = 1 << 12
 
 
 class Matrix(NamedTuple):
@@ -110,3 +116,14 @@ class Term:
 def key_of(m: Matrix) -> Any:
     """Returns a key for a dictionary, which a literal cannot be."""
     return (id(m.atom), *m[1:]) if isinstance(m.atom, Literal) else m
+
+
+def is_large(m: Matrix) -> bool:
+    return min(m.rows, m.columns) >= MIN_SIDE and m.atom.aval.size >= _MIN_ENTRIES
+
+
+def matrices_in(atom: Any) -> Iterator[Matrix]:
+    """Yields each way to see the value as a batch of large matrices, the last axes first."""
+    if is_plain(atom.aval):
+        pairs = itertools.combinations(reversed(range(atom.aval.ndim)), 2)
+        yield from filter(is_large, (Matrix.of(atom, row, column) for column, row in pairs))

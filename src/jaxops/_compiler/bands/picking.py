@@ -108,6 +108,13 @@ def picked_by(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
     return Picked(analysis, eqn, m, inner, rows, columns)
 
 
+def reversed_by(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
+    """Returns the rule of a reversal of both the rows and the columns."""
+    tables = (np.arange(size)[::-1] for size in (m.rows, m.columns))
+    is_both = set(eqn.params["dimensions"]) == set(m.axes)
+    return Picked(analysis, eqn, m, m.at(eqn.invars[0]), *tables) if is_both else None
+
+
 def _tables(analysis: "Analysis", eqn: JaxprEqn, indexing: Indexing) -> dict[int, np.ndarray]:
     """Returns the distinct indices along each indexed axis, if they vary along that axis alone."""
     (whole, indices), axes = eqn.invars[:2], sorted(indexing.indexed)

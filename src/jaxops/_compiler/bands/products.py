@@ -8,8 +8,8 @@ from jax.extend.core import JaxprEqn
 from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.contractions import Contraction, times_band
 from jaxops._compiler.bands.layouts import Blocks, Layout
-from jaxops._compiler.bands.matrix import Matrix, Term
-from jaxops._compiler.bands.rules import Round, is_large
+from jaxops._compiler.bands.matrix import Matrix, Term, is_large
+from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.bands.views import viewed
 
 

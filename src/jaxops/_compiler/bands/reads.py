@@ -10,9 +10,10 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxops._compiler.bands import costs, entries, packing
+from jaxops._compiler.bands.analysis import Analysis
 from jaxops._compiler.bands.layouts import Diagonals, Layout, cleaned
-from jaxops._compiler.bands.matrix import Matrix, Term
-from jaxops._compiler.bands.rules import Round, is_large, matrices_in
+from jaxops._compiler.bands.matrix import MIN_SIDE, Matrix, Term, is_large, matrices_in
+from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.frontend.bodies import bodies_of
 from jaxops._compiler.frontend.jaxpr_graph import is_plain
 from jaxops._movement.diagonal_band import Band
@@ -50,19 +51,32 @@ def read_entries(round_: Round, eqn: JaxprEqn) -> None:
         _read(round_, eqn, m, layout, functools.partial(entries.read, found, layout))
 
 
-def read_slice(round_: Round, eqn: JaxprEqn) -> None:
+def read_lines(round_: Round, eqn: JaxprEqn) -> None:
     """Computes a few rows or columns of a band, such as those of a boundary, from its diagonals."""
-    analysis, (result,) = round_.analysis, eqn.outvars
-    for whole in matrices_in(eqn.invars[0]):
-        m = Matrix.of(result, *whole.axes)
-        is_thin = is_plain(result.aval) and min(m.rows, m.columns) < costs.MIN_SIDE
-        if is_thin and costs.is_narrow(whole, analysis.support(whole)):
-            layout = m.diagonals(analysis.support(m))
-            packed = analysis.packed(m, layout)
-            if not any(atom is result or atom is whole.atom for atom in packed.atoms()):
-                unpack = functools.partial(packing.unpack, axes=m.axes, layout=layout)
-                round_.replace(eqn, Term(unpack, [packed]))
+    analysis = round_.analysis
+    for m in matrices_in(eqn.invars[0]):
+        if costs.is_narrow(m, analysis.support(m)):
+            read = _gathered_lines if eqn.primitive is lax.gather_p else _sliced_lines
+            term = read(analysis, eqn, m)
+            if term and not any(x is m.atom or x in eqn.outvars for x in term.atoms()):
+                round_.replace(eqn, term)
             return
+
+
+def _gathered_lines(analysis: Analysis, eqn: JaxprEqn, m: Matrix) -> Term | None:
+    if not (found := entries.thin_entries_of(eqn, analysis.constants, m)):
+        return None
+    layout = m.diagonals(m.support_of(found.offsets) & analysis.support(m))
+    return Term(functools.partial(entries.read, found, layout), [analysis.packed(m, layout)])
+
+
+def _sliced_lines(analysis: Analysis, eqn: JaxprEqn, m: Matrix) -> Term | None:
+    part = Matrix.of(eqn.outvars[0], *m.axes)
+    if not is_plain(part.atom.aval) or min(part.rows, part.columns) >= MIN_SIDE:
+        return None
+    layout = part.diagonals(analysis.support(part))
+    unpack = functools.partial(packing.unpack, axes=m.axes, layout=layout)
+    return Term(unpack, [analysis.packed(part, layout)])
 
 
 def read_back(round_: Round, eqn: JaxprEqn) -> None:
@@ -158,7 +172,7 @@ def compute_band_alone(round_: Round, eqn: JaxprEqn) -> None:
             continue
         packed = round_.analysis.packed(m, layout)
         products = filter(None, map(round_.graph.producer, packed.products()))
-        least = costs.MIN_SIDE if isinstance(layout, Diagonals) else _MIN_TERMS_TO_UNPACK
+        least = MIN_SIDE if isinstance(layout, Diagonals) else _MIN_TERMS_TO_UNPACK
         if max(map(_terms_in, products), default=0) >= least and all(
             atom is not m.atom for atom in packed.atoms()
         ):

@@ -58,6 +58,8 @@ def source_of(analysis: "Analysis", eqn: JaxprEqn | None, m: Matrix) -> Source |
         return whole_rows or _block(analysis, eqn, m) or _scattered(analysis, eqn, m)
     if name == "reshape":
         return _reshaped(analysis, eqn, m)
+    if name == "rev":
+        return picking.reversed_by(analysis, eqn, m)
     if name in ("slice", "pad", "concatenate"):
         return _placed(analysis, eqn, m)
     is_last = sorted(m.axes) == [m.atom.aval.ndim - 2, m.atom.aval.ndim - 1]

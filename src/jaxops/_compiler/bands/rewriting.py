@@ -5,15 +5,18 @@ that band from whatever the matrix was made of. The equations of the dense matri
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jax.interpreters import partial_eval
 
 from jaxops._compiler import debugging
 from jaxops._compiler.bands import boundaries, elementwise, packing, products, reads, solves
 from jaxops._compiler.bands.analysis import Analysis
+from jaxops._compiler.bands.matrix import matrices_in
 from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.bands.screening import may_have_bands
 from jaxops._compiler.decisions import BANDED, Decision
@@ -31,8 +34,8 @@ _RULES: dict[str, Sequence[Rule]] = {
         (*elementwise.NAMES, "jaxops_band_part", "jaxops_triangle"), (reads.compute_band_alone,)
     ),
     "dot_general": (reads.compute_band_alone, products.multiply_by_band),
-    "gather": (reads.read_entries, reads.read_back),
-    "slice": (reads.read_slice,),
+    "gather": (reads.read_entries, reads.read_back, reads.read_lines),
+    "slice": (reads.read_lines,),
     "jaxops_matrix_diag_part": (reads.read_diagonals,),
     "jaxops_tensor_diag_part": (reads.read_diagonals,),
     "reduce_sum": (reads.reduce_band,),
@@ -84,11 +87,13 @@ class _Rewriter:
             dense |= needed
 
     def _flattened(self, whole: Any) -> Any:
-        """Inlines calls, and the branch that `jnp.diagonal` takes on this platform."""
+        """Inlines calls and the branch that `jnp.diagonal` takes here, and slices what is split."""
         graph = JaxprGraph(opened(whole)[0], self._may_inline, copies_libraries=True)
         for eqn in graph.equations():
             if branch := versions.branch_outside_kernels(eqn):
                 graph.replace_by_call(eqn, jaxpr_as_fun(branch), eqn.invars[1:])
+            elif eqn.primitive.name == "split" and any(matrices_in(eqn.invars[0])):
+                graph.replace_by_call(eqn, functools.partial(_slices, **eqn.params), eqn.invars)
         return reclosed(graph.to_jaxpr(), whole)
 
     def _rounds(
@@ -122,6 +127,11 @@ class _Rewriter:
         if (name in CALLS and self._may_inline(eqn)) or name in ("scan", "while"):
             return [functools.partial(boundaries.pack_at_boundary, rewrite=self.rewrite)]
         return _RULES.get(name, ())
+
+
+def _slices(x: jax.Array, sizes: Sequence[int], axis: int) -> list[jax.Array]:
+    bounds = itertools.pairwise(itertools.accumulate(map(int, sizes), initial=0))
+    return [jax.lax.slice_in_dim(x, start, stop, axis=axis) for start, stop in bounds]
 
 
 def _products_in(whole: Any) -> set[Any]:

@@ -1,16 +1,12 @@
 """What the rules share: the state of one round of rewriting, and the record of its decisions."""
 
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.analysis import Analysis
-from jaxops._compiler.bands.matrix import Matrix, Term
+from jaxops._compiler.bands.matrix import Matrix, Term, is_large
 from jaxops._compiler.decisions import BANDED, Decision
-from jaxops._compiler.frontend.jaxpr_graph import is_plain
 
 
 class Round:
@@ -42,14 +38,3 @@ class Round:
             self.decisions.append(
                 Decision(traceback, operation, m.atom.aval, "xla", reason, bool(is_trivial))
             )
-
-
-def is_large(m: Matrix) -> bool:
-    return costs.is_large(m.atom.aval.shape, m.rows, m.columns)
-
-
-def matrices_in(atom: Any) -> Iterator[Matrix]:
-    """Yields each way to see the value as a batch of large matrices, the last axes first."""
-    if is_plain(atom.aval):
-        pairs = itertools.combinations(reversed(range(atom.aval.ndim)), 2)
-        yield from filter(is_large, (Matrix.of(atom, row, column) for column, row in pairs))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
-from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.masks import COMPARISONS
+from jaxops._compiler.bands.matrix import MIN_SIDE
 from jaxops._compiler.frontend.bodies import opened
 
 _SIGNS = {
@@ -57,7 +57,7 @@ def _is_array(x: Any) -> bool:
 
 
 def _is_matrix(x: Any) -> bool:
-    return sum(isinstance(size, int) and size >= costs.MIN_SIDE for size in x.shape) > 1
+    return sum(isinstance(size, int) and size >= MIN_SIDE for size in x.shape) > 1
 
 
 def _may_be_banded(value: Any) -> bool:

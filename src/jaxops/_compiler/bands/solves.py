@@ -15,8 +15,8 @@ from jaxops._banded.solve import solve
 from jaxops._compiler.bands import costs, lu_solves, packing, systems
 from jaxops._compiler.bands.contractions import aligned
 from jaxops._compiler.bands.layouts import Diagonals, shifted
-from jaxops._compiler.bands.matrix import Matrix, Support, Term
-from jaxops._compiler.bands.rules import Round, matrices_in
+from jaxops._compiler.bands.matrix import Matrix, Support, Term, matrices_in
+from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.bands.systems import GeneralSolve, last_axes
 from jaxops._compiler.decisions import BANDED, Decision
 from jaxops._compiler.frontend.bodies import bodies_of

@@ -175,10 +175,12 @@ class Scattered(Source):
         updates, offsets = self.eqn.invars[2], self.entries.columns - self.entries.rows
         if self.eqn.primitive is lax.scatter_mul_p or self.analysis.masks.uniform(updates) == 0:
             offsets = offsets[:0]
-        # A boundary condition often sets a whole row, most of it to zero.
-        elif (known := self.analysis.constants.exact(updates)) is not None:
-            is_set = self.entries.listed(np.broadcast_to(known != 0, updates.aval.shape))
-            offsets = offsets[is_set.reshape(-1, offsets.size).any(0)]
+        else:
+            # A boundary condition often sets a whole row, most of it to zero.
+            is_set = np.array(True)
+            for axis in self.entries.value_axes:
+                is_set = np.logical_and.outer(is_set, self.analysis.line_support(updates, axis))
+            offsets = offsets[is_set.ravel()]
         own = self.m.support_of(offsets)
         return own | self.analysis.support(self.base) if self.base else own
 

@@ -14,7 +14,7 @@ from jaxops._compiler import debugging
 from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.contractions import Contraction
 from jaxops._compiler.bands.layouts import Diagonals, cleaned
-from jaxops._compiler.bands.matrix import Matrix, Support, Term
+from jaxops._compiler.bands.matrix import Matrix, Support, Term, is_large
 from jaxops._compiler.bands.picking import Picked
 from jaxops._compiler.bands.views import permutation_of
 from jaxops._compiler.frontend.bodies import bodies_of
@@ -44,7 +44,7 @@ def why_no_kernels(
     analysis: "Analysis", operation: str, m: Matrix, band: Band, columns: int = 0
 ) -> str:
     """Returns why the banded kernels would not gain on that matrix, or nothing if they would."""
-    if not costs.is_large(m.atom.aval.shape, m.rows, m.columns):
+    if not is_large(m):
         return costs.TOO_SMALL
     if costs.is_too_wide_to_solve(m.rows, band):
         return costs.TOO_WIDE
