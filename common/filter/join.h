@@ -170,8 +170,10 @@ class Join {
       banded::RealOf<S> excess = 0;
       JAXOPS_OVERLAPPED
       for (int j = 0; j < length; ++j) {
-        excess += banded::magnitude(transients[first + j * size_]) -
-                  kMaxTransients * banded::magnitude(narrowed(joined[first + j * size_]));
+        const auto own = banded::magnitude(transients[first + j * size_]) -
+                         kMaxTransients * banded::magnitude(narrowed(joined[first + j * size_]));
+        // The states after a NaN in the signal must not hide those before it.
+        excess += own == own ? own : 0;
       }
       if (excess > 0 && status() == LineStatus::kAccurate) status() = LineStatus::kInexact;
     });

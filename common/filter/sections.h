@@ -33,14 +33,27 @@ enum class Mode {
   kGradient,  // Runs backwards, and adds to the coefficients' cotangents, which needs the history.
 };
 
+// Returns a product that is rounded by itself. A compiler may fuse it with the addition of zero,
+// but not then with any other.
+template <class E>
+JAXOPS_ARITHMETIC E rounded_product(const E& a, const E& b) {
+  return a * b + E{};
+}
+
 // Returns a section's output for the input `x`, and advances its state `z`. `a` starts at a[1].
+//
+// Each rounding is SciPy's: that of sosfilt for a biquad, and otherwise that of lfilter. Fused
+// multiply-adds would be faster, but with them the terms of a high-pass filter no longer cancel
+// exactly, and a constant input leaves an error that is ten times as large.
 template <bool Unrolls, class Coefficients, class State, class E>
 JAXOPS_ARITHMETIC E step_forwards(const Coefficients& b, const Coefficients& a, const State& z,
                                   int order, const E& x) {
-  const E y = b[0] * x + z[0];
-  Alone<Unrolls>::all(order - 1,
-                      [&](int k) JAXOPS_INLINED { z[k] = b[k + 1] * x + z[k + 1] - a[k] * y; });
-  z[order - 1] = b[order] * x - a[order - 1] * y;
+  const E y = rounded_product(b[0], x) + z[0];
+  Alone<Unrolls>::all(order - 1, [&](int k) JAXOPS_INLINED {
+    const E in = rounded_product(b[k + 1], x), out = rounded_product(a[k], y);
+    z[k] = order == 2 ? (in - out) + z[k + 1] : (z[k + 1] + in) - out;
+  });
+  z[order - 1] = rounded_product(b[order], x) - rounded_product(a[order - 1], y);
   return y;
 }
 

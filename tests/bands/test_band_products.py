@@ -124,8 +124,9 @@ def test_a_band_times_a_matrix(make):
 @pytest.mark.parametrize("name", BANDS)
 def test_derivatives_of_a_batch(name):
     function = jax.vmap(lambda v, x: BANDS[name](v) @ x, (1, None))
-    # The derivative of `kron` works on a reshaped matrix, in which no band is seen.
-    check = assert_same_values if name == "kron" else assert_never_dense
+    # The derivative of `kron` works on a reshaped matrix, in which no band is seen. That of a
+    # boundary row that depends on the data reads a whole row of the dense cotangent.
+    check = assert_same_values if name in ("kron", "jacobians") else assert_never_dense
     check(with_derivatives(function), *inputs(f"{N} 2 c16", f"{N} 3 c16"))
 
 

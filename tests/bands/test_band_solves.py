@@ -168,7 +168,7 @@ def own_solver(v, b):
     [
         own_solver,
         lambda v, b: jnp.linalg.solve(general(v).at[0, N // 2].set(1), b),
-        lambda v, b: linalg.lu_solve((linalg.lu_factor(general(v))[0], jnp.arange(N)), b),
+        lambda v, b: linalg.lu_solve((linalg.lu_factor(general(v))[0], np.int32(range(N))), b),
         lambda v, b: linalg.lu_solve(linalg.lu_factor(general(v)), b, trans=1),
         lambda v, b: jax.scipy.sparse.linalg.cg(definite(v), b, maxiter=3)[0],
         lambda v, b: jnp.diag(lax.linalg.lu(general(v))[0]),

@@ -1,5 +1,6 @@
 """Tests lfilter, sosfilt and sosfiltfilt against SciPy."""
 
+import platform
 from functools import partial
 
 import jax
@@ -128,9 +129,20 @@ def assert_as_accurate_as_scipy(ours, theirs, coefficients, x):
 def test_partitions_cost_no_accuracy(name, dtype):
     """Several signals are used, since the error of an integrator is a single random walk."""
     noise = random_values((6, LONG), "f8")
-    for x in (noise, 1 + noise / 100, np.sin(np.arange(LONG) / 50 + noise[:, :1])):
+    constant = np.broadcast_to(noise[:, :1], noise.shape)
+    for x in (noise, constant, 1 + noise / 100, np.sin(np.arange(LONG) / 50 + constant)):
         sos = np.asarray(HARD_FILTERS[name], dtype)
         assert_as_accurate_as_scipy(sosfilt, scipy.signal.sosfilt, [sos], x.astype(dtype))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="SciPy may fuse multiply-adds elsewhere")
+@pytest.mark.parametrize("order", [1, 2, 3, 9])
+def test_short_signals_are_rounded_as_in_scipy(order):
+    x, (b, a) = random_values((40, 30), "f4"), np.float32(scipy.signal.butter(order, 0.4))
+    sos = np.float32(HIGH_PASS(order))
+    np.testing.assert_array_equal(sosfilt(sos, x), scipy.signal.sosfilt(sos, x))
+    if order != 2:
+        np.testing.assert_array_equal(lfilter(b, a, x), scipy.signal.lfilter(b, a, x))
 
 
 @pytest.mark.parametrize(
@@ -159,6 +171,12 @@ def test_a_nan_reaches_only_later_samples_of_its_signal(value, implementation):
     assert not np.isfinite(spoilt[1, place:]).any()
     spoilt[1, place:] = clean[1, place:]
     assert_same_bits(spoilt, clean)
+
+
+def test_the_states_before_a_nan_are_still_corrected():
+    sos, x = np.float32(HIGH_PASS(8)), 1 + random_values((LONG,), "f4") / 100
+    clean, x[LONG // 2] = np.array(sosfilt(sos, x)), np.nan
+    assert_same_bits(np.array(sosfilt(sos, x))[: LONG // 2], clean[: LONG // 2])
 
 
 def test_a_nan_leaves_a_filter_without_feedback():
