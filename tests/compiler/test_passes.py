@@ -344,6 +344,14 @@ def test_unit_axes_go():
     )
 
 
+def test_a_batch_of_one_is_planned_like_no_batch():
+    def function(x):
+        return fft.rfft(sum(jnp.roll(x, shift, -2) for shift in range(-2, 3)))
+
+    texts = (ir_after("leave_slow_steps", function, f"{batch}64 64 f4") for batch in ("", "1 "))
+    assert ["XLA runs it faster" in text for text in texts] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("axes", "platforms"), [((1, 0, 2), []), ((0, 2, 1), ["cuda"]), ((2, 0, 1), ["cpu", "cuda"])]
 )

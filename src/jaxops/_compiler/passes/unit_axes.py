@@ -12,6 +12,7 @@ from jaxops._compiler.ir.nodes import (
     Constant,
     Elementwise,
     Fourier,
+    Input,
     Iota,
     Node,
     OverlapAdd,
@@ -40,7 +41,8 @@ def _at(values: Sequence, axes: Sequence[int]) -> tuple:
 def _squeezed(node: Node, made: Sequence[Node]) -> Node:
     """Returns a node with the same elements, whose shape may differ by axes of size 1."""
     shape = without_ones(node.shape)
-    if isinstance(node, Constant):
+    # An input's readers share one reshape, by which the cost model tells that they form a stencil.
+    if isinstance(node, Constant | Input):
         return reshaped(node, shape)
     if isinstance(node, Reshape):
         return reshaped(made[0], shape, eqn=node.eqn)
