@@ -1,5 +1,7 @@
 """Products with a band, and bands of products."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -263,6 +265,18 @@ def test_a_product_that_is_needed_whole_is_computed_once():
 
     (a,) = inputs(f"{N} 8 f8")
     assert jax.jit(jaxops.accelerate(function)).lower(a).as_text().count("dot_general") == 2
+    assert_same_values(function, a)
+
+
+def test_a_transpose_stays_the_only_reader_of_its_product():
+    def function(a):
+        whole = (a @ (a * a).T).T
+        return jnp.sin(whole), (jnp.eye(N) * whole).sum(1)
+
+    (a,) = inputs(f"{N} 8 f8")
+    text = jax.jit(jaxops.accelerate(function)).lower(a).as_text()
+    product, later = re.search(r"(%\d+) = stablehlo.dot_general(.*?)return", text, re.S).groups()
+    assert len(re.findall(rf"{product}\b", later)) == 1
     assert_same_values(function, a)
 
 

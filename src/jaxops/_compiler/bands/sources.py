@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import Var
 
 from jaxops._compiler.bands import elementwise, entries
 from jaxops._compiler.bands.layouts import (
@@ -78,7 +79,10 @@ class View(Source):
     def support(self, fill: float) -> Support:
         return self.analysis.support(self.inner, fill)
 
-    def packed(self, layout: Any) -> Term:
+    def packed(self, layout: Any) -> Term | None:
+        # XLA folds a transpose into a product only if nothing else reads that product.
+        if isinstance(self.inner.atom, Var) and self.inner.atom in self.analysis.dense:
+            return None
         function = functools.partial(with_batch_of, self.eqn, self.m, self.inner)
         return Term(function, [self.analysis.packed(self.inner, layout)])
 
