@@ -30,6 +30,14 @@ JAXOPS_ARITHMETIC auto narrowed(const Complex<R>& z) {
   return Complex<decltype(narrowed(z.re))>{narrowed(z.re), narrowed(z.im)};
 }
 
+// Returns 1 / x in the wide type, by one step of Newton's method.
+template <class S>
+JAXOPS_ARITHMETIC Wide<S> wide_reciprocal(banded::RealOf<S> x) {
+  const Wide<S> one = widened(banded::from_real<S>(1)),
+                guess = widened(banded::from_real<S>(1 / x));
+  return guess + guess * (one - guess * widened(banded::from_real<S>(x)));
+}
+
 // A filter with its partitions and workspace.
 template <class S>
 struct Job : Filter {

@@ -44,6 +44,7 @@ class LaneBatch {
   using R = typename Lanes::Rows;
   using E = typename R::Element;
   using Starts = typename Lanes::template Each<S*>;
+  static constexpr int kScales = 32;
 
  public:
   JAXOPS_ARITHMETIC LaneBatch(const Job<S>& job, int64_t index, int tile_size, R tile, R local)
@@ -70,8 +71,8 @@ class LaneBatch {
   // The last pass of a filter or of its transpose.
   JAXOPS_ARITHMETIC void filter() const {
     start(job_.runs_backwards, true, cascade_.state);
-    if (job_.runs_forwards) sweep<Mode::kForward>(job_.forward.signal, true);
-    if (job_.runs_backwards) sweep<Mode::kTransposed>(job_.backward.signal, true);
+    if (job_.runs_forwards) sweep<Mode::kForward>(job_.forward.signal);
+    if (job_.runs_backwards) sweep<Mode::kTransposed>(job_.backward.signal);
     write_final_state();
   }
 
@@ -192,13 +193,29 @@ class LaneBatch {
     });
   }
 
+  // With a constant input, all partitions make the same rounding errors in the first pass, and the
+  // join adds those up. So that pass scales each partition's input by another factor. A cascade is
+  // left unscaled, since its large transients bring a remedy, which is more accurate without.
+  JAXOPS_ARITHMETIC bool is_scaled() const { return job_.sections == 1 && !job_.is_remedy(); }
+
+  // The factors have few bits, so that sums of small integers stay exact.
+  JAXOPS_ARITHMETIC banded::RealOf<S> scale_of(bool backwards, int lane) const {
+    const int steps = is_scaled() ? position(backwards, lane) % kScales : 0;
+    return 1 - steps / banded::RealOf<S>{2 * kScales};
+  }
+
   template <Mode M>
   JAXOPS_ARITHMETIC void find_ends(const Filter::Input& input) const {
     constexpr bool kRunsBackwards = M == Mode::kTransposed;
     const int size = job_.state_size();
     start(kRunsBackwards, job_.is_remedy(), cascade_.state);
-    sweep<M>(input.signal, false);
+    E scales{};
     Lanes::each([&](int lane) JAXOPS_INLINED {
+      Lanes::set(scales, lane, banded::from_real<S>(scale_of(kRunsBackwards, lane)));
+    });
+    sweep<M, true>(input.signal, scales);
+    Lanes::each([&](int lane) JAXOPS_INLINED {
+      const Wide<S> inverse = wide_reciprocal<S>(scale_of(kRunsBackwards, lane));
       const int64_t first = position(kRunsBackwards, lane) * size;
       S* const end = job_.ends(line_[lane], kRunsBackwards) + first;
       Wide<S>* const term = job_.terms(line_[lane], kRunsBackwards) + first;
@@ -207,21 +224,27 @@ class LaneBatch {
         if (job_.is_remedy()) {
           term[i] = widened(reached) - widened(end[i]);
         } else {
-          end[i] = reached, term[i] = widened(reached);
+          term[i] = widened(reached) * inverse, end[i] = narrowed(term[i]);
         }
       }
     });
   }
 
-  template <Mode M>
-  JAXOPS_ARITHMETIC void sweep(const FilterArray& signal, bool writes) const {
+  // The first pass may scale its input, and keeps no output. The last pass writes the output.
+  template <Mode M, bool IsFirstPass = false>
+  JAXOPS_ARITHMETIC void sweep(const FilterArray& signal, const E& scales = E{}) const {
     constexpr int kDirection = M == Mode::kForward ? 1 : -1;
     const Starts signals = starts(signal), outputs = starts(job_.output);
     const int64_t tiles = ceil_div(length_, cascade_.tile_size);
     for (int64_t i = 0; i < tiles; ++i) {
       const int64_t tile = kDirection > 0 ? i : tiles - 1 - i;
-      cascade_.template run<M>(move<true>(signal, signals, tile, kDirection));
-      if (writes) move<false>(job_.output, outputs, tile, kDirection);
+      const int count = move<true>(signal, signals, tile, kDirection);
+      if (IsFirstPass && is_scaled()) {
+        JAXOPS_OVERLAPPED
+        for (int t = 0; t < count; ++t) cascade_.tile[t] = cascade_.tile[t] * scales;
+      }
+      cascade_.template run<M>(count);
+      if constexpr (!IsFirstPass) move<false>(job_.output, outputs, tile, kDirection);
     }
   }
 

@@ -154,6 +154,12 @@ def test_clustered_poles_in_direct_form(cutoff, dtype):
     assert_as_accurate_as_scipy(lfilter, scipy.signal.lfilter, coefficients, x)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_integrator_sums_small_integers_exactly(dtype):
+    x = (np.arange(LONG) % 7).astype(dtype)
+    np.testing.assert_array_equal(lfilter(x[1], np.array([1, -1], dtype), x), x.cumsum())
+
+
 def test_an_unstable_filter_stays_at_rest_until_it_has_input():
     x = np.zeros(LONG, "f4")
     x[-3] = 1
