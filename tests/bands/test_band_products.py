@@ -195,7 +195,8 @@ def test_the_result_type_and_the_precision_are_kept(dtype, result, width):
     assert banded_rows(function, *arguments)
     assert_same_values(function, *arguments, slack=1)
     text = jax.jit(jaxops.accelerate(function)).lower(*arguments).as_text()
-    assert text.count("stablehlo.dot_general") == text.count("HIGHEST, HIGHEST") == (width > 1)
+    has_blocks = width > 1 and dtype != "i1"
+    assert text.count("stablehlo.dot_general") == text.count("HIGHEST, HIGHEST") == has_blocks
 
 
 def test_a_softmax_over_a_window():

@@ -50,7 +50,9 @@ def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     """Returns how to pack a band that a product reads or makes, or None if that would not gain."""
     diagonals = m.diagonals(support)
     blocks, count = blocks_around(diagonals.offsets, m.rows, m.columns), len(diagonals.offsets)
-    has_blocks = blocks.width <= _MAX_SHARE_OF_BLOCKS * m.columns
+    # On a GPU without autotuning, XLA gets a batch of small products of int8 wrong.
+    is_integer = np.issubdtype(m.atom.aval.dtype, np.integer)
+    has_blocks = blocks.width <= _MAX_SHARE_OF_BLOCKS * m.columns and not is_integer
     most = (
         _MAX_DIAGONALS_BESIDE_BLOCKS if has_blocks and blocks.width < 16 * count else MAX_UNROLLED
     )
