@@ -47,10 +47,10 @@ def stem_of(machine: str, suite: str) -> str:
     """Returns the stem of the file that holds a suite's record for a machine such as "h100"."""
     if suite == "matrix-programs":  # These change with the rules for bands alone.
         return f"{machine}-bands"
-    if suite.startswith("banded") or suite == "filters":
+    if suite.startswith("banded"):
         return f"{machine}-sweeps"
-    if suite == "sharded":
-        return f"{machine}-sharded"
+    if suite in ("filters", "sharded"):
+        return f"{machine}-{suite}"
     return f"{machine}-programs" if suite in OF_THE_COMPILER else machine
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.bands import costs, entries, packing
+from jaxops._compiler.bands import alignment, costs, entries, packing
 from jaxops._compiler.bands.analysis import Analysis
 from jaxops._compiler.bands.layouts import Diagonals, Layout, cleaned
 from jaxops._compiler.bands.matrix import MIN_SIDE, Matrix, Term, is_large, matrices_in
@@ -115,9 +115,11 @@ def read_diagonals(round_: Round, eqn: JaxprEqn) -> None:
         params.get("band", Band(0, 0, False, False)),
     )
     if band == band.within(m.rows, m.columns):
-        layout = entries.layout_of(band, m.rows, m.columns)
+        layout = alignment.layout_of(band, m.rows, m.columns)
         padding = np.frombuffer(params.get("padding", bytes(16)), x.aval.dtype)[0]
-        _read(round_, eqn, m, layout, functools.partial(entries.to_aligned, band, padding, layout))
+        _read(
+            round_, eqn, m, layout, functools.partial(alignment.to_aligned, band, padding, layout)
+        )
 
 
 def repack(round_: Round, eqn: JaxprEqn) -> None:

@@ -11,6 +11,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxops._compiler.bands import (
+    alignment,
     elementwise,
     entries,
     factors,
@@ -187,6 +188,6 @@ def _own(analysis: "Analysis", eqn: JaxprEqn, m: Matrix) -> Source | None:
     band = Band(0, 0, False, False) if is_diagonal else params["band"]
     if band != band.within(*m.atom.aval.shape[-2:]) or not math.prod(eqn.invars[-1].aval.shape):
         return None
-    layout = entries.layout_of(band, *m.atom.aval.shape[-2:])
-    given = Term(functools.partial(entries.from_aligned, band, layout), eqn.invars[-1:])
+    layout = alignment.layout_of(band, *m.atom.aval.shape[-2:])
+    given = Term(functools.partial(alignment.from_aligned, band, layout), eqn.invars[-1:])
     return sources.Unpacked(analysis, eqn, m, layout, given, *eqn.invars[:-1])
