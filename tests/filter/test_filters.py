@@ -205,6 +205,7 @@ def test_a_filter_that_must_not_be_cut_leaves_the_others_alone():
     assert np.isclose(spoilt[1][1, 0, 0], spoilt[0][1].sum(), rtol=1e-10)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("function", "dtype", "implementation"),
     [
