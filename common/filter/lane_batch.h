@@ -193,12 +193,13 @@ class LaneBatch {
     });
   }
 
-  // With a constant input, all partitions make the same rounding errors in the first pass, and the
-  // join adds those up. So that pass scales each partition's input by another factor. A cascade is
-  // left unscaled, since its large transients bring a remedy, which is more accurate without.
+  // Whether the first pass multiplies each partition's input by a factor of its own, which it then
+  // divides out of the final state. Otherwise a constant signal gives all partitions the same
+  // rounding errors, and the join adds those up. A filter of several sections is not scaled: such a
+  // signal usually marks it as LineStatus::kInexact, and that correction is more accurate unscaled.
   JAXOPS_ARITHMETIC bool is_scaled() const { return job_.sections == 1 && !job_.is_remedy(); }
 
-  // The factors have few bits, so that sums of small integers stay exact.
+  // Returns the lane's factor. It has few bits, so that sums of small integers stay exact.
   JAXOPS_ARITHMETIC banded::RealOf<S> scale_of(bool backwards, int lane) const {
     const int steps = is_scaled() ? position(backwards, lane) % kScales : 0;
     return 1 - steps / banded::RealOf<S>{2 * kScales};

@@ -69,7 +69,7 @@ def dense_is_faster_on_a_gpu(operation: str, m: Matrix, band: Band, columns: int
     """Compares the estimated times. `columns` counts the right-hand sides of each matrix."""
     size, systems, width = m.rows, math.prod(m.batch), band.width
     step, cubes = _DENSE[operation]
-    step *= 4 if not cubes and columns > 1 else 1
+    step *= 4 if operation in ("solve_triangular", "lu_solve") and columns > 1 else 1
     products = (cubes * size + columns) * size**2 * (4 if m.atom.aval.dtype.kind == "c" else 1)
     traffic = 2 * size**2 * m.atom.aval.dtype.itemsize
     rate = _GPU_FLOPS if systems == 1 else _GPU_FLOPS / 4  # The batched solvers are slower.

@@ -98,7 +98,8 @@ _LAYOUT: dict[str, Callable[..., Any]] = {
     "squeeze": lambda eqn, x: x.squeeze(eqn.params["dimensions"]),
     **dict.fromkeys(("convert_element_type", "copy", "pvary", "reshard"), lambda eqn, x: x),
 }
-# These are evaluated only on integers and booleans, from which programs compute their indices.
+# Primitives that programs use to compute indices, as in `(i + 1) % n`. They are evaluated only on
+# integers and booleans, for which NumPy gives exactly XLA's result.
 _INDEX_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "rem": np.fmod,
     "sign": np.sign,
