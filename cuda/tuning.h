@@ -141,11 +141,16 @@ constexpr int kConvolveWaves = 4;
 // This many blocks of one warp keep a multiprocessor busy. A grid has at most kFilterWaves times as
 // many, which bounds the workspace that its blocks need.
 constexpr int64_t kFilterBlocks = 12, kFilterWaves = 3;
-// A multiprocessor joins about kFilterJoinBlocks lines in the time of one.
-constexpr int kMaxJoinThreads = 1024, kFilterJoinBlocks = 4;
+// Up to this many blocks on a multiprocessor are each about as fast as one alone.
+constexpr int64_t kFilterFullSpeedBlocks = 6;
+// A multiprocessor runs about kFilterJoinBlocks joins in the time of one.
+constexpr int kMaxJoinThreads = 1024, kFilterJoinBlocks = 2;
+// The states of a chunk of a line's partitions have about kJoinChunkElements elements. Up to
+// kMaxChunksInOneJoin chunks are joined sooner by one block than by more launches.
+constexpr int kJoinChunkElements = 1024, kMaxChunksInOneJoin = 6;
 // The times of FilterCosts, in nanoseconds.
-constexpr double kFilterStepTime = 35, kFilterArithmeticTime = 1, kFilterJoinTime = 0.12;
-constexpr double kFilterCuttingTime = 25000;
+constexpr double kFilterStepTime = 100, kFilterArithmeticTime = 2, kFilterJoinTime = 0.2;
+constexpr double kFilterCuttingTime = 35000;
 
 // Banded matrices.
 

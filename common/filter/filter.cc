@@ -10,28 +10,34 @@ constexpr int kMaxJoinedState = 128;
 // A partition's length is an odd multiple of this. Partitions then start on cache lines, and do not
 // compete for the same sets of a cache.
 constexpr int64_t kLengthUnit = 16;
-// A multiply-add in double-double arithmetic takes about this many in double precision.
-constexpr double kDoubleDoubleCost = 16;
-
-double pass_time(const Filter& filter, const FilterCosts& costs, int64_t lines, int64_t length) {
-  const int arithmetic = filter.coefficient_count() * (filter.is_complex ? 4 : 1);
-  const int64_t waves = ceil_div(ceil_div(lines, costs.lanes), costs.lane_batches);
-  return waves * length * (costs.step_time + arithmetic * costs.arithmetic_time);
-}
+// Double-double arithmetic takes this many times as long as plain arithmetic in the first pass. The
+// factor is smaller in the join, which spends much of its time waiting for loads.
+constexpr double kDoubleDoublePassCost = 6, kDoubleDoubleJoinCost = 2;
 
 double expected_time(const Filter& filter, const FilterCosts& costs, const Partitions& partitions) {
   const int64_t length = filter.output.length, lines = filter.lines;
+  const double real_products = filter.is_complex ? 4 : 1;
+  const double wide_cost = filter.double_precision ? kDoubleDoublePassCost : 1;
+  const double arithmetic = filter.coefficient_count() * real_products * costs.arithmetic_time;
+  const auto steps = [&](int64_t pieces, int64_t samples) {
+    return ceil_div(ceil_div(pieces, costs.lanes), costs.lane_batches) * samples;
+  };
   // The gradient's last pass filters twice forwards, and does twice the arithmetic backwards.
-  const int first_passes = filter.is_gradient() ? 2 : 1, last_passes = first_passes * first_passes;
-  if (partitions.count == 0) return last_passes * pass_time(filter, costs, lines, length);
-  const double pass = pass_time(filter, costs, lines * partitions.count, partitions.length) +
-                      pass_time(filter, costs, lines, length % partitions.length);
+  const int directions = filter.is_gradient() ? 2 : 1;
+  const double first_step = directions * (costs.step_time + arithmetic * wide_cost);
+  const double last_step = directions * directions * (costs.step_time + arithmetic);
+  if (partitions.count == 0) return steps(lines, length) * last_step;
+
+  const double passes =
+      (first_step + last_step) * (steps(lines * partitions.count, partitions.length) +
+                                  steps(lines, length % partitions.length));
   const double size = filter.state_size();
-  const double products = size * size * (ceil_log2(length) * size / 2 + partitions.count * 2);
-  const double join = products * costs.join_time * (filter.is_complex ? 4 : 1) *
-                      (filter.double_precision ? kDoubleDoubleCost : 1);
-  return (first_passes + last_passes) * pass + ceil_div(lines, costs.joins) * join +
-         costs.fixed_time;
+  const double powers = ceil_div(lines, costs.joins) * ceil_log2(length) * size / 2;
+  const int64_t chunk = smaller(partitions.count, costs.join_chunk);
+  const double sums = ceil_div(lines * ceil_div(partitions.count, chunk), costs.joins) * chunk * 2;
+  const double join = (powers + sums) * size * size * real_products * costs.join_time *
+                      (filter.double_precision ? kDoubleDoubleJoinCost : 1);
+  return passes + join + costs.fixed_time;
 }
 
 }  // namespace

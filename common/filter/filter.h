@@ -11,8 +11,12 @@
 //   2. A prefix sum joins those states into the true state at each boundary (see join.h).
 //   3. Each partition is filtered again, from its true state.
 //
-// The join also judges whether a line's states are as accurate as those of a single run. If they
-// are not, it marks the line for one of the remedies in LineStatus.
+// The first two passes have twice the signal's precision. In its own, their errors could be far
+// larger than those of a single run: the transients from a state of zero can dwarf the true states,
+// and a constant signal gives all partitions the same errors, which the join adds up.
+//
+// A filter that grows too much for any join, as an unstable one does, is run once more on the whole
+// line.
 #pragma once
 
 #include <vector>
@@ -57,24 +61,14 @@ struct Partitions {
   int64_t count = 0, length = 0;
 };
 
-enum class LineStatus : int {
-  kAccurate,
-  // The transients from a state of zero are larger than the true states, as when a high-pass filter
-  // removes an offset, and so are their rounding errors. The first two passes are repeated from the
-  // joined states, to correct those.
-  kInexact,
-  // The filter grows too much for any join, as an unstable one does. The line is filtered once
-  // more, whole.
-  kUnstable,
-};
-
 // What the choice of partitions needs to know of a device. Times are in nanoseconds.
 struct FilterCosts {
   int64_t lanes;           // The partitions in a lane batch.
   int64_t lane_batches;    // How many lane batches run at once.
   double step_time;        // A lane batch's time for one sample, apart from its arithmetic.
   double arithmetic_time;  // A lane batch's time for one real multiply-add.
-  int64_t joins;           // How many lines are joined at once.
+  int64_t joins;           // How many joins run at once.
+  int64_t join_chunk;      // A line with more partitions than this is shared between joins.
   double join_time;        // A join's time for one multiply-add in double precision.
   double fixed_time;       // The time to start the passes that cutting adds.
 };

@@ -4,12 +4,9 @@
 // true state after partition j is s[j] = P s[j - 1] + e[j], where e[j] is the partition's final
 // state from a start of zero. Brent and Kung's prefix sum solves that recurrence with the powers P,
 // P^2, P^4 and so on. The transposed filter has the transposed matrices.
-//
-// The errors of inexact states obey the same recurrence. There e[j] is the difference between the
-// final state that the partition reaches from s[j - 1], and s[j].
 #pragma once
 
-#include "common/filter/boundaries.h"
+#include "common/filter/job.h"
 #include "common/filter/sections.h"
 
 namespace jaxops::filtering {
@@ -20,11 +17,6 @@ namespace jaxops::filtering {
 template <class S>
 constexpr double kMaxGrowth = sizeof(banded::RealOf<S>) == 4 ? 1 << 13 : 1 << 26;
 
-// The transients may be this many times as large as the true states, on average over a window of
-// partitions.
-constexpr int kTransientWindow = 64;
-constexpr float kMaxTransients = 1.5;
-
 // `Team` is the set of threads that share the work, as in common/banded/numbers.h.
 template <class Team, class S>
 class Join {
@@ -33,22 +25,49 @@ class Join {
  public:
   // `powers` is memory for Job::powers_size() elements.
   JAXOPS_ARITHMETIC Join(const Job<S>& job, int64_t line, W* powers)
-      : job_(job), line_(line), size_(job.state_size()), powers_(powers) {}
+      : job_(job),
+        line_(line),
+        size_(job.state_size()),
+        levels_(job.join_levels()),
+        powers_(powers),
+        forward_ends_(job.ends(line, false)),
+        backward_ends_(job.ends(line, true)) {}
 
-  // Updates the line's Job::ends from its Job::terms. The first join also sets the line's status.
+  // Replaces the line's Job::ends with the true states, or marks the line as unstable.
   JAXOPS_ARITHMETIC void run() const {
-    if (!job_.is_remedy()) {
-      Team::each(1, [&](int) JAXOPS_INLINED { status() = LineStatus::kAccurate; });
-    } else if (status() != job_.remedies) {
-      return;
-    }
     raise_powers();
-    for (int backwards = !job_.runs_forwards; backwards <= job_.runs_backwards; ++backwards) {
-      for (int level = 0; level < job_.join_levels(); ++level) carry(backwards, level, 2);
-      for (int level = job_.join_levels() - 1; level >= 0; --level) carry(backwards, level, 3);
-      if (!job_.is_remedy()) check_transients(backwards);
-      update_ends(backwards);
+    sweep_up({0, levels_}, {0, job_.partitions.count});
+    sweep_down({0, levels_}, {0, job_.partitions.count});
+  }
+
+  // The steps of run() follow. The lowest k levels of both sweeps can run separately for each
+  // aligned chunk of 2^k partitions.
+
+  JAXOPS_ARITHMETIC void raise_powers() const {
+    const int64_t length = job_.partitions.length;
+    const int top_bit = ceil_log2(length + 1) - 1;
+    int current = (top_bit + 1) % 2;
+    Team::each(size_ * size_, [&](int i) JAXOPS_INLINED {
+      if (i == 0) job_.is_unstable[line_] = false;
+      matrix(current)[i] = widened(banded::from_real<S>(i % (size_ + 1) == 0));
+    });
+    Team::sync();
+    for (int bit = top_bit; bit >= 0; --bit) {
+      if (bit < top_bit) square(current, 1 - current), current = 1 - current;
+      if (length >> bit & 1) advance(matrix(current));
     }
+    for (int level = 1; level < levels_; ++level) square(level, level + 1);
+    check_growth(matrix(levels_));
+  }
+
+  JAXOPS_ARITHMETIC void sweep_up(Range levels, Range partitions) const {
+    for (int level = levels.begin; level < levels.end; ++level)
+      carry(level, (partitions.begin >> level) + 2, partitions.end >> level);
+  }
+
+  JAXOPS_ARITHMETIC void sweep_down(Range levels, Range partitions) const {
+    for (int level = levels.end - 1; level >= levels.begin; --level)
+      carry(level, larger((partitions.begin >> level) + 1, 3), partitions.end >> level);
   }
 
  private:
@@ -59,8 +78,6 @@ class Join {
 
     JAXOPS_ARITHMETIC W operator[](int i) const { return widened(data[i * stride]); }
   };
-
-  JAXOPS_ARITHMETIC LineStatus& status() const { return job_.statuses[line_]; }
 
   // Returns the sum of a[k * a_stride] * b[k] for k from `begin` to `end`. A GPU would wait for
   // each load in turn, unless several are issued before the first product.
@@ -88,22 +105,6 @@ class Join {
   JAXOPS_ARITHMETIC int block_begin(int index) const { return index / job_.order * job_.order; }
   JAXOPS_ARITHMETIC int block_end(int index) const { return block_begin(index) + job_.order; }
 
-  JAXOPS_ARITHMETIC void raise_powers() const {
-    const int64_t length = job_.partitions.length;
-    const int top_bit = ceil_log2(length + 1) - 1;
-    int current = (top_bit + 1) % 2;
-    Team::each(size_ * size_, [&](int i) JAXOPS_INLINED {
-      matrix(current)[i] = widened(banded::from_real<S>(i % (size_ + 1) == 0));
-    });
-    Team::sync();
-    for (int bit = top_bit; bit >= 0; --bit) {
-      if (bit < top_bit) square(current, 1 - current), current = 1 - current;
-      if (length >> bit & 1) advance(matrix(current));
-    }
-    for (int level = 1; level < job_.join_levels(); ++level) square(level, level + 1);
-    check_growth(matrix(job_.join_levels()));
-  }
-
   // Multiplies a matrix by A, which advances each of its columns by one step.
   JAXOPS_ARITHMETIC void advance(W* columns) const {
     const int order = job_.order;
@@ -113,9 +114,9 @@ class Join {
       W sample{};
       for (int s = column / order; s < job_.sections; ++s) {
         const S* const b = first + s * (2 * order + 1) * stride;
-        sample = step_forwards<false>(Coefficients{b, stride},
-                                      Coefficients{b + (order + 1) * stride, stride},
-                                      columns + column * size_ + s * order, order, sample);
+        sample = wide_step_forwards<false>(Coefficients{b, stride},
+                                           Coefficients{b + (order + 1) * stride, stride},
+                                           columns + column * size_ + s * order, order, sample);
       }
     });
     Team::sync();
@@ -126,8 +127,8 @@ class Join {
     check_growth(factor);
     Team::each(size_ * size_, [&](int i) JAXOPS_INLINED {
       const int row = i % size_, column = i / size_;
-      matrix(to)[i] =
-          dot(factor + row, size_, factor + column * size_, block_begin(column), block_end(row));
+      matrix(to)[i] = normalised(
+          dot(factor + row, size_, factor + column * size_, block_begin(column), block_end(row)));
     });
     Team::sync();
   }
@@ -137,61 +138,34 @@ class Join {
     Team::each(size_ * job_.order, [&](int i) JAXOPS_INLINED {
       const int column = i / job_.order, row = block_begin(column) + i % job_.order;
       if (!(banded::magnitude(narrowed(columns[column * size_ + row])) <= kMaxGrowth<S>))
-        status() = LineStatus::kUnstable;
+        job_.is_unstable[line_] = true;
     });
   }
 
-  // Runs one level of the prefix sum, on spans of 2^level partitions. The state at the end of every
-  // second span, starting with span number `first`, gains the previous span's state times P^span.
-  JAXOPS_ARITHMETIC void carry(bool backwards, int level, int first) const {
-    W* const states = job_.terms(line_, backwards);
+  // Runs one level of the prefix sum, on spans of 2^level partitions, which are numbered from 1.
+  // The state at the end of every second span from `first` to `last` gains the previous span's
+  // state times P^span.
+  JAXOPS_ARITHMETIC void carry(int level, int64_t first, int64_t last) const {
     const W* const power = matrix(1 + level);
-    const int64_t span = int64_t{1} << level, spans = job_.partitions.count >> level;
-    Team::each((spans + 2 - first) / 2 * size_, [&](int i) JAXOPS_INLINED {
-      const int row = i % size_;
-      W* const to = states + ((first + i / size_ * 2) * span - 1) * size_;
-      const W* const from = to - span * size_;
-      const W own = to[row];
-      to[row] = own + dot(power + (backwards ? row * size_ : row), backwards ? 1 : size_, from,
-                          backwards ? block_begin(row) : 0, backwards ? size_ : block_end(row));
-    });
+    const int64_t span = int64_t{1} << level;
+    for (int backwards = !job_.runs_forwards; backwards <= job_.runs_backwards; ++backwards) {
+      W* const states = backwards ? backward_ends_ : forward_ends_;
+      Team::each((last + 2 - first) / 2 * size_, [&](int i) JAXOPS_INLINED {
+        const int row = i % size_;
+        W* const to = states + ((first + i / size_ * 2) * span - 1) * size_;
+        const W* const from = to - span * size_;
+        const W own = to[row];
+        to[row] = own + dot(power + (backwards ? row * size_ : row), backwards ? 1 : size_, from,
+                            backwards ? block_begin(row) : 0, backwards ? size_ : block_end(row));
+      });
+    }
     Team::sync();
-  }
-
-  // Compares the final states from a start of zero with the joined ones.
-  JAXOPS_ARITHMETIC void check_transients(bool backwards) const {
-    const S* const transients = job_.ends(line_, backwards);
-    const W* const joined = job_.terms(line_, backwards);
-    const int64_t count = job_.partitions.count, windows = ceil_div(count, kTransientWindow);
-    Team::each(windows * size_, [&](int i) JAXOPS_INLINED {
-      const int length = smaller(kTransientWindow, count);
-      const int64_t first =
-          smaller(i / size_ * kTransientWindow, count - length) * size_ + i % size_;
-      banded::RealOf<S> excess = 0;
-      JAXOPS_OVERLAPPED
-      for (int j = 0; j < length; ++j) {
-        const auto own = banded::magnitude(transients[first + j * size_]) -
-                         kMaxTransients * banded::magnitude(narrowed(joined[first + j * size_]));
-        // The states after a NaN in the signal must not hide those before it.
-        excess += own == own ? own : 0;
-      }
-      if (excess > 0 && status() == LineStatus::kAccurate) status() = LineStatus::kInexact;
-    });
-    Team::sync();
-  }
-
-  JAXOPS_ARITHMETIC void update_ends(bool backwards) const {
-    S* const ends = job_.ends(line_, backwards);
-    const W* const sums = job_.terms(line_, backwards);
-    Team::each(job_.partitions.count * size_, [&](int i) JAXOPS_INLINED {
-      ends[i] = narrowed(job_.is_remedy() ? widened(ends[i]) + sums[i] : sums[i]);
-    });
   }
 
   const Job<S>& job_;
   const int64_t line_;
-  const int size_;
-  W* const powers_;
+  const int size_, levels_;
+  W *const powers_, *const forward_ends_, *const backward_ends_;
 };
 
 }  // namespace jaxops::filtering

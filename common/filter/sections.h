@@ -57,6 +57,17 @@ JAXOPS_ARITHMETIC E step_forwards(const Coefficients& b, const Coefficients& a, 
   return y;
 }
 
+// The same step for numbers of twice the precision, whose roundings do not matter.
+template <bool Unrolls, class Coefficients, class State, class E>
+JAXOPS_ARITHMETIC E wide_step_forwards(const Coefficients& b, const Coefficients& a, const State& z,
+                                       int order, const E& x) {
+  const E y = b[0] * x + z[0];
+  Alone<Unrolls>::all(order - 1,
+                      [&](int k) JAXOPS_INLINED { z[k] = (z[k + 1] + b[k + 1] * x) - a[k] * y; });
+  z[order - 1] = b[order] * x - a[order - 1] * y;
+  return y;
+}
+
 // The transpose of step_forwards, which is a step in direct form II.
 template <bool Unrolls, class Coefficients, class State, class E>
 JAXOPS_ARITHMETIC E step_backwards(const Coefficients& b, const Coefficients& a, const State& z,
@@ -71,7 +82,8 @@ JAXOPS_ARITHMETIC E step_backwards(const Coefficients& b, const Coefficients& a,
   return x + b[0] * w;
 }
 
-template <class R>
+// `IsWide` tells whether the elements have twice the signal's precision.
+template <class R, bool IsWide = false>
 struct Cascade {
   using E = typename R::Element;
 
@@ -87,8 +99,8 @@ struct Cascade {
   JAXOPS_ARITHMETIC void run(int count) const {
     constexpr bool kRunsBackwards = M == Mode::kTransposed || M == Mode::kGradient;
     // Biquads run several at a time, so that one's arithmetic fills the latency of another's. The
-    // gradient's sums leave registers for only two.
-    constexpr int kMostBiquads = M == Mode::kGradient ? 2 : 4;
+    // gradient's sums, or wide elements, leave registers for only two.
+    constexpr int kMostBiquads = IsWide || M == Mode::kGradient ? 2 : 4;
     for (int done = 0; done < sections;) {
       const int left = sections - done;
       const int group = order != 2 || left == 1 ? 1 : left < kMostBiquads ? 2 : kMostBiquads;
@@ -175,6 +187,8 @@ struct Cascade {
           of_b[0] = of_b[0] + z[0] * x;
         } else if constexpr (M == Mode::kTransposed) {
           sample = step_backwards<Unrolls>(b, a, z, degree, sample);
+        } else if constexpr (IsWide) {
+          sample = wide_step_forwards<Unrolls>(b, a, z, degree, sample);
         } else {
           sample = step_forwards<Unrolls>(b, a, z, degree, sample);
           if constexpr (M == Mode::kRecording) records[(s + 1) * pitch + t] = sample;

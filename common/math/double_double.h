@@ -1,4 +1,8 @@
-// A real number of about 106 bits, held as the sum of two doubles.
+// A real number of about 106 bits, held as the sum of two doubles. `R` is double or, on the CPU, a
+// class of SIMD vectors that has the same operators and an fma().
+//
+// The high part of a result is what plain arithmetic gives, and the low part collects the rounding
+// errors. A product leaves out the product of the low parts, so one factor should be normalised.
 #pragma once
 
 #include <cmath>
@@ -7,27 +11,29 @@
 
 namespace jaxops {
 
-struct DoubleDouble {
-  double high, low;
+template <class R>
+struct alignas(16) alignas(R) DoubleDouble {
+  R high, low;
 
   JAXOPS_ARITHMETIC DoubleDouble operator+(const DoubleDouble& other) const {
-    const double sum = high + other.high, taken = sum - high;
-    return normalised(sum, ((high - (sum - taken)) + (other.high - taken)) + (low + other.low));
+    const R sum = high + other.high, taken = sum - high;
+    return {sum, ((high - (sum - taken)) + (other.high - taken)) + (low + other.low)};
   }
   JAXOPS_ARITHMETIC DoubleDouble operator-(const DoubleDouble& other) const {
-    return *this + DoubleDouble{-other.high, -other.low};
+    const R rest = high - other.high, taken = high - rest;
+    return {rest, ((high - (rest + taken)) + (taken - other.high)) + (low - other.low)};
   }
   JAXOPS_ARITHMETIC DoubleDouble operator*(const DoubleDouble& other) const {
     // The rounded product is written as an fma. The compiler could fuse a plain product into the
     // sums that use it, which would then count its rounding error twice.
-    const double product = std::fma(high, other.high, 0.0);
-    const double error = std::fma(high, other.high, -product);
-    return normalised(product, error + (high * other.low + low * other.high));
+    using std::fma;
+    const R product = fma(high, other.high, R{});
+    return {product, fma(high, other.high, -product) + low * other.high + high * other.low};
   }
 
-  JAXOPS_ARITHMETIC static DoubleDouble normalised(double large, double small) {
-    const double sum = large + small;
-    return {sum, small - (sum - large)};
+  // Returns the same number, with a low part that is below the last bit of the high part.
+  JAXOPS_ARITHMETIC DoubleDouble normalised() const {
+    return DoubleDouble{high, R{}} + DoubleDouble{low, R{}};
   }
 };
 

@@ -13,16 +13,56 @@ template <class S>
 struct Launch {
   void (*kernel)(FilterLaunch<S>);
   Grid grid;
-  LineStatus remedies = LineStatus::kAccurate;
+  int tile_size = 0;
+  bool spills = false, takes_only_unstable = false;
+  JoinStage stage = JoinStage::kWhole;
 };
 
+// The memory of one block of a pass.
+struct BlockMemory {
+  int64_t shared_bytes, spilled_bytes;
+
+  int64_t resident_blocks() const {
+    return multiprocessors() * smaller(kFilterBlocks, max_shared_bytes() / shared_bytes);
+  }
+};
+
+bool fits_shared_memory(int64_t bytes) {
+  return bytes + kReservedSharedBytes <= max_shared_bytes();
+}
+
+// The arguments are for one lane.
+BlockMemory block_memory(int64_t tile_bytes, int64_t local_bytes) {
+  const int64_t all = (tile_bytes + local_bytes) * kRowPitch;
+  const int64_t spilled = fits_shared_memory(all) ? 0 : local_bytes * kRowPitch;
+  if (spilled) cover("filter: states in global memory");
+  return {all - spilled, spilled};
+}
+
+// Returns how many of the join's levels a block takes on a chunk of a line.
+int chunk_levels(const Filter& filter) {
+  return larger(ceil_log2(kJoinChunkElements / filter.state_size()), 2);
+}
+
 template <class S>
-Grid join_grid(const Job<S>& job) {
-  const int64_t items = job.state_size() * larger(job.state_size(), job.partitions.count / 2);
-  const int64_t threads = smaller(smaller(items, kMaxJoinThreads), 2 * kBusyThreads / job.lines);
-  const int64_t bytes = job.powers_size() * sizeof(Wide<S>);
-  return {job.lines, static_cast<int>(round_up(larger(threads, 1), kWarp)),
-          bytes + kReservedSharedBytes <= max_shared_bytes() ? bytes : 0};
+void add_join(std::vector<Launch<S>>& launches, const Job<S>& job) {
+  const int64_t size = job.state_size(), count = job.partitions.count;
+  const int64_t powers_bytes = job.powers_size() * sizeof(Wide<S>);
+  const auto add = [&](JoinStage stage, int64_t blocks, int64_t items) {
+    const int64_t threads = smaller(smaller(items, kMaxJoinThreads), 2 * kBusyThreads / blocks);
+    const bool raises = stage == JoinStage::kWhole || stage == JoinStage::kPowers;
+    const Grid grid{blocks, static_cast<int>(round_up(larger(threads, 1), kWarp)),
+                    raises && fits_shared_memory(powers_bytes) ? powers_bytes : 0};
+    launches.push_back({join_kernel<S>, grid, 0, false, false, stage});
+  };
+  const int64_t chunk = int64_t{1} << chunk_levels(job), chunks = ceil_div(count, chunk);
+  if (chunks <= kMaxChunksInOneJoin || job.lines >= multiprocessors())
+    return add(JoinStage::kWhole, job.lines, size * larger(size, count / 2));
+  cover("filter: a join in chunks");
+  add(JoinStage::kPowers, job.lines, size * size);
+  add(JoinStage::kUpInChunks, job.lines * chunks, size * chunk / 2);
+  add(JoinStage::kAcrossChunks, job.lines, size * chunks / 2);
+  add(JoinStage::kDownInChunks, job.lines * chunks, size * chunk / 2);
 }
 
 template <class S>
@@ -31,64 +71,75 @@ void add_filter(Plan& plan, const Filter& problem) {
   // long ones, since each tile has a checkpoint of it.
   const bool is_short = problem.is_gradient() && problem.state_size() <= kWarp / 2;
   const int tile_size = is_short || sizeof(S) == 16 ? kWarp / 2 : kWarp;
-  constexpr int64_t kRowBytes = kRowPitch * sizeof(S);
-  Job<S> job{problem, {}, nullptr, nullptr};
-  const int64_t local_rows = count_rows(job, tile_size).local;
-  const int64_t room = max_shared_bytes() - kReservedSharedBytes;
-  const int64_t spilled_rows = (tile_size + local_rows) * kRowBytes > room ? local_rows : 0;
-  const int64_t shared_bytes = (tile_size + local_rows - spilled_rows) * kRowBytes;
-  const int64_t resident =
-      multiprocessors() * smaller(kFilterBlocks, max_shared_bytes() / shared_bytes);
+  Job<S> job{problem};
+  const BlockMemory last_memory =
+      block_memory(tile_size * sizeof(S), count_rows(job, tile_size).local * sizeof(S));
   job.partitions = choose_partitions(
-      problem, {kWarp, resident, kFilterStepTime, kFilterArithmeticTime,
-                kFilterJoinBlocks * multiprocessors(), kFilterJoinTime, kFilterCuttingTime});
+      problem,
+      {kWarp, smaller(last_memory.resident_blocks(), kFilterFullSpeedBlocks * multiprocessors()),
+       kFilterStepTime, kFilterArithmeticTime, kFilterJoinBlocks * multiprocessors(),
+       int64_t{1} << chunk_levels(job), kFilterJoinTime, kFilterCuttingTime});
   const bool is_cut = job.partitions.count > 0;
   cover(is_cut ? "filter: partitions" : "filter: whole lines");
-  if (spilled_rows) cover("filter: states in global memory");
 
-  const auto blocks_of = [&](const Job<S>& own) {
-    return smaller(count_lane_batches(own, kWarp), kFilterWaves * resident);
+  std::vector<Launch<S>> launches;
+  int64_t spilled_bytes = 0, checkpoint_bytes = 0;
+  const auto add_pass = [&](auto kernel, const Job<S>& own, int samples,
+                            const BlockMemory& memory) {
+    const int64_t blocks =
+        smaller(count_lane_batches(own, kWarp), kFilterWaves * memory.resident_blocks());
+    launches.push_back({kernel,
+                        {blocks, kWarp, memory.shared_bytes},
+                        samples,
+                        memory.spilled_bytes > 0,
+                        own.takes_only_unstable});
+    spilled_bytes = larger(spilled_bytes, blocks * memory.spilled_bytes);
+    return blocks;
   };
-  const auto checkpoints_of = [&](const Job<S>& own) {
-    return blocks_of(own) * count_rows(own, tile_size).checkpoints * checkpoint_pitch(own);
+  const auto add_last_pass = [&](const Job<S>& own) {
+    const auto kernel = own.is_gradient() ? last_pass_kernel<S, true> : last_pass_kernel<S, false>;
+    const int64_t rows =
+        add_pass(kernel, own, tile_size, last_memory) * count_rows(own, tile_size).checkpoints;
+    checkpoint_bytes = larger(checkpoint_bytes, rows * checkpoint_pitch(own) * sizeof(S));
   };
-  const Job<S> whole = job.remedy(LineStatus::kUnstable);
-  const Address work = plan.reserve(job.work_bytes());
-  const Address spilled = plan.reserve(blocks_of(job) * spilled_rows * kRowBytes);
-  const Address checkpoints =
-      plan.reserve(larger(checkpoints_of(job), checkpoints_of(whole)) * sizeof(S));
-
-  const Grid pass{blocks_of(job), kWarp, shared_bytes}, join = join_grid(job);
-  const auto first = pass_kernel<S, Pass::kFirst>;
-  const auto last =
-      job.is_gradient() ? pass_kernel<S, Pass::kGradient> : pass_kernel<S, Pass::kFilter>;
-  std::vector<Launch<S>> launches{{last, pass}};
   if (is_cut) {
-    // Only the GPU learns which lines need a remedy, so those kernels are always launched.
-    launches = {{first, pass},
-                {join_kernel<S>, join},
-                {first, pass, LineStatus::kInexact},
-                {join_kernel<S>, join, LineStatus::kInexact},
-                {last, pass}};
-    if (job.is_gradient())
-      launches.push_back({sum_kernel<S>, {job.lines * job.coefficient_count(), kWarp}});
-    launches.push_back({last, {blocks_of(whole), kWarp, shared_bytes}, LineStatus::kUnstable});
+    const int samples = sizeof(S) == 4 ? kWarp : kWarp / 2;  // Wide tiles take more memory.
+    add_pass(first_pass_kernel<S>, job, samples,
+             block_memory(samples * (sizeof(S) + sizeof(Wide<S>)),
+                          FirstPass<WarpLanes<S>>::local_rows(job) * sizeof(Wide<S>)));
+    add_join(launches, job);
   }
+  add_last_pass(job);
+  if (is_cut && job.is_gradient()) {
+    // The sum halves its threads in each round.
+    const int threads =
+        smaller(kWarp << ceil_log2(ceil_div(job.partitions.count, 8 * kWarp)), kMaxJoinThreads);
+    launches.push_back({sum_kernel<S>, {job.lines * job.coefficient_count(), threads}});
+  }
+  // Only the GPU learns which lines are unstable, so their pass is always launched.
+  if (is_cut) add_last_pass(job.for_unstable_lines());
   for (const Launch<S>& launch : launches)
     prepare_kernel(reinterpret_cast<const void*>(launch.kernel), launch.grid.shared_bytes);
 
+  const Address work = plan.reserve(job.work_bytes()), spilled = plan.reserve(spilled_bytes);
+  const Address checkpoints = plan.reserve(checkpoint_bytes);
+  const int levels = chunk_levels(job);
   plan.set_only_step([=](const std::vector<char*>& arrays, char* workspace, cudaStream_t stream) {
     Job<S> placed = job;
     placed.place_work(workspace + work.offset);
     const std::vector<FilterArray*> own = placed.arrays();
     for (size_t i = 0; i < own.size(); ++i) own[i]->data = arrays[i];
-    for (const auto& [kernel, grid, remedies] : launches) {
-      FilterLaunch<S> params{
-          placed.remedy(remedies), tile_size,
-          spilled_rows ? reinterpret_cast<S*>(workspace + spilled.offset) : nullptr,
-          reinterpret_cast<S*>(workspace + checkpoints.offset), join.shared_bytes > 0};
+    for (const Launch<S>& launch : launches) {
+      const Grid& grid = launch.grid;
+      FilterLaunch<S> params{launch.takes_only_unstable ? placed.for_unstable_lines() : placed,
+                             launch.tile_size,
+                             launch.spills ? workspace + spilled.offset : nullptr,
+                             reinterpret_cast<S*>(workspace + checkpoints.offset),
+                             launch.stage,
+                             levels,
+                             grid.shared_bytes > 0};
       void* arguments[] = {&params};
-      check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(grid.blocks),
+      check(cudaLaunchKernel(reinterpret_cast<const void*>(launch.kernel), dim3(grid.blocks),
                              dim3(grid.threads), arguments, grid.shared_bytes, stream),
             "a kernel launch");
     }

@@ -1,5 +1,6 @@
 """Tests lfilter, sosfilt and sosfiltfilt against SciPy."""
 
+import itertools
 import platform
 from functools import partial
 
@@ -135,6 +136,15 @@ def test_partitions_cost_no_accuracy(name, dtype):
         assert_as_accurate_as_scipy(sosfilt, scipy.signal.sosfilt, [sos], x.astype(dtype))
 
 
+@pytest.mark.parametrize("name", ["high-pass", "narrow band"])
+def test_a_constant_input_is_accurate_however_the_signal_is_cut(name):
+    """All partitions make the same errors here, while SciPy's loop settles and stops making any."""
+    sos = HARD_FILTERS[name].astype("f4")
+    for length, value in itertools.product((6_000, 17_000, 200_000, 1_000_000), (1, 3.3)):
+        x = np.full(length, value, "f4")
+        assert_as_accurate_as_scipy(sosfilt, scipy.signal.sosfilt, [sos], x)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="SciPy may fuse multiply-adds elsewhere")
 @pytest.mark.parametrize("order", [1, 2, 3, 9])
 def test_short_signals_are_rounded_as_in_scipy(order):
@@ -177,12 +187,6 @@ def test_a_nan_reaches_only_later_samples_of_its_signal(value, implementation):
     assert not np.isfinite(spoilt[1, place:]).any()
     spoilt[1, place:] = clean[1, place:]
     assert_same_bits(spoilt, clean)
-
-
-def test_the_states_before_a_nan_are_still_corrected():
-    sos, x = np.float32(HIGH_PASS(8)), 1 + random_values((LONG,), "f4") / 100
-    clean, x[LONG // 2] = np.array(sosfilt(sos, x)), np.nan
-    assert_same_bits(np.array(sosfilt(sos, x))[: LONG // 2], clean[: LONG // 2])
 
 
 def test_a_nan_leaves_a_filter_without_feedback():

@@ -311,11 +311,7 @@ def recursive_filter(rng):
     shape = [log_uniform(rng, 1, 40 if length <= 300 else 3) for _ in range(rng.integers(3))]
     shape.insert(axis := int(rng.integers(len(shape) + 1)), length)
     x, kind = random_values(shape, dtype, seed), rng.random()
-    if kind < 0.15:
-        # The first section removes an offset, which the second then sees only as a transient.
-        sos = np.array([[1, -1, 0, 1, -0.5, 0], [0.01, 0, 0, 1, -0.99, 0]], dtype)
-        name, coefficients, x = "sosfilt", [sos], np.ones_like(x)
-    elif kind < 0.5:
+    if kind < 0.5:
         name, coefficients = "sosfilt", [filters.stable_sections(rng.integers(1, 10), dtype, seed)]
     elif kind < 0.9 or length <= 300:
         order = log_uniform(rng, 1, 14) if kind < 0.85 or length > 300 else 700

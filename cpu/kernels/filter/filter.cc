@@ -1,13 +1,13 @@
 // Runs the passes of common/filter/filter.h, with a partition in each lane of a vector.
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "common/base/coverage.h"
+#include "common/filter/first_pass.h"
 #include "common/filter/join.h"
-#include "common/filter/lane_batch.h"
+#include "common/filter/last_pass.h"
+#include "cpu/kernels/filter/vector_lanes.h"
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/lines/move_lines.h"
-#include "cpu/kernels/simd/simd.h"
 #include "cpu/runtime/memory.h"
 
 namespace jaxops::JAXOPS_ISA {
@@ -17,90 +17,43 @@ using namespace filtering;
 using namespace cpu_tuning;
 
 template <class S>
-struct VectorLanes {
-  using Scalar = S;
-  using Real = banded::RealOf<S>;
-  static constexpr int kCount = kLanes<Real>, kWidth = sizeof(S) / sizeof(Real);
-  using Element = std::conditional_t<kWidth == 1, Vector<Real>, Complex<Vector<Real>>>;
-  using Rows = filtering::Rows<Element, 1>;
-  template <class T>
-  using Each = std::array<T, kCount>;
-
-  template <class Body>
-  JAXOPS_INLINE static void each(Body&& body) {
-    for (int lane = 0; lane < kCount; ++lane) body(lane);
-  }
-
-  static int64_t largest(const Each<int64_t>& values) {
-    return *std::max_element(values.begin(), values.end());
-  }
-
-  JAXOPS_INLINE static S get(const Element& element, int lane) {
-    const Real* const parts = reinterpret_cast<const Real*>(&element) + lane;
-    if constexpr (kWidth == 1)
-      return parts[0];
-    else
-      return {parts[0], parts[kCount]};
-  }
-
-  JAXOPS_INLINE static void set(Element& element, int lane, const S& value) {
-    Real* const parts = reinterpret_cast<Real*>(&element) + lane;
-    parts[0] = banded::real(value);
-    if constexpr (kWidth == 2) parts[kCount] = value.im;
-  }
-
-  template <bool Read>
-  [[gnu::noinline]] static void move(const Each<S*>& starts, int64_t stride, int64_t first,
-                                     int count, int ahead, Rows tile) {
-    LineAddresses<Real, kCount> array;
-    array.buffers = 1, array.width = kWidth, array.points = count, array.stride = stride * kWidth;
-    array.has_next = false;
-    for (int lane = 0; lane < kCount; ++lane)
-      array.lines[0][lane] = reinterpret_cast<Real*>(starts[lane] + first * stride);
-    Real* const buffer = reinterpret_cast<Real*>(tile.data);
-    move_lines<Read>(array, &buffer);
-    // Hardware prefetchers lose track of so many streams.
-    for (int lane = 0; stride == 1 && ahead != 0 && lane < kCount; ++lane) {
-      for (int at = 0; at < count; at += kCacheLine / sizeof(S))
-        prefetch(starts[lane] + first + ahead + at);
-    }
-  }
-};
-
-enum class Pass { kFirst, kLast };
+constexpr int kTileSize = kFilterTileBytes / sizeof(typename VectorLanes<S>::Element);
 
 template <class S>
-void run_pass(const Job<S>& job, Pass pass, const Threads& threads, int workers) {
+void run_first_pass(const Job<S>& job, const Threads& threads, int workers) {
   using Lanes = VectorLanes<S>;
-  using Element = typename Lanes::Element;
-  const int tile_size = kFilterTileBytes / sizeof(Element);
-  const RowCounts rows = count_rows(job, tile_size);
-  const int64_t batches = count_lane_batches(job, Lanes::kCount);
-  threads.for_ranges(smaller(workers, batches), batches, [&](int, int64_t begin, int64_t end) {
-    const int64_t checkpoints = pass == Pass::kLast ? rows.checkpoints : 0;
-    const Scratch scratch((tile_size + rows.local + checkpoints) * sizeof(Element));
-    const typename Lanes::Rows tile{scratch.data<Element>()}, local = tile + tile_size;
-    for (int64_t index = begin; index < end; ++index) {
-      const LaneBatch<Lanes> batch(job, index, tile_size, tile, local);
-      if (!batch.is_needed()) continue;
-      if (pass == Pass::kFirst) {
-        batch.find_ends();
-      } else if (job.is_gradient()) {
-        batch.differentiate((local + rows.local).data, 1);
-      } else {
-        batch.filter();
-      }
-    }
-  });
+  threads.for_ranges(
+      workers, count_lane_batches(job, Lanes::kCount), [&](int, int64_t begin, int64_t end) {
+        typename Lanes::Element tile[kTileSize<S>];
+        std::vector<typename Lanes::WideElement> wide(kTileSize<S> +
+                                                      FirstPass<Lanes>::local_rows(job));
+        for (int64_t index = begin; index < end; ++index) {
+          const LaneBatch<Lanes> batch(job, index, kTileSize<S>, {tile});
+          FirstPass<Lanes>(batch, {wide.data()}, {wide.data() + kTileSize<S>}).run();
+        }
+      });
 }
 
 template <class S>
-void find_states(const Job<S>& job, const Threads& threads, int workers) {
-  run_pass(job, Pass::kFirst, threads, workers);
-  threads.for_ranges(smaller(workers, job.lines), job.lines, [&](int, int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line)
-      Join<Alone<false>, S>(job, line, job.powers(line)).run();
-  });
+void run_last_pass(const Job<S>& job, const Threads& threads, int workers) {
+  using Lanes = VectorLanes<S>;
+  using Element = typename Lanes::Element;
+  const RowCounts rows = count_rows(job, kTileSize<S>);
+  threads.for_ranges(
+      workers, count_lane_batches(job, Lanes::kCount), [&](int, int64_t begin, int64_t end) {
+        const Scratch scratch((kTileSize<S> + rows.local + rows.checkpoints) * sizeof(Element));
+        const typename Lanes::Rows tile{scratch.data<Element>()}, local = tile + kTileSize<S>;
+        for (int64_t index = begin; index < end; ++index) {
+          const LaneBatch<Lanes> batch(job, index, kTileSize<S>, tile);
+          if (!batch.is_needed()) continue;
+          const LastPass<Lanes> pass(batch, local);
+          if (job.is_gradient()) {
+            pass.differentiate((local + rows.local).data, 1);
+          } else {
+            pass.filter();
+          }
+        }
+      });
 }
 
 template <class S>
@@ -120,28 +73,25 @@ void run_filter(const Filter& problem, const Threads& threads) {
   const int64_t copies = 2 + problem.coefficient_count() / kFilterArithmeticPerCopy;
   const int workers = threads.workers_for(problem.lines * problem.output.length * sizeof(S) *
                                           copies * (problem.is_gradient() ? 4 : 1));
-  const FilterCosts costs{VectorLanes<S>::kCount, workers, kFilterStepTime,
-                          kFilterArithmeticTime,  workers, kFilterJoinTime,
-                          kFilterCuttingTime};
-  Job<S> job{problem, choose_partitions(problem, costs), nullptr, nullptr};
+  const FilterCosts costs{VectorLanes<S>::kCount, workers,           kFilterStepTime,
+                          kFilterArithmeticTime,  workers,           INT64_MAX,
+                          kFilterJoinTime,        kFilterCuttingTime};
+  Job<S> job{problem, choose_partitions(problem, costs)};
   cover(job.partitions.count ? "filter: partitions" : "filter: whole lines");
-  if (job.partitions.count == 0) return run_pass(job, Pass::kLast, threads, workers);
+  if (job.partitions.count == 0) return run_last_pass(job, threads, workers);
 
   const Scratch work(job.work_bytes());
   job.place_work(work.data());
-  const auto any_line_is = [&](LineStatus status) {
-    return std::count(job.statuses, job.statuses + job.lines, status) > 0;
-  };
-  find_states(job, threads, workers);
-  if (any_line_is(LineStatus::kInexact)) {
-    cover("filter: inexact states");
-    find_states(job.remedy(LineStatus::kInexact), threads, workers);
-  }
-  run_pass(job, Pass::kLast, threads, workers);
+  run_first_pass(job, threads, workers);
+  threads.for_ranges(workers, job.lines, [&](int, int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line)
+      Join<Alone<false>, S>(job, line, job.powers(line)).run();
+  });
+  run_last_pass(job, threads, workers);
   if (job.is_gradient()) add_partial_sums(job);
-  if (any_line_is(LineStatus::kUnstable)) {
+  if (std::count(job.is_unstable, job.is_unstable + job.lines, true) > 0) {
     cover("filter: unstable lines");
-    run_pass(job.remedy(LineStatus::kUnstable), Pass::kLast, threads, workers);
+    run_last_pass(job.for_unstable_lines(), threads, workers);
   }
 }
 
