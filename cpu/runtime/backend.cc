@@ -45,8 +45,11 @@ void CpuBackend::run(const Target& target, const Call& call, CallWorkspace&) {
 void execute_in(const ffi::Context& context, const Target& target, Call& call, const Array& spare) {
   ffi::DiagnosticEngine diagnostic;
   ffi::ThreadPool pool = request<ffi::ThreadPool>(context, diagnostic);
+  // The devices of a sharded program all make this call at once, and share the pool.
+  const int64_t devices =
+      call.attributes.has("local_devices") ? call.attributes.integer("local_devices") : 1;
   CpuBackend backend(
-      Threads(static_cast<int>(pool.num_threads()),
+      Threads(static_cast<int>(ceil_div(pool.num_threads(), larger(devices, 1))),
               [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); }));
   execute(backend, target, call, spare);
 }

@@ -218,6 +218,16 @@ def test_a_transform_of_unknown_sharding_is_left_to_xla():
 
 
 @on_cpu_devices
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_devices_share_the_threads(kind):
+    sharded = placed(mesh_of(4, kind=kind), [P("x")], [X])
+    for function in (jaxops.fft.fft, jaxops.accelerate(lambda x: filtered(x, K))):
+        text = jax.jit(function).lower(*sharded).as_text()
+        assert text.count("local_devices = 4") == text.count("custom_call @jaxops_") > 0
+        assert "local_devices" not in jax.jit(function).lower(X).as_text()
+
+
+@on_cpu_devices
 def test_the_switch_and_an_export():
     arguments = placed(mesh_of(4), [P("x"), P()], [X, K])
     with environment(JAXOPS_DISABLE="partition"):
@@ -226,5 +236,5 @@ def test_the_switch_and_an_export():
         jax.jit(jaxops.accelerate(filtered)), disabled_checks=jaxops.export_safety_checks()
     )
     restored = jax.export.deserialize(export(*arguments).serialize())
-    assert "jaxops_fft" in restored.mlir_module()
+    assert "jaxops_fft" in restored.mlir_module() and "local_devices" not in restored.mlir_module()
     assert_close(restored.call(*arguments), plain_result(filtered, X, K), slack=200)

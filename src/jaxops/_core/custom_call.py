@@ -14,6 +14,7 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from jaxops._core import native
+from jaxops._core.partitioning import with_local_devices
 
 # A call may go into a CUDA graph if its operands and results together are at most this large.
 # Larger calls run for long enough to hide their launches, so they gain more from working on slices
@@ -54,7 +55,7 @@ def emit_target(
     """Emits a call of exactly that target, and returns its first `count` results, or all."""
     call = jax.ffi.ffi_lowering(target, operand_output_aliases=dict(aliases) or None)
     if not target.endswith(native.CAPTURABLE):
-        return call(ctx, *operands, **attributes)[:count]
+        return call(ctx, *operands, **with_local_devices(ctx, attributes))[:count]
     return _whole(call(ctx, *_whole(operands), **attributes)[:count])
 
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
@@ -27,6 +28,23 @@ def is_split_over_devices(ctx: mlir.LoweringRuleContext) -> bool:
     if isinstance(context, mlir.SPMDAxisContext):
         return context.mesh.size > 1 and set(context.manual_axes) != set(context.mesh.axis_names)
     return getattr(context, "num_devices", 1) > 1
+
+
+def with_local_devices(ctx: mlir.LoweringRuleContext, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Adds to a call's attributes how many CPU devices will run it at once, if several will.
+
+    Those devices share one thread pool, so each call takes only its share of the threads. An
+    exported function may be spread over any number of processes, and is left as it is.
+    """
+    module: Any = ctx.module_context
+    if tuple(module.platforms) != ("cpu",) or module.lowering_parameters.for_export:
+        return attributes
+    context = module.axis_context
+    is_manual = isinstance(context, mlir.SPMDAxisContext)
+    devices = context.mesh.size if is_manual else getattr(context, "num_devices", 1)
+    if devices == 1:
+        return attributes
+    return attributes | {"local_devices": np.int64(min(devices, jax.local_device_count("cpu")))}
 
 
 def is_partitioned(ctx: mlir.LoweringRuleContext, result: Result) -> bool:
@@ -75,6 +93,7 @@ def batched_call(
         operand_output_aliases=aliases,
         extra_attributes=extra,
     )
+    attributes = with_local_devices(ctx, attributes)
     results = call(ctx.replace(avals_in=inputs, avals_out=outputs), *operands, **attributes)
     return [_pin(_reshape(y, shape), kept) for y, shape in zip(results, shapes, strict=True)]
 
