@@ -224,7 +224,7 @@ NEAR_MISSES = {
     "the other diagonal": lambda v, k: jnp.diag(v)[::-1],
     "a fill of ones": lambda v, k: jnp.where(distance() <= 1, full(v), 1),
     "padding": lambda v, k: jaxops.matrix_diag(v, padding_value=1),
-    "a shift": lambda v, k: jnp.diag(v) + 1,
+    "a shift": lambda v, k: jnp.diag(v) + full(v) / 1e9,
     "a function that moves zero": lambda v, k: jnp.cos(jnp.diag(v)),
     "a power of zero": lambda v, k: jnp.diag(v) ** 0,
     "a difference that wraps": lambda v, k: (

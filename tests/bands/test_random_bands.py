@@ -48,6 +48,7 @@ def drawn_matrix(rng, x, rows, columns, depth):
         lambda: inner(columns, rows).T,
         lambda: inner() - inner() / 2,
         lambda: inner() * inner(),
+        lambda: inner() - dense() * pick(rng, [1, line(columns), line(rows)[:, None]]),
         lambda: inner(rows, middle) @ inner(middle, columns),
         lambda: pick(rng, [jnp.sin, jnp.cos, jnp.conj, jnp.square])(inner() / 9),
         lambda: inner(rows + 4, columns + 4)[abs(k) : abs(k) + rows, 2:-2],

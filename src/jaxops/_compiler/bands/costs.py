@@ -8,7 +8,7 @@ from jaxops._banded import planning
 from jaxops._banded.band import Band
 from jaxops._banded.kernels import MAX_WIDTH
 from jaxops._compiler.bands.layouts import MAX_UNROLLED, Blocks, Layout
-from jaxops._compiler.bands.matrix import Matrix, Support
+from jaxops._compiler.bands.matrix import Matrix, Support, is_large
 
 # A loop over elements takes about this many times as long as a matrix product for each term.
 _COST_OF_DIAGONAL = 8
@@ -59,6 +59,16 @@ def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     if count <= most and count * _COST_OF_DIAGONAL <= min(m.rows, m.columns):
         return diagonals
     return blocks if has_blocks else None
+
+
+def of_product(m: Matrix, support: Support) -> int:
+    """Returns the cost of multiplying a vector by the matrix, in terms of a dense product."""
+    layout = layout_for_product(m, support) if is_large(m) else None
+    if layout is None:
+        return m.rows * m.columns
+    return m.rows * (
+        layout.width if isinstance(layout, Blocks) else _COST_OF_DIAGONAL * len(layout.offsets)
+    )
 
 
 def is_too_wide_to_solve(unknowns: int, band: Band) -> bool:

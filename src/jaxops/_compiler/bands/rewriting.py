@@ -14,7 +14,15 @@ from jax.extend.core import JaxprEqn, jaxpr_as_fun
 from jax.interpreters import partial_eval
 
 from jaxops._compiler import debugging
-from jaxops._compiler.bands import boundaries, elementwise, packing, products, reads, solves
+from jaxops._compiler.bands import (
+    boundaries,
+    elementwise,
+    packing,
+    products,
+    reads,
+    reassociation,
+    solves,
+)
 from jaxops._compiler.bands.analysis import Analysis
 from jaxops._compiler.bands.matrix import matrices_in
 from jaxops._compiler.bands.rules import Round
@@ -33,7 +41,11 @@ _RULES: dict[str, Sequence[Rule]] = {
     **dict.fromkeys(
         (*elementwise.NAMES, "jaxops_band_part", "jaxops_triangle"), (reads.compute_band_alone,)
     ),
-    "dot_general": (reads.compute_band_alone, products.multiply_by_band),
+    "dot_general": (
+        reads.compute_band_alone,
+        products.multiply_by_band,
+        reassociation.multiply_by_parts,
+    ),
     "gather": (reads.read_entries, reads.read_back, reads.read_lines),
     "slice": (reads.read_lines,),
     "jaxops_matrix_diag_part": (reads.read_diagonals,),
@@ -104,14 +116,13 @@ class _Rewriter:
         for _ in range(_MAX_ROUNDS):
             graph = JaxprGraph(opened(whole)[0], self._may_inline, copies_libraries=True)
             constants = Constants(whole, inputs, graph.producer)
-            round_ = Round(Analysis(graph, constants, self._target, dense))
+            round_ = Round(Analysis(graph, constants, self._target, dense), partial)
             # Readers go first, so that what only they read is unused when its turn comes.
             for eqn in reversed(graph.equations()):
                 for rule in self._rules_for(eqn):
                     if eqn in graph:
                         rule(round_, eqn)
             accepted += (x for x in reversed(round_.decisions) if x.action == BANDED)
-            partial |= round_.partial_products
             whole = reclosed(
                 _without_unused(graph.to_jaxpr()) if graph.is_edited else graph.to_jaxpr(), whole
             )

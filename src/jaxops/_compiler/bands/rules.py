@@ -10,10 +10,11 @@ from jaxops._compiler.decisions import BANDED, Decision
 
 
 class Round:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, partial_products: set[Any]) -> None:
         self.analysis, self.graph = analysis, analysis.graph
         self.decisions: list[Decision] = []
-        self.partial_products: set[Any] = set()  # The products of which a part is now computed.
+        # All rounds share this set of the products of which a part is now computed.
+        self.partial_products = partial_products
 
     def replace(self, eqn: JaxprEqn, term: Term) -> None:
         self.partial_products |= term.products()
