@@ -132,6 +132,20 @@ def test_derivatives_of_a_batch(name):
     check(with_derivatives(function), *inputs(f"{N} 2 c16", f"{N} 3 c16"))
 
 
+@pytest.mark.parametrize(("left", "right"), [((-37, -29), (3, 14)), ((-1, 1), (-9, 4))], ids=str)
+def test_a_band_times_a_band(left, right):
+    def band(u, v, lowest, highest):
+        return jnp.triu(jnp.tril(jnp.sin(u[:, None] + 2 * v), highest), lowest)
+
+    def function(u, v, x):
+        product = band(u, v, *left) @ band(v, x, *right)
+        return product @ x, u @ product, jaxops.matrix_diag_part(product, k=(-2, 1))
+
+    arguments = inputs("2 1050 f8", "1100 f8", "1000 f8")
+    batched = with_derivatives(jax.vmap(function, (0, None, None)))
+    assert_never_dense(batched, *arguments, dense=1000**2)
+
+
 READS = {
     "diag": jnp.diag,
     "diagonal": lambda a: jnp.diagonal(a.T, -3),

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import JaxprEqn
 
-from jaxops._compiler.bands.layouts import Blocks, Diagonals, Layout, cleaned, shifted
+from jaxops._compiler.bands.layouts import Blocks, Diagonals, Layout, cleaned, repacked, shifted
 from jaxops._core import versions
 
 Labels = Sequence[int]
-_BLOCK = 51  # The label of the axis of blocks, which is the last one that `einsum` takes.
+# The labels of the axis of blocks, and of the squares in a block. `einsum` takes none after these.
+_BLOCK, _SQUARE = 51, 50
 
 
 class Contraction(NamedTuple):
@@ -45,6 +46,11 @@ class Contraction(NamedTuple):
         return [label for label in self.operands[0] if label not in self.result]
 
     @property
+    def inner(self) -> int | None:
+        """The longest summed axis. The gradient of a factor that a batch shares sums that too."""
+        return max(self.summed, key=self.sizes.__getitem__, default=None)
+
+    @property
     def sizes(self) -> dict[int, int]:
         pairs = zip(self.operands, self.eqn.invars, strict=True)
         return {k: n for labels, x in pairs for k, n in zip(labels, x.aval.shape, strict=True)}
@@ -55,6 +61,12 @@ class Contraction(NamedTuple):
 
     def free(self, side: int) -> list[int]:
         return [label for label in self.operands[side] if label not in self.operands[1 - side]]
+
+    def batches(self, row: int, column: int) -> list[list[int]]:
+        """Returns the other labels of the operand with the rows, the other one, and the result."""
+        sides = self.operands if row in self.operands[0] else self.operands[::-1]
+        own = row, self.inner, column
+        return [[label for label in x if label not in own] for x in (*sides, self.result)]
 
     def by_elements(
         self, pairs: Sequence[tuple[jax.Array, jax.Array]], *labels: Labels
@@ -105,6 +117,41 @@ def band_of_product(
     sides = left, _replaced(right, column, row)
     pairs = ((a, shifted(b, right.index(column), k, layout.rows)) for k in layout.offsets)
     return jnp.stack([product.by_elements([x], *sides, [*batch, row]) for x in pairs], -2)
+
+
+def product_of_blocks(
+    product: Contraction,
+    row: int,
+    column: int,
+    layouts: Sequence[Blocks],
+    layout: Layout,
+    *packed: jax.Array,
+) -> jax.Array:
+    """Returns the packed product of two bands, the first of which has the rows.
+
+    Their blocks have one size, and the first band's start at multiples of it. Each square of those
+    thus meets exactly one block of the second band.
+    """
+    (first, second), summed = layouts, product.inner
+    assert summed is not None
+    a, b = map(cleaned, packed, layouts)
+    size, count = first.size, first.width // first.size
+    squares = a.reshape(*a.shape[:-1], count, size)
+    met = jnp.stack(
+        [shifted(b, -3, first.lowest // size + j, a.shape[-3]) for j in range(count)], -4
+    )
+    left, right, batch = product.batches(row, column)
+    parts = product.by_product(
+        squares,
+        met,
+        [*left, _BLOCK, row, _SQUARE, summed],
+        [*right, _SQUARE, _BLOCK, summed, column],
+        [*batch, _SQUARE, _BLOCK, row, column],
+    )
+    width = first.width + second.width - size
+    terms = (shifted(parts[..., j, :, :, :], -1, -j * size, width) for j in range(count))
+    own = Blocks(size, first.lowest + second.lowest, width, first.rows, second.columns)
+    return repacked(functools.reduce(lax.add, terms), own, layout)
 
 
 def times_band(

@@ -40,25 +40,24 @@ def is_narrow(m: Matrix, support: Support) -> bool:
     return int(np.count_nonzero(support)) <= _MAX_SHARE_OF_BLOCKS * m.columns
 
 
-def blocks_around(offsets: tuple[int, ...], rows: int, columns: int) -> Blocks:
+def narrow_blocks(m: Matrix, offsets: tuple[int, ...]) -> Blocks | None:
+    """Returns the blocks around those diagonals, if products of them would gain."""
     reach = offsets[-1] - offsets[0]
     size = min(max(1 << max(reach - 1, 0).bit_length(), _MIN_BLOCK), _MAX_BLOCK)
-    return Blocks(size, offsets[0], size * (1 - -reach // size), rows, columns)
+    blocks = Blocks.covering(size, offsets[0], offsets[-1], m.rows, m.columns)
+    # On a GPU without autotuning, XLA gets a batch of small products of int8 wrong.
+    is_integer = np.issubdtype(m.atom.aval.dtype, np.integer)
+    return blocks if blocks.width <= _MAX_SHARE_OF_BLOCKS * m.columns and not is_integer else None
 
 
 def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     """Returns how to pack a band that a product reads or makes, or None if that would not gain."""
     diagonals = m.diagonals(support)
-    blocks, count = blocks_around(diagonals.offsets, m.rows, m.columns), len(diagonals.offsets)
-    # On a GPU without autotuning, XLA gets a batch of small products of int8 wrong.
-    is_integer = np.issubdtype(m.atom.aval.dtype, np.integer)
-    has_blocks = blocks.width <= _MAX_SHARE_OF_BLOCKS * m.columns and not is_integer
-    most = (
-        _MAX_DIAGONALS_BESIDE_BLOCKS if has_blocks and blocks.width < 16 * count else MAX_UNROLLED
-    )
+    blocks, count = narrow_blocks(m, diagonals.offsets), len(diagonals.offsets)
+    most = _MAX_DIAGONALS_BESIDE_BLOCKS if blocks and blocks.width < 16 * count else MAX_UNROLLED
     if count <= most and count * _COST_OF_DIAGONAL <= min(m.rows, m.columns):
         return diagonals
-    return blocks if has_blocks else None
+    return blocks
 
 
 def of_product(m: Matrix, support: Support) -> int:

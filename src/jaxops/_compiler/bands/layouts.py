@@ -99,6 +99,11 @@ class Blocks:
     rows: int
     columns: int
 
+    @classmethod
+    def covering(cls, size: int, lowest: int, highest: int, rows: int, columns: int) -> "Blocks":
+        """Returns the narrowest blocks of that size that hold a range of diagonals."""
+        return cls(size, lowest, size * (1 - (lowest - highest) // size), rows, columns)
+
     def __repr__(self) -> str:
         return f"blocks of {self.size} x {self.width}"
 
@@ -189,6 +194,8 @@ def unpack(packed: jax.Array, layout: Layout) -> jax.Array:
 def looked_up(packed: jax.Array, layout: Layout, row: jax.Array, column: jax.Array) -> jax.Array:
     """Returns the entries at those indices, which are zero where the layout has none."""
     positions, is_packed = layout.locate(row, column)
+    # XLA would compute each element again for every index that reads it.
+    packed = lax.optimization_barrier(packed)
     entries = packed.at[(..., *positions)].get(mode="clip", wrap_negative_indices=False)
     return where(is_packed, entries)
 

@@ -11,9 +11,10 @@ import numpy as np
 from jax import lax
 
 from jaxops._compiler.bands import costs
-from jaxops._compiler.bands.contractions import Contraction, band_of_product
+from jaxops._compiler.bands.contractions import Contraction, band_of_product, product_of_blocks
 from jaxops._compiler.bands.layouts import (
     MAX_UNROLLED,
+    Blocks,
     Diagonals,
     cleaned,
     repacked,
@@ -73,11 +74,11 @@ class Product(Source):
 
     @functools.cached_property
     def _factors(self) -> list[Matrix]:
-        """The operands as the left and the right matrix, if the product is only that of those."""
+        """The operands as the left and the right matrix. Their other axes are a batch."""
         (row, column), operands = self._labels, self.product.operands
-        if len(self.product.summed) != 1 or len(self.product.free(0) + self.product.free(1)) > 2:
+        if (summed := self.product.inner) is None:
             return []
-        sides, (summed,) = (0, 1) if row in operands[0] else (1, 0), self.product.summed
+        sides = (0, 1) if row in operands[0] else (1, 0)
         pairs = zip(sides, ((row, summed), (summed, column)), strict=True)
         return [Matrix.of(self.eqn.invars[i], *map(operands[i].index, pair)) for i, pair in pairs]
 
@@ -95,13 +96,13 @@ class Product(Source):
     def packed(self, layout: Any) -> Term | None:
         if self.m.atom in self.analysis.dense:
             return None
-        if self._factors and all(self._factors[0].varies):
-            left, right = self._factors
-            narrow = left if len(self._offsets(left)) <= len(self._offsets(right)) else right
+        for factor in sorted(self._factors, key=lambda x: len(self._offsets(x))):
             if isinstance(
-                costs.layout_for_product(narrow, self.analysis.support(narrow)), Diagonals
+                costs.layout_for_product(factor, self.analysis.support(factor)), Diagonals
             ):
-                return self._with_a_band(layout, narrow is right)
+                return self._with_a_band(layout, factor is self._factors[1])
+        if self._factors and len(layout.offsets) > 1 and (term := self._in_blocks(layout)):
+            return term
         inner = layout
         if isinstance(layout, Diagonals):
             inner = costs.layout_for_product(self.m, self.m.support_of(layout.offsets))
@@ -112,6 +113,32 @@ class Product(Source):
         band = functools.partial(band_of_product, self.product, row, column, inner)
         return Term(lambda *xs: repacked(band(*xs), inner, layout), self.eqn.invars, self.m.atom)
 
+    def _in_blocks(self, layout: Any) -> Term | None:
+        """Multiplies block by block, if only a band of each factor reaches the wanted diagonals."""
+        bounds, sizes = [], []
+        for x, other in itertools.permutations(self._factors):
+            met = other.diagonals(self.analysis.support(other)).offsets
+            reaches = (x.offsets >= layout.offsets[0] - met[-1]) & (
+                x.offsets <= layout.offsets[-1] - met[0]
+            )
+            needed = x.diagonals(self.analysis.support(x) & reaches).offsets
+            if not (blocks := costs.narrow_blocks(x, needed)):
+                return None
+            bounds.append((needed[0], needed[-1], x.rows, x.columns))
+            sizes.append(blocks.size)
+        size, (lowest, *rest) = max(sizes), bounds[0]
+        layouts = (
+            Blocks.covering(size, lowest - lowest % size, *rest),
+            Blocks.covering(size, *bounds[1]),
+        )
+        row, column = self._labels
+        multiplied = functools.partial(
+            product_of_blocks, self.product, row, column, layouts, layout
+        )
+        return Term(
+            multiplied, list(map(self.analysis.packed, self._factors, layouts)), self.m.atom
+        )
+
     def _with_a_band(self, layout: Any, is_on_the_right: bool) -> Term:
         """Adds up the products of each diagonal of the narrow factor with the other's."""
         wanted = self.m.diagonals(self.analysis.support(self.m) & self.m.support_of(layout.offsets))
@@ -121,15 +148,14 @@ class Product(Source):
         first = left.diagonals(self.analysis.support(left))
         needed = right.support_of(np.subtract.outer(wanted.offsets, first.offsets).ravel())
         second = right.diagonals(needed & self.analysis.support(right))
-        batch = [label for label in self.product.result if label not in self._labels]
-        side = int((self._labels[0] in self.product.operands[0]) == is_on_the_right)
-        labels = [
-            [*(label for label in self.product.operands[i] if label in batch), -2, -1]
-            for i in (side, 1 - side)
-        ]
+        *sides, batch = self.product.batches(*self._labels)
+        labels = [[*x, -2, -1] for x in (sides[::-1] if is_on_the_right else sides)]
 
         def multiplied(a: jax.Array, b: jax.Array) -> jax.Array:
             a, b, pairs = cleaned(a, first), cleaned(b, second), []
+            if len(first.offsets) > 1:
+                # XLA would compute each factor again for each diagonal of the other.
+                a, b = lax.optimization_barrier((a, b))
             for d, k in enumerate(first.offsets):
                 moved = dataclasses.replace(second, offsets=tuple(n - k for n in wanted.offsets))
                 pairs.append(
