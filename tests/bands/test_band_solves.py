@@ -1,5 +1,7 @@
 """Factorisations of a band and solves with one, also in loops."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -211,6 +213,7 @@ def twice(v, u):
 
 
 LOOPS = {
+    "a factor": lambda v, u: steps(partial(linalg.cho_solve, linalg.cho_factor(definite(v))), u),
     "a constant": crank_nicolson,
     "a new matrix each step": lambda v, u: steps(lambda u: jnp.linalg.solve(definite(v + u), u), u),
     "recomputed": lambda v, u: steps(jax.checkpoint(lambda u: jnp.sin(general(v) @ u)), u),
@@ -226,6 +229,20 @@ LOOPS = {
 @pytest.mark.parametrize("function", LOOPS.values(), ids=LOOPS)
 def test_loops_and_calls(function):
     assert_never_dense(with_derivatives(function), *inputs(f"{N} f8", f"{N} f8"), slack=2000)
+
+
+def test_a_checkpointed_step_is_still_computed_again():
+    def loss(v, u):
+        step = jax.checkpoint(
+            partial(lambda a, u: jnp.sin(jnp.linalg.solve(a, a.T @ u)), general(v))
+        )
+        return steps(step, u).sum()
+
+    gradient, arguments = jax.grad(loss, (0, 1)), inputs(f"{N} f8", f"{N} f8")
+    assert_never_dense(gradient, *arguments, slack=2000)
+    assert "rematted_computation" in jax.jit(jaxops.accelerate(gradient)).lower(*arguments).as_text(
+        debug_info=True
+    )
 
 
 def factorised_once(v, u):

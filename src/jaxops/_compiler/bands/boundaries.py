@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend.core import JaxprEqn, Var, jaxpr_as_fun
 
 from jaxops._compiler.bands import elementwise, lu_solves, packing
@@ -19,7 +20,8 @@ from jaxops._compiler.bands.hoisting import hoisted
 from jaxops._compiler.bands.matrix import Matrix, Term, matrices_in
 from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.decisions import BANDED, Decision
-from jaxops._compiler.frontend.bodies import trip_count
+from jaxops._compiler.frontend.bodies import count_carries, trip_count
+from jaxops._compiler.frontend.jaxpr_graph import JaxprGraph, is_jit
 
 Rewrite = Callable[[Any], tuple[Any, Sequence[Decision]]]
 Crossings = Mapping[int, Crossing]
@@ -52,29 +54,45 @@ def _pack(round_: Round, call: Call, rewrite: Rewrite, required: set[int]) -> bo
     return False
 
 
-def _closed_form(round_: Round, x: Any) -> Term | None:
+def _closed_form(graph: JaxprGraph, x: Any) -> Term | None:
     """Returns a term for a large value that is made of indices and literals alone, like a mask."""
     terms: dict[Var, Term] = {}
 
     def term_of(y: Any) -> Term | None:
         if not isinstance(y, Var):
             return Term(lambda: np.asarray(y.val, y.aval.dtype))
-        eqn, has_room = round_.graph.producer(y), len(terms) < _MAX_COPIED_EQUATIONS
+        eqn, has_room = graph.producer(y), len(terms) < _MAX_COPIED_EQUATIONS
         if y not in terms and eqn and eqn.primitive.name in _CHEAP and has_room:
             terms[y] = term = Term(functools.partial(eqn.primitive.bind, **eqn.params))
             term.operands = list(map(term_of, eqn.invars))
         return terms.get(y)
 
-    whole = term_of(x) if any(matrices_in(x)) and round_.analysis.constants(x) else None
+    whole = term_of(x)
     return whole if whole and not whole.atoms() else None
+
+
+def _mask_at(round_: Round, call: Call, position: int) -> Term | None:
+    """Returns the closed form of an input of the body, if that is a large value which has one."""
+    x = call.operands[position]
+    if position in call.carries or not any(matrices_in(x)) or not round_.analysis.constants(x):
+        return None
+    if not call.sliced_axes(position):
+        return _closed_form(round_.graph, x)
+    # The forward loop of a gradient stacks the masks that the backward loop needs.
+    if not (forward := round_.graph.producer(x)) or forward.primitive is not lax.scan_p:
+        return None
+    index = forward.outvars.index(x)
+    inside = JaxprGraph(forward.params["jaxpr"].jaxpr, is_jit)
+    is_stacked = index >= count_carries(forward)
+    return _closed_form(inside, inside.to_jaxpr().outvars[index]) if is_stacked else None
 
 
 def _with_packing(round_: Round, call: Call, inputs: Crossings, results: Crossings) -> Any:
     """Returns the body on packed values. It makes its own masks, so that its rules see them."""
-    made = {i: _closed_form(round_, x) for i, x in enumerate(call.operands[: call.carries.start])}
+    made = [_mask_at(round_, call, i) for i in range(len(call.operands))]
 
     def whole(position: int, x: jax.Array) -> jax.Array:
-        if term := made.get(position):
+        if term := made[position]:
             return term()
         return inputs[position].unpack(x) if position in inputs else x
 

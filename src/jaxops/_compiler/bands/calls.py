@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Var, jaxpr_as_fun
 
-from jaxops._compiler.frontend.bodies import CALLS, bodies_of
+from jaxops._compiler.frontend.bodies import CALLS, bodies_of, opened
 
 
 @dataclasses.dataclass
@@ -71,6 +72,8 @@ class Call:
                 return jaxpr_as_fun(condition)(*for_condition, *given)[0]
 
             return lax.while_loop(holds, lambda carry: list(step(*carry)), carry)
+        if is_recomputation(self.eqn):
+            return self._recomputed(body, values)
         if self.eqn.primitive is not lax.scan_p:
             return step()
 
@@ -81,6 +84,23 @@ class Call:
         options = (params[name] for name in ("length", "reverse", "unroll"))
         carry, stacks = lax.scan(scanned, carry, slices, *options)
         return [*carry, *stacks]
+
+    def _recomputed(self, body: Callable[..., Any], values: Sequence[Any]) -> Any:
+        """Keeps the call, without which XLA would merge it with the computation that it repeats."""
+        jaxpr, consts = opened(traced_in(self, body, values))
+        info = jaxpr.debug_info.with_unknown_names()
+        whole = jaxpr.replace(
+            constvars=[], invars=[*jaxpr.constvars, *jaxpr.invars], debug_info=info
+        )
+        # The option may have a flag for each operand.
+        prevents_cse = bool(np.any(self.eqn.params["prevent_cse"]))
+        params = self.eqn.params | {"jaxpr": whole, "prevent_cse": prevents_cse}
+        return self.eqn.primitive.bind(*consts, *values, **params)
+
+
+def is_recomputation(eqn: JaxprEqn) -> bool:
+    """Whether the equation is the part of a gradient that `jax.checkpoint` computes again."""
+    return eqn.primitive.name == "remat2" and eqn.params["differentiated"]
 
 
 def traced_in(call: Call, body: Callable[..., Any], types: Sequence[Any]) -> Any:

@@ -101,7 +101,7 @@ class Product(Source):
                 costs.layout_for_product(factor, self.analysis.support(factor)), Diagonals
             ):
                 return self._with_a_band(layout, factor is self._factors[1])
-        if self._factors and len(layout.offsets) > 1 and (term := self._in_blocks(layout)):
+        if self._factors and (term := self._in_blocks(layout)):
             return term
         inner = layout
         if isinstance(layout, Diagonals):

@@ -24,6 +24,7 @@ from jaxops._compiler.bands import (
     solves,
 )
 from jaxops._compiler.bands.analysis import Analysis
+from jaxops._compiler.bands.calls import is_recomputation
 from jaxops._compiler.bands.matrix import matrices_in
 from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.bands.screening import may_have_bands
@@ -135,7 +136,8 @@ class _Rewriter:
         name = eqn.primitive.name
         if versions.is_placed_elsewhere(eqn.ctx) or not all(is_plain(x.aval) for x in eqn.invars):
             return ()
-        if (name in CALLS and self._may_inline(eqn)) or name in ("scan", "while"):
+        is_call = is_recomputation(eqn) or (name in CALLS and self._may_inline(eqn))
+        if is_call or name in ("scan", "while"):
             return [functools.partial(boundaries.pack_at_boundary, rewrite=self.rewrite)]
         return _RULES.get(name, ())
 
