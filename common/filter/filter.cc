@@ -10,6 +10,8 @@ constexpr int kMaxJoinedState = 128;
 // A partition's length is an odd multiple of this. Partitions then start on cache lines, and do not
 // compete for the same sets of a cache.
 constexpr int64_t kLengthUnit = 16;
+// Starting and ending a lane batch takes about as long as filtering this many samples.
+constexpr int64_t kStartSamples = 32;
 // Double-double arithmetic takes this many times as long as plain arithmetic in the first pass. The
 // factor is smaller in the join, which spends much of its time waiting for loads.
 constexpr double kDoubleDoublePassCost = 6, kDoubleDoubleJoinCost = 2;
@@ -20,7 +22,7 @@ double expected_time(const Filter& filter, const FilterCosts& costs, const Parti
   const double wide_cost = filter.double_precision ? kDoubleDoublePassCost : 1;
   const double arithmetic = filter.coefficient_count() * real_products * costs.arithmetic_time;
   const auto steps = [&](int64_t pieces, int64_t samples) {
-    return ceil_div(ceil_div(pieces, costs.lanes), costs.lane_batches) * samples;
+    return ceil_div(ceil_div(pieces, costs.lanes), costs.lane_batches) * (samples + kStartSamples);
   };
   // The gradient's last pass filters twice forwards, and does twice the arithmetic backwards.
   const int directions = filter.is_gradient() ? 2 : 1;
@@ -32,9 +34,11 @@ double expected_time(const Filter& filter, const FilterCosts& costs, const Parti
       (first_step + last_step) * (steps(lines * partitions.count, partitions.length) +
                                   steps(lines, length % partitions.length));
   const double size = filter.state_size();
+  const int64_t chunk = smaller(partitions.count, costs.join_chunk),
+                chunks = ceil_div(partitions.count, chunk);
   const double powers = ceil_div(lines, costs.joins) * ceil_log2(length) * size / 2;
-  const int64_t chunk = smaller(partitions.count, costs.join_chunk);
-  const double sums = ceil_div(lines * ceil_div(partitions.count, chunk), costs.joins) * chunk * 2;
+  const double sums = 2 * (ceil_div(lines * chunks, costs.joins) * chunk +
+                           ceil_div(lines, costs.joins) * (chunks - 1));
   const double join = (powers + sums) * size * size * real_products * costs.join_time *
                       (filter.double_precision ? kDoubleDoubleJoinCost : 1);
   return passes + join + costs.fixed_time;

@@ -51,7 +51,7 @@ class FirstPass {
     Lanes::each([&](int lane) JAXOPS_INLINED {
       auto* const end = batch_.job.ends(batch_.line(lane), kRunsBackwards) +
                         batch_.position(kRunsBackwards, lane) * size;
-      for (int i = 0; i < size; ++i) end[i] = Lanes::get(cascade_.state[i], lane);
+      for (int i = 0; i < size; ++i) end[i] = normalised(Lanes::get(cascade_.state[i], lane));
     });
   }
 

@@ -118,6 +118,8 @@ class Join {
                                            Coefficients{b + (order + 1) * stride, stride},
                                            columns + column * size_ + s * order, order, sample);
       }
+      for (W* x = columns + column * size_; x < columns + (column + 1) * size_; ++x)
+        *x = normalised(*x);
     });
     Team::sync();
   }
@@ -155,8 +157,9 @@ class Join {
         W* const to = states + ((first + i / size_ * 2) * span - 1) * size_;
         const W* const from = to - span * size_;
         const W own = to[row];
-        to[row] = own + dot(power + (backwards ? row * size_ : row), backwards ? 1 : size_, from,
-                            backwards ? block_begin(row) : 0, backwards ? size_ : block_end(row));
+        to[row] = normalised(
+            own + dot(power + (backwards ? row * size_ : row), backwards ? 1 : size_, from,
+                      backwards ? block_begin(row) : 0, backwards ? size_ : block_end(row)));
       });
     }
     Team::sync();

@@ -2,7 +2,8 @@
 // class of SIMD vectors that has the same operators and an fma().
 //
 // The high part of a result is what plain arithmetic gives, and the low part collects the rounding
-// errors. A product leaves out the product of the low parts, so one factor should be normalised.
+// errors. After heavy cancellation that is no longer small, and its own rounding costs precision.
+// So a result should be normalised before a step that amplifies errors.
 #pragma once
 
 #include <cmath>
