@@ -34,8 +34,8 @@ double expected_time(const Filter& filter, const FilterCosts& costs, const Parti
       (first_step + last_step) * (steps(lines * partitions.count, partitions.length) +
                                   steps(lines, length % partitions.length));
   const double size = filter.state_size();
-  const int64_t chunk = smaller(partitions.count, costs.join_chunk),
-                chunks = ceil_div(partitions.count, chunk);
+  const int64_t chunk = smaller(partitions.count, costs.join_chunk);
+  const int64_t chunks = ceil_div(partitions.count, chunk);
   const double powers = ceil_div(lines, costs.joins) * ceil_log2(length) * size / 2;
   const double sums = 2 * (ceil_div(lines * chunks, costs.joins) * chunk +
                            ceil_div(lines, costs.joins) * (chunks - 1));

@@ -11,7 +11,7 @@
 //   2. A prefix sum joins those states into the true state at each boundary (see join.h).
 //   3. Each partition is filtered again, from its true state.
 //
-// The first two passes have twice the signal's precision. In its own, their errors could be far
+// The first two passes have twice the signal's precision. Otherwise their errors could be far
 // larger than those of a single run: the transients from a state of zero can dwarf the true states,
 // and a constant signal gives all partitions the same errors, which the join adds up.
 //

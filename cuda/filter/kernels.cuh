@@ -96,8 +96,7 @@ struct FilterLaunch {
   // These are for the join.
   JoinStage stage;
   int chunk_levels;        // A chunk has 2^chunk_levels partitions.
-  bool has_shared_powers;  // Whether the powers of the transition matrix are raised in shared
-                           // memory.
+  bool has_shared_powers;  // Whether the matrix's powers are raised in shared memory.
 };
 
 // Spare lanes repeat the last line, and share its checkpoints. Otherwise those of one long line

@@ -97,9 +97,8 @@ class Product(Source):
         if self.m.atom in self.analysis.dense:
             return None
         for factor in sorted(self._factors, key=lambda x: len(self._offsets(x))):
-            if isinstance(
-                costs.layout_for_product(factor, self.analysis.support(factor)), Diagonals
-            ):
+            own = costs.layout_for_product(factor, self.analysis.support(factor))
+            if isinstance(own, Diagonals):
                 return self._with_a_band(layout, factor is self._factors[1])
         if self._factors and (term := self._in_blocks(layout)):
             return term
@@ -118,9 +117,8 @@ class Product(Source):
         bounds, sizes = [], []
         for x, other in itertools.permutations(self._factors):
             met = other.diagonals(self.analysis.support(other)).offsets
-            reaches = (x.offsets >= layout.offsets[0] - met[-1]) & (
-                x.offsets <= layout.offsets[-1] - met[0]
-            )
+            first, last = layout.offsets[0] - met[-1], layout.offsets[-1] - met[0]
+            reaches = (first <= x.offsets) & (x.offsets <= last)
             needed = x.diagonals(self.analysis.support(x) & reaches).offsets
             if not (blocks := costs.narrow_blocks(x, needed)):
                 return None
@@ -132,12 +130,8 @@ class Product(Source):
             Blocks.covering(size, *bounds[1]),
         )
         row, column = self._labels
-        multiplied = functools.partial(
-            product_of_blocks, self.product, row, column, layouts, layout
-        )
-        return Term(
-            multiplied, list(map(self.analysis.packed, self._factors, layouts)), self.m.atom
-        )
+        function = functools.partial(product_of_blocks, self.product, row, column, layouts, layout)
+        return Term(function, list(map(self.analysis.packed, self._factors, layouts)), self.m.atom)
 
     def _with_a_band(self, layout: Any, is_on_the_right: bool) -> Term:
         """Adds up the products of each diagonal of the narrow factor with the other's."""
