@@ -88,12 +88,12 @@ enum class JoinStage { kWhole, kPowers, kUpInChunks, kAcrossChunks, kDownInChunk
 template <class S>
 struct FilterLaunch {
   Job<S> job;
-  // These are for the passes.
+  // The kernels of the first and last pass read the next three fields.
   int tile_size;  // At most kWarp.
   // The blocks' local rows, if those do not fit in shared memory, and otherwise null.
   char* spilled;
   S* checkpoints;
-  // These are for the join.
+  // The join's kernel reads the remaining fields.
   JoinStage stage;
   int chunk_levels;        // A chunk has 2^chunk_levels partitions.
   bool has_shared_powers;  // Whether the matrix's powers are raised in shared memory.

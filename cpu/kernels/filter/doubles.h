@@ -29,7 +29,7 @@ JAXOPS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) {
 #endif
 }
 
-// As many doubles as a vector has floats.
+// A DoublesPair holds the lanes of a vector of floats in double precision, which takes two vectors.
 struct DoublesPair {
   Vector<double> first, second;
 
