@@ -295,6 +295,27 @@ def test_a_transpose_stays_the_only_reader_of_its_product():
     assert_same_values(function, a)
 
 
+# Each is a function of two arrays with N rows, and of a band of that size.
+WITH_TRANSPOSES = {
+    "diagonal": lambda a, b, band: jnp.diag(a.T @ b, 1),
+    "steps": lambda a, b, band: jnp.diag((2 * a.T) @ jnp.sin(b)),
+    "quadratic form": lambda a, b, band: jnp.trace(a.T @ band @ b),
+    "stencil": lambda a, b, band: (a.T @ band).T,
+}
+
+
+@pytest.mark.skipif("jax.default_backend() != 'cpu'", reason="a GPU keeps the transposes")
+@pytest.mark.parametrize("name", WITH_TRANSPOSES)
+def test_a_transposed_operand_is_not_copied(name):
+    def function(a, b):
+        return WITH_TRANSPOSES[name](a, b, BANDS["sum"](b[:, 1]))
+
+    arguments = inputs(f"{N} 80 f8", f"{N} 80 f8")
+    text = jax.jit(jaxops.accelerate(function)).lower(*arguments).compile().as_text()
+    assert not re.search(rf"\[(79|80),{N}\]", text)
+    assert_never_dense(with_derivatives(function), *arguments)
+
+
 def test_the_report_says_why_it_declines():
     def reasons(function, size):
         rows = jaxops.explain(function)(*inputs(f"{size} {size} f4")).rows

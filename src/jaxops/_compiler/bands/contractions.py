@@ -22,6 +22,7 @@ class Contraction(NamedTuple):
 
     operands: tuple[Labels, Labels]
     result: Labels
+    sizes: dict[int, int]  # The size of the axis that each label names.
     eqn: JaxprEqn
 
     @classmethod
@@ -39,7 +40,9 @@ class Contraction(NamedTuple):
         right = [int(shared.get(axis, rank + axis)) for axis in range(other_rank)]
         free = [label for label in range(rank) if label not in right]
         free += [label for label in right if label >= rank]
-        return cls((range(rank), right), [*map(int, left_batch), *free], eqn)
+        shapes = (size for x in eqn.invars for size in x.aval.shape)
+        sizes = dict(zip((*range(rank), *right), shapes, strict=True))
+        return cls((range(rank), right), [*map(int, left_batch), *free], sizes, eqn)
 
     @property
     def summed(self) -> list[int]:
@@ -49,11 +52,6 @@ class Contraction(NamedTuple):
     def inner(self) -> int | None:
         """The longest summed axis. The gradient of a factor that a batch shares sums that too."""
         return max(self.summed, key=self.sizes.__getitem__, default=None)
-
-    @property
-    def sizes(self) -> dict[int, int]:
-        pairs = zip(self.operands, self.eqn.invars, strict=True)
-        return {k: n for labels, x in pairs for k, n in zip(labels, x.aval.shape, strict=True)}
 
     @property
     def dtype(self) -> Any:

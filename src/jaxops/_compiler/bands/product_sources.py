@@ -21,6 +21,7 @@ from jaxops._compiler.bands.layouts import (
     shifted,
 )
 from jaxops._compiler.bands.matrix import Matrix, Support, Term
+from jaxops._compiler.bands.operands import in_memory_order
 from jaxops._compiler.bands.sources import Source
 
 
@@ -108,9 +109,13 @@ class Product(Source):
             if inner is None:
                 return None
             inner = layout if isinstance(inner, Diagonals) and layout.is_unrolled else inner
+        product, operands = self.product, list(self.eqn.invars)
+        if isinstance(inner, Diagonals):
+            for side in (0, 1):
+                product, operands[side] = in_memory_order(self.analysis, product, side)
         row, column = self._labels
-        band = functools.partial(band_of_product, self.product, row, column, inner)
-        return Term(lambda *xs: repacked(band(*xs), inner, layout), self.eqn.invars, self.m.atom)
+        band = functools.partial(band_of_product, product, row, column, inner)
+        return Term(lambda *xs: repacked(band(*xs), inner, layout), operands, self.m.atom)
 
     def _in_blocks(self, layout: Any) -> Term | None:
         """Multiplies block by block, if only a band of each factor reaches the wanted diagonals."""

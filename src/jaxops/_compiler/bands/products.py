@@ -1,7 +1,7 @@
 """Rewrites a matrix product that has a band as an operand."""
 
 import functools
-import itertools
+from typing import Any
 
 from jax.extend.core import JaxprEqn
 
@@ -9,32 +9,27 @@ from jaxops._compiler.bands import costs
 from jaxops._compiler.bands.contractions import Contraction, times_band
 from jaxops._compiler.bands.layouts import Blocks, Layout
 from jaxops._compiler.bands.matrix import Matrix, Term, is_large
+from jaxops._compiler.bands.operands import in_memory_order, is_stencil, narrowest
 from jaxops._compiler.bands.rules import Round
 from jaxops._compiler.bands.views import viewed
 
 
 def multiply_by_band(round_: Round, eqn: JaxprEqn) -> None:
-    if not (product := Contraction.of(eqn)):
+    product = Contraction.of(eqn)
+    if not product or not (band := narrowest(round_.analysis, product)):
         return
-    candidates = [
-        (side, Matrix.of(eqn.invars[side], *map(product.operands[side].index, labels)))
-        for side in (0, 1)
-        for labels in itertools.product(product.free(side), product.summed)
-    ]
-    candidates = [(side, m) for side, m in candidates if min(m.rows, m.columns) > 1]
-    if not candidates:
-        return
-    supports = [round_.analysis.support(m) for _, m in candidates]
-    best = min(range(len(candidates)), key=lambda i: supports[i].mean())
-    side, m = candidates[best]
-    layout = costs.layout_for_product(m, supports[best]) if is_large(m) else None
+    side, m = band
+    layout = costs.layout_for_product(m, round_.analysis.support(m)) if is_large(m) else None
     if layout is None:
         round_.decline(eqn, "matmul", m, costs.TOO_WIDE if is_large(m) else costs.TOO_SMALL)
         return
+    other: Any = eqn.invars[1 - side]
     if isinstance(layout, Blocks):
         m, layout = _as_first_made(round_, m, layout)
+    elif is_stencil(layout):
+        product, other = in_memory_order(round_.analysis, product, 1 - side)
     function = functools.partial(times_band, product, side, m.axes, layout)
-    term = Term(function, [round_.analysis.packed(m, layout), eqn.invars[1 - side]])
+    term = Term(function, [round_.analysis.packed(m, layout), other])
     how = "it is a scaling" if layout.offsets == (0,) else f"it multiplies by {layout}"
     round_.accept(eqn, term, "matmul", m, f"an operand is banded, so {how}")
 
