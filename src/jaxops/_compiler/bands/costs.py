@@ -60,9 +60,14 @@ def layout_for_product(m: Matrix, support: Support) -> Layout | None:
     return blocks
 
 
+def layout_for_operand(m: Matrix, support: Support) -> Layout | None:
+    """Returns how to pack a product's operand, or None if it is too small or too wide to gain."""
+    return layout_for_product(m, support) if is_large(m) else None
+
+
 def of_product(m: Matrix, support: Support) -> int:
     """Returns the cost of multiplying a vector by the matrix, in terms of a dense product."""
-    layout = layout_for_product(m, support) if is_large(m) else None
+    layout = layout_for_operand(m, support)
     if layout is None:
         return m.rows * m.columns
     return m.rows * (

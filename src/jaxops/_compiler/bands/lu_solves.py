@@ -25,13 +25,8 @@ _OPTIONS = ("left_side", "lower", "unit_diagonal", "transpose_a", "conjugate_a")
 _WITH_L, _WITH_U = (True, True, True, False, False), (True, False, False, False, False)
 
 
-def _made_by(graph: JaxprGraph, x: Any, name: str) -> JaxprEqn | None:
-    eqn = graph.producer(x)
-    return eqn if eqn and eqn.primitive.name == name else None
-
-
 def _factorisation(graph: JaxprGraph, factors: Any) -> JaxprEqn | None:
-    lu = _made_by(graph, factors, "lu")
+    lu = graph.made_by(factors, "lu")
     return lu if lu and lu.outvars[0] is factors and factors.aval.ndim == 2 else None
 
 
@@ -40,9 +35,9 @@ def ending_at(graph: JaxprGraph, last: JaxprEqn) -> tuple[Matrix, Term] | None:
     factors, x = last.invars
     if not (lu := _factorisation(graph, factors)):
         return None
-    while (reshape := _made_by(graph, x, "reshape")) and reshape.params["dimensions"] is None:
+    while (reshape := graph.made_by(x, "reshape")) and reshape.params["dimensions"] is None:
         x = reshape.invars[0]
-    first = _made_by(graph, x, "triangular_solve")
+    first = graph.made_by(x, "triangular_solve")
     if not first or first.invars[0] is not factors or x.aval.shape != last.invars[1].aval.shape:
         return None
     if [tuple(map(eqn.params.get, _OPTIONS)) for eqn in (first, last)] != [_WITH_L, _WITH_U]:
@@ -70,16 +65,16 @@ def _unpermuted(graph: JaxprGraph, lu: JaxprEqn, x: Any, axis: int) -> Term | No
 
 
 def _is_permutation(graph: JaxprGraph, lu: JaxprEqn, indices: Any) -> bool:
-    column = _made_by(graph, indices, "broadcast_in_dim")
+    column = graph.made_by(indices, "broadcast_in_dim")
     if not column or indices.aval.shape != (*lu.outvars[2].aval.shape, 1):
         return False
     (x,) = column.invars
     # Indexing wraps negative indices around, of which a permutation has none.
-    if (wrap := _made_by(graph, x, "select_n")) and (test := _made_by(graph, wrap.invars[0], "lt")):
+    if (wrap := graph.made_by(x, "select_n")) and (test := graph.made_by(wrap.invars[0], "lt")):
         tested, bound = test.invars
         if tested is wrap.invars[1] and isinstance(bound, Literal) and bound.val == 0:
             x = tested
-    from_pivots = _made_by(graph, x, "lu_pivots_to_permutation")
+    from_pivots = graph.made_by(x, "lu_pivots_to_permutation")
     return from_pivots.invars[0] is lu.outvars[1] if from_pivots else x is lu.outvars[2]
 
 

@@ -9,7 +9,7 @@ from jax.extend.core import JaxprEqn
 from jaxops._compiler.bands import costs, elementwise
 from jaxops._compiler.bands.contractions import Contraction, Labels, aligned
 from jaxops._compiler.bands.layouts import Diagonals, Layout
-from jaxops._compiler.bands.matrix import Matrix, Term, is_large
+from jaxops._compiler.bands.matrix import Matrix, Term
 from jaxops._compiler.bands.views import permutation_of
 
 if TYPE_CHECKING:
@@ -70,18 +70,14 @@ def _origin(analysis: "Analysis", eqn: JaxprEqn) -> tuple[Any, Labels] | None:
     if eqn.primitive.name in ("slice", "pad"):
         return eqn.invars[0], axes
     if eqn.primitive.name in elementwise.NAMES:
-        whole = (x for x in eqn.invars if x.aval.shape == shape and not _is_broadcast(analysis, x))
-        return next(((x, axes) for x in whole), None)
+        for x in eqn.invars:
+            if x.aval.shape == shape and not analysis.graph.made_by(x, "broadcast_in_dim"):
+                return x, axes
     if (product := Contraction.of(eqn)) and (band := narrowest(analysis, product)):
         side, m = band
-        layout = costs.layout_for_product(m, analysis.support(m)) if is_large(m) else None
+        layout = costs.layout_for_operand(m, analysis.support(m))
         row, column = (product.operands[side][axis] for axis in m.axes)
         labels = [row if label == column else label for label in product.operands[1 - side]]
         if is_stencil(layout) and sorted(labels) == sorted(product.result):
             return eqn.invars[1 - side], list(map(product.result.index, labels))
     return None
-
-
-def _is_broadcast(analysis: "Analysis", x: Any) -> bool:
-    eqn = analysis.graph.producer(x)
-    return eqn is not None and eqn.primitive.name == "broadcast_in_dim"

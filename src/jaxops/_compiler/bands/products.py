@@ -19,7 +19,7 @@ def multiply_by_band(round_: Round, eqn: JaxprEqn) -> None:
     if not product or not (band := narrowest(round_.analysis, product)):
         return
     side, m = band
-    layout = costs.layout_for_product(m, round_.analysis.support(m)) if is_large(m) else None
+    layout = costs.layout_for_operand(m, round_.analysis.support(m))
     if layout is None:
         round_.decline(eqn, "matmul", m, costs.TOO_WIDE if is_large(m) else costs.TOO_SMALL)
         return

@@ -81,6 +81,11 @@ class JaxprGraph:
     def producer(self, x: Atom) -> JaxprEqn | None:
         return self._producers.get(x) if isinstance(x, Var) else None
 
+    def made_by(self, x: Atom, name: str) -> JaxprEqn | None:
+        """Returns the producer of a value, if its primitive has that name."""
+        eqn = self.producer(x)
+        return eqn if eqn and eqn.primitive.name == name else None
+
     def users(self, x: Var) -> list[JaxprEqn]:
         return list(self._users.get(x, ()))
 
